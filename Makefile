@@ -28,9 +28,9 @@ install: build
 dist:
 	packaging/dist.sh $(VERSION) $(DIST)
 
-# BENCH takes the flags of internal/bench, such as --only start.
+# BENCH takes the flags of internal/test/bench, such as --only start.
 bench: build
-	$(BUILD) -o bin/bench ./internal/bench
+	$(BUILD) -o bin/bench ./internal/test/bench
 	bin/bench --contain $(BINARY) $(BENCH)
 
 check: lint cross test
@@ -53,7 +53,7 @@ test-race:
 test-unprivileged:
 	set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
 	$(BUILD) -o "$$dir/" ./cmd/contain $(PROBE); \
-	go test -c -o "$$dir/e2e.test" ./internal/e2e; \
+	go test -c -o "$$dir/e2e.test" ./internal/test/e2e; \
 	chmod -R a+rX "$$dir"; cd "$$dir"; \
 	CONTAIN_TEST_BIN="$$dir" setpriv --reuid=$(UNPRIVILEGED) --regid=$(UNPRIVILEGED) --clear-groups \
 		./e2e.test -test.timeout=10m
@@ -68,7 +68,7 @@ test-kernels:
 
 # Needs root, and CPython's test suite.
 test-transparency:
-	go test -count=1 -tags transparency -timeout 20m -v ./internal/transparency
+	go test -count=1 -tags transparency -timeout 20m -v ./internal/test/transparency
 
 # A short run of each fuzz target. What it finds is left under the package's testdata/fuzz, to be committed.
 FUZZTIME := 20s
@@ -79,7 +79,7 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	GOOS=linux golangci-lint run --build-tags transparency ./... $(PROBE) ./testdata/true ./internal/blocking/testdata/race
+	GOOS=linux golangci-lint run --build-tags transparency ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
 	GOOS=darwin golangci-lint run ./...
 	actionlint .github/workflows/*.yml
 

@@ -3,8 +3,8 @@ package esauth
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/policy"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/session"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
 

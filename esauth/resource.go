@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/text/unicode/norm"
 
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // Evidence says how far a field of a Resource can be trusted.

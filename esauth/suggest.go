@@ -4,8 +4,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // need is one thing that a denied operation lacks.

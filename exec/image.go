@@ -10,7 +10,7 @@ import (
 	"github.com/google/shlex"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 const (

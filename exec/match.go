@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // Rules are the exec facets of one session, with their pins.

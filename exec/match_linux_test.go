@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // A tree has the directories first and second on its PATH.

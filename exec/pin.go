@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // Search is where a launcher looks for programs.

@@ -2,10 +2,10 @@ package launcher
 
 import (
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/check"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/plan"
-	"github.com/contain/contain/internal/supervisor"
+	"github.com/contain/contain/internal/convenience/check"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/supervisor"
 )
 
 // Check says what policy would decide if the command tried an operation. It runs

@@ -26,11 +26,11 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/plan"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/profile"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 )
 
 // Cmd is a contained command. It can be run once.

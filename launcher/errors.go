@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"syscall"
 
-	"github.com/contain/contain/internal/job"
+	"github.com/contain/contain/internal/core/job"
 )
 
 // Errors to test for with errors.Is.

@@ -4,8 +4,8 @@ import (
 	"os"
 	"syscall"
 
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/supervisor"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/supervisor"
 )
 
 // init takes over a process that this package started. Whoever sets the

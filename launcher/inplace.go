@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/supervisor"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/supervisor"
 )
 
 // run is what a Cmd gathers as it runs.

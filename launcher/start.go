@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/supervisor"
-	"github.com/contain/contain/internal/wire"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/core/wire"
 )
 
 // remote is a supervisor process, and what it has said so far.

@@ -10,7 +10,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/internal/policy"
+	"github.com/contain/contain/internal/core/policy"
 )
 
 // Session is a process tree under one policy.

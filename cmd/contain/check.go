@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/check"
-	"github.com/contain/contain/internal/profile"
-	"github.com/contain/contain/internal/report"
+	"github.com/contain/contain/internal/convenience/check"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/report"
 )
 
 func operationNames() (names []string) {

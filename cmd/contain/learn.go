@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/learn"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/report"
+	"github.com/contain/contain/internal/convenience/learn"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/launcher"
 )
 

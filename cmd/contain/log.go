@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/audit"
-	"github.com/contain/contain/internal/profile"
-	"github.com/contain/contain/internal/report"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 func defineLog(flags *pflag.FlagSet) action {

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/manual"
-	"github.com/contain/contain/internal/profile"
+	"github.com/contain/contain/internal/convenience/manual"
+	"github.com/contain/contain/internal/convenience/profile"
 )
 
 // version is set by the linker in a release build.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/profile"
-	"github.com/contain/contain/internal/report"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/report"
 )
 
 func defineProfiles(flags *pflag.FlagSet) action {

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/audit"
-	"github.com/contain/contain/internal/report"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/launcher"
 )
 

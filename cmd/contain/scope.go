@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/profile"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/launcher"
 )
 

@@ -3,7 +3,7 @@ package main
 import (
 	"io"
 
-	"github.com/contain/contain/internal/manual"
+	"github.com/contain/contain/internal/convenience/manual"
 	"github.com/spf13/pflag"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/report"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/launcher"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/contain/contain/internal/libes"
+	"github.com/contain/contain/internal/macos/libes"
 )
 
 // Open creates the client. Its error says why the system refused, and what to

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/libes"
-	"github.com/contain/contain/internal/plan"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/libes"
 )
 
 func TestEachRefusalNamesItsFix(t *testing.T) {

@@ -11,12 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/conformance"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/libes"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/macos/libes"
+	"github.com/contain/contain/internal/test/conformance"
 )
 
-// The seccomp source runs the same vectors, in internal/e2e.
+// The seccomp source runs the same vectors, in internal/test/e2e.
 func TestConformanceVectors(t *testing.T) {
 	vectors, err := conformance.Load()
 	require.NoError(t, err)

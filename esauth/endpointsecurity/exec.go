@@ -7,9 +7,9 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/resolve"
-	"github.com/contain/contain/internal/seatbelt"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/seatbelt"
 )
 
 // Offsets in an exec event.

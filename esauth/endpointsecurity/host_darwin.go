@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/libes/dylib"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/libes/dylib"
 )
 
 func thisHost() (host, error) {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/libes"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/macos/libes"
 )
 
 // enforcer is who a record says enforced an answer.

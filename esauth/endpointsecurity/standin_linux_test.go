@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/contain/contain/internal/libes"
-	"github.com/contain/contain/internal/libes/dylib"
+	"github.com/contain/contain/internal/macos/libes"
+	"github.com/contain/contain/internal/macos/libes/dylib"
 )
 
 // A standin is testdata/standin, loaded by the binding that macOS uses. It has

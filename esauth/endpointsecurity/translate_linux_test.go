@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/libes"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/libes"
 )
 
 // ruled delivers a message and returns the record that its answer rests on.

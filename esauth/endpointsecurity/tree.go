@@ -5,7 +5,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/contain/contain/internal/libes"
+	"github.com/contain/contain/internal/macos/libes"
 	"github.com/contain/contain/session"
 )
 

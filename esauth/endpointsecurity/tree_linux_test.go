@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/libes"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/libes"
 )
 
 func (f *fixture) governs(p proc) bool { return f.reads(p, "out/file") == denied }

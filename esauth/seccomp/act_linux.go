@@ -1,9 +1,9 @@
 package seccomp
 
 import (
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // keepsReplies is the first Landlock version that only kernels from 6.17 have.

@@ -5,8 +5,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
 )
 
 // errUnreadable is a caller that the supervisor may not inspect, as after it
@@ -18,7 +18,7 @@ func (c *call) tid() int { return int(c.TID) }
 // int returns an argument as the kernel reads a C int.
 func (c *call) int(arg int) int { return int(int32(c.Args[arg])) }
 
-func (c *call) memory() kernel.Memory { return kernel.Memory(c.TID) }
+func (c *call) memory() filter.Memory { return filter.Memory(c.TID) }
 
 func unreadable(err error) error {
 	if errors.Is(err, unix.EPERM) {

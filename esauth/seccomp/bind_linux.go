@@ -10,9 +10,9 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // bindings remembers what each socket was bound to, as the caller asked for it.

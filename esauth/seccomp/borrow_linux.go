@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/blocking"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // socket is the supervisor's copy of a caller's socket. Checks and calls both

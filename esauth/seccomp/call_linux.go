@@ -7,15 +7,15 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // call is one suspended system call. A worker reuses its one for every event.
 type call struct {
-	kernel.Notification
+	filter.Notification
 	source  *Source
 	worker  *worker
 	sandbox *Sandbox

@@ -8,8 +8,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/names"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/names"
 )
 
 func connect(c *call) error {

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/names"
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 const (

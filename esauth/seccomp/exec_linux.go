@@ -7,9 +7,9 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // hop is the one exec that env may make, having been started by a "#!" line.

@@ -4,11 +4,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // inspection reads the metadata of an existing object for the caller. It is
@@ -82,7 +82,7 @@ func statInto(bufferArg int) inspection {
 		if err := unix.Fstat(c.object.Handle(), &st); err != nil {
 			return failure(err)
 		}
-		return done(c.write(bufferArg, kernel.Bytes(&st)))
+		return done(c.write(bufferArg, filter.Bytes(&st)))
 	}
 }
 
@@ -91,7 +91,7 @@ func statx(c *call) reply {
 	if err := unix.Statx(c.object.Handle(), "", unix.AT_EMPTY_PATH, c.int(3), &st); err != nil {
 		return failure(err)
 	}
-	return done(c.write(4, kernel.Bytes(&st)))
+	return done(c.write(4, filter.Bytes(&st)))
 }
 
 func statfs(c *call) reply {
@@ -99,7 +99,7 @@ func statfs(c *call) reply {
 	if err := unix.Fstatfs(c.object.Handle(), &fs); err != nil {
 		return failure(err)
 	}
-	return done(c.write(1, kernel.Bytes(&fs)))
+	return done(c.write(1, filter.Bytes(&fs)))
 }
 
 func readlinkInto(bufferArg int) inspection {

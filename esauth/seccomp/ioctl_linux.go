@@ -3,9 +3,9 @@ package seccomp
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/landlock"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // Requests that package unix does not name.
@@ -26,25 +26,25 @@ const (
 // ones are let through.
 var filesystemGroups = []uint32{'f', 'v', 'X', 0x94, 'r', 0xf5, 0xbc, 'o', 'n', 0x97, 0xcf, 0x83}
 
-func ioctlRule(config Config) (rule kernel.Rule) {
-	on := func(action kernel.Action, requests ...uint32) {
+func ioctlRule(config Config) (rule filter.Rule) {
+	on := func(action filter.Action, requests ...uint32) {
 		for _, request := range requests {
-			rule = append(rule, kernel.When(action, kernel.Is(1, request)))
+			rule = append(rule, filter.When(action, filter.Is(1, request)))
 		}
 	}
 	// Cloning needs a descriptor that can write.
-	on(kernel.Allow, unix.FS_IOC_GETFLAGS, getFileAttributes, getGeneration, mapExtents, unix.FICLONE, unix.FICLONERANGE)
+	on(filter.Allow, unix.FS_IOC_GETFLAGS, getFileAttributes, getGeneration, mapExtents, unix.FICLONE, unix.FICLONERANGE)
 	for _, group := range filesystemGroups {
-		rule = append(rule, kernel.When(kernel.Notify, kernel.Masked(1, 0xff00, group<<8)))
+		rule = append(rule, filter.When(filter.Notify, filter.Masked(1, 0xff00, group<<8)))
 	}
 	// The first four type into a terminal, take over the console, or load a driver.
-	on(kernel.Notify, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCCONS, unix.TIOCSETD, newUserfaultfd, unix.TIOCGPTPEER)
+	on(filter.Notify, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCCONS, unix.TIOCSETD, newUserfaultfd, unix.TIOCGPTPEER)
 	if config.ABI < landlock.Scopes {
-		on(kernel.Notify, setSocketOwner, unix.SIOCSPGRP)
+		on(filter.Notify, setSocketOwner, unix.SIOCSPGRP)
 	}
 	if config.WatchTerminal {
-		on(kernel.Notify, unix.TCSETS, unix.TCSETSW, unix.TCSETSF)
-		rule = append(rule, kernel.When(kernel.Notify, kernel.Is(1, unix.TCGETS), kernel.Is(0, 0)))
+		on(filter.Notify, unix.TCSETS, unix.TCSETSW, unix.TCSETSF)
+		rule = append(rule, filter.When(filter.Notify, filter.Is(1, unix.TCGETS), filter.Is(0, 0)))
 	}
 	return rule
 }

@@ -6,8 +6,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/landlock"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // KernelOnly is what a filter with no supervisor behind it leaves open.
@@ -33,32 +33,32 @@ const leftToKernel = `open openat creat chdir truncate execve execveat
 func (k KernelOnly) Filter() []unix.SockFilter {
 	open := strings.Fields(leftToKernel)
 	t := newTable(Config{ABI: k.ABI}, false)
-	rules := make([]kernel.Rule, len(t))
+	rules := make([]filter.Rule, len(t))
 	for number, e := range t {
-		instead := kernel.Fail(unix.EPERM)
+		instead := filter.Fail(unix.EPERM)
 		if slices.Contains(open, e.name) {
-			instead = kernel.Allow
+			instead = filter.Allow
 		}
 		rule := k.exceptions(e.name)
 		for _, c := range e.rule {
-			if c.Action == kernel.Notify {
+			if c.Action == filter.Notify {
 				c.Action = instead
 			}
 			rule = append(rule, c)
 		}
 		rules[number] = rule
 	}
-	return kernel.Compile(auditArch, rules)
+	return filter.Compile(auditArch, rules)
 }
 
 // exceptions come before a call's usual rule.
-func (k KernelOnly) exceptions(call string) kernel.Rule {
-	denied := kernel.Fail(unix.EACCES)
-	allowIf := func(granted bool) kernel.Rule {
+func (k KernelOnly) exceptions(call string) filter.Rule {
+	denied := filter.Fail(unix.EACCES)
+	allowIf := func(granted bool) filter.Rule {
 		if granted {
-			return kernel.Always(kernel.Allow)
+			return filter.Always(filter.Allow)
 		}
-		return kernel.Always(denied)
+		return filter.Always(denied)
 	}
 	isOnline := k.Connect || k.Listen
 	switch call {
@@ -72,32 +72,32 @@ func (k KernelOnly) exceptions(call string) kernel.Rule {
 		return allowIf(k.ABI >= landlock.Truncate)
 	case "execve":
 		if k.Cookie != 0 {
-			return kernel.Rule{kernel.When(kernel.Allow, kernel.Is(3, uint32(k.Cookie)), kernel.Upper(kernel.Is(3, uint32(k.Cookie>>32)))), kernel.When(denied)}
+			return filter.Rule{filter.When(filter.Allow, filter.Is(3, uint32(k.Cookie)), filter.Upper(filter.Is(3, uint32(k.Cookie>>32)))), filter.When(denied)}
 		}
 	case "execveat":
 		return allowIf(k.Cookie == 0)
 	case "chmod", "fchmod":
-		return kernel.Rule{kernel.When(denied, kernel.HasAny(1, unix.S_ISUID|unix.S_ISGID))}
+		return filter.Rule{filter.When(denied, filter.HasAny(1, unix.S_ISUID|unix.S_ISGID))}
 	case "fchmodat", "fchmodat2":
-		return kernel.Rule{kernel.When(denied, kernel.HasAny(2, unix.S_ISUID|unix.S_ISGID))}
+		return filter.Rule{filter.When(denied, filter.HasAny(2, unix.S_ISUID|unix.S_ISGID))}
 	case "kill":
-		return kernel.Rule{kernel.When(kernel.Fail(unix.EPERM), kernel.Is(0, ^uint32(0)))}
+		return filter.Rule{filter.When(filter.Fail(unix.EPERM), filter.Is(0, ^uint32(0)))}
 	case "setpriority":
-		return kernel.Rule{kernel.When(kernel.Allow, kernel.Is(0, unix.PRIO_PROCESS), kernel.Is(1, 0))}
+		return filter.Rule{filter.When(filter.Allow, filter.Is(0, unix.PRIO_PROCESS), filter.Is(1, 0))}
 	case "prlimit64":
 		// Reading shows no more than /proc does, and is how a nested contain finds that it is in a session.
-		return kernel.Rule{kernel.When(kernel.Allow, kernel.Is(2, 0), kernel.Upper(kernel.Is(2, 0)))}
+		return filter.Rule{filter.When(filter.Allow, filter.Is(2, 0), filter.Upper(filter.Is(2, 0)))}
 	case "ioprio_set":
 		const oneProcess = 1
-		return kernel.Rule{kernel.When(kernel.Allow, kernel.Is(0, oneProcess), kernel.Is(1, 0))}
+		return filter.Rule{filter.When(filter.Allow, filter.Is(0, oneProcess), filter.Is(1, 0))}
 	case "socket":
 		// With connect allowed, a Unix socket could reach any path.
-		rule := kernel.Rule{kernel.When(denied, kernel.Is(0, unix.AF_UNIX))}
+		rule := filter.Rule{filter.When(denied, filter.Is(0, unix.AF_UNIX))}
 		for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 			if !isOnline {
-				rule = append(rule, kernel.When(denied, kernel.Is(0, family)))
+				rule = append(rule, filter.When(denied, filter.Is(0, family)))
 			} else {
-				rule = append(rule, kernel.When(allowIf(k.Connect)[0].Action, kernel.Is(0, family), ofType(unix.SOCK_DGRAM)))
+				rule = append(rule, filter.When(allowIf(k.Connect)[0].Action, filter.Is(0, family), ofType(unix.SOCK_DGRAM)))
 			}
 		}
 		return rule
@@ -105,7 +105,7 @@ func (k KernelOnly) exceptions(call string) kernel.Rule {
 		return allowIf(k.Connect)
 	case "setsockopt":
 		if k.Connect {
-			return kernel.Always(kernel.Allow)
+			return filter.Always(filter.Allow)
 		}
 	case "bind":
 		return allowIf(true) // netlink needs it, and without listen a TCP port accepts nothing
@@ -116,11 +116,11 @@ func (k KernelOnly) exceptions(call string) kernel.Rule {
 }
 
 // unheldOpens refuses the opens that the supervisor would have made itself.
-func (k KernelOnly) unheldOpens(flagsArg int) kernel.Rule {
-	denied := kernel.Fail(unix.EACCES)
-	rule := kernel.Rule{kernel.When(denied, kernel.Masked(flagsArg, unix.O_ACCMODE, unix.O_ACCMODE))}
+func (k KernelOnly) unheldOpens(flagsArg int) filter.Rule {
+	denied := filter.Fail(unix.EACCES)
+	rule := filter.Rule{filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE, unix.O_ACCMODE))}
 	if k.ABI < landlock.Truncate {
-		rule = append(rule, kernel.When(denied, kernel.Masked(flagsArg, unix.O_ACCMODE|unix.O_TRUNC, unix.O_TRUNC)))
+		rule = append(rule, filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE|unix.O_TRUNC, unix.O_TRUNC)))
 	}
 	return rule
 }

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // listener is a socket on which a session listens, and to which it may connect

@@ -4,11 +4,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // Landlock does not govern metadata. So each change is made here, on the handle
@@ -65,7 +65,7 @@ type timeFormat func(c *call, arg int) ([]unix.Timespec, error)
 
 func nanoseconds(c *call, arg int) ([]unix.Timespec, error) {
 	var times [2]unix.Timespec
-	err := c.read(arg, kernel.Bytes(&times))
+	err := c.read(arg, filter.Bytes(&times))
 	return times[:], err
 }
 

@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // Only a process itself can take on a Landlock layer. So a new image is made to,

@@ -3,8 +3,8 @@ package seccomp
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // A filter chain has one listener, so a launcher inside a session cannot have a

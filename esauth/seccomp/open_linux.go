@@ -6,11 +6,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 const (
@@ -43,7 +43,7 @@ func openWithHow(c *call) error {
 	if c.Args[3] < unix.SizeofOpenHow {
 		return unix.EINVAL
 	}
-	if err := c.read(2, kernel.Bytes(&how)); err != nil {
+	if err := c.read(2, filter.Bytes(&how)); err != nil {
 		return err
 	}
 	p := at(0, 1)

@@ -8,11 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/procfs"
-	kernel "github.com/contain/contain/internal/seccomp"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // These calls name their target in a register, which no other thread can
@@ -133,9 +133,9 @@ func setOwner(c *call) error {
 func restartAfterChild(c *call) error {
 	const restart = 0x10000000
 	var action struct{ handler, flags uint64 }
-	if c.read(1, kernel.Bytes(&action)) == nil && action.handler > 1 && action.flags&restart == 0 && c.source.listener.Waiting(c.ID) {
+	if c.read(1, filter.Bytes(&action)) == nil && action.handler > 1 && action.flags&restart == 0 && c.source.listener.Waiting(c.ID) {
 		action.flags |= restart
-		_ = c.write(1, kernel.Bytes(&action))
+		_ = c.write(1, filter.Bytes(&action))
 	}
 	return c.answer(passOn)
 }

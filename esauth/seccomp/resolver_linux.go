@@ -11,10 +11,10 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/names"
-	"github.com/contain/contain/internal/policy"
-	"github.com/contain/contain/internal/procfs"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // Unless its network is open, a session sees a hosts file of its granted names,

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/contain/contain/internal/resolve"
-	"github.com/contain/contain/internal/scratch"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
 )
 
 // sharedMemory is the directory that stands in for /dev/shm. It lies in the

@@ -7,8 +7,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/event"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/linux/filter"
 )
 
 // A session gets only sockets that can reach nobody until they are connected:
@@ -18,40 +18,40 @@ import (
 
 const socketTypeMask = 0xf
 
-func ofType(kind uint32) kernel.Test { return kernel.Masked(1, socketTypeMask, kind) }
+func ofType(kind uint32) filter.Test { return filter.Masked(1, socketTypeMask, kind) }
 
 // connectedKinds are the tests that single out each socket that is always allowed.
-func connectedKinds() (kinds [][]kernel.Test) {
-	local := kernel.Is(0, unix.AF_UNIX)
+func connectedKinds() (kinds [][]filter.Test) {
+	local := filter.Is(0, unix.AF_UNIX)
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
-			kinds = append(kinds, []kernel.Test{kernel.Is(0, family), ofType(unix.SOCK_STREAM), kernel.Is(2, protocol)})
+			kinds = append(kinds, []filter.Test{filter.Is(0, family), ofType(unix.SOCK_STREAM), filter.Is(2, protocol)})
 		}
 	}
-	return append(kinds, []kernel.Test{local, ofType(unix.SOCK_STREAM)}, []kernel.Test{local, ofType(unix.SOCK_SEQPACKET)},
+	return append(kinds, []filter.Test{local, ofType(unix.SOCK_STREAM)}, []filter.Test{local, ofType(unix.SOCK_SEQPACKET)},
 		// Lists the interfaces. Changing them takes a capability.
-		[]kernel.Test{kernel.Is(0, unix.AF_NETLINK), kernel.Is(2, unix.NETLINK_ROUTE)})
+		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
 }
 
 func (t table) addSockets(keepsCopies bool) {
 	// Go asks for MPTCP first, and on this error falls back on TCP.
-	rule := kernel.Rule{kernel.When(kernel.Fail(unix.EPROTONOSUPPORT), kernel.Is(2, unix.IPPROTO_MPTCP))}
+	rule := filter.Rule{filter.When(filter.Fail(unix.EPROTONOSUPPORT), filter.Is(2, unix.IPPROTO_MPTCP))}
 	if !keepsCopies {
 		for _, tests := range connectedKinds() {
-			rule = append(rule, kernel.When(kernel.Allow, tests...))
+			rule = append(rule, filter.When(filter.Allow, tests...))
 		}
 	}
 	t.trap(unix.SYS_SOCKET, "socket", newSocket, append(rule, notifyIf())...)
 	t.trap(unix.SYS_SOCKETPAIR, "socketpair", newPair,
-		kernel.When(kernel.Allow, kernel.Is(0, unix.AF_UNIX), ofType(unix.SOCK_STREAM)),
-		kernel.When(kernel.Allow, kernel.Is(0, unix.AF_UNIX), ofType(unix.SOCK_SEQPACKET)), notifyIf())
+		filter.When(filter.Allow, filter.Is(0, unix.AF_UNIX), ofType(unix.SOCK_STREAM)),
+		filter.When(filter.Allow, filter.Is(0, unix.AF_UNIX), ofType(unix.SOCK_SEQPACKET)), notifyIf())
 	t.trap(unix.SYS_CONNECT, "connect", connect)
 	t.trap(unix.SYS_BIND, "bind", bind)
 	t.trap(unix.SYS_LISTEN, "listen", listen)
 
 	// Fast Open connects in a send. This is the answer of a kernel that has it off.
 	for number, flagsArg := range map[int]int{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
-		t[number].rule = kernel.Rule{kernel.When(kernel.Fail(unix.EOPNOTSUPP), kernel.HasAny(flagsArg, unix.MSG_FASTOPEN))}
+		t[number].rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), filter.HasAny(flagsArg, unix.MSG_FASTOPEN))}
 	}
 }
 

@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/names"
-	kernel "github.com/contain/contain/internal/seccomp"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // Config is what a Source needs to know of the host and the mode.
@@ -34,7 +34,7 @@ const labelIndexBits = 24
 type Source struct {
 	config   Config
 	table    table
-	listener kernel.Listener
+	listener filter.Listener
 	workers  pool
 	// capabilities are this process's own, which it must not lend to a caller.
 	capabilities [2]unix.CapUserData
@@ -67,16 +67,16 @@ func New(config Config) *Source {
 
 // Filter returns the filter whose notifications this source handles.
 func (s *Source) Filter() []unix.SockFilter {
-	rules := make([]kernel.Rule, len(s.table))
+	rules := make([]filter.Rule, len(s.table))
 	for number, e := range s.table {
 		rules[number] = e.rule
 	}
-	return kernel.Compile(auditArch, rules)
+	return filter.Compile(auditArch, rules)
 }
 
 // Serve starts answering the filter's notifications.
 func (s *Source) Serve(listener int) {
-	s.listener = kernel.Listener(listener)
+	s.listener = filter.Listener(listener)
 	s.listener.WakeInPlace()
 	s.workers.start(s)
 }

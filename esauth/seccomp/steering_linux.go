@@ -4,7 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/linux/filter"
 )
 
 // Some options make even a TCP socket send packets elsewhere than to the address
@@ -37,9 +37,9 @@ const interfaceChoice = "choice of interface"
 
 func (t table) addSteering() {
 	// An empty value can only clear an option, as servers do on a socket that they accept.
-	rule := kernel.Rule{kernel.When(kernel.Allow, kernel.Is(4, 0))}
+	rule := filter.Rule{filter.When(filter.Allow, filter.Is(4, 0))}
 	for _, option := range steeringOptions {
-		rule = append(rule, notifyIf(kernel.Is(1, option.level), kernel.Is(2, option.name)))
+		rule = append(rule, notifyIf(filter.Is(1, option.level), filter.Is(2, option.name)))
 	}
 	t.trap(unix.SYS_SETSOCKOPT, "setsockopt", setSteeringOption, rule...)
 }

@@ -4,16 +4,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/landlock"
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // entry is what becomes of one system call. A call with no entry is allowed:
 // it acts only on the process, or on descriptors that it already holds.
 type entry struct {
 	name   string
-	rule   kernel.Rule
+	rule   filter.Rule
 	handle handler
 }
 
@@ -28,14 +28,14 @@ const (
 )
 
 var (
-	always  = kernel.Always(kernel.Notify)
-	missing = kernel.Always(kernel.Fail(unix.ENOSYS))
+	always  = filter.Always(filter.Notify)
+	missing = filter.Always(filter.Fail(unix.ENOSYS))
 )
 
-func notifyIf(tests ...kernel.Test) kernel.Case { return kernel.When(kernel.Notify, tests...) }
+func notifyIf(tests ...filter.Test) filter.Case { return filter.When(filter.Notify, tests...) }
 
 // trap sends a call to the supervisor: always, or in the cases given.
-func (t table) trap(number int, name string, h handler, cases ...kernel.Case) {
+func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
 	if cases == nil {
 		cases = always
 	}
@@ -59,7 +59,7 @@ func newTable(config Config, keepsSockets bool) table {
 func (t table) trapOpen(config Config, number int, name string, p place) {
 	flagsArg := p.path + 1
 	if config.SkipOpens {
-		t.trap(number, name, openFile(p, flagsArg), notifyIf(kernel.HasAny(flagsArg, changingFlags)))
+		t.trap(number, name, openFile(p, flagsArg), notifyIf(filter.HasAny(flagsArg, changingFlags)))
 	} else {
 		t.trap(number, name, openFile(p, flagsArg))
 	}
@@ -120,17 +120,17 @@ func (t table) addFiles(config Config) {
 }
 
 func (t table) addProcesses(config Config) {
-	notSelf := notifyIf(kernel.Not(kernel.Is(0, 0)))
+	notSelf := notifyIf(filter.Not(filter.Is(0, 0)))
 
 	// Trapped even where Landlock holds it, so that a denial is explained.
 	t.trap(unix.SYS_KILL, "kill", kill)
-	owners := []kernel.Case{notifyIf(kernel.Is(1, unix.F_SETOWN))}
+	owners := []filter.Case{notifyIf(filter.Is(1, unix.F_SETOWN))}
 	if config.ABI < landlock.Scopes {
 		t.trap(unix.SYS_TKILL, "tkill", aimedAt(0))
 		t.trap(unix.SYS_TGKILL, "tgkill", aimedAt(1))
 		t.trap(unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
 		t.trap(unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
-		owners = append(owners, notifyIf(kernel.Is(1, unix.F_SETOWN_EX)))
+		owners = append(owners, notifyIf(filter.Is(1, unix.F_SETOWN_EX)))
 		// The descriptor could be swapped after a check. Callers fall back on kill.
 		t[unix.SYS_PIDFD_SEND_SIGNAL].rule = missing
 	}
@@ -144,23 +144,23 @@ func (t table) addProcesses(config Config) {
 	t.trap(unix.SYS_IOPRIO_SET, "ioprio_set", prioritise(1))
 	t.trap(unix.SYS_PROCESS_VM_WRITEV, "process_vm_writev", debug(0))
 	t.trap(unix.SYS_PTRACE, "ptrace", debug(1),
-		notifyIf(kernel.Is(0, unix.PTRACE_TRACEME)), notifyIf(kernel.Is(0, unix.PTRACE_ATTACH)), notifyIf(kernel.Is(0, unix.PTRACE_SEIZE)))
+		notifyIf(filter.Is(0, unix.PTRACE_TRACEME)), notifyIf(filter.Is(0, unix.PTRACE_ATTACH)), notifyIf(filter.Is(0, unix.PTRACE_SEIZE)))
 
 	// RLIMIT_LOCKS is the session's label. Reading it is harmless.
-	forbidden, isLabel := kernel.Fail(unix.EPERM), kernel.Is(1, unix.RLIMIT_LOCKS)
-	t[unix.SYS_SETRLIMIT].rule = kernel.Rule{kernel.When(forbidden, kernel.Is(0, unix.RLIMIT_LOCKS))}
+	forbidden, isLabel := filter.Fail(unix.EPERM), filter.Is(1, unix.RLIMIT_LOCKS)
+	t[unix.SYS_SETRLIMIT].rule = filter.Rule{filter.When(forbidden, filter.Is(0, unix.RLIMIT_LOCKS))}
 	t.trap(unix.SYS_PRLIMIT64, "prlimit64", aimedAt(0),
-		kernel.When(forbidden, isLabel, kernel.Not(kernel.Is(2, 0))),
-		kernel.When(forbidden, isLabel, kernel.Upper(kernel.Not(kernel.Is(2, 0)))),
+		filter.When(forbidden, isLabel, filter.Not(filter.Is(2, 0))),
+		filter.When(forbidden, isLabel, filter.Upper(filter.Not(filter.Is(2, 0)))),
 		notSelf)
 
-	t.trap(unix.SYS_RT_SIGACTION, "rt_sigaction", restartAfterChild, notifyIf(kernel.Is(0, uint32(unix.SIGCHLD)), kernel.Not(kernel.Is(1, 0))))
-	t.trap(unix.SYS_PRCTL, "prctl", nest, notifyIf(kernel.Is(0, nestOption)),
+	t.trap(unix.SYS_RT_SIGACTION, "rt_sigaction", restartAfterChild, notifyIf(filter.Is(0, uint32(unix.SIGCHLD)), filter.Not(filter.Is(1, 0))))
+	t.trap(unix.SYS_PRCTL, "prctl", nest, notifyIf(filter.Is(0, nestOption)),
 		// A process that is not dumpable would lock the supervisor out of its memory.
-		kernel.When(kernel.Fail(0), kernel.Is(0, unix.PR_SET_DUMPABLE), kernel.Is(1, 0)))
+		filter.When(filter.Fail(0), filter.Is(0, unix.PR_SET_DUMPABLE), filter.Is(1, 0)))
 	// Were the supervisor dead, a second listener could answer in its place.
-	t[unix.SYS_SECCOMP].rule = kernel.Rule{kernel.When(kernel.Fail(unix.EBUSY),
-		kernel.Is(0, unix.SECCOMP_SET_MODE_FILTER), kernel.HasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))}
+	t[unix.SYS_SECCOMP].rule = filter.Rule{filter.When(filter.Fail(unix.EBUSY),
+		filter.Is(0, unix.SECCOMP_SET_MODE_FILTER), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))}
 
 	t.trap(unix.SYS_SHMGET, "shmget", getIPC(sharedSegments, 2))
 	t.trap(unix.SYS_SHMAT, "shmat", useIPC(sharedSegments, absent))
@@ -178,9 +178,9 @@ func (t table) addProcesses(config Config) {
 func (t table) addRefusals() {
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-	t.trap(unix.SYS_CLONE, "clone", clone(namespaces), notifyIf(kernel.HasAny(0, namespaces)),
-		notifyIf(kernel.Masked(0, unix.CLONE_FS|unix.CLONE_THREAD, unix.CLONE_FS)))
-	t.trap(unix.SYS_UNSHARE, "unshare", refuse, notifyIf(kernel.HasAny(0, namespaces|unix.CLONE_NEWTIME)))
+	t.trap(unix.SYS_CLONE, "clone", clone(namespaces), notifyIf(filter.HasAny(0, namespaces)),
+		notifyIf(filter.Masked(0, unix.CLONE_FS|unix.CLONE_THREAD, unix.CLONE_FS)))
+	t.trap(unix.SYS_UNSHARE, "unshare", refuse, notifyIf(filter.HasAny(0, namespaces|unix.CLONE_NEWTIME)))
 
 	for _, call := range refusedCalls {
 		t.trap(call.number, call.name, refuse)

@@ -3,8 +3,8 @@ package seccomp
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/resolve"
-	kernel "github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
 )
 
 const (
@@ -50,7 +50,7 @@ func (t table) addLegacy(config Config) {
 
 func seconds(c *call, arg int) ([]unix.Timespec, error) {
 	var times unix.Utimbuf
-	err := c.read(arg, kernel.Bytes(&times))
+	err := c.read(arg, filter.Bytes(&times))
 	return []unix.Timespec{{Sec: times.Actime}, {Sec: times.Modtime}}, err
 }
 

@@ -7,18 +7,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/landlock"
-	kernel "github.com/contain/contain/internal/seccomp"
-	"github.com/contain/contain/internal/seccomp/seccomptest"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/test/filtertest"
 )
 
-func forEachFilter(t *testing.T, check func(*testing.T, *Source, seccomptest.Filter)) {
+func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filter)) {
 	t.Helper()
 	for _, abi := range []landlock.ABI{landlock.Refer, landlock.UnixSockets} {
 		for _, fast := range []bool{false, true} {
 			t.Run(fmt.Sprintf("ABI %d fast %t", abi, fast), func(t *testing.T) {
 				source := New(Config{ABI: abi, SkipOpens: fast, SkipStat: fast})
-				check(t, source, seccomptest.Load(t, source.Filter()))
+				check(t, source, filtertest.Load(t, source.Filter()))
 			})
 		}
 	}
@@ -26,17 +26,17 @@ func forEachFilter(t *testing.T, check func(*testing.T, *Source, seccomptest.Fil
 
 func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 	const junk = 0xdead << 32
-	allow, notify, absent := kernel.Allow, kernel.Notify, kernel.Fail(unix.ENOSYS)
-	either := func(condition bool, yes, no kernel.Action) kernel.Action {
+	allow, notify, absent := filter.Allow, filter.Notify, filter.Fail(unix.ENOSYS)
+	either := func(condition bool, yes, no filter.Action) filter.Action {
 		if condition {
 			return yes
 		}
 		return no
 	}
-	forEachFilter(t, func(t *testing.T, source *Source, filter seccomptest.Filter) {
-		expect := func(want kernel.Action, number uint32, args ...uint64) {
+	forEachFilter(t, func(t *testing.T, source *Source, program filtertest.Filter) {
+		expect := func(want filter.Action, number uint32, args ...uint64) {
 			t.Helper()
-			assert.Equal(t, want, filter.Run(auditArch, number, args...), "call %d%#x", number, args)
+			assert.Equal(t, want, program.Run(auditArch, number, args...), "call %d%#x", number, args)
 		}
 		fast, old := source.config.SkipOpens, source.config.ABI == landlock.Refer
 
@@ -56,8 +56,8 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 		} {
 			expect(absent, number)
 		}
-		assert.Equal(t, absent, filter.Run(unix.AUDIT_ARCH_I386, unix.SYS_READ))
-		assert.Equal(t, absent, filter.Run(unix.AUDIT_ARCH_ARM, unix.SYS_READ))
+		assert.Equal(t, absent, program.Run(unix.AUDIT_ARCH_I386, unix.SYS_READ))
+		assert.Equal(t, absent, program.Run(unix.AUDIT_ARCH_ARM, unix.SYS_READ))
 
 		expect(either(fast, allow, notify), unix.SYS_STATX)
 		expect(either(fast, allow, notify), unix.SYS_OPENAT, 0, 0, junk|unix.O_DIRECTORY)
@@ -81,17 +81,17 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 		expect(notify, unix.SYS_CLONE, unix.CLONE_NEWUSER)
 		expect(notify, unix.SYS_UNSHARE, unix.CLONE_NEWNS)
 		expect(allow, unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, 0)
-		expect(kernel.Fail(unix.EPERM), unix.SYS_PRLIMIT64, 0, junk|unix.RLIMIT_LOCKS, 1<<32)
-		expect(kernel.Fail(unix.EPERM), unix.SYS_SETRLIMIT, junk|unix.RLIMIT_LOCKS)
-		expect(kernel.Fail(unix.EBUSY), unix.SYS_SECCOMP, junk|unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		expect(filter.Fail(unix.EPERM), unix.SYS_PRLIMIT64, 0, junk|unix.RLIMIT_LOCKS, 1<<32)
+		expect(filter.Fail(unix.EPERM), unix.SYS_SETRLIMIT, junk|unix.RLIMIT_LOCKS)
+		expect(filter.Fail(unix.EBUSY), unix.SYS_SECCOMP, junk|unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	})
 }
 
 func TestEveryTrappedCallHasAHandler(t *testing.T) {
-	forEachFilter(t, func(t *testing.T, source *Source, _ seccomptest.Filter) {
+	forEachFilter(t, func(t *testing.T, source *Source, _ filtertest.Filter) {
 		for number, entry := range source.table {
 			for _, c := range entry.rule {
-				assert.True(t, c.Action != kernel.Notify || entry.handle != nil && entry.name != "", "call %d", number)
+				assert.True(t, c.Action != filter.Notify || entry.handle != nil && entry.name != "", "call %d", number)
 			}
 		}
 	})

@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/job"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // No Landlock rule covers a pty. The supervisor opens each master, keeps a

@@ -8,10 +8,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/event"
-	"github.com/contain/contain/internal/procfs"
-	"github.com/contain/contain/internal/resolve"
-	"github.com/contain/contain/internal/spawn"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // onTracerThread keeps f on one thread, since a tracee obeys only the thread that seized it.

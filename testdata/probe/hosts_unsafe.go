@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/seccomp"
+	"github.com/contain/contain/internal/linux/filter"
 )
 
 // These steps restrict the probe, and so whatever it goes on to exec.
@@ -36,18 +36,18 @@ func imitate(a []string) (any, error) {
 		return nil, keepCapabilities(dockerCapabilities)
 	case "listener":
 		// As in WSL2's mirrored network mode. No call is sent to this one.
-		return nil, install(make([]seccomp.Rule, 1024), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		return nil, install(make([]filter.Rule, 1024), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
 	}
 	return nil, fmt.Errorf("no host is called %q", a[0])
 }
 
-var notPermitted = seccomp.Fail(unix.EPERM)
+var notPermitted = filter.Fail(unix.EPERM)
 
-func refusingNamespaces(kinds uint32, calls int) []seccomp.Rule {
-	rules := make([]seccomp.Rule, calls)
-	rules[unix.SYS_CLONE] = seccomp.Rule{seccomp.When(notPermitted, seccomp.HasAny(0, kinds))}
+func refusingNamespaces(kinds uint32, calls int) []filter.Rule {
+	rules := make([]filter.Rule, calls)
+	rules[unix.SYS_CLONE] = filter.Rule{filter.When(notPermitted, filter.HasAny(0, kinds))}
 	rules[unix.SYS_UNSHARE] = rules[unix.SYS_CLONE]
-	rules[unix.SYS_CLONE3] = seccomp.Always(seccomp.Fail(unix.ENOSYS)) // its flags are in memory
+	rules[unix.SYS_CLONE3] = filter.Always(filter.Fail(unix.ENOSYS)) // its flags are in memory
 	return rules
 }
 
@@ -57,7 +57,7 @@ const dockerCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<uni
 
 // dockerRules refuse what Docker's default profile does, obsolete calls aside. Where its versions differ they take
 // the stricter: io_uring is refused, and calls newer than Linux 6.1 are missing.
-func dockerRules() []seccomp.Rule {
+func dockerRules() []filter.Rule {
 	rules := refusingNamespaces(unix.CLONE_NEWNS|unix.CLONE_NEWCGROUP|unix.CLONE_NEWUTS|unix.CLONE_NEWIPC|
 		unix.CLONE_NEWUSER|unix.CLONE_NEWPID|unix.CLONE_NEWNET, unix.SYS_SET_MEMPOLICY_HOME_NODE+1)
 	for _, call := range []int{
@@ -74,20 +74,20 @@ func dockerRules() []seccomp.Rule {
 		unix.SYS_MBIND, unix.SYS_GET_MEMPOLICY, unix.SYS_SET_MEMPOLICY, unix.SYS_SET_MEMPOLICY_HOME_NODE,
 		unix.SYS_MOVE_PAGES, unix.SYS_MIGRATE_PAGES,
 	} {
-		rules[call] = seccomp.Always(notPermitted)
+		rules[call] = filter.Always(notPermitted)
 	}
-	rules[unix.SYS_SOCKET] = seccomp.Rule{seccomp.When(notPermitted, seccomp.Is(0, unix.AF_VSOCK))}
+	rules[unix.SYS_SOCKET] = filter.Rule{filter.When(notPermitted, filter.Is(0, unix.AF_VSOCK))}
 	const linux32, uname26, query = 0x8, 0x20000, ^uint32(0)
-	rules[unix.SYS_PERSONALITY] = seccomp.Rule{
-		seccomp.When(notPermitted, seccomp.HasAny(0, ^uint32(linux32|uname26)), seccomp.Not(seccomp.Is(0, query))),
+	rules[unix.SYS_PERSONALITY] = filter.Rule{
+		filter.When(notPermitted, filter.HasAny(0, ^uint32(linux32|uname26)), filter.Not(filter.Is(0, query))),
 	}
 	return rules
 }
 
 // install sets no_new_privs only if it must, since a container runtime does not.
-func install(rules []seccomp.Rule, flags uintptr) error {
+func install(rules []filter.Rule, flags uintptr) error {
 	arch := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
-	filter := seccomp.Compile(arch, rules)
+	filter := filter.Compile(arch, rules)
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
 	if errno == unix.EACCES && unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == nil {

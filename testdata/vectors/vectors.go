@@ -1,5 +1,5 @@
 // Package vectors embeds the conformance vectors, so that a test binary can run
-// away from the source tree. Package internal/conformance reads them.
+// away from the source tree. Package internal/test/conformance reads them.
 package vectors
 
 import "embed"

@@ -1,0 +1,145 @@
+// Package doctor finds out what this host enforces, by running contained processes.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/launcher"
+)
+
+// Diagnosis is what was found.
+type Diagnosis struct {
+	Host   string    `json:"host"`
+	Trials []Trial   `json:"trials"`
+	Mode   plan.Mode `json:"mode,omitempty"` // the best that works, if any does
+	// Operations are the guarantees in that mode.
+	Operations []plan.Row `json:"operations"`
+	Gaps       []plan.Gap `json:"gaps"`
+}
+
+// Trial is one real attempt.
+type Trial struct {
+	Name    string `json:"name"`
+	Passed  bool   `json:"passed"`
+	Problem string `json:"problem,omitempty"`
+}
+
+// Healthy reports whether every trial passed.
+func (d *Diagnosis) Healthy() bool {
+	return !slices.ContainsFunc(d.Trials, func(t Trial) bool { return !t.Passed })
+}
+
+func (d *Diagnosis) try(name string, err error) bool {
+	t := Trial{Name: name, Passed: err == nil}
+	if err != nil {
+		t.Problem = err.Error()
+	}
+	d.Trials = append(d.Trials, t)
+	return t.Passed
+}
+
+// Examine runs the trials, on a decoy file that it makes and removes.
+func Examine() (*Diagnosis, error) {
+	dir, err := os.MkdirTemp("", "contain-doctor")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	decoy := filepath.Join(dir, "decoy")
+	if err := os.WriteFile(decoy, []byte(decoyText+"\n"), 0o600); err != nil {
+		return nil, err
+	}
+
+	host := supervisor.Probe()
+	d := &Diagnosis{Host: host.String(), Operations: []plan.Row{}}
+	// Fast mode leaves the read to the kernel alone.
+	floorMode, hasClient := launcher.ModeFast, host.OS == "darwin" && host.NoAuthorizer == ""
+	if host.OS == "darwin" {
+		floorMode = launcher.ModeKernelOnly
+	}
+	floor := readDecoy(floorMode, decoy)
+	if _, notStarted := errors.AsType[*launcher.StartError](floor); notStarted && host.OS == "linux" {
+		host.NoAuthorizer = floor.Error()
+		floor = readDecoy(launcher.ModeKernelOnly, decoy)
+	}
+	if d.try("the kernel refuses a read outside the grant", floor) {
+		d.Mode = plan.KernelOnly
+	}
+	if (host.OS == "linux" || hasClient) && d.try("the authorizer blocks it, and explains", readDecoy(launcher.ModeDefault, decoy)) {
+		d.Mode = plan.Default
+		d.try("an allowlist admits one program and refuses another", tryAllowlist(launcher.ModeDefault))
+	} else if host.OS == "darwin" && d.Mode != "" {
+		d.try("Seatbelt admits one program's file and refuses another", tryAllowlist(launcher.ModeKernelOnly))
+	}
+	if p, err := plan.Make(host, plan.Wanted{Mode: d.Mode}); err == nil {
+		d.Operations = p.Rows
+	}
+	d.Gaps = plan.Gaps(host)
+	return d, nil
+}
+
+const decoyText = "decoy"
+
+func runShell(mode launcher.Mode, specs []string, script string, args ...string) (*launcher.Cmd, string, error) {
+	g, err := grant.Parse(specs...)
+	if err != nil {
+		return nil, "", err
+	}
+	cmd := launcher.Command(context.Background(), g, "/bin/sh", append([]string{"-c", script, "sh"}, args...)...)
+	cmd.Profiles, cmd.Mode, cmd.Timeout = []launcher.Profile{launcher.SystemProfile()}, mode, 30*time.Second
+	out, err := cmd.Output()
+	if _, ran := errors.AsType[*launcher.ExitError](err); ran {
+		err = nil
+	}
+	return cmd, strings.TrimSpace(string(out)), err
+}
+
+// readDecoy reads it with and without a grant.
+func readDecoy(mode launcher.Mode, decoy string) error {
+	const script = `read line < "$1"; echo "$line"`
+	_, granted, err := runShell(mode, []string{"fs:ro:" + decoy}, script, decoy)
+	if err != nil {
+		return err
+	}
+	cmd, denied, err := runShell(mode, nil, script, decoy)
+	switch {
+	case err != nil:
+		return err
+	case granted != decoyText:
+		return errors.New("a granted file could not be read")
+	case denied == decoyText:
+		return errors.New("the decoy was read")
+	case mode == launcher.ModeDefault && !wasBlocked(cmd, esauth.Read):
+		return errors.New("the denial was not recorded")
+	}
+	return nil
+}
+
+func tryAllowlist(mode launcher.Mode) error {
+	cmd, out, err := runShell(mode, []string{"exec:allowlist:/bin/sh"}, `/bin/sh -c 'echo admitted'; /bin/echo refused`)
+	if err == nil && (out != "admitted" || mode == launcher.ModeDefault && !wasBlocked(cmd, esauth.Execute)) {
+		if runtime.GOOS == "darwin" {
+			return fmt.Errorf("the programs printed %q", out)
+		}
+		return fmt.Errorf("the programs printed %q; allowlists and --children need ptrace, which may be refused here", out)
+	}
+	return err
+}
+
+func wasBlocked(cmd *launcher.Cmd, op esauth.Operation) bool {
+	return slices.ContainsFunc(cmd.Records(), func(r esauth.Record) bool {
+		return r.Observation.Operation == op && !r.Observation.Routine && r.Enforcement.Outcome == esauth.Blocked
+	})
+}

@@ -1,0 +1,192 @@
+package profile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Setting is the run that profiles are loaded for.
+type Setting struct {
+	// Dir is where relative paths start, and Project is where the command does.
+	Dir, Project string
+	// Grant is what the run has apart from these profiles.
+	Grant grant.Grant
+	// Parent is the command's own grant if the profiles are for its children, or else empty.
+	Parent grant.Grant
+}
+
+// Profile is the facets of one profile, without those that it includes.
+type Profile struct {
+	Name  string
+	Grant grant.Grant
+}
+
+// Set is what some profiles come to on this host.
+type Set struct {
+	Profiles []Profile
+	// Env holds NAME=VALUE. Of two values for one name, the later is meant.
+	Env []string
+	// Hardlinks is the loosest setting of any profile, or empty.
+	Hardlinks policy.Hardlinks
+	Warnings  []string
+
+	host        *host
+	directories []item // those still to be made
+	links       []link
+}
+
+// Load reads profiles and their includes, and changes nothing on disk.
+func Load(references []string, setting Setting) (*Set, error) {
+	sources, err := gather(references, setting.Dir)
+	if err != nil {
+		return nil, err
+	}
+	set := &Set{host: newHost(setting)}
+	// What can be written must be known first: nothing found there is believed.
+	for _, source := range sources {
+		d := source.document
+		for _, entry := range slices.Concat(d.grants, d.optional, d.create) {
+			set.host.noteWritable(entry.text)
+		}
+	}
+	for _, source := range sources {
+		if err := set.add(source); err != nil {
+			return nil, err
+		}
+	}
+	return set, nil
+}
+
+// absence is what to do about a path that does not exist.
+type absence int
+
+const (
+	refuseAbsent absence = iota
+	skipAbsent
+	createAbsent
+)
+
+func (s *Set) add(source *Source) error {
+	d := source.document
+	var all []grant.Facet
+	for ifAbsent, list := range [][]item{refuseAbsent: d.grants, skipAbsent: d.optional, createAbsent: d.create} {
+		for _, entry := range list {
+			facets, err := s.facetsOf(entry, absence(ifAbsent))
+			if err != nil {
+				return entry.fault(err)
+			}
+			all = append(all, facets...)
+		}
+	}
+	for _, entry := range d.env {
+		if err := s.addVariable(entry.text); err != nil {
+			return entry.fault(err)
+		}
+	}
+	for _, entry := range d.symlinks {
+		if err := s.addLink(entry); err != nil {
+			return entry.fault(err)
+		}
+	}
+	if d.hardlinks.Admits() > s.Hardlinks.Admits() {
+		s.Hardlinks = d.hardlinks
+	}
+	if source.File != "" && touches(source.File, slices.Concat(s.host.writable, writablePaths(s.host.Parent.Facets()))) {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("the profile %s lies where the command can rewrite it", source.File))
+	}
+	if lacking := s.host.beyondParent(all); lacking != "" {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name))
+	}
+	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(all...)})
+	return nil
+}
+
+func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {
+	specs, err := substitute(entry.text, s.host.lookup)
+	if err != nil {
+		return nil, err
+	}
+	if len(specs) == 0 && ifAbsent != skipAbsent {
+		return nil, fmt.Errorf("cannot grant %q: nothing on this host answers to its variable", entry.text)
+	}
+	for _, spec := range specs {
+		facets, err := Expand(spec, s.host.Dir)
+		if err != nil {
+			return nil, err
+		}
+		for _, facet := range facets {
+			keep := true
+			if facet.Kind() == grant.FS {
+				keep, err = s.admitPath(facet, entry, ifAbsent)
+			} else if ifAbsent == createAbsent {
+				err = fmt.Errorf("create takes fs specs, not %q", spec)
+			}
+			if err != nil {
+				return nil, err
+			} else if keep {
+				kept = append(kept, facet)
+			}
+		}
+	}
+	return kept, nil
+}
+
+func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, error) {
+	o, err := resolve.Find(facet.Path())
+	if err == nil {
+		defer o.Close()
+		if link := s.host.plantedLink(o); link != "" {
+			err := fmt.Errorf("%s is not granted: a contained program could have made the symlink %s, which leads to %s", facet, link, o.Path)
+			if ifAbsent != skipAbsent {
+				return false, fmt.Errorf("%w; remove the symlink, or name its target", err)
+			}
+			s.Warnings = append(s.Warnings, entry.fault(err).Error())
+			return false, nil
+		}
+		if !o.Exists() {
+			err = o.Missing
+		} else if ifAbsent == createAbsent && !o.IsDir() {
+			err = syscall.ENOTDIR
+		}
+	}
+	switch {
+	case err == nil:
+	case ifAbsent == skipAbsent:
+		return false, nil
+	case ifAbsent == createAbsent && errors.Is(err, syscall.ENOENT):
+		entry.text = facet.Path()
+		s.directories = append(s.directories, entry)
+	case errors.Is(err, syscall.ENOENT):
+		return false, fmt.Errorf("cannot grant %q: the path does not exist; if that is expected, list it under optional or create", facet)
+	default:
+		return false, &policy.PathError{Spec: facet.String(), Err: err}
+	}
+	return true, nil
+}
+
+func (s *Set) addVariable(text string) error {
+	name, value, hasValue := strings.Cut(text, "=")
+	if name == "" || strings.ContainsAny(name, " \t\r\n*$") {
+		return fmt.Errorf("env takes NAME or NAME=VALUE, not %q", text)
+	}
+	if !hasValue {
+		if value, isSet := os.LookupEnv(name); isSet {
+			s.Env = append(s.Env, name+"="+value)
+		}
+		return nil
+	}
+	values, err := substitute(value, s.host.lookup)
+	if len(values) > 0 {
+		s.Env = append(s.Env, name+"="+strings.Join(values, string(filepath.ListSeparator)))
+	}
+	return err
+}

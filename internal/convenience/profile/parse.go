@@ -1,0 +1,172 @@
+package profile
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2/unstable"
+
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// FormatVersion is the only version of the format so far.
+const FormatVersion = 1
+
+// Error is a fault at a line of a profile.
+type Error struct {
+	File string
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err) }
+func (e *Error) Unwrap() error { return e.Err }
+
+// item is a string in a profile, and where it stands.
+type item struct {
+	text string
+	file string
+	line int
+}
+
+func (i item) fault(err error) error { return &Error{File: i.file, Line: i.line, Err: err} }
+
+func (i item) faultf(format string, args ...any) error { return i.fault(fmt.Errorf(format, args...)) }
+
+// document is a profile as it is written, with nothing looked up.
+type document struct {
+	description                                      string
+	hardlinks                                        policy.Hardlinks
+	include, grants, optional, create, symlinks, env []item
+}
+
+var keys = []string{"version", "description", "include", "grants", "optional", "create", "symlinks", "env", "hardlinks"}
+
+// reader walks TOML's syntax tree, since decoding into a struct would lose the
+// line of each value and match keys in any case.
+type reader struct {
+	unstable.Parser
+	file         string
+	offset, line int // how far lines have been counted
+	document     document
+	seen         []string
+}
+
+func parse(file string, data []byte) (*document, error) {
+	r := &reader{file: file, line: 1}
+	r.Reset(bytes.TrimPrefix(data, []byte("\ufeff")))
+	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
+		return nil, r.at(0, "").faultf("the file is UTF-16; save it as UTF-8")
+	}
+	var first error
+	for r.NextExpression() {
+		key, err := r.readExpression(r.Expression())
+		// Another version may have other keys, so its number is the better explanation.
+		if err != nil && (first == nil || key == "version") {
+			first = err
+		}
+	}
+	syntax, isSyntax := errors.AsType[*unstable.ParserError](r.Error())
+	switch {
+	case first != nil:
+		return nil, first
+	case isSyntax:
+		// The highlight is a slice of the input, so its capacity tells where it starts.
+		return nil, r.at(cap(r.Data())-cap(syntax.Highlight), "").faultf("not valid TOML: %s", syntax.Message)
+	case r.Error() != nil:
+		return nil, r.at(r.offset, "").fault(r.Error())
+	case !slices.Contains(r.seen, "version"):
+		return nil, r.at(0, "").faultf("the version is missing; start the file with version = %d", FormatVersion)
+	}
+	return &r.document, nil
+}
+
+func (r *reader) at(offset int, text string) item {
+	offset = min(max(offset, 0), len(r.Data()))
+	if offset < r.offset {
+		r.offset, r.line = 0, 1
+	}
+	r.line += bytes.Count(r.Data()[r.offset:offset], []byte("\n"))
+	r.offset = offset
+	return item{text: text, file: r.file, line: r.line}
+}
+
+func (r *reader) readExpression(node *unstable.Node) (name string, err error) {
+	var parts []string
+	var key item
+	for each := node.Key(); each.Next(); {
+		parts = append(parts, string(each.Node().Data))
+		key = r.at(int(each.Node().Raw.Offset), "")
+	}
+	key.text = strings.Join(parts, ".")
+	switch {
+	case node.Kind != unstable.KeyValue:
+		return "", key.faultf("a profile has no tables; remove the line that starts table %q", key.text)
+	case !slices.Contains(keys, key.text):
+		if near := report.Closest(strings.ToLower(key.text), keys); near != "" {
+			return "", key.faultf("unknown key %q; did you mean %s?", key.text, near)
+		}
+		return "", key.faultf("unknown key %q; the keys are %s", key.text, strings.Join(keys, ", "))
+	case slices.Contains(r.seen, key.text):
+		return "", key.faultf("%s is given twice", key.text)
+	}
+	r.seen = append(r.seen, key.text)
+	return key.text, r.readValue(key, node.Value())
+}
+
+func (r *reader) readValue(key item, value *unstable.Node) (err error) {
+	d := &r.document
+	lists := map[string]*[]item{
+		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create, "symlinks": &d.symlinks, "env": &d.env,
+	}
+	switch {
+	case lists[key.text] != nil:
+		*lists[key.text], err = r.readList(key, value)
+	case key.text == "version":
+		err = checkVersion(key, value)
+	case value.Kind != unstable.String:
+		err = key.faultf("%s must be a quoted string", key.text)
+	case key.text == "description":
+		d.description = string(value.Data)
+	default:
+		if d.hardlinks, err = policy.ParseHardlinks(string(value.Data)); err != nil {
+			err = key.fault(err)
+		}
+	}
+	return err
+}
+
+func (r *reader) readList(key item, value *unstable.Node) (list []item, err error) {
+	wrongType := key.faultf(`%s must be a list of quoted strings, as in %[1]s = ["a", "b"]`, key.text)
+	if value.Kind != unstable.Array {
+		return nil, wrongType
+	}
+	for each := value.Children(); each.Next(); {
+		node := each.Node()
+		if node.Kind != unstable.String {
+			return nil, wrongType
+		}
+		entry := r.at(int(node.Raw.Offset), string(node.Data))
+		if entry.text == "" || strings.ContainsRune(entry.text, 0) {
+			return nil, entry.faultf("an entry of %s is empty or holds a NUL byte", key.text)
+		}
+		list = append(list, entry)
+	}
+	return list, nil
+}
+
+func checkVersion(key item, value *unstable.Node) error {
+	version, err := strconv.ParseInt(string(value.Data), 0, 64)
+	switch {
+	case value.Kind != unstable.Integer || err != nil || version < 1:
+		return key.faultf("the version must be a whole number from 1, without quotes")
+	case version > FormatVersion:
+		return key.faultf("this is a version %d profile, and this contain reads version %d; upgrade contain", version, FormatVersion)
+	}
+	return nil
+}

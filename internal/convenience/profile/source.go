@@ -1,0 +1,221 @@
+package profile
+
+import (
+	"embed"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+const (
+	extension   = ".toml"
+	maxFileSize = 1 << 20
+	maxProfiles = 256 // in one run, includes counted
+)
+
+//go:embed builtin/*.toml
+var builtin embed.FS
+
+// Source is a profile's text, and where it was found.
+type Source struct {
+	Name string `json:"name"`
+	// File is empty for a built-in profile.
+	File        string `json:"file,omitempty"`
+	Description string `json:"description"`
+	Text        string `json:"text,omitempty"`
+
+	document *document
+}
+
+// userDir returns the directory of the user's own profiles, or "" without a home.
+func userDir() string {
+	if config := xdgConfig(); config != "" {
+		return config + "/contain/profiles"
+	}
+	return ""
+}
+
+// Names lists the built-in profiles and the user's, in order.
+func Names() []string {
+	names := []string{policy.OriginSystem}
+	ours, _ := builtin.ReadDir("builtin")
+	theirs, _ := os.ReadDir(userDir()) // most users have none
+	for _, entry := range slices.Concat(ours, theirs) {
+		if name, ok := strings.CutSuffix(entry.Name(), extension); ok && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Find reads the profile that a name or a file's path refers to. A path has a
+// slash or ends in .toml, and is taken from dir; a name is never looked for there.
+func Find(reference, dir string) (*Source, error) {
+	if strings.Contains(reference, "/") || strings.HasSuffix(reference, extension) {
+		file, err := Absolute(reference, dir)
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the profile %q: %w", reference, err)
+		}
+		return readSource(reference, file)
+	}
+	if file := userFile(reference); file != "" && reference != policy.OriginSystem {
+		// A dangling symlink must not fall back to another profile.
+		if _, err := os.Lstat(file); err == nil {
+			return readSource(reference, file)
+		}
+	}
+	return findBuiltin(reference)
+}
+
+func userFile(name string) string {
+	if dir := userDir(); dir != "" {
+		return dir + "/" + name + extension
+	}
+	return ""
+}
+
+func findBuiltin(name string) (*Source, error) {
+	if name == policy.OriginSystem {
+		return newSource(name, "", systemText())
+	}
+	if data, err := builtin.ReadFile("builtin/" + name + extension); err == nil {
+		return newSource(name, "", data)
+	}
+	if near := report.Closest(strings.ToLower(name), Names()); near != "" {
+		return nil, fmt.Errorf("there is no profile %q; did you mean %s?", name, near) //nolint:staticcheck // a question
+	}
+	return nil, fmt.Errorf("there is no profile %q; contain profiles lists them, and a file is named as ./FILE", name)
+}
+
+func systemText() []byte {
+	text := fmt.Appendf(nil, "version = %d\ndescription = %q\noptional = [\n", FormatVersion, "What ordinary programs need; added unless --bare is given")
+	for _, spec := range System().Specs() {
+		text = fmt.Appendf(text, "  %q,\n", spec)
+	}
+	return append(text, "]\n"...)
+}
+
+func readSource(name, file string) (*Source, error) {
+	data, err := readSmall(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the profile %s: %w", file, err)
+	}
+	return newSource(name, file, data)
+}
+
+func newSource(name, file string, data []byte) (*Source, error) {
+	s := &Source{Name: name, File: file, Text: string(data)}
+	var err error
+	if s.document, err = parse(s.label(), data); err != nil {
+		return nil, err
+	}
+	s.Description = s.document.description
+	return s, nil
+}
+
+func (s *Source) label() string {
+	if s.File == "" {
+		return "built-in profile " + s.Name
+	}
+	return s.File
+}
+
+// readSmall reads a regular file, and never waits on a FIFO.
+func readSmall(name string) ([]byte, error) {
+	file, err := os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, pathError.Err
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return nil, errors.New("it is not a regular file")
+	}
+	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(data) > maxFileSize {
+		return nil, errors.New("it is larger than 1 MiB")
+	}
+	return data, err
+}
+
+// gatherer lists profiles once each, every one after those that it includes.
+type gatherer struct {
+	sources []*Source
+	done    map[string]bool
+}
+
+func gather(references []string, dir string) ([]*Source, error) {
+	g := gatherer{done: map[string]bool{}}
+	for _, reference := range references {
+		source, err := Find(reference, dir)
+		if err == nil {
+			err = g.add(source, nil)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return g.sources, nil
+}
+
+// identity is the same for every spelling of one file.
+func (s *Source) identity() string {
+	if s.File == "" {
+		return s.Name
+	}
+	return canonical(s.File)
+}
+
+func (g *gatherer) add(s *Source, includers []*Source) error {
+	if g.done[s.identity()] {
+		return nil
+	}
+	g.done[s.identity()] = true
+	includers = append(includers, s)
+	for _, entry := range s.document.include {
+		next, err := s.findIncluded(entry.text)
+		if _, hasLine := errors.AsType[*Error](err); hasLine {
+			return err
+		} else if err != nil {
+			return entry.fault(err)
+		}
+		identity := next.identity()
+		if start := slices.IndexFunc(includers, func(s *Source) bool { return s.identity() == identity }); start >= 0 {
+			var cycle strings.Builder
+			for _, member := range includers[start:] {
+				cycle.WriteString(member.Name + " -> ")
+			}
+			return entry.faultf("the includes form a cycle: %s%s", &cycle, next.Name)
+		}
+		if !g.done[identity] && len(g.done) >= maxProfiles {
+			return entry.faultf("a run may load %d profiles", maxProfiles)
+		}
+		if err := g.add(next, includers); err != nil {
+			return err
+		}
+	}
+	g.sources = append(g.sources, s)
+	return nil
+}
+
+func (s *Source) findIncluded(reference string) (*Source, error) {
+	if s.File == "" {
+		return findBuiltin(reference)
+	}
+	// A user's profile that replaces a built-in one may extend it.
+	if s.File == userFile(reference) {
+		if original, err := findBuiltin(reference); err == nil {
+			return original, nil
+		}
+	}
+	return Find(reference, filepath.Dir(s.File))
+}

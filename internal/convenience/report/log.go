@@ -1,0 +1,75 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/audit"
+)
+
+// WriteSummary prints a log's totals.
+func WriteSummary(w io.Writer, summary *audit.Summary) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if len(summary.Sessions) == 0 {
+		fmt.Fprintln(table, "no records")
+	}
+	for i, s := range summary.Sessions {
+		if i > 0 {
+			fmt.Fprintln(table)
+		}
+		fmt.Fprintln(table, sessionHeading(s))
+		for _, op := range slices.Sorted(maps.Keys(s.Operations)) {
+			fmt.Fprintf(table, "  %s\t%s\n", Escape(string(op)), tallyText(s.Operations[op]))
+		}
+		if s.Lost > 0 {
+			fmt.Fprintf(table, "  %s lost\n", Count(s.Lost, "record"))
+		}
+	}
+	return table.Flush()
+}
+
+func sessionHeading(s *audit.SessionSummary) string {
+	heading := "session " + Escape(s.Session)
+	if s.Parent != "" {
+		heading += " in " + Escape(s.Parent)
+	}
+	if !s.Started.IsZero() {
+		heading += ", " + s.Started.Local().Format(time.DateTime)
+	}
+	if s.Status != nil {
+		heading += fmt.Sprintf(", status %d", *s.Status)
+	} else if s.Session != audit.OtherSessions {
+		heading += ", no end record"
+	}
+	if s.Command != nil {
+		heading += ": " + QuoteAll(s.Command)
+	}
+	return heading
+}
+
+func tallyText(t *audit.Tally) string {
+	var parts []string
+	for i, n := range []uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"allowed", "blocked", WouldDeny, "not governed"}[i]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Line puts a decision on one line.
+func Line(e *audit.Entry) string {
+	o, what := e.Observation, string(e.Enforcement.Outcome)
+	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {
+		what = WouldDeny
+	}
+	return Escape(fmt.Sprintf("%s  %s  %-18s  %s  %s  %s", e.Time.Local().Format(time.DateTime), e.Session, o.Operation,
+		cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call), e.Process.Name, what))
+}

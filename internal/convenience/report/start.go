@@ -1,0 +1,59 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// WriteStarts prints what start records say: each facet with its origin, and
+// who holds each operation.
+func WriteStarts(w io.Writer, starts []esauth.Record) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	first := starts[0]
+	if len(first.Command) > 0 {
+		fmt.Fprintf(table, "command: %s\n", QuoteAll(first.Command))
+	}
+	fmt.Fprintf(table, "mode: %s\n", first.Mode)
+	for _, start := range starts {
+		if start.Children {
+			fmt.Fprintln(table, "\ngrant of the programs that it starts:")
+		} else {
+			fmt.Fprintln(table, "\ngrant:")
+		}
+		for _, g := range start.Grant {
+			origin := Escape(g.Origin)
+			if kind, _, _ := strings.Cut(g.Spec, ":"); kind == "import" || kind == "eval" || kind == "ffi" {
+				origin += " (not governed: passed on in CONTAIN_GRANT)"
+			}
+			fmt.Fprintf(table, "  %s\t%s\n", Escape(g.Spec), origin)
+		}
+	}
+	fmt.Fprintln(table, "\nheld by:")
+	for _, op := range slices.Sorted(maps.Keys(first.HeldBy)) {
+		fmt.Fprintf(table, "  %s\t%s\n", op, first.HeldBy[op])
+	}
+	return table.Flush()
+}
+
+// IsWritable reports whether a start record's grant lets the command change a
+// file, or a symlink on the way to it.
+func IsWritable(start esauth.Record, file string) bool {
+	o, err := resolve.Find(file)
+	if err != nil {
+		return false
+	}
+	defer o.Close()
+	return o.Stat().Major == 0 && slices.ContainsFunc(start.Grant, func(g esauth.Granted) bool {
+		root, isWritable := strings.CutPrefix(g.Spec, policy.WriteAccess.Spec(""))
+		within := func(name string) bool { return resolve.Within(name, root) }
+		return isWritable && (within(o.Path) || slices.ContainsFunc(o.Symlinks, within))
+	})
+}

@@ -1,0 +1,85 @@
+// Package event is what an event source and the authorizer say to each other.
+package event
+
+import (
+	"syscall"
+
+	"github.com/contain/contain/exec"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Event holds the particulars of an operation that waits for an answer. The
+// source states facts; what follows from them is the authorizer's to say.
+type Event struct {
+	Call string
+
+	Object *resolve.Object
+	// Second is the new name in a rename or link. When the metadata of a symlink
+	// is read, it is where the link leads.
+	Second *resolve.Object
+	// Held is the access that the caller already has to Object by descriptor.
+	Held policy.Access
+	// Unnamed says that a file is created in the directory Object, with no name.
+	Unnamed bool
+	// TimesOnly says that a metadata write changes timestamps alone.
+	TimesOnly bool
+
+	Argv  []string
+	Image *exec.Image
+	// Launch is the part that an exec plays in starting something already admitted.
+	Launch Launch
+
+	Endpoint grant.Endpoint
+	// Target describes a process, an abstract socket or an IPC object.
+	Target string
+
+	// Own says that the terminal, socket or process belongs to the caller's
+	// session or to one of its descendants.
+	Own bool
+	// Debugs says that the call would control a process, and not merely signal it.
+	Debugs bool
+	// Refusal is why the source cannot let this through, whatever the grant.
+	Refusal string
+	// Routine says that programs make this call expecting it to fail.
+	Routine bool
+}
+
+// Launch tells execs that need no facet from the rest.
+type Launch uint8
+
+// The kinds of exec.
+const (
+	// Ordinary execs need an exec facet.
+	Ordinary Launch = iota
+	// Command is the session's first exec, which is the user's act.
+	Command
+	// CommandHop is env starting the interpreter of that first program.
+	CommandHop
+	// Hop is env starting the interpreter of a script that a facet admitted.
+	Hop
+)
+
+// Verdict is the authorizer's answer.
+type Verdict struct {
+	// Errno is what the call must fail with, or zero to let it go ahead.
+	Errno syscall.Errno
+	// Root is the granted path that allowed the operation, if one did.
+	Root *policy.Root
+}
+
+// Detail is how much of a session is recorded.
+type Detail uint8
+
+// The levels of detail, in order.
+const (
+	// Nothing is recorded but the start and the end.
+	Nothing Detail = iota
+	// Denials are those that the closing report shows.
+	Denials
+	// Decisions are all denials, execs and connections.
+	Decisions
+	// Everything adds all other operations.
+	Everything
+)

@@ -1,0 +1,48 @@
+package job
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/internal/core/plan"
+)
+
+// maxVariable is the kernel's bound on one environment variable.
+const maxVariable = 128 << 10
+
+// setEnv adds the variables that describe the session.
+func (j *Job) setEnv() {
+	const grantVariable = "CONTAIN_GRANT="
+	j.Env = slices.DeleteFunc(slices.Clone(j.Request.Env), func(v string) bool { return strings.HasPrefix(v, grantVariable) })
+	if j.TempDir != "" {
+		j.setDefault("TMPDIR", j.TempDir)
+		j.setDefault("TMUX_TMPDIR", j.TempDir)
+	}
+	// With no authorizer to hide it, git finds a settings file that it cannot read, and dies.
+	hidesNothing := j.Plan.Mode == plan.KernelOnly || j.setting.Host.OS == "darwin" && j.Plan.Mode != plan.Learn
+	if hidesNothing && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
+		j.setDefault("GIT_CONFIG_GLOBAL", os.DevNull)
+	}
+	specs, _ := json.Marshal(j.Session.Policy.Grant.Specs()) // strings always encode
+	if len(grantVariable)+len(specs) < maxVariable {
+		j.Env = append(j.Env, grantVariable+string(specs))
+	} else {
+		j.warnf("CONTAIN_GRANT is not set: the grant is too long for a variable")
+	}
+}
+
+func (j *Job) setDefault(name, value string) {
+	if !slices.ContainsFunc(j.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") }) {
+		j.Env = append(j.Env, name+"="+value)
+	}
+}
+
+// canRead reports whether a file under the home directory exists and is granted.
+func (j *Job) canRead(name string) bool {
+	o, err := j.setting.Find(filepath.Join(string(j.Request.Home), name))
+	defer o.Close()
+	return err == nil && o.Exists() && j.Session.Policy.Reach(o.Path).Root != nil
+}

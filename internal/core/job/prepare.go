@@ -1,0 +1,322 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/exec"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
+	"github.com/contain/contain/session"
+)
+
+// maxFacets bounds one session's grant, and maxNetFacets the part of it whose
+// meet with another grows as a product.
+const (
+	maxFacets    = 16384
+	maxNetFacets = 1024
+)
+
+// Setting is where a request is prepared.
+type Setting struct {
+	Host plan.Host
+	Find resolve.Finder
+	// Parent is the session that the request comes from, if any.
+	Parent *Job
+}
+
+// Job is a session that is ready to start.
+type Job struct {
+	Request  *Request
+	Session  *session.Session
+	Plan     plan.Plan
+	Program  string // the command's file, as it was found
+	Env      []string
+	TempDir  string
+	Warnings []string
+
+	setting Setting
+	search  exec.Search
+	temp    *scratch.Dir
+}
+
+// Prepare makes a job, which must be closed.
+func Prepare(req *Request, setting Setting) (*Job, error) {
+	j := &Job{Request: req, setting: setting}
+	if err := j.prepare(); err != nil {
+		j.Close()
+		return nil, err
+	}
+	return j, nil
+}
+
+func (j *Job) prepare() error {
+	req := j.Request
+	if err := req.check(); err != nil {
+		return err
+	}
+	var parent *session.Session
+	mode := req.Mode
+	if outer := j.setting.Parent; outer != nil {
+		parent, mode = outer.Session, outer.Plan.Mode
+		if req.Mode != mode && req.Mode != plan.Default {
+			j.warnf("a child session runs in its parent's mode, %s, and not in %s", mode, req.Mode)
+		}
+	}
+	j.search = exec.Search{Path: string(req.SearchPath), Dir: string(req.Dir), Find: j.findVisible}
+
+	id := session.NewID()
+	var extras []policy.Wish
+	if req.TempDir {
+		if err := j.makeTempDir(id); err != nil {
+			return err
+		}
+		if j.TempDir != "" {
+			extras = appendPath(extras, policy.WriteAccess, j.TempDir, policy.OriginTemp)
+		}
+	}
+	command, found := j.findCommand()
+	if found {
+		extras = j.appendProgram(extras, command, policy.OriginCommand)
+	}
+
+	var err error
+	if j.Session, err = j.newSession(id, req.Facets, extras, parent); err != nil {
+		return err
+	}
+	// Only what the user asked to learn goes unenforced.
+	j.Session.Advisory = mode == plan.Learn && parent == nil
+	if req.NarrowChildren {
+		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
+			return err
+		}
+	}
+	wanted := plan.Wanted{Mode: mode, Grant: j.Session.Policy.Grant, Children: req.NarrowChildren}
+	if req.NarrowChildren {
+		wanted.ChildGrant = j.Session.Children.Policy.Grant
+	}
+	for _, root := range j.Session.Policy.Roots {
+		if root.Access == policy.WriteAccess && root.Anchor.Stat().Is(unix.S_IFSOCK) {
+			wanted.Socket = root.Path
+		}
+	}
+	if j.Plan, err = plan.Make(j.setting.Host, wanted); err != nil {
+		return err
+	}
+	if !found && len(req.Argv) > 0 {
+		return notFound(req.Argv[0])
+	}
+	j.Program = command.Found
+	j.Warnings = slices.Concat(j.Plan.Warnings, j.Warnings)
+	j.setEnv()
+	return j.checkDir()
+}
+
+func (req *Request) check() error {
+	hasNUL := func(text string) bool { return strings.IndexByte(text, 0) >= 0 }
+	switch {
+	case len(req.Argv) == 0 && !req.DryRun:
+		return errors.New("there is no command to run")
+	case slices.ContainsFunc(req.Argv, hasNUL) || slices.ContainsFunc(req.Env, hasNUL) || hasNUL(string(req.Dir)):
+		return errors.New("an argument, a variable or the directory contains a NUL byte")
+	case !filepath.IsAbs(string(req.Dir)):
+		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
+	}
+	_, err := policy.ParseHardlinks(string(req.Hardlinks))
+	return err
+}
+
+func (j *Job) warnf(format string, args ...any) {
+	j.Warnings = append(j.Warnings, fmt.Sprintf(format, args...))
+}
+
+// findVisible finds no more than the process that made the request could.
+func (j *Job) findVisible(name string) (*resolve.Object, error) {
+	o, err := j.setting.Find(name)
+	if outer := j.setting.Parent; err == nil && outer != nil && !outer.Session.Policy.Reach(o.Path).Visible() {
+		o.Close()
+		return &resolve.Object{Requested: name, Path: name, Missing: unix.ENOENT}, nil
+	}
+	return o, err
+}
+
+func (j *Job) findCommand() (exec.Pin, bool) {
+	if len(j.Request.Argv) == 0 {
+		return exec.Pin{}, false
+	}
+	name := j.Request.Argv[0]
+	pin, found := j.search.Pin(name)
+	if strings.Contains(name, "/") {
+		pin.Found = name // a script sees the name that it was given
+	}
+	return pin, found && pin.File != ""
+}
+
+func (j *Job) makeTempDir(id string) error {
+	outer, base := j.setting.Parent, string(j.Request.TempBase)
+	if outer != nil && outer.TempDir != "" {
+		base = outer.TempDir
+	}
+	dir, err := j.setting.Find(base)
+	if err == nil {
+		defer dir.Close()
+		if outer != nil && !outer.Session.Policy.Reach(dir.Path).Allows(policy.WriteAccess) {
+			j.warnf("there is no temporary directory: the parent session cannot write %q", base)
+			return nil
+		}
+		j.TempDir = filepath.Join(dir.Path, scratch.Name(id))
+		j.temp, err = scratch.Make(j.TempDir)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot make a temporary directory in %q (set TMPDIR to one that is writable): %w", base, err)
+	}
+	return nil
+}
+
+func appendPath(wishes []policy.Wish, access policy.Access, path, origin string) []policy.Wish {
+	facets, _ := grant.ParseSpec(access.Spec(path)) // too long a path is left to be denied
+	for _, facet := range facets {
+		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet, Origin: origin}, Optional: true})
+	}
+	return wishes
+}
+
+// appendProgram grants reading a program. It must look like one: a project can
+// make its ./run.sh a symlink to a key.
+func (j *Job) appendProgram(wishes []policy.Wish, pin exec.Pin, origin string) []policy.Wish {
+	if !j.Request.ReadPrograms || pin.File == "" {
+		return wishes
+	}
+	if st, err := resolve.Lstat(pin.File); err != nil || !st.Is(unix.S_IFREG) || st.Mode&0o111 == 0 {
+		return wishes
+	}
+	if filepath.Clean(pin.Found) == pin.Found && filepath.IsAbs(pin.Found) {
+		return appendPath(wishes, policy.ReadAccess, pin.Found, origin)
+	}
+	return appendPath(wishes, policy.ReadAccess, pin.File, origin)
+}
+
+// spareWishes is room for the facets that a job adds itself.
+const spareWishes = 4
+
+func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, err error) {
+	var execFacets []grant.Facet
+	netFacets := 0
+	for _, group := range groups {
+		g, err := group.grant()
+		if err != nil {
+			return nil, programs, err
+		}
+		facets := g.Facets()
+		wishes = slices.Grow(wishes, len(facets)+spareWishes)
+		for _, facet := range facets {
+			wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet, Origin: string(group.Origin)}, Optional: group.Optional})
+			if facet.Kind() == grant.Exec {
+				execFacets = append(execFacets, facet)
+			} else if facet.Kind() == grant.Net {
+				netFacets++
+			}
+		}
+		if len(wishes) > maxFacets || netFacets > maxNetFacets {
+			return nil, programs, fmt.Errorf("a grant may have %d facets, %d of them net", maxFacets, maxNetFacets)
+		}
+	}
+	return wishes, grant.New(execFacets...), nil
+}
+
+func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, parent *session.Session) (*session.Session, error) {
+	wishes, programs, err := parseWishes(groups)
+	if err != nil {
+		return nil, err
+	}
+	var outer *policy.Policy
+	var outerPins *exec.Pins
+	if parent != nil {
+		outer, outerPins = parent.Policy, parent.Programs.Pins()
+		programs = outer.Grant.Attenuate(programs)
+	}
+	pins, err := exec.PinEntries(programs, j.search, outerPins)
+	if err != nil {
+		return nil, err
+	}
+	wishes = append(wishes, extras...)
+	names := slices.Sorted(maps.Keys(pins.All()))
+	for _, name := range names {
+		wishes = j.appendProgram(wishes, pins.All()[name], policy.OriginPin)
+	}
+	p, dropped, err := policy.Anchor(wishes, j.Request.Hardlinks, j.setting.Find, outer)
+	if err != nil {
+		return nil, err
+	}
+	j.warnDropped(dropped, p, outer)
+	for _, name := range names {
+		if pin := pins.All()[name]; pin.Replaceable(p) {
+			j.warnf("the allowed program %q lies where the command can overwrite it", name)
+		}
+	}
+	return &session.Session{ID: id, Parent: parent, Policy: p, Programs: exec.NewRules(p, pins)}, nil
+}
+
+func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
+	var specs []string
+	for _, wish := range dropped {
+		// Optional paths are many, and may not even exist.
+		if !wish.Optional || wish.Facet.Kind() != grant.FS {
+			specs = append(specs, wish.Facet.String())
+		}
+	}
+	if len(specs) > 0 {
+		j.warnf("dropped or narrowed, as the parent session lacks it: %s", strings.Join(specs, ", "))
+	}
+	if outer != nil && p.Hardlinks.Admits() > outer.Hardlinks.Admits() {
+		j.warnf("the parent session's --hardlinks %s still applies", outer.Hardlinks)
+	}
+}
+
+func (j *Job) checkDir() error {
+	name := string(j.Request.Dir)
+	dir, err := j.findVisible(name)
+	if err != nil {
+		return fmt.Errorf("cannot enter %q: %w", name, err)
+	}
+	defer dir.Close()
+	switch {
+	case j.Request.Chdir && !dir.Exists():
+		return fmt.Errorf("cannot enter %q: %w", name, dir.Missing)
+	case j.Request.Chdir && !dir.IsDir():
+		return fmt.Errorf("cannot enter %q: %w", name, unix.ENOTDIR)
+	case j.Session.Policy.Reach(dir.Path).Root == nil && !j.Session.Advisory:
+		j.warnf("the working directory %s is not granted; grant it, or choose another with -C", name)
+	}
+	return nil
+}
+
+// StartRecord returns what the job adds to its sessions' start records.
+func (j *Job) StartRecord() esauth.Record {
+	return esauth.Record{Command: j.Request.Argv, Mode: string(j.Plan.Mode), HeldBy: j.Plan.HeldBy()}
+}
+
+// Narrowed returns the job as the programs that its command starts have it.
+func (j *Job) Narrowed() *Job {
+	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir}
+}
+
+// Close removes the temporary directory.
+func (j *Job) Close() {
+	if j.Session != nil {
+		j.Session.Policy.Release()
+	}
+	if j.temp != nil {
+		_ = j.temp.Remove()
+	}
+}

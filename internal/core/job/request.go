@@ -1,0 +1,95 @@
+// Package job turns a request to run a command into a session: it finds the
+// command, pins programs, anchors the grant and attenuates it. It starts nothing.
+package job
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// Request is everything about a run but its standard streams. It crosses
+// between processes, and from inside a session it is not to be trusted.
+type Request struct {
+	Argv, Env Texts
+	Dir       Text // absolute
+	Chdir     bool // Dir is not where the launcher already is
+
+	// The launcher's own surroundings.
+	SearchPath, Home, TempBase Text
+
+	Facets []Facets
+	// Children is what the command's programs keep, if NarrowChildren is set.
+	Children       []Facets
+	NarrowChildren bool
+
+	TempDir      bool // make a private temporary directory, and grant it
+	ReadPrograms bool // grant reading the command and the pinned programs
+	Hardlinks    policy.Hardlinks
+	Mode         plan.Mode
+	Detail       event.Detail
+	Timeout      time.Duration
+	DryRun       bool
+}
+
+// Facets are specs with one origin.
+type Facets struct {
+	Specs    Texts
+	Origin   Text
+	Optional bool
+
+	parsed *grant.Grant // spares parsing them again in the same process
+}
+
+// FacetsOf returns the specs of a grant.
+func FacetsOf(g grant.Grant, origin string, optional bool) Facets {
+	return Facets{Specs: g.Specs(), Origin: Text(origin), Optional: optional, parsed: &g}
+}
+
+func (f Facets) grant() (grant.Grant, error) {
+	if f.parsed != nil {
+		return *f.parsed, nil
+	}
+	return grant.Parse(f.Specs...)
+}
+
+// Text is a string that survives JSON even if it is not UTF-8.
+type Text string
+
+// MarshalJSON encodes the bytes in base64.
+func (t Text) MarshalJSON() ([]byte, error) { return json.Marshal([]byte(t)) }
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	var raw []byte
+	err := json.Unmarshal(data, &raw)
+	*t = Text(raw)
+	return err
+}
+
+// Texts are strings that survive JSON even if they are not UTF-8.
+type Texts []string
+
+// MarshalJSON encodes each string as a Text.
+func (t Texts) MarshalJSON() ([]byte, error) {
+	each := make([]Text, len(t))
+	for i, text := range t {
+		each[i] = Text(text)
+	}
+	return json.Marshal(each)
+}
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (t *Texts) UnmarshalJSON(data []byte) error {
+	var each []Text
+	err := json.Unmarshal(data, &each)
+	*t = make(Texts, len(each))
+	for i, text := range each {
+		(*t)[i] = string(text)
+	}
+	return err
+}

@@ -1,0 +1,204 @@
+package policy
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Wish is a facet that was asked for, before it is anchored.
+type Wish struct {
+	Entry
+	// Optional facets are left out, without a word, if their path does not exist.
+	Optional bool
+}
+
+// PathError is a granted path that cannot be anchored.
+type PathError struct {
+	Spec string
+	Err  error
+}
+
+func (e *PathError) Error() string {
+	if errors.Is(e.Err, syscall.ENOENT) {
+		return fmt.Sprintf("cannot grant %q: the path does not exist; create it, or grant its parent directory", e.Spec)
+	}
+	return fmt.Sprintf("cannot grant %q: %v", e.Spec, e.Err)
+}
+
+func (e *PathError) Unwrap() error { return e.Err }
+
+var (
+	errTerminal = errors.New("it is a terminal, which no path grants; pty:on gives the command its own")
+	errNoPath   = errors.New("it is a pipe or socket with no path; pass it as a standard stream")
+	errProcess  = errors.New("a session always sees its own processes in /proc, and never others")
+)
+
+// cheapHandles bounds the descriptors that anchors keep for the floor to use. Past
+// 64, a threaded process waits milliseconds for its table to grow.
+const cheapHandles = 56
+
+// Release closes the handles that anchors have kept.
+func (p *Policy) Release() {
+	for _, object := range p.held {
+		object.Close()
+	}
+	p.held = nil
+}
+
+// Anchor resolves each wish and, under a parent, attenuates the result. It
+// comes in that order so that a symlink cannot widen a child. The wishes that
+// the parent does not cover in full are returned as dropped.
+func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Policy) (p *Policy, dropped []Wish, err error) {
+	p = &Policy{Hardlinks: hardlinks, programs: map[string]bool{}, net: map[netKey]grant.Facet{}}
+	anchors := make(map[string]*resolve.Object, len(wishes))
+	entries := make([]Entry, 0, len(wishes))
+	for _, wish := range wishes {
+		facet, object, err := anchorFacet(wish.Facet, find)
+		if object != nil {
+			if err == nil && parent == nil && object.Handle() < cheapHandles {
+				p.held = append(p.held, object)
+			} else {
+				object.Close()
+			}
+			if parent != nil && parent.Hides(object) {
+				// Whether it exists is not the child's to learn.
+				dropped = append(dropped, wish)
+				continue
+			}
+		}
+		switch {
+		case err != nil && wish.Optional:
+			continue
+		case err != nil:
+			p.Release()
+			return nil, nil, &PathError{Spec: wish.Facet.String(), Err: err}
+		case parent != nil && !parent.covers(facet):
+			dropped = append(dropped, wish)
+		}
+		entries = append(entries, Entry{Facet: facet, Origin: wish.Origin})
+		if object != nil {
+			anchors[object.Path] = object
+			p.noteSpelling(object, wish.Origin)
+		}
+	}
+	if parent != nil {
+		entries = meet(parent, entries, anchors)
+	}
+	p.adopt(entries, anchors)
+	return p, dropped, nil
+}
+
+// Hides reports whether the outcome of a lookup must be kept from the session.
+func (p *Policy) Hides(object *resolve.Object) bool {
+	_, strays := p.Detour(object)
+	return strays || !p.Reach(object.Path).Visible()
+}
+
+// noteSpelling keeps the symlinks and directories by which the user named a root crossable.
+func (p *Policy) noteSpelling(object *resolve.Object, origin string) {
+	for _, link := range object.Symlinks {
+		p.insert(link)
+	}
+	for _, dir := range object.Left {
+		p.insert(dir)
+	}
+	if origin == OriginCommand || origin == OriginPin {
+		p.programs[object.Path] = true
+	}
+}
+
+func anchorFacet(facet grant.Facet, find resolve.Finder) (grant.Facet, *resolve.Object, error) {
+	switch facet.Kind() {
+	case grant.Net:
+		return WithDefaultPort(facet), nil, nil
+	case grant.FS:
+	default:
+		return facet, nil, nil
+	}
+	object, err := find(facet.Path())
+	switch {
+	case err != nil:
+		return facet, nil, err
+	case !object.Exists():
+		return facet, object, object.Missing
+	case object.Anonymous:
+		return facet, object, errNoPath
+	case object.Owner != resolve.NoProcess:
+		return facet, object, errProcess
+	case object.Stat().IsTerminal():
+		return facet, object, errTerminal
+	case object.Path == facet.Path():
+		return facet, object, nil
+	}
+	anchored, err := grant.ParseSpec(accessOf(facet).Spec(object.Path))
+	if err != nil {
+		return facet, object, err
+	}
+	return anchored[0], object, nil
+}
+
+func accessOf(facet grant.Facet) Access {
+	if facet.Mode() == grant.ReadWrite {
+		return WriteAccess
+	}
+	return ReadAccess
+}
+
+func (p *Policy) covers(facet grant.Facet) bool {
+	if facet.Kind() == grant.FS {
+		reach := p.Reach(facet.Path())
+		return reach.Allows(accessOf(facet)) && reach.Root.Anchor != nil
+	}
+	return p.Grant.Covers(grant.New(facet))
+}
+
+// meet attenuates entries by the parent. Where the result is one of the parent's
+// own roots, it keeps the parent's anchor.
+func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) []Entry {
+	origins := map[grant.Facet]string{}
+	facets := make([]grant.Facet, len(entries))
+	for i, entry := range entries {
+		facets[i], origins[entry.Facet] = entry.Facet, entry.Origin
+	}
+	for _, root := range parent.Roots {
+		if anchors[root.Path] == nil {
+			anchors[root.Path] = root.Anchor
+		}
+	}
+	var meet []Entry
+	for _, facet := range parent.Grant.Attenuate(grant.New(facets...)).Facets() {
+		origin, asked := origins[facet]
+		if !asked {
+			origin = OriginParent
+		}
+		meet = append(meet, Entry{Facet: facet, Origin: origin})
+	}
+	return meet
+}
+
+func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {
+	seen := make(map[grant.Facet]bool, len(entries))
+	facets := make([]grant.Facet, 0, len(entries))
+	p.Entries = make([]Entry, 0, len(entries))
+	for _, entry := range entries {
+		facet := entry.Facet
+		if seen[facet] {
+			continue
+		}
+		seen[facet] = true
+		p.Entries, facets = append(p.Entries, entry), append(facets, facet)
+		switch facet.Kind() {
+		case grant.FS:
+			p.addRoot(&Root{Path: facet.Path(), Access: accessOf(facet), Spec: facet.String(), Anchor: anchors[facet.Path()]})
+		case grant.Net:
+			p.net[netKey{facet.Mode(), facet.Endpoint().Host, facet.Endpoint().Port}] = facet
+		case grant.PTY:
+			p.pty = true
+		}
+	}
+	p.Grant = grant.New(facets...)
+}

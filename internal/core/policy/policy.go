@@ -1,0 +1,169 @@
+// Package policy holds a grant once it is anchored to real files, and answers
+// what it allows. Both the kernel floor and the authorizer are made from it.
+package policy
+
+import (
+	"strings"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Access is how much of a file is granted.
+type Access uint8
+
+// The levels of access, in order.
+const (
+	NoAccess Access = iota
+	ReadAccess
+	WriteAccess
+)
+
+// Spec returns the spec that grants this access to a path.
+func (a Access) Spec(path string) string {
+	if a == WriteAccess {
+		return "fs:rw:" + path
+	}
+	return "fs:ro:" + path
+}
+
+// The origins of facets that come from no profile, and the name of the system's.
+const (
+	OriginGrant    = "grant"
+	OriginChildren = "children"
+	OriginSystem   = "system"
+	OriginTemp     = "temporary directory"
+	OriginCommand  = "command"
+	OriginPin      = "pinned program"
+	OriginParent   = "parent session"
+)
+
+// Entry is an effective facet and where it came from.
+type Entry struct {
+	Facet  grant.Facet
+	Origin string
+}
+
+// Root is a granted directory tree, file or socket.
+type Root struct {
+	Path   string
+	Access Access
+	Spec   string
+	// Anchor is what Path named at launch. It is nil for the private /dev/shm,
+	// which no kernel rule covers. It may have a handle until Release.
+	Anchor *resolve.Object
+}
+
+// Replaced reports whether the root's path now names another file than the
+// one that the kernel's rule is tied to.
+func (r *Root) Replaced() bool {
+	if r.Anchor == nil {
+		return false
+	}
+	st, err := resolve.Lstat(r.Path)
+	return err != nil || st.ID != r.Anchor.Stat().ID
+}
+
+// Policy is an anchored grant. It does not change once its session starts.
+type Policy struct {
+	Entries   []Entry
+	Grant     grant.Grant
+	Roots     []*Root
+	Hardlinks Hardlinks
+
+	tree     node
+	held     []*resolve.Object
+	programs map[string]bool // COMMAND and the pins: named by the user, however many links they have
+	names    nameIndex
+	net      map[netKey]grant.Facet
+	pty      bool
+}
+
+// node is one path component. Every node lies on the way to something granted.
+type node struct {
+	children map[string]*node
+	root     *Root
+}
+
+func (p *Policy) insert(canonical string) *node {
+	n := &p.tree
+	for name := range strings.SplitSeq(canonical, "/") {
+		if name == "" {
+			continue
+		}
+		if n.children[name] == nil {
+			if n.children == nil {
+				n.children = map[string]*node{}
+			}
+			n.children[name] = new(node)
+		}
+		n = n.children[name]
+	}
+	return n
+}
+
+func (p *Policy) addRoot(root *Root) {
+	if n := p.insert(root.Path); n.root == nil || n.root.Access < root.Access {
+		n.root = root
+	}
+	p.Roots = append(p.Roots, root)
+}
+
+// AddPrivate grants a directory that only the authorizer reaches.
+func (p *Policy) AddPrivate(canonical string) {
+	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical)})
+}
+
+// Reach is what a policy says of one path.
+type Reach struct {
+	Root     *Root // the outermost root that gives the most access, or nil
+	Ancestor bool  // the path lies on the way to a root
+}
+
+// Allows reports whether the path is granted with at least this access.
+func (r Reach) Allows(a Access) bool { return r.Root != nil && r.Root.Access >= a }
+
+// Visible reports whether the path may be stat'ed and crossed.
+func (r Reach) Visible() bool { return r.Root != nil || r.Ancestor }
+
+// Reach looks a canonical path up. The cost depends on the path's depth and
+// not on the number of facets.
+func (p *Policy) Reach(canonical string) Reach {
+	var reach Reach
+	if !strings.HasPrefix(canonical, "/") {
+		return reach
+	}
+	n, rest := &p.tree, canonical[1:]
+	for n != nil {
+		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.Anchor == nil) && (rest == "" || r.isTree()) {
+			reach.Root = r
+		}
+		if rest == "" {
+			reach.Ancestor = true
+			break
+		}
+		var name string
+		name, rest, _ = strings.Cut(rest, "/")
+		n = n.children[name]
+	}
+	return reach
+}
+
+// Detour returns a hidden directory that a lookup dipped into and left by "..".
+// That such a path works would show that the directory exists.
+func (p *Policy) Detour(o *resolve.Object) (dir string, found bool) {
+	for _, dir := range o.Left {
+		// A lookup never gets to leave the entry of a process that is hidden.
+		entry, inProc := strings.CutPrefix(dir, "/proc/")
+		isOwn := dir == "/proc" || inProc && entry[0] >= '0' && entry[0] <= '9'
+		if !isOwn && !p.Reach(dir).Visible() {
+			return dir, true
+		}
+	}
+	return "", false
+}
+
+func (r *Root) isTree() bool { return r.Anchor == nil || r.Anchor.IsDir() }
+
+// PTY reports whether terminals are granted.
+func (p *Policy) PTY() bool { return p.pty }

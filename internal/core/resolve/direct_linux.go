@@ -1,0 +1,90 @@
+package resolve
+
+import (
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+)
+
+// direct serves the usual path in one call: if the kernel reaches it without
+// following anything, it is canonical. A plain symlink on the way is replaced by
+// its text, and the call made again. All else is left to the walk.
+func (v View) direct(o *Object, dirfd int, flags Flags) bool {
+	name, known := o.Requested, 0
+	if name[0] != '/' {
+		base, err := procfs.DescriptorPath(v.TID, dirfd)
+		if err != nil || base[0] != '/' || strings.HasSuffix(base, deletedSuffix) {
+			return false
+		}
+		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
+		if name = strings.TrimPrefix(name, "./"); name == "." {
+			name = base
+		} else {
+			name = join(base, name)
+		}
+	}
+	openFlags := unix.O_PATH
+	if flags&(NoFollow|Entry) != 0 {
+		openFlags |= unix.O_NOFOLLOW
+	}
+	for isPlain(name) && !differsBySession(name) && len(o.Symlinks) < maxSymlinks {
+		fd, err := OpenCanonical(name, openFlags, 0)
+		switch err {
+		case nil:
+			o.Path, o.handle = name, fd+1
+			return true
+		case unix.ENOENT:
+			o.Path, o.Missing = name, unix.ENOENT
+			return true
+		case unix.ELOOP:
+			name, known = o.replaceSymlink(name, known)
+		default:
+			return false
+		}
+	}
+	return false
+}
+
+// replaceSymlink returns the path with its first symlink spelled out, or "" if
+// that takes the walk. The first known bytes of each path hold no symlink.
+func (o *Object) replaceSymlink(name string, known int) (replaced string, stillKnown int) {
+	for end := known; end < len(name); {
+		end += 1 + strings.IndexByte(name[end+1:]+"/", '/')
+		link, dir := name[:end], Dir(name[:end])
+		target, err := procfs.Readlink(unix.AT_FDCWD, link)
+		if err == unix.EINVAL {
+			continue // not a symlink
+		}
+		// What a link in procfs says depends on who reads it.
+		var fs unix.Statfs_t
+		if err != nil || target == "" || dir != "/" && (unix.Statfs(dir, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC) {
+			break
+		}
+		if o.Symlinks = append(o.Symlinks, link); target[0] == '/' {
+			return target + name[end:], 0
+		}
+		return join(dir, target) + name[end:], len(strings.TrimSuffix(dir, "/"))
+	}
+	return "", 0
+}
+
+// isPlain reports whether a path is absolute and has no empty, "." or ".." part.
+func isPlain(name string) bool {
+	if name == "" {
+		return false
+	}
+	for part := range strings.SplitSeq(name[1:], "/") {
+		if part == "" || part == "." || part == ".." {
+			return false
+		}
+	}
+	return true
+}
+
+// differsBySession reports whether a path is in /dev/shm or in a process's part of /proc.
+func differsBySession(name string) bool {
+	rest, inProc := strings.CutPrefix(name, "/proc/")
+	return inProc && rest[0] >= '0' && rest[0] <= '9' || Within(name, SharedMemory)
+}

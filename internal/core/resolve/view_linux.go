@@ -1,0 +1,192 @@
+package resolve
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+)
+
+// SharedMemory is the directory that each session has to itself.
+const SharedMemory = "/dev/shm"
+
+// Flags adjust a lookup.
+type Flags uint8
+
+// The flags of a lookup.
+const (
+	// NoFollow names a final symlink and not its target.
+	NoFollow Flags = 1 << iota
+	// Entry names a directory entry, as unlink and mkdir do: a final symlink
+	// is not followed even before a trailing slash.
+	Entry
+	// Exact starts from the caller's directory handle and not from its name,
+	// so that a concurrent rename cannot change the result.
+	Exact
+	// InRoot treats the starting directory as the root.
+	InRoot
+	// Creating is for O_CREAT, which refuses a final name before a trailing
+	// slash without following it.
+	Creating
+)
+
+// Surroundings are the parts of the filesystem that differ by session.
+type Surroundings interface {
+	// Sees reports whether a process or thread belongs to the session.
+	Sees(pid int) bool
+	// PrivateShm returns the directory that stands in for /dev/shm when rest is
+	// looked up in it, or "" if the real one is meant.
+	PrivateShm(rest string) string
+}
+
+// View is the filesystem as one thread of another process sees it.
+type View struct {
+	TID          int
+	Surroundings Surroundings // nil: every process is seen, nothing is redirected
+}
+
+// Find looks a path up as this process sees it.
+func Find(name string) (*Object, error) { return View{TID: ownPID()}.Find(name) }
+
+var ownPID = sync.OnceValue(os.Getpid)
+
+// Find is a Finder for the view.
+func (v View) Find(untrustedPath string) (*Object, error) {
+	o := new(Object)
+	return o, v.Lookup(o, unix.AT_FDCWD, untrustedPath, 0)
+}
+
+// Lookup resolves a path against the viewer's descriptor dirfd into o. A file
+// that is absent or unreachable is a result; an error means there is no
+// telling what the path names.
+func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) error {
+	*o = Object{Requested: untrustedPath}
+	switch {
+	case untrustedPath == "":
+		return unix.ENOENT
+	case flags&(Exact|InRoot) == 0 && v.direct(o, dirfd, flags):
+		return nil
+	}
+	o.Symlinks = nil
+	w := walk{View: v, o: o, flags: flags, root: -1}
+	err := w.run(dirfd)
+	if err != nil || !o.Exists() {
+		o.Close()
+		o.stat, o.statted = Stat{}, false
+	}
+	return err
+}
+
+func join(dir, name string) string {
+	if dir == "/" {
+		return "/" + name
+	}
+	return dir + "/" + name
+}
+
+// Descriptor resolves the viewer's open descriptor, or its working directory.
+func (v View) Descriptor(o *Object, fd int) error {
+	*o = Object{ByDescriptor: true, PID: v.TID, FD: fd}
+	handle, err := procfs.OpenDescriptor(v.TID, fd)
+	if err != nil {
+		return err
+	}
+	if err := o.adopt(handle); err != nil {
+		o.Close()
+		return err
+	}
+	v.markOwner(o)
+	return nil
+}
+
+// markOwner notes whose /proc entry the object is, if anyone's.
+func (v View) markOwner(o *Object) {
+	o.Owner = NoProcess
+	rest, ok := strings.CutPrefix(o.Path, "/proc/")
+	if !ok {
+		return
+	}
+	number, _, _ := strings.Cut(rest, "/")
+	pid, err := strconv.Atoi(number)
+	if err != nil {
+		return
+	}
+	o.Owner = ForeignProcess
+	if v.Surroundings == nil || v.Surroundings.Sees(pid) {
+		o.Owner = SessionProcess
+	}
+	if !o.ByDescriptor {
+		o.PID = pid
+	}
+}
+
+// Reopen opens the very file that was resolved.
+func (o *Object) Reopen(flags int) (int, error) {
+	return unix.Open(o.HandlePath(), flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0)
+}
+
+// HandlePath names the handle, for calls that take a path and no O_PATH
+// descriptor. Following it ends at the object, even if that is a symlink.
+func (o *Object) HandlePath() string { return procfs.OwnDescriptor(o.Handle()) }
+
+// Open opens the object for reading, without waiting on a FIFO.
+func (o *Object) Open() (*os.File, error) {
+	flags := unix.O_RDONLY
+	if !o.Stat().Is(unix.S_IFREG) {
+		flags |= unix.O_NONBLOCK // which costs a file its turn with Go's poller
+	}
+	fd, err := o.Reopen(flags)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: o.Path, Err: err}
+	}
+	return os.NewFile(uintptr(fd), o.Path), nil
+}
+
+// IsTerminal reports whether a device node is a terminal, a console or a
+// screen's contents, by the kernel's table of major numbers.
+func (s *Stat) IsTerminal() bool {
+	if !s.Is(unix.S_IFCHR) {
+		return false
+	}
+	switch m := s.Major; {
+	case m >= 2 && m <= 5, m == 7, m >= 128 && m <= 143:
+		return true
+	case m == 1, m == 10: // /dev/null and its kin; miscellaneous devices
+		return false
+	}
+	// Serial drivers have numbers all over the table, some of them dynamic.
+	class, _ := os.Readlink("/sys/dev/char/" + strconv.Itoa(int(s.Major)) + ":" + strconv.Itoa(int(s.Minor)) + "/subsystem")
+	return strings.HasSuffix(class, "/tty")
+}
+
+// LstatEntry describes the file at a canonical path, and the directory that
+// holds it. It fails if a symlink has since been put on the way.
+func LstatEntry(canonical string) (file Stat, dir ID, err error) {
+	parent, err := OpenCanonical(Dir(canonical), unix.O_PATH, 0)
+	if err != nil {
+		return Stat{}, ID{}, err
+	}
+	defer unix.Close(parent)
+	var st, parentSt unix.Stat_t
+	if err := unix.Fstat(parent, &parentSt); err != nil {
+		return Stat{}, ID{}, err
+	}
+	err = unix.Fstatat(parent, path.Base(canonical), &st, unix.AT_SYMLINK_NOFOLLOW)
+	return StatOf(&st), StatOf(&parentSt).ID, err
+}
+
+// OpenRoot opens a directory by its canonical path, following no symlink.
+func OpenRoot(canonical string) (*os.Root, error) {
+	handle, err := OpenCanonical(canonical, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: canonical, Err: err}
+	}
+	defer unix.Close(handle)
+	return os.OpenRoot(procfs.OwnDescriptor(handle))
+}

@@ -1,0 +1,73 @@
+// Package scratch makes and removes the directories that last as long as a
+// session. The command can change what is in them, and a parent session can
+// change the path to a child's, so all of it goes through handles.
+package scratch
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Name returns what a session's directories are called.
+func Name(sessionID string) string { return "contain-" + sessionID }
+
+// Dir is a directory that only its owner can enter.
+type Dir struct {
+	Path   string
+	parent *os.Root
+}
+
+// Make creates a directory at a canonical path, where nothing may be yet.
+func Make(canonical string) (*Dir, error) {
+	d, err := Open(canonical)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.parent.Mkdir(filepath.Base(canonical), 0o700); err != nil {
+		_ = d.parent.Close()
+		return nil, err
+	}
+	return d, nil
+}
+
+// Open refers to a directory that was made earlier.
+func Open(canonical string) (*Dir, error) {
+	if !strings.HasPrefix(filepath.Base(canonical), Name("")) {
+		return nil, fs.ErrInvalid
+	}
+	parent, err := resolve.OpenRoot(resolve.Dir(canonical))
+	if err != nil {
+		return nil, err
+	}
+	return &Dir{Path: canonical, parent: parent}, nil
+}
+
+// Remove deletes the directory and all that is in it.
+func (d *Dir) Remove() error {
+	defer d.parent.Close()
+	name := filepath.Base(d.Path)
+	if d.parent.Remove(name) == nil || d.parent.RemoveAll(name) == nil {
+		return nil
+	}
+	// Some tools leave directories that nobody may write, as Go's module cache does.
+	if info, err := d.parent.Lstat(name); err != nil || !info.IsDir() {
+		return unix.ENOTDIR
+	}
+	_ = d.parent.Chmod(name, 0o700)
+	if tree, err := d.parent.OpenRoot(name); err == nil {
+		_ = fs.WalkDir(tree.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.IsDir() {
+				_ = tree.Chmod(name, 0o700)
+			}
+			return nil
+		})
+		_ = tree.Close()
+	}
+	return d.parent.RemoveAll(name)
+}

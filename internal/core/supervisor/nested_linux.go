@@ -1,0 +1,103 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+// nested is a child session, as its launcher has it. The outermost supervisor
+// makes it and ends it; this process only starts the command and waits.
+type nested struct {
+	req     *job.Request
+	client  Client
+	conn    *wire.Conn
+	replies chan reply // closed when the supervisor has no more to say
+
+	granted *wire.Granted
+	ruleset int
+	process *spawn.Process
+}
+
+type reply struct {
+	wire.Message
+	fds []int
+}
+
+var errSupervisorGone = errors.New("the supervisor of the enclosing session has gone")
+
+func openNested(connection int, req *job.Request, client Client) (host, error) {
+	conn, err := wire.New(connection)
+	if err != nil {
+		return nil, err
+	}
+	h := &nested{req: req, client: client, conn: conn, replies: make(chan reply, 2)}
+	go h.listen()
+	if err := conn.Send(wire.Message{Version: wire.Version, Request: req}); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("cannot ask for a child session: %w", err)
+	}
+	r := <-h.replies
+	if r.Granted != nil && len(r.fds) == 1 {
+		h.granted, h.ruleset = r.Granted, r.fds[0]
+		return h, nil
+	}
+	conn.Close()
+	if r.Failure != nil {
+		return nil, r.Failure
+	}
+	return nil, errSupervisorGone
+}
+
+func (h *nested) listen() {
+	defer close(h.replies)
+	for {
+		m, fds, err := h.conn.Receive()
+		switch {
+		case err != nil:
+			return
+		case m.Record != nil:
+			h.client.Record(*m.Record)
+		case m.Warning != "":
+			h.client.Warn(string(m.Warning))
+		default:
+			h.replies <- reply{m, fds}
+		}
+	}
+}
+
+func (h *nested) grantsPTY() bool { return h.granted.PTY }
+
+func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
+	streams := relay.Streams[:]
+	if relay.Controlling >= 0 {
+		streams = append(streams, relay.Controlling)
+	}
+	if h.conn.Send(wire.Message{Streams: true}, streams...) != nil || !(<-h.replies).Ready {
+		return nil, errSupervisorGone
+	}
+	c := newCommand(h.req, string(h.granted.Program), h.granted.Env, relay)
+	c.Ruleset, c.Join = h.ruleset, h.granted.Join
+	if h.process, err = startCommand(c); err != nil {
+		return nil, err
+	}
+	return h.process, nil
+}
+
+func (h *nested) terminate() { _ = h.conn.Send(wire.Message{Terminate: true}) }
+
+func (h *nested) finish(result *job.Result) {
+	if h.process != nil {
+		h.process.Close()
+	}
+	_ = syscall.Close(h.ruleset)
+	_ = h.conn.Send(wire.Message{Result: result})
+	for range h.replies { // until the session has been cleared away
+	}
+	h.conn.Close()
+}

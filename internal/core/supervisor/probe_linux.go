@@ -1,0 +1,39 @@
+package supervisor
+
+import (
+	"os"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/procfs"
+)
+
+// Probe finds out what this machine can enforce, as far as can be told without
+// starting a process.
+func Probe() plan.Host {
+	return plan.Host{OS: runtime.GOOS, Landlock: landlock.Probe(), NoAuthorizer: whyNoAuthorizer()}
+}
+
+func whyNoAuthorizer() string {
+	if err := procfs.Check(); err != nil {
+		return err.Error()
+	}
+	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // absent without Yama
+	if scope := strings.TrimSpace(string(text)); scope == "3" || scope == "2" && !mayTraceAnything() {
+		return "kernel.yama.ptrace_scope is " + scope + ", so it cannot read the command's memory"
+	}
+	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
+		return "process_vm_readv is refused (" + err.Error() + ")"
+	}
+	return ""
+}
+
+func mayTraceAnything() bool {
+	var held [2]unix.CapUserData
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
+	return err == nil && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0
+}

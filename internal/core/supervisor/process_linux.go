@@ -1,0 +1,42 @@
+package supervisor
+
+import (
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+// newCommand returns the parts of a launch that every host has.
+func newCommand(req *job.Request, program string, env []string, relay *terminal.Relay) *spawn.Command {
+	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Streams: relay.Streams, Terminal: relay.Controlling}
+	if req.Chdir {
+		c.Dir = string(req.Dir)
+	}
+	return c
+}
+
+// startCommand starts it, and puts a failure in the user's terms.
+func startCommand(c *spawn.Command) (*spawn.Process, error) {
+	p, err := spawn.Start(c)
+	step, ok := errors.AsType[*spawn.StepError](err)
+	switch {
+	case !ok:
+		return p, err
+	case step.Step == spawn.StepExec:
+		return nil, job.CannotRun(c.Argv[0], step.Errno)
+	case step.Step == spawn.StepChdir:
+		return nil, fmt.Errorf("cannot enter %q: %w", c.Dir, step.Errno)
+	case step.Step == spawn.StepLabel:
+		return nil, fmt.Errorf("%w; it takes an unlimited RLIMIT_LOCKS (ulimit -Hx)", err)
+	case step.Step == spawn.StepLandlock && step.Errno == syscall.E2BIG:
+		return nil, errors.New("sandboxes are nested too deep: Landlock allows 16 layers")
+	case step.Step == spawn.StepFilter && step.Errno == syscall.EBUSY:
+		return nil, errors.New("the authorizer cannot run: another seccomp listener is installed, as in WSL2's mirrored " +
+			"network mode; --kernel-only runs without it, and enforces less")
+	}
+	return nil, err
+}

@@ -1,0 +1,203 @@
+// Package supervisor runs one command from start to end: it has the session
+// made, relays the terminal and signals, and sees that nothing is left.
+package supervisor
+
+import (
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/terminal"
+)
+
+// grace is how long a session has between SIGTERM and SIGKILL.
+const grace = 2 * time.Second
+
+// Client is whoever the command is run for. Its functions must all be set.
+type Client struct {
+	Streams [3]int
+	// Record may be called from several goroutines at once.
+	Record  func(esauth.Record)
+	Warn    func(string)
+	Started func(pid int)
+	// Signals are sent on to the command.
+	Signals <-chan syscall.Signal
+	// Stop ends the session as a timeout does.
+	Stop <-chan struct{}
+}
+
+// host holds a session: this process, or the supervisor that it runs under.
+type host interface {
+	grantsPTY() bool
+	start(*terminal.Relay) (process, error)
+	// terminate sends SIGTERM to every process of the session.
+	terminate()
+	// finish kills what is left, removes what was made and writes the end record.
+	finish(*job.Result)
+}
+
+// process is the running command.
+type process interface {
+	ID() int
+	// Next waits until it stops or ends.
+	Next() (stopped bool, code int, sig syscall.Signal)
+	Signal(syscall.Signal) error
+	SignalGroup(syscall.Signal) error
+	// Kill ends it even if it cannot be waited for.
+	Kill()
+}
+
+// Run runs a command. It takes over this process's signals and children for good, so the
+// process should exist for nothing else. A dry run takes over neither.
+func Run(req *job.Request, client Client) (result job.Result, err error) {
+	if req.DryRun {
+		h, err := openHost(req, client)
+		if err == nil {
+			h.finish(&result)
+		}
+		return result, err
+	}
+	// The command is tied to the thread that starts it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	// Each signal takes a round trip to another thread, so the session is made meanwhile.
+	signals := make(chan os.Signal, 2*len(forwarded))
+	var catching sync.WaitGroup
+	catching.Go(func() { catch(signals, forwarded) })
+
+	h, err := openHost(req, client)
+	if err != nil {
+		return job.Result{}, err
+	}
+	relay, err := terminal.Attach(client.Streams, h.grantsPTY())
+	if err != nil {
+		h.finish(&job.Result{Code: job.StatusFailure})
+		return job.Result{}, err
+	}
+	defer relay.Close()
+
+	catching.Wait() // from here on, none may keep us from cleaning up
+	if relay.Controlling >= 0 {
+		catch(signals, faults)
+	}
+	relay.Begin()
+	p, err := h.start(relay)
+	relay.Started()
+	if err != nil {
+		h.finish(&job.Result{Code: job.Fail(err).Status})
+		return job.Result{}, err
+	}
+	client.Started(p.ID())
+	w := watch{host: h, process: p, relay: relay, client: client, signals: signals}
+	result = w.untilExit(req.Timeout)
+	h.finish(&result)
+	return result, nil
+}
+
+// forwarded are the signals that reach the command. It has a terminal session
+// of its own, so those from the user's terminal come to us alone.
+var forwarded = []os.Signal{
+	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+	syscall.SIGALRM, syscall.SIGABRT, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGPIPE,
+}
+
+// faults, sent by kill, would end us with the terminal raw. A real fault still does.
+var faults = []os.Signal{syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS}
+
+func catch(signals chan<- os.Signal, kinds []os.Signal) {
+	for _, sig := range kinds {
+		if !signal.Ignored(sig) {
+			signal.Notify(signals, sig)
+		}
+	}
+}
+
+// watch is the time between a command's start and its end.
+type watch struct {
+	host    host
+	process process
+	relay   *terminal.Relay
+	client  Client
+	signals <-chan os.Signal
+
+	suspending bool // we were asked to stop, and have passed that on
+}
+
+func (w *watch) untilExit(timeout time.Duration) job.Result {
+	stops, ends := make(chan syscall.Signal), make(chan job.Result)
+	go func() {
+		stopped, code, sig := w.process.Next()
+		for ; stopped; stopped, code, sig = w.process.Next() {
+			stops <- sig
+		}
+		ends <- job.Result{Code: code, Signal: sig}
+	}()
+
+	var expiry, lastCall <-chan time.Time
+	if timeout > 0 {
+		expiry = time.After(timeout)
+	}
+	stop, hangup, timedOut := w.client.Stop, w.relay.Hangup, false
+	for {
+		select {
+		case result := <-ends:
+			result.TimedOut, result.Stopped = timedOut, lastCall != nil && !timedOut
+			return result
+		case sig := <-stops:
+			w.mirrorStop(sig)
+		case sig := <-w.signals:
+			w.forward(sig.(syscall.Signal))
+		case sig := <-w.client.Signals:
+			_ = w.process.Signal(sig)
+		case <-hangup:
+			hangup = nil
+			_ = w.process.SignalGroup(syscall.SIGHUP)
+		case <-expiry:
+			timedOut, stop, lastCall = true, nil, time.After(grace)
+			w.host.terminate()
+		case <-stop:
+			expiry, stop, lastCall = nil, nil, time.After(grace)
+			w.host.terminate()
+		case <-lastCall:
+			w.process.Kill()
+		}
+	}
+}
+
+func (w *watch) forward(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGPIPE:
+		// Our own write failed, and the writer has seen the error.
+	case syscall.SIGCONT:
+		w.suspending = false
+		w.relay.Resume()
+		_ = w.process.SignalGroup(sig)
+	case syscall.SIGWINCH:
+		if w.relay.Resize(); w.relay.Controlling < 0 {
+			_ = w.process.SignalGroup(sig)
+		}
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP:
+		// A terminal sends these to a whole job.
+		w.suspending = w.suspending || sig == syscall.SIGTSTP
+		_ = w.process.SignalGroup(sig)
+	default:
+		_ = w.process.Signal(sig)
+	}
+}
+
+// mirrorStop stops this process when the command has, so that the shell takes
+// over. Other stops are left alone: nobody would know to continue us.
+func (w *watch) mirrorStop(sig syscall.Signal) {
+	isJobControl := w.relay.Controlling >= 0 || w.relay.HasTerminal() && sig != syscall.SIGSTOP
+	if !isJobControl && !w.suspending {
+		return
+	}
+	wasRaw := w.relay.Pause()
+	suspend(wasRaw && !w.suspending)
+	w.forward(syscall.SIGCONT)
+}

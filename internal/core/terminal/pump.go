@@ -1,0 +1,131 @@
+package terminal
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/blocking"
+)
+
+const (
+	forever = -1
+	// backgroundPoll is how often, in milliseconds, a background job looks whether
+	// it has been brought forward. No signal says so if it was running.
+	backgroundPoll = 100
+	// maxDrain bounds a drain, in reads, against a writer that never stops. It
+	// is more than a pipe or a pty holds.
+	maxDrain = 1024
+)
+
+// await waits for fd to be ready, and reports whether stop was closed instead.
+func await(fd int, events int16, stop, timeout int) (ready, stopped bool) {
+	if runtime.GOOS == "darwin" && max(fd, stop) < selectLimit {
+		return awaitBySelect(fd, events, stop, timeout)
+	}
+	fds := []unix.PollFd{{Fd: int32(fd), Events: events}, {Fd: int32(stop), Events: unix.POLLIN}}
+	_ = blocking.Poll(fds, timeout)
+	return fds[0].Revents != 0, fds[1].Revents != 0
+}
+
+// transfer reads or writes a descriptor that may wait, as the user's terminal does after Ctrl-S.
+func transfer(call func(int, []byte) (int, error), fd int, data []byte) (n int, err error) {
+	err = blocking.Call(func() (err error) {
+		n, err = call(fd, data)
+		return err
+	})
+	return n, err
+}
+
+func writeAll(fd int, data []byte, stop int) error {
+	for len(data) > 0 {
+		n, err := transfer(unix.Write, fd, data)
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+			if _, stopped := await(fd, unix.POLLOUT, stop, forever); stopped {
+				return err
+			}
+		case err != nil:
+			return err
+		default:
+			data = data[n:]
+		}
+	}
+	return nil
+}
+
+// output copies one of the command's streams to the user's terminal.
+type output struct {
+	from, to int
+
+	mu  sync.Mutex
+	buf [16 << 10]byte
+}
+
+func (o *output) pump(stop int) {
+	for {
+		_, stopped := await(o.from, unix.POLLIN, stop, forever)
+		if !o.drain() || stopped {
+			return
+		}
+	}
+}
+
+// drain copies what has been written so far, and reports whether more can come.
+func (o *output) drain() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for range maxDrain {
+		if ready, _ := await(o.from, unix.POLLIN, none, 0); !ready {
+			break
+		}
+		n, err := unix.Read(o.from, o.buf[:])
+		if errors.Is(err, unix.EAGAIN) {
+			break
+		}
+		if n <= 0 {
+			return false
+		}
+		_ = writeAll(o.to, o.buf[:n], none) // a terminal that is gone must not block the command
+	}
+	return true
+}
+
+// pumpInput copies typed bytes to the command, but only while they are meant for it.
+func (r *Relay) pumpInput() {
+	buf := make([]byte, 4096)
+	for watched := r.user.fd; ; {
+		timeout := forever
+		if !r.user.hasKeyboard() {
+			watched, timeout = none, backgroundPoll
+		} else if watched == none {
+			watched = r.user.fd
+			r.Resize() // a background job is not told of a new size
+		}
+		ready, stopped := await(watched, unix.POLLIN, r.stop[0], timeout)
+		if stopped {
+			return
+		}
+		if !ready || !r.user.hasKeyboard() {
+			continue
+		}
+		n, err := transfer(unix.Read, r.user.fd, buf)
+		switch {
+		case errors.Is(err, unix.EAGAIN):
+		case n > 0:
+			if writeAll(r.input, buf[:n], r.stop[0]) != nil {
+				return
+			}
+		case r.master == nil:
+			_ = unix.Close(r.input) // Ctrl-D
+			return
+		case errors.Is(err, unix.EBADF):
+			return // it is open for writing only
+		default:
+			close(r.Hangup)
+			return
+		}
+	}
+}

@@ -1,0 +1,166 @@
+// Package wire carries the talk between a launcher and a supervisor in another
+// process: length-prefixed JSON, and descriptors, over a Unix stream socket.
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/job"
+)
+
+const (
+	// Version must be equal at both ends: a nested contain may be another release.
+	Version = 1
+	// MaxMessage is above the longest command line that Linux usually allows.
+	MaxMessage = 4 << 20
+	// maxDescriptors are three streams and a terminal.
+	maxDescriptors = 4
+)
+
+// Message has one of its fields set.
+type Message struct {
+	// From the launcher.
+	Version   int            `json:",omitempty"` // goes with Request
+	Request   *job.Request   `json:",omitempty"`
+	Streams   bool           `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
+	Signal    syscall.Signal `json:",omitempty"`
+	Terminate bool           `json:",omitempty"`
+
+	// From the supervisor.
+	Granted *Granted       `json:",omitempty"`
+	Ready   bool           `json:",omitempty"` // the streams have been noted
+	PID     int            `json:",omitempty"` // the command has started
+	Warning job.Text       `json:",omitempty"`
+	Record  *esauth.Record `json:",omitempty"`
+	Failure *job.Failure   `json:",omitempty"`
+
+	// From whichever end waited for the command.
+	Result *job.Result `json:",omitempty"`
+}
+
+// Granted is a child session that is ready. Its Landlock ruleset is attached.
+type Granted struct {
+	Program job.Text
+	Env     job.Texts
+	PTY     bool
+	// Join are the arguments of the prctl that enters the session.
+	Join [3]uintptr
+}
+
+// Conn is one end. Send is safe for concurrent use.
+type Conn struct {
+	socket  *net.UnixConn
+	sending sync.Mutex
+}
+
+// New takes over a connected socket.
+func New(fd int) (*Conn, error) {
+	file := os.NewFile(uintptr(fd), "supervisor")
+	defer file.Close()
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	socket, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.Join(syscall.ENOTSOCK, conn.Close())
+	}
+	return &Conn{socket: socket}, nil
+}
+
+// Send sends a message, with copies of some descriptors.
+func (c *Conn) Send(m Message, fds ...int) error {
+	body, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	if len(body) > MaxMessage {
+		return tooLong(len(body))
+	}
+	var rights []byte
+	if len(fds) > 0 {
+		rights = syscall.UnixRights(fds...)
+	}
+	c.sending.Lock()
+	defer c.sending.Unlock()
+	if _, _, err = c.socket.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
+		_, err = c.socket.Write(body)
+	}
+	return err
+}
+
+// ErrTooLong is a message past MaxMessage.
+var ErrTooLong = errors.New("the command line, environment and grant are too long")
+
+func tooLong(size int) error {
+	return fmt.Errorf("%w: %d bytes encoded, of %d allowed", ErrTooLong, size, MaxMessage)
+}
+
+// Receive returns the next message, and any descriptors that came with it.
+func (c *Conn) Receive() (Message, []int, error) { return c.receive(Decode) }
+
+func (c *Conn) receive(decode func(r io.Reader, size int) (Message, error)) (m Message, fds []int, err error) {
+	var header [4]byte
+	control := make([]byte, syscall.CmsgSpace(4*maxDescriptors))
+	n, controlSize, _, _, err := c.socket.ReadMsgUnix(header[:1], control)
+	if err != nil || n == 0 {
+		return m, nil, errors.Join(io.EOF, err)
+	}
+	parts, _ := syscall.ParseSocketControlMessage(control[:controlSize])
+	for _, part := range parts {
+		received, _ := syscall.ParseUnixRights(&part)
+		fds = append(fds, received...)
+	}
+	if _, err = io.ReadFull(c.socket, header[1:]); err == nil {
+		m, err = decode(c.socket, int(binary.BigEndian.Uint32(header[:])))
+	}
+	if err != nil {
+		CloseAll(fds)
+		return Message{}, nil, err
+	}
+	return m, fds, nil
+}
+
+// Decode reads a message of the given size, taking memory only as it arrives.
+func Decode(r io.Reader, size int) (Message, error) {
+	body, err := readBody(r, size)
+	if err != nil {
+		return Message{}, err
+	}
+	return parse(body)
+}
+
+func readBody(r io.Reader, size int) ([]byte, error) {
+	if size > MaxMessage {
+		return nil, tooLong(size)
+	}
+	body, err := io.ReadAll(io.LimitReader(r, int64(size)))
+	if err == nil && len(body) < size {
+		err = io.ErrUnexpectedEOF
+	}
+	return body, err
+}
+
+func parse(body []byte) (m Message, err error) {
+	err = json.Unmarshal(body, &m)
+	return m, err
+}
+
+// Close closes the socket, which also ends a blocked Send or Receive.
+func (c *Conn) Close() { _ = c.socket.Close() }
+
+// CloseAll closes descriptors that were received.
+func CloseAll(fds []int) {
+	for _, fd := range fds {
+		_ = syscall.Close(fd)
+	}
+}

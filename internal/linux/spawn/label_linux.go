@@ -1,0 +1,99 @@
+package spawn
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+)
+
+// A label marks a process as part of a session. It is kept in the soft
+// RLIMIT_LOCKS, which the kernel does not use, which fork and exec preserve,
+// and which the filter forbids the process to change. So membership needs no
+// tracking of forks, and a reused pid inherits nothing.
+
+func labelLimit(label uint64) unix.Rlimit { return unix.Rlimit{Cur: label, Max: unix.RLIM_INFINITY} }
+
+// LabelOf returns the label of a process or thread.
+func LabelOf(pid int) (uint64, error) {
+	var limit unix.Rlimit
+	if pid <= 0 {
+		return 0, unix.ESRCH
+	}
+	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	return limit.Cur, err
+}
+
+// Relabel moves a process to another session.
+func Relabel(pid int, label uint64) error {
+	limit := labelLimit(label)
+	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &limit, nil)
+}
+
+// SignalListed signals each listed process whose label matches.
+func SignalListed(pids []int, matches func(label uint64) bool, sig unix.Signal) {
+	for _, pid := range pids {
+		if pidfd, _, _ := signalIfLabelled(pid, matches, sig); pidfd >= 0 {
+			_ = unix.Close(pidfd)
+		}
+	}
+}
+
+// signalIfLabelled signals a process if its label matches, and returns a pidfd for it or -1.
+func signalIfLabelled(pid int, matches func(uint64) bool, sig unix.Signal) (pidfd int, sent, vanished bool) {
+	if label, err := LabelOf(pid); err != nil || !matches(label) {
+		return -1, false, err == unix.ESRCH //nolint:errorlint // a bare errno
+	}
+	pidfd, err := unix.PidfdOpen(pid, 0)
+	if err == unix.EMFILE || err == unix.ENFILE {
+		// A session can bring this about, and must not outlive its end by it.
+		err = unix.Kill(pid, sig)
+		return -1, err == nil, err != nil
+	} else if err != nil {
+		return -1, false, true
+	}
+	// The pid may have been reused since. If it is reused after this second
+	// look, the pidfd refers to a process that is gone.
+	if label, err := LabelOf(pid); err != nil || !matches(label) {
+		_ = unix.Close(pidfd)
+		return -1, false, true
+	}
+	_ = unix.PidfdSendSignal(pidfd, sig, nil, 0)
+	return pidfd, true, false
+}
+
+// maxQuietPasses ends a sweep on a machine so busy that some unrelated process
+// vanishes during every pass, or where a killed one is stuck in the kernel.
+const maxQuietPasses = 50
+
+// KillLabelled kills every process whose label matches, and waits until they
+// are dead. A process that forks and exits can dodge one pass, but leaves a pid
+// that is gone or newly dead; so passes go on until one finds no such trace.
+func KillLabelled(matches func(label uint64) bool) {
+	seen := map[int]bool{}
+	for quiet := 0; quiet < maxQuietPasses; quiet++ {
+		pids, err := procfs.Processes()
+		settled, dying := err == nil, -1
+		for i := len(pids) - 1; i >= 0; i-- { // newest first
+			pidfd, sent, vanished := signalIfLabelled(pids[i], matches, unix.SIGKILL)
+			if settled = settled && !vanished; !sent {
+				continue
+			}
+			if !seen[pids[i]] {
+				seen[pids[i]], settled, quiet = true, false, 0
+			}
+			if pidfd >= 0 && !hasExited(pidfd, 0) {
+				settled, dying, pidfd = false, pidfd, dying
+			}
+			if pidfd >= 0 {
+				_ = unix.Close(pidfd)
+			}
+		}
+		if dying >= 0 {
+			hasExited(dying, 100)
+			_ = unix.Close(dying)
+		}
+		if settled {
+			return
+		}
+	}
+}

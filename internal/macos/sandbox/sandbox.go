@@ -1,0 +1,202 @@
+// Package sandbox runs one session on macOS: under a Seatbelt profile always,
+// and under an Endpoint Security client too if there can be one. What only a Mac
+// has comes in through [System], so the rest is tested on Linux as well.
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"syscall"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/session"
+)
+
+// System is the machine.
+type System struct {
+	// Launcher is the path of sandbox-exec.
+	Launcher string
+	// NoSeatbelt is why it cannot apply a profile, or "".
+	NoSeatbelt string
+	// Connect creates a client. If that fails later, it calls fatal on a goroutine of its own.
+	Connect func(a *esauth.Authorizer, fatal func(error)) (Client, error)
+	// Processes lists the machine's processes, but for those that have exited.
+	Processes func() ([]Entry, error)
+	// PathOf returns the canonical path of an open file.
+	PathOf func(fd int) (string, error)
+	// GuardianEnv makes this program, when it is started again, call [Guard].
+	GuardianEnv []string
+}
+
+// Client is an Endpoint Security client.
+type Client struct {
+	Source
+	Descendants, FailClosed bool
+}
+
+// Source is the part of package endpointsecurity that a session uses.
+type Source interface {
+	Govern(s *session.Session, terminal string)
+	Members() []int
+	Close() error
+}
+
+// Probe finds out what the machine can enforce. Only creating a client tells whether one can be.
+func Probe(system System) plan.Host {
+	host, source := system.connect(esauth.NewAuthorizer(""), func(error) {})
+	if source != nil {
+		_ = source.Close()
+	}
+	return host
+}
+
+func (s System) connect(a *esauth.Authorizer, fatal func(error)) (plan.Host, Source) {
+	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: s.NoSeatbelt}}
+	client, err := s.Connect(a, fatal)
+	if err != nil {
+		host.NoAuthorizer = err.Error()
+		return host, nil
+	}
+	host.Darwin.Descendants, host.Darwin.FailClosed = client.Descendants, client.FailClosed
+	return host, client.Source
+}
+
+// Sandbox is a session, from before its command starts until nothing is left of it.
+type Sandbox struct {
+	system     System
+	job        *job.Job
+	authorizer *esauth.Authorizer
+	source     Source // nil under Seatbelt alone
+	warn       func(string)
+	launch     *launch
+	guardian   *guardian
+
+	mu      sync.Mutex
+	process *Process
+	failure error // of the client
+}
+
+// Open makes the session and writes its start record. Finish must be called.
+func Open(system System, req *job.Request, record func(esauth.Record), warn func(string)) (*Sandbox, error) {
+	s := &Sandbox{system: system, authorizer: esauth.NewAuthorizer(string(req.Home)), warn: warn}
+	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: system.NoSeatbelt}}
+	if system.NoSeatbelt != "" {
+		// Before the grant is anchored, which an enclosing sandbox could fail for a less telling reason.
+		if _, err := plan.Make(host, plan.Wanted{Mode: req.Mode}); err != nil {
+			return nil, err
+		}
+	}
+	if req.Mode != plan.KernelOnly {
+		host, s.source = system.connect(s.authorizer, s.abort)
+	}
+	var err error
+	if s.job, err = job.Prepare(req, job.Setting{Host: host, Find: resolve.Find}); err == nil {
+		// A dry run must refuse what a real one would.
+		s.launch, err = newLaunch(system, s.job)
+	}
+	if err != nil {
+		s.release()
+		return nil, err
+	}
+	for _, warning := range s.job.Warnings {
+		warn(warning)
+	}
+	s.authorizer.Begin(s.job.Session, s.job.StartRecord(), req.Detail, record)
+	if children := s.job.Session.Children; children != nil {
+		s.authorizer.Begin(children, s.job.StartRecord(), event.Nothing, nil)
+	}
+	return s, nil
+}
+
+// GrantsPTY reports whether the command is to have a terminal.
+func (s *Sandbox) GrantsPTY() bool { return s.job.Session.Policy.PTY() || s.job.Session.Advisory }
+
+// HasClient reports whether processes wait for this one's answers, so that it must never stop.
+func (s *Sandbox) HasClient() bool { return s.source != nil }
+
+// Start starts the command.
+func (s *Sandbox) Start(relay *terminal.Relay) (*Process, error) {
+	ownTerminal, err := s.launch.attach(relay)
+	if err != nil {
+		return nil, err
+	}
+	if err := withholdDescriptors(); err != nil {
+		return nil, err
+	}
+	// Before Govern, which takes the next child for the command.
+	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDir); err != nil {
+		return nil, fmt.Errorf("cannot start the guardian: %w", err)
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure != nil {
+		return nil, s.failure
+	}
+	if s.source != nil {
+		s.source.Govern(s.job.Session, ownTerminal)
+	}
+	pid, err := s.launch.start(relay)
+	if err != nil {
+		return nil, err
+	}
+	s.guardian.watch(pid)
+	s.process = &Process{pid: pid, tree: tree{leader: pid, list: s.system.Processes, source: s.source}}
+	return s.process, nil
+}
+
+// abort ends a session that the client can no longer vouch for.
+func (s *Sandbox) abort(cause error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure = fmt.Errorf("the session was ended: %w", cause); s.process != nil {
+		_ = s.process.tree.kill() // Finish tries again, and reports
+	}
+}
+
+// Terminate asks every process of the session to end, stopped ones too.
+func (s *Sandbox) Terminate() { s.process.tree.signal(syscall.SIGTERM, syscall.SIGCONT) }
+
+// Finish kills what is left, removes what was made and writes the end record.
+// If the sandbox itself failed, it says so and makes that the result.
+func (s *Sandbox) Finish(result *job.Result) {
+	s.mu.Lock()
+	if p := s.process; p != nil {
+		if err := p.tree.kill(); err != nil {
+			s.warn("some of the session's processes may still be running: " + err.Error())
+		}
+		if result.Code == statusBadProfile && s.failure == nil && s.launch.profileIsRejected() {
+			s.failure = errors.New("the command did not start: this macOS rejects the Seatbelt profile")
+		}
+		if s.failure != nil {
+			s.warn(s.failure.Error())
+			*result = job.Result{Code: job.StatusFailure}
+		}
+	}
+	s.process = nil
+	s.mu.Unlock()
+
+	s.release()
+	if children := s.job.Session.Children; children != nil {
+		s.authorizer.End(children, result.Status())
+	}
+	s.authorizer.End(s.job.Session, result.Status())
+}
+
+func (s *Sandbox) release() {
+	if s.source != nil {
+		_ = s.source.Close()
+	}
+	if s.job != nil {
+		s.job.Close()
+	}
+	if s.guardian != nil {
+		s.guardian.dismiss()
+	}
+}

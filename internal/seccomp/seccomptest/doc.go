@@ -1,2 +1,0 @@
-// Package seccomptest runs compiled filters in an interpreter.
-package seccomptest

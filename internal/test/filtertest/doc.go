@@ -1,0 +1,2 @@
+// Package filtertest runs compiled filters in an interpreter.
+package filtertest

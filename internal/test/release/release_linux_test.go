@@ -1,0 +1,171 @@
+package release
+
+import (
+	"debug/elf"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	checkout   = "../../.."
+	systemPath = "/usr/local/bin:/usr/bin:/bin"
+)
+
+func output(t *testing.T, dir string, env []string, argv ...string) string {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), argv[0], argv[1:]...)
+	cmd.Dir, cmd.Env = dir, env
+	out, err := cmd.CombinedOutput()
+	require.NoError(t, err, "%q\n%s", argv, out)
+	return string(out)
+}
+
+// install returns the prefix that make install has filled.
+func install(t *testing.T) string {
+	prefix := t.TempDir()
+	output(t, checkout, nil, "make", "install", "PREFIX="+prefix, "BINARY="+t.TempDir()+"/contain")
+	return prefix
+}
+
+// newUser makes a home directory with a C project and a decoy key in it, and
+// returns the project and an environment that finds contain in bin.
+func newUser(t *testing.T, bin string) (project string, env []string) {
+	home, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"Projects/app/Makefile": "app: main.c\n\tcc -o app main.c\n",
+		"Projects/app/main.c":   "int main(void) { return 0; }\n",
+		".ssh/id_ed25519":       "decoy\n",
+	} {
+		require.NoError(t, os.MkdirAll(filepath.Dir(home+"/"+name), 0o755))
+		require.NoError(t, os.WriteFile(home+"/"+name, []byte(text), 0o644))
+	}
+	require.NoError(t, os.Symlink(home+"/.ssh", home+"/Projects/app/keys"))
+	return home + "/Projects/app", []string{"HOME=" + home, "PATH=" + bin + ":" + systemPath}
+}
+
+func runsMainJob(t *testing.T, bin string) {
+	t.Helper()
+	project, env := newUser(t, bin)
+	output(t, project, env, "sh", "-c", `contain --grant fs:rw:~/Projects/app --grant exec:full -- sh -c 'git init && make && git add -A'`)
+	assert.Equal(t, "Makefile\napp\nkeys\nmain.c\n", output(t, project, env, "git", "ls-files"))
+}
+
+func TestReadmeExamples(t *testing.T) {
+	t.Parallel()
+	readme, err := os.ReadFile(checkout + "/README.md")
+	require.NoError(t, err)
+	project, env := newUser(t, install(t)+"/bin")
+	home, ran := strings.TrimPrefix(env[0], "HOME="), 0
+	for _, block := range regexp.MustCompile("(?s)```(sh|console)\n(.*?)```").FindAllStringSubmatch(string(readme), -1) {
+		kind, text := block[1], block[2]
+		if !strings.Contains(text, "contain ") {
+			continue // installing is done above, and the tests are running
+		}
+		if ran++; kind == "sh" {
+			output(t, project, env, "sh", "-ec", text)
+			continue
+		}
+		for _, exchange := range strings.Split("\n"+text, "\n$ ")[1:] {
+			command, shown, _ := strings.Cut(exchange, "\n")
+			got := output(t, project, env, "sh", "-c", command+" || true")
+			assert.Equal(t, strings.TrimSpace(shown), strings.TrimSpace(strings.ReplaceAll(got, home, "/home/u")))
+		}
+	}
+	assert.GreaterOrEqual(t, ran, 3)
+}
+
+func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob(checkout + "/docs/*.md")
+	require.NotEmpty(t, pages)
+	for _, page := range append(pages, checkout+"/README.md", checkout+"/SECURITY.md") {
+		text, err := os.ReadFile(page)
+		require.NoError(t, err)
+		for _, link := range regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`).FindAllStringSubmatch(string(text), -1) {
+			_, err := os.Stat(filepath.Join(filepath.Dir(page), link[1]))
+			assert.NoError(t, err, page)
+		}
+	}
+}
+
+func TestInstalledManualAndCompletions(t *testing.T) {
+	t.Parallel()
+	prefix := install(t)
+	project, env := newUser(t, prefix+"/bin")
+	share := prefix + "/share/"
+
+	page := output(t, project, append(env, "MANWIDTH=200"), "man", "--warnings", "-l", share+"man/man1/contain.1")
+	assert.Contains(t, page, "--children-profile")
+	assert.NotContains(t, page, "warning:")
+
+	bash := `source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _contain; echo "${COMPREPLY[@]}"`
+	for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "allowlist:", "contain -g fs:ro:ma": "main.c"} {
+		assert.Equal(t, want+"\n", output(t, project, env, "bash", "-c", bash, "bash", share+"bash-completion/completions/contain", line))
+	}
+	fish := `source $argv[1]; complete -C $argv[2]`
+	for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "exec:allowlist:", "contain -g fs:ro:main": "fs:ro:main.c"} {
+		assert.Contains(t, output(t, project, env, "fish", "-c", fish, share+"fish/vendor_completions.d/contain.fish", line), want)
+	}
+	// compadd only works within the line editor, so a function stands in for it.
+	zsh := `compdef() { }; compadd() { print -l -- $@ }; source $1; words=(contain -g exec:al); CURRENT=3; _contain`
+	assert.Contains(t, output(t, project, env, "zsh", "-fc", zsh, "zsh", share+"zsh/site-functions/_contain"), "exec:allowlist:")
+}
+
+func TestDistributedFilesRunTheMainJob(t *testing.T) {
+	t.Parallel()
+	dist := t.TempDir()
+	output(t, checkout, nil, "make", "dist", "VERSION=1.2.3", "DIST="+dist, "BINARY="+t.TempDir()+"/contain")
+	assert.Equal(t, 6, strings.Count(output(t, dist, nil, "sha256sum", "-c", "SHA256SUMS"), ": OK"))
+
+	name := "contain_1.2.3_linux_" + runtime.GOARCH
+	output(t, dist, nil, "tar", "-xzf", name+".tar.gz")
+	runsMainJob(t, dist+"/"+name+"/bin")
+	assert.Contains(t, output(t, dist, nil, dist+"/"+name+"/bin/contain", "--version"), "contain 1.2.3")
+	binary, err := elf.Open(dist + "/" + name + "/bin/contain")
+	require.NoError(t, err)
+	defer binary.Close()
+	assert.Nil(t, binary.Section(".interp"), "the binary must be static")
+
+	output(t, dist, nil, "dpkg-deb", "-x", "contain_1.2.3_"+runtime.GOARCH+".deb", "deb")
+	runsMainJob(t, dist+"/deb/usr/bin")
+	assert.FileExists(t, dist+"/deb/usr/share/man/man1/contain.1.gz")
+}
+
+func TestGoInstallFromAGitURL(t *testing.T) {
+	t.Parallel()
+	const module = "github.com/contain/contain"
+	work := t.TempDir()
+	output(t, checkout, nil, "sh", "-ec", `
+		mkdir "$1/origin"; cp -R go.mod go.sum cmd esauth exec grant internal launcher session "$1/origin"; cd "$1/origin"
+		git init -q; git add .; git -c user.name=test -c user.email=test@example.test commit -qm all; git tag v0.0.1`, "sh", work)
+	// The dependencies come from this machine's module cache, and nothing from the network.
+	cache := strings.TrimSpace(output(t, checkout, nil, "go", "env", "GOMODCACHE"))
+	output(t, work, append(os.Environ(),
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+work+"/origin.insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
+		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY="+module, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath",
+		"GOMODCACHE="+work+"/modules", "GOBIN="+work+"/bin",
+	), "go", "install", module+"/cmd/contain@v0.0.1")
+	runsMainJob(t, work+"/bin")
+	assert.Contains(t, output(t, work, nil, work+"/bin/contain", "--version"), "v0.0.1")
+}
+
+func TestArchitecturePageMatchesTheFolders(t *testing.T) {
+	page, err := os.ReadFile(checkout + "/docs/architecture.md")
+	require.NoError(t, err)
+	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\|").FindAllStringSubmatch(string(page), -1) {
+		assert.DirExists(t, checkout+"/"+row[1])
+	}
+	for pkg := range strings.FieldsSeq(output(t, checkout, nil, "go", "list", "./...")) {
+		// A row stands for what is nested more deeply too.
+		parts := strings.Split(pkg, "/")[3:]
+		assert.Contains(t, string(page), "| `"+strings.Join(parts[:min(3, len(parts))], "/")+"` |")
+	}
+}
