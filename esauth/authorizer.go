@@ -26,17 +26,13 @@ type Caller interface {
 // event sources, whose half of the exchange is internal to this module.
 type Authorizer struct {
 	home func() string // canonical
-
-	mu       sync.RWMutex
-	journals map[*session.Session]*journal
 }
 
 // journal is where one session's records go. Those of its descendants go there too.
 type journal struct {
-	session *session.Session
-	parent  *journal
 	detail  event.Detail
 	deliver func(Record)
+	open    atomic.Bool // between Begin and End
 
 	allowed, denied, blocked atomic.Uint64
 }
@@ -49,40 +45,42 @@ func NewAuthorizer(home string) *Authorizer {
 		}
 		return home
 	})
-	return &Authorizer{home: canonical, journals: map[*session.Session]*journal{}}
+	return &Authorizer{home: canonical}
 }
 
 // Begin opens a session with its start record. From then on deliver, which may
 // be nil, gets the session's records, possibly from several goroutines at once.
 func (a *Authorizer) Begin(s *session.Session, start Record, detail event.Detail, deliver func(Record)) {
-	a.mu.Lock()
-	j := &journal{session: s, parent: a.journals[s.Parent], detail: detail, deliver: deliver}
-	a.journals[s] = j
-	a.mu.Unlock()
+	j := session.State[journal](s)
+	j.detail, j.deliver = detail, deliver
+	j.open.Store(true)
 
 	start.Children, start.Grant = s.IsChildren(), []Granted{}
 	for _, entry := range s.Policy.Entries {
 		start.Grant = append(start.Grant, Granted{Spec: entry.Facet.String(), Origin: entry.Origin})
 	}
-	j.announce(StartRecord, start)
+	announce(s, StartRecord, start)
 }
 
 // End closes a session with its end record.
 func (a *Authorizer) End(s *session.Session, status int) {
-	a.mu.Lock()
-	j := a.journals[s]
-	delete(a.journals, s)
-	a.mu.Unlock()
-	if j != nil {
+	if j := openJournal(s); j != nil && j.open.Swap(false) {
 		counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
-		j.announce(EndRecord, Record{Status: &status, Counts: &counts})
+		announce(s, EndRecord, Record{Status: &status, Counts: &counts})
 	}
 }
 
-func (j *journal) announce(kind RecordType, r Record) {
-	stamp(&r, kind, j.session)
-	for ; j != nil; j = j.parent {
-		if j.deliver != nil {
+func openJournal(s *session.Session) *journal {
+	if s == nil || !session.State[journal](s).open.Load() {
+		return nil
+	}
+	return session.State[journal](s)
+}
+
+func announce(s *session.Session, kind RecordType, r Record) {
+	stamp(&r, kind, s)
+	for ; s != nil; s = s.Parent {
+		if j := session.State[journal](s); j.deliver != nil {
 			j.deliver(r)
 		}
 	}
@@ -98,21 +96,18 @@ func stamp(r *Record, kind RecordType, s *session.Session) {
 // Authorize takes one event through decision, answer and record. A caller
 // whose session is nil, or has ended, is denied.
 func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event, caller Caller) {
-	a.mu.RLock()
-	own := a.journals[s]
-	a.mu.RUnlock()
-	if own == nil {
+	if openJournal(s) == nil {
 		caller.Answer(event.Verdict{Errno: unix.EACCES})
 		return
 	}
 
 	r := a.decide(s, op, e)
 	level, wanted := r.detail(), false
-	for j := own; j != nil; j = j.parent {
-		wanted = wanted || j.detail >= level
+	for reader := s; reader != nil; reader = reader.Parent {
+		wanted = wanted || session.State[journal](reader).detail >= level
 	}
 	var process Process
-	var asked time.Time // before the answer, after which the caller's next call may overtake this record
+	var asked time.Time // taken before the answer, so that one thread's records sort in the order of its calls
 	if wanted {
 		process, asked = caller.Describe(), time.Now().UTC()
 		for _, o := range []*resolve.Object{e.Object, e.Second} {
@@ -122,8 +117,8 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 	}
 
-	verdict := event.Verdict{Errno: r.errno, Root: r.root}
-	if r.deniedBy != nil && r.deniedBy.Advisory {
+	verdict := event.Verdict{Errno: r.errno}
+	if r.deniedBy != nil && r.deniedBy.Learning {
 		verdict.Errno = 0
 	}
 	enforcement := caller.Answer(verdict)
@@ -131,13 +126,13 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		enforcement = Enforcement{Outcome: NoOutcome}
 	}
 
-	for j := own; j != nil; j = j.parent {
-		j.count(&r, enforcement)
+	for reader := s; reader != nil; reader = reader.Parent {
+		session.State[journal](reader).count(&r, enforcement)
 	}
 	if wanted {
 		record := a.decisionRecord(s, e, &r, process, enforcement)
 		record.Time = asked
-		own.record(record, e, level)
+		deliverDecision(s, record, e, level)
 	}
 }
 
@@ -154,15 +149,16 @@ func (j *journal) count(r *ruling, enforcement Enforcement) {
 	}
 }
 
-func (j *journal) record(r Record, e *event.Event, level event.Detail) {
-	for ; j != nil; j = j.parent {
+func deliverDecision(s *session.Session, r Record, e *event.Event, level event.Detail) {
+	for ; s != nil; s = s.Parent {
+		j := session.State[journal](s)
 		if j.deliver == nil || j.detail < level {
 			continue
 		}
-		// A child session's launcher runs inside the parent, and must not learn
-		// from a record what the parent hides. Nor from getting one: the least detail
-		// has only the denials of files that exist.
-		if outer := j.session.Parent; outer == nil || !hides(outer, e) {
+		// A child session's launcher runs inside the parent, and must not learn what
+		// the parent hides. At the least detail, only files that exist are recorded,
+		// so even a redacted record would tell it that.
+		if outer := s.Parent; outer == nil || !hides(outer, e) {
 			j.deliver(r)
 		} else if j.detail > event.Denials {
 			j.deliver(redacted(r))

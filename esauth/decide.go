@@ -19,7 +19,6 @@ type ruling struct {
 	errno  syscall.Errno // zero allows
 	reason string
 
-	root  *policy.Root
 	facet string
 
 	deniedBy *session.Session
@@ -48,7 +47,7 @@ func (r *ruling) detail() event.Detail {
 func allow(reason string) ruling { return ruling{reason: reason} }
 
 func allowBy(root *policy.Root) ruling {
-	return ruling{reason: "within the grant", root: root, facet: root.Spec}
+	return ruling{reason: "within the grant", facet: root.Spec}
 }
 
 func deny(errno syscall.Errno, reason string, needs ...need) ruling {
@@ -67,6 +66,9 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	var result ruling
 	for judge := s; judge != nil; judge = judge.Parent {
 		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
+		if !r.denied() {
+			r = unlessUnable(judge, op, e, r)
+		}
 		if r.denied() {
 			r.deniedBy = judge
 			for i := range r.needs {
@@ -85,6 +87,19 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 		result.routine = e.Routine || isProbe(op, e.Object)
 	}
 	return result
+}
+
+// unlessUnable replaces r, which allows, if the call cannot be made for the caller.
+func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
+	// Landlock would refuse these, and so must whoever acts in its place.
+	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
+	switch {
+	case e.Obstacle != nil:
+		return deny(e.Obstacle.Errno, e.Obstacle.Reason)
+	case (e.Performed || op == MetadataWrite) && e.Held == policy.NoAccess && (isMoved(e.Object) || isMoved(e.Second)):
+		return deny(unix.EACCES, "the granted directory has been moved or replaced")
+	}
+	return r
 }
 
 func decideFor(s *session.Session, isCallers bool, op Operation, e *event.Event) ruling {
@@ -115,7 +130,7 @@ func opensTerminal(s *session.Session, op Operation, e *event.Event) bool {
 	if op != Read && op != Write || e.Held != policy.NoAccess || !e.Object.Stat().IsTerminal() {
 		return false
 	}
-	_, strays := s.Policy.Detour(e.Object) // and then fails like any other file
+	_, strays := s.Policy.Detour(e.Object) // a path through a hidden directory is judged as any file is
 	return !strays
 }
 
@@ -134,23 +149,25 @@ func decideSocket(s *session.Session, op Operation, e *event.Event) ruling {
 	if op == Listen {
 		mode = grant.Listen
 	}
-	switch {
+	switch facet, isGranted := s.Policy.AllowsNet(mode, e.Endpoint); {
 	case e.Own:
 		return allow("the session's own socket")
 	case e.Object != nil:
 		r := decideWrite(s, e.Object, policy.NoAccess)
 		if r.denied() && !e.Object.Exists() {
 			// A hidden path fails alike whether or not it exists.
-			if r.routine = true; isVisible(s, e.Object) {
+			r.routine = true
+			if isVisible(s, e.Object) {
 				r.errno = unix.ENOENT
 			}
 		}
 		return r
+	case isGranted:
+		return ruling{reason: "within the grant", facet: facet.String()}
+	case e.WasOwn && !s.Learning:
+		return moot(unix.ECONNREFUSED) // its own server is not up yet, or has gone
 	case e.Endpoint.Host == "":
 		return deny(unix.EACCES, "the socket is outside the session")
 	}
-	if facet, ok := s.Policy.AllowsNet(mode, e.Endpoint); ok {
-		return ruling{reason: "within the grant", facet: facet.String()}
-	}
-	return deny(unix.EACCES, "no net:"+string(mode)+" facet covers it", need{spec: policy.NetSpec(mode, e.Endpoint)})
+	return deny(unix.EACCES, "no net:"+string(mode)+" facet covers it", need{spec: policy.NetFacet(mode, e.Endpoint).String()})
 }

@@ -53,7 +53,7 @@ func decideExec(s *session.Session, isCallers bool, e *event.Event) ruling {
 		} else {
 			result = deny(r.errno, "its interpreter is "+outsideGrant, r.needs...)
 		}
-		break // what this one loads in turn was learnt by reading it
+		break // naming what a hidden file loads in turn would reveal its contents
 	}
 	return result
 }

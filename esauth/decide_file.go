@@ -26,7 +26,7 @@ func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	}
 	switch op {
 	case MetadataRead, Open:
-		return decideMetadataRead(s, e)
+		return unlessTestsWrite(s, e, decideMetadataRead(s, e))
 	case Read, DirectoryEnumerate:
 		return decideRead(s, o, e.Held)
 	case Write:
@@ -90,7 +90,8 @@ func hidden(o *resolve.Object) ruling {
 		return deny(unix.ENOENT, foreignEntry)
 	}
 	r := deny(unix.ENOENT, outsideGrant)
-	if r.routine = !o.Exists(); o.Exists() {
+	r.routine = !o.Exists()
+	if o.Exists() {
 		r.needs = []need{needPath(policy.ReadAccess, o.Path)}
 	}
 	return r
@@ -115,17 +116,32 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 	return hidden(o)
 }
 
+// unlessTestsWrite has access(W_OK) answer for the grant as well as for the file's
+// mode, so that a program does not choose a directory that it cannot write.
+func unlessTestsWrite(s *session.Session, e *event.Event, r ruling) ruling {
+	o := e.Object
+	isOwn := e.Own || o.ByDescriptor || o.Owner != resolve.NoProcess
+	if !e.TestsWrite || r.denied() || !o.Exists() || isOwn || s.Policy.Reach(o.Path).Allows(policy.WriteAccess) {
+		return r
+	}
+	r = deny(unix.EACCES, notWritable, needPath(policy.WriteAccess, o.Path))
+	r.routine = true // whoever asks is ready for a no
+	return r
+}
+
 func decideRead(s *session.Session, o *resolve.Object, held policy.Access) ruling {
 	reach := s.Policy.Reach(o.Path)
 	switch {
 	case o.Owner == resolve.ForeignProcess:
 		return hidden(o)
+	case o.Served:
+		return allow("the supervisor serves the session its own version")
 	case held >= policy.ReadAccess || isOwnProc(o):
 		return allow("the session's own")
 	case o.Anonymous:
 		return deny(unix.EACCES, "the descriptor does not have that access")
 	case reach.Root == nil && reach.Ancestor:
-		// Not ENOENT: the caller can stat it, and some stop at the contradiction.
+		// Not ENOENT: some programs stop if a directory that they can stat is said to be absent.
 		return deny(unix.EACCES, "only on the way to a granted path", needPath(policy.ReadAccess, o.Path))
 	case reach.Root == nil:
 		return hidden(o)
@@ -175,11 +191,7 @@ func decideMetadataWrite(s *session.Session, e *event.Event) ruling {
 		// Everyone is granted /dev/null, and root could otherwise chmod it.
 		return deny(unix.EACCES, "granting a device allows its use, not changes to its node")
 	}
-	r := decideWrite(s, o, policy.NoAccess)
-	if r.root != nil && r.root.Anchor != nil && r.root.Anchor.IsDir() && r.root.Replaced() {
-		return deny(unix.EACCES, "the granted directory has been moved or replaced")
-	}
-	return r
+	return decideWrite(s, o, policy.NoAccess)
 }
 
 // expectation is what an operation assumes of the directory entry it names.

@@ -84,8 +84,8 @@ func identify(o *resolve.Object) Resource {
 		r.RequestedPath = Field[string]{o.Requested, Advisory}
 		r.NormalizedPath = Field[string]{o.Normalized(), Advisory}
 	}
-	if o.Owner == resolve.ForeignProcess {
-		return r // the lookup stopped at the process's directory
+	if o.Owner == resolve.ForeignProcess || o.Served {
+		return r // no file of the host's was looked at
 	}
 	if st := o.Stat(); o.Exists() {
 		r.Device = Field[uint64]{st.ID.Dev, Supporting}

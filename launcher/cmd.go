@@ -92,28 +92,28 @@ type Children struct {
 }
 
 // Hardlinks says what may be done with a file that also has a name outside the grant.
-type Hardlinks string
+type Hardlinks = policy.Hardlinks
 
 // The settings. The zero value is HardlinksDeny.
 const (
-	HardlinksDeny  Hardlinks = "deny"
-	HardlinksRead  Hardlinks = "read"
-	HardlinksAllow Hardlinks = "allow"
+	HardlinksDeny  = policy.DenyLinks
+	HardlinksRead  = policy.ReadLinks
+	HardlinksAllow = policy.AllowLinks
 )
 
 // Mode is how much the authorizer sees.
-type Mode string
+type Mode = plan.Mode
 
 // The modes. The zero value is ModeDefault. In a session, the parent's mode applies.
 const (
 	// ModeDefault asks the authorizer about every operation.
-	ModeDefault Mode = "default"
+	ModeDefault = plan.Default
 	// ModeFast leaves read-only opens to the kernel, and does not enforce stat.
-	ModeFast Mode = "fast"
+	ModeFast = plan.Fast
 	// ModeKernelOnly runs with no authorizer, for hosts where it cannot run.
-	ModeKernelOnly Mode = "kernel-only"
+	ModeKernelOnly = plan.KernelOnly
 	// ModeLearn judges every operation and enforces nothing.
-	ModeLearn Mode = "learn"
+	ModeLearn = plan.Learn
 )
 
 // Detail is which decisions are recorded.
@@ -167,8 +167,8 @@ func (c *Cmd) request() (*job.Request, error) {
 		TempBase:   job.Text(os.TempDir()),
 		Facets:     facetsOf(policy.OriginGrant, c.Grant, c.Profiles),
 		TempDir:    c.TempDir, ReadPrograms: c.ReadPrograms, Timeout: c.Timeout,
-		Hardlinks: policy.Hardlinks(cmp.Or(c.Hardlinks, HardlinksDeny)),
-		Mode:      plan.Mode(cmp.Or(c.Mode, ModeDefault)),
+		Hardlinks: cmp.Or(c.Hardlinks, HardlinksDeny),
+		Mode:      cmp.Or(c.Mode, ModeDefault),
 		Detail:    detail[c.Detail],
 	}
 	if c.Env == nil {

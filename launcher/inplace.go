@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/supervisor"
 )
 
@@ -46,21 +47,22 @@ func (c *Cmd) RunInPlace() error {
 // DryRun runs nothing, and returns the start record of each session that Run
 // would make: the command's, and that of its programs if Children is set.
 func (c *Cmd) DryRun() ([]esauth.Record, error) {
-	req, err := c.request()
-	if err != nil {
-		return nil, startError(err)
+	_, _, starts, err := c.dryRun()
+	return starts, err
+}
+
+func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, err error) {
+	if req, err = c.request(); err == nil {
+		p, err = supervisor.DryRun(req, supervisor.Client{Streams: [3]int{-1, -1, -1}, Warn: c.warn, Record: func(r esauth.Record) {
+			if r.Type == esauth.StartRecord {
+				starts = append(starts, r)
+			}
+		}})
 	}
-	req.DryRun = true
-	var starts []esauth.Record
-	_, err = supervisor.Run(req, supervisor.Client{Streams: [3]int{-1, -1, -1}, Warn: c.warn, Record: func(r esauth.Record) {
-		if r.Type == esauth.StartRecord {
-			starts = append(starts, r)
-		}
-	}})
 	if err != nil {
-		return nil, startError(err)
+		return nil, nil, nil, startError(err)
 	}
-	return starts, nil
+	return req, p, starts, nil
 }
 
 func (c *Cmd) begin() (*job.Request, error) {

@@ -1,6 +1,9 @@
 // Package session answers who is asking: a session is a process tree, an id, a
 // parent and a grant.
 //
+// It holds the one tree of sessions. Other packages keep what they know of a
+// session in its [State], and have no list of their own.
+//
 // The package serves the authorizer. Programs start sessions through package
 // launcher.
 package session
@@ -8,6 +11,7 @@ package session
 import (
 	"fmt"
 	"math/rand/v2"
+	"sync"
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/policy"
@@ -22,8 +26,15 @@ type Session struct {
 
 	// Children, if set, is the session of every program that the command starts.
 	Children *Session
-	// Advisory sessions are judged and never denied.
+	// Learning says that the session's operations are judged and never refused.
+	Learning bool
+	// Deprecated: Advisory is ignored. Learning has its meaning.
 	Advisory bool
+
+	state  sync.Map // by type; see State
+	tree   *tree    // set by Open
+	number uint64
+	sealed bool // guarded by the tree's lock
 }
 
 // NewID returns an id that no other session has.
@@ -51,3 +62,12 @@ func (s *Session) Depth() int {
 
 // IsChildren reports whether s is the one that its parent's programs share.
 func (s *Session) IsChildren() bool { return s.Parent != nil && s.Parent.Children == s }
+
+// State returns the session's own value of type T, which starts as zero.
+func State[T any](s *Session) *T {
+	value, found := s.state.Load((*T)(nil))
+	if !found {
+		value, _ = s.state.LoadOrStore((*T)(nil), new(T))
+	}
+	return value.(*T)
+}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/contain/contain/internal/convenience/learn"
 	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/launcher"
 )
 
@@ -46,7 +45,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 		}
 		profiles, _ := flags.GetStringArray("profile")
 		text, gaps, err := findings.Profile(learn.Given{
-			Command: argv, Profiles: includable(profiles), Env: f.env, Hardlinks: policy.Hardlinks(cmd.Hardlinks),
+			Command: argv, Profiles: includable(profiles), Env: f.env, Hardlinks: cmd.Hardlinks,
 		})
 		for _, gap := range gaps {
 			warn("the profile does not allow: " + gap)

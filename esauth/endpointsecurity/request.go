@@ -153,7 +153,7 @@ func (r *request) giveUp(why string) {
 	defer r.mu.Unlock()
 	if r.waits {
 		r.gaveUp = why
-		r.respond(r.member.session.Advisory)
+		r.respond(r.member.session.Learning)
 	}
 }
 

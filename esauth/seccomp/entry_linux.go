@@ -6,8 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Landlock holds every call that adds or removes a name, so the kernel runs
@@ -17,16 +18,11 @@ import (
 type entryChange func(dir int, name string) error
 
 func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
-	return c.authorize(op, func(c *call, _ event.Verdict) reply {
-		if !c.isPrivate(c.event.Object) && !c.isPrivate(c.event.Second) {
-			return passOn
-		}
-		return c.asCaller(func() reply { return done(inParent(&c.object, change)) })
-	})
-}
-
-func (c *call) isPrivate(o *resolve.Object) bool {
-	return o != nil && (o.Redirected || resolve.Within(o.Path, c.sandbox.shm.path))
+	isHeld := func(o *resolve.Object) bool { return o == nil || landlock.Holds(c.Session, landlock.ChangeName, o) }
+	if isHeld(c.Event.Object) && isHeld(c.Event.Second) {
+		return c.Authorize(op, nil)
+	}
+	return c.Perform(op, func() trap.Reply { return trap.Done(inParent(&c.Object, change)) })
 }
 
 func endsInDots(o *resolve.Object) bool {
@@ -64,7 +60,7 @@ func (c *call) create(p place, change entryChange) error {
 func mkdir(p place) handler {
 	return func(c *call) error {
 		return c.create(p, func(dir int, name string) error {
-			return unix.Mkdirat(dir, name, uint32(c.Args[p.path+1])&^c.umask())
+			return unix.Mkdirat(dir, name, uint32(c.Args[p.path+1])&^c.Umask())
 		})
 	}
 }
@@ -73,15 +69,15 @@ func mknod(p place) handler {
 	return func(c *call) error {
 		mode := uint32(c.Args[p.path+1])
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
-			return refuse(c)
+			return c.Refuse()
 		}
-		return c.create(p, func(dir int, name string) error { return unix.Mknodat(dir, name, mode&^c.umask(), 0) })
+		return c.create(p, func(dir int, name string) error { return unix.Mknodat(dir, name, mode&^c.Umask(), 0) })
 	}
 }
 
 func symlink(p place) handler {
 	return func(c *call) error {
-		target, err := c.text(0, unix.PathMax)
+		target, err := c.Text(0, unix.PathMax)
 		if err != nil {
 			return err
 		}
@@ -102,7 +98,7 @@ func rename(from, to place, flagsArg int) handler {
 	return func(c *call) error {
 		flags := c.option(flagsArg)
 		if flags&unix.RENAME_WHITEOUT != 0 {
-			return refuse(c) // makes a device node
+			return c.Refuse() // makes a device node
 		}
 		if err := c.resolve(from.with(resolve.Entry)); err != nil {
 			return err
@@ -110,11 +106,11 @@ func rename(from, to place, flagsArg int) handler {
 		if err := c.resolveSecond(to); err != nil {
 			return err
 		}
-		if c.object.Stat().Links > 1 && !c.object.IsDir() {
+		if c.Object.Stat().Links > 1 && !c.Object.IsDir() {
 			c.noteNames()
 		}
 		return c.changeEntry(esauth.Rename, func(fromDir int, fromName string) error {
-			return inParent(&c.second, func(toDir int, toName string) error {
+			return inParent(&c.Second, func(toDir int, toName string) error {
 				return unix.Renameat2(fromDir, fromName, toDir, toName, uint(flags))
 			})
 		})
@@ -137,12 +133,12 @@ func link(from, to place) handler {
 			return err
 		}
 		c.noteNames()
-		o := &c.object
+		o := &c.Object
 		return c.changeEntry(esauth.Link, func(int, string) error {
 			if !o.Exists() {
 				return o.Missing
 			}
-			return inParent(&c.second, func(dir int, name string) error {
+			return inParent(&c.Second, func(dir int, name string) error {
 				return unix.Linkat(unix.AT_FDCWD, o.HandlePath(), dir, name, unix.AT_SYMLINK_FOLLOW)
 			})
 		})
@@ -150,7 +146,7 @@ func link(from, to place) handler {
 }
 
 func (c *call) noteNames() {
-	for s := c.sandbox.session; s != nil && c.object.Exists(); s = s.Parent {
-		s.Policy.NoteName(c.object.Stat().ID, c.object.Path, c.second.Path)
+	for s := c.Session; s != nil && c.Object.Exists(); s = s.Parent {
+		s.Policy.NoteName(c.Object.Stat().ID, c.Object.Path, c.Second.Path)
 	}
 }

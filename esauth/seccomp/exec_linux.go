@@ -1,15 +1,16 @@
 package seccomp
 
 import (
+	"cmp"
 	"slices"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trace"
+	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
 )
 
 // hop is the one exec that env may make, having been started by a "#!" line.
@@ -26,26 +27,27 @@ func execute(p place, argvArg int) handler {
 		if err := c.resolve(p); err != nil {
 			return err
 		}
-		e, file := &c.event, &c.object
+		e, file := &c.Event, &c.Object
 		if !file.Exists() {
-			return c.authorize(esauth.Execute, nil)
+			return c.Authorize(esauth.Execute, nil)
 		}
 		var err error
-		if e.Argv, err = c.memory().Strings(c.Args[argvArg]); err != nil {
-			return unreadable(err)
+		if e.Argv, err = c.Memory().Strings(c.Args[argvArg]); err != nil {
+			return trap.Unreadable(err)
 		}
-		e.Image = exec.Predict(file, e.Argv, c.view().Find)
+		e.Image = exec.Predict(file, e.Argv, c.View().Find)
 		defer e.Image.Close()
-		e.Launch = c.sandbox.launchOf(c.tid(), e.Argv)
+		e.Launch = c.sandbox.launchOf(c.Thread(), e.Argv)
 
-		narrowTo := c.narrowing()
-		if !c.mustVerify() && narrowTo == nil {
-			return c.authorize(esauth.Execute, func(c *call, _ event.Verdict) reply {
-				c.sandbox.noteExec(c.tid(), e)
-				return passOn
-			})
+		x := trace.Exec{Call: c.Call, Verify: c.mustVerify(), NarrowTo: c.narrowing()}
+		x.Started = func(pid int) { sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e) }
+		if x.Verify || x.NarrowTo != nil {
+			return x.Run()
 		}
-		return c.superviseExec(narrowTo)
+		return c.Authorize(esauth.Execute, func() trap.Reply {
+			x.Started(c.Thread())
+			return trap.PassOn
+		})
 	}
 }
 
@@ -68,7 +70,7 @@ func (b *Sandbox) noteExec(pid int, e *event.Event) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	delete(b.hops, pid)
-	if e.Image.Hop == nil || b.parent == nil && b.session.Programs.Full() {
+	if e.Image.Hop == nil || b.session.Parent == nil && b.session.Programs.Full() {
 		return
 	}
 	if len(b.hops) >= maxHops {
@@ -84,12 +86,12 @@ func (b *Sandbox) noteExec(pid int, e *event.Event) {
 // mustVerify reports whether it would matter if the kernel started something
 // other than what was checked. Landlock holds all that exec:full asks.
 func (c *call) mustVerify() bool {
-	s := c.sandbox.session
-	if c.event.Launch == event.Command {
+	s := c.Session
+	if c.Event.Launch == event.Command {
 		s = s.Parent // the session's own policy waives it
 	}
 	for ; s != nil; s = s.Parent {
-		if !s.Programs.Full() && !s.Advisory {
+		if !s.Programs.Full() && !s.Learning {
 			return true
 		}
 	}
@@ -97,99 +99,16 @@ func (c *call) mustVerify() bool {
 }
 
 // narrowing returns the session that the new image moves to, if it does.
-func (c *call) narrowing() *Sandbox {
+func (c *call) narrowing() *session.Session {
 	b := c.sandbox
-	if b.children == nil {
+	if c.Session.Children == nil {
 		return nil
 	}
 	b.mu.Lock()
 	command := b.commandPID
 	b.mu.Unlock()
-	if c.tid() == command || procfs.Status(c.tid()).Int("Tgid") == command {
+	if c.Thread() == command || procfs.Status(c.Thread()).Int("Tgid") == command {
 		return nil
 	}
-	return b.children
-}
-
-// superviseExec lets an admitted exec go ahead under ptrace, and looks at the
-// new image before its first instruction.
-func (c *call) superviseExec(narrowTo *Sandbox) error {
-	e := c.event
-	var refusal *event.Event
-	var victim *tracee
-	_ = c.authorize(esauth.Execute, func(c *call, _ event.Verdict) reply {
-		c.stepAside()
-		r := reply{outcome: esauth.Allowed, sent: true}
-		onTracerThread(func() {
-			t, err := c.seize()
-			if err == restartAlways || err == unix.ESRCH {
-				r = failure(err)
-				r.outcome = esauth.NoOutcome
-				return
-			}
-			if err != nil {
-				refusal = refused(e, "the exec cannot be verified while the process is being traced")
-				r.outcome = esauth.NoOutcome
-				return
-			}
-			if !c.source.listener.Continue(c.ID) || !t.awaitExec() {
-				r.outcome = esauth.Passed // and the kernel refused it
-				t.release()
-				return
-			}
-			if refusal = c.inspectImage(t, narrowTo); refusal != nil {
-				victim, r.outcome = t, esauth.NoOutcome
-				t.kill()
-				return
-			}
-			t.release()
-		})
-		return r
-	})
-	if refusal != nil {
-		c.recordRefusal(refusal, victim)
-	}
-	return nil
-}
-
-func refused(e event.Event, reason string) *event.Event {
-	e.Refusal = reason
-	return &e
-}
-
-// inspectImage returns nil if the stopped process may run, and otherwise the
-// exec that it really made.
-func (c *call) inspectImage(t *tracee, narrowTo *Sandbox) *event.Event {
-	e := &c.event
-	if c.mustVerify() {
-		st, argv, err := t.image()
-		if err != nil {
-			return refused(*e, "the new image cannot be read, so it cannot be verified")
-		}
-		if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !t.findsScript(e) {
-			program := resolve.Known(procfs.Executable(t.pid), st)
-			actual := event.Event{Call: e.Call, Object: program, Argv: argv, Image: &exec.Image{Program: program}}
-			return refused(actual, "the program or its arguments changed after they were checked")
-		}
-	}
-	home := c.sandbox
-	if narrowTo != nil {
-		if err := t.narrow(narrowTo); err != nil {
-			return refused(*e, "the program cannot be narrowed: "+err.Error())
-		}
-		home = narrowTo
-	}
-	home.noteExec(t.pid, e)
-	return nil
-}
-
-// recordRefusal reports an exec that policy admitted and that could not be held
-// to it. Either the call still waits, or its new image has been killed.
-func (c *call) recordRefusal(e *event.Event, victim *tracee) {
-	var caller esauth.Caller = c
-	if victim != nil {
-		caller = victim
-	}
-	c.proceed = func(*call, event.Verdict) reply { return failure(unix.EACCES) }
-	c.source.config.Authorizer.Authorize(c.sandbox.session, esauth.Execute, e, caller)
+	return c.Session.Children
 }

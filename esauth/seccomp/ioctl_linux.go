@@ -5,7 +5,6 @@ import (
 
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // Requests that package unix does not name.
@@ -26,7 +25,7 @@ const (
 // ones are let through.
 var filesystemGroups = []uint32{'f', 'v', 'X', 0x94, 'r', 0xf5, 0xbc, 'o', 'n', 0x97, 0xcf, 0x83}
 
-func ioctlRule(config Config) (rule filter.Rule) {
+func (t table) ioctlRule() (rule filter.Rule) {
 	on := func(action filter.Action, requests ...uint32) {
 		for _, request := range requests {
 			rule = append(rule, filter.When(action, filter.Is(1, request)))
@@ -39,10 +38,10 @@ func ioctlRule(config Config) (rule filter.Rule) {
 	}
 	// The first four type into a terminal, take over the console, or load a driver.
 	on(filter.Notify, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCCONS, unix.TIOCSETD, newUserfaultfd, unix.TIOCGPTPEER)
-	if config.ABI < landlock.Scopes {
+	if t.traps.Signals {
 		on(filter.Notify, setSocketOwner, unix.SIOCSPGRP)
 	}
-	if config.WatchTerminal {
+	if t.traps.TerminalModes {
 		on(filter.Notify, unix.TCSETS, unix.TCSETSW, unix.TCSETSF)
 		rule = append(rule, filter.When(filter.Notify, filter.Is(1, unix.TCGETS), filter.Is(0, 0)))
 	}
@@ -62,5 +61,5 @@ func ioctl(c *call) error {
 	case unix.TCSETS, unix.TCSETSW, unix.TCSETSF:
 		return c.noteTerminalNeed(job.TriedTerminal)
 	}
-	return refuse(c)
+	return c.Refuse()
 }

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // System V objects are named by number, machine-wide. The supervisor makes each
@@ -33,8 +34,8 @@ func (o ipcObject) remove() {
 // getIPC handles shmget, semget and msgget, whose last argument is flags.
 func getIPC(kind ipcKind, flagsArg int) handler {
 	return func(c *call) error {
-		key, flags, b := int32(c.Args[0]), c.int(flagsArg), c.sandbox
-		return c.answer(c.asCaller(func() reply {
+		key, flags, b := int32(c.Args[0]), c.Int(flagsArg), c.sandbox
+		return c.Reply(c.AsCaller(func() trap.Reply {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if key != unix.IPC_PRIVATE {
@@ -43,20 +44,20 @@ func getIPC(kind ipcKind, flagsArg int) handler {
 						continue
 					}
 					if flags&(unix.IPC_CREAT|unix.IPC_EXCL) == unix.IPC_CREAT|unix.IPC_EXCL {
-						return failure(unix.EEXIST)
+						return trap.Failure(unix.EEXIST)
 					}
-					return result(object.id, nil)
+					return trap.Result(object.id, nil)
 				}
 				if flags&unix.IPC_CREAT == 0 {
-					return failure(unix.ENOENT)
+					return trap.Failure(unix.ENOENT)
 				}
 			}
 			id, _, errno := unix.Syscall(kind.get, unix.IPC_PRIVATE, uintptr(c.Args[1]), uintptr(c.Args[2]))
 			if errno != 0 {
-				return failure(errno)
+				return trap.Failure(errno)
 			}
 			b.ipc[ipcObject{kind, int(id)}] = key
-			return result(int(id), nil)
+			return trap.Result(int(id), nil)
 		}))
 	}
 }
@@ -64,29 +65,29 @@ func getIPC(kind ipcKind, flagsArg int) handler {
 // useIPC handles a call on an object. commandArg is set for the control calls.
 func useIPC(kind ipcKind, commandArg int) handler {
 	return func(c *call) error {
-		object, b := ipcObject{kind, c.int(0)}, c.sandbox
+		object, b := ipcObject{kind, c.Int(0)}, c.sandbox
 		command := absent
 		if commandArg != absent {
-			command = c.int(commandArg)
+			command = c.Int(commandArg)
 		}
-		if command == unix.IPC_RMID && !c.stillWaits() {
+		if command == unix.IPC_RMID && !c.StillWaits() {
 			return unix.ESRCH
 		}
 		b.mu.Lock()
 		_, own := b.ipc[object]
 		if own && command == unix.IPC_RMID {
-			// Removed here: were the call to fail, it would outlive the session.
+			// Removed here, so that an object is forgotten only once it is gone.
 			object.remove()
 			delete(b.ipc, object)
 			b.mu.Unlock()
-			return c.answer(done(nil))
+			return c.Reply(trap.Done(nil))
 		}
 		b.mu.Unlock()
 		if own && !takesIndex(kind, command&0xff) {
-			return c.answer(passOn)
+			return c.Reply(trap.PassOn)
 		}
-		c.event.Target, c.event.Refusal = "System V object "+strconv.Itoa(object.id), "the object is outside the session"
-		return c.authorize(esauth.Unknown, nil)
+		c.Event.Target, c.Event.Refusal = "System V object "+strconv.Itoa(object.id), "the object is outside the session"
+		return c.Authorize(esauth.Unknown, nil)
 	}
 }
 

@@ -3,56 +3,46 @@ package seccomp
 import (
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/sockets"
+	"github.com/contain/contain/internal/linux/trap"
 )
-
-// KernelOnly is what a filter with no supervisor behind it leaves open.
-type KernelOnly struct {
-	ABI landlock.ABI
-	// Cookie, if not zero, is the fourth argument without which execve fails. Only
-	// the launcher knows it, so the command starts and can start nothing.
-	Cookie uint64
-	// Connect and Listen open the network to every host and port.
-	Connect, Listen bool
-}
 
 // leftToKernel are the trapped calls that Landlock holds, or that the plan names
 // as held by nobody. Every other trapped call fails.
-const leftToKernel = `open openat creat chdir truncate execve execveat
+var leftToKernel = sync.OnceValue(func() []string {
+	return strings.Fields(`open openat creat chdir truncate execve execveat
 	stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat
 	getxattr lgetxattr listxattr llistxattr inotify_add_watch
 	mkdir mkdirat mknod mknodat symlink symlinkat unlink unlinkat rmdir rename renameat renameat2 link linkat
 	chmod fchmod fchmodat fchmodat2 utime utimes futimesat utimensat
-	kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo fcntl pidfd_open ptrace process_vm_writev rt_sigaction`
+	kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo fcntl pidfd_open ptrace process_vm_writev rt_sigaction`)
+})
 
-// Filter returns the usual filter, with each notification decided beforehand.
-func (k KernelOnly) Filter() []unix.SockFilter {
-	open := strings.Fields(leftToKernel)
-	t := newTable(Config{ABI: k.ABI}, false)
-	rules := make([]filter.Rule, len(t))
-	for number, e := range t {
-		instead := filter.Fail(unix.EPERM)
-		if slices.Contains(open, e.name) {
-			instead = filter.Allow
-		}
-		rule := k.exceptions(e.name)
-		for _, c := range e.rule {
-			if c.Action == filter.Notify {
-				c.Action = instead
-			}
-			rule = append(rule, c)
-		}
-		rules[number] = rule
+// decideBeforehand returns a trapped call's rule for a filter with no supervisor behind it.
+func (s *Source) decideBeforehand(e trap.Entry) filter.Rule {
+	instead := filter.Fail(unix.EPERM)
+	if slices.Contains(leftToKernel(), e.Name) {
+		instead = filter.Allow
 	}
-	return filter.Compile(auditArch, rules)
+	rule := s.exceptions(e.Name)
+	for _, c := range e.Rule {
+		if c.Action == filter.Notify {
+			c.Action = instead
+		}
+		rule = append(rule, c)
+	}
+	return rule
 }
 
 // exceptions come before a call's usual rule.
-func (k KernelOnly) exceptions(call string) filter.Rule {
+func (s *Source) exceptions(call string) filter.Rule {
+	open, floor := s.server.Plan.Open, s.server.Plan.Floor
 	denied := filter.Fail(unix.EACCES)
 	allowIf := func(granted bool) filter.Rule {
 		if granted {
@@ -60,22 +50,20 @@ func (k KernelOnly) exceptions(call string) filter.Rule {
 		}
 		return filter.Always(denied)
 	}
-	isOnline := k.Connect || k.Listen
+	isOnline := open.Connect || open.Listen
 	switch call {
 	case "open":
-		return k.unheldOpens(1)
+		return unheldOpens(floor, 1)
 	case "openat":
-		return k.unheldOpens(2)
-	case "openat2":
-		return missing
+		return unheldOpens(floor, 2)
 	case "truncate":
-		return allowIf(k.ABI >= landlock.Truncate)
+		return allowIf(floor.Truncation)
 	case "execve":
-		if k.Cookie != 0 {
-			return filter.Rule{filter.When(filter.Allow, filter.Is(3, uint32(k.Cookie)), filter.Upper(filter.Is(3, uint32(k.Cookie>>32)))), filter.When(denied)}
+		if s.cookie != 0 {
+			return filter.Rule{filter.When(filter.Allow, filter.Is(3, uint32(s.cookie)), filter.Upper(filter.Is(3, uint32(s.cookie>>32)))), filter.When(denied)}
 		}
 	case "execveat":
-		return allowIf(k.Cookie == 0)
+		return allowIf(s.cookie == 0)
 	case "chmod", "fchmod":
 		return filter.Rule{filter.When(denied, filter.HasAny(1, unix.S_ISUID|unix.S_ISGID))}
 	case "fchmodat", "fchmodat2":
@@ -97,29 +85,29 @@ func (k KernelOnly) exceptions(call string) filter.Rule {
 			if !isOnline {
 				rule = append(rule, filter.When(denied, filter.Is(0, family)))
 			} else {
-				rule = append(rule, filter.When(allowIf(k.Connect)[0].Action, filter.Is(0, family), ofType(unix.SOCK_DGRAM)))
+				rule = append(rule, filter.When(allowIf(open.Connect)[0].Action, filter.Is(0, family), sockets.OfType(unix.SOCK_DGRAM)))
 			}
 		}
 		return rule
 	case "connect":
-		return allowIf(k.Connect)
+		return allowIf(open.Connect)
 	case "setsockopt":
-		if k.Connect {
+		if open.Connect {
 			return filter.Always(filter.Allow)
 		}
 	case "bind":
 		return allowIf(true) // netlink needs it, and without listen a TCP port accepts nothing
 	case "listen":
-		return allowIf(k.Listen)
+		return allowIf(open.Listen)
 	}
 	return nil
 }
 
 // unheldOpens refuses the opens that the supervisor would have made itself.
-func (k KernelOnly) unheldOpens(flagsArg int) filter.Rule {
+func unheldOpens(floor landlock.Scope, flagsArg int) filter.Rule {
 	denied := filter.Fail(unix.EACCES)
 	rule := filter.Rule{filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE, unix.O_ACCMODE))}
-	if k.ABI < landlock.Truncate {
+	if !floor.Truncation {
 		rule = append(rule, filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE|unix.O_TRUNC, unix.O_TRUNC)))
 	}
 	return rule

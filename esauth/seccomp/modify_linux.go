@@ -4,11 +4,11 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Landlock does not govern metadata. So each change is made here, on the handle
@@ -22,26 +22,26 @@ func (c *call) modify(p place, change func(*resolve.Object) error) error {
 	if err := c.resolve(p.with(resolve.Exact)); err != nil {
 		return err
 	}
-	o := &c.object
+	o := &c.Object
 	if p.path == absent {
 		if info, _ := procfs.DescriptorInfo(o.PID, o.FD); info.Bits("flags", 8)&unix.O_PATH != 0 {
 			return unix.EBADF // fchmod and its kin need an open file
 		}
 	}
 	if o.Stat().IsTerminal() {
-		c.event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
+		c.Event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
 	}
-	return c.perform(esauth.MetadataWrite, func() reply {
+	return c.Perform(esauth.MetadataWrite, func() trap.Reply {
 		if !o.Exists() {
-			return failure(o.Missing)
+			return trap.Failure(o.Missing)
 		}
-		return done(change(o))
+		return trap.Done(change(o))
 	})
 }
 
 func chmod(p place, modeArg int) handler {
 	return func(c *call) error {
-		c.repeatable = true
+		c.Repeatable = true
 		return c.modify(p, func(o *resolve.Object) error {
 			if o.Stat().Is(unix.S_IFLNK) {
 				return unix.EOPNOTSUPP
@@ -53,9 +53,9 @@ func chmod(p place, modeArg int) handler {
 
 func chown(p place, userArg int) handler {
 	return func(c *call) error {
-		c.repeatable = true
+		c.Repeatable = true
 		return c.modify(p, func(o *resolve.Object) error {
-			return unix.Fchownat(o.Handle(), "", c.int(userArg), c.int(userArg+1), unix.AT_EMPTY_PATH)
+			return unix.Fchownat(o.Handle(), "", c.Int(userArg), c.Int(userArg+1), unix.AT_EMPTY_PATH)
 		})
 	}
 }
@@ -65,7 +65,7 @@ type timeFormat func(c *call, arg int) ([]unix.Timespec, error)
 
 func nanoseconds(c *call, arg int) ([]unix.Timespec, error) {
 	var times [2]unix.Timespec
-	err := c.read(arg, filter.Bytes(&times))
+	err := c.Read(arg, filter.Bytes(&times))
 	return times[:], err
 }
 
@@ -77,14 +77,14 @@ func setTimes(p place, timesArg int, read timeFormat) handler {
 				return err
 			}
 			if times[0].Nsec == unix.UTIME_OMIT && times[1].Nsec == unix.UTIME_OMIT {
-				return c.answer(done(nil)) // the kernel does not even look for the file
+				return c.Reply(trap.Done(nil)) // the kernel does not even look for the file
 			}
 		}
 		file := p
-		if p.dir != absent && c.Args[p.path] == 0 && c.int(p.dir) != unix.AT_FDCWD {
+		if p.dir != absent && c.Args[p.path] == 0 && c.Int(p.dir) != unix.AT_FDCWD {
 			file = byDescriptor()
 		}
-		c.event.TimesOnly, c.repeatable = true, true
+		c.Event.TimesOnly, c.Repeatable = true, true
 		return c.modify(file, func(o *resolve.Object) error {
 			return unix.UtimesNanoAt(unix.AT_FDCWD, o.HandlePath(), times, 0)
 		})
@@ -98,7 +98,7 @@ const (
 )
 
 func (c *call) attributeName() (string, error) {
-	name, err := c.text(1, maxAttributeName)
+	name, err := c.Text(1, maxAttributeName)
 	if err == unix.ENAMETOOLONG { //nolint:errorlint // a bare errno
 		err = unix.ERANGE
 	}
@@ -115,10 +115,10 @@ func setAttribute(p place) handler {
 			return unix.E2BIG
 		}
 		value := make([]byte, c.Args[3])
-		if err := c.read(2, value); err != nil {
+		if err := c.Read(2, value); err != nil {
 			return err
 		}
-		return c.modify(p, func(o *resolve.Object) error { return unix.Setxattr(o.HandlePath(), name, value, c.int(4)) })
+		return c.modify(p, func(o *resolve.Object) error { return unix.Setxattr(o.HandlePath(), name, value, c.Int(4)) })
 	}
 }
 
@@ -135,7 +135,7 @@ func removeAttribute(p place) handler {
 // setInodeFlags handles the ioctls behind chattr, whose argument is size bytes.
 func (c *call) setInodeFlags(size int) error {
 	value := make([]byte, size)
-	if err := c.read(2, value); err != nil {
+	if err := c.Read(2, value); err != nil {
 		return err
 	}
 	return c.modify(byDescriptor(), func(o *resolve.Object) error {
@@ -155,15 +155,14 @@ func truncate(c *call) error {
 	if err := c.resolve(byPath(0)); err != nil {
 		return err
 	}
-	o := &c.object
-	return c.authorize(esauth.Write, func(c *call, v event.Verdict) reply {
-		isHeld := c.source.config.ABI >= landlock.Truncate && v.Root != nil && v.Root.Anchor != nil && v.Root.Anchor.IsDir()
-		switch {
-		case isHeld && !o.Redirected:
-			return passOn
-		case !o.Exists():
-			return failure(o.Missing)
+	o := &c.Object
+	if landlock.Holds(c.Session, landlock.Shorten, o) {
+		return c.Authorize(esauth.Write, nil)
+	}
+	return c.Perform(esauth.Write, func() trap.Reply {
+		if !o.Exists() {
+			return trap.Failure(o.Missing)
 		}
-		return c.asCaller(func() reply { return done(unix.Truncate(o.HandlePath(), int64(c.Args[1]))) })
+		return trap.Done(unix.Truncate(o.HandlePath(), int64(c.Args[1])))
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Opening a FIFO waits for its other end. The supervisor must not wait in the
@@ -18,28 +20,28 @@ func (r openRequest) waitsForPeer() bool {
 		!r.has(unix.O_CREAT|unix.O_EXCL)
 }
 
-func (c *call) openFIFO() reply {
-	c.stepAside()
+func (c *call) openFIFO() trap.Reply {
+	c.StepAside()
 	flags := c.open.flags&(unix.O_ACCMODE|statusFlags) | unix.O_NONBLOCK
-	var opened reply
+	var opened trap.Reply
 	c.awaitPeer(func() bool {
-		opened = c.asCaller(func() reply { return result(c.object.Reopen(flags)) })
-		return opened.errno != unix.ENXIO // how a writer is told that nobody reads
+		opened = c.AsCaller(func() trap.Reply { return trap.Result(c.Object.Reopen(flags)) })
+		return opened.Errno != unix.ENXIO // how a writer is told that nobody reads
 	})
-	if opened.errno != 0 {
+	if opened.Errno != 0 {
 		return opened
 	}
-	fd := int(opened.value)
+	fd := int(opened.Value)
 	if flags&unix.O_ACCMODE == unix.O_RDONLY {
 		c.awaitPeer(func() bool { return hasMetWriter(fd) })
 	}
 	_ = unix.SetNonblock(fd, false)
-	return c.give(fd, nil, c.open.has(unix.O_CLOEXEC))
+	return c.Give(fd, nil, c.open.has(unix.O_CLOEXEC))
 }
 
 // awaitPeer returns once arrived reports true, or the caller is gone.
 func (c *call) awaitPeer(arrived func() bool) {
-	for pause := 100 * time.Microsecond; !arrived() && c.source.listener.Waiting(c.ID); pause = min(2*pause, longestFIFOPause) {
+	for pause := 100 * time.Microsecond; !arrived() && c.Waiting(); pause = min(2*pause, longestFIFOPause) {
 		time.Sleep(pause)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 const (
@@ -34,7 +35,7 @@ func (r openRequest) writes() bool { return r.flags&(changingFlags&^unix.O_CREAT
 
 func openFile(p place, flagsArg int) handler {
 	return func(c *call) error {
-		return c.openAs(p, openRequest{c.int(flagsArg), uint32(c.Args[flagsArg+1])})
+		return c.openAs(p, openRequest{c.Int(flagsArg), uint32(c.Args[flagsArg+1])})
 	}
 }
 
@@ -43,7 +44,7 @@ func openWithHow(c *call) error {
 	if c.Args[3] < unix.SizeofOpenHow {
 		return unix.EINVAL
 	}
-	if err := c.read(2, filter.Bytes(&how)); err != nil {
+	if err := c.Read(2, filter.Bytes(&how)); err != nil {
 		return err
 	}
 	p := at(0, 1)
@@ -71,25 +72,24 @@ func (c *call) openAs(p place, r openRequest) error {
 	if err := c.resolve(p); err != nil {
 		return err
 	}
-	o := &c.object
+	o := &c.Object
 	if r.has(unix.O_PATH) && o.Redirected {
 		// An O_PATH descriptor cannot be handed over. A readable one serves as
 		// well, but must be judged as one: a symlink may have led anywhere.
 		r.flags = r.flags&^unix.O_PATH | unix.O_NONBLOCK
 	}
-	// Handing a descriptor over holds the caller, and a failed open can be tried again.
-	c.open, c.repeatable = r, true
+	// Repeatable: a failed open does no harm, and once the caller has been handed a descriptor no signal restarts its call.
+	c.open, c.Repeatable = r, true
 	op := c.openOperation()
-	if op == esauth.Read {
-		if text, isVirtual := c.resolverFile(); isVirtual {
-			return c.serveText(text)
-		}
+	if served := c.Session.Policy.Served(o); served != nil && op == esauth.Read {
+		c.Event.Object = served
+		return c.source.network.Serve(c.Call, r.has(unix.O_CLOEXEC))
 	}
 	switch {
 	case op == esauth.Open:
 		c.describeOwnership(o)
 	case r.has(tmpfileBit):
-		c.event.Unnamed = true
+		c.Event.Unnamed = true
 		if err := c.redirectTmpfile(); err != nil {
 			return err
 		}
@@ -99,13 +99,13 @@ func (c *call) openAs(p place, r openRequest) error {
 	case o.Stat().IsTerminal():
 		return c.openTerminal(op)
 	case o.Owner == resolve.SessionProcess && r.writes() && c.mayWriteMemory(o):
-		c.event.Held = policy.WriteAccess
+		c.Event.Held = policy.WriteAccess
 	}
-	return c.authorize(op, (*call).finishOpen)
+	return c.authorizeOpen(op)
 }
 
 func (c *call) openOperation() esauth.Operation {
-	r, o := c.open, &c.object
+	r, o := c.open, &c.Object
 	switch {
 	case r.has(unix.O_PATH):
 		return esauth.Open
@@ -113,7 +113,7 @@ func (c *call) openOperation() esauth.Operation {
 		return esauth.Create
 	case r.writes():
 		return esauth.Write
-	case r.has(unix.O_CREAT) && !c.sandbox.session.Policy.Reach(o.Path).Visible():
+	case r.has(unix.O_CREAT) && !c.Session.Policy.Reach(o.Path).Visible():
 		return esauth.Create // it must fail alike whether or not the file exists
 	case o.IsDir() && o.Owner != resolve.ForeignProcess:
 		return esauth.DirectoryEnumerate
@@ -123,58 +123,51 @@ func (c *call) openOperation() esauth.Operation {
 
 // redirectTmpfile serves tmpfile(3), which asks for /tmp whatever TMPDIR says.
 func (c *call) redirectTmpfile() error {
-	b, o := c.sandbox, &c.object
+	b, o := c.sandbox, &c.Object
 	if o.Path != "/tmp" || b.tempDir == "" || b.session.Policy.Reach(o.Path).Allows(policy.WriteAccess) {
 		return nil
 	}
 	o.Close()
-	err := c.view().Lookup(o, unix.AT_FDCWD, b.tempDir, 0)
+	err := c.View().Lookup(o, unix.AT_FDCWD, b.tempDir, 0)
 	o.Redirected = true
 	return err
 }
 
-func (c *call) finishOpen(v event.Verdict) reply {
-	if !c.mustOpenForCaller(v.Root) {
-		return passOn
+func (c *call) authorizeOpen(op esauth.Operation) error {
+	o := &c.Object
+	if landlock.Holds(c.Session, c.open.use(op), o) {
+		return c.Authorize(op, nil)
 	}
-	if v.Root == nil && c.object.Redirected {
-		return failure(unix.EACCES)
+	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
+		// Opened here, it would escape the kernel's checks on who opens it.
+		c.Event.Obstacle = &event.Obstacle{Reason: "a symlink in the private /dev/shm leads into /proc", Errno: unix.EACCES}
 	}
-	if o := &c.object; o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() {
-		return c.openFIFO()
+	if o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() {
+		c.Event.Performed = true
+		return c.Authorize(op, c.openFIFO)
 	}
-	return c.asCaller(c.openForCaller)
+	return c.Perform(op, c.openForCaller)
 }
 
-// slipsPast reports whether Landlock would let an open with these flags do what
-// it should not, were the path changed after the check.
-func (r openRequest) slipsPast(abi landlock.ABI) bool {
-	// The first asks neither to read nor to write, and so may open anything. The
-	// second could empty any file that can be read.
-	return r.has(unix.O_ACCMODE) || r.has(unix.O_TRUNC) && r.flags&unix.O_ACCMODE == unix.O_RDONLY && abi < landlock.Truncate
-}
-
-// mustOpenForCaller reports whether Landlock's answer would differ from ours.
-func (c *call) mustOpenForCaller(root *policy.Root) bool {
-	r, o := c.open, &c.object
-	switch {
-	case o.Redirected:
-		return true
-	case r.has(unix.O_PATH) || c.sandbox.session.Advisory:
-		return false
-	case r.slipsPast(c.source.config.ABI):
-		return true
-	case root == nil:
-		return r.writes() // the session's own entry in /proc
-	case root.Anchor == nil:
-		return true
+// use is what the floor has to govern, for the kernel to be left this open.
+func (r openRequest) use(op esauth.Operation) landlock.Use {
+	switch mode := r.flags & unix.O_ACCMODE; {
+	case op == esauth.Open:
+		return 0
+	case op == esauth.DirectoryEnumerate:
+		return landlock.List
+	case mode == unix.O_ACCMODE:
+		return landlock.Unchecked
+	case mode != unix.O_RDONLY:
+		return landlock.Write
+	case r.has(unix.O_TRUNC):
+		return landlock.Shorten
 	}
-	// A rule is tied to an inode, and editors save by replacing it.
-	return o.Exists() && !root.Anchor.IsDir() && root.Anchor.Stat().ID != o.Stat().ID
+	return landlock.Read
 }
 
-func (c *call) openForCaller() reply {
-	r, o := c.open, &c.object
+func (c *call) openForCaller() trap.Reply {
+	r, o := c.open, &c.Object
 	flags := r.flags & (changingFlags | statusFlags | unix.O_EXCL)
 	var fd int
 	var err error
@@ -190,15 +183,15 @@ func (c *call) openForCaller() reply {
 	case !o.Exists():
 		err = o.Missing
 	case r.has(tmpfileBit):
-		fd, err = unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, r.mode&^c.umask())
+		fd, err = unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, r.mode&^c.Umask())
 	default:
 		fd, err = o.Reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
 	}
-	return c.give(fd, err, r.has(unix.O_CLOEXEC))
+	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
 }
 
 func (c *call) createForCaller(flags int) (int, error) {
-	name, mode := c.object.Path, c.open.mode&0o7777&^c.umask()
+	name, mode := c.Object.Path, c.open.mode&0o7777&^c.Umask()
 	fd, err := resolve.OpenCanonical(name, flags|unix.O_EXCL, mode)
 	if !errors.Is(err, unix.EEXIST) || flags&unix.O_EXCL != 0 {
 		return fd, err

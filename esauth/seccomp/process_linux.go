@@ -8,33 +8,30 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // These calls name their target in a register, which no other thread can
 // change, so the kernel can be left to run them.
 
-// refuse handles a call that no facet grants.
-func refuse(c *call) error { return c.authorize(esauth.Unknown, nil) }
-
 // reachProcess rules on a call that is aimed at one process or thread.
 func (c *call) reachProcess(pid int) error {
 	if pid <= 0 {
-		return c.answer(passOn) // the caller itself, or invalid
+		return c.Reply(trap.PassOn) // the caller itself, or invalid
 	}
 	if _, err := spawn.LabelOf(pid); errors.Is(err, unix.ESRCH) {
 		return err
 	}
-	c.event.Own, c.event.Target = c.sandbox.Sees(pid), "process "+strconv.Itoa(pid)
-	return c.authorize(esauth.Signal, nil)
+	c.Event.Own, c.Event.Target = c.sandbox.Sees(pid), "process "+strconv.Itoa(pid)
+	return c.Authorize(esauth.Signal, nil)
 }
 
 func aimedAt(pidArg int) handler {
-	return func(c *call) error { return c.reachProcess(c.int(pidArg)) }
+	return func(c *call) error { return c.reachProcess(c.Int(pidArg)) }
 }
 
 // members splits a process group into the session's processes and a count of the rest.
@@ -53,40 +50,42 @@ func (c *call) members(group int) (own []int, foreign int) {
 }
 
 func kill(c *call) (err error) {
-	pid, sig := c.int(0), unix.Signal(c.int(1))
-	c.event.Routine = sig == 0 // only asks whether the process exists
+	pid, sig := c.Int(0), unix.Signal(c.Int(1))
+	c.Event.Routine = sig == 0 // only asks whether the process exists
 	switch {
 	case pid > 0:
 		return c.reachProcess(pid)
 	case pid == -1:
-		c.event.Target = "every process"
-		return c.authorize(esauth.Signal, nil)
+		c.Event.Target = "every process"
+		return c.Authorize(esauth.Signal, nil)
 	}
 	group := -pid
 	if pid == 0 {
-		if group, err = unix.Getpgid(c.tid()); err != nil {
+		if group, err = unix.Getpgid(c.Thread()); err != nil {
 			return err
 		}
 	}
-	c.event.Target = "process group " + strconv.Itoa(group)
-	// A group never spans two terminal sessions, so one that a descendant leads
-	// has only descendants in it. They can belong to different child sessions.
-	isHeld := c.source.config.ABI >= landlock.Scopes || c.sandbox.parent == nil
-	if c.event.Own = isHeld && c.sandbox.Sees(group); c.event.Own {
-		return c.authorize(esauth.Signal, nil)
+	c.Event.Target = "process group " + strconv.Itoa(group)
+	// A group that one of the tree's processes leads holds no outsider, since a group lies in one
+	// terminal session. But it can mix child sessions, which only Landlock keeps apart.
+	isHeld := c.Plan.Floor.Signals || c.Session.Parent == nil
+	c.Event.Own = isHeld && c.sandbox.Sees(group)
+	if c.Event.Own {
+		return c.Authorize(esauth.Signal, nil)
 	}
 	own, foreign := c.members(group)
 	if len(own)+foreign == 0 {
 		return unix.ESRCH
 	}
-	c.event.Own = len(own) > 0
-	return c.authorize(esauth.Signal, func(c *call, _ event.Verdict) reply {
-		if c.source.config.ABI >= landlock.Scopes || c.sandbox.session.Advisory {
-			return passOn
+	c.Event.Own = len(own) > 0
+	return c.Authorize(esauth.Signal, func() trap.Reply {
+		if c.Plan.Floor.Signals || c.Session.Learning {
+			return trap.PassOn
 		}
 		// Answer first: the caller may be a member, and would take the call as interrupted.
-		r := done(nil)
-		if r.sent = c.stillWaits() && c.send(r); r.sent {
+		r := trap.Done(nil)
+		r.Sent = c.StillWaits() && c.Send(r)
+		if r.Sent {
 			spawn.SignalListed(own, c.sandbox.Members(), sig)
 		}
 		return r
@@ -96,21 +95,21 @@ func kill(c *call) (err error) {
 // prioritise handles setpriority and ioprio_set, which can also name a group or a user.
 func prioritise(oneProcess int) handler {
 	return func(c *call) error {
-		if c.int(0) == oneProcess {
-			return c.reachProcess(c.int(1))
+		if c.Int(0) == oneProcess {
+			return c.reachProcess(c.Int(1))
 		}
-		c.event.Target = "a group of processes"
-		return c.authorize(esauth.Signal, nil)
+		c.Event.Target = "a group of processes"
+		return c.Authorize(esauth.Signal, nil)
 	}
 }
 
 // debug handles the calls that take control of a process.
 func debug(pidArg int) handler {
 	return func(c *call) error {
-		c.event.Debugs = true
-		pid := c.int(pidArg)
+		c.Event.Debugs = true
+		pid := c.Int(pidArg)
 		if c.Number == unix.SYS_PTRACE && c.Args[0] == unix.PTRACE_TRACEME {
-			if pid = procfs.Status(c.tid()).Int("PPid"); pid <= 0 {
+			if pid = procfs.Status(c.Thread()).Int("PPid"); pid <= 0 {
 				pid = os.Getpid()
 			}
 		}
@@ -120,9 +119,9 @@ func debug(pidArg int) handler {
 
 // setOwner handles F_SETOWN, which names who gets SIGIO.
 func setOwner(c *call) error {
-	pid := c.int(2)
-	if c.int(1) != unix.F_SETOWN || pid < 0 && c.sandbox.parent != nil && c.source.config.ABI < landlock.Scopes {
-		return refuse(c) // the owner is in memory, or a group that sessions may share
+	pid := c.Int(2)
+	if c.Int(1) != unix.F_SETOWN || pid < 0 && c.Session.Parent != nil && !c.Plan.Floor.Signals {
+		return c.Refuse() // F_SETOWN_EX names the owner in memory, and a group may mix sessions
 	}
 	return c.reachProcess(max(pid, -pid))
 }
@@ -133,9 +132,26 @@ func setOwner(c *call) error {
 func restartAfterChild(c *call) error {
 	const restart = 0x10000000
 	var action struct{ handler, flags uint64 }
-	if c.read(1, filter.Bytes(&action)) == nil && action.handler > 1 && action.flags&restart == 0 && c.source.listener.Waiting(c.ID) {
+	if c.Read(1, filter.Bytes(&action)) == nil && action.handler > 1 && action.flags&restart == 0 && c.Waiting() {
 		action.flags |= restart
-		_ = c.write(1, filter.Bytes(&action))
+		_ = c.Write(1, filter.Bytes(&action))
 	}
-	return c.answer(passOn)
+	return c.Reply(trap.PassOn)
+}
+
+// clone handles a clone that makes namespaces, or a process that shares the
+// caller's working directory. Such a process outlives an exec, and could point
+// a script's relative path elsewhere after findsScript has looked.
+func clone(namespaces uint64) handler {
+	return func(c *call) error {
+		if c.Args[0]&namespaces != 0 {
+			return c.Refuse()
+		}
+		c.Event.Own, c.Event.Debugs, c.Event.Target = true, true, "a process that shares its working directory"
+		return c.Authorize(esauth.Signal, nil)
+	}
+}
+
+func handleNest(c *call) error {
+	return nest.Handle(c.Call, func(connection int) error { return c.source.nest(c.sandbox, connection) })
 }

@@ -8,7 +8,9 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // permits reports whether a descriptor with these flags already has the access
@@ -24,7 +26,7 @@ func (r openRequest) permits(flags int) bool {
 // reopenDescriptor serves /dev/stderr and /dev/fd/N, with the access that the
 // descriptor has. It reports false if the file is to be judged by its path.
 func (c *call) reopenDescriptor(op esauth.Operation) bool {
-	r, o := c.open, &c.object
+	r, o := c.open, &c.Object
 	info, err := procfs.DescriptorInfo(o.PID, o.FD)
 	if err != nil || o.IsDir() {
 		return false
@@ -46,36 +48,36 @@ func (c *call) reopenDescriptor(op esauth.Operation) bool {
 	switch {
 	case inherited:
 	case o.Anonymous:
-		c.event.Held = access
-		if o.Redirected || r.slipsPast(c.source.config.ABI) {
-			return c.perform(op, c.openForCaller) == nil
+		c.Event.Held = access
+		if !landlock.Holds(c.Session, r.use(op), o) {
+			return c.Perform(op, c.openForCaller) == nil
 		}
-		return c.authorize(op, nil) == nil // Landlock does not govern these
-	case o.Stat().IsTerminal() || c.sandbox.session.Policy.Reach(o.Path).Allows(access):
+		return c.Authorize(op, nil) == nil // Landlock does not govern these
+	case o.Stat().IsTerminal() || c.Session.Policy.Reach(o.Path).Allows(access):
 		return false
 	default:
-		if own, err = copyDescriptor(o.PID, o.FD); err != nil {
+		if own, err = procfs.CopyDescriptor(o.PID, o.FD); err != nil {
 			return false
 		}
 	}
-	c.holdUntilAnswer(own)
+	c.HoldUntilAnswer(own)
 	if !isSameFile(own, o.Stat().ID, r) {
 		return false
 	}
-	c.event.Held = access
-	return c.perform(op, func() reply {
+	c.Event.Held = access
+	return c.Perform(op, func() trap.Reply {
 		fd, err := c.reopenOwn(own)
-		return c.give(fd, err, r.has(unix.O_CLOEXEC))
+		return c.Give(fd, err, r.has(unix.O_CLOEXEC))
 	}) == nil
 }
 
 // reopenOwn opens afresh where that is harmless. A file that is being written
 // is shared instead: opening it again would empty it, or write over it.
 func (c *call) reopenOwn(own int) (int, error) {
-	r, st := c.open, c.object.Stat()
+	r, st := c.open, c.Object.Stat()
 	// Which terminal /dev/tty and its kin are depends on who opens them. Here it would be the user's.
 	isSameDevice := st.Is(unix.S_IFCHR) && (st.Major == slaveMajor || !st.IsTerminal())
-	if c.object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.writes() {
+	if c.Object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.writes() {
 		held, _ := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0)
 		mode := held & unix.O_ACCMODE
 		if mode == unix.O_RDWR {
@@ -85,7 +87,7 @@ func (c *call) reopenOwn(own int) (int, error) {
 			return fd, nil
 		}
 	}
-	return dup(own)
+	return procfs.Dup(own)
 }
 
 func isSameFile(fd int, id resolve.ID, r openRequest) bool {
@@ -97,44 +99,26 @@ func isSameFile(fd int, id resolve.ID, r openRequest) bool {
 // inheritedStream returns a copy of the standard stream that is this file.
 func (b *Sandbox) inheritedStream(id resolve.ID, r openRequest) (fd int, ok bool) {
 	if b.session.IsChildren() {
-		b = b.parent
+		b = sandboxOf(b.session.Parent)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, stream := range b.streams {
 		if isSameFile(stream, id, r) {
-			fd, err := dup(stream)
+			fd, err := procfs.Dup(stream)
 			return fd, err == nil
 		}
 	}
 	return -1, false
 }
 
-// copyDescriptor takes a descriptor from a thread's process. Docker refuses it.
-func copyDescriptor(tid, fd int) (int, error) {
-	const pidfdThread = unix.O_EXCL
-	pidfd, err := unix.PidfdOpen(tid, pidfdThread)
-	if err == unix.EINVAL {
-		// Before Linux 6.9 only a process has a pidfd.
-		var status string
-		if status, err = procfs.Read(tid, "status"); err == nil {
-			pidfd, err = unix.PidfdOpen(procfs.Fields(status).Int("Tgid"), 0)
-		}
-	}
-	if err != nil {
-		return -1, err
-	}
-	defer unix.Close(pidfd)
-	return unix.PidfdGetfd(pidfd, fd, 0)
-}
-
 // mayWriteMemory reports whether o is the memory of a process that the caller
 // is, or is debugging.
 func (c *call) mayWriteMemory(o *resolve.Object) bool {
-	if path.Base(o.Path) != "mem" || !c.sandbox.session.Programs.Full() {
+	if path.Base(o.Path) != "mem" || !c.Session.Programs.Full() {
 		return false
 	}
-	caller, target := procfs.Status(c.tid()).Int("Tgid"), procfs.Status(o.PID)
+	caller, target := procfs.Status(c.Thread()).Int("Tgid"), procfs.Status(o.PID)
 	// A status that cannot be read has -1 for every number.
 	return caller > 0 && (target.Int("Tgid") == caller || procfs.Status(target.Int("TracerPid")).Int("Tgid") == caller)
 }

@@ -22,8 +22,8 @@ type sharedMemory struct {
 
 func (b *Sandbox) planSharedMemory() {
 	parent := resolve.SharedMemory
-	if b.parent != nil {
-		parent = b.parent.shm.path
+	if b.session.Parent != nil {
+		parent = sandboxOf(b.session.Parent).shm.path
 	}
 	b.shm.path = path.Join(parent, scratch.Name(b.session.ID))
 	b.session.Policy.AddPrivate(b.shm.path)
@@ -37,17 +37,17 @@ func (b *Sandbox) PrivateShm(rest string) string {
 	name, _, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")
 	reach := b.session.Policy.Reach(path.Join(resolve.SharedMemory, name))
 	isGranted := reach.Root != nil && resolve.Within(reach.Root.Path, resolve.SharedMemory)
-	if isGranted || reach.Ancestor && name != "" && name != "." || b.session.Advisory {
+	if isGranted || reach.Ancestor && name != "" && name != "." || b.session.Learning {
 		return ""
 	}
 	b.makeSharedMemory()
 	return b.shm.path
 }
 
-// makeSharedMemory leaves a failure for the lookup to meet.
+// makeSharedMemory ignores a failure: the lookup that follows then fails.
 func (b *Sandbox) makeSharedMemory() {
-	if b.parent != nil {
-		b.parent.makeSharedMemory()
+	if b.session.Parent != nil {
+		sandboxOf(b.session.Parent).makeSharedMemory()
 	}
 	m := &b.shm
 	m.mu.Lock()
@@ -60,7 +60,8 @@ func (b *Sandbox) makeSharedMemory() {
 func (m *sharedMemory) remove() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.removed = true; m.dir != nil {
+	m.removed = true
+	if m.dir != nil {
 		_ = m.dir.Remove()
 		m.dir = nil
 	}

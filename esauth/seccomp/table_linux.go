@@ -4,62 +4,42 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/nest"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
-// entry is what becomes of one system call. A call with no entry is allowed:
-// it acts only on the process, or on descriptors that it already holds.
-type entry struct {
-	name   string
-	rule   filter.Rule
-	handle handler
+// table is being filled in as a plan asks.
+type table struct {
+	trap.Table
+	source *Source
+	traps  plan.Traps
 }
 
-// table is indexed by system call number. It ends at the last call that has
-// been reviewed; anything newer fails with ENOSYS.
-type table []entry
+// handler deals with a call. If it returns an error, it has not answered, and
+// the call fails with that error.
+type handler func(*call) error
 
-const (
-	lastReviewed = unix.SYS_RSEQ_SLICE_YIELD
-	// From here on all architectures number their calls alike.
-	firstCommon = unix.SYS_PIDFD_SEND_SIGNAL
-)
-
-var (
-	always  = filter.Always(filter.Notify)
-	missing = filter.Always(filter.Fail(unix.ENOSYS))
-)
-
-func notifyIf(tests ...filter.Test) filter.Case { return filter.When(filter.Notify, tests...) }
-
-// trap sends a call to the supervisor: always, or in the cases given.
 func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
-	if cases == nil {
-		cases = always
-	}
-	t[number] = entry{name, cases, h}
+	t.Trap(number, name, func(c *trap.Call) error { return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)}) }, cases...)
 }
 
-func newTable(config Config, keepsSockets bool) table {
-	t := make(table, lastReviewed+1)
-	for number := firstUnassigned; number < firstCommon; number++ {
-		t[number].rule = missing
+// trapIf traps a call if the plan asks for that, and otherwise lets it pass.
+func (t table) trapIf(isTrapped bool, number int, name string, h handler) {
+	t.Table[number] = trap.Entry{}
+	if isTrapped {
+		t.trap(number, name, h)
 	}
-	t.addFiles(config)
-	t.addLegacy(config)
-	t.addProcesses(config)
-	t.addSockets(keepsSockets)
-	t.addSteering()
-	t.addRefusals()
-	return t
 }
 
-func (t table) trapOpen(config Config, number int, name string, p place) {
+func refuse(c *call) error { return c.Refuse() }
+
+func (t table) trapOpen(number int, name string, p place) {
 	flagsArg := p.path + 1
-	if config.SkipOpens {
-		t.trap(number, name, openFile(p, flagsArg), notifyIf(filter.HasAny(flagsArg, changingFlags)))
+	if !t.traps.Reads {
+		t.trap(number, name, openFile(p, flagsArg), trap.If(filter.HasAny(flagsArg, changingFlags)))
 	} else {
 		t.trap(number, name, openFile(p, flagsArg))
 	}
@@ -69,23 +49,20 @@ func metadata(p place, redirected inspection) handler {
 	return inspect(p, esauth.MetadataRead, redirected)
 }
 
-func (t table) addFiles(config Config) {
+func (t table) addFiles() {
 	path, noFollow, fd := byPath(0), byPath(0).with(resolve.NoFollow), byDescriptor()
 
-	t.trapOpen(config, unix.SYS_OPENAT, "openat", at(0, 1))
-	// Its flags are in memory. Older Landlock misses some that a race could slip in.
-	if t[unix.SYS_OPENAT2].rule = missing; config.ABI >= landlock.DeviceIoctl {
+	t.trapOpen(unix.SYS_OPENAT, "openat", at(0, 1))
+	if t.traps.OpenHow {
 		t.trap(unix.SYS_OPENAT2, "openat2", openWithHow)
 	}
-	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, unsupported))
+	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil))
 	t.trap(unix.SYS_TRUNCATE, "truncate", truncate)
 	t.trap(unix.SYS_EXECVE, "execve", execute(path, 1))
 	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4), 2))
 
-	if !config.SkipStat {
-		t.trap(unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
-		t.trap(unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
-	}
+	t.trapIf(t.traps.Stat, unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
+	t.trapIf(t.traps.Stat, unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
 	t.trap(unix.SYS_STATFS, "statfs", metadata(path, statfs))
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
@@ -99,7 +76,7 @@ func (t table) addFiles(config Config) {
 	t.trap(unix.SYS_MKDIRAT, "mkdirat", mkdir(at(0, 1)))
 	t.trap(unix.SYS_MKNODAT, "mknodat", mknod(at(0, 1)))
 	t.trap(unix.SYS_SYMLINKAT, "symlinkat", symlink(at(1, 2)))
-	t.trap(unix.SYS_UNLINKAT, "unlinkat", unlink(at(0, 1), func(c *call) int { return c.int(2) }))
+	t.trap(unix.SYS_UNLINKAT, "unlinkat", unlink(at(0, 1), func(c *call) int { return c.Int(2) }))
 	t.trap(unix.SYS_RENAMEAT, "renameat", rename(at(0, 1), at(2, 3), absent))
 	t.trap(unix.SYS_RENAMEAT2, "renameat2", rename(at(0, 1), at(2, 3), 4))
 	t.trap(unix.SYS_LINKAT, "linkat", link(at(0, 1).withFlags(4), at(2, 3)))
@@ -116,23 +93,24 @@ func (t table) addFiles(config Config) {
 	t.trap(unix.SYS_REMOVEXATTR, "removexattr", removeAttribute(path))
 	t.trap(unix.SYS_LREMOVEXATTR, "lremovexattr", removeAttribute(noFollow))
 	t.trap(unix.SYS_FREMOVEXATTR, "fremovexattr", removeAttribute(fd))
-	t.trap(unix.SYS_IOCTL, "ioctl", ioctl, ioctlRule(config)...)
+	t.trap(unix.SYS_IOCTL, "ioctl", ioctl, t.ioctlRule()...)
 }
 
-func (t table) addProcesses(config Config) {
-	notSelf := notifyIf(filter.Not(filter.Is(0, 0)))
+func (t table) addProcesses() {
+	notSelf := trap.If(filter.Not(filter.Is(0, 0)))
 
 	// Trapped even where Landlock holds it, so that a denial is explained.
 	t.trap(unix.SYS_KILL, "kill", kill)
-	owners := []filter.Case{notifyIf(filter.Is(1, unix.F_SETOWN))}
-	if config.ABI < landlock.Scopes {
-		t.trap(unix.SYS_TKILL, "tkill", aimedAt(0))
-		t.trap(unix.SYS_TGKILL, "tgkill", aimedAt(1))
-		t.trap(unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
-		t.trap(unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
-		owners = append(owners, notifyIf(filter.Is(1, unix.F_SETOWN_EX)))
-		// The descriptor could be swapped after a check. Callers fall back on kill.
-		t[unix.SYS_PIDFD_SEND_SIGNAL].rule = missing
+	owners := []filter.Case{trap.If(filter.Is(1, unix.F_SETOWN))}
+	t.trapIf(t.traps.Signals, unix.SYS_TKILL, "tkill", aimedAt(0))
+	t.trapIf(t.traps.Signals, unix.SYS_TGKILL, "tgkill", aimedAt(1))
+	t.trapIf(t.traps.Signals, unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
+	t.trapIf(t.traps.Signals, unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
+	if t.traps.Signals {
+		owners = append(owners, trap.If(filter.Is(1, unix.F_SETOWN_EX)))
+	} else {
+		// Otherwise absent: its descriptor could be swapped after a check. Callers fall back on kill.
+		t.Table[unix.SYS_PIDFD_SEND_SIGNAL] = trap.Entry{}
 	}
 	t.trap(unix.SYS_FCNTL, "fcntl", setOwner, owners...)
 	t.trap(unix.SYS_PIDFD_OPEN, "pidfd_open", aimedAt(0))
@@ -144,22 +122,22 @@ func (t table) addProcesses(config Config) {
 	t.trap(unix.SYS_IOPRIO_SET, "ioprio_set", prioritise(1))
 	t.trap(unix.SYS_PROCESS_VM_WRITEV, "process_vm_writev", debug(0))
 	t.trap(unix.SYS_PTRACE, "ptrace", debug(1),
-		notifyIf(filter.Is(0, unix.PTRACE_TRACEME)), notifyIf(filter.Is(0, unix.PTRACE_ATTACH)), notifyIf(filter.Is(0, unix.PTRACE_SEIZE)))
+		trap.If(filter.Is(0, unix.PTRACE_TRACEME)), trap.If(filter.Is(0, unix.PTRACE_ATTACH)), trap.If(filter.Is(0, unix.PTRACE_SEIZE)))
 
 	// RLIMIT_LOCKS is the session's label. Reading it is harmless.
 	forbidden, isLabel := filter.Fail(unix.EPERM), filter.Is(1, unix.RLIMIT_LOCKS)
-	t[unix.SYS_SETRLIMIT].rule = filter.Rule{filter.When(forbidden, filter.Is(0, unix.RLIMIT_LOCKS))}
+	t.Table[unix.SYS_SETRLIMIT].Rule = filter.Rule{filter.When(forbidden, filter.Is(0, unix.RLIMIT_LOCKS))}
 	t.trap(unix.SYS_PRLIMIT64, "prlimit64", aimedAt(0),
 		filter.When(forbidden, isLabel, filter.Not(filter.Is(2, 0))),
 		filter.When(forbidden, isLabel, filter.Upper(filter.Not(filter.Is(2, 0)))),
 		notSelf)
 
-	t.trap(unix.SYS_RT_SIGACTION, "rt_sigaction", restartAfterChild, notifyIf(filter.Is(0, uint32(unix.SIGCHLD)), filter.Not(filter.Is(1, 0))))
-	t.trap(unix.SYS_PRCTL, "prctl", nest, notifyIf(filter.Is(0, nestOption)),
+	t.trap(unix.SYS_RT_SIGACTION, "rt_sigaction", restartAfterChild, trap.If(filter.Is(0, uint32(unix.SIGCHLD)), filter.Not(filter.Is(1, 0))))
+	t.trap(unix.SYS_PRCTL, "prctl", handleNest, trap.If(filter.Is(0, nest.Option)),
 		// A process that is not dumpable would lock the supervisor out of its memory.
 		filter.When(filter.Fail(0), filter.Is(0, unix.PR_SET_DUMPABLE), filter.Is(1, 0)))
 	// Were the supervisor dead, a second listener could answer in its place.
-	t[unix.SYS_SECCOMP].rule = filter.Rule{filter.When(filter.Fail(unix.EBUSY),
+	t.Table[unix.SYS_SECCOMP].Rule = filter.Rule{filter.When(filter.Fail(unix.EBUSY),
 		filter.Is(0, unix.SECCOMP_SET_MODE_FILTER), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))}
 
 	t.trap(unix.SYS_SHMGET, "shmget", getIPC(sharedSegments, 2))
@@ -178,21 +156,12 @@ func (t table) addProcesses(config Config) {
 func (t table) addRefusals() {
 	const namespaces = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
 		unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET
-	t.trap(unix.SYS_CLONE, "clone", clone(namespaces), notifyIf(filter.HasAny(0, namespaces)),
-		notifyIf(filter.Masked(0, unix.CLONE_FS|unix.CLONE_THREAD, unix.CLONE_FS)))
-	t.trap(unix.SYS_UNSHARE, "unshare", refuse, notifyIf(filter.HasAny(0, namespaces|unix.CLONE_NEWTIME)))
+	t.trap(unix.SYS_CLONE, "clone", clone(namespaces), trap.If(filter.HasAny(0, namespaces)),
+		trap.If(filter.Masked(0, unix.CLONE_FS|unix.CLONE_THREAD, unix.CLONE_FS)))
+	t.trap(unix.SYS_UNSHARE, "unshare", refuse, trap.If(filter.HasAny(0, namespaces|unix.CLONE_NEWTIME)))
 
 	for _, call := range refusedCalls {
 		t.trap(call.number, call.name, refuse)
-	}
-	// Programs probe for these and fall back, so they are told that there is no
-	// such call. Their arguments are out of a filter's sight, or they have older twins.
-	for _, number := range []int{
-		unix.SYS_CLONE3, unix.SYS_IO_URING_SETUP, unix.SYS_IO_URING_ENTER, unix.SYS_IO_URING_REGISTER,
-		unix.SYS_SETXATTRAT, unix.SYS_GETXATTRAT, unix.SYS_LISTXATTRAT, unix.SYS_REMOVEXATTRAT,
-		unix.SYS_FILE_GETATTR, unix.SYS_FILE_SETATTR, unix.SYS_STATMOUNT, unix.SYS_LISTMOUNT, unix.SYS_LISTNS,
-	} {
-		t[number].rule = missing
 	}
 }
 

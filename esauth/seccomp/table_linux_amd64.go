@@ -7,23 +7,18 @@ import (
 	"github.com/contain/contain/internal/linux/filter"
 )
 
-const (
-	auditArch       = unix.AUDIT_ARCH_X86_64
-	firstUnassigned = unix.SYS_UPROBE + 1
-)
+const auditArch = unix.AUDIT_ARCH_X86_64
 
 // addLegacy adds the calls that newer architectures do without.
-func (t table) addLegacy(config Config) {
+func (t table) addLegacy() {
 	path, noFollow := byPath(0), byPath(0).with(resolve.NoFollow)
 
-	t.trapOpen(config, unix.SYS_OPEN, "open", path)
+	t.trapOpen(unix.SYS_OPEN, "open", path)
 	t.trap(unix.SYS_CREAT, "creat", func(c *call) error {
 		return c.openAs(path, openRequest{unix.O_CREAT | unix.O_WRONLY | unix.O_TRUNC, uint32(c.Args[1])})
 	})
-	if !config.SkipStat {
-		t.trap(unix.SYS_STAT, "stat", metadata(path, statInto(1)))
-		t.trap(unix.SYS_LSTAT, "lstat", metadata(noFollow, statInto(1)))
-	}
+	t.trapIf(t.traps.Stat, unix.SYS_STAT, "stat", metadata(path, statInto(1)))
+	t.trapIf(t.traps.Stat, unix.SYS_LSTAT, "lstat", metadata(noFollow, statInto(1)))
 	t.trap(unix.SYS_ACCESS, "access", checkAccess(path, 1))
 	t.trap(unix.SYS_READLINK, "readlink", metadata(noFollow, readlinkInto(1)))
 
@@ -50,7 +45,7 @@ func (t table) addLegacy(config Config) {
 
 func seconds(c *call, arg int) ([]unix.Timespec, error) {
 	var times unix.Utimbuf
-	err := c.read(arg, filter.Bytes(&times))
+	err := c.Read(arg, filter.Bytes(&times))
 	return []unix.Timespec{{Sec: times.Actime}, {Sec: times.Modtime}}, err
 }
 
@@ -63,4 +58,11 @@ func microseconds(c *call, arg int) ([]unix.Timespec, error) {
 		times[i].Nsec *= 1000
 	}
 	return times, err
+}
+
+// untrappedLegacy are older forms of untrapped calls, and calls on the caller's own registers.
+var untrappedLegacy = []int{
+	unix.SYS_POLL, unix.SYS_SELECT, unix.SYS_EPOLL_CREATE, unix.SYS_EPOLL_WAIT, unix.SYS_PIPE, unix.SYS_DUP2, unix.SYS_GETDENTS, unix.SYS_INOTIFY_INIT,
+	unix.SYS_SIGNALFD, unix.SYS_EVENTFD, unix.SYS_PAUSE, unix.SYS_ALARM, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP, unix.SYS_TIME, unix.SYS_SYSFS,
+	unix.SYS_ARCH_PRCTL, unix.SYS_MODIFY_LDT, unix.SYS_SET_THREAD_AREA, unix.SYS_GET_THREAD_AREA, unix.SYS_URETPROBE, unix.SYS_UPROBE,
 }

@@ -2,10 +2,9 @@ package seccomp
 
 import "golang.org/x/sys/unix"
 
-const (
-	auditArch       = unix.AUDIT_ARCH_AARCH64
-	firstUnassigned = unix.SYS_KEXEC_FILE_LOAD + 1
-)
+const auditArch = unix.AUDIT_ARCH_AARCH64
 
 // addLegacy adds nothing: arm64 has only the calls that take a directory.
-func (table) addLegacy(Config) {}
+func (table) addLegacy() {}
+
+var untrappedLegacy []int

@@ -5,11 +5,18 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/test/filtertest"
+	"github.com/contain/contain/session"
 )
 
 func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filter)) {
@@ -17,7 +24,10 @@ func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filt
 	for _, abi := range []landlock.ABI{landlock.Refer, landlock.UnixSockets} {
 		for _, fast := range []bool{false, true} {
 			t.Run(fmt.Sprintf("ABI %d fast %t", abi, fast), func(t *testing.T) {
-				source := New(Config{ABI: abi, SkipOpens: fast, SkipStat: fast})
+				mode := map[bool]plan.Mode{false: plan.Default, true: plan.Fast}[fast]
+				p, err := plan.Make(plan.Host{OS: "linux", Landlock: abi}, mode, new(policy.Policy), nil)
+				require.NoError(t, err)
+				source := New(Config{Plan: p})
 				check(t, source, filtertest.Load(t, source.Filter()))
 			})
 		}
@@ -38,7 +48,7 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 			t.Helper()
 			assert.Equal(t, want, program.Run(auditArch, number, args...), "call %d%#x", number, args)
 		}
-		fast, old := source.config.SkipOpens, source.config.ABI == landlock.Refer
+		fast, old := source.server.Plan.Mode == plan.Fast, source.server.Plan.Floor == landlock.Refer.Scope()
 
 		for _, number := range []uint32{unix.SYS_READ, unix.SYS_WRITE, unix.SYS_CLOSE, unix.SYS_FUTEX, unix.SYS_FSTAT} {
 			expect(allow, number)
@@ -52,7 +62,7 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 		}
 		for _, number := range []uint32{
 			unix.SYS_IO_URING_SETUP, unix.SYS_CLONE3, unix.SYS_SETXATTRAT, unix.SYS_FILE_SETATTR,
-			firstUnassigned, firstCommon - 1, lastReviewed + 1, 1<<30 | unix.SYS_OPENAT,
+			400, unix.SYS_PIDFD_SEND_SIGNAL - 1, lastReviewed + 1, 1<<30 | unix.SYS_OPENAT,
 		} {
 			expect(absent, number)
 		}
@@ -89,22 +99,37 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 
 func TestEveryTrappedCallHasAHandler(t *testing.T) {
 	forEachFilter(t, func(t *testing.T, source *Source, _ filtertest.Filter) {
-		for number, entry := range source.table {
-			for _, c := range entry.rule {
-				assert.True(t, c.Action != filter.Notify || entry.handle != nil && entry.name != "", "call %d", number)
+		for number, entry := range source.server.Table {
+			for _, c := range entry.Rule {
+				assert.True(t, c.Action != filter.Notify || entry.Handle != nil && entry.Name != "", "call %d", number)
 			}
 		}
 	})
 }
 
 func TestOpensThatLandlockMissesAreNeverLeftToIt(t *testing.T) {
+	dir, err := resolve.Find(t.TempDir())
+	require.NoError(t, err)
+	defer dir.Close()
+	wish := policy.Wish{Entry: policy.Entry{Facet: grant.MustParse("fs:rw:" + dir.Path).Facets()[0]}}
+	p, _, err := policy.Anchor([]policy.Wish{wish}, policy.DenyLinks, resolve.Find, nil)
+	require.NoError(t, err)
+	defer p.Release()
+	isMissed := func(abi landlock.ABI, flags int) bool {
+		s := &session.Session{Policy: p}
+		defer landlock.Release(s)
+		require.NoError(t, landlock.Build(s, abi.Scope()))
+		return !landlock.Holds(s, openRequest{flags: flags}.use(esauth.Write), dir)
+	}
 	for flags, want := range map[int][2]bool{
 		unix.O_RDONLY:                {false, false},
 		unix.O_WRONLY | unix.O_TRUNC: {false, false},
 		unix.O_RDONLY | unix.O_TRUNC: {true, false},
 		unix.O_ACCMODE:               {true, true},
 	} {
-		r := openRequest{flags: flags}
-		assert.Equal(t, want, [2]bool{r.slipsPast(landlock.Refer), r.slipsPast(landlock.Truncate)}, "flags %#o", flags)
+		assert.Equal(t, want[0], isMissed(landlock.Refer, flags), "flags %#o", flags)
+		if landlock.Probe() >= landlock.Truncate { // or no such floor can be built
+			assert.Equal(t, want[1], isMissed(landlock.Truncate, flags), "flags %#o", flags)
+		}
 	}
 }

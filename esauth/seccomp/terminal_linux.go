@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // No Landlock rule covers a pty. The supervisor opens each master, keeps a
@@ -26,24 +27,24 @@ const (
 )
 
 func (c *call) openTerminal(op esauth.Operation) error {
-	r, o := c.open, &c.object
+	r, o := c.open, &c.Object
 	flags, closeOnExec := r.flags&(unix.O_ACCMODE|statusFlags), r.has(unix.O_CLOEXEC)
 	switch st := o.Stat(); {
 	case st.Major == auxiliaryMajor && st.Minor == controllingMinor:
 		// Left to the kernel: opened here, it would be the user's terminal.
-		// Without waiting is how bash tries it, at every start.
-		c.event.Own, c.event.Routine = true, r.has(unix.O_NONBLOCK)
-		return c.authorize(op, nil)
+		// bash tries it with O_NONBLOCK at every start, which is only a probe.
+		c.Event.Own, c.Event.Routine = true, r.has(unix.O_NONBLOCK)
+		return c.Authorize(op, nil)
 	case st.Major == auxiliaryMajor && st.Minor == multiplexerMinor:
-		c.event.Own = true
-		return c.perform(op, func() reply {
+		c.Event.Own = true
+		return c.Perform(op, func() trap.Reply {
 			master, err := o.Reopen(flags)
 			if err == nil {
 				if err = c.sandbox.keepSlave(peerOf(master)); err != nil {
 					_ = unix.Close(master)
 				}
 			}
-			return c.give(master, err, closeOnExec)
+			return c.Give(master, err, closeOnExec)
 		})
 	}
 	return c.openSlave(op, flags, closeOnExec)
@@ -52,17 +53,17 @@ func (c *call) openTerminal(op esauth.Operation) error {
 // openSlave opens the event's object, which is the session's only if it is the
 // very inode that is kept.
 func (c *call) openSlave(op esauth.Operation, flags int, closeOnExec bool) error {
-	o := &c.object
-	c.event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
-	return c.perform(op, func() reply {
+	o := &c.Object
+	c.Event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
+	return c.Perform(op, func() trap.Reply {
 		fd, err := o.Reopen(flags)
-		return c.give(fd, err, closeOnExec)
+		return c.Give(fd, err, closeOnExec)
 	})
 }
 
 // openPeer handles TIOCGPTPEER, by which openpty gets from a master to its slave.
 func (c *call) openPeer() error {
-	info, err := procfs.DescriptorInfo(c.tid(), c.int(0))
+	info, err := procfs.DescriptorInfo(c.Thread(), c.Int(0))
 	if err != nil {
 		return unix.EBADF
 	}
@@ -70,11 +71,11 @@ func (c *call) openPeer() error {
 	if index < 0 {
 		return unix.ENOTTY
 	}
-	c.event.Object = &c.object
-	if err := c.view().Lookup(&c.object, unix.AT_FDCWD, "/dev/pts/"+strconv.Itoa(index), 0); err != nil {
+	c.Event.Object = &c.Object
+	if err := c.View().Lookup(&c.Object, unix.AT_FDCWD, "/dev/pts/"+strconv.Itoa(index), 0); err != nil {
 		return err
 	}
-	return c.openSlave(esauth.PTY, c.int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.int(2)&unix.O_CLOEXEC != 0)
+	return c.openSlave(esauth.PTY, c.Int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.Int(2)&unix.O_CLOEXEC != 0)
 }
 
 func peerOf(master int) (int, error) {
@@ -118,7 +119,7 @@ func isLinked(handle int) bool {
 // child session it must already be the parent's.
 func (b *Sandbox) adoptTerminal(slave int) {
 	var st unix.Stat_t
-	if unix.Fstat(slave, &st) != nil || b.parent != nil && !b.parent.ownsTerminal(resolve.StatOf(&st).ID) {
+	if unix.Fstat(slave, &st) != nil || b.session.Parent != nil && !sandboxOf(b.session.Parent).ownsTerminal(resolve.StatOf(&st).ID) {
 		return
 	}
 	_ = b.keepSlave(unix.Open(procfs.OwnDescriptor(slave), unix.O_PATH|unix.O_CLOEXEC, 0))
@@ -127,10 +128,11 @@ func (b *Sandbox) adoptTerminal(slave int) {
 // ownsTerminal reports whether a live pty was made by the session or by a
 // descendant. Programs that a command starts share the command's terminal.
 func (b *Sandbox) ownsTerminal(id resolve.ID) bool {
-	if b.session.IsChildren() && b.parent.isCommandsTerminal(id) {
+	if b.session.IsChildren() && sandboxOf(b.session.Parent).isCommandsTerminal(id) {
 		return true
 	}
-	for _, member := range b.family() {
+	for _, s := range b.session.Family() {
+		member := sandboxOf(s)
 		member.mu.Lock()
 		kept, ok := member.terminals[id]
 		ok = ok && isLinked(kept)
@@ -163,12 +165,12 @@ func (s *Source) TerminalNeed() job.TerminalNeed {
 }
 
 func (c *call) noteTerminalNeed(need job.TerminalNeed) error {
-	if !c.sandbox.session.Advisory {
+	if !c.Session.Learning {
 		c.source.terminalNeeds.Or(1 << need)
 	} else if need == job.TriedTerminal {
 		// While learning it does have a terminal, and this is the sign that it uses it.
-		c.event.Own, c.event.Target = true, "terminal modes"
-		return c.authorize(esauth.PTY, nil)
+		c.Event.Own, c.Event.Target = true, "terminal modes"
+		return c.Authorize(esauth.PTY, nil)
 	}
-	return c.answer(passOn)
+	return c.Reply(trap.PassOn)
 }

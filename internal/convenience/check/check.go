@@ -1,4 +1,4 @@
-// Package check asks the authorizer about an operation that nobody has tried.
+// Package check says what would come of an operation that nobody has tried.
 package check
 
 import (
@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/session"
 )
 
 // Operations are those that can be asked about.
@@ -27,46 +28,66 @@ var Operations = []esauth.Operation{
 
 // Evaluate returns a decision record for the request's session, and another for
 // that of its programs if they are narrowed.
-func Evaluate(req *job.Request, host plan.Host, op esauth.Operation, targets []string) ([]esauth.Record, error) {
+func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
 	if !slices.Contains(Operations, op) {
 		return nil, fmt.Errorf("there is no operation %q", op)
 	}
-	if req.Mode == plan.KernelOnly {
-		req.Hardlinks = policy.AllowLinks
-	} else if req.Mode == plan.Fast && req.Hardlinks == policy.DenyLinks {
-		req.Hardlinks = policy.ReadLinks // reads are left to the kernel, which does not count names
-	}
-	req.DryRun, req.TempDir = true, false
-	j, err := job.Prepare(req, job.Setting{Host: host, Find: resolve.Find})
+	req.TempDir = false
+	j, err := job.Prepare(req, job.Setting{Plan: p, Find: resolve.Find})
 	if err != nil {
 		return nil, err
 	}
 	defer j.Close()
 
-	q := question{req: req, op: op, event: event.Event{Call: "check"}}
+	q := question{req: req, plan: p, op: op, event: event.Event{Call: "check"}}
 	defer q.close()
 	if err := q.pose(targets); err != nil {
 		return nil, err
 	}
-	authorizer := esauth.NewAuthorizer(string(req.Home))
 	var records []esauth.Record
 	for s := j.Session; s != nil; s = s.Children {
-		if req.Mode != plan.KernelOnly {
-			addPrivateDirs(s.Policy)
+		r, err := q.answer(s)
+		if err != nil {
+			return nil, err
 		}
-		r := authorizer.Evaluate(s, q.op, &q.event)
-		if r.Children = s.IsChildren(); r.Policy.Decision == esauth.Deny && j.Plan.HeldBy()[r.Observation.Operation] == string(plan.Nobody) {
-			r.Policy = esauth.Policy{Decision: esauth.NotGoverned, Reason: fmt.Sprintf("nobody holds it in %s mode", j.Plan.Mode)}
-		}
+		r.Children = s.IsChildren()
 		records = append(records, r)
 	}
 	return records, nil
 }
 
+func (q *question) evaluate(s *session.Session, e event.Event) esauth.Record {
+	return esauth.NewAuthorizer(string(q.req.Home)).Evaluate(s, q.op, &e)
+}
+
+// answer is the authorizer's, if the plan has it asked. Otherwise the kernel has the last word.
+func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
+	p := q.plan
+	r = q.evaluate(s, q.asSeenIn(s))
+	op, isAllowed := r.Observation.Operation, r.Policy.Decision == esauth.Allow
+	happens := isAllowed || s.Learning
+	if !s.Learning && !p.Asks(op) {
+		happens, err = q.kernelAllows(s, op)
+	}
+	switch {
+	case happens && !isAllowed:
+		r.Policy = esauth.Policy{Decision: esauth.NotGoverned, Reason: fmt.Sprintf("nobody holds it in %s mode", p.Mode)}
+	case !happens && isAllowed:
+		r.Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: s.ID, Reason: fmt.Sprintf("%s mode closes it, whatever the grant", p.Mode)}
+	}
+	if row := p.Row(op); row.Holder == plan.Nobody && row.Limit != "" {
+		r.Policy.Reason += " (" + row.Limit + ")"
+	}
+	return r, err
+}
+
 // question is the event that the operation would be.
 type question struct {
-	req   *job.Request
-	op    esauth.Operation
+	req  *job.Request
+	plan *plan.Plan
+	op   esauth.Operation
+	// binds says that a Unix socket is bound, which the authorizer judges as a create.
+	binds bool
 	event event.Event
 }
 
@@ -102,7 +123,7 @@ func (q *question) pose(targets []string) (err error) {
 			return q.poseEndpoint(target)
 		}
 		if q.op == esauth.Listen {
-			q.op = esauth.Create
+			q.op, q.binds = esauth.Create, true
 		}
 	case esauth.Rename, esauth.Link:
 		if e.Second, err = q.find(targets[len(targets)-1], true); err != nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/launcher"
 )
@@ -83,7 +84,7 @@ func Examine() (*Diagnosis, error) {
 	} else if host.OS == "darwin" && d.Mode != "" {
 		d.try("Seatbelt admits one program's file and refuses another", tryAllowlist(launcher.ModeKernelOnly))
 	}
-	if p, err := plan.Make(host, plan.Wanted{Mode: d.Mode}); err == nil {
+	if p, err := plan.Make(host, d.Mode, new(policy.Policy), nil); err == nil {
 		d.Operations = p.Rows
 	}
 	d.Gaps = plan.Gaps(host)

@@ -81,7 +81,7 @@ func (f *Findings) Add(r esauth.Record) {
 		for _, facet := range facets {
 			f.addFacet(facet, o)
 		}
-		if h := policy.Hardlinks(flag[1]); flag[0] == "--hardlinks" && h.Admits() > f.hardlinks.Admits() {
+		if h := policy.Hardlinks(flag[1]); flag[0] == "--hardlinks" && policy.LinkedAccess(h) > policy.LinkedAccess(f.hardlinks) {
 			f.hardlinks = h
 		}
 	}

@@ -58,7 +58,7 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 		}
 	}
 	doc.Grants = slices.Concat(doc.Grants, programs, sortedSpecs(f.others))
-	if links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks); links.Admits() > policy.NoAccess {
+	if links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks); policy.LinkedAccess(links) > policy.NoAccess {
 		doc.Hardlinks = string(links)
 	}
 	doc.Grants, doc.Create = f.fromHome(literal(doc.Grants)), f.fromHome(literal(doc.Create))
@@ -111,7 +111,7 @@ func sortedSpecs[V any](facets map[grant.Facet]V) []string {
 // could not: they were outside its grant.
 func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
 	needed := f.hardlinks
-	if given.Admits() > needed.Admits() {
+	if policy.LinkedAccess(given) > policy.LinkedAccess(needed) {
 		needed = given
 	}
 	learnt, _ := grant.Parse(specs...)
@@ -125,7 +125,7 @@ func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Ha
 	}
 	p.Release()
 	for name, access := range f.files {
-		if st, err := resolve.Lstat(name); err == nil && needed.Admits() < access && p.LinkedOutside(resolve.Known(name, st), access) {
+		if st, err := resolve.Lstat(name); err == nil && policy.LinkedAccess(needed) < access && p.LinkedOutside(resolve.Known(name, st), access) {
 			needed = map[policy.Access]policy.Hardlinks{policy.ReadAccess: policy.ReadLinks, policy.WriteAccess: policy.AllowLinks}[access]
 		}
 	}

@@ -97,7 +97,7 @@ func (s *Set) add(source *Source) error {
 			return entry.fault(err)
 		}
 	}
-	if d.hardlinks.Admits() > s.Hardlinks.Admits() {
+	if policy.LinkedAccess(d.hardlinks) > policy.LinkedAccess(s.Hardlinks) {
 		s.Hardlinks = d.hardlinks
 	}
 	if source.File != "" && touches(source.File, slices.Concat(s.host.writable, writablePaths(s.host.Parent.Facets()))) {

@@ -25,6 +25,8 @@ type Event struct {
 	Unnamed bool
 	// TimesOnly says that a metadata write changes timestamps alone.
 	TimesOnly bool
+	// TestsWrite says that a metadata read asks whether the file could be written.
+	TestsWrite bool
 
 	Argv  []string
 	Image *exec.Image
@@ -38,12 +40,25 @@ type Event struct {
 	// Own says that the terminal, socket or process belongs to the caller's
 	// session or to one of its descendants.
 	Own bool
+	// WasOwn says that the session has bound this address, and does not listen there now.
+	WasOwn bool
 	// Debugs says that the call would control a process, and not merely signal it.
 	Debugs bool
 	// Refusal is why the source cannot let this through, whatever the grant.
 	Refusal string
+	// Performed says that the supervisor would make the call, so no floor checks it.
+	Performed bool
+	// Obstacle is why the supervisor could not make it. Unlike Refusal, it counts
+	// only if the grant allows the call, so it shows nothing of a hidden file.
+	Obstacle *Obstacle
 	// Routine says that programs make this call expecting it to fail.
 	Routine bool
+}
+
+// Obstacle is a reason, and the error that the call fails with for it.
+type Obstacle struct {
+	Reason string
+	Errno  syscall.Errno
 }
 
 // Launch tells execs that need no facet from the rest.
@@ -65,8 +80,6 @@ const (
 type Verdict struct {
 	// Errno is what the call must fail with, or zero to let it go ahead.
 	Errno syscall.Errno
-	// Root is the granted path that allowed the operation, if one did.
-	Root *policy.Root
 }
 
 // Detail is how much of a session is recorded.

@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/contain/contain/internal/core/plan"
 )
 
 // maxVariable is the kernel's bound on one environment variable.
@@ -22,8 +20,7 @@ func (j *Job) setEnv() {
 		j.setDefault("TMUX_TMPDIR", j.TempDir)
 	}
 	// With no authorizer to hide it, git finds a settings file that it cannot read, and dies.
-	hidesNothing := j.Plan.Mode == plan.KernelOnly || j.setting.Host.OS == "darwin" && j.Plan.Mode != plan.Learn
-	if hidesNothing && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
+	if j.Plan.Unhidden && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
 		j.setDefault("GIT_CONFIG_GLOBAL", os.DevNull)
 	}
 	specs, _ := json.Marshal(j.Session.Policy.Grant.Specs()) // strings always encode

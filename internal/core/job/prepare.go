@@ -20,8 +20,8 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// maxFacets bounds one session's grant, and maxNetFacets the part of it whose
-// meet with another grows as a product.
+// These bound one session's grant. Net facets have a lower bound, because narrowing
+// a grant can make one for each pair of the parent's and the child's.
 const (
 	maxFacets    = 16384
 	maxNetFacets = 1024
@@ -31,6 +31,8 @@ const (
 type Setting struct {
 	Host plan.Host
 	Find resolve.Finder
+	// Plan, if set, is taken in place of making one.
+	Plan *plan.Plan
 	// Parent is the session that the request comes from, if any.
 	Parent *Job
 }
@@ -39,7 +41,7 @@ type Setting struct {
 type Job struct {
 	Request  *Request
 	Session  *session.Session
-	Plan     plan.Plan
+	Plan     *plan.Plan
 	Program  string // the command's file, as it was found
 	Env      []string
 	TempDir  string
@@ -66,10 +68,10 @@ func (j *Job) prepare() error {
 		return err
 	}
 	var parent *session.Session
-	mode := req.Mode
-	if outer := j.setting.Parent; outer != nil {
-		parent, mode = outer.Session, outer.Plan.Mode
-		if req.Mode != mode && req.Mode != plan.Default {
+	outer := j.setting.Parent
+	if outer != nil {
+		parent = outer.Session
+		if mode := outer.Plan.Mode; req.Mode != mode && req.Mode != plan.Default {
 			j.warnf("a child session runs in its parent's mode, %s, and not in %s", mode, req.Mode)
 		}
 	}
@@ -94,25 +96,25 @@ func (j *Job) prepare() error {
 	if j.Session, err = j.newSession(id, req.Facets, extras, parent); err != nil {
 		return err
 	}
-	// Only what the user asked to learn goes unenforced.
-	j.Session.Advisory = mode == plan.Learn && parent == nil
+	var children *policy.Policy
 	if req.NarrowChildren {
 		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
 			return err
 		}
+		children = j.Session.Children.Policy
 	}
-	wanted := plan.Wanted{Mode: mode, Grant: j.Session.Policy.Grant, Children: req.NarrowChildren}
-	if req.NarrowChildren {
-		wanted.ChildGrant = j.Session.Children.Policy.Grant
+	switch {
+	case j.setting.Plan != nil:
+		j.Plan = j.setting.Plan
+	case outer != nil:
+		j.Plan = outer.Plan.Child(j.Session.Policy, children)
+	default:
+		j.Plan, err = plan.Make(j.setting.Host, req.Mode, j.Session.Policy, children)
 	}
-	for _, root := range j.Session.Policy.Roots {
-		if root.Access == policy.WriteAccess && root.Anchor.Stat().Is(unix.S_IFSOCK) {
-			wanted.Socket = root.Path
-		}
-	}
-	if j.Plan, err = plan.Make(j.setting.Host, wanted); err != nil {
+	if err != nil {
 		return err
 	}
+	j.Session.Learning = j.Plan.Learning
 	if !found && len(req.Argv) > 0 {
 		return notFound(req.Argv[0])
 	}
@@ -239,6 +241,11 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 	if err != nil {
 		return nil, err
 	}
+	for _, wish := range wishes {
+		if e := wish.Facet.Endpoint(); e.Scheme != "" && policy.WithDefaultPort(wish.Facet).Endpoint().Port == 0 {
+			j.warnf("%s means every port, since %s has no default one; add :PORT to grant just one", wish.Facet, e.Scheme)
+		}
+	}
 	var outer *policy.Policy
 	var outerPins *exec.Pins
 	if parent != nil {
@@ -278,7 +285,7 @@ func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
 	if len(specs) > 0 {
 		j.warnf("dropped or narrowed, as the parent session lacks it: %s", strings.Join(specs, ", "))
 	}
-	if outer != nil && p.Hardlinks.Admits() > outer.Hardlinks.Admits() {
+	if outer != nil && policy.LinkedAccess(p.Hardlinks) > policy.LinkedAccess(outer.Hardlinks) {
 		j.warnf("the parent session's --hardlinks %s still applies", outer.Hardlinks)
 	}
 }
@@ -295,7 +302,7 @@ func (j *Job) checkDir() error {
 		return fmt.Errorf("cannot enter %q: %w", name, dir.Missing)
 	case j.Request.Chdir && !dir.IsDir():
 		return fmt.Errorf("cannot enter %q: %w", name, unix.ENOTDIR)
-	case j.Session.Policy.Reach(dir.Path).Root == nil && !j.Session.Advisory:
+	case j.Session.Policy.Reach(dir.Path).Root == nil && !j.Plan.Learning:
 		j.warnf("the working directory %s is not granted; grant it, or choose another with -C", name)
 	}
 	return nil

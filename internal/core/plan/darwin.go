@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
 )
 
 // Darwin is what only a Mac has.
@@ -17,62 +18,47 @@ type Darwin struct {
 	Descendants, FailClosed bool
 }
 
-// makeDarwin plans for Seatbelt, and for Endpoint Security on top if there is a
+// planDarwin plans for Seatbelt, and for Endpoint Security on top if there is a
 // client. Without one the mode is KernelOnly, whichever was asked for.
-func makeDarwin(host Host, wanted Wanted) (Plan, error) {
-	whyAlone := host.NoAuthorizer
-	switch wanted.Mode {
-	case Default, Fast, Learn:
-	case KernelOnly:
-		whyAlone = "--kernel-only was given"
-	default:
-		return Plan{}, fmt.Errorf("unknown mode %q", wanted.Mode)
-	}
+func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
+	whyAlone := pick(p.Mode == KernelOnly, "--kernel-only was given", host.NoAuthorizer)
 	if host.Darwin.NoSeatbelt != "" {
-		return Plan{}, errors.New("nothing can be contained: " + host.Darwin.NoSeatbelt)
+		return errors.New("nothing can be contained: " + host.Darwin.NoSeatbelt)
 	}
-	if what := needsClient(wanted); what != "" && whyAlone != "" {
-		return Plan{}, fmt.Errorf("%s needs Endpoint Security, which is not active: %s", what, whyAlone)
+	if what := p.needsClient(own, children); what != "" && whyAlone != "" {
+		return fmt.Errorf("%s needs Endpoint Security, which is not active: %s", what, whyAlone)
 	}
-
-	p := seatbeltAlone()
-	if wanted.Mode == Learn {
-		for i := range p.Rows {
-			p.Rows[i].Holder, p.Rows[i].Limit = Nobody, ""
-		}
-		p.Mode, p.Warnings = Learn, []string{
-			"nothing is enforced while learning; run only a command that you trust",
-			"Endpoint Security does not report IP connections or stat, so those are not learnt",
-		}
-		return p, nil
+	p.Traps, p.Unhidden = Traps{Any: whyAlone == "", Reads: whyAlone == ""}, !p.Learning
+	p.describeSeatbelt()
+	switch {
+	case p.Learning:
+		p.Warnings = append(p.Warnings, "Endpoint Security does not report IP connections or stat, so those are not learnt")
+		return nil
+	case p.Traps.Any:
+		p.addClient(host.Darwin, children != nil)
+	default:
+		p.Mode = KernelOnly
+		p.nameWhatSeatbeltLacks(own.Grant)
 	}
-	if whyAlone != "" {
-		p.nameWhatSeatbeltLacks(wanted.Grant)
-	} else {
-		p.addClient(host.Darwin, wanted)
-	}
-	if err := p.planDarwinNetwork(wanted); err != nil {
-		return Plan{}, err
-	}
-	return p, nil
+	return p.planDarwinNetwork(own.Grant, children)
 }
 
 // needsClient returns something wanted that Seatbelt cannot hold at all, or "".
-func needsClient(wanted Wanted) string {
+func (p *Plan) needsClient(own, children *policy.Policy) string {
 	switch {
-	case wanted.Mode == Learn:
+	case p.Learning:
 		return "contain learn"
-	case wanted.Children:
+	case children != nil:
 		return "--children"
 	}
 	isExact := func(f grant.Facet) bool { return f.Mode() == grant.ArgvExact }
-	if facet, found := uncovered(wanted.Grant, isExact); found {
+	if facet, found := uncovered(own.Grant, isExact); found {
 		return fmt.Sprintf("Seatbelt cannot see arguments, so %q", facet)
 	}
 	return ""
 }
 
-// uncovered returns a facet that is hard to hold, unless the other facets cover all of those.
+// uncovered returns a facet that is hard to hold and that no easy facet covers, if there is one.
 func uncovered(g grant.Grant, isHard func(grant.Facet) bool) (grant.Facet, bool) {
 	rest := grant.New(slices.DeleteFunc(g.Facets(), isHard)...)
 	for _, facet := range g.Facets() {
@@ -83,9 +69,8 @@ func uncovered(g grant.Grant, isHard func(grant.Facet) bool) (grant.Facet, bool)
 	return grant.Facet{}, false
 }
 
-func seatbeltAlone() Plan {
+func (p *Plan) describeSeatbelt() {
 	const linked = "denials are not explained; hard links that were already there are not held"
-	p := Plan{Mode: KernelOnly}
 	p.hold(Kernel, linked, esauth.Read)
 	p.hold(Kernel, "/ can be listed", esauth.DirectoryEnumerate)
 	p.hold(Kernel, linked, esauth.Write)
@@ -97,7 +82,6 @@ func seatbeltAlone() Plan {
 	p.hold(Kernel, "not by address, and perhaps not by port", esauth.Listen)
 	p.hold(Kernel, "", esauth.PTY)
 	p.hold(Kernel, "but for SIGIO", esauth.Signal)
-	return p
 }
 
 func (p *Plan) nameWhatSeatbeltLacks(g grant.Grant) {
@@ -112,14 +96,14 @@ func (p *Plan) nameWhatSeatbeltLacks(g grant.Grant) {
 	p.Warnings = []string{"Seatbelt alone does not enforce: " + unheld + "; denials are neither explained nor recorded"}
 }
 
-func (p *Plan) addClient(client Darwin, wanted Wanted) {
-	p.Mode = Default
+func (p *Plan) addClient(client Darwin, narrowsChildren bool) {
 	p.hold(Kernel, "a hard link that was already there is held by the authorizer", esauth.Read, esauth.Write)
 	p.hold(Authorizer, "the kernel holds the file too; says which programs start, not what an allowed one loads", esauth.Execute)
-	if wanted.Mode == Fast {
+	if p.Mode == Fast {
+		p.Mode = Default
 		p.Warnings = append(p.Warnings, "--fast changes nothing on macOS")
 	}
-	if wanted.Children {
+	if narrowsChildren {
 		p.Warnings = append(p.Warnings, "--children does not narrow stat, which Endpoint Security cannot refuse")
 	}
 	if !client.FailClosed {
@@ -129,30 +113,23 @@ func (p *Plan) addClient(client Darwin, wanted Wanted) {
 }
 
 // planDarwinNetwork is the same with a client, which has no event for IP.
-func (p *Plan) planDarwinNetwork(wanted Wanted) error {
-	isLoopback := func(f grant.Facet) bool {
-		return slices.Contains([]string{"localhost", "127.0.0.1", "::1"}, f.Endpoint().Host)
-	}
-	isNamed := func(f grant.Facet) bool {
-		host := f.Endpoint().Host
-		isAny := host == "*" || f.Mode() == grant.Listen && (host == "0.0.0.0" || host == "::")
-		return f.Kind() == grant.Net && !isAny && !isLoopback(f)
-	}
-	if facet, found := uncovered(wanted.Grant, isNamed); found {
+func (p *Plan) planDarwinNetwork(g grant.Grant, children *policy.Policy) error {
+	isNamed := func(f grant.Facet) bool { return policy.HostOf(f) == policy.Name || policy.HostOf(f) == policy.Address }
+	if facet, found := uncovered(g, isNamed); found {
 		anyHost := grant.Endpoint{Host: "*", Port: facet.Endpoint().Port}
 		return fmt.Errorf("macOS cannot hold %q: Seatbelt knows no host but localhost; grant net:%s:%s if any host will do",
 			facet, facet.Mode(), anyHost)
 	}
-	for _, facet := range wanted.Grant.Facets() {
-		if wanted.Children && facet.Kind() == grant.Net && !wanted.ChildGrant.Covers(grant.New(facet)) {
+	for _, facet := range g.Facets() {
+		if children != nil && facet.Kind() == grant.Net && !children.Covers(facet) {
 			return fmt.Errorf("macOS cannot keep %q from the programs that the command starts; give it to --children too", facet)
 		}
 	}
-	if _, found := uncovered(wanted.Grant, func(f grant.Facet) bool { return f.Mode() == grant.Connect && isLoopback(f) }); found {
+	if _, found := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Connect && policy.HostOf(f) == policy.Loopback }); found {
 		p.Warnings = append(p.Warnings, "to Seatbelt, localhost is every address of this machine")
 	}
 	isNarrow := func(f grant.Facet) bool { return f.Mode() == grant.Listen && f.Endpoint() != grant.Endpoint{Host: "*"} }
-	if _, found := uncovered(wanted.Grant, isNarrow); found {
+	if _, found := uncovered(g, isNarrow); found {
 		p.Warnings = append(p.Warnings, "Seatbelt does not hold net:listen to its address, and may not to its port: other machines can connect")
 	}
 	return nil

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
 )
 
 var (
@@ -19,15 +19,19 @@ var (
 )
 
 func TestDarwinRefusesOrNamesWhatItCannotHold(t *testing.T) {
-	want := func(mode Mode, specs ...string) Wanted { return Wanted{Mode: mode, Grant: grant.MustParse(specs...)} }
-	narrowed := func(w Wanted, specs ...string) Wanted {
-		w.Children, w.ChildGrant = true, grant.MustParse(specs...)
+	type wanted struct {
+		mode          Mode
+		own, children *policy.Policy
+	}
+	want := func(mode Mode, specs ...string) wanted { return wanted{mode, policyOf(t, specs...), nil} }
+	narrowed := func(w wanted, specs ...string) wanted {
+		w.children = policyOf(t, specs...)
 		return w
 	}
 	const alone = "hard links that were already there, the end of processes that detach"
 	for name, c := range map[string]struct {
 		host    Host
-		wanted  Wanted
+		wanted  wanted
 		refusal string
 		mode    Mode
 		named   []string // one for each warning
@@ -59,7 +63,7 @@ func TestDarwinRefusesOrNamesWhatItCannotHold(t *testing.T) {
 		"unknown mode":          {newerMac, want("other"), "unknown mode", "", nil},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p, err := Make(c.host, c.wanted)
+			p, err := Make(c.host, c.wanted.mode, c.wanted.own, c.wanted.children)
 			if c.refusal != "" {
 				require.ErrorContains(t, err, c.refusal)
 				return
@@ -70,7 +74,7 @@ func TestDarwinRefusesOrNamesWhatItCannotHold(t *testing.T) {
 			for i, text := range c.named {
 				assert.Contains(t, p.Warnings[i], text)
 			}
-			assert.Len(t, p.Rows, len(linuxDefault(0).Rows))
+			assert.Len(t, p.Rows, len(planFor(t, newestABI, Default).Rows))
 			executeHolder := map[Mode]Holder{KernelOnly: Kernel, Default: Authorizer, Learn: Nobody}[p.Mode]
 			assert.Equal(t, string(executeHolder), p.HeldBy()[esauth.Execute])
 			for _, row := range p.Rows {

@@ -40,8 +40,9 @@ func Gaps(h Host) []Gap {
 	}
 	add(h.NoAuthorizer != "", h.NoAuthorizer,
 		"set kernel.yama.ptrace_scope to 1 or 0, leave WSL2's mirrored network mode or the enclosing sandbox, or use --kernel-only")
-	add(h.Landlock < landlock.Truncate, "Landlock cannot hold truncation, so the authorizer performs it", "use Linux 6.2 or later")
-	add(h.Landlock < landlock.DeviceIoctl, "openat2 fails with ENOSYS, since Landlock cannot hold all its flags", "use Linux 6.10 or later")
-	add(h.Landlock < landlock.Scopes, "Landlock cannot hold signals, so the authorizer does, and pidfd_send_signal fails with ENOSYS", "use Linux 6.12 or later")
+	floor := h.Landlock.Scope()
+	add(!floor.Truncation, "Landlock cannot hold truncation, so the authorizer performs it", "use Linux 6.2 or later")
+	add(!floor.DeviceIoctls, "openat2 fails with ENOSYS, since Landlock cannot hold all its flags", "use Linux 6.10 or later")
+	add(!floor.Signals, "Landlock cannot hold signals, so the authorizer does, and pidfd_send_signal fails with ENOSYS", "use Linux 6.12 or later")
 	return gaps
 }

@@ -1,14 +1,15 @@
-// Package plan says who holds each operation, given a grant and what the host
-// can do. It is pure: the launcher, --dry-run, doctor and the guarantee table
-// in the docs all come from it.
+// Package plan chooses how a policy is enforced, from the mode and what the host
+// can do. It is pure, and nothing else looks at either: the floor, the filter and
+// the handlers obey the plan, and check, --dry-run, doctor and the guarantee table
+// in the docs describe it.
 package plan
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
@@ -29,7 +30,94 @@ type Host struct {
 	Landlock landlock.ABI
 	// NoAuthorizer is why the authorizer cannot run, or "" if it can.
 	NoAuthorizer string
-	Darwin       Darwin
+	// NoDescriptorCopies says that pidfd_getfd is refused, as in Docker.
+	NoDescriptorCopies bool
+	// OnTerminal says that one of the launcher's streams is a terminal.
+	OnTerminal bool
+	Darwin     Darwin
+}
+
+// Plan is how one session is enforced.
+type Plan struct {
+	Mode Mode
+	// Learning says that the session has no floor, and that no denial is enforced.
+	Learning bool
+	// Terminal says that the command gets a pty.
+	Terminal bool
+	// Unhidden says that files outside the grant are refused, but do not look absent.
+	Unhidden bool
+	// Floor is what Landlock governs.
+	Floor landlock.Scope
+	// Traps are the same for a whole tree of sessions, which has one filter.
+	Traps Traps
+	// Open is what the filter leaves open to everyone, where there is no authorizer.
+	Open struct{ Programs, Connect, Listen bool }
+	// HoldsCallers says that a caller must be kept waiting while its call is performed,
+	// or a signal could make it ask again.
+	HoldsCallers bool
+
+	// Rows follow from the fields above.
+	Rows []Row
+	// Warnings must be shown before the command starts.
+	Warnings []string
+}
+
+// Traps say which calls wait for the authorizer.
+type Traps struct {
+	// Any is false if there is no authorizer. Otherwise every governed call is trapped, but for these:
+	Any   bool
+	Reads bool // opens that change nothing
+	Stat  bool
+	// Signals are those that only Landlock can hold well. Calls to kill are always trapped.
+	Signals bool
+	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
+	// the floor must hold every flag that a racing thread could set.
+	OpenHow bool
+	// Sockets has the supervisor make each one, since it cannot copy the caller's.
+	Sockets bool
+	// TerminalModes shows whether the command misses a terminal that it was not given.
+	TerminalModes bool
+}
+
+// Asks reports whether every call that comes to an operation waits for the authorizer.
+func (p *Plan) Asks(op esauth.Operation) bool {
+	switch op {
+	case esauth.Read, esauth.DirectoryEnumerate, esauth.Open:
+		return p.Traps.Reads
+	case esauth.MetadataRead:
+		return p.Traps.Stat
+	}
+	return p.Traps.Any
+}
+
+// Make plans an outermost session, or says why the host cannot hold its policy.
+// Children is the policy of the programs that the command starts, or nil.
+func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
+	if !slices.Contains([]Mode{Default, Fast, KernelOnly, Learn}, mode) {
+		return nil, fmt.Errorf("unknown mode %q", mode)
+	}
+	p := &Plan{Mode: mode, Learning: mode == Learn, Terminal: own.PTY() || mode == Learn}
+	if p.Learning {
+		p.Warnings = []string{"nothing is enforced while learning; run only a command that you trust"}
+	}
+	switch host.OS {
+	case "darwin":
+		return p, p.planDarwin(host, own, children)
+	case "linux":
+		return p, p.planLinux(host, own, children)
+	}
+	return nil, fmt.Errorf("%s is not supported", host.OS)
+}
+
+// Child plans a session inside this one. It is enforced even if its parent is being learnt.
+func (p Plan) Child(own, children *policy.Policy) *Plan {
+	p.Learning, p.Terminal, p.Rows, p.Warnings = false, own.PTY(), nil, nil
+	if !p.Traps.Reads && (own.NeedsResolver() || children.NeedsResolver()) {
+		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
+			"and names no host; leave out --fast there, or grant addresses here"}
+	}
+	p.describeLinux()
+	return &p
 }
 
 // Holder is who refuses an operation that is not granted.
@@ -51,16 +139,8 @@ type Row struct {
 	Limit string `json:"limit,omitempty"`
 }
 
-// Plan is how a grant will be enforced.
-type Plan struct {
-	Mode Mode
-	Rows []Row
-	// Warnings must be shown before the command starts.
-	Warnings []string
-}
-
 // HeldBy returns the holders as a start record has them.
-func (p Plan) HeldBy() map[esauth.Operation]string {
+func (p *Plan) HeldBy() map[esauth.Operation]string {
 	holders := make(map[esauth.Operation]string, len(p.Rows))
 	for _, row := range p.Rows {
 		holders[row.Operation] = string(row.Holder)
@@ -68,91 +148,21 @@ func (p Plan) HeldBy() map[esauth.Operation]string {
 	return holders
 }
 
+// hold sets the rows of some operations. Nobody holds any while learning.
 func (p *Plan) hold(holder Holder, limit string, operations ...esauth.Operation) {
-next:
+	if p.Learning {
+		holder, limit = Nobody, ""
+	}
 	for _, op := range operations {
-		for i := range p.Rows {
-			if p.Rows[i].Operation == op {
-				p.Rows[i] = Row{op, holder, limit}
-				continue next
-			}
-		}
-		p.Rows = append(p.Rows, Row{op, holder, limit})
+		*p.Row(op) = Row{op, holder, limit}
 	}
 }
 
-// Wanted is what is to be enforced.
-type Wanted struct {
-	Mode     Mode
-	Grant    grant.Grant
-	Children bool   // started programs get a narrower grant
-	Socket   string // a Unix socket that is granted by name, if any is
-	// ChildGrant is the narrower grant, if Children is set.
-	ChildGrant grant.Grant
-}
-
-// Make plans the enforcement, or says why the host cannot give what is wanted.
-func Make(host Host, wanted Wanted) (Plan, error) {
-	switch {
-	case host.OS == "darwin":
-		return makeDarwin(host, wanted)
-	case host.OS != "linux":
-		return Plan{}, fmt.Errorf("%s is not supported", host.OS)
-	case host.Landlock == 0 && wanted.Mode != Learn:
-		return Plan{}, errors.New("this kernel has no Landlock, or it is switched off; " +
-			"use Linux 5.19 or later, with landlock in the lsm= boot parameter")
-	case host.Landlock < landlock.Refer && wanted.Mode != Learn:
-		return Plan{}, errors.New("this kernel's Landlock is too old to let files be renamed; use Linux 5.19 or later")
-	case host.NoAuthorizer != "" && wanted.Mode != KernelOnly:
-		return Plan{}, fmt.Errorf("the authorizer cannot run: %s; --kernel-only runs without it, and enforces less", host.NoAuthorizer)
+// Row returns the row of an operation, which it adds if there is none yet.
+func (p *Plan) Row(op esauth.Operation) *Row {
+	if i := slices.IndexFunc(p.Rows, func(row Row) bool { return row.Operation == op }); i >= 0 {
+		return &p.Rows[i]
 	}
-	p := linuxDefault(host.Landlock)
-	p.Mode = wanted.Mode
-	switch wanted.Mode {
-	case Default:
-	case Fast:
-		p.hold(Kernel, "denials are not explained; hard links that were already there, the machine-wide files of /proc "+
-			"and what ps shows can be read, as can a pipe that the command writes to", esauth.Read)
-		p.hold(Kernel, "denials are not explained; /proc can be listed", esauth.DirectoryEnumerate)
-		p.hold(Nobody, "", esauth.MetadataRead, esauth.Open)
-	case KernelOnly:
-		if err := p.giveUpAuthorizer(host.Landlock, wanted); err != nil {
-			return Plan{}, err
-		}
-	case Learn:
-		for i := range p.Rows {
-			p.Rows[i].Holder, p.Rows[i].Limit = Nobody, ""
-		}
-		p.Warnings = []string{"nothing is enforced while learning; run only a command that you trust"}
-	default:
-		return Plan{}, fmt.Errorf("unknown mode %q", wanted.Mode)
-	}
-	return p, nil
-}
-
-// memoryFiles limits writing in every mode, since Landlock does not govern them.
-const memoryFiles = "; an unsealed memory file can be reopened for writing"
-
-func linuxDefault(abi landlock.ABI) (p Plan) {
-	const (
-		linked = "a hard link that was already there and the other end of a pipe are held by the authorizer, and can be raced"
-		raced  = "a racing program can learn metadata, never contents"
-	)
-	p.hold(Kernel, linked+"; so are the machine-wide files of /proc and what ps shows", esauth.Read)
-	p.hold(Kernel, "the top of /proc can be listed, and shows every process id; the rest of /proc by a race", esauth.DirectoryEnumerate)
-	p.hold(Kernel, linked+memoryFiles, esauth.Write)
-	if abi < landlock.Truncate {
-		p.hold(Kernel, linked+memoryFiles+"; the authorizer performs truncation", esauth.Write)
-	}
-	p.hold(Kernel, "", esauth.Create, esauth.Delete, esauth.Rename, esauth.Link)
-	p.hold(Authorizer, "", esauth.MetadataWrite)
-	p.hold(Authorizer, raced, esauth.MetadataRead, esauth.Open)
-	p.hold(Authorizer, "says which programs start, not what an allowed one loads", esauth.Execute)
-	p.hold(Kernel, "", esauth.Unknown)
-	p.hold(Authorizer, "", esauth.Connect, esauth.Listen)
-	p.hold(Kernel, "", esauth.PTY, esauth.Signal)
-	if abi < landlock.Scopes {
-		p.hold(Authorizer, "", esauth.Signal)
-	}
-	return p
+	p.Rows = append(p.Rows, Row{Operation: op})
+	return &p.Rows[len(p.Rows)-1]
 }

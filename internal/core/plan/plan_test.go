@@ -2,7 +2,9 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,6 +12,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
@@ -20,9 +24,23 @@ var modes = []Mode{Default, Fast, KernelOnly, Learn}
 
 func linux(abi landlock.ABI) Host { return Host{OS: "linux", Landlock: abi} }
 
-func planFor(t *testing.T, abi landlock.ABI, mode Mode) Plan {
+// policyOf anchors specs to files that are made up: a path that ends in .sock is a socket.
+func policyOf(t *testing.T, specs ...string) *policy.Policy {
 	t.Helper()
-	p, err := Make(linux(abi), Wanted{Mode: mode})
+	var wishes []policy.Wish
+	for _, facet := range grant.MustParse(specs...).Facets() {
+		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet}})
+	}
+	p, _, err := policy.Anchor(wishes, policy.DenyLinks, func(path string) (*resolve.Object, error) {
+		return resolve.Known(path, resolve.Stat{Mode: pick[uint32](strings.HasSuffix(path, ".sock"), syscall.S_IFSOCK, syscall.S_IFDIR)}), nil
+	}, nil)
+	require.NoError(t, err)
+	return p
+}
+
+func planFor(t *testing.T, abi landlock.ABI, mode Mode, specs ...string) *Plan {
+	t.Helper()
+	p, err := Make(linux(abi), mode, policyOf(t, specs...), nil)
 	require.NoError(t, err)
 	return p
 }
@@ -68,14 +86,14 @@ func TestLinuxHostThatFallsShortIsRefused(t *testing.T) {
 		{noAuthorizer, KernelOnly, "the cause.*--kernel-only"},
 	} {
 		for _, mode := range modes {
-			if _, err := Make(c.host, Wanted{Mode: mode}); mode == c.except {
+			if _, err := Make(c.host, mode, policyOf(t), nil); mode == c.except {
 				assert.NoError(t, err)
 			} else {
 				assert.Regexp(t, c.message, fmt.Sprint(err), "%v, %s", c.host, mode)
 			}
 		}
 	}
-	_, err := Make(linux(6), Wanted{Mode: "other"})
+	_, err := Make(linux(6), "other", policyOf(t), nil)
 	assert.ErrorContains(t, err, "unknown mode")
 }
 
@@ -86,11 +104,11 @@ func TestKernelOnlyTakesWholeFacetsOrNone(t *testing.T) {
 		"exec:allowlist:git": true, "exec:argv-exact:git": true, "net:connect:a.test": true, "net:connect:*:443": true,
 		"net:listen:localhost": true, "net:connect:* net:listen:*:80": true,
 	} {
-		_, err := Make(linux(6), Wanted{Mode: KernelOnly, Grant: grant.MustParse(strings.Fields(specs)...)})
+		_, err := Make(linux(6), KernelOnly, policyOf(t, strings.Fields(specs)...), nil)
 		assert.Equal(t, refused, err != nil, "%s: %v", specs, err)
 	}
-	for _, wanted := range []Wanted{{Mode: KernelOnly, Children: true}, {Mode: KernelOnly, Socket: "/s"}} {
-		_, err := Make(linux(6), wanted)
+	for own, children := range map[*policy.Policy]*policy.Policy{policyOf(t): policyOf(t), policyOf(t, "fs:rw:/a.sock"): nil} {
+		_, err := Make(linux(6), KernelOnly, own, children)
 		assert.ErrorContains(t, err, "needs the authorizer")
 	}
 }
@@ -99,4 +117,41 @@ func TestLinuxGapsCloseAsLandlockGrows(t *testing.T) {
 	for abi, count := range map[landlock.ABI]int{0: 1, 1: 1, 2: 3, 3: 2, 4: 2, 5: 1, 6: 0, newestABI: 0} {
 		assert.Len(t, Gaps(linux(abi)), count, "ABI %d", abi)
 	}
+}
+
+func TestFastTrapsOpensOnlyToServeNames(t *testing.T) {
+	for specs, trapsOpens := range map[string]bool{
+		"": false, "net:connect:localhost net:connect:192.0.2.1": false, "net:connect:* net:connect:a.test": false,
+		"net:connect:a.test": true, "net:listen:a.test": true, "net:connect:*:443": true,
+	} {
+		p := planFor(t, newestABI, Fast, strings.Fields(specs)...)
+		assert.Equal(t, Traps{Any: true, Reads: trapsOpens, OpenHow: true}, p.Traps, specs)
+		// With opens trapped, only stat is held less well than by default.
+		for _, row := range planFor(t, newestABI, Default).Rows {
+			differs := row.Operation == esauth.MetadataRead ||
+				!trapsOpens && slices.Contains([]esauth.Operation{esauth.Read, esauth.DirectoryEnumerate, esauth.Open}, row.Operation)
+			assert.Equal(t, differs, row != *p.Row(row.Operation), "%s: %s", specs, row.Operation)
+		}
+	}
+	p, err := Make(linux(newestABI), Fast, policyOf(t, "net:connect:*"), policyOf(t, "net:connect:a.test"))
+	require.NoError(t, err)
+	assert.True(t, p.Traps.Reads, "the children name a host")
+}
+
+func TestChildHasTheTrapsOfTheOutermostSession(t *testing.T) {
+	named := policyOf(t, "net:connect:a.test", "pty:on")
+	trapping := planFor(t, newestABI, Fast, "net:connect:a.test")
+	assert.Equal(t, trapping, trapping.Child(policyOf(t), nil))
+
+	child := planFor(t, newestABI, Fast, "net:connect:*").Child(named, nil)
+	assert.False(t, child.Traps.Reads)
+	assert.True(t, child.Terminal)
+	assert.Contains(t, strings.Join(child.Warnings, ""), "will not resolve")
+
+	learning := planFor(t, newestABI, Learn)
+	child = learning.Child(policyOf(t), nil)
+	assert.False(t, child.Learning)
+	assert.Empty(t, child.Warnings)
+	assert.Equal(t, planFor(t, newestABI, Default).Rows, child.Rows)
+	assert.Equal(t, Nobody, learning.Row(esauth.Read).Holder, "the parent's plan is unchanged")
 }

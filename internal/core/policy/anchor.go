@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"syscall"
 
 	"github.com/contain/contain/grant"
@@ -53,7 +54,7 @@ func (p *Policy) Release() {
 // comes in that order so that a symlink cannot widen a child. The wishes that
 // the parent does not cover in full are returned as dropped.
 func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Policy) (p *Policy, dropped []Wish, err error) {
-	p = &Policy{Hardlinks: hardlinks, programs: map[string]bool{}, net: map[netKey]grant.Facet{}}
+	p = &Policy{Hardlinks: hardlinks, programs: map[string]bool{}}
 	anchors := make(map[string]*resolve.Object, len(wishes))
 	entries := make([]Entry, 0, len(wishes))
 	for _, wish := range wishes {
@@ -76,7 +77,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 		case err != nil:
 			p.Release()
 			return nil, nil, &PathError{Spec: wish.Facet.String(), Err: err}
-		case parent != nil && !parent.covers(facet):
+		case parent != nil && !parent.Covers(facet):
 			dropped = append(dropped, wish)
 		}
 		entries = append(entries, Entry{Facet: facet, Origin: wish.Origin})
@@ -148,10 +149,15 @@ func accessOf(facet grant.Facet) Access {
 	return ReadAccess
 }
 
-func (p *Policy) covers(facet grant.Facet) bool {
-	if facet.Kind() == grant.FS {
+// Covers reports whether a child session can have all of an anchored facet.
+func (p *Policy) Covers(facet grant.Facet) bool {
+	switch facet.Kind() {
+	case grant.FS:
 		reach := p.Reach(facet.Path())
-		return reach.Allows(accessOf(facet)) && reach.Root.Anchor != nil
+		return reach.Allows(accessOf(facet)) && !reach.Root.Private
+	case grant.Net:
+		_, allowed := p.AllowsNet(facet.Mode(), facet.Endpoint())
+		return allowed
 	}
 	return p.Grant.Covers(grant.New(facet))
 }
@@ -169,8 +175,10 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) [
 			anchors[root.Path] = root.Anchor
 		}
 	}
+	// The algebra does not know that a parent's localhost covers 127.0.0.1.
+	aliased := slices.DeleteFunc(slices.Clone(facets), func(f grant.Facet) bool { return f.Kind() != grant.Net || !parent.Covers(f) })
 	var meet []Entry
-	for _, facet := range parent.Grant.Attenuate(grant.New(facets...)).Facets() {
+	for _, facet := range parent.Grant.Union(grant.New(aliased...)).Attenuate(grant.New(facets...)).Facets() {
 		origin, asked := origins[facet]
 		if !asked {
 			origin = OriginParent
@@ -195,7 +203,7 @@ func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {
 		case grant.FS:
 			p.addRoot(&Root{Path: facet.Path(), Access: accessOf(facet), Spec: facet.String(), Anchor: anchors[facet.Path()]})
 		case grant.Net:
-			p.net[netKey{facet.Mode(), facet.Endpoint().Host, facet.Endpoint().Port}] = facet
+			p.addNet(facet)
 		case grant.PTY:
 			p.pty = true
 		}

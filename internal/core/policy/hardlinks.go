@@ -33,8 +33,8 @@ func ParseHardlinks(text string) (Hardlinks, error) {
 	return "", fmt.Errorf("hardlinks must be deny, read or allow, not %q", text)
 }
 
-// Admits returns the access that the setting leaves to such a file.
-func (h Hardlinks) Admits() Access {
+// LinkedAccess returns the access that the setting leaves to such a file.
+func LinkedAccess(h Hardlinks) Access {
 	switch h {
 	case AllowLinks:
 		return WriteAccess
@@ -57,7 +57,7 @@ func inProgramTree(canonical string) bool {
 func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 	st := o.Stat()
 	hasOtherNames := st.Links > 1 || o.Unlinked && st.Links > 0
-	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || p.Hardlinks.Admits() >= access || p.Reach("/").Allows(access) {
+	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Reach("/").Allows(access) {
 		return false
 	}
 	isPublic := st.Mode&0o666 == 0o444
@@ -83,7 +83,7 @@ func (p *Policy) NoteName(id resolve.ID, names ...string) {
 // These bound the index's memory. Past them, files cost a scan each.
 const (
 	maxIndexedFiles = 100_000
-	// A hint costs the caller nothing: its link need not succeed.
+	// Even a link that fails leaves a hint, so a caller could pile them up.
 	maxHintBytes    = 16 << 20
 	maxHintsPerFile = 1024
 )
@@ -98,9 +98,9 @@ type nameIndex struct {
 
 type linkedFile struct {
 	names []string
-	// scanned is the file's change time during the last full scan. Gaining or
-	// losing a name moves that time, so until then a scan would find the same,
-	// unless a directory has moved. That shows as a name gone stale.
+	// scanned is the file's change time at the last full scan. Gaining or losing a
+	// name changes that time, so while it is the same no new scan is needed. Moving
+	// a directory does not change it, so a name that is found stale resets it.
 	scanned int64
 }
 
@@ -149,8 +149,8 @@ func (x *nameIndex) allInside(p *Policy, o *resolve.Object, access Access) bool 
 // accountsForAll reports whether the remembered names that still lead to the
 // file, and are granted, are all the names it has.
 func (f *linkedFile) accountsForAll(p *Policy, id resolve.ID, access Access) bool {
-	// A bind mount shows one directory entry under two paths, and a filesystem
-	// that folds case under many. Names that such a one would confuse count once.
+	// One directory entry can have several paths: through a bind mount, or on a
+	// filesystem that ignores case. It must count once.
 	type dirEntry struct {
 		dir  resolve.ID
 		name string

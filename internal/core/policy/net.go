@@ -1,104 +1,154 @@
 package policy
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
 )
+
+// This file alone knows which hosts are special. Whether one pattern covers
+// another is left to package grant.
+
+// aliases are the addresses that a granted host stands for, besides itself.
+var aliases = map[string][]string{
+	"localhost": {"127.0.0.1", "::1"},
+	"0.0.0.0":   {"::"}, // Go binds the second when asked for the first
+	"::":        {"0.0.0.0"},
+}
+
+var defaultPorts = map[string]uint16{"http": 80, "https": 443, "ssh": 22, "ws": 80, "wss": 443}
+
+// HostKind is what the host of a net facet amounts to.
+type HostKind uint8
+
+// The kinds of host. A facet that is not a net facet has none.
+const (
+	AnyHost HostKind = iota + 1
+	Loopback
+	Address
+	Name
+)
+
+// HostOf classifies the host of a facet.
+func HostOf(facet grant.Facet) HostKind {
+	host := facet.Endpoint().Host
+	switch addr, err := netip.ParseAddr(host); {
+	case host == "":
+		return 0
+	case host == "*", facet.Mode() == grant.Listen && addr.IsUnspecified():
+		return AnyHost
+	case host == "localhost" || slices.Contains(aliases["localhost"], host):
+		return Loopback
+	case err == nil:
+		return Address
+	}
+	return Name
+}
 
 // WithDefaultPort gives a well-known scheme its port. The scheme itself is
 // dropped: nothing checks it on the wire, so it must not narrow a child either.
 func WithDefaultPort(facet grant.Facet) grant.Facet {
-	endpoint := facet.Endpoint()
-	if endpoint.Scheme == "" {
+	e := facet.Endpoint()
+	if e.Scheme == "" {
 		return facet
 	}
-	if endpoint.Port == 0 {
-		endpoint.Port = map[string]uint16{"http": 80, "https": 443, "ssh": 22}[endpoint.Scheme]
+	return NetFacet(facet.Mode(), grant.Endpoint{Host: e.Host, Port: cmp.Or(e.Port, defaultPorts[e.Scheme])})
+}
+
+// NetFacet returns the facet for an endpoint, or the zero Facet if none can name it.
+func NetFacet(mode grant.Mode, endpoint grant.Endpoint) grant.Facet {
+	facets, err := grant.ParseSpec("net:" + string(mode) + ":" + endpoint.String())
+	if err != nil || facets[0].Endpoint() != endpoint {
+		return grant.Facet{}
 	}
-	endpoint.Scheme = ""
-	return grant.MustParse(NetSpec(facet.Mode(), endpoint)).Facets()[0]
+	return facets[0]
 }
 
-// NetSpec returns the spec that grants connecting to, or listening on, an endpoint.
-func NetSpec(mode grant.Mode, endpoint grant.Endpoint) string {
-	return "net:" + string(mode) + ":" + endpoint.String()
+// netRule is a granted facet, under its own host or under an alias.
+type netRule struct{ pattern, granted grant.Facet }
+
+func (p *Policy) addNet(facet grant.Facet) {
+	p.net = append(p.net, netRule{facet, facet})
+	for _, alias := range aliases[facet.Endpoint().Host] {
+		p.net = append(p.net, netRule{NetFacet(facet.Mode(), grant.Endpoint{Host: alias, Port: facet.Endpoint().Port}), facet})
+	}
 }
 
-// AllowsNet returns a facet that covers an endpoint, if there is one. An
-// endpoint with no port is covered only by a facet for any port.
+// AllowsNet returns the narrowest facet that covers an endpoint, if there is one.
+// An endpoint with no port is covered only by a facet for any port.
 func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
-	for _, host := range hostsCovering(to.Host) {
-		for _, port := range [...]uint16{to.Port, 0} {
-			if facet, ok := p.net[netKey{mode, host, port}]; ok {
-				return facet, true
-			}
+	wanted, best := NetFacet(mode, to), netRule{}
+	for _, rule := range p.net {
+		if wanted.Kind() == grant.Net && rule.pattern.Covers(wanted) && (best == netRule{} || best.pattern.Covers(rule.pattern)) {
+			best = rule
 		}
 	}
-	return grant.Facet{}, false
+	return best.granted, best != netRule{}
 }
 
-type netKey struct {
-	mode grant.Mode
-	host string
-	port uint16
-}
-
-// hostsCovering returns the spellings under which a host may have been granted.
-func hostsCovering(host string) []string {
-	switch host {
-	case "127.0.0.1", "::1":
-		return []string{host, "localhost", "*"}
-	case "0.0.0.0", "::":
-		// Go binds the second when asked for the first.
-		return []string{"0.0.0.0", "::", "*"}
-	}
-	return []string{host, "*"}
+func (p *Policy) anyNet(test func(grant.Facet) bool) bool {
+	return slices.ContainsFunc(p.net, func(rule netRule) bool { return test(rule.granted) })
 }
 
 // HasNet reports whether there is any net facet.
 func (p *Policy) HasNet() bool { return len(p.net) > 0 }
 
-// OpenNetwork reports whether every host and port may be reached, which opens UDP too.
-func (p *Policy) OpenNetwork() bool {
-	_, open := p.net[netKey{grant.Connect, "*", 0}]
-	return open
+// Listens reports whether any address may be listened on.
+func (p *Policy) Listens() bool {
+	return p.anyNet(func(f grant.Facet) bool { return f.Mode() == grant.Listen })
 }
 
-// MayResolve reports whether some port of a named host may be reached, and
-// whether that is because any host may.
-func (p *Policy) MayResolve(name string) (allowed, anyHost bool) {
-	for key := range p.net {
-		allowed = allowed || key.host == name
-		anyHost = anyHost || key.host == "*" && key.mode == grant.Connect
-	}
-	return allowed || anyHost, anyHost && !allowed
+// OpenNetwork reports whether every host and port may be reached, which opens UDP too.
+func (p *Policy) OpenNetwork() bool {
+	return p.anyNet(func(f grant.Facet) bool {
+		return f.Mode() == grant.Connect && HostOf(f) == AnyHost && f.Endpoint().Port == 0
+	})
+}
+
+// ReachesAnyHost reports whether some port of every host may be reached.
+func (p *Policy) ReachesAnyHost() bool {
+	return p.anyNet(func(f grant.Facet) bool { return f.Mode() == grant.Connect && HostOf(f) == AnyHost })
+}
+
+// NamesHost reports whether a facet has this very host.
+func (p *Policy) NamesHost(host string) bool {
+	return p.anyNet(func(f grant.Facet) bool { return f.Endpoint().Host == host })
 }
 
 // HostNames returns the names in the net facets, apart from localhost.
 func (p *Policy) HostNames() (names []string) {
-	for key := range p.net {
-		if _, err := netip.ParseAddr(key.host); err != nil && key.host != "*" && key.host != "localhost" {
-			names = append(names, key.host)
+	for _, rule := range p.net {
+		if HostOf(rule.granted) == Name {
+			names = append(names, rule.granted.Endpoint().Host)
 		}
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// NeedsResolver reports whether lookups only work through the supervisor.
+// NeedsResolver reports whether lookups only work through the supervisor. A nil policy needs none.
 func (p *Policy) NeedsResolver() bool {
-	_, anyHost := p.MayResolve("")
-	return !p.OpenNetwork() && (anyHost || len(p.HostNames()) > 0)
+	return p != nil && !p.OpenNetwork() && (p.ReachesAnyHost() || len(p.HostNames()) > 0)
 }
 
-// Listens reports whether any address may be listened on.
-func (p *Policy) Listens() bool {
-	for key := range p.net {
-		if key.mode == grant.Listen {
-			return true
+// The files that set up name lookup. Unless its network is open, a session reads versions of its own.
+const (
+	HostsFile    = "/etc/hosts"
+	ResolverFile = "/etc/resolv.conf"
+	HostConfFile = "/etc/host.conf"
+)
+
+// Served returns the file that the supervisor serves to a reader of o, or nil if
+// there is none. It goes by the directory entry, which may be a symlink or absent.
+func (p *Policy) Served(o *resolve.Object) *resolve.Object {
+	for _, name := range [...]string{HostsFile, ResolverFile, HostConfFile} {
+		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort
+		if isNamed && (p.NeedsResolver() || !p.OpenNetwork() && p.Reach(o.Path).Root != nil) {
+			return &resolve.Object{Requested: o.Requested, Base: o.Base, Left: o.Left, Path: name, Served: true}
 		}
 	}
-	return false
+	return nil
 }

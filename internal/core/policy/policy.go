@@ -49,15 +49,16 @@ type Root struct {
 	Path   string
 	Access Access
 	Spec   string
-	// Anchor is what Path named at launch. It is nil for the private /dev/shm,
-	// which no kernel rule covers. It may have a handle until Release.
+	// Private marks a directory that only the supervisor reaches. It has no Anchor.
+	Private bool
+	// Anchor is what Path named at launch. It may have a handle until Release.
 	Anchor *resolve.Object
 }
 
-// Replaced reports whether the root's path now names another file than the
-// one that the kernel's rule is tied to.
-func (r *Root) Replaced() bool {
-	if r.Anchor == nil {
+// Moved reports whether a granted directory is no longer at its path. The
+// kernel's rule went with it, and does not cover what took its place.
+func (r *Root) Moved() bool {
+	if r == nil || r.Private || !r.Anchor.IsDir() {
 		return false
 	}
 	st, err := resolve.Lstat(r.Path)
@@ -75,7 +76,7 @@ type Policy struct {
 	held     []*resolve.Object
 	programs map[string]bool // COMMAND and the pins: named by the user, however many links they have
 	names    nameIndex
-	net      map[netKey]grant.Facet
+	net      []netRule
 	pty      bool
 }
 
@@ -111,7 +112,7 @@ func (p *Policy) addRoot(root *Root) {
 
 // AddPrivate grants a directory that only the authorizer reaches.
 func (p *Policy) AddPrivate(canonical string) {
-	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical)})
+	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical), Private: true})
 }
 
 // Reach is what a policy says of one path.
@@ -135,7 +136,7 @@ func (p *Policy) Reach(canonical string) Reach {
 	}
 	n, rest := &p.tree, canonical[1:]
 	for n != nil {
-		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.Anchor == nil) && (rest == "" || r.isTree()) {
+		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.Private) && (rest == "" || r.isTree()) {
 			reach.Root = r
 		}
 		if rest == "" {
@@ -163,7 +164,7 @@ func (p *Policy) Detour(o *resolve.Object) (dir string, found bool) {
 	return "", false
 }
 
-func (r *Root) isTree() bool { return r.Anchor == nil || r.Anchor.IsDir() }
+func (r *Root) isTree() bool { return r.Private || r.Anchor.IsDir() }
 
 // PTY reports whether terminals are granted.
 func (p *Policy) PTY() bool { return p.pty }

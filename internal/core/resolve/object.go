@@ -84,6 +84,7 @@ type Object struct {
 	Anonymous  bool // a pipe, socket or memory file: Path is only a label
 	Unlinked   bool // Path was one of its names, and no longer is
 	Redirected bool // lies in the session's private /dev/shm
+	Served     bool // the supervisor makes up its contents, so it has no inode
 	WantsDir   bool // the spelling ended in a slash
 	CutShort   bool // a walk stopped before the last component, so nothing may be made at Path
 

@@ -2,6 +2,7 @@ package resolve
 
 import (
 	"errors"
+	"fmt"
 	"path"
 	"strconv"
 	"strings"
@@ -18,6 +19,9 @@ const (
 	deletedSuffix = " (deleted)"
 	pathOnly      = unix.O_PATH | unix.O_CLOEXEC
 )
+
+// ErrSecondProc is a link in a procfs that is not at /proc. It would be resolved for this process, and not for the viewer.
+var ErrSecondProc = fmt.Errorf("the path leads through a second mount of procfs: %w", unix.EACCES)
 
 // walk resolves a path one component at a time. The kernel cannot do it for
 // us: /proc/self would be this process, and not the viewer.
@@ -220,7 +224,7 @@ func (w *walk) follow(name string, link int) error {
 		return nil
 	}
 	o.Symlinks = append(o.Symlinks, join(o.Path, name))
-	w.depth = 0 // crossing the link shows anyway that its directory exists
+	w.depth = 0 // following the link has already shown that its directory exists
 	var target string
 	switch {
 	case o.Owner == SessionProcess:
@@ -231,8 +235,7 @@ func (w *walk) follow(name string, link int) error {
 	case o.Path == "/proc" && name == "thread-self":
 		target = strconv.Itoa(procfs.Leader(w.TID)) + "/task/" + strconv.Itoa(w.TID)
 	case !Within(o.Path, "/proc") && isProcfs(link):
-		// A second mount of procfs, where "self" and magic links go unrecognised.
-		return unix.EACCES
+		return ErrSecondProc
 	default:
 		var err error
 		if target, err = procfs.Readlink(link, ""); err != nil {

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"strconv"
 
-	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -19,8 +18,8 @@ func Guard(args []string) {
 	if len(args) == 0 {
 		return
 	}
-	if label, err := strconv.ParseUint(args[0], 10, 64); err == nil && seccomp.IsLabel(label) {
-		spawn.KillLabelled(seccomp.SameTree(label))
+	if label, err := strconv.ParseUint(args[0], 10, 64); err == nil && spawn.IsLabel(label) {
+		spawn.KillLabelled(spawn.LabelsOf(label).Has)
 	}
 	for _, name := range args[1:] {
 		if dir, err := scratch.Open(name); err == nil {

@@ -21,8 +21,6 @@ func openHost(req *job.Request, client Client) (host, error) {
 	return mac{s}, nil
 }
 
-func (m mac) grantsPTY() bool { return m.GrantsPTY() }
-
 func (m mac) start(relay *terminal.Relay) (process, error) {
 	p, err := m.Start(relay)
 	if err != nil {
@@ -35,10 +33,6 @@ func (m mac) start(relay *terminal.Relay) (process, error) {
 	}
 	return p, nil
 }
-
-func (m mac) terminate() { m.Terminate() }
-
-func (m mac) finish(result *job.Result) { m.Finish(result) }
 
 // Probe finds out what this machine can enforce, as far as can be told without
 // starting a process.

@@ -1,12 +1,9 @@
 package supervisor
 
 import (
-	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -17,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/session"
 )
 
 const (
@@ -29,43 +27,43 @@ const (
 )
 
 // accept takes a connection from a launcher inside one of the sessions.
-func (t *tree) accept(from *seccomp.Sandbox, connection int) error {
+func (v *service) accept(from *seccomp.Sandbox, connection int) error {
 	conn, err := wire.New(connection)
 	if err != nil {
 		return err
 	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	parent := t.members[from]
-	if parent == nil || parent.ending || t.launchers >= launcherLimit() {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	parent := session.State[member](from.Session())
+	if parent.launchers == nil || v.launchers >= launcherLimit() {
 		conn.Close()
 		return syscall.EAGAIN
 	}
-	t.launchers++
+	v.launchers++
 	parent.launchers[conn] = true
 	parent.serving.Go(func() {
-		t.serve(parent, conn)
+		v.serve(parent, conn)
 		conn.Close()
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		t.launchers--
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.launchers--
 		delete(parent.launchers, conn)
 	})
 	return nil
 }
 
-// dismissLaunchers hangs up on the launchers of a session that is ending, and lets
-// what they asked for be cleared away. That they are dead is not enough: one can
-// have passed its end of the connection on, even to this process as a stream.
-func (t *tree) dismissLaunchers(m *member) {
-	t.mu.Lock()
-	m.ending = true
-	launchers := slices.Collect(maps.Keys(m.launchers))
-	t.mu.Unlock()
+// dismissLaunchers hangs up on the launchers of a session that is ending, and waits
+// for their child sessions to be cleared away. Killing them does not close their
+// connections: one can have passed its end on, even to this process as a stream.
+func (v *service) dismissLaunchers(m *member) {
+	v.mu.Lock()
+	launchers := m.launchers
+	m.launchers = nil
+	v.mu.Unlock()
 	if len(launchers) == 0 {
 		return
 	}
-	for _, conn := range launchers {
+	for conn := range launchers {
 		conn.Close()
 	}
 	cleared := make(chan struct{})
@@ -89,13 +87,13 @@ func launcherLimit() int {
 
 // serve runs a child session for as long as its launcher stays connected. The
 // launcher is contained, so nothing that it sends is trusted.
-func (t *tree) serve(parent *member, conn *wire.Conn) {
-	m, release, err := t.requests.ReceiveRequest(conn)
+func (v *service) serve(parent *member, conn *wire.Conn) {
+	m, release, err := v.requests.ReceiveRequest(conn)
 	defer release() // the session keeps its request
 	if err != nil {
 		err = fmt.Errorf("bad request for a child session: %w", err)
 	} else if err = checkRequest(parent, m); err == nil {
-		err = t.runChild(parent, conn, m.Request)
+		err = v.runChild(parent, conn, m.Request)
 	}
 	if err != nil {
 		_ = conn.Send(wire.Message{Failure: job.Fail(err)})
@@ -103,9 +101,6 @@ func (t *tree) serve(parent *member, conn *wire.Conn) {
 }
 
 func checkRequest(parent *member, m wire.Message) error {
-	if m.Version != wire.Version || m.Request == nil {
-		return errors.New("the contain that runs this session is another release; use the same one inside and outside")
-	}
 	depth := parent.job.Session.Depth() + 1
 	if m.Request.NarrowChildren {
 		depth++
@@ -116,40 +111,35 @@ func checkRequest(parent *member, m wire.Message) error {
 	return nil
 }
 
-func (t *tree) runChild(parent *member, conn *wire.Conn, req *job.Request) error {
-	j, err := job.Prepare(req, job.Setting{Host: t.host, Find: parent.find, Parent: parent.job})
+func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) error {
+	j, err := job.Prepare(req, job.Setting{Find: parent.find, Parent: parent.job})
 	if err != nil {
 		return err
-	}
-	if t.skipsOpens && needsResolver(j.Session) {
-		j.Warnings = append(j.Warnings, "host names will not resolve in this session, since the outermost one runs with --fast "+
-			"and names no host; leave out --fast there, or grant addresses here")
 	}
 	for _, warning := range j.Warnings {
 		_ = conn.Send(wire.Message{Warning: job.Text(warning)})
 	}
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(wire.Message{Record: &r}) == nil })
 	defer records.Close()
-	child, err := t.add(j, parent, records.Put)
+	child, err := v.add(j, records.Put)
 	if err != nil {
 		return err
 	}
 	result := job.Result{Signal: syscall.SIGKILL}
 	err = child.sandbox.WithRuleset(func(ruleset int) error {
-		granted := wire.Granted{Program: job.Text(j.Program), Env: j.Env, PTY: j.Session.Policy.PTY(), Join: child.sandbox.JoinArguments()}
+		granted := wire.Granted{Program: job.Text(j.Program), Env: j.Env, PTY: j.Plan.Terminal, Plan: *j.Plan, Join: child.sandbox.JoinArguments()}
 		return conn.Send(wire.Message{Granted: &granted}, ruleset)
 	})
 	if err == nil {
 		result = child.follow(conn)
 	}
-	t.mu.Lock()
-	inhabited := child.seal()
-	t.mu.Unlock()
-	if inhabited {
+	// Once it can gain neither child sessions nor a first process, a sweep of its labels misses none.
+	j.Session.Seal()
+	if inhabited := child.sandbox.Seal(); inhabited {
 		spawn.KillLabelled(child.sandbox.Members())
 		child.sandbox.Settle()
 	}
-	t.end(child, result.Status())
+	v.end(child, result.Status())
 	return err
 }
 
@@ -193,20 +183,5 @@ func (m *member) follow(conn *wire.Conn) job.Result {
 			terminated = true
 			m.terminate()
 		}
-	}
-}
-
-// seal keeps a session and its descendants from gaining child sessions, and it
-// from being joined, so that a sweep of their labels misses no process. It reports
-// whether there can be any. The tree's lock is held.
-func (m *member) seal() (inhabited bool) {
-	m.stopGrowing()
-	return m.sandbox.Seal()
-}
-
-func (m *member) stopGrowing() {
-	m.ending = true
-	for _, child := range m.children {
-		child.stopGrowing()
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
@@ -45,6 +46,7 @@ func openNested(connection int, req *job.Request, client Client) (host, error) {
 	r := <-h.replies
 	if r.Granted != nil && len(r.fds) == 1 {
 		h.granted, h.ruleset = r.Granted, r.fds[0]
+		h.granted.Plan.Terminal = h.granted.PTY // the first release sends no plan
 		return h, nil
 	}
 	conn.Close()
@@ -71,7 +73,7 @@ func (h *nested) listen() {
 	}
 }
 
-func (h *nested) grantsPTY() bool { return h.granted.PTY }
+func (h *nested) Plan() *plan.Plan { return &h.granted.Plan }
 
 func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	streams := relay.Streams[:]
@@ -89,9 +91,9 @@ func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	return h.process, nil
 }
 
-func (h *nested) terminate() { _ = h.conn.Send(wire.Message{Terminate: true}) }
+func (h *nested) Terminate() { _ = h.conn.Send(wire.Message{Terminate: true}) }
 
-func (h *nested) finish(result *job.Result) {
+func (h *nested) Finish(result *job.Result) {
 	if h.process != nil {
 		h.process.Close()
 	}

@@ -3,7 +3,6 @@ package supervisor
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -16,12 +15,12 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
-	"github.com/contain/contain/session"
 )
 
 func openHost(req *job.Request, client Client) (host, error) {
-	connection, isNested, err := seccomp.Dial()
+	connection, isNested, err := nest.Dial()
 	switch {
 	case errors.Is(err, unix.EPERM):
 		return nil, errors.New("the enclosing session runs with --kernel-only, so it has no supervisor to make a child session")
@@ -39,7 +38,7 @@ const reapingDelay = 10 * time.Millisecond
 
 // outermost is the supervisor of a whole tree of sessions.
 type outermost struct {
-	tree     *tree
+	*service
 	root     *member
 	guardian *spawn.Guardian
 	process  *spawn.Process
@@ -48,38 +47,24 @@ type outermost struct {
 
 func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
+	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
 	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find})
 	if err != nil {
 		return nil, err
 	}
-	t := &tree{host: machine, authorizer: esauth.NewAuthorizer(string(req.Home)), members: map[*seccomp.Sandbox]*member{}}
-	policy := j.Session.Policy
-	t.skipsOpens = j.Plan.Mode == plan.Fast && !needsResolver(j.Session)
-	t.source = seccomp.New(seccomp.Config{
-		Authorizer:    t.authorizer,
-		ABI:           machine.Landlock,
-		SkipStat:      j.Plan.Mode == plan.Fast,
-		SkipOpens:     t.skipsOpens,
-		Nest:          t.accept,
-		WatchTerminal: !policy.PTY() && slices.ContainsFunc(client.Streams[:], term.IsTerminal),
-	})
+	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
+	v.source = seccomp.New(seccomp.Config{Authorizer: v.authorizer, Plan: j.Plan, Nest: v.accept})
 	for _, warning := range j.Warnings {
 		client.Warn(warning)
 	}
-	root, err := t.add(j, nil, client.Record)
+	root, err := v.add(j, client.Record)
 	if err != nil {
 		return nil, err
 	}
-	return &outermost{tree: t, root: root, umask: -1}, nil
+	return &outermost{service: v, root: root, umask: -1}, nil
 }
 
-func needsResolver(s *session.Session) bool {
-	return s != nil && (s.Policy.NeedsResolver() || needsResolver(s.Children))
-}
-
-func (h *outermost) grantsPTY() bool {
-	return h.root.job.Session.Policy.PTY() || h.root.job.Session.Advisory
-}
+func (h *outermost) Plan() *plan.Plan { return h.root.job.Plan }
 
 func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	j, sandbox := h.root.job, h.root.sandbox
@@ -92,7 +77,14 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	sandbox.AdoptStreams(relay.Streams[:], relay.Controlling)
 
 	c := newCommand(j.Request, j.Program, j.Env, relay)
-	h.confine(c)
+	h.source.Confine(c)
+	if j.Plan.Traps.Any {
+		c.Listen = func(listener int) {
+			// The command has its umask by now. Files made for it must get that one alone.
+			h.umask = unix.Umask(0)
+			h.source.Serve(listener)
+		}
+	}
 	if h.process, err = startCommand(c); err != nil {
 		return nil, err
 	}
@@ -100,38 +92,20 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	return h.process, nil
 }
 
-func (h *outermost) confine(c *spawn.Command) {
-	s := h.root.job.Session
-	c.Ruleset, c.Label = h.root.sandbox.Ruleset(), h.root.sandbox.Label()
-	if h.root.job.Plan.Mode == plan.KernelOnly {
-		if !s.Programs.Full() {
-			c.Cookie = rand.Uint64() | 1
-		}
-		c.Filter = seccomp.KernelOnly{ABI: h.tree.host.Landlock, Cookie: c.Cookie, Connect: s.Policy.OpenNetwork(), Listen: s.Policy.Listens()}.Filter()
-		return
-	}
-	c.Filter = h.tree.source.Filter()
-	c.Listen = func(listener int) {
-		// The command has its umask by now. Files made for it must get that one alone.
-		h.umask = unix.Umask(0)
-		h.tree.source.Serve(listener)
-	}
-}
+func (h *outermost) Terminate() { h.root.terminate() }
 
-func (h *outermost) terminate() { h.root.terminate() }
-
-func (h *outermost) finish(result *job.Result) {
+func (h *outermost) Finish(result *job.Result) {
 	if h.process != nil {
 		h.process.Close()
 	}
 	// Whatever is left of the tree now hangs from this process.
 	if h.guardian != nil && spawn.ReapDead() {
-		spawn.KillLabelled(seccomp.SameTree(h.root.sandbox.Label()))
+		spawn.KillLabelled(spawn.LabelsOf(h.root.sandbox.Label()).Has)
 		spawn.ReapDead()
 	}
 	h.root.sandbox.Settle()
-	result.Terminal = h.tree.source.TerminalNeed()
-	h.tree.end(h.root, result.Status())
+	result.Terminal = h.source.TerminalNeed()
+	h.end(h.root, result.Status())
 	if h.guardian != nil {
 		h.guardian.Dismiss()
 	}

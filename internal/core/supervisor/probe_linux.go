@@ -15,7 +15,7 @@ import (
 // Probe finds out what this machine can enforce, as far as can be told without
 // starting a process.
 func Probe() plan.Host {
-	return plan.Host{OS: runtime.GOOS, Landlock: landlock.Probe(), NoAuthorizer: whyNoAuthorizer()}
+	return plan.Host{OS: runtime.GOOS, Landlock: landlock.Probe(), NoAuthorizer: whyNoAuthorizer(), NoDescriptorCopies: !procfs.CanCopyDescriptors()}
 }
 
 func whyNoAuthorizer() string {

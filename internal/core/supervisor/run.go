@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
 )
 
@@ -33,12 +34,12 @@ type Client struct {
 
 // host holds a session: this process, or the supervisor that it runs under.
 type host interface {
-	grantsPTY() bool
+	Plan() *plan.Plan
 	start(*terminal.Relay) (process, error)
-	// terminate sends SIGTERM to every process of the session.
-	terminate()
-	// finish kills what is left, removes what was made and writes the end record.
-	finish(*job.Result)
+	// Terminate sends SIGTERM to every process of the session.
+	Terminate()
+	// Finish kills what is left, removes what was made and writes the end record.
+	Finish(*job.Result)
 }
 
 // process is the running command.
@@ -52,20 +53,24 @@ type process interface {
 	Kill()
 }
 
-// Run runs a command. It takes over this process's signals and children for good, so the
-// process should exist for nothing else. A dry run takes over neither.
-func Run(req *job.Request, client Client) (result job.Result, err error) {
-	if req.DryRun {
-		h, err := openHost(req, client)
-		if err == nil {
-			h.finish(&result)
-		}
-		return result, err
+// DryRun makes a session and ends it with nothing run. It returns the plan.
+func DryRun(req *job.Request, client Client) (*plan.Plan, error) {
+	req.DryRun = true
+	h, err := openHost(req, client)
+	if err != nil {
+		return nil, err
 	}
+	h.Finish(new(job.Result))
+	return h.Plan(), nil
+}
+
+// Run runs a command. It takes over this process's signals and children for good, so the
+// process should exist for nothing else.
+func Run(req *job.Request, client Client) (result job.Result, err error) {
 	// The command is tied to the thread that starts it.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	// Each signal takes a round trip to another thread, so the session is made meanwhile.
+	// Installing a handler takes a round trip to another thread, so do that while the session is made.
 	signals := make(chan os.Signal, 2*len(forwarded))
 	var catching sync.WaitGroup
 	catching.Go(func() { catch(signals, forwarded) })
@@ -74,14 +79,14 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	if err != nil {
 		return job.Result{}, err
 	}
-	relay, err := terminal.Attach(client.Streams, h.grantsPTY())
+	relay, err := terminal.Attach(client.Streams, h.Plan().Terminal)
 	if err != nil {
-		h.finish(&job.Result{Code: job.StatusFailure})
+		h.Finish(&job.Result{Code: job.StatusFailure})
 		return job.Result{}, err
 	}
 	defer relay.Close()
 
-	catching.Wait() // from here on, none may keep us from cleaning up
+	catching.Wait() // before the command starts, or a signal could end us with no clean-up
 	if relay.Controlling >= 0 {
 		catch(signals, faults)
 	}
@@ -89,13 +94,13 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	p, err := h.start(relay)
 	relay.Started()
 	if err != nil {
-		h.finish(&job.Result{Code: job.Fail(err).Status})
+		h.Finish(&job.Result{Code: job.Fail(err).Status})
 		return job.Result{}, err
 	}
 	client.Started(p.ID())
 	w := watch{host: h, process: p, relay: relay, client: client, signals: signals}
 	result = w.untilExit(req.Timeout)
-	h.finish(&result)
+	h.Finish(&result)
 	return result, nil
 }
 
@@ -106,7 +111,7 @@ var forwarded = []os.Signal{
 	syscall.SIGALRM, syscall.SIGABRT, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGPIPE,
 }
 
-// faults, sent by kill, would end us with the terminal raw. A real fault still does.
+// faults are caught too while the terminal is raw: sent by kill, they would end us and leave it so.
 var faults = []os.Signal{syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS}
 
 func catch(signals chan<- os.Signal, kinds []os.Signal) {
@@ -159,10 +164,10 @@ func (w *watch) untilExit(timeout time.Duration) job.Result {
 			_ = w.process.SignalGroup(syscall.SIGHUP)
 		case <-expiry:
 			timedOut, stop, lastCall = true, nil, time.After(grace)
-			w.host.terminate()
+			w.host.Terminate()
 		case <-stop:
 			expiry, stop, lastCall = nil, nil, time.After(grace)
-			w.host.terminate()
+			w.host.Terminate()
 		case <-lastCall:
 			w.process.Kill()
 		}

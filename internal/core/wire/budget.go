@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ const (
 	// takes far more memory decoded than encoded, so size alone is no bound.
 	maxValues = 1 << 18
 )
+
+// ErrOtherRelease is a message that this release cannot obey in full.
+var ErrOtherRelease = errors.New("the contain that runs this session is another release; use the same one inside and outside")
 
 var errNoRoom = errors.New("other child sessions have taken the room for large command lines, environments and grants; run fewer at once")
 
@@ -45,10 +49,23 @@ func (b *Budget) ReceiveRequest(c *Conn) (m Message, release func(), err error) 
 		if bytes.Count(body, []byte(",")) > maxValues {
 			return Message{}, fmt.Errorf("%w: more than %d arguments, variables and specs", ErrTooLong, maxValues)
 		}
-		return parse(body)
+		return parseRequest(body)
 	})
 	CloseAll(fds)
 	return m, func() { b.spent.Add(-charge) }, err
+}
+
+// parseRequest refuses a field that it does not know, which may be a newer launcher's restriction.
+func parseRequest(body []byte) (m Message, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&m); err != nil {
+		return m, fmt.Errorf("%w; %w", err, ErrOtherRelease)
+	}
+	if _, err := decoder.Token(); err != io.EOF || m.Version != Version || m.Request == nil {
+		return m, ErrOtherRelease
+	}
+	return m, nil
 }
 
 // ReceiveSmall is Receive for the messages that follow a request.

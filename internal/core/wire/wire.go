@@ -15,10 +15,13 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
 )
 
 const (
 	// Version must be equal at both ends: a nested contain may be another release.
+	// Supervisors refuse a request with a field that they do not know, but the first
+	// release ignores it. So the first field that is added must raise the version.
 	Version = 1
 	// MaxMessage is above the longest command line that Linux usually allows.
 	MaxMessage = 4 << 20
@@ -52,6 +55,7 @@ type Granted struct {
 	Program job.Text
 	Env     job.Texts
 	PTY     bool
+	Plan    plan.Plan
 	// Join are the arguments of the prctl that enters the session.
 	Join [3]uintptr
 }
@@ -131,12 +135,12 @@ func (c *Conn) receive(decode func(r io.Reader, size int) (Message, error)) (m M
 }
 
 // Decode reads a message of the given size, taking memory only as it arrives.
-func Decode(r io.Reader, size int) (Message, error) {
+func Decode(r io.Reader, size int) (m Message, err error) {
 	body, err := readBody(r, size)
-	if err != nil {
-		return Message{}, err
+	if err == nil {
+		err = json.Unmarshal(body, &m)
 	}
-	return parse(body)
+	return m, err
 }
 
 func readBody(r io.Reader, size int) ([]byte, error) {
@@ -148,11 +152,6 @@ func readBody(r io.Reader, size int) ([]byte, error) {
 		err = io.ErrUnexpectedEOF
 	}
 	return body, err
-}
-
-func parse(body []byte) (m Message, err error) {
-	err = json.Unmarshal(body, &m)
-	return m, err
 }
 
 // Close closes the socket, which also ends a blocked Send or Receive.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"os"
@@ -105,8 +104,8 @@ func FuzzRequest(f *testing.F) {
 
 	// Text travels in base64, which mutates badly, so one spec is given in the clear.
 	f.Fuzz(func(t *testing.T, body []byte, spec string) {
-		m, err := Decode(bytes.NewReader(body), len(body))
-		if err != nil || m.Request == nil {
+		m, err := parseRequest(body)
+		if err != nil {
 			return
 		}
 		if _, err := grant.Parse(spec); err == nil {
@@ -120,7 +119,7 @@ func FuzzRequest(f *testing.F) {
 		assert.Equal(t, plan.Default, j.Plan.Mode)
 		assert.Empty(t, j.TempDir, "the parent can write nowhere")
 		for s := j.Session; s != nil; s = s.Children {
-			assert.False(t, s.Advisory)
+			assert.False(t, s.Learning)
 			assert.True(t, parent.Session.Policy.Grant.Covers(s.Policy.Grant), "%q", s.Policy.Grant.Specs())
 		}
 	})

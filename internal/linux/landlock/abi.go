@@ -1,4 +1,5 @@
-// Package landlock makes the kernel floor on Linux.
+// Package landlock owns the floor on Linux: it builds each session's layer, and
+// is the only one to say what the kernel holds.
 package landlock
 
 // ABI is the version of Landlock that a kernel offers; 0 means none.
@@ -13,5 +14,18 @@ const (
 	TCP         ABI = 4 // 6.7
 	DeviceIoctl ABI = 5 // 6.10
 	Scopes      ABI = 6 // 6.12: signals and abstract sockets
-	UnixSockets ABI = 9 // 7.1
+	// KeepsReplies is no part of Landlock, but only kernels from 6.17 have this version.
+	// Older ones drop a supervisor's reply that crosses a signal, and restart the call.
+	KeepsReplies ABI = 8
+	UnixSockets  ABI = 9 // 7.1
 )
+
+// Scope is what a floor governs, beyond opening files and changing their names.
+type Scope struct {
+	Truncation, TCP, DeviceIoctls, Signals, UnixSockets bool
+}
+
+// Scope returns all that this version can govern.
+func (abi ABI) Scope() Scope {
+	return Scope{Truncation: abi >= Truncate, TCP: abi >= TCP, DeviceIoctls: abi >= DeviceIoctl, Signals: abi >= Scopes, UnixSockets: abi >= UnixSockets}
+}

@@ -1,163 +1,129 @@
 package landlock
 
 import (
-	"fmt"
-	"os"
-	"path"
+	"slices"
+	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/session"
 )
 
+// floor is a session's layer, and the rules that went into it. A session that is
+// being learnt has none.
+type floor struct {
+	scope Scope
+	rules map[string]rule // by canonical path; nil if there is no layer
+
+	mu      sync.Mutex
+	ruleset int // -1 once released
+}
+
+type rule struct {
+	rights uint64
+	isTree bool
+	file   resolve.ID
+}
+
+// Use is what a call does with a file.
+type Use uint64
+
+// The uses, which can be combined.
 const (
-	// fileRights are the only ones that a rule on a single file may have.
-	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
-		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
-
-	readRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR |
-		unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
-
-	// writeRights leave out making device nodes, which no grant allows.
-	writeRights = readRights | fileRights | unix.LANDLOCK_ACCESS_FS_REFER |
-		unix.LANDLOCK_ACCESS_FS_REMOVE_DIR | unix.LANDLOCK_ACCESS_FS_REMOVE_FILE |
-		unix.LANDLOCK_ACCESS_FS_MAKE_DIR | unix.LANDLOCK_ACCESS_FS_MAKE_REG | unix.LANDLOCK_ACCESS_FS_MAKE_SYM |
-		unix.LANDLOCK_ACCESS_FS_MAKE_SOCK | unix.LANDLOCK_ACCESS_FS_MAKE_FIFO
+	Read       Use = unix.LANDLOCK_ACCESS_FS_READ_FILE
+	List       Use = unix.LANDLOCK_ACCESS_FS_READ_DIR
+	Write      Use = unix.LANDLOCK_ACCESS_FS_WRITE_FILE
+	Shorten    Use = unix.LANDLOCK_ACCESS_FS_TRUNCATE // without opening it for writing
+	ChangeName Use = unix.LANDLOCK_ACCESS_FS_REFER    // add or remove its name
+	// Unchecked is an open that asks neither to read nor to write, which Landlock lets through.
+	Unchecked Use = 1 << 63
 )
 
-// handled returns everything that this version can deny. No rule ever allows a
-// port or a socket path, since the supervisor makes each connection itself.
-func (abi ABI) handled(openNetwork bool) unix.LandlockRulesetAttr {
-	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_REFER<<1 - 1}
-	if abi >= Truncate {
-		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
-	}
-	if abi >= TCP && !openNetwork {
-		attr.Handled_access_net = unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP
-	}
-	if abi >= DeviceIoctl {
-		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
-	}
-	if abi >= Scopes {
-		attr.Scoped = unix.LANDLOCK_SCOPE_SIGNAL | unix.LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET
-	}
-	if abi >= UnixSockets {
-		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_RESOLVE_UNIX
-	}
-	return attr
-}
-
-type ruleset struct {
-	fd      int
-	handled uint64
-}
-
-// Compile returns a ruleset descriptor that holds the policy's files.
-// openNetwork leaves TCP to the command, for when it dials for itself.
-func Compile(abi ABI, p *policy.Policy, openNetwork bool) (int, error) {
-	attr := abi.handled(openNetwork)
-	fd, err := createRuleset(&attr)
-	if err != nil {
-		return -1, fmt.Errorf("create a Landlock ruleset: %w", err)
-	}
-	if err := (ruleset{fd, attr.Handled_access_fs}).fill(p); err != nil {
-		_ = unix.Close(fd)
-		return -1, err
-	}
-	return fd, nil
-}
-
-func (r ruleset) fill(p *policy.Policy) error {
-	for _, root := range p.Roots {
-		if root.Anchor == nil || root.Access == policy.ReadAccess && resolve.Within(root.Path, "/proc") {
-			continue
-		}
-		rights := uint64(readRights)
-		if root.Access == policy.WriteAccess {
-			rights = writeRights
-		}
-		if err := r.allowRoot(root, rights); err != nil {
-			return err
+// Holds reports whether the kernel can be left to run a call that policy allows.
+// It then allows this call too, and refuses one whose path a racing thread has
+// changed to lead outside the grant. Otherwise the supervisor must perform it.
+func Holds(s *session.Session, use Use, o *resolve.Object) bool {
+	for outer := s; outer != nil; outer = outer.Parent {
+		f := session.State[floor](outer)
+		if f.rules != nil && (use&Unchecked != 0 || use&Shorten != 0 && !f.scope.Truncation) {
+			return false
 		}
 	}
-	// A rule cannot name processes that do not exist yet. Landlock keeps others'
-	// memory and descriptors closed anyway, and the authorizer hides the rest.
-	if err := r.allowPath("/proc", unix.LANDLOCK_ACCESS_FS_READ_FILE|unix.LANDLOCK_ACCESS_FS_READ_DIR); err != nil {
-		return err
-	}
-	if p.PTY() {
-		// After setsid this can only be a terminal that the session made.
-		return r.allowPath("/dev/tty", fileRights)
-	}
-	return nil
+	// The kernel would look a redirected path up somewhere else.
+	return !o.Redirected && Allows(s, use, o)
 }
 
-// allowRoot adds the rule for the very file that was anchored. If that has since
-// been replaced there is no rule, and so no access.
-func (r ruleset) allowRoot(root *policy.Root, rights uint64) error {
-	if root.Anchor.Handle() >= 0 {
-		return r.allowTree(root.Anchor, rights)
+// Allows reports whether the layers of a session and of its ancestors all permit a use.
+func Allows(s *session.Session, use Use, o *resolve.Object) bool {
+	for ; s != nil && !o.Anonymous; s = s.Parent {
+		if f := session.State[floor](s); f.rules != nil && !f.allows(use, o) {
+			return false
+		}
 	}
-	o, err := resolve.Find(root.Path)
+	return true
+}
+
+// guardedEntries of a process in /proc need ptrace access, which Landlock refuses outside the session.
+var guardedEntries = strings.Fields("auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap personality root smaps smaps_rollup stack syscall")
+
+func (f *floor) allows(use Use, o *resolve.Object) bool {
+	isGuarded := func(name string) bool { return slices.Contains(guardedEntries, name) }
+	if o.Owner == resolve.ForeignProcess && slices.ContainsFunc(strings.Split(o.Path, "/"), isGuarded) {
+		return false
+	}
+	name, lacking := o.Path, uint64(use)
+	if use&ChangeName != 0 {
+		name = resolve.Dir(name)
+	}
+	for ; lacking != 0; name = resolve.Dir(name) {
+		// A rule is tied to an inode, and editors save a file by replacing it.
+		if r, found := f.rules[name]; found && (r.isTree || !o.Exists() || r.file == o.Stat().ID) {
+			lacking &^= r.rights
+		}
+		if name == "/" {
+			break
+		}
+	}
+	return lacking == 0
+}
+
+// Ruleset returns the session's layer, or -1. It stays open until Release.
+func Ruleset(s *session.Session) int {
+	f := session.State[floor](s)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.rules == nil {
+		return -1
+	}
+	return f.ruleset
+}
+
+// Lend passes use a copy of the session's layer, which stays open even if the session ends.
+func Lend(s *session.Session, use func(ruleset int) error) error {
+	f := session.State[floor](s)
+	if f.rules == nil {
+		return unix.EBADF
+	}
+	f.mu.Lock()
+	ruleset, err := procfs.Dup(f.ruleset)
+	f.mu.Unlock()
 	if err != nil {
 		return err
 	}
-	defer o.Close()
-	if o.Path != root.Path || o.Stat().ID != root.Anchor.Stat().ID {
-		return nil
-	}
-	return r.allowTree(o, rights)
+	defer unix.Close(ruleset)
+	return use(ruleset)
 }
 
-// allowTree adds a rule. Rules can only add, so a tree that holds terminals is
-// granted entry by entry, around them.
-func (r ruleset) allowTree(o *resolve.Object, rights uint64) error {
-	if o.Path == "/dev/pts" {
-		return r.allow(o, unix.LANDLOCK_ACCESS_FS_READ_DIR)
+// Release closes the session's layer. Processes that have taken it on keep it.
+func Release(s *session.Session) {
+	f := session.State[floor](s)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.rules != nil {
+		_ = unix.Close(f.ruleset)
+		f.ruleset = -1
 	}
-	if o.Path != "/" && o.Path != "/dev" {
-		return r.allow(o, rights)
-	}
-	if err := r.allow(o, rights&^fileRights); err != nil {
-		return err
-	}
-	entries, err := os.ReadDir(o.Path)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		name := path.Join(o.Path, entry.Name())
-		if name == "/proc" || name == resolve.SharedMemory || entry.Type()&os.ModeSymlink != 0 {
-			continue
-		}
-		child, err := resolve.Find(name)
-		if err == nil && child.Exists() && child.Path == name && !child.Stat().IsTerminal() {
-			err = r.allowTree(child, rights)
-		}
-		child.Close()
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r ruleset) allowPath(name string, rights uint64) error {
-	o, err := resolve.Find(name)
-	if err != nil || !o.Exists() {
-		return err
-	}
-	defer o.Close()
-	return r.allow(o, rights)
-}
-
-func (r ruleset) allow(o *resolve.Object, rights uint64) error {
-	if !o.IsDir() {
-		rights &= fileRights
-	}
-	if err := addRule(r.fd, o.Handle(), rights&r.handled); err != nil {
-		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)
-	}
-	return nil
 }

@@ -78,3 +78,35 @@ func SocketInode(name string) (inode uint64, isSocket bool) {
 	inode, err := strconv.ParseUint(strings.TrimSuffix(number, "]"), 10, 64)
 	return inode, isSocket && err == nil
 }
+
+// CopyDescriptor takes a descriptor from a thread's process. Docker refuses it.
+func CopyDescriptor(tid, fd int) (int, error) {
+	const pidfdThread = unix.O_EXCL
+	pidfd, err := unix.PidfdOpen(tid, pidfdThread)
+	if err == unix.EINVAL {
+		// Before Linux 6.9 only a process has a pidfd.
+		var status string
+		if status, err = Read(tid, "status"); err == nil {
+			pidfd, err = unix.PidfdOpen(Fields(status).Int("Tgid"), 0)
+		}
+	}
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(pidfd)
+	return unix.PidfdGetfd(pidfd, fd, 0)
+}
+
+// CanCopyDescriptors reports whether pidfd_getfd is allowed here.
+func CanCopyDescriptors() bool {
+	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(pidfd)
+	_, err = unix.PidfdGetfd(pidfd, -1, 0)
+	return errors.Is(err, unix.EBADF)
+}
+
+// Dup copies one of this process's descriptors.
+func Dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3) }

@@ -1,15 +1,37 @@
 package spawn
 
 import (
+	"math/rand/v2"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/session"
 )
 
 // A label marks a process as part of a session. It is kept in the soft
 // RLIMIT_LOCKS, which the kernel does not use, which fork and exec preserve,
 // and which the filter forbids the process to change. So membership needs no
 // tracking of forks, and a reused pid inherits nothing.
+
+// Labels are those of one supervisor: a random base, to which a session's number is added.
+type Labels uint64
+
+// NewLabels returns labels that no other supervisor has.
+func NewLabels() Labels { return LabelsOf(1<<62 | rand.Uint64()>>2) }
+
+// LabelsOf returns the labels that one belongs to.
+func LabelsOf(label uint64) Labels { return Labels(label >> session.NumberBits << session.NumberBits) }
+
+// Of returns a session's label.
+func (l Labels) Of(s *session.Session) uint64 { return uint64(l) | s.Number() }
+
+// Has reports whether a label is one of these.
+func (l Labels) Has(label uint64) bool { return LabelsOf(label) == l }
+
+// IsLabel reports whether a value could be a session's label. A process outside
+// any session has the label "unlimited", or a small number.
+func IsLabel(label uint64) bool { return label>>62 == 1 }
 
 func labelLimit(label uint64) unix.Rlimit { return unix.Rlimit{Cur: label, Max: unix.RLIM_INFINITY} }
 

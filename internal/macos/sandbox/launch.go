@@ -39,7 +39,7 @@ func newLaunch(system System, j *job.Job) (*launch, error) {
 }
 
 func (l *launch) compile() (err error) {
-	if l.job.Session.Advisory {
+	if l.job.Session.Learning {
 		l.profile = seatbelt.Permissive()
 		return nil
 	}
@@ -75,7 +75,7 @@ func (l *launch) whyCannotRun() syscall.Errno {
 	defer image.Close()
 	for _, o := range []*resolve.Object{file, image.Program} {
 		switch s := l.job.Session; {
-		case !o.Exists() || !s.Advisory && !s.Policy.Reach(o.Path).Allows(policy.ReadAccess):
+		case !o.Exists() || !s.Learning && !s.Policy.Reach(o.Path).Allows(policy.ReadAccess):
 			return unix.ENOENT
 		case !o.Stat().Is(unix.S_IFREG) || unix.Access(o.Path, unix.X_OK) != nil:
 			return unix.EACCES

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/session"
@@ -88,7 +89,7 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: system.NoSeatbelt}}
 	if system.NoSeatbelt != "" {
 		// Before the grant is anchored, which an enclosing sandbox could fail for a less telling reason.
-		if _, err := plan.Make(host, plan.Wanted{Mode: req.Mode}); err != nil {
+		if _, err := plan.Make(host, req.Mode, new(policy.Policy), nil); err != nil {
 			return nil, err
 		}
 	}
@@ -114,8 +115,8 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 	return s, nil
 }
 
-// GrantsPTY reports whether the command is to have a terminal.
-func (s *Sandbox) GrantsPTY() bool { return s.job.Session.Policy.PTY() || s.job.Session.Advisory }
+// Plan returns how the session is enforced.
+func (s *Sandbox) Plan() *plan.Plan { return s.job.Plan }
 
 // HasClient reports whether processes wait for this one's answers, so that it must never stop.
 func (s *Sandbox) HasClient() bool { return s.source != nil }

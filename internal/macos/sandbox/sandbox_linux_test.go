@@ -205,7 +205,7 @@ func TestTerminal(t *testing.T) {
 		r, err := open(t, client.system(), shell(script, spec))
 		require.NoError(t, err)
 		fd := int(user.Fd())
-		relay, err := terminal.Attach([3]int{fd, fd, fd}, r.GrantsPTY())
+		relay, err := terminal.Attach([3]int{fd, fd, fd}, r.Plan().Terminal)
 		require.NoError(t, err)
 		relay.Begin()
 		r.command, err = r.Start(relay)

@@ -67,7 +67,7 @@ func outermost(p *policy.Policy, access policy.Access) (roots []*policy.Root) {
 	seen := map[string]bool{}
 	for _, root := range p.Roots {
 		isInner := root.Path != "/" && p.Reach(resolve.Dir(root.Path)).Allows(access)
-		if root.Anchor != nil && root.Access >= access && !isInner && !seen[root.Path] {
+		if !root.Private && root.Access >= access && !isInner && !seen[root.Path] {
 			seen[root.Path], roots = true, append(roots, root)
 		}
 	}
@@ -110,18 +110,17 @@ func (w *writer) writing(roots []*policy.Root) {
 	w.rule("deny file-write-create file-write-unlink", tops...)
 }
 
+// hosts are the only two that Seatbelt knows.
+var hosts = map[policy.HostKind]code{policy.Loopback: "localhost", policy.AnyHost: "*"}
+
 func (w *writer) network(p *policy.Policy) {
 	if !p.HasNet() {
 		return
 	}
 	w.write(internetSockets)
 	var outbound, inbound []code
-	anyHost := false
 	for _, facet := range p.Grant.Facets() {
-		if facet.Kind() != grant.Net {
-			continue
-		}
-		host, port := hostOf(facet), code("*")
+		host, port := hosts[policy.HostOf(facet)], code("*")
 		if number := facet.Endpoint().Port; number != 0 {
 			port = code(strconv.Itoa(int(number)))
 		}
@@ -132,26 +131,14 @@ func (w *writer) network(p *policy.Policy) {
 		default:
 			// Never a "local" filter, which would match every destination.
 			outbound = append(outbound, code(fmt.Sprintf(`(remote tcp "%s:%s")`, host, port)))
-			anyHost = anyHost || host == "*"
 		}
 	}
 	w.rule("allow network-outbound", outbound...)
 	w.rule("allow network-bind network-inbound", inbound...)
-	if anyHost {
+	if p.ReachesAnyHost() {
 		w.write(anyHostServices)
 	}
 	if p.OpenNetwork() {
 		w.write(openNetwork)
 	}
-}
-
-// hostOf returns one of the two hosts that Seatbelt knows, or "".
-func hostOf(facet grant.Facet) code {
-	switch host := facet.Endpoint().Host; {
-	case host == "localhost" || host == "127.0.0.1" || host == "::1":
-		return "localhost"
-	case host == "*", facet.Mode() == grant.Listen && (host == "0.0.0.0" || host == "::"):
-		return "*"
-	}
-	return ""
 }

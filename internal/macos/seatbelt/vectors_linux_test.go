@@ -46,7 +46,7 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			v, err := v.Plant(root)
 			require.NoError(t, err)
 			p := anchor(t, resolve.Find, v.Grant...)
-			planned, err := plan.Make(plan.Host{OS: "darwin", NoAuthorizer: "no client"}, plan.Wanted{Mode: plan.Default, Grant: p.Grant})
+			planned, err := plan.Make(plan.Host{OS: "darwin", NoAuthorizer: "no client"}, plan.Default, p, nil)
 			if err != nil {
 				require.Equal(t, "argv", v.Needs, err)
 				return

@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/session"
 )
 
 // roles are what this program does when a job starts it again.
@@ -85,9 +86,9 @@ func underLandlock(argv []string, program []unix.SockFilter) {
 	}
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	check(err)
-	ruleset, err := landlock.Compile(landlock.Probe(), p, false)
-	check(err)
-	launch(&spawn.Command{Argv: argv, Ruleset: ruleset, Filter: program})
+	s := &session.Session{Policy: p}
+	check(landlock.Build(s, landlock.Probe().Scope()))
+	launch(&spawn.Command{Argv: argv, Ruleset: landlock.Ruleset(s), Filter: program})
 }
 
 func launch(c *spawn.Command) {

@@ -1,11 +1,14 @@
-package seccomp
+package trace
 
 import (
 	"errors"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
 )
 
 // Only a process itself can take on a Landlock layer. So a new image is made to,
@@ -13,7 +16,7 @@ import (
 // start, stepped over, and taken away again.
 
 // narrow puts a tracee that is stopped at its exec in a child session.
-func (t *tracee) narrow(to *Sandbox) error {
+func (t *tracee) narrow(to *session.Session, label uint64) error {
 	// The first stop is the end of the exec itself, which sets registers.
 	if err := t.toSyscallStop(); err != nil {
 		return err
@@ -35,15 +38,15 @@ func (t *tracee) narrow(to *Sandbox) error {
 	if _, err := unix.PtracePokeText(t.pid, start, original); err != nil {
 		return err
 	}
-	return errors.Join(saved.store(t.pid), spawn.Relabel(t.pid, to.label))
+	return errors.Join(saved.store(t.pid), spawn.Relabel(t.pid, label))
 }
 
-func (t *tracee) takeLayer(at registers, to *Sandbox) error {
+func (t *tracee) takeLayer(at registers, to *session.Session) error {
 	// The image asks for the ruleset, so that a failed exec is left with nothing
 	// and no thread of the old one can swap it.
-	to.source.narrowing.Store(t.pid, to)
-	defer to.source.narrowing.Delete(t.pid)
-	ruleset, err := t.inject(at, unix.SYS_PRCTL, nestOption, nestRuleset)
+	withdraw := nest.OfferLayer(to, t.pid)
+	defer withdraw()
+	ruleset, err := t.inject(at, unix.SYS_PRCTL, nest.Option, nest.Layer)
 	if err != nil {
 		return err
 	}
@@ -52,17 +55,6 @@ func (t *tracee) takeLayer(at registers, to *Sandbox) error {
 	}
 	_, err = t.inject(at, unix.SYS_CLOSE, ruleset, 0)
 	return err
-}
-
-// giveRuleset answers the prctl that takeLayer injects.
-func (c *call) giveRuleset() error {
-	to, ok := c.source.narrowing.Load(c.tid())
-	if !ok {
-		return unix.EPERM
-	}
-	return to.(*Sandbox).WithRuleset(func(ruleset int) error {
-		return c.answer(result(c.source.listener.Install(c.ID, ruleset, true)))
-	})
 }
 
 // inject makes one system call in the tracee, and returns its result.
@@ -80,14 +72,11 @@ func (t *tracee) inject(at registers, number, first, second uint64) (uint64, err
 		switch value := int64(regs.result()); {
 		case value >= 0:
 			return uint64(value), nil
-		case unix.Errno(-value) != restartCall:
+		case unix.Errno(-value) != trap.RestartCall:
 			return 0, unix.Errno(-value)
 		}
 	}
 }
-
-// restartCall is the kernel's ERESTARTSYS: a signal came first.
-const restartCall unix.Errno = 512
 
 // toSyscallStop runs the tracee to the next entry to or exit from a system call.
 // Signals are held back on the way, and delivered when it is released.
@@ -100,7 +89,7 @@ func (t *tracee) toSyscallStop() error {
 		case unix.Signal(syscallStop):
 			return nil
 		case unix.SIGSEGV, unix.SIGBUS, unix.SIGILL:
-			return errors.New("it cannot be made to make a system call") // would fault for ever
+			return errors.New("it cannot be made to make a system call") // resuming would only fault again
 		}
 	}
 	return unix.ESRCH

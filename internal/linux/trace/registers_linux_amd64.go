@@ -1,4 +1,4 @@
-package seccomp
+package trace
 
 var syscallInstruction = []byte{0x0f, 0x05}
 

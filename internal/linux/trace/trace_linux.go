@@ -1,7 +1,8 @@
-package seccomp
+// Package trace follows one exec under ptrace, to check the new image before its
+// first instruction and to move it to a child session.
+package trace
 
 import (
-	"runtime"
 	"strings"
 	"sync"
 
@@ -12,14 +13,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 )
-
-// onTracerThread keeps f on one thread, since a tracee obeys only the thread that seized it.
-func onTracerThread(f func()) {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	f()
-}
 
 // tracee is a thread that is traced across one exec.
 type tracee struct {
@@ -29,14 +24,14 @@ type tracee struct {
 	signals []unix.Signal // that arrived while it was traced, and are still owed to it
 	process esauth.Process
 
-	interrupted chan struct{} // closed once it is bound to stop
+	interrupted chan struct{} // closed once a stop is pending for it
 }
 
 // unstopped holds, by thread id, the tracees that have yet to make their first stop.
 var unstopped sync.Map
 
-// restartAlways is the kernel's ERESTARTNOINTR. A thread that is bound to stop
-// does so, and then repeats its call; any other would see the number.
+// restartAlways is the kernel's ERESTARTNOINTR, which repeats the call. It works only
+// for a thread with a stop or signal pending; any other would get 513 as its errno.
 const restartAlways unix.Errno = 513
 
 // A stop has a signal for its status, or one of these or an event above them.
@@ -56,24 +51,24 @@ func ptrace(request, pid int, data uintptr) error {
 // seize attaches to the caller without stopping it. If the supervisor dies, so
 // does the caller. The error is ESRCH if it no longer waits, and restartAlways if
 // that is how its call must be answered.
-func (c *call) seize() (*tracee, error) {
+func seize(c *trap.Call) (*tracee, error) {
 	const options = unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_EXITKILL | unix.PTRACE_O_TRACESYSGOOD
 	// Once the caller is gone, its id may be another thread's.
-	if !c.source.listener.Waiting(c.ID) {
+	if !c.Waiting() {
 		return nil, unix.ESRCH
 	}
-	t := &tracee{pid: c.tid(), interrupted: make(chan struct{})}
+	t := &tracee{pid: c.Thread(), interrupted: make(chan struct{})}
 	err := ptrace(unix.PTRACE_SEIZE, t.pid, options)
 	if err == nil {
 		unstopped.Store(t.pid, t)
 		return t, nil
 	}
-	// Its last exec failed, and it has reached the next before it could be let go.
+	// It may still be traced for an earlier exec that failed. It then stops, is let go, and asks again.
 	if earlier, ok := unstopped.Load(t.pid); ok {
 		<-earlier.(*tracee).interrupted
 		return nil, restartAlways
 	}
-	if !c.source.listener.Waiting(c.ID) {
+	if !c.Waiting() {
 		return nil, unix.ESRCH
 	}
 	return nil, err
@@ -81,11 +76,12 @@ func (c *call) seize() (*tracee, error) {
 
 // wait returns the status of the next stop, or zero if the tracee is gone.
 func (t *tracee) wait() int32 {
-	// By pid would not do, since an exec can change it. WCLONE passes over this
-	// thread's ordinary children, and never over a tracee.
+	// An exec can change the tracee's pid, so wait for any child of this thread.
+	// WCLONE leaves out its ordinary children, but never a tracee.
 	info, err := spawn.Wait(unix.P_ALL, 0, unix.WEXITED|unix.WSTOPPED|unix.WCLONE|unix.WNOTHREAD)
 	unstopped.CompareAndDelete(t.pid, t)
-	if t.stopped = err == nil && info.Code == spawn.ChildTrapped; !t.stopped {
+	t.stopped = err == nil && info.Code == spawn.ChildTrapped
+	if !t.stopped {
 		t.gone = true
 		return 0
 	}
@@ -113,11 +109,12 @@ func (t *tracee) release() {
 	if t.gone {
 		return
 	}
-	var last unix.Signal
-	for i, sig := range t.signals {
-		if last = sig; i < len(t.signals)-1 {
-			_ = unix.Kill(t.pid, sig)
+	var last unix.Signal // the detach delivers one, and the others are sent again
+	for _, sig := range t.signals {
+		if last != 0 {
+			_ = unix.Kill(t.pid, last)
 		}
+		last = sig
 	}
 	if ptrace(unix.PTRACE_DETACH, t.pid, uintptr(last)) != nil {
 		t.wait() // it was killed meanwhile, and its parent cannot reap it before we have
@@ -125,7 +122,7 @@ func (t *tracee) release() {
 }
 
 func (t *tracee) kill() {
-	t.process = describe(t.pid)
+	t.process = trap.Describe(t.pid)
 	if !t.gone {
 		_ = unix.Kill(t.pid, unix.SIGKILL) // its pid cannot be reused while we trace it
 	}
@@ -158,19 +155,6 @@ func (t *tracee) findsScript(e *event.Event) bool {
 	}
 	defer script.Close()
 	return script.Exists() && script.Stat().ID == e.Object.Stat().ID
-}
-
-// clone handles a clone that makes namespaces, or a process that shares the
-// caller's working directory. Such a process outlives an exec, and could point
-// a script's relative path elsewhere after findsScript has looked.
-func clone(namespaces uint64) handler {
-	return func(c *call) error {
-		if c.Args[0]&namespaces != 0 {
-			return refuse(c)
-		}
-		c.event.Own, c.event.Debugs, c.event.Target = true, true, "a process that shares its working directory"
-		return c.authorize(esauth.Signal, nil)
-	}
 }
 
 // Describe implements esauth.Caller for a tracee that has been killed.

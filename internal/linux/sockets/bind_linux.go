@@ -1,4 +1,4 @@
-package seccomp
+package sockets
 
 import (
 	"errors"
@@ -11,8 +11,11 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
 )
 
 // bindings remembers what each socket was bound to, as the caller asked for it.
@@ -42,7 +45,7 @@ func (b *bindings) get(cookie uint64) grant.Endpoint {
 	return grant.Endpoint{Host: "0.0.0.0"} // where listen puts an unbound socket
 }
 
-func bind(c *call) error {
+func bind(c call) error {
 	s, err := c.borrowSocket()
 	if _, isSettled := errors.AsType[settled](err); isSettled {
 		return unix.EINVAL
@@ -53,73 +56,73 @@ func bind(c *call) error {
 	switch {
 	case err != nil:
 		return err
-	case s.family == unix.AF_UNIX && to.family == unix.AF_INET && c.source.resolvers.has(s):
-		return c.answer(c.bindResolverSocket())
+	case s.family == unix.AF_UNIX && to.family == unix.AF_INET && c.net.resolvers.has(s):
+		return c.Reply(c.bindResolverSocket())
 	case s.family == unix.AF_UNIX && to.path != "":
 		return c.bindPath(s, to)
 	case s.family == unix.AF_NETLINK || s.family == unix.AF_UNIX:
-		return c.answer(c.asCaller(func() reply { return done(c.bindTo(s, to.raw)) }))
+		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(c.bindTo(s, to.raw)) }))
 	case !s.isInternet():
-		return refuse(c)
+		return c.Refuse()
 	case to.family != s.family:
 		return unix.EAFNOSUPPORT
 	}
 	return c.bindInternet(s, to)
 }
 
-func (c *call) bindTo(s socket, raw []byte) error {
+func (c call) bindTo(s socket, raw []byte) error {
 	err := s.callWith(unix.SYS_BIND, raw)
 	if errors.Is(err, unix.EADDRINUSE) && s.kept != nil {
-		s.kept.table.sweep() // perhaps only by a copy of ours
+		s.kept.table.sweep() // the port may be held only by our copy of a socket that the caller has closed
 		err = s.callWith(unix.SYS_BIND, raw)
 	}
 	if err == nil && s.family != unix.AF_NETLINK {
 		s.noteBound()
-		c.sandbox.noteBound(s)
+		c.noteBound(s)
 	}
 	return err
 }
 
-func (c *call) bindInternet(s socket, to address) error {
-	name, isNamed := c.source.names.Name(to.ip.Addr())
+func (c call) bindInternet(s socket, to address) error {
+	name, isNamed := c.net.names.Name(to.ip.Addr())
 	if !isNamed {
 		name = to.ip.Addr().String()
 	}
 	endpoint := grant.Endpoint{Host: name, Port: to.ip.Port()}
-	action := func() reply {
+	action := func() trap.Reply {
 		raw := to.raw
 		if isNamed {
 			var err error
 			if raw, err = c.resolveForBind(s, endpoint); err != nil {
-				return failure(err)
+				return trap.Failure(err)
 			}
 		}
-		b := &c.source.bindings
+		b := &c.net.bindings
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		err := c.bindTo(s, raw)
 		if err == nil {
 			b.set(s.cookie(), endpoint)
 		}
-		return done(err)
+		return trap.Done(err)
 	}
 	if endpoint.Port != 0 || isNamed {
-		c.event.Endpoint = endpoint
-		return c.perform(esauth.Listen, action)
+		c.Event.Endpoint = endpoint
+		return c.Perform(esauth.Listen, action)
 	}
 	// A link-local address ties the socket to an interface, even if the bind fails.
 	if ip := to.ip.Addr(); ip.Is6() && ip.IsLinkLocalUnicast() {
-		if _, mayListen := c.sandbox.session.Policy.AllowsNet(grant.Listen, endpoint); !mayListen {
+		if _, mayListen := c.Session.Policy.AllowsNet(grant.Listen, endpoint); !mayListen {
 			c.describeAnyHost(interfaceChoice)
-			return c.perform(esauth.Connect, action)
+			return c.Perform(esauth.Connect, action)
 		}
 	}
 	// With any port, a client is choosing its source address, or Go is finding out
 	// whether IPv6 works. A server is judged when it listens.
-	return c.answer(c.asCaller(action))
+	return c.Reply(c.AsCaller(action))
 }
 
-func (c *call) resolveForBind(s socket, endpoint grant.Endpoint) ([]byte, error) {
+func (c call) resolveForBind(s socket, endpoint grant.Endpoint) ([]byte, error) {
 	addrs, err := c.newDial(s).resolve(endpoint.Host)
 	if err != nil && !errors.Is(err, unix.EHOSTUNREACH) {
 		return nil, err
@@ -132,87 +135,87 @@ func (c *call) resolveForBind(s socket, endpoint grant.Endpoint) ([]byte, error)
 	return nil, unix.EADDRNOTAVAIL
 }
 
-func (c *call) bindPath(s socket, to address) error {
-	o := &c.object
-	c.event.Object = o
-	if err := c.view().Lookup(o, unix.AT_FDCWD, to.path, resolve.Entry); err != nil {
+func (c call) bindPath(s socket, to address) error {
+	o := &c.Object
+	c.Event.Object = o
+	if err := c.View().Lookup(o, unix.AT_FDCWD, to.path, resolve.Entry); err != nil {
 		return err
 	}
-	if o.Exists() && !c.sandbox.session.Policy.Hides(o) {
+	if o.Exists() && !c.Session.Policy.Hides(o) {
 		return unix.EADDRINUSE
 	}
-	return c.perform(esauth.Create, func() reply {
+	return c.Perform(esauth.Create, func() trap.Reply {
 		if o.CutShort || o.WantsDir && !o.Exists() {
-			return failure(o.Missing)
+			return trap.Failure(o.Missing)
 		}
-		binding := spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.umask()}
-		// Such a path means something else in another process, so the socket is put
-		// in the directory that was checked and loses its spelling.
-		isRelocated := o.PID != 0 || c.isPrivate(o)
+		binding := spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.Umask()}
+		// A path through /proc or a private directory would lead elsewhere in the process
+		// that binds. So it binds the bare name in the directory that was checked.
+		isRelocated := o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o)
 		var err error
 		if isRelocated {
 			binding.Address = unixAddress(path.Base(o.Path))
 			binding.Dir, err = resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
 		} else {
-			binding.Dir, err = procfs.OpenDescriptor(c.tid(), unix.AT_FDCWD)
+			binding.Dir, err = procfs.OpenDescriptor(c.Thread(), unix.AT_FDCWD)
 		}
 		if err != nil {
-			return failure(err)
+			return trap.Failure(err)
 		}
 		defer unix.Close(binding.Dir)
 		if isRelocated {
-			return done(spawn.Bind(binding))
+			return trap.Done(spawn.Bind(binding))
 		}
-		return done(c.sandbox.bindUnderLayers(binding))
+		return trap.Done(bindUnderLayers(c.Session, binding))
 	})
 }
 
 // bindUnderLayers binds under the layer of the session and of each ancestor. Its own
 // is not enough: the launcher of a child session is sent that one, and can add rules to it.
-func (b *Sandbox) bindUnderLayers(binding spawn.Binding) error {
-	if b == nil || b.session.Advisory {
+func bindUnderLayers(s *session.Session, binding spawn.Binding) error {
+	if s == nil || s.Learning {
 		return spawn.Bind(binding)
 	}
-	return b.WithRuleset(func(ruleset int) error {
+	return landlock.Lend(s, func(ruleset int) error {
 		binding.Layers = append(binding.Layers, ruleset)
-		return b.parent.bindUnderLayers(binding)
+		return bindUnderLayers(s.Parent, binding)
 	})
 }
 
-func listen(c *call) error {
+func listen(c call) error {
 	s, err := c.borrowSocket()
 	if fate, isSettled := errors.AsType[settled](err); isSettled && fate.listening {
-		return c.answer(done(nil))
+		return c.Reply(trap.Done(nil))
 	} else if isSettled {
 		return unix.EINVAL
 	} else if err != nil {
 		return err
 	}
-	start := func(name string) reply {
-		c.source.forgetListener(s.cookie())
-		err := unix.Listen(s.fd, c.int(1))
+	start := func(name string) trap.Reply {
+		c.forgetListener(s.cookie())
+		err := unix.Listen(s.fd, c.Int(1))
 		if err == nil {
-			c.sandbox.noteListener(s, name)
+			c.noteListener(s, name)
 			s.letGo(true)
 		}
-		return done(err)
+		return trap.Done(err)
 	}
 	switch {
 	case s.family == unix.AF_UNIX:
-		return c.answer(c.asCaller(func() reply { return start("") }))
+		return c.Reply(c.AsCaller(func() trap.Reply { return start("") }))
 	case !s.isInternet() || s.option(unix.SO_TYPE) != unix.SOCK_STREAM:
 		return unix.EOPNOTSUPP
 	}
-	b := &c.source.bindings
+	b := &c.net.bindings
 	b.mu.Lock()
-	c.event.Endpoint = b.get(s.cookie())
+	c.Event.Endpoint = b.get(s.cookie())
 	b.mu.Unlock()
-	return c.perform(esauth.Listen, func() reply {
+	return c.Perform(esauth.Listen, func() trap.Reply {
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		if b.get(s.cookie()) != c.event.Endpoint {
-			return failure(unix.EINVAL) // another thread has bound it since
+		if b.get(s.cookie()) != c.Event.Endpoint {
+			return trap.Failure(unix.EINVAL) // another thread has bound it since
 		}
-		return start(c.event.Endpoint.Host)
+		return start(c.Event.Endpoint.Host)
 	})
 }

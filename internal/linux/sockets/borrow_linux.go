@@ -1,7 +1,6 @@
-package seccomp
+package sockets
 
 import (
-	"errors"
 	"os"
 	"strconv"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // socket is the supervisor's copy of a caller's socket. Checks and calls both
@@ -37,28 +37,17 @@ func (s socket) isInternet() bool { return s.family == unix.AF_INET || s.family 
 
 func (s socket) close() { _ = unix.Close(s.fd) }
 
-// canCopyDescriptors reports whether pidfd_getfd is allowed here.
-func canCopyDescriptors() bool {
-	pidfd, err := unix.PidfdOpen(os.Getpid(), 0)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(pidfd)
-	_, err = unix.PidfdGetfd(pidfd, -1, 0)
-	return errors.Is(err, unix.EBADF)
-}
-
 // borrowSocket copies the socket that is the call's first argument, until the call is answered.
-func (c *call) borrowSocket() (s socket, err error) {
-	if c.source.kept != nil {
-		s, err = c.source.kept.borrow(c.tid(), c.int(0))
+func (c call) borrowSocket() (s socket, err error) {
+	if c.net.kept != nil {
+		s, err = c.net.kept.borrow(c.Thread(), c.Int(0))
 	} else {
-		s.fd, err = copyDescriptor(c.tid(), c.int(0))
+		s.fd, err = procfs.CopyDescriptor(c.Thread(), c.Int(0))
 	}
 	if err != nil {
-		return s, unreadable(err)
+		return s, trap.Unreadable(err)
 	}
-	c.holdUntilAnswer(s.fd)
+	c.HoldUntilAnswer(s.fd)
 	s.family, err = unix.GetsockoptInt(s.fd, unix.SOL_SOCKET, unix.SO_DOMAIN)
 	return s, err
 }
@@ -151,7 +140,7 @@ func (k *keptSockets) borrow(tid, fd int) (socket, error) {
 	case kept.fd < 0:
 		return socket{}, settled{kept.listening, kept}
 	}
-	copied, err := dup(kept.fd)
+	copied, err := procfs.Dup(kept.fd)
 	return socket{fd: copied, kept: kept}, err
 }
 
@@ -242,9 +231,10 @@ func (s socket) noteBound() {
 	s.kept.table.engage(s.kept)
 }
 
-// engage needs the lock. It never puts a sweep off, or a busy caller would see none.
+// engage needs the lock. It leaves a planned sweep as it is: postponing that for each socket could postpone it for ever.
 func (k *keptSockets) engage(kept *keptSocket) {
-	if kept.engaged = true; k.sweeping == nil {
+	kept.engaged = true
+	if k.sweeping == nil {
 		k.sweeping = time.AfterFunc(soonSweep, k.sweep)
 	}
 }
@@ -276,7 +266,8 @@ func (k *keptSockets) releaseUnheld() (fds []int) {
 	if k.sweeping != nil {
 		k.sweeping.Stop()
 	}
-	if k.sweeping = nil; anyEngaged {
+	k.sweeping = nil
+	if anyEngaged {
 		k.sweeping = time.AfterFunc(laterSweep, k.sweep)
 	}
 	return fds

@@ -1,10 +1,11 @@
-package seccomp
+package sockets
 
 import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Some options make even a TCP socket send packets elsewhere than to the address
@@ -35,20 +36,20 @@ var steeringOptions = [...]struct {
 
 const interfaceChoice = "choice of interface"
 
-func (t table) addSteering() {
+func steeringRule() filter.Rule {
 	// An empty value can only clear an option, as servers do on a socket that they accept.
 	rule := filter.Rule{filter.When(filter.Allow, filter.Is(4, 0))}
 	for _, option := range steeringOptions {
-		rule = append(rule, notifyIf(filter.Is(1, option.level), filter.Is(2, option.name)))
+		rule = append(rule, trap.If(filter.Is(1, option.level), filter.Is(2, option.name)))
 	}
-	t.trap(unix.SYS_SETSOCKOPT, "setsockopt", setSteeringOption, rule...)
+	return rule
 }
 
-func setSteeringOption(c *call) error {
+func setSteeringOption(c call) error {
 	for _, option := range steeringOptions {
 		if uint32(c.Args[1]) == option.level && uint32(c.Args[2]) == option.name {
 			c.describeAnyHost(option.target)
 		}
 	}
-	return c.authorize(esauth.Connect, nil) // all that was judged is in registers
+	return c.Authorize(esauth.Connect, nil) // all that was judged is in registers
 }

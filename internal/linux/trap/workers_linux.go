@@ -1,4 +1,4 @@
-package seccomp
+package trap
 
 import (
 	"runtime"
@@ -19,15 +19,15 @@ const (
 
 func receivers() int { return min(maxReceivers, runtime.NumCPU()) }
 
-// keepProcessorIdle leaves room for the receivers, an exec, the watch and one more. With
-// no processor idle, Go's monitor polls every 20 µs and takes one from each worker that
-// waits, which costs more than the calls do. A short command ends before this is needed.
+// keepProcessorIdle raises GOMAXPROCS above the goroutines that can block at once: the
+// receivers, an exec and the watch. If none is idle, Go's monitor polls every 20 µs to take
+// them back, which costs more than the calls do. It runs late, so short commands skip it.
 var keepProcessorIdle = sync.OnceFunc(func() { runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), receivers()+3)) })
 
 // pool keeps one worker receiving, and more only while several threads are
 // calling: the kernel wakes every waiting worker for each call.
 type pool struct {
-	source *Source
+	server *Server
 
 	mu      sync.Mutex
 	workers map[*worker]uint64 // to its progress at the last look
@@ -45,8 +45,8 @@ type worker struct {
 	relieved atomic.Bool
 }
 
-func (p *pool) start(s *Source) {
-	p.source, p.workers = s, map[*worker]uint64{}
+func (p *pool) start(s *Server) {
+	p.server, p.workers = s, map[*worker]uint64{}
 	p.watching.Store(true)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -62,13 +62,13 @@ func (p *pool) add() {
 }
 
 func (p *pool) work(w *worker) {
-	c := &call{source: p.source, worker: w}
-	for !w.relieved.Load() && p.source.listener.Receive(&c.Notification) {
+	c := &Call{Server: p.server, worker: w}
+	for !w.relieved.Load() && p.server.Listener.Receive(&c.Notification) {
 		w.progress.Add(1)
 		if !p.watching.Load() && p.watching.CompareAndSwap(false, true) {
 			p.timer.Reset(patience)
 		}
-		if w.caller.Swap(c.TID) != c.TID && w.changes.Add(1)%backlogEvery == 0 && p.source.listener.HasBacklog() {
+		if w.caller.Swap(c.TID) != c.TID && w.changes.Add(1)%backlogEvery == 0 && p.server.Listener.HasBacklog() {
 			p.grow()
 		}
 		c.handle()

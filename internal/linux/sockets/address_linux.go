@@ -1,4 +1,4 @@
-package seccomp
+package sockets
 
 import (
 	"encoding/binary"
@@ -28,13 +28,13 @@ const (
 )
 
 // address copies the address that is the call's second argument.
-func (c *call) address() (address, error) {
-	size := c.int(2)
+func (c call) address() (address, error) {
+	size := c.Int(2)
 	if size < 0 || size > maxAddress {
 		return address{}, unix.EINVAL
 	}
 	raw := make([]byte, size)
-	if err := c.read(1, raw); err != nil {
+	if err := c.Read(1, raw); err != nil {
 		return address{}, err
 	}
 	return parseAddress(raw)

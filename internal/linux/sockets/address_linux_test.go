@@ -1,4 +1,4 @@
-package seccomp
+package sockets
 
 import (
 	"net/netip"

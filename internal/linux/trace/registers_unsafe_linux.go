@@ -1,4 +1,4 @@
-package seccomp
+package trace
 
 import (
 	"errors"

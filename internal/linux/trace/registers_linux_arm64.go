@@ -1,4 +1,4 @@
-package seccomp
+package trace
 
 var syscallInstruction = []byte{0x01, 0x00, 0x00, 0xd4} // svc #0
 

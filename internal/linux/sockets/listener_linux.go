@@ -1,13 +1,15 @@
-package seccomp
+package sockets
 
 import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/session"
 )
 
 // listener is a socket on which a session listens, and to which it may connect
@@ -25,6 +27,22 @@ type listener struct {
 	onlyIPv6 bool
 }
 
+// own is what a session has bound and listens on.
+type own struct {
+	mu        sync.Mutex
+	listeners []*listener
+	pruneAt   int // how many listeners it takes to look for closed ones
+	bound     map[boundName]bool
+}
+
+// Release forgets the listeners of a session that has ended.
+func Release(s *session.Session) {
+	b := session.State[own](s)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.dropListeners(func(*listener) bool { return true })
+}
+
 // boundName is a port or an abstract name that a session has bound at some time.
 type boundName struct {
 	port     uint16
@@ -37,7 +55,7 @@ const (
 )
 
 func (l *listener) isOpen() bool {
-	// A socket that listens is never writable, and has not hung up.
+	// A closed socket leaves the epoll set. One that was shut down stays, and reports a hang-up.
 	info, _ := procfs.DescriptorInfo(os.Getpid(), l.epoll)
 	events, _ := unix.EpollWait(l.epoll, make([]unix.EpollEvent, 1), 0)
 	return info.Get("tfd") != "" && events == 0
@@ -59,30 +77,34 @@ func (l *listener) accepts(to netip.AddrPort, isNamed bool, name string) bool {
 	return to.Addr().IsLoopback() && own.Is6()
 }
 
-func (b *Sandbox) noteBound(s socket) {
+func (c call) noteBound(s socket) {
 	local, err := s.localAddress()
 	if err != nil {
 		return
 	}
+	b := session.State[own](c.Session)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Anyone may bind a port to find a free one, but only a server would then dial it.
-	if len(b.bound) < maxBoundNames && (local.abstract != "" || b.session.Policy.Listens()) {
+	if b.bound == nil {
+		b.bound = map[boundName]bool{}
+	}
+	// A session that may not listen binds a port only to find a free one, for someone else's server.
+	if len(b.bound) < maxBoundNames && (local.abstract != "" || c.Session.Policy.Listens()) {
 		b.bound[boundName{local.ip.Port(), local.abstract}] = true
 	}
 }
 
 // forgetListener goes before each listen and connect. A listener that was shut
 // down and is used again would otherwise vouch for its old port.
-func (s *Source) forgetListener(cookie uint64) {
-	s.root.anyInFamily(func(b *Sandbox) bool {
+func (c call) forgetListener(cookie uint64) {
+	anyInFamily(c.Root, func(b *own) bool {
 		b.dropListeners(func(l *listener) bool { return l.cookie == cookie })
 		return false
 	})
 }
 
-// dropListeners needs the sandbox's lock.
-func (b *Sandbox) dropListeners(isStale func(*listener) bool) {
+// dropListeners needs the lock.
+func (b *own) dropListeners(isStale func(*listener) bool) {
 	b.listeners = slices.DeleteFunc(b.listeners, func(l *listener) bool {
 		stale := isStale(l)
 		if stale {
@@ -92,13 +114,13 @@ func (b *Sandbox) dropListeners(isStale func(*listener) bool) {
 	})
 }
 
-func (b *Sandbox) noteListener(s socket, name string) {
+func (c call) noteListener(s socket, name string) {
 	local, err := s.localAddress()
 	if err != nil || local.path != "" {
 		return // a path is judged as a path
 	}
 	if s.option(unix.SO_BINDTOIFINDEX) > loopbackIndex {
-		return // on the loopback interface its port may be someone else's
+		return // it is tied to another interface, so on loopback the same port may be someone else's
 	}
 	l := &listener{cookie: s.cookie(), kind: s.option(unix.SO_TYPE), abstract: local.abstract, address: local.ip, name: name}
 	if s.family == unix.AF_INET6 {
@@ -108,8 +130,9 @@ func (b *Sandbox) noteListener(s socket, name string) {
 	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
 		return
 	}
-	_ = unix.EpollCtl(l.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLOUT}) // or it counts as closed
-	b.noteBound(s)
+	_ = unix.EpollCtl(l.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLOUT}) // if this fails, it counts as closed
+	c.noteBound(s)
+	b := session.State[own](c.Session)
 
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -121,19 +144,20 @@ func (b *Sandbox) noteListener(s socket, name string) {
 }
 
 // listensOn reports whether the session or a descendant has an open listener that matches.
-func (b *Sandbox) listensOn(matches func(*listener) bool) bool {
-	return b.anyInFamily(func(member *Sandbox) bool {
+func (c call) listensOn(matches func(*listener) bool) bool {
+	return anyInFamily(c.Session, func(member *own) bool {
 		return slices.ContainsFunc(member.listeners, func(l *listener) bool { return matches(l) && l.isOpen() })
 	})
 }
 
-func (b *Sandbox) hasBound(name boundName) bool {
-	return b.anyInFamily(func(member *Sandbox) bool { return member.bound[name] })
+func (c call) hasBound(name boundName) bool {
+	return anyInFamily(c.Session, func(member *own) bool { return member.bound[name] })
 }
 
-// anyInFamily tests the sandbox and its descendants, each under its lock.
-func (b *Sandbox) anyInFamily(test func(*Sandbox) bool) bool {
-	for _, member := range b.family() {
+// anyInFamily tests a session and its descendants, each under its lock.
+func anyInFamily(s *session.Session, test func(*own) bool) bool {
+	for _, relative := range s.Family() {
+		member := session.State[own](relative)
 		member.mu.Lock()
 		found := test(member)
 		member.mu.Unlock()

@@ -1,4 +1,4 @@
-package seccomp
+package sockets
 
 import (
 	"errors"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 const (
@@ -20,14 +21,14 @@ const (
 
 // dial is one connect that the supervisor makes for a caller.
 type dial struct {
-	*call
+	call
 	socket
 	blocking  bool
 	deadline  time.Time // from SO_SNDTIMEO
 	signalled bool
 }
 
-func (c *call) newDial(s socket) *dial {
+func (c call) newDial(s socket) *dial {
 	flags, _ := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0)
 	d := &dial{call: c, socket: s, blocking: flags&unix.O_NONBLOCK == 0}
 	if !d.blocking {
@@ -47,7 +48,7 @@ func (d *dial) try(raw []byte) error {
 	fd := uintptr(d.fd)
 	flags, _ := unix.FcntlInt(fd, unix.F_GETFL, 0)
 	_, _ = unix.FcntlInt(fd, unix.F_SETFL, flags|unix.O_NONBLOCK)
-	defer unix.FcntlInt(fd, unix.F_SETFL, flags) //nolint:errcheck // it has just worked
+	defer unix.FcntlInt(fd, unix.F_SETFL, flags) //nolint:errcheck // the same call has just succeeded
 	err := d.callWith(unix.SYS_CONNECT, raw)
 	if errors.Is(err, unix.EINPROGRESS) {
 		// On loopback the result is there already.
@@ -60,7 +61,7 @@ func (d *dial) try(raw []byte) error {
 
 // interruption returns why the caller would have stopped waiting by now, if it would.
 func (d *dial) interruption(timedOut error, heedsSignals bool) error {
-	if !d.source.listener.Waiting(d.ID) {
+	if !d.Waiting() {
 		return unix.ESRCH
 	}
 	if !d.deadline.IsZero() && time.Now().After(d.deadline) {
@@ -69,22 +70,23 @@ func (d *dial) interruption(timedOut error, heedsSignals bool) error {
 	if !heedsSignals {
 		return nil
 	}
-	// A signal for the whole process is this thread's if no other has taken it since the last look.
-	status, before := procfs.Status(d.tid()), d.signalled
+	// A signal sent to the whole process counts only if it is still pending at a second
+	// look. Any other thread that could take it would have by then.
+	status, before := procfs.Status(d.Thread()), d.signalled
 	blocked := status.Bits("SigBlk", 16)
 	d.signalled = status.Bits("ShdPnd", 16)&^blocked != 0
 	switch isOwn := status.Bits("SigPnd", 16)&^blocked != 0; {
 	case !isOwn && (!d.signalled || !before):
 		return nil
-	case d.deadline.IsZero() && (isOwn || status.Int("Threads") == 1 || status.Int("Tgid") == d.tid()):
-		return restartCall // the kernel restarts it or not, as the handler asks
+	case d.deadline.IsZero() && (isOwn || status.Int("Threads") == 1 || status.Int("Tgid") == d.Thread()):
+		return trap.RestartCall // the kernel restarts it or not, as the handler asks
 	}
 	return unix.EINTR
 }
 
 // resolve looks a name up, for as long as the caller would wait for a connect.
 func (d *dial) resolve(name string) ([]netip.Addr, error) {
-	d.stepAside()
+	d.StepAside()
 	found := make(chan []netip.Addr, 1)
 	// It is never cancelled: a call that a signal restarts joins the same lookup.
 	go func() {
@@ -116,9 +118,9 @@ var errSlow = errors.New("no answer yet")
 // await waits for a connect in progress, for at most patience if that is not zero.
 func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
 	if !isWritable(d.fd, 0) {
-		d.stepAside()
+		d.StepAside()
 		for start := time.Now(); !isWritable(d.fd, signalPoll); {
-			// A signal during a head start would leave the caller with the dead address.
+			// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
 			if err := d.interruption(timedOut, patience == 0); err != nil {
 				return err
 			}
@@ -137,8 +139,8 @@ func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
 // dialInternet tries a host's addresses in turn, on the caller's own socket, which
 // so keeps its options. Only the last can be left in progress: the caller must
 // not see the failures before it.
-func (d *dial) dialInternet(targets [][]byte) reply {
-	d.source.forgetListener(d.cookie())
+func (d *dial) dialInternet(targets [][]byte) trap.Reply {
+	d.forgetListener(d.cookie())
 	var err error = unix.ENETUNREACH
 	for i, given := 0, len(targets); i < len(targets); i++ {
 		isLast, previous := i == len(targets)-1, err
@@ -154,43 +156,44 @@ func (d *dial) dialInternet(targets [][]byte) reply {
 		case errors.Is(err, errSlow):
 			_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC abandons it
 			_ = d.socket.option(unix.SO_ERROR)
-			if err = unix.ETIMEDOUT; i < given {
-				targets = append(targets, targets[i]) // slow may yet beat dead
+			err = unix.ETIMEDOUT
+			if i < given {
+				targets = append(targets, targets[i]) // try it again last, in case the others are dead
 			}
 		case errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EADDRNOTAVAIL):
 			if i > 0 {
-				err = previous // says more than a family that the machine lacks
+				err = previous // more useful than the news that the machine lacks this address family
 			}
 		case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, unix.EHOSTUNREACH) && !errors.Is(err, unix.ETIMEDOUT):
 			return d.conclude(err)
 		}
 	}
-	return failure(err)
+	return trap.Failure(err)
 }
 
 // dialLocal connects to a Unix socket, which never stays in progress: with a
 // full backlog it says to try again.
-func (c *call) dialLocal(s socket, raw []byte) reply {
+func (c call) dialLocal(s socket, raw []byte) trap.Reply {
 	d := c.newDial(s)
 	err := d.try(raw)
 	for errors.Is(err, unix.EAGAIN) && d.blocking {
-		c.stepAside()
+		c.StepAside()
 		time.Sleep(signalPoll / 4)
 		if err := d.interruption(unix.EAGAIN, true); err != nil {
-			return failure(err)
+			return trap.Failure(err)
 		}
 		err = d.try(raw)
 	}
 	return d.conclude(err)
 }
 
-func (d *dial) conclude(err error) reply {
+func (d *dial) conclude(err error) trap.Reply {
 	switch {
 	case d.kept == nil || d.socket.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // that kind can be connected again
 	case err == nil:
 		d.letGo(false)
-	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH), errors.Is(err, restartCall):
+	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH), errors.Is(err, trap.RestartCall):
 		d.letGoWhenConnected()
 	}
-	return done(err)
+	return trap.Done(err)
 }

@@ -1,0 +1,108 @@
+package supervisor
+
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/esauth/seccomp"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/session"
+)
+
+// service is what all the sessions of one supervisor share.
+type service struct {
+	authorizer *esauth.Authorizer
+	source     *seccomp.Source
+	requests   wire.Budget
+
+	mu        sync.Mutex
+	launchers int // connected from inside
+}
+
+// member is what the supervisor keeps for a session.
+type member struct {
+	job     *job.Job
+	sandbox *seccomp.Sandbox
+
+	// Guarded by the service's lock.
+	launchers map[*wire.Conn]bool // connected from this session; nil once it is ending
+
+	begun   chan struct{}  // closed once the start record is out
+	serving sync.WaitGroup // the launchers
+	ended   sync.Once
+}
+
+// add opens a job's session, and the one of its programs if they are narrowed.
+// It takes the job over.
+func (v *service) add(j *job.Job, deliver func(esauth.Record)) (*member, error) {
+	m, err := v.addSession(j, j.Request.Detail, deliver)
+	if err != nil {
+		j.Close()
+		return nil, err
+	}
+	if j.Session.Children != nil {
+		if _, err := v.addSession(j.Narrowed(), event.Nothing, nil); err != nil {
+			v.end(m, job.StatusFailure)
+			return nil, err
+		}
+	}
+	return m, nil
+}
+
+func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esauth.Record)) (m *member, err error) {
+	m = session.State[member](j.Session)
+	m.job, m.launchers, m.begun = j, map[*wire.Conn]bool{}, make(chan struct{})
+	if !j.Session.Learning {
+		err = landlock.Build(j.Session, j.Plan.Floor)
+	}
+	j.Session.Policy.Release()
+	if err == nil {
+		m.sandbox, err = v.source.Add(seccomp.Setup{Session: j.Session, TempDir: j.TempDir})
+	}
+	if err != nil {
+		landlock.Release(j.Session)
+		return nil, err
+	}
+	v.authorizer.Begin(j.Session, j.StartRecord(), detail, deliver)
+	close(m.begun)
+	return m, nil
+}
+
+// end closes a session whose processes are dead, and its descendants with it.
+func (v *service) end(m *member, status int) {
+	m.ended.Do(func() {
+		<-m.begun
+		s := m.job.Session
+		s.Seal()
+		v.dismissLaunchers(m)
+		for _, other := range s.Family() {
+			if other == s.Children {
+				v.end(session.State[member](other), status)
+			} else if other.Parent == s {
+				v.end(session.State[member](other), job.Result{Signal: unix.SIGKILL}.Status())
+			}
+		}
+		m.sandbox.Close()
+		landlock.Release(s)
+		v.authorizer.End(s, status)
+		if !s.IsChildren() {
+			m.job.Close()
+		}
+		s.Close()
+	})
+}
+
+// terminate asks every process of the session to end, stopped ones too.
+func (m *member) terminate() {
+	pids, _ := procfs.Processes() // any that are missed are killed at the end
+	members := m.sandbox.Members()
+	spawn.SignalListed(pids, members, unix.SIGTERM)
+	spawn.SignalListed(pids, members, unix.SIGCONT)
+}

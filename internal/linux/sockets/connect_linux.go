@@ -1,0 +1,110 @@
+package sockets
+
+import (
+	"errors"
+	"net/netip"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+func connect(c call) error {
+	s, err := c.borrowSocket()
+	if fate, isSettled := errors.AsType[settled](err); isSettled && fate.collect() {
+		return c.Reply(trap.Done(nil))
+	} else if err != nil {
+		return err
+	}
+	to, err := c.address()
+	switch {
+	case err != nil:
+		return err
+	case s.family == unix.AF_NETLINK, s.isInternet() && to.family == unix.AF_UNSPEC:
+		// Neither reaches a host: netlink talks to the kernel, and AF_UNSPEC disconnects.
+		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
+	case s.family == unix.AF_UNIX && to.ip.IsValid() && s.option(unix.SO_TYPE) == unix.SOCK_SEQPACKET:
+		return c.connectInert(to)
+	case s.family == unix.AF_UNIX && to.path == "" && to.abstract == "":
+		return unix.EINVAL
+	case s.family == unix.AF_UNIX:
+		return c.connectLocal(s, to)
+	case !s.isInternet():
+		return c.Refuse()
+	case to.family != s.family && (to.family != unix.AF_INET || s.option(unix.SO_TYPE) == unix.SOCK_STREAM):
+		return unix.EAFNOSUPPORT
+	case to.ip == names.Nameserver:
+		return c.Reply(c.connectResolver(s))
+	}
+	return c.connectInternet(s, to)
+}
+
+func (c call) connectLocal(s socket, to address) error {
+	if to.path == "" {
+		c.Event.Target = "@" + to.abstract[1:]
+		c.Event.Own = c.listensOn(func(l *listener) bool { return l.abstract == to.abstract && l.kind == s.option(unix.SO_TYPE) })
+		c.Event.WasOwn = !c.Event.Own && c.hasBound(boundName{abstract: to.abstract})
+		return c.Perform(esauth.Connect, func() trap.Reply { return c.dialLocal(s, to.raw) })
+	}
+	o := &c.Object
+	c.Event.Object = o
+	if err := c.View().Lookup(o, unix.AT_FDCWD, to.path, resolve.Exact); err != nil {
+		return err
+	}
+	return c.Perform(esauth.Connect, func() trap.Reply {
+		if !o.Exists() {
+			return trap.Failure(o.Missing)
+		}
+		return c.dialLocal(s, unixAddress(o.HandlePath()))
+	})
+}
+
+func (c call) connectInternet(s socket, to address) error {
+	ip, port := to.ip.Addr(), to.ip.Port()
+	// To the kernel 0.0.0.0 and :: mean any address of this machine. Pick loopback, so that it can be checked.
+	if ip == netip.IPv4Unspecified() {
+		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	} else if ip == netip.IPv6Unspecified() {
+		ip = netip.IPv6Loopback()
+	}
+	name, isNamed := c.net.names.Name(ip)
+	if !isNamed {
+		name = ip.String()
+	}
+	c.Event.Endpoint = grant.Endpoint{Host: name, Port: port}
+
+	target := netip.AddrPortFrom(ip, port)
+	if _, isGranted := c.Session.Policy.AllowsNet(grant.Connect, c.Event.Endpoint); !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
+		c.Event.Own = c.listensOn(func(l *listener) bool { return l.accepts(target, isNamed, name) })
+		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed && c.hasBound(boundName{port: port})
+	}
+	if c.Session.Learning && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
+		// Making this UDP socket was already recorded as needing every host, which covers this one.
+		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
+	}
+	return c.Perform(esauth.Connect, func() trap.Reply {
+		d, candidates := c.newDial(s), []netip.Addr{ip}
+		if isNamed {
+			var err error
+			if candidates, err = d.resolve(name); err != nil {
+				return trap.Failure(err)
+			}
+		}
+		var targets [][]byte
+		for _, candidate := range candidates {
+			// The name may have other addresses than the one that the session listens on.
+			real := netip.AddrPortFrom(candidate, port)
+			if isNamed && c.Event.Own && !c.listensOn(func(l *listener) bool { return l.accepts(real, false, "") }) {
+				continue
+			}
+			if raw, reachable := internetAddress(to.family, real, to.scope); reachable {
+				targets = append(targets, raw)
+			}
+		}
+		return d.dialInternet(targets)
+	})
+}

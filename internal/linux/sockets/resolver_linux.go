@@ -1,0 +1,200 @@
+package sockets
+
+import (
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// Unless its network is open, a session sees a hosts file of its granted names,
+// and a resolver configuration that leads here. So every other lookup is learnt
+// of, and none leaves the machine.
+
+const (
+	// resolverLife bounds how long one client can hold a goroutine.
+	resolverLife = time.Minute
+	maxLookers   = 4096
+	// maxClients bounds the descriptors that the resolver holds for callers.
+	maxClients = 1024
+)
+
+// resolvers is what the source keeps about lookups.
+type resolvers struct {
+	clients atomic.Int32
+	sockets sync.Map // cookies of the sockets given in place of UDP
+
+	mu      sync.Mutex
+	lookers map[int]bool // processes that have read these files
+}
+
+// serve answers one client in the background, and takes its connection over.
+func (r *resolvers) serve(fd int, answer func(*os.File)) {
+	conn := os.NewFile(uintptr(fd), "resolver")
+	r.clients.Add(1)
+	go func() {
+		defer r.clients.Add(-1)
+		defer conn.Close()
+		_ = conn.SetDeadline(time.Now().Add(resolverLife))
+		answer(conn)
+	}()
+}
+
+func (r *resolvers) isFull() bool { return r.clients.Load() >= maxClients }
+
+func (r *resolvers) has(s socket) bool {
+	_, ok := r.sockets.Load(s.cookie())
+	return ok
+}
+
+// Serve answers the open of a file that the session has its own version of. See policy.Served.
+func (n *Network) Serve(c *trap.Call, closeOnExec bool) error {
+	text := call{c, n}.resolverFile(c.Event.Object.Path)
+	return c.Authorize(esauth.Read, func() trap.Reply {
+		memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
+		if err != nil {
+			return trap.Failure(err)
+		}
+		defer unix.Close(memory)
+		if _, err := unix.Write(memory, []byte(text)); err != nil {
+			return trap.Failure(err)
+		}
+		fd, err := unix.Open(procfs.OwnDescriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		return c.Give(fd, err, closeOnExec)
+	})
+}
+
+func (c call) resolverFile(name string) string {
+	r := &c.net.resolvers
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.lookers == nil || len(r.lookers) == maxLookers {
+		r.lookers = map[int]bool{}
+	}
+	r.lookers[procfs.Status(c.Thread()).Int("Tgid")] = true
+	switch name {
+	case policy.HostsFile:
+		machine, _ := os.Hostname()
+		return c.net.names.Hosts(c.Session.Policy.HostNames(), machine)
+	case policy.ResolverFile:
+		c.Mark() // see giveResolverSocket
+		return names.ResolverConfig
+	}
+	return "multi on\n" // or glibc returns only a name's first address
+}
+
+func (c call) hasLookedUpNames() bool {
+	pid, r := procfs.Status(c.Thread()).Int("Tgid"), &c.net.resolvers
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.lookers[pid]
+}
+
+// connectResolver connects the caller's socket to a loopback port that exists
+// for this one connection.
+func (c call) connectResolver(s socket) trap.Reply {
+	if s.option(unix.SO_TYPE) != unix.SOCK_STREAM || c.net.resolvers.isFull() {
+		return trap.Failure(unix.ECONNREFUSED)
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return trap.Failure(err)
+	}
+	server := socket{fd: fd}
+	defer server.close()
+	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
+		return trap.Failure(err)
+	}
+	if err := unix.Listen(fd, 1); err != nil {
+		return trap.Failure(err)
+	}
+	local, _ := server.localAddress()
+	raw, _ := internetAddress(s.family, local.ip, 0)
+	r := c.AsCaller(func() trap.Reply { return c.newDial(s).dialInternet([][]byte{raw}) })
+	if r.Errno != 0 && r.Errno != unix.EINPROGRESS {
+		return r
+	}
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(time.Second.Milliseconds()))
+	accepted, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	if err != nil {
+		return trap.Failure(unix.ECONNREFUSED)
+	}
+	if client, _ := s.localAddress(); peer.(*unix.SockaddrInet4).Port != int(client.ip.Port()) {
+		_ = unix.Close(accepted) // someone else got there first
+		return trap.Failure(unix.ECONNREFUSED)
+	}
+	lookup := c.newLookup()
+	c.net.resolvers.serve(accepted, func(conn *os.File) { names.ServeStream(conn, lookup) })
+	return r
+}
+
+// giveResolverSocket serves musl, which only asks over UDP. It is known by asking
+// for that socket straight after reading the configuration, and gets one end of a
+// pair: the address in its sends is ignored, and they all come here.
+func (c call) giveResolverSocket() trap.Reply {
+	r := &c.net.resolvers
+	if r.isFull() {
+		return trap.Failure(unix.ENOBUFS)
+	}
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.Int(1)&unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return trap.Failure(err)
+	}
+	_ = unix.SetNonblock(ends[0], true)
+	lookup, cookie := c.newLookup(), socket{fd: ends[1]}.cookie()
+	r.sockets.Store(cookie, true)
+	r.serve(ends[0], func(conn *os.File) {
+		defer r.sockets.Delete(cookie)
+		names.ServePackets(conn, lookup)
+	})
+	return c.giveSocket(ends[1])
+}
+
+// bindResolverSocket lets musl's bind succeed, and writes the nameserver's address over
+// its argument. musl reuses that variable to check who replied, and a pair does not fill it in.
+func (c call) bindResolverSocket() trap.Reply {
+	raw, _ := internetAddress(unix.AF_INET, names.Nameserver, 0)
+	return c.AsCaller(func() trap.Reply { return trap.Done(c.Write(1, raw)) })
+}
+
+// lookup is the caller of a query for a name that is not granted. There is no call
+// to refuse: the query ends here, and the filter leaves it no other way out.
+type lookup struct{ process esauth.Process }
+
+func (l *lookup) Describe() esauth.Process { return l.process }
+
+func (l *lookup) Answer(event.Verdict) esauth.Enforcement {
+	return esauth.Enforcement{Outcome: esauth.Blocked, By: "resolver"}
+}
+
+func (c call) newLookup() names.Lookup {
+	s, authorizer, process := c.Session, c.Authorizer, c.Describe() // the call is reused before a query comes
+	table := &c.net.names
+	return func(name string) ([]netip.Addr, bool) {
+		switch endpoint := (grant.Endpoint{Host: name}); {
+		case name == "*" || policy.NetFacet(grant.Connect, endpoint) == grant.Facet{}:
+			// No facet could name it.
+		case s.Policy.ReachesAnyHost() && !s.Policy.NamesHost(name):
+			addrs, err := names.Resolve(name)
+			return addrs, err == nil
+		case s.Policy.NamesHost(name) || s.Learning: // learning sees the name when it is dialled
+			return table.StandIns(name), true
+		default:
+			trap.AddBusy(s, 1)
+			defer trap.AddBusy(s, -1)
+			authorizer.Authorize(s, esauth.Connect, &event.Event{Call: "lookup", Endpoint: endpoint}, &lookup{process: process})
+		}
+		return nil, false
+	}
+}

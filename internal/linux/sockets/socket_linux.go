@@ -1,0 +1,182 @@
+// Package sockets handles a session's socket calls, and the lookups of its names.
+//
+// A session gets only sockets that can reach nobody until they are connected:
+// TCP and Unix streams. Every connect, bind and listen is then made by the
+// supervisor. A datagram socket names its peer in memory at each send, which
+// cannot be checked, so it takes a grant of the whole network.
+package sockets
+
+import (
+	"encoding/binary"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// Network is what a supervisor keeps about the sockets of all its sessions.
+type Network struct {
+	kept      *keptSockets // nil if sockets can be copied from the caller
+	bindings  bindings
+	names     names.Table
+	resolvers resolvers
+}
+
+type call struct {
+	*trap.Call
+	net *Network
+}
+
+const socketTypeMask = 0xf
+
+// OfType tests the type that a call to socket asks for.
+func OfType(kind uint32) filter.Test { return filter.Masked(1, socketTypeMask, kind) }
+
+// connectedKinds are the tests that single out each socket that is always allowed.
+func connectedKinds() (kinds [][]filter.Test) {
+	local := filter.Is(0, unix.AF_UNIX)
+	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
+		for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
+			kinds = append(kinds, []filter.Test{filter.Is(0, family), OfType(unix.SOCK_STREAM), filter.Is(2, protocol)})
+		}
+	}
+	return append(kinds, []filter.Test{local, OfType(unix.SOCK_STREAM)}, []filter.Test{local, OfType(unix.SOCK_SEQPACKET)},
+		// Lists the interfaces. Changing them takes a capability.
+		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
+}
+
+// New adds the socket calls to a server's table.
+func New(server *trap.Server) *Network {
+	n, t := new(Network), server.Table
+	with := func(handle func(call) error) func(*trap.Call) error {
+		return func(c *trap.Call) error { return handle(call{c, n}) }
+	}
+	// Go asks for MPTCP first, and on this error falls back on TCP.
+	rule := filter.Rule{filter.When(filter.Fail(unix.EPROTONOSUPPORT), filter.Is(2, unix.IPPROTO_MPTCP))}
+	if server.Plan.Traps.Sockets {
+		n.kept = newKeptSockets(server.Labels.Has)
+	} else {
+		for _, tests := range connectedKinds() {
+			rule = append(rule, filter.When(filter.Allow, tests...))
+		}
+	}
+	t.Trap(unix.SYS_SOCKET, "socket", with(newSocket), append(rule, trap.If())...)
+	t.Trap(unix.SYS_SOCKETPAIR, "socketpair", with(newPair),
+		filter.When(filter.Allow, filter.Is(0, unix.AF_UNIX), OfType(unix.SOCK_STREAM)),
+		filter.When(filter.Allow, filter.Is(0, unix.AF_UNIX), OfType(unix.SOCK_SEQPACKET)), trap.If())
+	t.Trap(unix.SYS_CONNECT, "connect", with(connect))
+	t.Trap(unix.SYS_BIND, "bind", with(bind))
+	t.Trap(unix.SYS_LISTEN, "listen", with(listen))
+
+	t.Trap(unix.SYS_SETSOCKOPT, "setsockopt", with(setSteeringOption), steeringRule()...)
+	// Fast Open connects in a send. This is the answer of a kernel that has it off.
+	for number, flagsArg := range map[int]int{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
+		t[number].Rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), filter.HasAny(flagsArg, unix.MSG_FASTOPEN))}
+	}
+	return n
+}
+
+func newSocket(c call) error {
+	family, kind, protocol := c.Int(0), c.Int(1)&socketTypeMask, c.Int(2)
+	isInternet := family == unix.AF_INET || family == unix.AF_INET6
+	e := &c.Event
+	switch {
+	case isInternet && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP),
+		family == unix.AF_UNIX && (kind == unix.SOCK_STREAM || kind == unix.SOCK_SEQPACKET),
+		family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE:
+		return c.Reply(c.makeSocket())
+	case isInternet && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP || protocol == unix.IPPROTO_ICMP || protocol == unix.IPPROTO_ICMPV6):
+		if c.FollowsMark && family == unix.AF_INET {
+			return c.Reply(c.giveResolverSocket())
+		}
+		if c.needsInertSocket() {
+			return c.Reply(c.giveInertSocket())
+		}
+		c.describeDatagrams()
+		e.Routine = e.Routine || c.mayBeCurlProbe()
+	case family == unix.AF_UNIX:
+		e.Target, e.Refusal = "Unix datagram socket", "it could send to any socket on the machine"
+	default:
+		// The C library and login tools ask the kernel's audit service unprompted.
+		e.Target, e.Refusal, e.Routine = "raw or special socket", "no facet grants this kind of socket", family == unix.AF_NETLINK
+	}
+	if e.Routine && c.Session.Learning {
+		return c.Reply(c.makeSocket())
+	}
+	return c.Authorize(esauth.Connect, c.makeSocket)
+}
+
+// describeAnyHost is for a call after which packets can go anywhere.
+func (c call) describeAnyHost(target string) {
+	c.Event.Endpoint, c.Event.Target = grant.Endpoint{Host: "*"}, target
+}
+
+func (c call) describeDatagrams() {
+	c.describeAnyHost("UDP")
+	// After a lookup, libc makes such sockets only to sort the addresses.
+	c.Event.Routine = c.hasLookedUpNames()
+}
+
+// makeSocket leaves it to the kernel, unless the supervisor must keep a copy.
+func (c call) makeSocket() trap.Reply {
+	if c.net.kept == nil {
+		return trap.PassOn
+	}
+	c.Repeatable = true // a socket that is not handed over is only closed
+	return c.AsCaller(func() trap.Reply {
+		fd, err := unix.Socket(c.Int(0), c.Int(1)|unix.SOCK_CLOEXEC, c.Int(2))
+		if err != nil {
+			return trap.Failure(err)
+		}
+		return c.giveSocket(fd)
+	})
+}
+
+// giveSocket answers a call to socket with one that was made here.
+func (c call) giveSocket(fd int) trap.Reply {
+	closeOnExec := c.Int(1)&unix.SOCK_CLOEXEC != 0
+	if c.net.kept == nil {
+		return c.Give(fd, nil, closeOnExec)
+	}
+	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
+	if err != nil {
+		_ = unix.Close(fd)
+		return trap.Failure(err)
+	}
+	c.net.kept.add(fd)
+	return trap.Result(number, nil)
+}
+
+// newPair makes a datagram pair out of sequenced packets, which keep the bounds
+// of messages too but ignore any address that a send names.
+func newPair(c call) error {
+	if c.Int(0) != unix.AF_UNIX || c.Int(1)&socketTypeMask != unix.SOCK_DGRAM {
+		return unix.EOPNOTSUPP
+	}
+	flags := c.Int(1) &^ socketTypeMask
+	return c.Reply(c.AsCaller(func() trap.Reply {
+		numbers := make([]byte, 8)
+		if err := c.Write(3, numbers); err != nil {
+			return trap.Failure(err) // a bad pointer must fail before the caller is given descriptors
+		}
+		ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|flags, c.Int(2))
+		if err != nil {
+			return trap.Failure(err)
+		}
+		for i, end := range ends {
+			given := c.Give(end, nil, flags&unix.SOCK_CLOEXEC != 0)
+			binary.NativeEndian.PutUint32(numbers[4*i:], uint32(given.Value))
+			if given.Errno != 0 {
+				err = given.Errno
+			}
+		}
+		if err != nil {
+			return trap.Failure(err)
+		}
+		return trap.Done(c.Write(3, numbers))
+	}))
+}

@@ -1,0 +1,233 @@
+package trap
+
+import (
+	"errors"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/session"
+)
+
+// Call is one suspended system call. A worker reuses its one for every event.
+type Call struct {
+	filter.Notification
+	*Server
+	Session *session.Session
+
+	Event          event.Event
+	Object, Second resolve.Object
+	// Repeatable says that no harm is done if the call is performed twice.
+	Repeatable bool
+	// FollowsMark says that the thread's last trapped call was marked.
+	FollowsMark bool
+
+	worker   *worker
+	borrowed []int        // copies of the caller's descriptors
+	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
+}
+
+func (c *Call) handle() {
+	entry := &c.Table[c.Number]
+	c.Event, c.proceed, c.Repeatable = event.Event{Call: entry.Name}, nil, false
+	c.Session = c.Root // the usual case, which spares a system call
+	if !c.Root.IsAlone() {
+		c.Session = c.sessionOf(c.Thread())
+	}
+	if c.Session == nil {
+		_ = c.Refuse()
+		return
+	}
+	mark := &c.marks[uint8(c.TID)]
+	c.FollowsMark = mark.Load() == c.TID && mark.CompareAndSwap(c.TID, 0)
+	AddBusy(c.Session, 1)
+	defer AddBusy(c.Session, -1)
+	err := entry.Handle(c)
+	if errors.Is(err, errUnreadable) || errors.Is(err, resolve.ErrSecondProc) {
+		c.Event = event.Event{Call: entry.Name, Refusal: err.Error()}
+		err = c.Refuse()
+	}
+	if err != nil {
+		c.Send(Failure(err))
+	}
+}
+
+// Mark sets FollowsMark in the thread's next trapped call.
+func (c *Call) Mark() { c.marks[uint8(c.TID)].Store(c.TID) }
+
+// Authorize puts the event to the authorizer, which answers it. If that allows it,
+// proceed says how it ends; if proceed is nil, the kernel runs it.
+func (c *Call) Authorize(op esauth.Operation, proceed func() Reply) error {
+	c.proceed = proceed
+	c.Authorizer.Authorize(c.Session, op, &c.Event, c)
+	return nil
+}
+
+// Refuse handles a call that no facet grants.
+func (c *Call) Refuse() error { return c.Authorize(esauth.Unknown, nil) }
+
+// Perform is Authorize for a call that the supervisor makes in the caller's place.
+func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
+	c.Event.Performed = true
+	return c.Authorize(op, func() Reply { return c.AsCaller(action) })
+}
+
+// Answer implements esauth.Caller.
+func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
+	r := PassOn
+	switch {
+	case v.Errno != 0:
+		r = Reply{Errno: v.Errno, Outcome: esauth.Blocked}
+	case c.proceed != nil:
+		r = c.proceed()
+	}
+	if !c.Send(r) {
+		return esauth.Enforcement{Outcome: esauth.NoOutcome}
+	}
+	return esauth.Enforcement{Outcome: r.Outcome, By: "seccomp"}
+}
+
+// Waiting reports whether the caller still waits.
+func (c *Call) Waiting() bool { return c.Listener.Waiting(c.ID) }
+
+// StillWaits is Waiting before an action that must not be taken twice.
+func (c *Call) StillWaits() bool {
+	if c.Plan.HoldsCallers && !c.Repeatable {
+		return c.Listener.Hold(c.ID)
+	}
+	return c.Waiting()
+}
+
+// Describe implements esauth.Caller.
+func (c *Call) Describe() esauth.Process { return Describe(c.Thread()) }
+
+// Describe identifies the process that a thread belongs to.
+func Describe(tid int) esauth.Process {
+	status := procfs.Status(tid)
+	pid := status.Int("Tgid")
+	if pid != tid && pid > 0 {
+		status = procfs.Status(pid) // threads have names of their own
+	}
+	return esauth.Process{PID: pid, PPID: status.Int("PPid"), Name: status.Get("Name"), Executable: procfs.Executable(tid)}
+}
+
+// Reply is how a call ends.
+type Reply struct {
+	Outcome esauth.Outcome
+	Value   int64
+	Errno   unix.Errno
+	Sent    bool
+}
+
+// PassOn leaves the call to the kernel.
+var PassOn = Reply{Outcome: esauth.Passed}
+
+// RestartCall is the kernel's ERESTARTSYS: a signal came first.
+const RestartCall unix.Errno = 512
+
+// Result is the reply for a call that was performed.
+func Result(value int, err error) Reply {
+	if err != nil {
+		return Failure(err)
+	}
+	return Reply{Outcome: esauth.Allowed, Value: int64(value)}
+}
+
+// Done is Result for a call that returns no value.
+func Done(err error) Reply { return Result(0, err) }
+
+// Failure is the error that the kernel gave, or would give. It is never a refusal: those are the authorizer's.
+func Failure(err error) Reply {
+	errno := unix.EIO
+	errors.As(err, &errno)
+	return Reply{Outcome: esauth.Allowed, Errno: errno}
+}
+
+// Give ends the call by handing over a descriptor, and closes ours.
+func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
+	if err != nil {
+		return Failure(err)
+	}
+	// In two steps, so that ours is closed before the caller runs again: until
+	// then, a file that it wrote would be too busy to exec.
+	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
+	_ = unix.Close(fd)
+	return Result(number, err)
+}
+
+// HoldUntilAnswer takes over a copy of one of the caller's descriptors.
+func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
+
+// release closes our handles before the caller runs again. Otherwise its own close
+// would not end a connection or free a port or lock, and on NFS its unlink would
+// leave a renamed file behind.
+func (c *Call) release() {
+	c.Object.Close()
+	c.Second.Close()
+	for _, fd := range c.borrowed {
+		_ = unix.Close(fd)
+	}
+	c.borrowed = c.borrowed[:0]
+}
+
+// Send ends the call, and reports whether the kernel accepted the reply.
+func (c *Call) Send(r Reply) bool {
+	c.release()
+	switch {
+	case r.Sent:
+		return true
+	case r.Outcome == esauth.Passed:
+		return c.Listener.Continue(c.ID)
+	}
+	return c.Listener.Return(c.ID, r.Value, r.Errno)
+}
+
+// Reply ends a call that raises no question of policy.
+func (c *Call) Reply(r Reply) error {
+	c.Send(r)
+	return nil
+}
+
+// StepAside lets another worker take over, before something that takes long.
+func (c *Call) StepAside() { c.workers.relieve(c.worker) }
+
+// AsCaller runs an action with no capability that the caller lacks. Both have
+// the same user and groups, which the caller has no means to change.
+func (c *Call) AsCaller(action func() Reply) Reply {
+	if own := c.capabilities; own[0].Effective|own[1].Effective != 0 {
+		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(c.TID)}
+		var callers [2]unix.CapUserData
+		if err := unix.Capget(&header, &callers[0]); err != nil {
+			return Failure(err)
+		}
+		lowered := own
+		lowered[0].Effective &= callers[0].Effective
+		lowered[1].Effective &= callers[1].Effective
+		header.Pid = 0
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		if err := unix.Capset(&header, &lowered[0]); err != nil {
+			return Failure(err)
+		}
+		defer unix.Capset(&header, &own[0]) //nolint:errcheck // failing leaves less, not more
+	}
+	// If the caller has gone, its thread id may have been reused, and what was read by it be another's.
+	if !c.StillWaits() {
+		return Failure(unix.ESRCH)
+	}
+	return action()
+}
+
+// Umask returns the caller's file creation mask. The supervisor's own is zero.
+func (c *Call) Umask() uint32 {
+	status := procfs.Status(c.Thread())
+	if status == "" {
+		return 0o077 // unreadable, as when descriptors have run out: be strict
+	}
+	return uint32(status.Bits("Umask", 8))
+}

@@ -1,0 +1,95 @@
+// Package trap receives the system calls that a filter suspends, and gives their
+// handlers the means to read them, put them to the authorizer and answer them.
+//
+// Other threads of the caller can change the arguments at any time. So a call is left
+// to the kernel only where the floor holds the same answer, or where the worst a race
+// can win is metadata. Otherwise it is performed, on the handle or copy that was checked.
+package trap
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/session"
+)
+
+// Server serves one filter, and with it a session and all its descendants.
+type Server struct {
+	Plan         *plan.Plan
+	Authorizer   *esauth.Authorizer
+	Table        Table
+	Root         *session.Session
+	Surroundings func(*session.Session) resolve.Surroundings
+	Labels       spawn.Labels
+	Listener     filter.Listener
+
+	workers      pool
+	capabilities [2]unix.CapUserData // this process's own, which it must not lend to a caller
+	marks        [256]atomic.Uint32  // marked threads, by their low bits
+}
+
+// Serve starts answering the filter's notifications.
+func (s *Server) Serve(listener int) {
+	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &s.capabilities[0])
+	s.Listener = filter.Listener(listener)
+	s.Listener.WakeInPlace()
+	s.workers.start(s)
+}
+
+// Labelled returns the open session that has a label, or nil.
+func (s *Server) Labelled(label uint64) *session.Session {
+	if !s.Labels.Has(label) {
+		return nil
+	}
+	return s.Root.Find(label - uint64(s.Labels))
+}
+
+func (s *Server) sessionOf(tid int) *session.Session {
+	label, _ := spawn.LabelOf(tid) // zero if it is gone
+	return s.Labelled(label)
+}
+
+// Sees reports whether a process belongs to a session or to one of its descendants.
+func (s *Server) Sees(viewer *session.Session, pid int) bool {
+	return viewer.Contains(s.sessionOf(pid))
+}
+
+type activity struct{ calls atomic.Int32 }
+
+// AddBusy counts calls in hand, for a session and its ancestors.
+func AddBusy(s *session.Session, calls int32) {
+	for ; s != nil; s = s.Parent {
+		session.State[activity](s).calls.Add(calls)
+	}
+}
+
+// IsBusy reports whether a call of the session or of a descendant is in hand.
+func IsBusy(s *session.Session) bool { return session.State[activity](s).calls.Load() > 0 }
+
+// Table says what becomes of each system call, by number.
+type Table []Entry
+
+// Entry is what the filter does with a call, and who handles it if it is trapped.
+type Entry struct {
+	Name string
+	Rule filter.Rule
+	// Handle answers the call, or returns the error that it must fail with.
+	Handle func(*Call) error
+}
+
+// If is a case in which a call is trapped.
+func If(tests ...filter.Test) filter.Case { return filter.When(filter.Notify, tests...) }
+
+// Trap sends a call to a handler: always, or in the cases given.
+func (t Table) Trap(number int, name string, handle func(*Call) error, cases ...filter.Case) {
+	if cases == nil {
+		cases = filter.Always(filter.Notify)
+	}
+	t[number] = Entry{name, cases, handle}
+}
