@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -164,4 +165,29 @@ func TestHintsAreBounded(t *testing.T) {
 		p.NoteName(resolve.ID{Ino: i}, long)
 	}
 	assert.LessOrEqual(t, len(p.names.files)*len(long), maxHintBytes)
+}
+
+func TestChildMayNameAnAddressOfItsParentsHost(t *testing.T) {
+	parent, _ := anchorSpecs(t, nil, "net:connect:localhost:80", "net:listen:0.0.0.0")
+	for spec, kept := range map[string]bool{
+		"net:connect:127.0.0.1:80": true, "net:connect:[::1]:80": true, "net:listen:[::]:80": true,
+		"net:connect:127.0.0.2:80": false, "net:connect:127.0.0.1:81": false, "net:listen:127.0.0.1:80": false,
+	} {
+		child, dropped := anchorSpecs(t, parent, spec)
+		assert.Equal(t, kept, slices.Equal(child.Grant.Specs(), []string{spec}), spec)
+		assert.Equal(t, kept, dropped == nil, spec)
+	}
+}
+
+func TestNarrowestNetFacetIsTheOneNamed(t *testing.T) {
+	p, _ := anchorSpecs(t, nil, "net:connect:*:443", "net:connect:localhost", "net:connect:localhost:443", "net:connect:a.test")
+	for to, want := range map[grant.Endpoint]string{
+		{Host: "127.0.0.1", Port: 443}: "net:connect:localhost:443", {Host: "::1", Port: 80}: "net:connect:localhost",
+		{Host: "b.test", Port: 443}: "net:connect:*:443", {Host: "a.test"}: "net:connect:a.test",
+		{Host: "b.test"}: "", {Host: "*"}: "", {}: "", {Host: "not a host", Port: 443}: "",
+	} {
+		facet, allowed := p.AllowsNet(grant.Connect, to)
+		assert.Equal(t, want, facet.String(), "%v", to)
+		assert.Equal(t, want != "", allowed, "%v", to)
+	}
 }

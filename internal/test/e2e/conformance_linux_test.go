@@ -1,6 +1,12 @@
 package e2e
 
 import (
+	"encoding/json"
+	"log"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -8,43 +14,195 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/test/conformance"
+	"github.com/contain/contain/launcher"
 )
+
+// A setting is a mode, with or without a host name in the grant.
+type setting struct {
+	mode  launcher.Mode
+	named bool
+}
+
+// seesOpens reports whether the authorizer is asked about opens that only read.
+func (s setting) seesOpens() bool {
+	return s.mode != launcher.ModeKernelOnly && (s.mode != launcher.ModeFast || s.named)
+}
+
+func (s setting) grant(specs []string) []string {
+	if s.named {
+		return append(slices.Clone(specs), "net:connect:granted.test:443")
+	}
+	return specs
+}
+
+func (s setting) flags(specs []string) (flags []string) {
+	if s.mode == launcher.ModeFast || s.mode == launcher.ModeKernelOnly {
+		flags = append(flags, "--"+string(s.mode))
+	}
+	for _, spec := range s.grant(specs) {
+		flags = append(flags, "--grant="+spec)
+	}
+	return flags
+}
+
+func inEverySetting(t *testing.T, test func(*testing.T, setting)) {
+	t.Parallel()
+	for _, mode := range []launcher.Mode{launcher.ModeDefault, launcher.ModeFast, launcher.ModeKernelOnly, launcher.ModeLearn} {
+		t.Run(string(mode)+"/plain", func(t *testing.T) { t.Parallel(); test(t, setting{mode, false}) })
+		t.Run(string(mode)+"/named", func(t *testing.T) { t.Parallel(); test(t, setting{mode, true}) })
+	}
+}
+
+// attempt runs the probe with only these specs, and records everything.
+func (s setting) attempt(f *fixture, specs []string, searchPath string, steps ...any) result {
+	return f.containOnly(append(s.flags(specs), "--audit-all")...).env("PATH=" + searchPath).with(func(cmd *exec.Cmd) {
+		if s.mode == launcher.ModeLearn {
+			cmd.Args = slices.Insert(cmd.Args, 1, "learn")
+		}
+	}).probe(steps...)
+}
+
+// check asks contain check. That has no flag for learning, so there this program asks the Go API.
+func (s setting) check(f *fixture, specs []string, searchPath string, question ...string) result {
+	asker := f.outside().env("PATH=" + searchPath)
+	if s.mode != launcher.ModeLearn {
+		return asker.run(slices.Concat([]string{containPath, "check", "--json"}, s.flags(specs), []string{"--"}, question)...)
+	}
+	self, err := os.Executable()
+	require.NoError(f.t, err)
+	return asker.env(learningCheck + "=" + strings.Join(s.grant(specs), "\n")).run(append([]string{self}, question...)...)
+}
+
+const learningCheck = "CONTAIN_TEST_LEARNING_CHECK"
+
+func init() {
+	specs, isAsked := os.LookupEnv(learningCheck)
+	if !isAsked {
+		return
+	}
+	g := grant.MustParse(strings.FieldsFunc(specs, func(r rune) bool { return r == '\n' })...)
+	cmd := &launcher.Cmd{Grant: g, Profiles: []launcher.Profile{launcher.SystemProfile()}, Mode: launcher.ModeLearn}
+	records, err := cmd.Check(esauth.Operation(os.Args[1]), os.Args[2:]...)
+	if err != nil {
+		log.Fatal(err)
+	}
+	_ = json.NewEncoder(os.Stdout).Encode(records[0])
+	os.Exit(0)
+}
+
+// verdict returns the answer of a check, which its exit status must match.
+func (r result) verdict() esauth.Policy {
+	r.t.Helper()
+	var answer esauth.Record
+	require.NoError(r.t, json.Unmarshal([]byte(r.stdout), &answer), "%v", r)
+	assert.Equal(r.t, answer.Policy.Decision == esauth.Deny, r.status == 1, "%v", r)
+	return answer.Policy
+}
+
+func (r result) holder(op esauth.Operation) string {
+	r.t.Helper()
+	var holders map[esauth.Operation]string
+	require.NotEmpty(r.t, r.records, "%v", r)
+	require.NoError(r.t, json.Unmarshal(r.records[0].HeldBy, &holders))
+	require.Contains(r.t, holders, op)
+	return holders[op]
+}
 
 // The Endpoint Security source runs the same vectors, in its own package.
 func TestConformanceVectors(t *testing.T) {
-	t.Parallel()
 	vectors, err := conformance.Load()
 	require.NoError(t, err)
 	require.NotEmpty(t, vectors)
-	for _, v := range vectors {
-		t.Run(v.Name, func(t *testing.T) {
-			f := newFixture(t)
-			tree := f.mkdir(f.root + "/tree")
-			v, err := v.Plant(tree)
-			require.NoError(t, err)
-			flags := []string{"--audit-all"}
-			for _, spec := range v.Grant {
-				flags = append(flags, "--grant="+spec)
-			}
-			assertUnchanged := f.guard(tree)
+	inEverySetting(t, func(t *testing.T, s setting) {
+		for _, v := range vectors {
+			t.Run(v.Name, func(t *testing.T) { s.conforms(newFixture(t), v) })
+		}
+	})
+}
 
-			r := f.contain(flags...).env("PATH=" + v.SearchPath).probe(probeSteps(v)...)
+// conforms holds check, held_by and a real run to one another, and to the vector.
+func (s setting) conforms(f *fixture, v conformance.Vector) {
+	t, tree := f.t, f.mkdir(f.root+"/tree")
+	v, err := v.Plant(tree)
+	require.NoError(t, err)
+	assertUnchanged := f.guard(tree)
+	checked := s.check(f, v.Grant, v.SearchPath, questionFor(v)...)
+	r := s.attempt(f, v.Grant, v.SearchPath, probeSteps(v)...)
 
-			decisions := r.decisions(string(v.Operation()), v.Object)
-			require.NotEmpty(t, decisions, "no %s of %s is recorded: %v", v.Operation(), v.Object, r)
-			assert.EqualValues(t, v.Decision, decisions[0].Policy.Decision, "%+v", decisions[0])
-			switch {
-			case v.Decision == esauth.Deny:
-				r.exits(1).blocked(string(v.Operation()), v.Object)
-				assertUnchanged()
-			case v.Action == "connect":
-				r.answers("ECONNREFUSED") // it reached the socket, on which nothing listens
-			default:
-				r.succeeds()
-			}
-		})
+	isListed := func(spec string) bool { return strings.HasPrefix(spec, "exec:a") }
+	if s.mode == launcher.ModeKernelOnly && (s.named || slices.ContainsFunc(v.Grant, isListed)) {
+		assert.Contains(t, checked.exits(125).stderr, "needs the authorizer")
+		assert.Contains(t, r.exits(125).stderr, "needs the authorizer")
+		return
 	}
+
+	holder, verdict := r.holder(v.Operation()), checked.verdict()
+	assert.Equal(t, s.verdictOn(v, holder), verdict.Decision, "held by %s: %s", holder, verdict.Reason)
+
+	// An operation has several calls, and a mode may refuse some of them. Then it must say so.
+	happened := r.status == 0 || r.answer() == "ECONNREFUSED" // it reached the socket, on which nothing listens
+	switch {
+	case verdict.Decision == esauth.NotGoverned && s.mode == launcher.ModeFast && (v.Action == "readlink" || v.Action == "chdir"):
+		assert.Contains(t, verdict.Reason, v.Action)
+		assert.False(t, happened, "%v", r)
+	case s.mode == launcher.ModeKernelOnly && v.Action == "chown":
+		assert.Contains(t, verdict.Reason, "changing owners")
+		assert.False(t, happened, "%v", r)
+	case s.mode == launcher.ModeKernelOnly && v.Action == "truncate" && landlock.Probe() < landlock.Truncate:
+		assert.Contains(t, r.stderr, "truncate by path")
+		assert.False(t, happened, "%v", r)
+	default:
+		assert.Equal(t, verdict.Decision != esauth.Deny, happened, "check says %s: %v", verdict.Decision, r)
+	}
+	if !happened {
+		r.exits(1)
+		assertUnchanged()
+	}
+
+	decisions := r.decisions(string(v.Operation()), v.Object)
+	isAsked := map[string]bool{"read": s.seesOpens(), "list": s.seesOpens(), "getattr": s.mode != launcher.ModeFast}
+	if asked, differs := isAsked[v.Action]; s.mode == launcher.ModeKernelOnly || differs && !asked {
+		assert.Empty(t, decisions)
+		assert.NotEqual(t, "authorizer", holder)
+		return
+	}
+	require.NotEmpty(t, decisions, "no %s of %s is recorded: %v", v.Operation(), v.Object, r)
+	assert.EqualValues(t, v.Decision, decisions[0].Policy.Decision, "%+v", decisions[0])
+	assert.Equal(t, !happened, decisions[0].Enforcement.Outcome == "blocked", "%+v", decisions[0])
+}
+
+// verdictOn is what check must say of a vector.
+func (s setting) verdictOn(v conformance.Vector, holder string) esauth.Decision {
+	countsLinks := s.mode != launcher.ModeKernelOnly && (v.Action != "read" || s.seesOpens())
+	switch {
+	case s.mode == launcher.ModeKernelOnly && slices.Contains([]string{"bind", "connect", "pty"}, v.Action):
+		return esauth.Deny // closed outright
+	case v.Decision == esauth.Deny && (holder == "nobody" || v.Needs == "links" && !countsLinks):
+		return esauth.NotGoverned
+	}
+	return v.Decision
+}
+
+func questionFor(v conformance.Vector) []string {
+	op := string(v.Operation())
+	switch v.Action {
+	case "rename", "link":
+		return []string{op, v.Path, v.To}
+	case "bind":
+		return []string{"listen", v.Path}
+	case "pty":
+		return []string{"write", v.Path}
+	case "exec":
+		// Check finds the program by argv[0], so one that goes by another's name is given by its path.
+		if v.Path == v.SearchPath+"/"+v.Argv[0] {
+			return append([]string{op}, v.Argv...)
+		}
+		return append([]string{op, v.Path}, v.Argv[1:]...)
+	}
+	return []string{op, v.Path}
 }
 
 func probeSteps(v conformance.Vector) []any {

@@ -1,0 +1,77 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/launcher"
+)
+
+// These paths are special on Linux alone, so they have no vectors.
+func TestCheckAgreesWithARunOnSpecialPaths(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s setting) {
+		f := newSerialFixture(t)
+		if s.mode == launcher.ModeKernelOnly && s.named {
+			s.check(f, nil, systemPath, "read", "/etc/hosts").exits(125)
+			return
+		}
+		f.write("file", "text")
+		stranger, shared := fmt.Sprint("/proc/", f.bystander().pid()), "/dev/shm/"+filepath.Base(f.root)
+		t.Cleanup(func() { _ = os.Remove(shared) }) // while learning it is made in the real one
+		for _, c := range []struct {
+			specs []string
+			path  string
+			first []any
+		}{
+			{path: "/proc/self/status"},
+			{path: "/proc/sys/kernel/ostype"},
+			{path: stranger + "/cmdline"},
+			{path: stranger + "/environ"},
+			{path: "/etc/./hosts"},
+			{path: f.decoy + "/../home/Projects/app/file", specs: []string{"fs:ro:" + f.project}},
+			{path: shared, first: []any{"create", shared, "text", "then"}},
+			{path: shared + "-2", specs: []string{"fs:rw:/dev"}, first: []any{"create", shared + "-2", "text", "then"}},
+		} {
+			if s.mode == launcher.ModeLearn && strings.HasSuffix(c.path, "environ") {
+				continue // with no floor, only the two processes' capabilities decide
+			}
+			verdict := s.check(f, c.specs, systemPath, "read", c.path).verdict()
+			r := s.attempt(f, c.specs, systemPath, append(c.first, "read", c.path)...)
+			assert.Equal(t, verdict.Decision != esauth.Deny, r.status == 0, "check says %+v: %v", verdict, r)
+			_ = os.Remove(shared + "-2")
+		}
+	})
+}
+
+func TestCheckInASessionHasThatSessionsPlan(t *testing.T) {
+	f := newFixture(t)
+	require.NoError(t, os.Link(f.write("elsewhere/file", "text"), f.mkdir("inner")+"/linked"))
+	for want, flags := range map[esauth.Decision][]string{esauth.NotGoverned: {"--fast"}, esauth.Deny: {"--fast", mayConnect("granted.test")}} {
+		question := []string{containPath, "check", "--json", ro(f.path("inner")), "read", "inner/linked"}
+		assert.Equal(t, want, f.parent(flags...).run(question...).verdict().Decision)
+		assert.Equal(t, want != esauth.Deny, f.parent(flags...).nest(ro(f.path("inner"))).probe("read", "inner/linked").status == 0)
+	}
+}
+
+func TestServedFileIsChosenByItsEntryAndHasNoInode(t *testing.T) {
+	f := newFixture(t)
+	flags := []string{"--bare", mayConnect("granted.test"), "--audit-all"}
+	for _, name := range []string{"/etc/hosts", "/etc/./hosts", "//etc//hosts", f.symlink("/etc/hosts", "link")} {
+		served := f.contain(flags...).probe("read", name).answers("ok 127.0.0.1 localhost").decisions("read", "/etc/hosts")
+		require.Len(t, served, 1)
+		for _, field := range []string{"device", "inode", "size", "modified"} {
+			assert.NotContains(t, served[0].Observation.Resource, field)
+		}
+		f.subcommand("check", "--bare", mayConnect("granted.test"), "read", name).succeeds()
+	}
+	f.contain(flags...).probe("read", f.decoy+"/../../../../../../../../etc/hosts").answers("ENOENT")
+	f.contain("--bare").probe("read", "/etc/hosts").answers("ENOENT")
+	f.subcommand("check", "--bare", "read", "/etc/hosts").exits(1)
+}
