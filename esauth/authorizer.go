@@ -1,7 +1,6 @@
 package esauth
 
 import (
-	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -39,13 +38,7 @@ type journal struct {
 
 // NewAuthorizer returns an authorizer that never suggests granting home.
 func NewAuthorizer(home string) *Authorizer {
-	canonical := sync.OnceValue(func() string {
-		if resolved, err := filepath.EvalSymlinks(home); err == nil {
-			return resolved
-		}
-		return home
-	})
-	return &Authorizer{home: canonical}
+	return &Authorizer{home: sync.OnceValue(func() string { return resolve.Canonical(home) })}
 }
 
 // Begin opens a session with its start record. From then on deliver, which may

@@ -94,8 +94,8 @@ func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ru
 	// Landlock would refuse these, and so must whoever acts in its place.
 	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
 	switch {
-	case e.Obstacle != nil:
-		return deny(e.Obstacle.Errno, e.Obstacle.Reason)
+	case e.Obstacle != "":
+		return deny(e.Errno, e.Obstacle)
 	case (e.Performed || op == MetadataWrite) && e.Held == policy.NoAccess && (isMoved(e.Object) || isMoved(e.Second)):
 		return deny(unix.EACCES, "the granted directory has been moved or replaced")
 	}

@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"cmp"
 	"time"
 	"unicode/utf8"
 
@@ -92,7 +93,7 @@ func identify(o *resolve.Object) Resource {
 		r.Inode = Field[uint64]{st.ID.Ino, Supporting}
 		r.Size = Field[int64]{st.Size, Supporting}
 		r.Modified = Field[time.Time]{time.Unix(0, st.Modified).UTC(), Supporting}
-		r.FileType = Field[string]{fileType(st), Authoritative}
+		r.FileType = Field[string]{cmp.Or(fileTypes[st.Mode&unix.S_IFMT], "other"), Authoritative}
 	}
 	if !o.Anonymous {
 		r.addSurroundings(o)
@@ -129,20 +130,7 @@ func symlinkStatus(o *resolve.Object) string {
 	return "dangling"
 }
 
-func fileType(st *resolve.Stat) string {
-	switch st.Mode & unix.S_IFMT {
-	case unix.S_IFREG:
-		return "file"
-	case unix.S_IFDIR:
-		return "directory"
-	case unix.S_IFLNK:
-		return "symlink"
-	case unix.S_IFSOCK:
-		return "socket"
-	case unix.S_IFIFO:
-		return "fifo"
-	case unix.S_IFCHR, unix.S_IFBLK:
-		return "device"
-	}
-	return "other"
+var fileTypes = map[uint32]string{
+	unix.S_IFREG: "file", unix.S_IFDIR: "directory", unix.S_IFLNK: "symlink", unix.S_IFSOCK: "socket",
+	unix.S_IFIFO: "fifo", unix.S_IFCHR: "device", unix.S_IFBLK: "device",
 }

@@ -58,12 +58,10 @@ func (s Search) Pin(name string) (Pin, bool) {
 }
 
 func (s Search) locate(name string) (string, resolve.Stat) {
-	o, err := s.Find(name)
-	if err != nil || !o.Exists() {
-		return "", resolve.Stat{}
+	if o := s.Find.Describe(name); o != nil && o.Exists() {
+		return o.Path, *o.Stat()
 	}
-	defer o.Close()
-	return o.Path, *o.Stat()
+	return "", resolve.Stat{}
 }
 
 // Pins are the files that a session's entries name.
@@ -83,7 +81,7 @@ func PinEntries(g grant.Grant, search Search, parent *Pins) (*Pins, error) {
 			continue
 		}
 		name := facet.Argv()[0]
-		pin, found := parent.entry(name)
+		pin, found := cmp.Or(parent, new(Pins)).entries[name]
 		if !found {
 			pin, found = search.Pin(name)
 		}
@@ -96,14 +94,6 @@ func PinEntries(g grant.Grant, search Search, parent *Pins) (*Pins, error) {
 		pins.add(pin)
 	}
 	return pins, nil
-}
-
-func (p *Pins) entry(name string) (Pin, bool) {
-	if p == nil {
-		return Pin{}, false
-	}
-	pin, ok := p.entries[name]
-	return pin, ok
 }
 
 // add keeps a pin, with what a script needs besides.

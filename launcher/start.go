@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"runtime"
@@ -23,7 +24,6 @@ type remote struct {
 	process *exec.Cmd
 	conn    *wire.Conn
 	unwatch func() bool
-	feed    *feed // nil unless the input has to be copied
 
 	pid     atomic.Int64
 	running chan struct{} // closed once pid is set
@@ -60,15 +60,10 @@ func (c *Cmd) Start() error {
 		return startError(err)
 	}
 	r.unwatch = context.AfterFunc(c.context(), func() { _ = r.conn.Send(wire.Message{Terminate: true}) })
-	select {
-	case <-r.running:
-	case <-r.finished:
-	}
-	if r.pid.Load() == 0 {
+	if !r.awaitStart() {
 		c.remote.Store(nil)
 		return startError(r.wait())
 	}
-	r.feed.start()
 	return nil
 }
 
@@ -104,25 +99,38 @@ func (c *Cmd) startSupervisor() (*remote, error) {
 		Env:   append(os.Environ(), supervisor.RoleVariable+"="+supervisor.SupervisorRole),
 		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: []*os.File{theirs},
 	}
-	var input *feed
+	r := &remote{process: process, conn: conn, unwatch: func() bool { return false }, running: make(chan struct{}), finished: make(chan struct{})}
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {
-		if input, err = newFeed(c.Stdin); err != nil {
-			conn.Close()
-			return nil, err
-		}
-		defer input.theirs.Close()
-		process.Stdin = input.theirs
+		process.Stdin = lateReader{c.Stdin, r}
 	}
 	if err := process.Start(); err != nil {
 		conn.Close()
-		_ = input.wait()
 		return nil, err
 	}
-	unwatched := func() bool { return false }
-	return &remote{
-		process: process, conn: conn, unwatch: unwatched, feed: input,
-		running: make(chan struct{}), finished: make(chan struct{}),
-	}, nil
+	return r, nil
+}
+
+// awaitStart waits until the command has started or never will, and reports which.
+func (r *remote) awaitStart() bool {
+	select {
+	case <-r.running:
+	case <-r.finished:
+	}
+	return r.pid.Load() != 0
+}
+
+// lateReader is read only once the command has started. Package os/exec begins to
+// copy as soon as the supervisor starts, so a failed Start would consume the input, or hang on it.
+type lateReader struct {
+	from   io.Reader
+	remote *remote
+}
+
+func (l lateReader) Read(p []byte) (int, error) {
+	if !l.remote.awaitStart() {
+		return 0, io.EOF
+	}
+	return l.from.Read(p)
 }
 
 func (c *Cmd) listen(r *remote) {
@@ -150,7 +158,7 @@ func (r *remote) wait() error {
 	<-r.finished
 	r.unwatch()
 	r.conn.Close()
-	err := errors.Join(r.process.Wait(), r.feed.wait())
+	err := r.process.Wait()
 	switch {
 	case r.failure != nil:
 		return r.failure
@@ -169,7 +177,8 @@ func (c *Cmd) Wait() error {
 		return errNotStarted
 	}
 	r.waited.Do(func() {
-		if r.outcome = r.wait(); r.result != nil {
+		r.outcome = r.wait()
+		if r.result != nil {
 			r.outcome = cmp.Or(c.conclude(*r.result), r.outcome)
 		}
 	})
@@ -227,4 +236,20 @@ func (c *Cmd) Signal(sig os.Signal) error {
 		return os.ErrProcessDone
 	}
 	return nil
+}
+
+// init takes over a process that this package started. Whoever sets the
+// variable must not gain by it, so a setuid program ignores it.
+func init() {
+	role := os.Getenv(supervisor.RoleVariable)
+	if role == "" || os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		return
+	}
+	if role == supervisor.GuardianRole {
+		supervisor.Guard(os.Args[1:])
+	} else if err := supervisor.Serve(); err != nil {
+		syscall.Exit(job.StatusFailure)
+	}
+	// Not os.Exit, which under -race or -cover would linger or write files.
+	syscall.Exit(0)
 }

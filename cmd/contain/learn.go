@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/internal/convenience/learn"
 	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/launcher"
 )
 
@@ -23,7 +24,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if len(argv) == 0 {
 			return usageError("learn", "there is no command to learn from")
 		}
-		cmd, err := f.command(argv)
+		cmd, err := f.command(argv, f.loaded)
 		if err != nil {
 			return err
 		}
@@ -33,10 +34,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if err := checkWritable(*output); err != nil {
 			return fmt.Errorf("cannot write the profile: %w", err)
 		}
-		home, _ := filepath.EvalSymlinks(os.Getenv("HOME"))
-		project, _ := filepath.Abs(cmd.Dir)
-		project, _ = filepath.EvalSymlinks(project)
-		findings := learn.New(home, project)
+		findings := learn.New(resolve.Canonical(os.Getenv("HOME")), resolve.Canonical(cmp.Or(cmd.Dir, ".")))
 
 		cmd.Mode = launcher.ModeLearn
 		runErr := f.run(cmd, findings.Add)

@@ -57,7 +57,8 @@ func defineLog(flags *pflag.FlagSet) action {
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[0], err)
 		}
-		if summary.TornLines = damage.Lines; damage.Lines > 0 {
+		summary.TornLines = damage.Lines
+		if damage.Lines > 0 {
 			warn(fmt.Sprintf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First))
 		}
 		switch {
@@ -91,12 +92,6 @@ func completeFilter(f *audit.Filter) error {
 	if err == nil {
 		f.Path, err = profile.Absolute(f.Path, here)
 	}
-	if err != nil {
-		return err
-	}
-	if o, err := resolve.Find(f.Path); err == nil {
-		defer o.Close()
-		f.Path = o.Path
-	}
-	return nil
+	f.Path = resolve.Canonical(f.Path)
+	return err
 }

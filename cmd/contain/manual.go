@@ -31,22 +31,22 @@ func printVersion() error {
 
 func printHelp(w io.Writer, sub subcommand) error {
 	flags, _ := sub.flagSet()
-	fmt.Fprintf(w, "%s\n\nUsage:\n  contain %s\n", sub.summary, sub.usage)
+	fmt.Fprintf(w, "%s\n\nUsage:\n  contain %s\n", sub.Summary, sub.Usage)
 	if flags.HasFlags() {
 		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsages())
 	}
-	if sub.name == "run" {
+	if sub.Name == "run" {
 		fmt.Fprint(w, "\nFacets:\n")
 		for _, f := range manual.Facets {
 			fmt.Fprintf(w, "  %-26s %s\n", f.Form, f.Help)
 		}
 		fmt.Fprint(w, "\nOther commands (each takes --help):\n")
 		for _, other := range subcommands()[1:] {
-			fmt.Fprintf(w, "  %-11s %s\n", other.name, other.summary)
+			fmt.Fprintf(w, "  %-11s %s\n", other.Name, other.Summary)
 		}
 	}
 	_, err := fmt.Fprint(w, "\nExamples:\n")
-	for _, example := range sub.examples {
+	for _, example := range sub.Examples {
 		fmt.Fprintf(w, "  %s\n", example)
 	}
 	return err
@@ -89,7 +89,7 @@ func defineCompletion(*pflag.FlagSet) action {
 
 func describeAll() (commands []manual.Command) {
 	for _, sub := range subcommands() {
-		c := manual.Command{Name: sub.name, Usage: sub.usage, Summary: sub.summary, Examples: sub.examples, Words: sub.words, RunsCommand: sub.runsCommand}
+		c := sub.Command
 		flags, _ := sub.flagSet()
 		flags.VisitAll(func(f *pflag.Flag) {
 			value, help := pflag.UnquoteUsage(f)

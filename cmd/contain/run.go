@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"os"
 	"runtime"
-	"time"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/launcher"
@@ -20,23 +21,39 @@ type runFlags struct {
 	scope
 	audit    string
 	auditAll bool
-	timeout  time.Duration
 	quiet    bool
+	dryRun   bool
 }
 
 func (f *runFlags) define(flags *pflag.FlagSet) {
 	f.scope.define(flags)
 	flags.StringVar(&f.audit, "audit", "", "append each denial, exec and connection to `FILE`, as JSON lines")
 	flags.BoolVar(&f.auditAll, "audit-all", false, "record every other operation too")
-	flags.DurationVar(&f.timeout, "timeout", 0, "end the command after `DURATION`, such as 90s or 5m")
+	flags.DurationVar(&f.cmd.Timeout, "timeout", 0, "end the command after `DURATION`, such as 90s or 5m")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no report and no warnings")
+}
+
+// loaded makes the directories that profiles ask for. A dry run names them instead.
+func (f *runFlags) loaded(set *profile.Set) error {
+	for _, message := range set.Warnings {
+		if !f.quiet || f.dryRun {
+			warn(message)
+		}
+	}
+	if !f.dryRun {
+		return set.Create()
+	}
+	if unmade := set.Unmade(); len(unmade) > 0 {
+		warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
+	}
+	return nil
 }
 
 // modeFlags choose how much the authorizer sees.
 type modeFlags struct{ fast, kernelOnly bool }
 
 func (m *modeFlags) define(flags *pflag.FlagSet) {
-	flags.BoolVar(&m.fast, "fast", false, "leave reads to the kernel: quicker, but unexplained, and stat is not enforced")
+	flags.BoolVar(&m.fast, "fast", false, "quicker: stat is not enforced, and unless a host is named, denied reads are not explained")
 	flags.BoolVar(&m.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
 }
 
@@ -57,28 +74,24 @@ func defineRun(flags *pflag.FlagSet) action {
 	f.define(flags)
 	var m modeFlags
 	m.define(flags)
-	dryRun := flags.Bool("dry-run", false, "print the effective grant and who holds each operation, and run nothing")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
 	asJSON := flags.Bool("json", false, "with --dry-run, print JSON")
 	showVersion := flags.Bool("version", false, "print the version")
 	return func(argv []string) error {
 		switch {
 		case *showVersion:
 			return printVersion()
-		case len(argv) == 0 && !*dryRun:
+		case len(argv) == 0 && !f.dryRun:
 			return usageError("run", "there is no command to run")
 		}
-		confine := f.command
-		if *dryRun {
-			confine = f.scope.command
-		}
-		cmd, err := confine(argv)
+		cmd, err := f.command(argv, f.loaded)
 		if err != nil {
 			return err
 		}
 		if cmd.Mode, err = m.mode(); err != nil {
 			return err
 		}
-		if *dryRun {
+		if f.dryRun {
 			return printDryRun(cmd, *asJSON)
 		}
 		err = f.run(cmd)
@@ -94,10 +107,10 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 	switch {
 	case f.auditAll && f.audit == "":
 		return errors.New("--audit-all needs --audit FILE")
-	case f.timeout < 0:
+	case cmd.Timeout < 0:
 		return errors.New("--timeout cannot be negative")
 	}
-	cmd.Timeout, cmd.Detail = f.timeout, launcher.DetailNone
+	cmd.Detail = launcher.DetailNone
 	denials := report.New(os.Getenv("HOME"))
 	if !f.quiet {
 		listeners = append(listeners, denials.Add)
@@ -117,7 +130,8 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 				warn(err.Error())
 			}
 		}()
-		if cmd.Detail = launcher.DetailDefault; f.auditAll {
+		cmd.Detail = launcher.DetailDefault
+		if f.auditAll {
 			cmd.Detail = launcher.DetailAll
 		}
 		listeners = append(listeners, log.Put, warnIfWritable("the audit log", f.audit, cmd.OnWarning))
@@ -129,9 +143,9 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 	}
 
 	err := cmd.RunInPlace()
-	printReport(denials)
+	denials.Write(os.Stderr, report.StyleFor(os.Stderr).Caution(prefix))
 	if errors.Is(err, launcher.ErrTimeout) && !f.quiet {
-		say("the command was ended after " + f.timeout.String())
+		say("the command was ended after " + cmd.Timeout.String())
 	}
 	return err
 }

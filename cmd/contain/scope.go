@@ -16,16 +16,17 @@ import (
 	"github.com/contain/contain/launcher"
 )
 
-// scope is the flags that say what a command may do.
+// scope is the flags that say what a command may do. A flag that needs no
+// expanding is bound to its field of the Cmd.
 type scope struct {
+	cmd launcher.Cmd
+
 	grants           []string
 	profiles         []string
 	bare             bool
 	children         []string
 	childrenProfiles []string
 	env              []string
-	dir              string
-	hardlinks        string
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
@@ -35,43 +36,18 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.children, "children", nil, "programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
 	flags.StringArrayVar(&s.childrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
 	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]` (repeatable)")
-	flags.StringVarP(&s.dir, "chdir", "C", "", "start in `DIR`")
-	flags.StringVar(&s.hardlinks, "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
+	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
+	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
 }
 
-// command returns the command line as the flags confine it, for a look at its
-// grant. It makes no directory that a profile asks for.
-func (s *scope) command(argv []string) (*launcher.Cmd, error) {
-	return s.confine(argv, func(set *profile.Set) error {
-		for _, message := range set.Warnings {
-			warn(message)
-		}
-		if unmade := set.Unmade(); len(unmade) > 0 {
-			warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
-		}
-		return nil
-	})
-}
-
-// command returns the command line as the flags confine it, ready to run.
-func (f *runFlags) command(argv []string) (*launcher.Cmd, error) {
-	return f.confine(argv, func(set *profile.Set) error {
-		for _, message := range set.Warnings {
-			if !f.quiet {
-				warn(message)
-			}
-		}
-		return set.Create()
-	})
-}
-
-// confine calls loaded with each set of profiles that the flags name.
-func (s *scope) confine(argv []string, loaded func(*profile.Set) error) (*launcher.Cmd, error) {
+// command completes the Cmd. It calls loaded with each set of profiles that the flags name.
+func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launcher.Cmd, error) {
 	here, err := os.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
 	}
-	cmd := &launcher.Cmd{Args: argv, Env: launcher.DefaultEnv(), TempDir: true, ReadPrograms: true, OnWarning: warn}
+	cmd := &s.cmd
+	cmd.Args, cmd.Env, cmd.TempDir, cmd.ReadPrograms, cmd.OnWarning = argv, launcher.DefaultEnv(), true, true, warn
 	if cmd.Grant, err = expandAll(s.grants, here); err != nil {
 		return nil, err
 	}
@@ -84,32 +60,31 @@ func (s *scope) confine(argv []string, loaded func(*profile.Set) error) (*launch
 			return nil, err
 		}
 	}
-	if s.dir != "" {
-		if cmd.Dir, err = profile.Absolute(s.dir, here); err != nil {
-			return nil, fmt.Errorf("cannot enter %q: %w", s.dir, err)
+	if dir := cmd.Dir; dir != "" {
+		if cmd.Dir, err = profile.Absolute(dir, here); err != nil {
+			return nil, fmt.Errorf("cannot enter %q: %w", dir, err)
 		}
 	}
 	if s.profiles != nil || s.childrenProfiles != nil {
-		if err := s.addProfiles(cmd, here, loaded); err != nil {
+		if err := s.addProfiles(here, loaded); err != nil {
 			return nil, err
 		}
 	}
-	hardlinks, err := policy.ParseHardlinks(cmp.Or(s.hardlinks, string(cmd.Hardlinks), string(policy.DenyLinks)))
-	if err != nil {
+	if _, err := policy.ParseHardlinks(string(cmp.Or(cmd.Hardlinks, policy.DenyLinks))); err != nil {
 		return nil, fmt.Errorf("--%w", err)
 	}
-	cmd.Hardlinks = launcher.Hardlinks(hardlinks)
 	cmd.Env, err = appendEnv(cmd.Env, s.env)
 	return cmd, err
 }
 
-func (s *scope) addProfiles(cmd *launcher.Cmd, here string, loaded func(*profile.Set) error) error {
+func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) error {
+	cmd := &s.cmd
 	setting := profile.Setting{Dir: here, Project: cmp.Or(cmd.Dir, here), Grant: cmd.Grant}
 	own, err := profile.Load(s.profiles, setting)
 	if err != nil {
 		return err
 	}
-	cmd.Hardlinks = launcher.Hardlinks(own.Hardlinks)
+	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
 	cmd.Profiles = appendProfiles(cmd.Profiles, own)
 	if s.childrenProfiles != nil {
 		setting.Grant, setting.Parent = cmd.Children.Grant, cmd.Grant
@@ -133,7 +108,7 @@ func (s *scope) addProfiles(cmd *launcher.Cmd, here string, loaded func(*profile
 
 func appendProfiles(profiles []launcher.Profile, set *profile.Set) []launcher.Profile {
 	for _, p := range set.Profiles {
-		profiles = append(profiles, launcher.Profile{Name: p.Name, Grant: p.Grant})
+		profiles = append(profiles, launcher.Profile(p))
 	}
 	return profiles
 }

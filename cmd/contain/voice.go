@@ -29,12 +29,6 @@ func warn(message string) {
 	fmt.Fprintln(os.Stderr, prefix+report.StyleFor(os.Stderr).Caution("warning:")+" "+report.Escape(message))
 }
 
-func printReport(denials *report.Report) {
-	if !denials.IsEmpty() {
-		denials.Write(os.Stderr, report.StyleFor(os.Stderr).Caution(prefix))
-	}
-}
-
 // conclude tells of an error, and returns the exit status for it.
 func conclude(err error) int {
 	if err == nil {
@@ -92,7 +86,7 @@ func flagError(sub subcommand, flags *pflag.FlagSet, err error) error {
 			problem += " (did you mean --" + meant + "?)"
 		}
 	}
-	return usageError(sub.name, problem)
+	return usageError(sub.Name, problem)
 }
 
 func printJSON(value any) error {

@@ -20,16 +20,10 @@ const (
 	execDirectory = 32
 )
 
-// hop is the one exec that env may make, having been started by a "#!" line.
-type hop struct {
-	argv   []string
-	launch event.Launch
-}
-
 // origin is what the exec that made an image leaves for the next one.
 type origin struct {
 	argv []string
-	hop  *hop
+	hop  event.NextExec
 }
 
 // execution is an exec as the kernel reports it. The arguments are the kernel's
@@ -57,7 +51,7 @@ func (r *reader) exec() []check {
 	}
 
 	return []check{{op: esauth.Execute, complete: x.describe, allowed: func(e *event.Event) {
-		r.source.tree.setOrigin(target.Token, origin{argv: x.argv, hop: hopAfter(e)})
+		r.source.tree.setOrigin(target.Token, origin{argv: x.argv, hop: e.NextExec()})
 	}}}
 }
 
@@ -69,7 +63,7 @@ func (x execution) leavesStub(stubArgv []string) bool {
 		return false
 	}
 	for _, candidate := range seatbelt.BehindStub(stub.Path) {
-		if o := x.source.describe(candidate); o != nil && o.Exists() {
+		if o := x.source.find.Describe(candidate); o != nil && o.Exists() {
 			return o.Path == x.program.Path
 		}
 	}
@@ -89,16 +83,15 @@ func (x execution) describe(c *check) {
 			e.Refusal = "the script is not the one that its interpreter would be given"
 		}
 	}
+	e.Launch = entitled.LaunchOf(e.Argv)
 	if x.member.stage == wrapping {
 		e.Launch = event.Command
-	} else if entitled != nil && slices.Equal(entitled.argv, e.Argv) {
-		e.Launch = entitled.launch
 	}
 }
 
 // describeScript recovers the caller's command line from the interpreter's,
 // which is: itself, the words of its options, the script's path, the rest.
-func (x execution) describeScript(e *event.Event, entitled *hop) bool {
+func (x execution) describeScript(e *event.Event, entitled event.NextExec) bool {
 	options, isEnv, ok := x.readShebang()
 	at := 1 + len(options)
 	if !ok || len(x.argv) <= at || !slices.Equal(x.argv[1:at], options) {
@@ -109,7 +102,7 @@ func (x execution) describeScript(e *event.Event, entitled *hop) bool {
 	if !path.IsAbs(requested) {
 		absolute = x.directory + "/" + requested
 	}
-	found := x.source.describe(absolute)
+	found := x.source.find.Describe(absolute)
 	if found == nil || found.Path != x.script.Path {
 		return false
 	}
@@ -144,9 +137,9 @@ func (x execution) readShebang() (options []string, isEnv, ok bool) {
 
 // commandLine supplies the argv[0] that the kernel discarded, and that the script
 // never sees. Whichever name is chosen, its entry must still name this file.
-func (x execution) commandLine(requested string, rest []string, entitled *hop) []string {
-	if entitled != nil && slices.Equal(entitled.argv[1:], rest) {
-		return entitled.argv
+func (x execution) commandLine(requested string, rest []string, entitled event.NextExec) []string {
+	if len(entitled.Argv) > 0 && slices.Equal(entitled.Argv[1:], rest) {
+		return entitled.Argv
 	}
 	programs := x.member.session.Programs
 	byPath, byName := slices.Concat([]string{requested}, rest), slices.Concat([]string{path.Base(requested)}, rest)
@@ -168,14 +161,4 @@ func envCommand(words []string) []string {
 		words = words[1:]
 	}
 	return words
-}
-
-func hopAfter(e *event.Event) *hop {
-	switch {
-	case len(e.Image.Hop) == 0:
-		return nil
-	case e.Launch == event.Command || e.Launch == event.CommandHop:
-		return &hop{e.Image.Hop, event.CommandHop}
-	}
-	return &hop{e.Image.Hop, event.Hop}
 }

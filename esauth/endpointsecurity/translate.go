@@ -138,17 +138,6 @@ func (r *reader) on(op esauth.Operation, o *resolve.Object) check {
 	return c
 }
 
-// describe looks a path up and keeps no handle. It returns nil if that fails.
-func (h host) describe(name string) *resolve.Object {
-	o, err := h.find(name)
-	if err != nil {
-		return nil
-	}
-	defer o.Close()
-	o.Stat()
-	return o
-}
-
 func onFile(op esauth.Operation, offset int) translation {
 	return func(r *reader) []check { return []check{r.on(op, r.file(offset))} }
 }
@@ -165,7 +154,7 @@ func onMetadata(offset int) translation {
 		}
 		c := r.on(esauth.MetadataRead, o)
 		if o.Stat().Is(unix.S_IFLNK) {
-			c.complete = func(c *check) { c.Second = r.source.describe(o.Path) }
+			c.complete = func(c *check) { c.Second = r.source.find.Describe(o.Path) }
 		}
 		return []check{c}
 	}

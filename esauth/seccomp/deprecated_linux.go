@@ -17,7 +17,7 @@ func (c Config) plan() *plan.Plan {
 	}
 	floor := c.ABI.Scope()
 	return &plan.Plan{Floor: floor, Traps: plan.Traps{
-		Any: true, Reads: !c.SkipOpens, Stat: !c.SkipStat, Signals: !floor.Signals, OpenHow: floor.DeviceIoctls,
+		Any: true, Reads: !c.SkipOpens, Stat: !c.SkipStat, OpenHow: floor.DeviceIoctls,
 		Sockets: !procfs.CanCopyDescriptors(), TerminalModes: c.WatchTerminal,
 	}}
 }

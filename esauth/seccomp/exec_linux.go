@@ -2,7 +2,6 @@ package seccomp
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
@@ -12,12 +11,6 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
-
-// hop is the one exec that env may make, having been started by a "#!" line.
-type hop struct {
-	argv   []string
-	launch event.Launch
-}
 
 // maxHops bounds the hops of scripts whose env died before it made them.
 const maxHops = 4096
@@ -59,10 +52,7 @@ func (b *Sandbox) launchOf(pid int, argv []string) event.Launch {
 		b.commandPID = pid
 		return event.Command
 	}
-	if h, ok := b.hops[pid]; ok && slices.Equal(h.argv, argv) {
-		return h.launch
-	}
-	return event.Ordinary
+	return b.hops[pid].LaunchOf(argv)
 }
 
 // noteExec remembers the hop that a new image is entitled to, if any.
@@ -76,11 +66,7 @@ func (b *Sandbox) noteExec(pid int, e *event.Event) {
 	if len(b.hops) >= maxHops {
 		clear(b.hops)
 	}
-	launch := event.Hop
-	if e.Launch == event.Command || e.Launch == event.CommandHop {
-		launch = event.CommandHop
-	}
-	b.hops[pid] = hop{e.Image.Hop, launch}
+	b.hops[pid] = e.NextExec()
 }
 
 // mustVerify reports whether it would matter if the kernel started something

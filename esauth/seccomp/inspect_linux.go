@@ -4,7 +4,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
@@ -73,38 +72,33 @@ func (c *call) authorizeInspection(op esauth.Operation, redirected inspection) e
 	case !o.Exists():
 		return c.Authorize(op, func() trap.Reply { return trap.Failure(o.Missing) })
 	case redirected == nil:
-		c.Event.Obstacle = &event.Obstacle{Reason: "this call does not work in the private /dev/shm", Errno: unix.EOPNOTSUPP}
+		c.Event.Obstacle, c.Event.Errno = "this call does not work in the private /dev/shm", unix.EOPNOTSUPP
 		return c.Authorize(op, func() trap.Reply { return trap.Failure(unix.EOPNOTSUPP) })
 	}
 	c.Repeatable = true
 	return c.Perform(op, func() trap.Reply { return redirected(c) })
 }
 
-func statInto(bufferArg int) inspection {
-	return func(c *call) trap.Reply {
-		var st unix.Stat_t
-		if err := unix.Fstat(c.Object.Handle(), &st); err != nil {
-			return trap.Failure(err)
-		}
-		return trap.Done(c.Write(bufferArg, filter.Bytes(&st)))
+// copyOut serves a call that fills in a structure.
+func copyOut[T any](c *call, bufferArg int, read func(handle int, into *T) error) trap.Reply {
+	var value T
+	if err := read(c.Object.Handle(), &value); err != nil {
+		return trap.Failure(err)
 	}
+	return trap.Done(c.Write(bufferArg, filter.Bytes(&value)))
+}
+
+func statInto(bufferArg int) inspection {
+	return func(c *call) trap.Reply { return copyOut(c, bufferArg, unix.Fstat) }
 }
 
 func statx(c *call) trap.Reply {
-	var st unix.Statx_t
-	if err := unix.Statx(c.Object.Handle(), "", unix.AT_EMPTY_PATH, c.Int(3), &st); err != nil {
-		return trap.Failure(err)
-	}
-	return trap.Done(c.Write(4, filter.Bytes(&st)))
+	return copyOut(c, 4, func(handle int, st *unix.Statx_t) error {
+		return unix.Statx(handle, "", unix.AT_EMPTY_PATH, c.Int(3), st)
+	})
 }
 
-func statfs(c *call) trap.Reply {
-	var fs unix.Statfs_t
-	if err := unix.Fstatfs(c.Object.Handle(), &fs); err != nil {
-		return trap.Failure(err)
-	}
-	return trap.Done(c.Write(1, filter.Bytes(&fs)))
-}
+func statfs(c *call) trap.Reply { return copyOut(c, 1, unix.Fstatfs) }
 
 func readlinkInto(bufferArg int) inspection {
 	return func(c *call) trap.Reply {

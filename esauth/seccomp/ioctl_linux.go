@@ -38,10 +38,10 @@ func (t table) ioctlRule() (rule filter.Rule) {
 	}
 	// The first four type into a terminal, take over the console, or load a driver.
 	on(filter.Notify, unix.TIOCSTI, unix.TIOCLINUX, unix.TIOCCONS, unix.TIOCSETD, newUserfaultfd, unix.TIOCGPTPEER)
-	if t.traps.Signals {
+	if !t.Floor.Signals {
 		on(filter.Notify, setSocketOwner, unix.SIOCSPGRP)
 	}
-	if t.traps.TerminalModes {
+	if t.Traps.TerminalModes {
 		on(filter.Notify, unix.TCSETS, unix.TCSETSW, unix.TCSETSF)
 		rule = append(rule, filter.When(filter.Notify, filter.Is(1, unix.TCGETS), filter.Is(0, 0)))
 	}

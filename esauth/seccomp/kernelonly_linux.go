@@ -3,41 +3,39 @@ package seccomp
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/sockets"
-	"github.com/contain/contain/internal/linux/trap"
 )
 
 // leftToKernel are the trapped calls that Landlock holds, or that the plan names
 // as held by nobody. Every other trapped call fails.
-var leftToKernel = sync.OnceValue(func() []string {
-	return strings.Fields(`open openat creat chdir truncate execve execveat
+const leftToKernel = `open openat creat chdir truncate execve execveat
 	stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat
 	getxattr lgetxattr listxattr llistxattr inotify_add_watch
 	mkdir mkdirat mknod mknodat symlink symlinkat unlink unlinkat rmdir rename renameat renameat2 link linkat
 	chmod fchmod fchmodat fchmodat2 utime utimes futimesat utimensat
-	kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo fcntl pidfd_open ptrace process_vm_writev rt_sigaction`)
-})
+	kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo fcntl pidfd_open ptrace process_vm_writev rt_sigaction`
 
-// decideBeforehand returns a trapped call's rule for a filter with no supervisor behind it.
-func (s *Source) decideBeforehand(e trap.Entry) filter.Rule {
-	instead := filter.Fail(unix.EPERM)
-	if slices.Contains(leftToKernel(), e.Name) {
-		instead = filter.Allow
-	}
-	rule := s.exceptions(e.Name)
-	for _, c := range e.Rule {
-		if c.Action == filter.Notify {
-			c.Action = instead
+// decideBeforehand changes the rule of each trapped call, for a filter with no supervisor behind it.
+func (s *Source) decideBeforehand(rules []filter.Rule) {
+	open := strings.Fields(leftToKernel)
+	for number, e := range s.server.Table {
+		instead := filter.Fail(unix.EPERM)
+		if slices.Contains(open, e.Name) {
+			instead = filter.Allow
 		}
-		rule = append(rule, c)
+		rules[number] = s.exceptions(e.Name)
+		for _, c := range e.Rule {
+			if c.Action == filter.Notify {
+				c.Action = instead
+			}
+			rules[number] = append(rules[number], c)
+		}
 	}
-	return rule
 }
 
 // exceptions come before a call's usual rule.
@@ -50,7 +48,6 @@ func (s *Source) exceptions(call string) filter.Rule {
 		}
 		return filter.Always(denied)
 	}
-	isOnline := open.Connect || open.Listen
 	switch call {
 	case "open":
 		return unheldOpens(floor, 1)
@@ -82,10 +79,10 @@ func (s *Source) exceptions(call string) filter.Rule {
 		// With connect allowed, a Unix socket could reach any path.
 		rule := filter.Rule{filter.When(denied, filter.Is(0, unix.AF_UNIX))}
 		for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
-			if !isOnline {
-				rule = append(rule, filter.When(denied, filter.Is(0, family)))
-			} else {
+			if open.Connect || open.Listen {
 				rule = append(rule, filter.When(allowIf(open.Connect)[0].Action, filter.Is(0, family), sockets.OfType(unix.SOCK_DGRAM)))
+			} else {
+				rule = append(rule, filter.When(denied, filter.Is(0, family)))
 			}
 		}
 		return rule

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -48,8 +49,7 @@ func (c *call) awaitPeer(arrived func() bool) {
 
 // hasMetWriter reports whether a FIFO has had a writer since reader was opened.
 func hasMetWriter(reader int) bool {
-	fds := []unix.PollFd{{Fd: int32(reader), Events: unix.POLLIN}}
-	if n, _ := unix.Poll(fds, 0); n > 0 {
+	if blocking.Ready(reader, unix.POLLIN, 0) != 0 {
 		return true // it wrote, or it left
 	}
 	// Only a read tells a silent writer from none, and tee is one that takes nothing.

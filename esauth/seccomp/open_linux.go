@@ -6,7 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
@@ -140,7 +139,7 @@ func (c *call) authorizeOpen(op esauth.Operation) error {
 	}
 	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
 		// Opened here, it would escape the kernel's checks on who opens it.
-		c.Event.Obstacle = &event.Obstacle{Reason: "a symlink in the private /dev/shm leads into /proc", Errno: unix.EACCES}
+		c.Event.Obstacle, c.Event.Errno = "a symlink in the private /dev/shm leads into /proc", unix.EACCES
 	}
 	if o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() {
 		c.Event.Performed = true

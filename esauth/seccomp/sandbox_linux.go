@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
@@ -34,7 +35,7 @@ type Sandbox struct {
 	mu         sync.Mutex
 	streams    []int
 	commandPID int // zero until the first exec
-	hops       map[int]hop
+	hops       map[int]event.NextExec
 	terminals  map[resolve.ID]int  // to a handle on the slave
 	ipc        map[ipcObject]int32 // to its key
 }
@@ -45,7 +46,7 @@ func sandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
 func (s *Source) Add(setup Setup) (*Sandbox, error) {
 	b := sandboxOf(setup.Session)
 	b.server, b.session, b.tempDir = &s.server, setup.Session, setup.TempDir
-	b.hops, b.terminals, b.ipc = map[int]hop{}, map[resolve.ID]int{}, map[ipcObject]int32{}
+	b.hops, b.terminals, b.ipc = map[int]event.NextExec{}, map[resolve.ID]int{}, map[ipcObject]int32{}
 	b.planSharedMemory()
 	if b.session.IsChildren() {
 		b.commandPID = -1 // it has no command of its own

@@ -60,7 +60,7 @@ func New(config Config) *Source {
 	if !p.Traps.Any && !p.Open.Programs {
 		s.cookie = rand.Uint64() | 1
 	}
-	t := table{s.server.Table, s, p.Traps}
+	t := table{s.server.Table, s, p}
 	t.addFiles()
 	t.addLegacy()
 	t.addProcesses()
@@ -74,9 +74,9 @@ func (s *Source) Filter() []unix.SockFilter {
 	rules := make([]filter.Rule, len(s.server.Table))
 	for number, e := range s.server.Table {
 		rules[number] = e.Rule
-		if !s.server.Plan.Traps.Any && e.Handle != nil {
-			rules[number] = s.decideBeforehand(e)
-		}
+	}
+	if !s.server.Plan.Traps.Any {
+		s.decideBeforehand(rules)
 	}
 	return filter.Compile(auditArch, rules)
 }

@@ -15,7 +15,7 @@ import (
 type table struct {
 	trap.Table
 	source *Source
-	traps  plan.Traps
+	*plan.Plan
 }
 
 // handler deals with a call. If it returns an error, it has not answered, and
@@ -38,10 +38,9 @@ func refuse(c *call) error { return c.Refuse() }
 
 func (t table) trapOpen(number int, name string, p place) {
 	flagsArg := p.path + 1
-	if !t.traps.Reads {
-		t.trap(number, name, openFile(p, flagsArg), trap.If(filter.HasAny(flagsArg, changingFlags)))
-	} else {
-		t.trap(number, name, openFile(p, flagsArg))
+	t.trap(number, name, openFile(p, flagsArg))
+	if !t.Traps.Reads {
+		t.Table[number].Rule = filter.Rule{trap.If(filter.HasAny(flagsArg, changingFlags))}
 	}
 }
 
@@ -53,7 +52,7 @@ func (t table) addFiles() {
 	path, noFollow, fd := byPath(0), byPath(0).with(resolve.NoFollow), byDescriptor()
 
 	t.trapOpen(unix.SYS_OPENAT, "openat", at(0, 1))
-	if t.traps.OpenHow {
+	if t.Traps.OpenHow {
 		t.trap(unix.SYS_OPENAT2, "openat2", openWithHow)
 	}
 	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil))
@@ -61,8 +60,8 @@ func (t table) addFiles() {
 	t.trap(unix.SYS_EXECVE, "execve", execute(path, 1))
 	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4), 2))
 
-	t.trapIf(t.traps.Stat, unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
-	t.trapIf(t.traps.Stat, unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
+	t.trapIf(t.Traps.Stat, unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
+	t.trapIf(t.Traps.Stat, unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
 	t.trap(unix.SYS_STATFS, "statfs", metadata(path, statfs))
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
@@ -102,14 +101,14 @@ func (t table) addProcesses() {
 	// Trapped even where Landlock holds it, so that a denial is explained.
 	t.trap(unix.SYS_KILL, "kill", kill)
 	owners := []filter.Case{trap.If(filter.Is(1, unix.F_SETOWN))}
-	t.trapIf(t.traps.Signals, unix.SYS_TKILL, "tkill", aimedAt(0))
-	t.trapIf(t.traps.Signals, unix.SYS_TGKILL, "tgkill", aimedAt(1))
-	t.trapIf(t.traps.Signals, unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
-	t.trapIf(t.traps.Signals, unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
-	if t.traps.Signals {
+	t.trapIf(!t.Floor.Signals, unix.SYS_TKILL, "tkill", aimedAt(0))
+	t.trapIf(!t.Floor.Signals, unix.SYS_TGKILL, "tgkill", aimedAt(1))
+	t.trapIf(!t.Floor.Signals, unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
+	t.trapIf(!t.Floor.Signals, unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
+	if !t.Floor.Signals {
 		owners = append(owners, trap.If(filter.Is(1, unix.F_SETOWN_EX)))
 	} else {
-		// Otherwise absent: its descriptor could be swapped after a check. Callers fall back on kill.
+		// Only the floor can hold this one: its descriptor could be swapped after a check.
 		t.Table[unix.SYS_PIDFD_SEND_SIGNAL] = trap.Entry{}
 	}
 	t.trap(unix.SYS_FCNTL, "fcntl", setOwner, owners...)

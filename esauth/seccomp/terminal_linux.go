@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
 )
 
 // No Landlock rule covers a pty. The supervisor opens each master, keeps a
@@ -88,38 +89,37 @@ func peerOf(master int) (int, error) {
 
 // keepSlave makes a pty the session's. It takes over the O_PATH handle.
 func (b *Sandbox) keepSlave(handle int, err error) error {
-	var st unix.Stat_t
 	if err != nil {
 		return err
 	}
-	if err := unix.Fstat(handle, &st); err != nil {
+	st, err := resolve.Fstat(handle)
+	if err != nil {
 		_ = unix.Close(handle)
 		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for id, kept := range b.terminals {
-		if id == resolve.StatOf(&st).ID || !isLinked(kept) {
+		if id == st.ID || !isLinked(kept) {
 			_ = unix.Close(kept)
 			delete(b.terminals, id)
 		}
 	}
-	b.terminals[resolve.StatOf(&st).ID] = handle
+	b.terminals[st.ID] = handle
 	return nil
 }
 
 // isLinked reports whether a slave's master is still open. After that its
 // inode number may be another's.
 func isLinked(handle int) bool {
-	var st unix.Stat_t
-	return unix.Fstat(handle, &st) == nil && st.Nlink > 0
+	st, err := resolve.Fstat(handle)
+	return err == nil && st.Links > 0
 }
 
 // adoptTerminal makes the command's controlling terminal the session's. In a
 // child session it must already be the parent's.
 func (b *Sandbox) adoptTerminal(slave int) {
-	var st unix.Stat_t
-	if unix.Fstat(slave, &st) != nil || b.session.Parent != nil && !sandboxOf(b.session.Parent).ownsTerminal(resolve.StatOf(&st).ID) {
+	if st, err := resolve.Fstat(slave); err != nil || b.session.Parent != nil && !sandboxOf(b.session.Parent).ownsTerminal(st.ID) {
 		return
 	}
 	_ = b.keepSlave(unix.Open(procfs.OwnDescriptor(slave), unix.O_PATH|unix.O_CLOEXEC, 0))
@@ -128,20 +128,15 @@ func (b *Sandbox) adoptTerminal(slave int) {
 // ownsTerminal reports whether a live pty was made by the session or by a
 // descendant. Programs that a command starts share the command's terminal.
 func (b *Sandbox) ownsTerminal(id resolve.ID) bool {
-	if b.session.IsChildren() && sandboxOf(b.session.Parent).isCommandsTerminal(id) {
-		return true
-	}
-	for _, s := range b.session.Family() {
-		member := sandboxOf(s)
-		member.mu.Lock()
-		kept, ok := member.terminals[id]
-		ok = ok && isLinked(kept)
-		member.mu.Unlock()
-		if ok {
-			return true
-		}
-	}
-	return false
+	return b.session.IsChildren() && sandboxOf(b.session.Parent).isCommandsTerminal(id) ||
+		slices.ContainsFunc(b.session.Family(), func(s *session.Session) bool { return sandboxOf(s).madeTerminal(id) })
+}
+
+func (b *Sandbox) madeTerminal(id resolve.ID) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	kept, ok := b.terminals[id]
+	return ok && isLinked(kept)
 }
 
 func (b *Sandbox) isCommandsTerminal(id resolve.ID) bool {

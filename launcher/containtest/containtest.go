@@ -8,12 +8,12 @@ package containtest
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/launcher"
 )
 
@@ -106,25 +106,11 @@ func concerns(seen esauth.Observation, target string) bool {
 		return true
 	}
 	for _, resource := range []esauth.Resource{seen.Resource, seen.Destination} {
-		if target == resource.RequestedPath.Value || canonical(target) == resource.CanonicalPath.Value {
+		if target == resource.RequestedPath.Value || resolve.Canonical(target) == resource.CanonicalPath.Value {
 			return true
 		}
 	}
 	return false
-}
-
-// canonical resolves as much of a path as exists.
-func canonical(path string) string {
-	if absolute, err := filepath.Abs(path); err == nil {
-		path = absolute
-	}
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
-		return resolved
-	}
-	if dir := filepath.Dir(path); dir != path {
-		return filepath.Join(canonical(dir), filepath.Base(path))
-	}
-	return path
 }
 
 func list(observations []esauth.Observation) string {

@@ -162,8 +162,7 @@ func (q *question) find(path string, namesEntry bool) (*resolve.Object, error) {
 }
 
 func (q *question) poseExec(argv []string) (err error) {
-	search := exec.Search{Path: string(q.req.SearchPath), Dir: string(q.req.Dir), Find: resolve.Find}
-	pin, found := search.Pin(argv[0])
+	pin, found := q.req.Search(resolve.Find).Pin(argv[0])
 	if !found {
 		return fmt.Errorf("%q is not on PATH", argv[0])
 	}

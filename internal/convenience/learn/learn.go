@@ -81,8 +81,8 @@ func (f *Findings) Add(r esauth.Record) {
 		for _, facet := range facets {
 			f.addFacet(facet, o)
 		}
-		if h := policy.Hardlinks(flag[1]); flag[0] == "--hardlinks" && policy.LinkedAccess(h) > policy.LinkedAccess(f.hardlinks) {
-			f.hardlinks = h
+		if flag[0] == "--hardlinks" {
+			f.hardlinks = policy.Looser(f.hardlinks, policy.Hardlinks(flag[1]))
 		}
 	}
 }
@@ -105,10 +105,7 @@ func (f *Findings) addFacet(facet grant.Facet, o esauth.Observation) {
 	case grant.Exec:
 		f.programs[facet] = o.Resource.CanonicalPath.Value
 	case grant.FS:
-		access := policy.ReadAccess
-		if facet.Mode() == grant.ReadWrite {
-			access = policy.WriteAccess
-		}
+		access := policy.AccessOf(facet)
 		onlyLooked := o.Operation == esauth.MetadataRead || o.Operation == esauth.Open
 		if st, err := resolve.Lstat(facet.Path()); err == nil && onlyLooked && st.Is(unix.S_IFDIR) {
 			f.looked[facet.Path()] = true

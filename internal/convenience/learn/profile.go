@@ -110,15 +110,9 @@ func sortedSpecs[V any](facets map[grant.Facet]V) []string {
 // neededLinks applies the link rule to the files that were used, which the run
 // could not: they were outside its grant.
 func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
-	needed := f.hardlinks
-	if policy.LinkedAccess(given) > policy.LinkedAccess(needed) {
-		needed = given
-	}
+	needed := policy.Looser(f.hardlinks, given)
 	learnt, _ := grant.Parse(specs...)
-	var wishes []policy.Wish
-	for _, facet := range f.givenGrant().Union(learnt).Facets() {
-		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet}, Optional: true})
-	}
+	wishes := policy.WishesFor(f.givenGrant().Union(learnt).Facets(), "", true)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	if err != nil {
 		return needed

@@ -1,6 +1,7 @@
 package manual
 
 import (
+	"embed"
 	"fmt"
 	"slices"
 	"strings"
@@ -111,3 +112,12 @@ func offer(typed string, choices []string) Completion {
 func (c Completion) String() string {
 	return strings.Join(append([]string{c.Kind, c.Detail}, c.Candidates...), "\n") + "\n"
 }
+
+//go:embed scripts
+var scripts embed.FS
+
+// Shells are those that have a completion script.
+var Shells = []string{"bash", "zsh", "fish"}
+
+// Script returns a shell's completion script.
+func Script(shell string) ([]byte, error) { return scripts.ReadFile("scripts/contain." + shell) }

@@ -43,8 +43,7 @@ func Absolute(path, dir string) (string, error) {
 	}
 	// After a symlink, ".." does not lead where the text suggests.
 	if slices.Contains(strings.Split(path, "/"), "..") {
-		if o, err := resolve.Find(path); err == nil {
-			defer o.Close()
+		if o := resolve.Describe(path); o != nil {
 			return o.Path, nil
 		}
 	}

@@ -67,14 +67,15 @@ func (h *host) gitSettings() (paths []string) {
 		if !exists(file) || slices.Contains(paths, file) {
 			continue
 		}
-		if paths = append(paths, file); h.isSuspect(file) {
+		paths = append(paths, file)
+		if h.isSuspect(file) {
 			continue
 		}
 		for _, included := range h.gitPaths(file, `^include(if\..*)?\.path$`) {
 			files = append(files, fromDir(filepath.Dir(file), included))
 		}
 		for _, named := range h.gitPaths(file, `^(core\.(excludesfile|attributesfile|hookspath)|commit\.template|init\.templatedir)$`) {
-			if filepath.IsAbs(named) && !h.isPersonal(canonical(named)) {
+			if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
 				paths = append(paths, named)
 			}
 		}
@@ -104,13 +105,13 @@ func (h *host) gitRepository() (readable, writable []string) {
 	if !isPointer {
 		return nil, nil
 	}
-	dir := canonical(fromDir(top, target))
+	dir := resolve.Canonical(fromDir(top, target))
 	switch common := filepath.Dir(filepath.Dir(dir)); {
 	case isWorktreeOf(top, dir) && exists(common+"/HEAD") && exists(common+"/objects"):
 		// The shared hooks and configuration stay read-only.
 		readable, writable = []string{common}, []string{dir}
 		for _, name := range []string{"objects", "refs", "logs", "reftable", "lfs", "rr-cache"} {
-			if path := common + "/" + name; canonical(path) == path {
+			if path := common + "/" + name; resolve.Canonical(path) == path {
 				writable = append(writable, path)
 			}
 		}
@@ -127,7 +128,7 @@ func isWorktreeOf(top, dir string) bool {
 	back := readLine(dir + "/gitdir")
 	// Only its directory is resolved: the project can make its .git a symlink to another worktree's.
 	return filepath.Base(filepath.Dir(dir)) == "worktrees" && filepath.Base(back) == ".git" &&
-		canonical(fromDir(dir, filepath.Dir(back))) == top
+		resolve.Canonical(fromDir(dir, filepath.Dir(back))) == top
 }
 
 func (h *host) isSubmoduleOf(top, dir string) bool {
@@ -135,7 +136,7 @@ func (h *host) isSubmoduleOf(top, dir string) bool {
 	isModule := strings.HasPrefix(inside, "modules/") && resolve.Within(top, superproject) ||
 		strings.HasPrefix(inside, "worktrees/") && strings.Contains(inside, "/modules/")
 	return ok && isModule && slices.ContainsFunc(h.gitPaths(dir+"/config", `^core\.worktree$`), func(back string) bool {
-		return canonical(fromDir(dir, back)) == top
+		return resolve.Canonical(fromDir(dir, back)) == top
 	})
 }
 

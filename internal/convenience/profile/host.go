@@ -24,15 +24,15 @@ type host struct {
 }
 
 func newHost(setting Setting) *host {
-	h := &host{Setting: setting, home: canonical(underHome("")), values: map[string][]string{}}
-	h.Project = canonical(h.Project)
+	h := &host{Setting: setting, home: resolve.Canonical(underHome("")), values: map[string][]string{}}
+	h.Project = resolve.Canonical(h.Project)
 	if base := envDir("XDG_CACHE_HOME", ".cache"); base != "" {
 		name := strings.Map(plainRune, filepath.Base(h.Project))
 		sum := sha256.Sum256([]byte(h.Project))
 		h.cache = fmt.Sprintf("%s/contain/%.40s-%x", base, name, sum[:12])
-		h.suspect = append(h.suspect, canonical(base+"/contain"))
+		h.suspect = append(h.suspect, resolve.Canonical(base+"/contain"))
 	}
-	for _, start := range []string{h.Project, canonical(h.Dir)} {
+	for _, start := range []string{h.Project, resolve.Canonical(h.Dir)} {
 		// Every enclosing repository counts, since a planted .git could hide an outer one.
 		for dir := start; dir != filepath.Dir(dir) && !resolve.Within(h.home, dir); dir = filepath.Dir(dir) {
 			if dir == start || exists(dir+"/.git") {
@@ -69,18 +69,14 @@ func (h *host) noteWritable(text string) {
 }
 
 func (h *host) isDiverted(path string) bool {
-	o, err := resolve.Find(path)
-	if err != nil {
-		return true
-	}
-	defer o.Close()
-	return h.plantedLink(o) != ""
+	o := resolve.Describe(path)
+	return o == nil || h.plantedLink(o) != ""
 }
 
 func writablePaths(facets []grant.Facet) (paths []string) {
 	for _, facet := range facets {
 		if facet.Kind() == grant.FS && facet.Mode() == grant.ReadWrite {
-			paths = append(paths, canonical(facet.Path()))
+			paths = append(paths, resolve.Canonical(facet.Path()))
 		}
 	}
 	return paths
@@ -93,7 +89,7 @@ func (h *host) beyondParent(facets []grant.Facet) string {
 	for _, facet := range facets {
 		covers := func(outer grant.Facet) bool {
 			return outer.Kind() == grant.FS && (outer.Mode() == grant.ReadWrite || facet.Mode() != grant.ReadWrite) &&
-				resolve.Within(canonical(facet.Path()), canonical(outer.Path()))
+				resolve.Within(resolve.Canonical(facet.Path()), resolve.Canonical(outer.Path()))
 		}
 		if len(held) > 0 && facet.Kind() == grant.FS && !h.Parent.Covers(grant.New(facet)) && !slices.ContainsFunc(held, covers) {
 			return facet.String()
@@ -107,12 +103,8 @@ func (h *host) isSuspect(path string) bool { return touches(path, h.suspect) }
 
 // touches reports whether a file, or a symlink on the way to it, lies in one of the trees.
 func touches(path string, trees []string) bool {
-	o, err := resolve.Find(path)
-	if err != nil {
-		return true
-	}
-	defer o.Close()
-	return slices.ContainsFunc(trees, func(tree string) bool {
+	o := resolve.Describe(path)
+	return o == nil || slices.ContainsFunc(trees, func(tree string) bool {
 		return resolve.Within(o.Path, tree) || linkIn(o, tree) != ""
 	})
 }
@@ -135,19 +127,6 @@ func linkIn(o *resolve.Object, tree string) string {
 		}
 	}
 	return ""
-}
-
-// canonical resolves a path as far as it exists.
-func canonical(path string) string {
-	if path == "" {
-		return ""
-	}
-	o, err := resolve.Find(path)
-	if err != nil {
-		return path
-	}
-	defer o.Close()
-	return o.Path
 }
 
 func exists(path string) bool {

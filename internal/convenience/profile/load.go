@@ -97,9 +97,7 @@ func (s *Set) add(source *Source) error {
 			return entry.fault(err)
 		}
 	}
-	if policy.LinkedAccess(d.hardlinks) > policy.LinkedAccess(s.Hardlinks) {
-		s.Hardlinks = d.hardlinks
-	}
+	s.Hardlinks = policy.Looser(s.Hardlinks, d.hardlinks)
 	if source.File != "" && touches(source.File, slices.Concat(s.host.writable, writablePaths(s.host.Parent.Facets()))) {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("the profile %s lies where the command can rewrite it", source.File))
 	}

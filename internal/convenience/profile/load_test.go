@@ -23,7 +23,7 @@ type scratchHome struct {
 }
 
 func newHome(t *testing.T) scratchHome {
-	h := scratchHome{t, canonical(t.TempDir())}
+	h := scratchHome{t, resolve.Canonical(t.TempDir())}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); name != "TMPDIR" {
 			t.Setenv(name, "")
@@ -60,7 +60,7 @@ func (h scratchHome) grant(references ...string) (all grant.Grant) {
 
 func (h scratchHome) shows(g grant.Grant, name string) bool {
 	for _, facet := range g.Facets() {
-		if facet.Kind() == grant.FS && resolve.Within(h.dir+"/"+name, canonical(facet.Path())) {
+		if facet.Kind() == grant.FS && resolve.Within(h.dir+"/"+name, resolve.Canonical(facet.Path())) {
 			return true
 		}
 	}

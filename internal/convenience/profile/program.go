@@ -30,14 +30,14 @@ func isProgram(file string) bool {
 // goes by the layout around the file, and runs nothing.
 func (h *host) installations(name string) (paths []string) {
 	for _, file := range h.onPath(name) {
-		paths = append(append(paths, file), h.surroundings(canonical(file))...)
+		paths = append(append(paths, file), h.surroundings(resolve.Canonical(file))...)
 		if dir := filepath.Dir(file); filepath.Base(dir) == "shims" {
 			paths = append(paths, h.parts(filepath.Dir(dir), managerParts)...)
 		}
 		// A virtual environment, as pipx and uv make for each tool, borrows its interpreter.
-		for _, bin := range []string{filepath.Dir(file), filepath.Dir(canonical(file))} {
+		for _, bin := range []string{filepath.Dir(file), filepath.Dir(resolve.Canonical(file))} {
 			if prefix, python := filepath.Dir(bin), bin+"/python"; exists(prefix+"/pyvenv.cfg") && isProgram(python) && !h.isSuspect(python) {
-				paths = slices.Concat(paths, h.parts(prefix, prefixParts), []string{python}, h.surroundings(canonical(python)))
+				paths = slices.Concat(paths, h.parts(prefix, prefixParts), []string{python}, h.surroundings(resolve.Canonical(python)))
 			}
 		}
 	}
@@ -87,11 +87,11 @@ func (h *host) surroundings(file string) []string {
 // isPersonal reports whether a directory has more in it than installed programs,
 // whatever its layout.
 func (h *host) isPersonal(dir string) bool {
-	return dir == "/" || resolve.Within(h.home, dir) || dir == canonical(underHome(".local"))
+	return dir == "/" || resolve.Within(h.home, dir) || dir == resolve.Canonical(underHome(".local"))
 }
 
 func (h *host) parts(dir string, names []string) (paths []string) {
-	if h.isPersonal(canonical(dir)) {
+	if h.isPersonal(resolve.Canonical(dir)) {
 		return nil
 	}
 	for _, name := range names {

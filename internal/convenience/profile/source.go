@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 const (
@@ -172,7 +173,7 @@ func (s *Source) identity() string {
 	if s.File == "" {
 		return s.Name
 	}
-	return canonical(s.File)
+	return resolve.Canonical(s.File)
 }
 
 func (g *gatherer) add(s *Source, includers []*Source) error {

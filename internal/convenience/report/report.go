@@ -156,13 +156,6 @@ func (r *Report) name(file string) string {
 	return shorten(Escape(file), maxName)
 }
 
-// IsEmpty reports whether there is nothing to tell.
-func (r *Report) IsEmpty() bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.blocked.total+r.observed.total == 0
-}
-
 // Write prints the report, which is nothing if nothing was denied.
 func (r *Report) Write(w io.Writer, prefix string) {
 	r.mu.Lock()

@@ -46,12 +46,8 @@ func WriteStarts(w io.Writer, starts []esauth.Record) error {
 // IsWritable reports whether a start record's grant lets the command change a
 // file, or a symlink on the way to it.
 func IsWritable(start esauth.Record, file string) bool {
-	o, err := resolve.Find(file)
-	if err != nil {
-		return false
-	}
-	defer o.Close()
-	return o.Stat().Major == 0 && slices.ContainsFunc(start.Grant, func(g esauth.Granted) bool {
+	o := resolve.Describe(file)
+	return o != nil && o.Stat().Major == 0 && slices.ContainsFunc(start.Grant, func(g esauth.Granted) bool {
 		root, isWritable := strings.CutPrefix(g.Spec, policy.WriteAccess.Spec(""))
 		within := func(name string) bool { return resolve.Within(name, root) }
 		return isWritable && (within(o.Path) || slices.ContainsFunc(o.Symlinks, within))

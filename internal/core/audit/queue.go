@@ -46,14 +46,16 @@ func NewQueue(consume func(esauth.Record) bool) *Queue {
 			if consume(r) {
 				q.kept.Add(1)
 			}
-			if q.handled.Add(1); isBulky(&r) {
+			q.handled.Add(1)
+			if isBulky(&r) {
 				<-q.bulky
 			}
 		}
 		if end := q.end; end != nil {
 			counts := *end.Counts
 			counts.Lost += q.lost() - 1 // all but this one
-			if end.Counts = &counts; consume(*end) {
+			end.Counts = &counts
+			if consume(*end) {
 				q.kept.Add(1)
 			}
 		}

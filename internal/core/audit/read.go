@@ -73,7 +73,8 @@ func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, 
 		case whole == 0 && !bytes.HasPrefix(line, []byte(`{"v"`)[:min(4, len(line))]):
 			return damage, fmt.Errorf("line %d is not an audit record; give a file that --audit wrote", number)
 		default:
-			if damage.Lines++; damage.First == 0 {
+			damage.Lines++
+			if damage.First == 0 {
 				damage.First = number
 			}
 		}

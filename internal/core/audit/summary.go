@@ -59,7 +59,8 @@ func (s *Summary) Add(e *Entry) {
 	case e.Type == esauth.DecisionRecord:
 		session.count(e)
 	case e.Type == esauth.EndRecord:
-		if session.Lost += e.Counts.Lost; session.Session == e.Session {
+		session.Lost += e.Counts.Lost
+		if session.Session == e.Session {
 			session.Status = e.Status
 		}
 	case e.Type == esauth.StartRecord && session.Session == e.Session:

@@ -36,3 +36,10 @@ func Poll(fds []unix.PollFd, timeout int) error {
 		return err
 	})
 }
+
+// Ready returns the events of one descriptor, for which it waits a short time at most.
+func Ready(fd int, events int16, wait time.Duration) int16 {
+	fds := [1]unix.PollFd{{Fd: int32(fd), Events: events}}
+	_, _ = unix.Poll(fds[:], int(wait.Milliseconds()))
+	return fds[0].Revents
+}

@@ -2,6 +2,7 @@
 package event
 
 import (
+	"slices"
 	"syscall"
 
 	"github.com/contain/contain/exec"
@@ -50,15 +51,10 @@ type Event struct {
 	Performed bool
 	// Obstacle is why the supervisor could not make it. Unlike Refusal, it counts
 	// only if the grant allows the call, so it shows nothing of a hidden file.
-	Obstacle *Obstacle
+	Obstacle string
+	Errno    syscall.Errno // that the call fails with, if there is an Obstacle
 	// Routine says that programs make this call expecting it to fail.
 	Routine bool
-}
-
-// Obstacle is a reason, and the error that the call fails with for it.
-type Obstacle struct {
-	Reason string
-	Errno  syscall.Errno
 }
 
 // Launch tells execs that need no facet from the rest.
@@ -75,6 +71,28 @@ const (
 	// Hop is env starting the interpreter of a script that a facet admitted.
 	Hop
 )
+
+// NextExec is the one exec that env may make, having been started by a "#!" line.
+type NextExec struct {
+	Argv   []string
+	Launch Launch
+}
+
+// NextExec returns what an allowed exec entitles its image to. Its Argv is empty if there is nothing.
+func (e *Event) NextExec() NextExec {
+	if e.Launch == Command || e.Launch == CommandHop {
+		return NextExec{e.Image.Hop, CommandHop}
+	}
+	return NextExec{e.Image.Hop, Hop}
+}
+
+// LaunchOf returns the part that an exec with these arguments plays.
+func (n NextExec) LaunchOf(argv []string) Launch {
+	if len(n.Argv) > 0 && slices.Equal(n.Argv, argv) {
+		return n.Launch
+	}
+	return Ordinary
+}
 
 // Verdict is the authorizer's answer.
 type Verdict struct {

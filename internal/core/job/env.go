@@ -39,7 +39,6 @@ func (j *Job) setDefault(name, value string) {
 
 // canRead reports whether a file under the home directory exists and is granted.
 func (j *Job) canRead(name string) bool {
-	o, err := j.setting.Find(filepath.Join(string(j.Request.Home), name))
-	defer o.Close()
-	return err == nil && o.Exists() && j.Session.Policy.Reach(o.Path).Root != nil
+	o := j.setting.Find.Describe(filepath.Join(string(j.Request.Home), name))
+	return o != nil && o.Exists() && j.Session.Policy.Reach(o.Path).Root != nil
 }

@@ -75,7 +75,7 @@ func (j *Job) prepare() error {
 			j.warnf("a child session runs in its parent's mode, %s, and not in %s", mode, req.Mode)
 		}
 	}
-	j.search = exec.Search{Path: string(req.SearchPath), Dir: string(req.Dir), Find: j.findVisible}
+	j.search = req.Search(j.findVisible)
 
 	id := session.NewID()
 	var extras []policy.Wish
@@ -187,10 +187,7 @@ func (j *Job) makeTempDir(id string) error {
 
 func appendPath(wishes []policy.Wish, access policy.Access, path, origin string) []policy.Wish {
 	facets, _ := grant.ParseSpec(access.Spec(path)) // too long a path is left to be denied
-	for _, facet := range facets {
-		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet, Origin: origin}, Optional: true})
-	}
-	return wishes
+	return append(wishes, policy.WishesFor(facets, origin, true)...)
 }
 
 // appendProgram grants reading a program. It must look like one: a project can
@@ -208,9 +205,6 @@ func (j *Job) appendProgram(wishes []policy.Wish, pin exec.Pin, origin string) [
 	return appendPath(wishes, policy.ReadAccess, pin.File, origin)
 }
 
-// spareWishes is room for the facets that a job adds itself.
-const spareWishes = 4
-
 func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, err error) {
 	var execFacets []grant.Facet
 	netFacets := 0
@@ -220,9 +214,8 @@ func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, e
 			return nil, programs, err
 		}
 		facets := g.Facets()
-		wishes = slices.Grow(wishes, len(facets)+spareWishes)
+		wishes = append(wishes, policy.WishesFor(facets, string(group.Origin), group.Optional)...)
 		for _, facet := range facets {
-			wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet, Origin: string(group.Origin)}, Optional: group.Optional})
 			if facet.Kind() == grant.Exec {
 				execFacets = append(execFacets, facet)
 			} else if facet.Kind() == grant.Net {

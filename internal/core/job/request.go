@@ -6,10 +6,12 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // Request is everything about a run but its standard streams. It crosses
@@ -34,6 +36,11 @@ type Request struct {
 	Detail       event.Detail
 	Timeout      time.Duration
 	DryRun       bool
+}
+
+// Search returns where the request's programs are looked for.
+func (req *Request) Search(find resolve.Finder) exec.Search {
+	return exec.Search{Path: string(req.SearchPath), Dir: string(req.Dir), Find: find}
 }
 
 // Facets are specs with one origin.

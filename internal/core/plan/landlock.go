@@ -30,7 +30,6 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 		// The session's own hosts file is served in answer to an open.
 		Reads:         p.Mode != Fast || own.NeedsResolver() || children.NeedsResolver(),
 		Stat:          p.Mode != Fast,
-		Signals:       !p.Floor.Signals,
 		OpenHow:       p.Floor.DeviceIoctls,
 		Sockets:       host.NoDescriptorCopies,
 		TerminalModes: host.OnTerminal && !own.PTY(),
@@ -50,12 +49,9 @@ func (p *Plan) planKernelOnly(own, children *policy.Policy) error {
 			return fmt.Errorf("granting the Unix socket %q needs the authorizer, so it cannot go with --kernel-only", root.Path)
 		}
 	}
-	everything := grant.MustParse("exec:full", "net:connect:*", "net:listen:*").Facets()
-	for _, facet := range own.Grant.Facets() {
-		for _, whole := range everything {
-			if whole.Covers(facet) && !own.Covers(whole) {
-				return fmt.Errorf("%q needs the authorizer; --kernel-only can grant %s or none of it", facet, whole)
-			}
+	for _, whole := range grant.MustParse("exec:full", "net:connect:*", "net:listen:*").Facets() {
+		if part, found := uncovered(own.Grant, func(f grant.Facet) bool { return f != whole && whole.Covers(f) }); found {
+			return fmt.Errorf("%q needs the authorizer; --kernel-only can grant %s or none of it", part, whole)
 		}
 	}
 	p.Unhidden = true
@@ -109,5 +105,5 @@ func (p *Plan) describeLinux() {
 	p.hold(gate, pick(t.Any, "", "all hosts or none; Unix sockets are closed"), esauth.Connect)
 	p.hold(gate, pick(t.Any, "", "all addresses or none; net:connect:* lets UDP ports be bound"), esauth.Listen)
 	p.hold(Kernel, pick(t.Any, "", "no new ptys"), esauth.PTY)
-	p.hold(pick(p.Floor.Signals, Kernel, pick(t.Signals, Authorizer, Nobody)), "", esauth.Signal)
+	p.hold(pick(p.Floor.Signals, Kernel, pick(t.Any, Authorizer, Nobody)), "", esauth.Signal)
 }

@@ -68,8 +68,6 @@ type Traps struct {
 	Any   bool
 	Reads bool // opens that change nothing
 	Stat  bool
-	// Signals are those that only Landlock can hold well. Calls to kill are always trapped.
-	Signals bool
 	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
 	// the floor must hold every flag that a racing thread could set.
 	OpenHow bool

@@ -17,6 +17,15 @@ type Wish struct {
 	Optional bool
 }
 
+// WishesFor asks for some facets.
+func WishesFor(facets []grant.Facet, origin string, optional bool) []Wish {
+	wishes := make([]Wish, len(facets))
+	for i, facet := range facets {
+		wishes[i] = Wish{Entry{facet, origin}, optional}
+	}
+	return wishes
+}
+
 // PathError is a granted path that cannot be anchored.
 type PathError struct {
 	Spec string
@@ -135,14 +144,15 @@ func anchorFacet(facet grant.Facet, find resolve.Finder) (grant.Facet, *resolve.
 	case object.Path == facet.Path():
 		return facet, object, nil
 	}
-	anchored, err := grant.ParseSpec(accessOf(facet).Spec(object.Path))
+	anchored, err := grant.ParseSpec(AccessOf(facet).Spec(object.Path))
 	if err != nil {
 		return facet, object, err
 	}
 	return anchored[0], object, nil
 }
 
-func accessOf(facet grant.Facet) Access {
+// AccessOf returns what an fs facet grants.
+func AccessOf(facet grant.Facet) Access {
 	if facet.Mode() == grant.ReadWrite {
 		return WriteAccess
 	}
@@ -154,7 +164,7 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 	switch facet.Kind() {
 	case grant.FS:
 		reach := p.Reach(facet.Path())
-		return reach.Allows(accessOf(facet)) && !reach.Root.Private
+		return reach.Allows(AccessOf(facet)) && !reach.Root.Private
 	case grant.Net:
 		_, allowed := p.AllowsNet(facet.Mode(), facet.Endpoint())
 		return allowed
@@ -201,7 +211,7 @@ func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {
 		p.Entries, facets = append(p.Entries, entry), append(facets, facet)
 		switch facet.Kind() {
 		case grant.FS:
-			p.addRoot(&Root{Path: facet.Path(), Access: accessOf(facet), Spec: facet.String(), Anchor: anchors[facet.Path()]})
+			p.addRoot(&Root{Path: facet.Path(), Access: AccessOf(facet), Spec: facet.String(), Anchor: anchors[facet.Path()]})
 		case grant.Net:
 			p.addNet(facet)
 		case grant.PTY:

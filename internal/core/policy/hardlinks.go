@@ -44,6 +44,14 @@ func LinkedAccess(h Hardlinks) Access {
 	return NoAccess
 }
 
+// Looser returns the setting that admits more.
+func Looser(a, b Hardlinks) Hardlinks {
+	if LinkedAccess(b) > LinkedAccess(a) {
+		return b
+	}
+	return a
+}
+
 // ProgramTrees are where the system keeps programs and libraries. Packages
 // link files freely in them, so reading there is exempt from the link rule.
 var ProgramTrees = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}

@@ -56,13 +56,15 @@ func findByName(name, base string, followLast bool, spell speller) (*Object, err
 			continue
 		}
 		target, err := os.Readlink(next)
-		if o.Symlinks = append(o.Symlinks, next); len(o.Symlinks) > maxNamedLinks {
+		o.Symlinks = append(o.Symlinks, next)
+		if len(o.Symlinks) > maxNamedLinks {
 			err = unix.ELOOP
 		}
 		if err != nil {
 			return o.stopAt(o.Path, step, rest, err)
 		}
-		if rest = append(strings.Split(target, "/"), rest...); path.IsAbs(target) {
+		rest = append(strings.Split(target, "/"), rest...)
+		if path.IsAbs(target) {
 			o.Path, o.stat = "/", root
 		}
 	}

@@ -62,7 +62,8 @@ func (o *Object) replaceSymlink(name string, known int) (replaced string, stillK
 		if err != nil || target == "" || dir != "/" && (unix.Statfs(dir, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC) {
 			break
 		}
-		if o.Symlinks = append(o.Symlinks, link); target[0] == '/' {
+		o.Symlinks = append(o.Symlinks, link)
+		if target[0] == '/' {
 			return target + name[end:], 0
 		}
 		return join(dir, target) + name[end:], len(strings.TrimSuffix(dir, "/"))

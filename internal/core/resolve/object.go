@@ -52,6 +52,13 @@ func Lstat(canonical string) (Stat, error) {
 	return StatOf(&st), err
 }
 
+// Fstat describes an open file.
+func Fstat(fd int) (Stat, error) {
+	var st unix.Stat_t
+	err := unix.Fstat(fd, &st)
+	return StatOf(&st), err
+}
+
 // Owner says whose entry in /proc an object is.
 type Owner uint8
 
@@ -107,10 +114,7 @@ func (o *Object) Handle() int { return o.handle - 1 }
 // Stat returns the object's metadata, which is all zero if it is missing.
 func (o *Object) Stat() *Stat {
 	if !o.statted && o.handle != 0 {
-		var st unix.Stat_t
-		if unix.Fstat(o.Handle(), &st) == nil {
-			o.stat = StatOf(&st)
-		}
+		o.stat, _ = Fstat(o.Handle())
 		o.statted = true
 	}
 	return &o.stat
@@ -160,3 +164,25 @@ func Within(canonical, dir string) bool {
 
 // Finder looks a path up, following symlinks, in some process's view.
 type Finder func(untrustedPath string) (*Object, error)
+
+// Describe looks a path up and keeps no handle. It returns nil if there is no telling what the path names.
+func (find Finder) Describe(untrustedPath string) *Object {
+	o, err := find(untrustedPath)
+	if err != nil {
+		return nil
+	}
+	defer o.Close()
+	o.Stat()
+	return o
+}
+
+// Describe is Finder.Describe in this process's view.
+func Describe(name string) *Object { return Finder(Find).Describe(name) }
+
+// Canonical resolves a path as far as it exists.
+func Canonical(name string) string {
+	if o := Describe(name); o != nil && name != "" {
+		return o.Path
+	}
+	return name
+}

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
@@ -173,12 +174,10 @@ func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 		return Stat{}, ID{}, err
 	}
 	defer unix.Close(parent)
-	var st, parentSt unix.Stat_t
-	if err := unix.Fstat(parent, &parentSt); err != nil {
-		return Stat{}, ID{}, err
-	}
-	err = unix.Fstatat(parent, path.Base(canonical), &st, unix.AT_SYMLINK_NOFOLLOW)
-	return StatOf(&st), StatOf(&parentSt).ID, err
+	var st unix.Stat_t
+	parentSt, err := Fstat(parent)
+	err = cmp.Or(err, unix.Fstatat(parent, path.Base(canonical), &st, unix.AT_SYMLINK_NOFOLLOW))
+	return StatOf(&st), parentSt.ID, err
 }
 
 // OpenRoot opens a directory by its canonical path, following no symlink.

@@ -50,3 +50,6 @@ func (s *Stat) IsTerminal() bool {
 	}
 	return true // what cannot be told apart is not granted by path
 }
+
+// ServedMounts returns the mounts that a walk should avoid, of which it knows none here.
+func ServedMounts(uint64) []string { return nil }

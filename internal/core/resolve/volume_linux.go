@@ -1,7 +1,11 @@
 package resolve
 
 import (
+	"cmp"
 	"fmt"
+	"os"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -13,33 +17,21 @@ type filesystem struct {
 }
 
 func filesystemOf(magic int64) filesystem {
-	switch magic {
-	case unix.EXT4_SUPER_MAGIC:
-		return filesystem{name: "ext4"}
-	case unix.F2FS_SUPER_MAGIC:
-		return filesystem{name: "f2fs"}
-	case unix.TMPFS_MAGIC:
-		return filesystem{name: "tmpfs"}
-	case unix.XFS_SUPER_MAGIC:
-		return filesystem{name: "xfs"}
-	case unix.OVERLAYFS_SUPER_MAGIC:
-		return filesystem{name: "overlay"}
-	case unix.NFS_SUPER_MAGIC:
-		return filesystem{name: "nfs"}
-	case unix.FUSE_SUPER_MAGIC:
-		return filesystem{name: "fuse"}
-	case unix.BTRFS_SUPER_MAGIC:
-		return filesystem{name: "btrfs", keepsCase: true}
-	case unix.PROC_SUPER_MAGIC:
-		return filesystem{name: "proc", keepsCase: true}
-	case unix.SYSFS_MAGIC:
-		return filesystem{name: "sysfs", keepsCase: true}
-	case unix.RAMFS_MAGIC:
-		return filesystem{name: "ramfs", keepsCase: true}
-	case unix.MSDOS_SUPER_MAGIC, unix.EXFAT_SUPER_MAGIC:
-		return filesystem{name: "fat", foldsCase: true}
-	}
-	return filesystem{name: fmt.Sprintf("%#x", magic)}
+	return cmp.Or(map[int64]filesystem{
+		unix.EXT4_SUPER_MAGIC:      {name: "ext4"},
+		unix.F2FS_SUPER_MAGIC:      {name: "f2fs"},
+		unix.TMPFS_MAGIC:           {name: "tmpfs"},
+		unix.XFS_SUPER_MAGIC:       {name: "xfs"},
+		unix.OVERLAYFS_SUPER_MAGIC: {name: "overlay"},
+		unix.NFS_SUPER_MAGIC:       {name: "nfs"},
+		unix.FUSE_SUPER_MAGIC:      {name: "fuse"},
+		unix.BTRFS_SUPER_MAGIC:     {name: "btrfs", keepsCase: true},
+		unix.PROC_SUPER_MAGIC:      {name: "proc", keepsCase: true},
+		unix.SYSFS_MAGIC:           {name: "sysfs", keepsCase: true},
+		unix.RAMFS_MAGIC:           {name: "ramfs", keepsCase: true},
+		unix.MSDOS_SUPER_MAGIC:     {name: "fat", foldsCase: true},
+		unix.EXFAT_SUPER_MAGIC:     {name: "fat", foldsCase: true},
+	}[magic], filesystem{name: fmt.Sprintf("%#x", magic)})
 }
 
 // VolumeOf describes the filesystem of an existing directory.
@@ -72,4 +64,23 @@ func foldsCase(dir string) (folds, known bool) {
 	defer unix.Close(fd)
 	flags, err := unix.IoctlGetUint32(fd, unix.FS_IOC_GETFLAGS)
 	return flags&casefoldFlag != 0, err == nil
+}
+
+// servedTypes are the filesystems that depend on a server or a daemon, which may never answer.
+var servedTypes = []string{"fuse", "fuseblk", "autofs", "nfs", "nfs4", "cifs", "smb3", "9p", "ceph", "afs", "virtiofs"}
+
+// ServedMounts returns where such filesystems are mounted, other than the one with
+// this device number. It touches none of them.
+func ServedMounts(except uint64) (points []string) {
+	table, _ := os.ReadFile("/proc/self/mountinfo")
+	device := fmt.Sprintf("%d:%d", unix.Major(except), unix.Minor(except))
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	for line := range strings.Lines(string(table)) {
+		mount, source, _ := strings.Cut(line, " - ")
+		fields, kind := strings.Split(mount, " "), source[:max(0, strings.IndexAny(source, " ."))]
+		if len(fields) > 4 && fields[2] != device && slices.Contains(servedTypes, kind) {
+			points = append(points, unescape.Replace(fields[4]))
+		}
+	}
+	return points
 }

@@ -133,18 +133,18 @@ func (w *walk) step(name string) error {
 		}
 		return w.leave(handle)
 	}
-	var st unix.Stat_t
-	if err := unix.Fstat(handle, &st); err != nil {
+	st, err := Fstat(handle)
+	if err != nil {
 		_ = unix.Close(handle)
 		return err
 	}
-	if st.Mode&unix.S_IFMT == unix.S_IFLNK && !keepLink {
+	if st.Is(unix.S_IFLNK) && !keepLink {
 		defer unix.Close(handle)
 		return w.follow(name, handle)
 	}
 	wasProc := o.Path == "/proc"
 	o.moveTo(handle, join(o.Path, name))
-	o.stat, o.statted = StatOf(&st), true
+	o.stat, o.statted = st, true
 	w.depth++
 	switch {
 	case wasProc:

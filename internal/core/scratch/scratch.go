@@ -25,7 +25,7 @@ type Dir struct {
 
 // Make creates a directory at a canonical path, where nothing may be yet.
 func Make(canonical string) (*Dir, error) {
-	d, err := Open(canonical)
+	d, err := open(canonical)
 	if err != nil {
 		return nil, err
 	}
@@ -36,16 +36,21 @@ func Make(canonical string) (*Dir, error) {
 	return d, nil
 }
 
-// Open refers to a directory that was made earlier.
-func Open(canonical string) (*Dir, error) {
+// RemoveAll removes directories that another process made.
+func RemoveAll(canonicals []string) {
+	for _, canonical := range canonicals {
+		if d, err := open(canonical); err == nil {
+			_ = d.Remove()
+		}
+	}
+}
+
+func open(canonical string) (*Dir, error) {
 	if !strings.HasPrefix(filepath.Base(canonical), Name("")) {
 		return nil, fs.ErrInvalid
 	}
 	parent, err := resolve.OpenRoot(resolve.Dir(canonical))
-	if err != nil {
-		return nil, err
-	}
-	return &Dir{Path: canonical, parent: parent}, nil
+	return &Dir{Path: canonical, parent: parent}, err
 }
 
 // Remove deletes the directory and all that is in it.

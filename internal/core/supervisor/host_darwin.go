@@ -1,11 +1,18 @@
 package supervisor
 
 import (
+	"os"
 	"os/signal"
 	"syscall"
 
+	"github.com/ebitengine/purego"
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/esauth/endpointsecurity"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/macos/sandbox"
 )
@@ -40,3 +47,50 @@ func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 
 // Guard is the life of a guardian.
 func Guard(args []string) { sandbox.Guard(processes, args) }
+
+const sandboxExec = "/usr/bin/sandbox-exec"
+
+func thisMac() sandbox.System {
+	return sandbox.System{
+		Launcher: sandboxExec, NoSeatbelt: whyNoSeatbelt(), Connect: connect, Processes: processes, PathOf: resolve.PathOf,
+		GuardianEnv: []string{RoleVariable + "=" + GuardianRole},
+	}
+}
+
+func whyNoSeatbelt() string {
+	// With no operation, sandbox_check says whether a process has a profile. Should a
+	// release lack it, sandbox-exec still refuses to apply a second one.
+	if check, err := purego.Dlsym(purego.RTLD_DEFAULT, "sandbox_check"); err == nil {
+		if confined, _, _ := purego.SyscallN(check, uintptr(os.Getpid()), 0, 0); int32(confined) == 1 {
+			return "this process is in a sandbox already, and Seatbelt profiles do not nest"
+		}
+	}
+	if err := unix.Access(sandboxExec, unix.X_OK); err != nil {
+		return sandboxExec + " cannot be run (" + err.Error() + ")"
+	}
+	return ""
+}
+
+func connect(a *esauth.Authorizer, fatal func(error)) (sandbox.Client, error) {
+	source, err := endpointsecurity.Open(endpointsecurity.Config{Authorizer: a, Fatal: fatal})
+	if err != nil {
+		return sandbox.Client{}, err
+	}
+	abilities := source.Abilities()
+	return sandbox.Client{Source: source, Descendants: abilities.Descendants, FailClosed: abilities.FailClosed}, nil
+}
+
+func processes() (entries []sandbox.Entry, err error) {
+	const zombie = 5 // SZOMB
+	table, err := unix.SysctlKinfoProcSlice("kern.proc.all")
+	for i := range table {
+		pid := int(table[i].Proc.P_pid)
+		if pid <= 1 || table[i].Proc.P_stat == zombie {
+			continue // to getsid and kill, 0 means the caller
+		}
+		if session, err := unix.Getsid(pid); err == nil {
+			entries = append(entries, sandbox.Entry{PID: pid, Parent: int(table[i].Eproc.Ppid), Session: session})
+		}
+	}
+	return entries, err
+}

@@ -23,17 +23,12 @@ func whyNoAuthorizer() string {
 		return err.Error()
 	}
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // absent without Yama
-	if scope := strings.TrimSpace(string(text)); scope == "3" || scope == "2" && !mayTraceAnything() {
+	held, _ := procfs.Capabilities(0)
+	if scope := strings.TrimSpace(string(text)); scope == "3" || scope == "2" && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
 		return "kernel.yama.ptrace_scope is " + scope + ", so it cannot read the command's memory"
 	}
 	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
 		return "process_vm_readv is refused (" + err.Error() + ")"
 	}
 	return ""
-}
-
-func mayTraceAnything() bool {
-	var held [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &held[0])
-	return err == nil && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0
 }

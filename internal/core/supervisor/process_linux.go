@@ -3,9 +3,11 @@ package supervisor
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"syscall"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -39,4 +41,21 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 			"network mode; --kernel-only runs without it, and enforces less")
 	}
 	return nil, err
+}
+
+// startGuardian provides for this process being killed outright.
+func startGuardian(label uint64, dirs ...string) (*spawn.Guardian, error) {
+	argv := append([]string{"contain (guardian)", strconv.FormatUint(label, 10)}, dirs...)
+	return spawn.StartGuardian(argv, []string{RoleVariable + "=" + GuardianRole})
+}
+
+// Guard is what a guardian does once its supervisor has died.
+func Guard(args []string) {
+	if len(args) == 0 {
+		return
+	}
+	if label, err := strconv.ParseUint(args[0], 10, 64); err == nil && spawn.IsLabel(label) {
+		spawn.KillLabelled(spawn.LabelsOf(label).Has)
+	}
+	scratch.RemoveAll(args[1:])
 }

@@ -183,7 +183,8 @@ func (w *watch) forward(sig syscall.Signal) {
 		w.relay.Resume()
 		_ = w.process.SignalGroup(sig)
 	case syscall.SIGWINCH:
-		if w.relay.Resize(); w.relay.Controlling < 0 {
+		w.relay.Resize()
+		if w.relay.Controlling < 0 {
 			_ = w.process.SignalGroup(sig)
 		}
 	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP:

@@ -57,3 +57,12 @@ func Serve() error {
 	}
 	return conn.Send(wire.Message{Result: &result})
 }
+
+// RoleVariable tells a re-executed program what it has been started for.
+const RoleVariable = "CONTAIN_INTERNAL_ROLE"
+
+// The roles.
+const (
+	SupervisorRole = "supervisor"
+	GuardianRole   = "guardian"
+)

@@ -22,3 +22,8 @@ func openSlave(master int) (*os.File, error) {
 	}
 	return os.NewFile(slave, fmt.Sprint("/dev/pts/", index)), nil
 }
+
+const (
+	getModes = unix.TCGETS
+	setModes = unix.TCSETS
+)

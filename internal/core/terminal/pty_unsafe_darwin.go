@@ -29,3 +29,8 @@ func openSlave(master int) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(slave), name), nil
 }
+
+const (
+	getModes = unix.TIOCGETA
+	setModes = unix.TIOCSETA
+)

@@ -68,20 +68,14 @@ func (l Listener) Receive(n *Notification) bool {
 			return true
 		}
 		// ENOENT is routine: the caller was interrupted before we got to it.
-		if !errors.Is(err, unix.ENOENT) || l.poll()&(unix.POLLHUP|unix.POLLNVAL) != 0 {
+		if !errors.Is(err, unix.ENOENT) || blocking.Ready(int(l), unix.POLLIN, 0)&(unix.POLLHUP|unix.POLLNVAL) != 0 {
 			return false
 		}
 	}
 }
 
 // HasBacklog reports whether a call is waiting to be received.
-func (l Listener) HasBacklog() bool { return l.poll()&unix.POLLIN != 0 }
-
-func (l Listener) poll() int16 {
-	fds := [1]unix.PollFd{{Fd: int32(l), Events: unix.POLLIN}}
-	_, _ = unix.Poll(fds[:], 0)
-	return fds[0].Revents
-}
+func (l Listener) HasBacklog() bool { return blocking.Ready(int(l), unix.POLLIN, 0)&unix.POLLIN != 0 }
 
 // Waiting reports whether the call still waits. If so, its thread id has not
 // been reused, and what was read by that id was read from the caller.

@@ -96,7 +96,8 @@ func (m Memory) Strings(address uint64) ([]string, error) {
 				return nil, err
 			}
 			page, _, ended = bytes.Cut(page, []byte{0})
-			if text = append(text, page...); len(text) >= maxArgument {
+			text = append(text, page...)
+			if len(text) >= maxArgument {
 				return nil, unix.E2BIG
 			}
 		}

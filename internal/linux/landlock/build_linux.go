@@ -57,7 +57,7 @@ func Build(s *session.Session, scope Scope) error {
 		return fmt.Errorf("create a Landlock ruleset: %w", err)
 	}
 	f := session.State[floor](s)
-	f.scope, f.ruleset, f.rules = scope, fd, make(map[string]rule, len(s.Policy.Roots))
+	f.scope, f.ruleset, f.rules = scope, os.NewFile(uintptr(fd), "ruleset"), make(map[string]rule, len(s.Policy.Roots))
 	return f.fill(s.Policy)
 }
 
@@ -150,7 +150,7 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 		rights &= fileRights
 	}
 	f.rules[o.Path] = rule{rights: rights | f.rules[o.Path].rights, isTree: o.IsDir(), file: o.Stat().ID}
-	if err := addRule(f.ruleset, o.Handle(), rights&f.scope.handled().Handled_access_fs); err != nil {
+	if err := addRule(int(f.ruleset.Fd()), o.Handle(), rights&f.scope.handled().Handled_access_fs); err != nil {
 		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)
 	}
 	return nil

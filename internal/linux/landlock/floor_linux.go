@@ -1,25 +1,22 @@
 package landlock
 
 import (
+	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 // floor is a session's layer, and the rules that went into it. A session that is
 // being learnt has none.
 type floor struct {
-	scope Scope
-	rules map[string]rule // by canonical path; nil if there is no layer
-
-	mu      sync.Mutex
-	ruleset int // -1 once released
+	scope   Scope
+	rules   map[string]rule // by canonical path
+	ruleset *os.File
 }
 
 type rule struct {
@@ -48,7 +45,7 @@ const (
 func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 	for outer := s; outer != nil; outer = outer.Parent {
 		f := session.State[floor](outer)
-		if f.rules != nil && (use&Unchecked != 0 || use&Shorten != 0 && !f.scope.Truncation) {
+		if f.ruleset != nil && (use&Unchecked != 0 || use&Shorten != 0 && !f.scope.Truncation) {
 			return false
 		}
 	}
@@ -59,7 +56,7 @@ func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 // Allows reports whether the layers of a session and of its ancestors all permit a use.
 func Allows(s *session.Session, use Use, o *resolve.Object) bool {
 	for ; s != nil && !o.Anonymous; s = s.Parent {
-		if f := session.State[floor](s); f.rules != nil && !f.allows(use, o) {
+		if f := session.State[floor](s); f.ruleset != nil && !f.allows(use, o) {
 			return false
 		}
 	}
@@ -91,39 +88,16 @@ func (f *floor) allows(use Use, o *resolve.Object) bool {
 }
 
 // Ruleset returns the session's layer, or -1. It stays open until Release.
-func Ruleset(s *session.Session) int {
-	f := session.State[floor](s)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.rules == nil {
-		return -1
-	}
-	return f.ruleset
-}
+func Ruleset(s *session.Session) int { return int(session.State[floor](s).ruleset.Fd()) }
 
-// Lend passes use a copy of the session's layer, which stays open even if the session ends.
+// Lend keeps the session's layer open while it is used, even if the session ends.
 func Lend(s *session.Session, use func(ruleset int) error) error {
-	f := session.State[floor](s)
-	if f.rules == nil {
+	file, err := session.State[floor](s).ruleset.SyscallConn()
+	if err == nil && file.Control(func(fd uintptr) { err = use(int(fd)) }) != nil {
 		return unix.EBADF
 	}
-	f.mu.Lock()
-	ruleset, err := procfs.Dup(f.ruleset)
-	f.mu.Unlock()
-	if err != nil {
-		return err
-	}
-	defer unix.Close(ruleset)
-	return use(ruleset)
+	return err
 }
 
 // Release closes the session's layer. Processes that have taken it on keep it.
-func Release(s *session.Session) {
-	f := session.State[floor](s)
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.rules != nil {
-		_ = unix.Close(f.ruleset)
-		f.ruleset = -1
-	}
-}
+func Release(s *session.Session) { _ = session.State[floor](s).ruleset.Close() }

@@ -104,3 +104,9 @@ func Processes() ([]int, error) {
 	}
 	return pids, err
 }
+
+// Capabilities returns those of a thread, or with zero of the calling one.
+func Capabilities(tid int) (held [2]unix.CapUserData, err error) {
+	err = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}, &held[0])
+	return held, err
+}

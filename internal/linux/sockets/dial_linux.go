@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
@@ -108,18 +109,13 @@ func (d *dial) resolve(name string) ([]netip.Addr, error) {
 	}
 }
 
-func isWritable(fd int, wait time.Duration) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLOUT}}, int(wait.Milliseconds()))
-	return n > 0
-}
-
 var errSlow = errors.New("no answer yet")
 
 // await waits for a connect in progress, for at most patience if that is not zero.
 func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
-	if !isWritable(d.fd, 0) {
+	if blocking.Ready(d.fd, unix.POLLOUT, 0) == 0 {
 		d.StepAside()
-		for start := time.Now(); !isWritable(d.fd, signalPoll); {
+		for start := time.Now(); blocking.Ready(d.fd, unix.POLLOUT, signalPoll) == 0; {
 			// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
 			if err := d.interruption(timedOut, patience == 0); err != nil {
 				return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/names"
@@ -125,7 +126,7 @@ func (c call) connectResolver(s socket) trap.Reply {
 	if r.Errno != 0 && r.Errno != unix.EINPROGRESS {
 		return r
 	}
-	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(time.Second.Milliseconds()))
+	blocking.Ready(fd, unix.POLLIN, time.Second)
 	accepted, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 	if err != nil {
 		return trap.Failure(unix.ECONNREFUSED)
@@ -168,16 +169,6 @@ func (c call) bindResolverSocket() trap.Reply {
 	return c.AsCaller(func() trap.Reply { return trap.Done(c.Write(1, raw)) })
 }
 
-// lookup is the caller of a query for a name that is not granted. There is no call
-// to refuse: the query ends here, and the filter leaves it no other way out.
-type lookup struct{ process esauth.Process }
-
-func (l *lookup) Describe() esauth.Process { return l.process }
-
-func (l *lookup) Answer(event.Verdict) esauth.Enforcement {
-	return esauth.Enforcement{Outcome: esauth.Blocked, By: "resolver"}
-}
-
 func (c call) newLookup() names.Lookup {
 	s, authorizer, process := c.Session, c.Authorizer, c.Describe() // the call is reused before a query comes
 	table := &c.net.names
@@ -191,9 +182,10 @@ func (c call) newLookup() names.Lookup {
 		case s.Policy.NamesHost(name) || s.Learning: // learning sees the name when it is dialled
 			return table.StandIns(name), true
 		default:
+			// There is no call to refuse: the query ends here, and the filter leaves it no other way out.
 			trap.AddBusy(s, 1)
 			defer trap.AddBusy(s, -1)
-			authorizer.Authorize(s, esauth.Connect, &event.Event{Call: "lookup", Endpoint: endpoint}, &lookup{process: process})
+			authorizer.Authorize(s, esauth.Connect, &event.Event{Call: "lookup", Endpoint: endpoint}, trap.Stopped{Process: process, By: "resolver"})
 		}
 		return nil, false
 	}

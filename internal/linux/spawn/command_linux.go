@@ -7,10 +7,12 @@ import (
 	"os/signal"
 	"runtime"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn/filelimit"
 )
 
@@ -197,8 +199,8 @@ func (s *script) confine(c *Command) (filter *step) {
 
 func (s *script) dropCapabilities() {
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-	var held [2]unix.CapUserData
-	if unix.Capget(header, &held[0]) == nil && held == [2]unix.CapUserData{} {
+	held, err := procfs.Capabilities(0)
+	if err == nil && held == [2]unix.CapUserData{} {
 		return
 	}
 	if held[0].Effective&(1<<unix.CAP_SETPCAP) != 0 {
@@ -293,7 +295,6 @@ func (p *Process) Close() {
 	runtime.KeepAlive(p.script)
 }
 
-func hasExited(pidfd, waitMillis int) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, waitMillis)
-	return n > 0
+func hasExited(pidfd int, wait time.Duration) bool {
+	return blocking.Ready(pidfd, unix.POLLIN, wait) != 0
 }

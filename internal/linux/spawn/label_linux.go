@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"math/rand/v2"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -97,7 +98,8 @@ func KillLabelled(matches func(label uint64) bool) {
 		settled, dying := err == nil, -1
 		for i := len(pids) - 1; i >= 0; i-- { // newest first
 			pidfd, sent, vanished := signalIfLabelled(pids[i], matches, unix.SIGKILL)
-			if settled = settled && !vanished; !sent {
+			settled = settled && !vanished
+			if !sent {
 				continue
 			}
 			if !seen[pids[i]] {
@@ -111,7 +113,7 @@ func KillLabelled(matches func(label uint64) bool) {
 			}
 		}
 		if dying >= 0 {
-			hasExited(dying, 100)
+			hasExited(dying, 100*time.Millisecond)
 			_ = unix.Close(dying)
 		}
 		if settled {

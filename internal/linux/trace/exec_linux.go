@@ -29,7 +29,7 @@ type Exec struct {
 // Run puts the exec to the authorizer, and lets it go ahead under ptrace.
 func (x Exec) Run() error {
 	var refusal *event.Event
-	var victim *tracee
+	var victim esauth.Caller
 	_ = x.Authorize(esauth.Execute, func() trap.Reply {
 		x.StepAside()
 		// A tracee obeys only the thread that seized it.
@@ -48,8 +48,8 @@ func (x Exec) Run() error {
 		}
 		refusal = x.inspect(t)
 		if refusal != nil {
+			victim = trap.Stopped{Process: trap.Describe(t.pid), By: "ptrace"}
 			t.kill()
-			victim = t
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
 		}
 		x.Started(t.pid)

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
@@ -22,7 +21,6 @@ type tracee struct {
 	stopped bool
 	gone    bool
 	signals []unix.Signal // that arrived while it was traced, and are still owed to it
-	process esauth.Process
 
 	interrupted chan struct{} // closed once a stop is pending for it
 }
@@ -122,7 +120,6 @@ func (t *tracee) release() {
 }
 
 func (t *tracee) kill() {
-	t.process = trap.Describe(t.pid)
 	if !t.gone {
 		_ = unix.Kill(t.pid, unix.SIGKILL) // its pid cannot be reused while we trace it
 	}
@@ -155,12 +152,4 @@ func (t *tracee) findsScript(e *event.Event) bool {
 	}
 	defer script.Close()
 	return script.Exists() && script.Stat().ID == e.Object.Stat().ID
-}
-
-// Describe implements esauth.Caller for a tracee that has been killed.
-func (t *tracee) Describe() esauth.Process { return t.process }
-
-// Answer implements esauth.Caller for a tracee that has been killed.
-func (t *tracee) Answer(event.Verdict) esauth.Enforcement {
-	return esauth.Enforcement{Outcome: esauth.Blocked, By: "ptrace"}
 }

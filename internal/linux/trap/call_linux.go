@@ -200,15 +200,14 @@ func (c *Call) StepAside() { c.workers.relieve(c.worker) }
 // the same user and groups, which the caller has no means to change.
 func (c *Call) AsCaller(action func() Reply) Reply {
 	if own := c.capabilities; own[0].Effective|own[1].Effective != 0 {
-		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(c.TID)}
-		var callers [2]unix.CapUserData
-		if err := unix.Capget(&header, &callers[0]); err != nil {
+		callers, err := procfs.Capabilities(c.Thread())
+		if err != nil {
 			return Failure(err)
 		}
 		lowered := own
 		lowered[0].Effective &= callers[0].Effective
 		lowered[1].Effective &= callers[1].Effective
-		header.Pid = 0
+		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
 		if err := unix.Capset(&header, &lowered[0]); err != nil {
@@ -230,4 +229,18 @@ func (c *Call) Umask() uint32 {
 		return 0o077 // unreadable, as when descriptors have run out: be strict
 	}
 	return uint32(status.Bits("Umask", 8))
+}
+
+// Stopped is a caller that has been stopped by other means than an answer, so that only the record is left.
+type Stopped struct {
+	Process esauth.Process
+	By      string
+}
+
+// Describe implements esauth.Caller.
+func (s Stopped) Describe() esauth.Process { return s.Process }
+
+// Answer implements esauth.Caller.
+func (s Stopped) Answer(event.Verdict) esauth.Enforcement {
+	return esauth.Enforcement{Outcome: esauth.Blocked, By: s.By}
 }

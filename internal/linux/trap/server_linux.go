@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/session"
 )
@@ -36,7 +37,7 @@ type Server struct {
 
 // Serve starts answering the filter's notifications.
 func (s *Server) Serve(listener int) {
-	_ = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &s.capabilities[0])
+	s.capabilities, _ = procfs.Capabilities(0)
 	s.Listener = filter.Listener(listener)
 	s.Listener.WakeInPlace()
 	s.workers.start(s)

@@ -82,7 +82,8 @@ func (p *pool) work(w *worker) {
 func (p *pool) grow() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.surplus.Store(0); len(p.workers) < receivers() {
+	p.surplus.Store(0)
+	if len(p.workers) < receivers() {
 		p.add()
 	}
 }

@@ -6,100 +6,59 @@ import "strconv"
 type EventType uint32
 
 // The events that the source subscribes to.
-const (
-	AuthExec              EventType = 0
-	AuthOpen              EventType = 1
-	AuthKextLoad          EventType = 2
-	AuthMmap              EventType = 3
-	AuthMount             EventType = 5
-	AuthRename            EventType = 6
-	AuthSignal            EventType = 7
-	AuthUnlink            EventType = 8
-	AuthReadlink          EventType = 38
-	AuthTruncate          EventType = 40
-	AuthLink              EventType = 42
-	AuthCreate            EventType = 44
-	AuthSetAttrList       EventType = 45
-	AuthSetExtAttr        EventType = 46
-	AuthSetFlags          EventType = 47
-	AuthSetMode           EventType = 48
-	AuthSetOwner          EventType = 49
-	AuthChdir             EventType = 50
-	AuthGetAttrList       EventType = 52
-	AuthChroot            EventType = 56
-	AuthUtimes            EventType = 58
-	AuthClone             EventType = 60
-	AuthGetExtAttr        EventType = 63
-	AuthListExtAttr       EventType = 65
-	AuthReaddir           EventType = 67
-	AuthDeleteExtAttr     EventType = 69
-	AuthFSGetPath         EventType = 71
-	AuthSetTime           EventType = 74
-	AuthUIPCBind          EventType = 77
-	AuthUIPCConnect       EventType = 79
-	AuthExchangeData      EventType = 80
-	AuthSetACL            EventType = 81
-	AuthProcCheck         EventType = 85
-	AuthGetTask           EventType = 87
-	AuthSearchFS          EventType = 88
-	AuthFcntl             EventType = 90
-	AuthProcSuspendResume EventType = 92
-	AuthRemount           EventType = 98
-	AuthGetTaskRead       EventType = 100
-	AuthCopyFile          EventType = 109
-	NotifyExec            EventType = 9
-	NotifyFork            EventType = 11
-	NotifyExit            EventType = 15
-	NotifyPTYGrant        EventType = 83
-	NotifyPTYClose        EventType = 84
+var (
+	AuthExec              = named(0, "AUTH_EXEC")
+	AuthOpen              = named(1, "AUTH_OPEN")
+	AuthKextLoad          = named(2, "AUTH_KEXTLOAD")
+	AuthMmap              = named(3, "AUTH_MMAP")
+	AuthMount             = named(5, "AUTH_MOUNT")
+	AuthRename            = named(6, "AUTH_RENAME")
+	AuthSignal            = named(7, "AUTH_SIGNAL")
+	AuthUnlink            = named(8, "AUTH_UNLINK")
+	AuthReadlink          = named(38, "AUTH_READLINK")
+	AuthTruncate          = named(40, "AUTH_TRUNCATE")
+	AuthLink              = named(42, "AUTH_LINK")
+	AuthCreate            = named(44, "AUTH_CREATE")
+	AuthSetAttrList       = named(45, "AUTH_SETATTRLIST")
+	AuthSetExtAttr        = named(46, "AUTH_SETEXTATTR")
+	AuthSetFlags          = named(47, "AUTH_SETFLAGS")
+	AuthSetMode           = named(48, "AUTH_SETMODE")
+	AuthSetOwner          = named(49, "AUTH_SETOWNER")
+	AuthChdir             = named(50, "AUTH_CHDIR")
+	AuthGetAttrList       = named(52, "AUTH_GETATTRLIST")
+	AuthChroot            = named(56, "AUTH_CHROOT")
+	AuthUtimes            = named(58, "AUTH_UTIMES")
+	AuthClone             = named(60, "AUTH_CLONE")
+	AuthGetExtAttr        = named(63, "AUTH_GETEXTATTR")
+	AuthListExtAttr       = named(65, "AUTH_LISTEXTATTR")
+	AuthReaddir           = named(67, "AUTH_READDIR")
+	AuthDeleteExtAttr     = named(69, "AUTH_DELETEEXTATTR")
+	AuthFSGetPath         = named(71, "AUTH_FSGETPATH")
+	AuthSetTime           = named(74, "AUTH_SETTIME")
+	AuthUIPCBind          = named(77, "AUTH_UIPC_BIND")
+	AuthUIPCConnect       = named(79, "AUTH_UIPC_CONNECT")
+	AuthExchangeData      = named(80, "AUTH_EXCHANGEDATA")
+	AuthSetACL            = named(81, "AUTH_SETACL")
+	AuthProcCheck         = named(85, "AUTH_PROC_CHECK")
+	AuthGetTask           = named(87, "AUTH_GET_TASK")
+	AuthSearchFS          = named(88, "AUTH_SEARCHFS")
+	AuthFcntl             = named(90, "AUTH_FCNTL")
+	AuthProcSuspendResume = named(92, "AUTH_PROC_SUSPEND_RESUME")
+	AuthRemount           = named(98, "AUTH_REMOUNT")
+	AuthGetTaskRead       = named(100, "AUTH_GET_TASK_READ")
+	AuthCopyFile          = named(109, "AUTH_COPYFILE")
+	NotifyExec            = named(9, "NOTIFY_EXEC")
+	NotifyFork            = named(11, "NOTIFY_FORK")
+	NotifyExit            = named(15, "NOTIFY_EXIT")
+	NotifyPTYGrant        = named(83, "NOTIFY_PTY_GRANT")
+	NotifyPTYClose        = named(84, "NOTIFY_PTY_CLOSE")
 )
 
-var eventNames = map[EventType]string{
-	AuthExec:              "AUTH_EXEC",
-	AuthOpen:              "AUTH_OPEN",
-	AuthKextLoad:          "AUTH_KEXTLOAD",
-	AuthMmap:              "AUTH_MMAP",
-	AuthMount:             "AUTH_MOUNT",
-	AuthRename:            "AUTH_RENAME",
-	AuthSignal:            "AUTH_SIGNAL",
-	AuthUnlink:            "AUTH_UNLINK",
-	AuthReadlink:          "AUTH_READLINK",
-	AuthTruncate:          "AUTH_TRUNCATE",
-	AuthLink:              "AUTH_LINK",
-	AuthCreate:            "AUTH_CREATE",
-	AuthSetAttrList:       "AUTH_SETATTRLIST",
-	AuthSetExtAttr:        "AUTH_SETEXTATTR",
-	AuthSetFlags:          "AUTH_SETFLAGS",
-	AuthSetMode:           "AUTH_SETMODE",
-	AuthSetOwner:          "AUTH_SETOWNER",
-	AuthChdir:             "AUTH_CHDIR",
-	AuthGetAttrList:       "AUTH_GETATTRLIST",
-	AuthChroot:            "AUTH_CHROOT",
-	AuthUtimes:            "AUTH_UTIMES",
-	AuthClone:             "AUTH_CLONE",
-	AuthGetExtAttr:        "AUTH_GETEXTATTR",
-	AuthListExtAttr:       "AUTH_LISTEXTATTR",
-	AuthReaddir:           "AUTH_READDIR",
-	AuthDeleteExtAttr:     "AUTH_DELETEEXTATTR",
-	AuthFSGetPath:         "AUTH_FSGETPATH",
-	AuthSetTime:           "AUTH_SETTIME",
-	AuthUIPCBind:          "AUTH_UIPC_BIND",
-	AuthUIPCConnect:       "AUTH_UIPC_CONNECT",
-	AuthExchangeData:      "AUTH_EXCHANGEDATA",
-	AuthSetACL:            "AUTH_SETACL",
-	AuthProcCheck:         "AUTH_PROC_CHECK",
-	AuthGetTask:           "AUTH_GET_TASK",
-	AuthSearchFS:          "AUTH_SEARCHFS",
-	AuthFcntl:             "AUTH_FCNTL",
-	AuthProcSuspendResume: "AUTH_PROC_SUSPEND_RESUME",
-	AuthRemount:           "AUTH_REMOUNT",
-	AuthGetTaskRead:       "AUTH_GET_TASK_READ",
-	AuthCopyFile:          "AUTH_COPYFILE",
-	NotifyExec:            "NOTIFY_EXEC",
-	NotifyFork:            "NOTIFY_FORK",
-	NotifyExit:            "NOTIFY_EXIT",
-	NotifyPTYGrant:        "NOTIFY_PTY_GRANT",
-	NotifyPTYClose:        "NOTIFY_PTY_CLOSE",
+var eventNames = map[EventType]string{}
+
+func named(t EventType, name string) EventType {
+	eventNames[t] = name
+	return t
 }
 
 // String returns Apple's name for the event, without its prefix.

@@ -51,9 +51,5 @@ func Guard(processes func() ([]Entry, error), dirs []string) {
 	if command, err := strconv.Atoi(string(told)); err == nil && command > 1 {
 		_ = tree{leader: command, list: processes}.kill()
 	}
-	for _, name := range dirs {
-		if dir, err := scratch.Open(name); err == nil {
-			_ = dir.Remove()
-		}
-	}
+	scratch.RemoveAll(dirs)
 }

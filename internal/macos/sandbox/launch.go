@@ -32,8 +32,7 @@ type launch struct {
 }
 
 func newLaunch(system System, j *job.Job) (*launch, error) {
-	l := &launch{system: system, job: j}
-	l.search = exec.Search{Path: string(j.Request.SearchPath), Dir: string(j.Request.Dir), Find: resolve.Find}
+	l := &launch{system: system, job: j, search: j.Request.Search(resolve.Find)}
 	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search)}
 	return l, l.compile()
 }

@@ -87,11 +87,9 @@ type Sandbox struct {
 func Open(system System, req *job.Request, record func(esauth.Record), warn func(string)) (*Sandbox, error) {
 	s := &Sandbox{system: system, authorizer: esauth.NewAuthorizer(string(req.Home)), warn: warn}
 	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: system.NoSeatbelt}}
-	if system.NoSeatbelt != "" {
-		// Before the grant is anchored, which an enclosing sandbox could fail for a less telling reason.
-		if _, err := plan.Make(host, req.Mode, new(policy.Policy), nil); err != nil {
-			return nil, err
-		}
+	// Before the grant is anchored, which an enclosing sandbox could fail for a less telling reason.
+	if _, err := plan.Make(host, req.Mode, new(policy.Policy), nil); err != nil {
+		return nil, err
 	}
 	if req.Mode != plan.KernelOnly {
 		host, s.source = system.connect(s.authorizer, s.abort)
@@ -156,7 +154,8 @@ func (s *Sandbox) Start(relay *terminal.Relay) (*Process, error) {
 func (s *Sandbox) abort(cause error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.failure = fmt.Errorf("the session was ended: %w", cause); s.process != nil {
+	s.failure = fmt.Errorf("the session was ended: %w", cause)
+	if s.process != nil {
 		_ = s.process.tree.kill() // Finish tries again, and reports
 	}
 }

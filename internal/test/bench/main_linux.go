@@ -123,7 +123,8 @@ func (b *bench) measure(j job) {
 				continue
 			}
 			elapsed, err := b.runOnce(j, j.variants[i])
-			if failed[i] = err != nil; !j.variants[i].isPeer {
+			failed[i] = err != nil
+			if !j.variants[i].isPeer {
 				check(err)
 			} else if err != nil {
 				log.Print(err)

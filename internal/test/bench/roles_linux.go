@@ -80,10 +80,7 @@ func trapping(trapped ...int) []unix.SockFilter {
 func underLandlock(argv []string, program []unix.SockFilter) {
 	dir, err := os.Getwd()
 	check(err)
-	var wishes []policy.Wish
-	for _, facet := range grant.MustParse("fs:rw:"+dir, "fs:ro:"+argv[0]).Facets() {
-		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet}})
-	}
+	wishes := policy.WishesFor(grant.MustParse("fs:rw:"+dir, "fs:ro:"+argv[0]).Facets(), "", false)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	check(err)
 	s := &session.Session{Policy: p}

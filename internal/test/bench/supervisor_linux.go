@@ -26,7 +26,8 @@ func (b *bench) measureSupervisor() {
 	for batch := 1; batch <= 10; batch++ {
 		_, err := fmt.Fprintln(input)
 		check(err)
-		if lines.Scan(); batch == 1 || batch == 5 || batch == 10 {
+		lines.Scan()
+		if batch == 1 || batch == 5 || batch == 10 {
 			fmt.Printf("  resident after %d calls: %s\n", batch*100_000, procfs.Status(pid).Get("VmRSS"))
 		}
 	}
