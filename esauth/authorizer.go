@@ -110,11 +110,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 	}
 
-	verdict := event.Verdict{Errno: r.errno}
-	if r.deniedBy != nil && r.deniedBy.Learning {
-		verdict.Errno = 0
-	}
-	enforcement := caller.Answer(verdict)
+	enforcement := caller.Answer(event.Verdict{Errno: r.refusal})
 	if r.denied() && enforcement.Outcome != Blocked {
 		enforcement = Enforcement{Outcome: NoOutcome}
 	}

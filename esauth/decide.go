@@ -25,6 +25,8 @@ type ruling struct {
 	needs    []need
 	object   *resolve.Object // what was denied, if not the event's own object
 	routine  bool
+	// refusal is the errno that is enforced: none if only a session that is being learnt denies.
+	refusal syscall.Errno
 	// moot says that the call would have failed in this same way with no sandbox.
 	moot bool
 }
@@ -64,6 +66,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 		op = PTY
 	}
 	var result ruling
+	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {
 		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
 		if !r.denied() {
@@ -71,6 +74,9 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 		}
 		if r.denied() {
 			r.deniedBy = judge
+			if !judge.Learning {
+				refusal = r.errno
+			}
 			for i := range r.needs {
 				r.needs[i].forChildren = judge.IsChildren()
 			}
@@ -82,7 +88,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 			result = r
 		}
 	}
-	result.op = op
+	result.op, result.refusal = op, refusal
 	if result.denied() && !result.routine {
 		result.routine = e.Routine || isProbe(op, e.Object)
 	}

@@ -194,7 +194,7 @@ func (t *tree) ownsTerminal(s *session.Session, path string) bool {
 func (t *tree) ownsProcess(s *session.Session, p *libes.Process) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	// The parent's word is not kept: a process that has exited can still be a target.
+	// A session inferred from the parent is not cached: the target may already have exited.
 	m := t.members[p.Token]
 	if m == nil {
 		m = t.members[p.Parent]

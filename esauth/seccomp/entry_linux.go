@@ -18,8 +18,7 @@ import (
 type entryChange func(dir int, name string) error
 
 func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
-	isHeld := func(o *resolve.Object) bool { return o == nil || landlock.Holds(c.Session, landlock.ChangeName, o) }
-	if isHeld(c.Event.Object) && isHeld(c.Event.Second) {
+	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) {
 		return c.Authorize(op, nil)
 	}
 	return c.Perform(op, func() trap.Reply { return trap.Done(inParent(&c.Object, change)) })

@@ -156,7 +156,7 @@ func truncate(c *call) error {
 		return err
 	}
 	o := &c.Object
-	if landlock.Holds(c.Session, landlock.Shorten, o) {
+	if c.isHeld(landlock.Shorten, o) {
 		return c.Authorize(esauth.Write, nil)
 	}
 	return c.Perform(esauth.Write, func() trap.Reply {

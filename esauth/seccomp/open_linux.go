@@ -77,7 +77,7 @@ func (c *call) openAs(p place, r openRequest) error {
 		// well, but must be judged as one: a symlink may have led anywhere.
 		r.flags = r.flags&^unix.O_PATH | unix.O_NONBLOCK
 	}
-	// Repeatable: a failed open does no harm, and once the caller has been handed a descriptor no signal restarts its call.
+	// Safe to repeat: a failed open changes nothing, and a successful one is never restarted.
 	c.open, c.Repeatable = r, true
 	op := c.openOperation()
 	if served := c.Session.Policy.Served(o); served != nil && op == esauth.Read {
@@ -132,9 +132,20 @@ func (c *call) redirectTmpfile() error {
 	return err
 }
 
+// isHeld reports whether the kernel can be left a call. If not, it notes whether the supervisor may not make it either.
+func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
+	if o == nil || landlock.Holds(c.Session, use, o) {
+		return true
+	}
+	if landlock.Withholds(c.Session, use, o) {
+		c.Event.Obstacle, c.Event.Errno = "the kernel's rules leave it out, whatever the grant", unix.EACCES
+	}
+	return false
+}
+
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
-	if landlock.Holds(c.Session, c.open.use(op), o) {
+	if c.isHeld(c.open.use(op), o) {
 		return c.Authorize(op, nil)
 	}
 	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
@@ -156,7 +167,7 @@ func (r openRequest) use(op esauth.Operation) landlock.Use {
 	case op == esauth.DirectoryEnumerate:
 		return landlock.List
 	case mode == unix.O_ACCMODE:
-		return landlock.Unchecked
+		return landlock.Write | landlock.Unchecked
 	case mode != unix.O_RDONLY:
 		return landlock.Write
 	case r.has(unix.O_TRUNC):

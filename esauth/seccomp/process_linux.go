@@ -141,7 +141,7 @@ func restartAfterChild(c *call) error {
 
 // clone handles a clone that makes namespaces, or a process that shares the
 // caller's working directory. Such a process outlives an exec, and could point
-// a script's relative path elsewhere after findsScript has looked.
+// a script's relative path elsewhere after package trace has checked it.
 func clone(namespaces uint64) handler {
 	return func(c *call) error {
 		if c.Args[0]&namespaces != 0 {

@@ -2,7 +2,6 @@ package seccomp
 
 import (
 	"path"
-	"strings"
 	"sync"
 
 	"github.com/contain/contain/internal/core/resolve"
@@ -34,10 +33,7 @@ func (b *Sandbox) SharedMemoryPath() string { return b.shm.path }
 
 // PrivateShm redirects all of /dev/shm but what was granted there by name.
 func (b *Sandbox) PrivateShm(rest string) string {
-	name, _, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")
-	reach := b.session.Policy.Reach(path.Join(resolve.SharedMemory, name))
-	isGranted := reach.Root != nil && resolve.Within(reach.Root.Path, resolve.SharedMemory)
-	if isGranted || reach.Ancestor && name != "" && name != "." || b.session.Learning {
+	if b.session.Learning || b.session.Policy.ShowsThrough(resolve.SharedMemory, rest) {
 		return ""
 	}
 	b.makeSharedMemory()

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"syscall"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
@@ -39,7 +41,7 @@ func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []str
 	}
 	defer j.Close()
 
-	q := question{req: req, plan: p, op: op, event: event.Event{Call: "check"}}
+	q := question{req: req, plan: p, op: op, asked: op, event: event.Event{Call: "check"}}
 	defer q.close()
 	if err := q.pose(targets); err != nil {
 		return nil, err
@@ -60,20 +62,20 @@ func (q *question) evaluate(s *session.Session, e event.Event) esauth.Record {
 	return esauth.NewAuthorizer(string(q.req.Home)).Evaluate(s, q.op, &e)
 }
 
-// answer is the authorizer's, if the plan has it asked. Otherwise the kernel has the last word.
+// answer joins what policy says to what would happen.
 func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
-	p := q.plan
-	r = q.evaluate(s, q.asSeenIn(s))
+	p, e := q.plan, q.asSeenIn(s)
+	r = q.evaluate(s, e)
 	op, isAllowed := r.Observation.Operation, r.Policy.Decision == esauth.Allow
 	happens := isAllowed || s.Learning
-	if !s.Learning && !p.Asks(op) {
-		happens, err = q.kernelAllows(s, op)
+	if !s.Learning && (isAllowed || !p.Asks(op)) {
+		happens, err = q.getsThrough(s, op, &e)
 	}
 	switch {
 	case happens && !isAllowed:
 		r.Policy = esauth.Policy{Decision: esauth.NotGoverned, Reason: fmt.Sprintf("nobody holds it in %s mode", p.Mode)}
 	case !happens && isAllowed:
-		r.Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: s.ID, Reason: fmt.Sprintf("%s mode closes it, whatever the grant", p.Mode)}
+		r.Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: s.ID, Reason: fmt.Sprintf("the kernel refuses it in %s mode, whatever the grant", p.Mode)}
 	}
 	if row := p.Row(op); row.Holder == plan.Nobody && row.Limit != "" {
 		r.Policy.Reason += " (" + row.Limit + ")"
@@ -86,8 +88,8 @@ type question struct {
 	req  *job.Request
 	plan *plan.Plan
 	op   esauth.Operation
-	// binds says that a Unix socket is bound, which the authorizer judges as a create.
-	binds bool
+	// asked is the operation as it was given. Binding a socket and writing a new file are judged as a create.
+	asked esauth.Operation
 	event event.Event
 }
 
@@ -123,7 +125,7 @@ func (q *question) pose(targets []string) (err error) {
 			return q.poseEndpoint(target)
 		}
 		if q.op == esauth.Listen {
-			q.op, q.binds = esauth.Create, true
+			q.op = esauth.Create
 		}
 	case esauth.Rename, esauth.Link:
 		if e.Second, err = q.find(targets[len(targets)-1], true); err != nil {
@@ -144,7 +146,10 @@ func (q *question) pose(targets []string) (err error) {
 		q.op = esauth.DirectoryEnumerate
 	}
 	if e.Object.ByDescriptor {
-		e.Held = policy.WriteAccess
+		flags, _ := unix.FcntlInt(uintptr(e.Object.FD), unix.F_GETFL, 0)
+		if mode := flags & unix.O_ACCMODE; (q.op != esauth.Write || mode != unix.O_RDONLY) && (q.op != esauth.Read || mode != unix.O_WRONLY) {
+			e.Held = policy.WriteAccess
+		}
 	}
 	e.Own = e.Object.Path == "/dev/tty" || e.Object.Path == "/dev/ptmx"
 	return nil

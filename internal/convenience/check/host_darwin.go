@@ -17,8 +17,10 @@ func lookUp(path string, namesEntry bool) (*resolve.Object, error) {
 
 func (q *question) asSeenIn(*session.Session) event.Event { return q.event }
 
-// kernelAllows answers for Seatbelt, which follows the policy but cannot count a file's names.
-func (q *question) kernelAllows(s *session.Session, _ esauth.Operation) (bool, error) {
-	s.Policy.Hardlinks = policy.AllowLinks
-	return q.evaluate(s, q.event).Policy.Decision == esauth.Allow, nil
+// getsThrough answers for Seatbelt, which follows the policy but cannot count a file's names.
+func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event) (bool, error) {
+	if !q.plan.Asks(op) {
+		s.Policy.Hardlinks = policy.AllowLinks
+	}
+	return q.evaluate(s, *e).Policy.Decision == esauth.Allow, nil
 }

@@ -10,7 +10,9 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/session"
 )
@@ -31,44 +33,71 @@ func lookUp(path string, namesEntry bool) (*resolve.Object, error) {
 	return o, resolve.View{TID: os.Getpid(), Surroundings: alone{}}.Lookup(o, unix.AT_FDCWD, path, flags)
 }
 
-// asSeenIn returns the event with the session's own /dev/shm and resolver files, where the plan provides them.
+// asSeenIn returns the event with the session's own resolver files and /dev/shm, where the plan provides them.
 func (q *question) asSeenIn(s *session.Session) event.Event {
 	e := q.event
-	if q.plan.Traps.Any && !s.Learning {
-		s.Policy.AddPrivate(resolve.SharedMemory)
+	if !q.plan.Asks(q.op) {
+		return e
 	}
-	if q.op == esauth.Read && q.plan.Asks(q.op) {
+	if q.op == esauth.Read {
 		e.Object = cmp.Or(s.Policy.Served(e.Object), e.Object)
 	}
+	e.Object, e.Second = inPrivateShm(s, e.Object), inPrivateShm(s, e.Second)
 	return e
 }
 
-// kernelAllows answers for the floor and the filter, when the authorizer is not asked.
-func (q *question) kernelAllows(s *session.Session, op esauth.Operation) (bool, error) {
+// inPrivateShm returns o as it is in the session's own /dev/shm, which starts empty, if that is where it lies.
+func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
+	if o == nil || s.Learning || !resolve.Within(o.Path, resolve.SharedMemory) {
+		return o
+	}
+	rest := o.Path[len(resolve.SharedMemory):]
+	if s.Policy.ShowsThrough(resolve.SharedMemory, rest) {
+		return o
+	}
+	// As in a run, it has a path of its own, so that it covers nothing of the host's.
+	private := resolve.SharedMemory + "/" + scratch.Name("SESSION")
+	for outer := s; outer != nil; outer = outer.Parent {
+		outer.Policy.AddPrivate(private)
+	}
+	if rest == "" {
+		return resolve.Known(private, *o.Stat())
+	}
+	return &resolve.Object{Requested: o.Requested, Path: private + rest, Missing: unix.ENOENT}
+}
+
+// getsThrough answers for the floor and the filter, once the authorizer has allowed the event or if it is not asked.
+func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event) (bool, error) {
 	defer landlock.Release(s)
 	if err := landlock.Build(s, q.plan.Floor); err != nil {
 		return false, err
 	}
-	e, open := &q.event, q.plan.Open
+	isAsked, open := q.plan.Asks(op), q.plan.Open
 	allows := func(use landlock.Use, objects ...*resolve.Object) bool {
-		return !slices.ContainsFunc(objects, func(o *resolve.Object) bool { return o != nil && !landlock.Allows(s, use, o) })
+		return !slices.ContainsFunc(objects, func(o *resolve.Object) bool {
+			return o != nil && !landlock.Allows(s, use, o) && (!isAsked || landlock.Withholds(s, use, o))
+		})
 	}
-	switch op {
-	case esauth.Read:
+	switch {
+	case isAsked && (e.Held != policy.NoAccess || e.Object != nil && e.Object.Served):
+		return true, nil // the supervisor hands it over
+	case op == esauth.Read:
 		return allows(landlock.Read, e.Object), nil
-	case esauth.DirectoryEnumerate:
+	case op == esauth.DirectoryEnumerate:
 		return allows(landlock.List, e.Object), nil
-	case esauth.Write:
+	case op == esauth.Write, op == esauth.Create && q.asked == esauth.Write:
 		return allows(landlock.Write, e.Object), nil
-	case esauth.Create, esauth.Delete, esauth.Rename, esauth.Link:
-		return !q.binds && allows(landlock.ChangeName, e.Object, e.Second), nil
-	case esauth.Execute:
-		return open.Programs && e.Object.Stat().Is(unix.S_IFREG) && allows(landlock.Read, e.Object) && allows(landlock.Read, e.Image.Loaded...), nil
-	case esauth.Connect:
+	case isAsked:
+		return true, nil
+	case q.asked == esauth.Listen:
+		return open.Listen && e.Object == nil, nil
+	case op == esauth.Connect:
 		return open.Connect && e.Object == nil, nil
-	case esauth.Listen:
-		return open.Listen, nil
-	case esauth.PTY:
+	case op == esauth.Create, op == esauth.Delete, op == esauth.Rename, op == esauth.Link:
+		return allows(landlock.ChangeName, e.Object, e.Second), nil
+	case op == esauth.Execute:
+		return open.Programs && e.Object.Stat().Is(unix.S_IFREG) && allows(landlock.Read, e.Object) && allows(landlock.Read, e.Image.Loaded...), nil
+	case op == esauth.PTY:
 		return q.plan.Terminal && allows(landlock.Write, e.Object), nil
 	}
 	return q.plan.Row(op).Holder == plan.Nobody, nil

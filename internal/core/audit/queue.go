@@ -32,7 +32,7 @@ type Queue struct {
 	mu        sync.Mutex
 	session   string
 	stalled   bool
-	stalledAt uint64 // the stall lasts until handled has moved on from this
+	stalledAt uint64 // the value of handled when the consumer stalled
 	closed    bool
 	end       *esauth.Record
 }

@@ -14,7 +14,7 @@ const (
 	// OtherSessions is the id of that total.
 	OtherSessions = "(other sessions)"
 	maxCommand    = 512 // bytes kept of each command line
-	maxOperations = 64  // more than there are
+	maxOperations = 64  // above the number of operations that exist
 )
 
 // Summary totals a log by session and operation, in bounded memory.

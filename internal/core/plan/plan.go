@@ -64,7 +64,7 @@ type Plan struct {
 
 // Traps say which calls wait for the authorizer.
 type Traps struct {
-	// Any is false if there is no authorizer. Otherwise every governed call is trapped, but for these:
+	// Any is false if there is no authorizer. The other fields each add a group of calls to those that it always sees.
 	Any   bool
 	Reads bool // opens that change nothing
 	Stat  bool

@@ -145,7 +145,7 @@ const (
 // there is none. It goes by the directory entry, which may be a symlink or absent.
 func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 	for _, name := range [...]string{HostsFile, ResolverFile, HostConfFile} {
-		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort
+		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort && !o.ByDescriptor
 		if isNamed && (p.NeedsResolver() || !p.OpenNetwork() && p.Reach(o.Path).Root != nil) {
 			return &resolve.Object{Requested: o.Requested, Base: o.Base, Left: o.Left, Path: name, Served: true}
 		}

@@ -3,6 +3,7 @@
 package policy
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -114,6 +115,14 @@ func (p *Policy) addRoot(root *Root) {
 // AddPrivate grants a directory that only the authorizer reaches.
 func (p *Policy) AddPrivate(canonical string) {
 	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical), Private: true})
+}
+
+// ShowsThrough reports whether a path in a private directory means the host's file, because
+// the first name in rest, or the directory itself, was granted by name.
+func (p *Policy) ShowsThrough(dir, rest string) bool {
+	name, _, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")
+	reach := p.Reach(path.Join(dir, name))
+	return reach.Root != nil && resolve.Within(reach.Root.Path, dir) || reach.Ancestor && name != "" && name != "."
 }
 
 // Reach is what a policy says of one path.

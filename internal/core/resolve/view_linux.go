@@ -140,7 +140,7 @@ func (o *Object) HandlePath() string { return procfs.OwnDescriptor(o.Handle()) }
 func (o *Object) Open() (*os.File, error) {
 	flags := unix.O_RDONLY
 	if !o.Stat().Is(unix.S_IFREG) {
-		flags |= unix.O_NONBLOCK // which costs a file its turn with Go's poller
+		flags |= unix.O_NONBLOCK // not for a regular file, which Go would then try to register with its poller
 	}
 	fd, err := o.Reopen(flags)
 	if err != nil {

@@ -110,7 +110,7 @@ func (w *walk) step(name string) error {
 	case name == ".." && o.Path == w.top:
 		name, opened = ".", "."
 	case name == ".." && o.Path == w.shm:
-		opened = Dir(SharedMemory) // its true parent holds what other sessions share
+		opened = Dir(SharedMemory) // hide the real parent, which holds other sessions' directories
 	case o.Path == "/proc" && (name == "self" || name == "thread-self") && !keepLink:
 		o.ByDescriptor = false
 		return w.follow(name, -1)
@@ -224,7 +224,7 @@ func (w *walk) follow(name string, link int) error {
 		return nil
 	}
 	o.Symlinks = append(o.Symlinks, join(o.Path, name))
-	w.depth = 0 // following the link has already shown that its directory exists
+	w.depth = 0 // a ".." out of the link's directory reveals nothing that following the link did not
 	var target string
 	switch {
 	case o.Owner == SessionProcess:

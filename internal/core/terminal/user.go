@@ -80,7 +80,7 @@ func (u *userTerminal) makeRaw() *term.State {
 	}
 	saved, _ := term.MakeRaw(u.fd)
 	if raw, err := unix.IoctlGetTermios(u.fd, getModes); err == nil && u.shared {
-		raw.Oflag = before.Oflag // the others' newlines must still return the carriage
+		raw.Oflag = before.Oflag // keep output processing on for the pipeline's other programs
 		_ = unix.IoctlSetTermios(u.fd, setModes, raw)
 	}
 	return saved

@@ -36,7 +36,7 @@ func (b *Budget) ReceiveRequest(c *Conn) (m Message, release func(), err error) 
 		if size > smallMessage && size <= MaxMessage {
 			if b.spent.Add(int64(size)) > sharedBytes {
 				b.spent.Add(-int64(size))
-				_, _ = io.CopyN(io.Discard, r, int64(size)) // or the sender would not get to hear why
+				_, _ = io.CopyN(io.Discard, r, int64(size)) // drain it, or the sender blocks and never reads our error
 				return Message{}, errNoRoom
 			}
 			charge = int64(size)

@@ -89,7 +89,7 @@ var inert = sync.OnceValues(func() (int, error) { return unix.Eventfd(0, unix.EF
 
 // Hold is Waiting, after which no signal but a fatal one can end the wait. Before
 // Linux 6.17 that is only so once the caller has woken since its call was received.
-// So it is woken, to take a descriptor under a number that none can have.
+// So Hold wakes it with an ADDFD that must fail, because its target number is invalid.
 func (l Listener) Hold(id uint64) bool {
 	fd, err := inert()
 	if err != nil {

@@ -39,9 +39,9 @@ const (
 	Unchecked Use = 1 << 63
 )
 
-// Holds reports whether the kernel can be left to run a call that policy allows.
-// It then allows this call too, and refuses one whose path a racing thread has
-// changed to lead outside the grant. Otherwise the supervisor must perform it.
+// Holds reports whether the kernel can be left to run a call that policy allows. It then
+// also refuses the call if a racing thread changes its path to lead outside the grant.
+// Otherwise the supervisor must perform it, unless the floor Withholds it.
 func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 	for outer := s; outer != nil; outer = outer.Parent {
 		f := session.State[floor](outer)
@@ -50,7 +50,20 @@ func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 		}
 	}
 	// The kernel would look a redirected path up somewhere else.
-	return !o.Redirected && Allows(s, use, o)
+	return !o.Redirected && (!outrunsRules(s, o) || Allows(s, use, o))
+}
+
+// Withholds reports whether the floor leaves a use out on purpose, as it does with /proc,
+// the terminals and the host's /dev/shm under a grant of /. Nobody may perform it then.
+func Withholds(s *session.Session, use Use, o *resolve.Object) bool {
+	return !outrunsRules(s, o) && !Allows(s, use, o)
+}
+
+// outrunsRules reports whether o is granted in a way that a rule made at launch cannot follow:
+// as part of the session's own /proc, in a private directory, or as one file that may be replaced.
+func outrunsRules(s *session.Session, o *resolve.Object) bool {
+	root := s.Policy.Reach(o.Path).Root
+	return o.Owner == resolve.SessionProcess || root != nil && (root.Private || !root.Anchor.IsDir())
 }
 
 // Allows reports whether the layers of a session and of its ancestors all permit a use.
@@ -71,7 +84,7 @@ func (f *floor) allows(use Use, o *resolve.Object) bool {
 	if o.Owner == resolve.ForeignProcess && slices.ContainsFunc(strings.Split(o.Path, "/"), isGuarded) {
 		return false
 	}
-	name, lacking := o.Path, uint64(use)
+	name, lacking := o.Path, uint64(use&^Unchecked)
 	if use&ChangeName != 0 {
 		name = resolve.Dir(name)
 	}

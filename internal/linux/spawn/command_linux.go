@@ -90,7 +90,7 @@ func Start(c *Command) (*Process, error) {
 	}
 	if err == nil {
 		// The leader reports the command's pid once it has a descriptor table of its
-		// own, and the command reports progress once it has. Then ours is ours again.
+		// own, and the command reports progress once it has. After that neither shares ours.
 		err = errors.Join(p.awaitByte(reports[0]), p.awaitByte(progress[0]))
 	}
 	_ = unix.Close(progress[1])

@@ -68,7 +68,7 @@ func signalIfLabelled(pid int, matches func(uint64) bool, sig unix.Signal) (pidf
 	}
 	pidfd, err := unix.PidfdOpen(pid, 0)
 	if err == unix.EMFILE || err == unix.ENFILE {
-		// A session can bring this about, and must not outlive its end by it.
+		// A session can use up our descriptors, and must not survive by that: signal it by pid.
 		err = unix.Kill(pid, sig)
 		return -1, err == nil, err != nil
 	} else if err != nil {

@@ -141,7 +141,7 @@ func Result(value int, err error) Reply {
 // Done is Result for a call that returns no value.
 func Done(err error) Reply { return Result(0, err) }
 
-// Failure is the error that the kernel gave, or would give. It is never a refusal: those are the authorizer's.
+// Failure is the error that the kernel gave, or would give. A denial goes through Authorize instead.
 func Failure(err error) Reply {
 	errno := unix.EIO
 	errors.As(err, &errno)
@@ -215,7 +215,7 @@ func (c *Call) AsCaller(action func() Reply) Reply {
 		}
 		defer unix.Capset(&header, &own[0]) //nolint:errcheck // failing leaves less, not more
 	}
-	// If the caller has gone, its thread id may have been reused, and what was read by it be another's.
+	// If the caller has died, its thread id may have been reused, so what we read may be another process's.
 	if !c.StillWaits() {
 		return Failure(unix.ESRCH)
 	}

@@ -116,7 +116,8 @@ func (l *launch) start(relay *terminal.Relay) (pid int, err error) {
 	return pid, nil
 }
 
-// profileIsRejected asks again, with a command that cannot run and so cannot be the one to exit.
+// profileIsRejected tells a rejected profile from the command's own exit status, by trying
+// again with a command that cannot run.
 func (l *launch) profileIsRejected() bool {
 	err := osexec.Command(l.system.Launcher, l.profile.Args(os.DevNull)...).Run()
 	exit, exited := errors.AsType[*osexec.ExitError](err)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/launcher"
@@ -74,4 +76,39 @@ func TestServedFileIsChosenByItsEntryAndHasNoInode(t *testing.T) {
 	f.contain(flags...).probe("read", f.decoy+"/../../../../../../../../etc/hosts").answers("ENOENT")
 	f.contain("--bare").probe("read", "/etc/hosts").answers("ENOENT")
 	f.subcommand("check", "--bare", "read", "/etc/hosts").exits(1)
+}
+
+func TestCheckAgreesWithARunOnWritesThatAreSpecial(t *testing.T) {
+	inEverySetting(t, func(t *testing.T, s setting) {
+		if s.mode == launcher.ModeLearn || s.mode == launcher.ModeKernelOnly && s.named {
+			return // the first refuses no write, and the second does not start
+		}
+		f := newSerialFixture(t)
+		shared, err := os.MkdirTemp("/dev/shm", "e2e")
+		require.NoError(t, err)
+		t.Cleanup(func() { assert.NoError(t, errors.Join(os.RemoveAll(shared), os.RemoveAll(shared+"-new"))) })
+		file := f.write(shared+"/file", "text")
+		for _, c := range [][2]string{
+			{"fs:ro:" + file, file}, {"fs:rw:" + file, file}, {"fs:ro:" + shared, shared + "/new"}, {"fs:rw:" + shared, shared + "/new"},
+			{"fs:rw:/", shared + "-new"}, {"fs:rw:/", "/proc/sys/kernel/ostype"},
+		} {
+			verdict := s.check(f, c[:1], systemPath, "write", c[1]).verdict()
+			r := s.attempt(f, c[:1], systemPath, "open", c[1], unix.O_WRONLY|unix.O_CREAT)
+			assert.Equal(t, verdict.Decision != esauth.Deny, r.status == 0, "check says %+v: %v", verdict, r)
+		}
+	})
+}
+
+func TestCheckKnowsTheAccessOfAStream(t *testing.T) {
+	f := newFixture(t)
+	for operation, status := range map[string]int{"read": 0, "write": 1} {
+		f.outside().sh(`"$1" check "$2" /dev/stdin <"$3"`, containPath, operation, f.secret).exits(status)
+		f.outside().sh(`"$1" -- "$4" "$2" /dev/stdin text <"$3"`, containPath, operation, f.secret, probePath).exits(status)
+	}
+}
+
+func TestStreamThatIsAServedFileIsNotReplaced(t *testing.T) {
+	f := newFixture(t)
+	r := f.outside().sh(`"$1" "$2" -- /bin/cat /dev/stdin </etc/hosts`, containPath, mayConnect("granted.test"))
+	r.succeeds().prints(f.read("/etc/hosts"))
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -75,4 +76,43 @@ func TestSchemeGivesItsPortOrAWarning(t *testing.T) {
 	}
 	f.subcommand("check", mayConnect("wss://h.test"), "connect", "h.test:443").succeeds()
 	f.subcommand("check", mayConnect("wss://h.test"), "connect", "h.test:22").exits(1)
+}
+
+// The floor leaves the host's /dev/shm out of a grant of /. The supervisor must not reach it in the kernel's place.
+func TestSupervisorDoesNotPerformWhatTheFloorWithholds(t *testing.T) {
+	f := newFixture(t)
+	shared, err := os.MkdirTemp("/dev/shm", "e2e")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(shared)) })
+	f.write(shared+"/decoy", secretText)
+	unchanged := f.guard(shared)
+	viaLink := []any{"symlink", "/proc/self/cwd/decoy", "/dev/shm/link", "then"}
+	attempts := [][]any{
+		{"read", "decoy"}, {"write", "decoy", "text"}, {"truncate", "decoy"}, {"open", "decoy", unix.O_RDONLY | unix.O_TRUNC},
+		append(viaLink, "read", "/dev/shm/link"), append(viaLink, "write", "/dev/shm/link", "text"),
+	}
+	for _, args := range attempts {
+		f.contain(rw("/"), "--chdir="+shared).probe(args...).answers("EACCES")
+	}
+	unchanged()
+	for _, args := range attempts {
+		f.contain(rw(shared), "--chdir="+shared).probe(args...).succeeds()
+	}
+}
+
+func TestChildOfALearningSessionIsEnforced(t *testing.T) {
+	f := newFixture(t)
+	learning := f.outside().with(func(cmd *exec.Cmd) {
+		cmd.Path, cmd.Args = containPath, append([]string{containPath, "learn", "-q", execFull, ro(binDir), "--"}, cmd.Args...)
+	})
+	attempts := [][]any{{"read", f.secret}, {"chmod", f.secret, 0o600}, {"create", f.decoy + "/new", "text"}, {"unlink", f.secret}}
+	unchanged := f.guard(f.decoy)
+	for _, args := range attempts {
+		r := learning.run(append([]string{containPath, "--", probePath}, probeWords(args)...)...).exits(1)
+		assert.Regexp(t, "^(ENOENT|EACCES)$", r.answer(), "%v", r)
+	}
+	unchanged()
+	for _, args := range attempts {
+		learning.probe(args...).succeeds()
+	}
 }
