@@ -186,11 +186,7 @@ func (a *Authorizer) decisionRecord(s *session.Session, e *event.Event, r *rulin
 		Enforcement: enforcement,
 	}
 	stamp(&record, DecisionRecord, s)
-	object := e.Object
-	if r.object != nil {
-		object = r.object
-	}
-	record.Observation.Resource = identify(object)
+	record.Observation.Resource = identify(e.Object)
 	if r.op == Rename || r.op == Link {
 		record.Observation.Destination = identify(e.Second)
 	}

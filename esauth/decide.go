@@ -23,7 +23,6 @@ type ruling struct {
 
 	deniedBy *session.Session
 	needs    []need
-	object   *resolve.Object // what was denied, if not the event's own object
 	routine  bool
 	// refusal is the errno that is enforced: none if only a session that is being learnt denies.
 	refusal syscall.Errno
