@@ -111,7 +111,7 @@ func (r *Resource) addSurroundings(o *resolve.Object) {
 	}
 	if volume, ok := resolve.VolumeOf(dir); ok {
 		r.Volume = Field[string]{volume.ID, Advisory}
-		r.Mount = Field[Mount]{Mount(volume.Mount), Advisory}
+		r.Mount = Field[Mount]{Mount{volume.Type, volume.ReadOnly}, Advisory}
 		if volume.CaseSensitive != nil {
 			r.CaseSensitive = Field[bool]{*volume.CaseSensitive, Advisory}
 		}

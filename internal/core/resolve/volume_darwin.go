@@ -16,8 +16,9 @@ func VolumeOf(dir string) (Volume, bool) {
 		return Volume{}, false
 	}
 	v := Volume{
-		ID:    unix.ByteSliceToString(fs.Mntfromname[:]),
-		Mount: Mount{Type: unix.ByteSliceToString(fs.Fstypename[:]), ReadOnly: fs.Flags&unix.MNT_RDONLY != 0},
+		ID:       unix.ByteSliceToString(fs.Mntfromname[:]),
+		Type:     unix.ByteSliceToString(fs.Fstypename[:]),
+		ReadOnly: fs.Flags&unix.MNT_RDONLY != 0,
 	}
 	const caseSensitive = 11 // _PC_CASE_SENSITIVE
 	if answer, err := unix.Pathconf(dir, caseSensitive); err == nil && answer >= 0 {

@@ -10,28 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-type filesystem struct {
-	name      string
-	keepsCase bool // always tells "a" from "A"
-	foldsCase bool // never does
-}
-
-func filesystemOf(magic int64) filesystem {
-	return cmp.Or(map[int64]filesystem{
-		unix.EXT4_SUPER_MAGIC:      {name: "ext4"},
-		unix.F2FS_SUPER_MAGIC:      {name: "f2fs"},
-		unix.TMPFS_MAGIC:           {name: "tmpfs"},
-		unix.XFS_SUPER_MAGIC:       {name: "xfs"},
-		unix.OVERLAYFS_SUPER_MAGIC: {name: "overlay"},
-		unix.NFS_SUPER_MAGIC:       {name: "nfs"},
-		unix.FUSE_SUPER_MAGIC:      {name: "fuse"},
-		unix.BTRFS_SUPER_MAGIC:     {name: "btrfs", keepsCase: true},
-		unix.PROC_SUPER_MAGIC:      {name: "proc", keepsCase: true},
-		unix.SYSFS_MAGIC:           {name: "sysfs", keepsCase: true},
-		unix.RAMFS_MAGIC:           {name: "ramfs", keepsCase: true},
-		unix.MSDOS_SUPER_MAGIC:     {name: "fat", foldsCase: true},
-		unix.EXFAT_SUPER_MAGIC:     {name: "fat", foldsCase: true},
-	}[magic], filesystem{name: fmt.Sprintf("%#x", magic)})
+// filesystemOf returns what holds for every volume of one type.
+func filesystemOf(magic int64) Volume {
+	return cmp.Or(map[int64]Volume{
+		unix.EXT4_SUPER_MAGIC:      {Type: "ext4"},
+		unix.F2FS_SUPER_MAGIC:      {Type: "f2fs"},
+		unix.TMPFS_MAGIC:           {Type: "tmpfs"},
+		unix.XFS_SUPER_MAGIC:       {Type: "xfs"},
+		unix.OVERLAYFS_SUPER_MAGIC: {Type: "overlay"},
+		unix.NFS_SUPER_MAGIC:       {Type: "nfs"},
+		unix.FUSE_SUPER_MAGIC:      {Type: "fuse"},
+		unix.BTRFS_SUPER_MAGIC:     {Type: "btrfs", CaseSensitive: new(true)},
+		unix.PROC_SUPER_MAGIC:      {Type: "proc", CaseSensitive: new(true)},
+		unix.SYSFS_MAGIC:           {Type: "sysfs", CaseSensitive: new(true)},
+		unix.RAMFS_MAGIC:           {Type: "ramfs", CaseSensitive: new(true)},
+		unix.MSDOS_SUPER_MAGIC:     {Type: "fat", CaseSensitive: new(false)},
+		unix.EXFAT_SUPER_MAGIC:     {Type: "fat", CaseSensitive: new(false)},
+	}[magic], Volume{Type: fmt.Sprintf("%#x", magic)})
 }
 
 // VolumeOf describes the filesystem of an existing directory.
@@ -40,14 +35,13 @@ func VolumeOf(dir string) (Volume, bool) {
 	if unix.Statfs(dir, &fs) != nil {
 		return Volume{}, false
 	}
-	kind := filesystemOf(fs.Type)
-	volume := Volume{
-		ID:    fmt.Sprintf("%08x%08x", uint32(fs.Fsid.Val[0]), uint32(fs.Fsid.Val[1])),
-		Mount: Mount{Type: kind.name, ReadOnly: fs.Flags&unix.ST_RDONLY != 0},
+	volume := filesystemOf(fs.Type)
+	volume.ID = fmt.Sprintf("%08x%08x", uint32(fs.Fsid.Val[0]), uint32(fs.Fsid.Val[1]))
+	volume.ReadOnly = fs.Flags&unix.ST_RDONLY != 0
+	if volume.CaseSensitive != nil {
+		return volume, true
 	}
-	if kind.keepsCase || kind.foldsCase {
-		volume.CaseSensitive = &kind.keepsCase
-	} else if folds, known := foldsCase(dir); known {
+	if folds, known := foldsCase(dir); known {
 		volume.CaseSensitive = new(!folds)
 	}
 	return volume, true
