@@ -98,11 +98,10 @@ func (v View) Descriptor(o *Object, fd int) error {
 	if err != nil {
 		return err
 	}
-	if err := o.adopt(handle); err != nil {
+	if err := v.adopt(o, handle); err != nil {
 		o.Close()
 		return err
 	}
-	v.markOwner(o)
 	return nil
 }
 

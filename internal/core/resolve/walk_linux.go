@@ -73,14 +73,13 @@ func (w *walk) start(dirfd int) error {
 	if err != nil {
 		return err
 	}
-	if err := o.adopt(handle); err != nil {
+	if err := w.adopt(o, handle); err != nil {
 		return err
 	}
 	if !o.IsDir() {
 		return unix.ENOTDIR
 	}
 	o.Base = o.Path
-	w.markOwner(o)
 	if w.flags&InRoot != 0 {
 		w.top = o.Path
 		w.root, err = unix.FcntlInt(uintptr(handle), unix.F_DUPFD_CLOEXEC, 0)
@@ -192,11 +191,7 @@ func (w *walk) leave(parent int) error {
 		w.depth--
 		o.Left = append(o.Left, o.Path)
 	}
-	if err := o.adopt(parent); err != nil {
-		return err
-	}
-	w.markOwner(o)
-	return nil
+	return w.adopt(o, parent)
 }
 
 func (w *walk) redirect() error {
@@ -263,11 +258,7 @@ func (w *walk) followMagic(name string) error {
 	if fd, err := strconv.Atoi(name); err == nil {
 		o.ByDescriptor, o.FD = true, fd
 	}
-	if err := o.adopt(handle); err != nil {
-		return err
-	}
-	w.markOwner(o)
-	return nil
+	return w.adopt(o, handle)
 }
 
 func isProcfs(fd int) bool {
@@ -281,8 +272,8 @@ func (o *Object) moveTo(handle int, canonical string) {
 	o.Anonymous, o.Unlinked = false, false
 }
 
-// adopt moves to a handle that was not reached by name.
-func (o *Object) adopt(handle int) error {
+// adopt moves o to a handle that was not reached by name.
+func (v View) adopt(o *Object, handle int) error {
 	name, err := pathOf(handle)
 	o.moveTo(handle, name)
 	if err != nil {
@@ -290,22 +281,23 @@ func (o *Object) adopt(handle int) error {
 	}
 	if !path.IsAbs(name) {
 		o.Anonymous = true
-		return nil
+	} else if former, marked := strings.CutSuffix(name, deletedSuffix); marked {
+		o.markUnlinked(former)
 	}
-	former, marked := strings.CutSuffix(name, deletedSuffix)
-	if !marked {
-		return nil
-	}
+	v.markOwner(o)
+	return nil
+}
+
+func (o *Object) markUnlinked(former string) {
 	// A file may really be called "x (deleted)".
-	if st, err := Lstat(name); err == nil && st.ID == o.Stat().ID {
-		return nil
+	if st, err := Lstat(o.Path); err == nil && st.ID == o.Stat().ID {
+		return
 	}
 	o.Unlinked = true
 	if o.Stat().Links == 0 {
 		o.Path = former
-		o.Anonymous = strings.HasPrefix(name, "/memfd:")
+		o.Anonymous = strings.HasPrefix(former, "/memfd:")
 	}
-	return nil
 }
 
 // pathOf asks the kernel where a handle lies. It will not say for a directory
