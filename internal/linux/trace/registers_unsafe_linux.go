@@ -12,24 +12,18 @@ type registers struct{ unix.PtraceRegs }
 
 var errNotNative = errors.New("it is a 32-bit program")
 
+// load makes the call itself, since unix.PtraceGetRegs hides how much the kernel filled in.
 func (r *registers) load(pid int) error {
-	size, err := r.transfer(unix.PTRACE_GETREGSET, pid)
-	if err == nil && (size != unsafe.Sizeof(*r) || !r.isNative()) {
+	const generalSet = 1 // NT_PRSTATUS
+	size := uint64(unsafe.Sizeof(*r))
+	vector := unix.Iovec{Base: (*byte)(unsafe.Pointer(r)), Len: size}
+	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GETREGSET, uintptr(pid), generalSet, uintptr(unsafe.Pointer(&vector)), 0, 0); errno != 0 {
+		return errno
+	}
+	if vector.Len != size || !r.isNative() {
 		return errNotNative
 	}
-	return err
+	return nil
 }
 
-func (r *registers) store(pid int) error {
-	_, err := r.transfer(unix.PTRACE_SETREGSET, pid)
-	return err
-}
-
-func (r *registers) transfer(request uintptr, pid int) (size uintptr, err error) {
-	const generalSet = 1 // NT_PRSTATUS
-	vector := unix.Iovec{Base: (*byte)(unsafe.Pointer(r)), Len: uint64(unsafe.Sizeof(*r))}
-	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, request, uintptr(pid), generalSet, uintptr(unsafe.Pointer(&vector)), 0, 0); errno != 0 {
-		return 0, errno
-	}
-	return uintptr(vector.Len), nil
-}
+func (r *registers) store(pid int) error { return unix.PtraceSetRegs(pid, &r.PtraceRegs) }
