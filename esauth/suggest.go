@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -48,9 +49,7 @@ func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 		default:
 			flags = append(flags, "--grant", n.spec)
 		}
-		if spec == "" {
-			spec = n.spec
-		}
+		spec = cmp.Or(spec, n.spec)
 	}
 	return spec, flags
 }

@@ -6,6 +6,7 @@
 package containtest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -124,10 +125,7 @@ func list(observations []esauth.Observation) string {
 			fmt.Fprintf(&text, "\n\tand %d more", len(observations)-most)
 			break
 		}
-		name := seen.Target
-		if name == "" {
-			name = seen.Resource.CanonicalPath.Value
-		}
+		name := cmp.Or(seen.Target, seen.Resource.CanonicalPath.Value)
 		fmt.Fprintf(&text, "\n\t%s %q (%s)", seen.Operation, name, seen.Call)
 	}
 	return text.String()

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -116,19 +117,13 @@ func readSource(name, file string) (*Source, error) {
 
 func newSource(name, file string, data []byte) (*Source, error) {
 	s := &Source{Name: name, File: file, Text: string(data)}
+	label := cmp.Or(file, "built-in profile "+name)
 	var err error
-	if s.document, err = parse(s.label(), data); err != nil {
+	if s.document, err = parse(label, data); err != nil {
 		return nil, err
 	}
 	s.Description = s.document.description
 	return s, nil
-}
-
-func (s *Source) label() string {
-	if s.File == "" {
-		return "built-in profile " + s.Name
-	}
-	return s.File
 }
 
 // readSmall reads a regular file, and never waits on a FIFO.

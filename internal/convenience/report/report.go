@@ -2,6 +2,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"hash/maphash"
 	"io"
@@ -77,7 +78,8 @@ func (r *Report) Add(record esauth.Record) {
 	if len(r.seen) < maxDistinct {
 		r.seen[key] = true
 	}
-	s.add(line{operation: op, remedy: remedy, target: target + via, program: programOf(record.Process)})
+	program := Escape(cmp.Or(record.Process.Name, "?"))
+	s.add(line{operation: op, remedy: remedy, target: target + via, program: program})
 }
 
 func (s *section) add(l line) {
@@ -114,13 +116,6 @@ func remedyOf(record esauth.Record) string {
 		return "(cannot be granted)"
 	}
 	return "(" + Escape(p.Reason) + ")"
-}
-
-func programOf(p esauth.Process) string {
-	if p.Name == "" {
-		return "?"
-	}
-	return Escape(p.Name)
 }
 
 // targetOf names what was denied, and how the program spelled it if a symlink

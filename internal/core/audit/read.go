@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,9 +75,7 @@ func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, 
 			return damage, fmt.Errorf("line %d is not an audit record; give a file that --audit wrote", number)
 		default:
 			damage.Lines++
-			if damage.First == 0 {
-				damage.First = number
-			}
+			damage.First = cmp.Or(damage.First, number)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {

@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"cmp"
 	"runtime"
 	"sync/atomic"
 	"unsafe"
@@ -73,9 +74,9 @@ func (s *script) start(flags uintptr, onFailure *step) (pid int, err error) {
 		if current.what == "" {
 			failed = next
 		}
-		link(&current.ifPositive, next)
-		link(&current.ifZero, next)
-		link(&current.ifError, failed)
+		current.ifPositive = cmp.Or(current.ifPositive, next)
+		current.ifZero = cmp.Or(current.ifZero, next)
+		current.ifError = cmp.Or(current.ifError, failed)
 	}
 
 	// The child inherits Go's signal handlers and has no runtime for them to use.
@@ -92,12 +93,6 @@ func (s *script) start(flags uintptr, onFailure *step) (pid int, err error) {
 		return 0, unix.Errno(-result)
 	}
 	return int(result), nil
-}
-
-func link(edge **step, to *step) {
-	if *edge == nil {
-		*edge = to
-	}
 }
 
 func (st *step) outcome() int64 { return atomic.LoadInt64(&st.result) }
