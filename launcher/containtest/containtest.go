@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -64,12 +65,7 @@ func AssertNoneBlocked(tb testing.TB, cmd *launcher.Cmd) {
 	if !ok {
 		return
 	}
-	var notable []esauth.Observation
-	for _, seen := range blocked {
-		if !seen.Routine {
-			notable = append(notable, seen)
-		}
-	}
+	notable := slices.DeleteFunc(blocked, func(seen esauth.Observation) bool { return seen.Routine })
 	if len(notable) > 0 {
 		tb.Errorf("%q had operations blocked:%s", cmd.Args, list(notable))
 	} else if blind != "" {

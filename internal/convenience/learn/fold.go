@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -90,12 +91,9 @@ func (f *Findings) fold() (t tree, create map[string]bool) {
 }
 
 func (f *Findings) givenLeadsTo(dir string) bool {
-	for _, facet := range f.givenGrant().Facets() {
-		if facet.Path() != "" && resolve.Within(facet.Path(), dir) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.givenGrant().Facets(), func(facet grant.Facet) bool {
+		return facet.Path() != "" && resolve.Within(facet.Path(), dir)
+	})
 }
 
 func (f *Findings) addMade(t tree, create map[string]bool) {

@@ -110,11 +110,8 @@ func (p *Policy) Hides(object *resolve.Object) bool {
 
 // noteSpelling keeps the symlinks and directories by which the user named a root crossable.
 func (p *Policy) noteSpelling(object *resolve.Object, origin string) {
-	for _, link := range object.Symlinks {
-		p.insert(link)
-	}
-	for _, dir := range object.Left {
-		p.insert(dir)
+	for _, crossed := range slices.Concat(object.Symlinks, object.Left) {
+		p.insert(crossed)
 	}
 	if origin == OriginCommand || origin == OriginPin {
 		p.programs[object.Path] = true

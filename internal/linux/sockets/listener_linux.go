@@ -156,14 +156,10 @@ func (c call) hasBound(name boundName) bool {
 
 // anyInFamily tests a session and its descendants, each under its lock.
 func anyInFamily(s *session.Session, test func(*own) bool) bool {
-	for _, relative := range s.Family() {
+	return slices.ContainsFunc(s.Family(), func(relative *session.Session) bool {
 		member := session.State[own](relative)
 		member.mu.Lock()
-		found := test(member)
-		member.mu.Unlock()
-		if found {
-			return true
-		}
-	}
-	return false
+		defer member.mu.Unlock()
+		return test(member)
+	})
 }
