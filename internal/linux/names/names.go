@@ -59,17 +59,17 @@ func (t *Table) StandIns(name string) []netip.Addr {
 	return []netip.Addr{netip.AddrFrom4(v4), netip.AddrFrom16(v6)}
 }
 
-// Name returns the name that an address stands in for, if it does.
-func (t *Table) Name(addr netip.Addr) (string, bool) {
+// Name returns the name that an address stands in for, or else the address as text.
+func (t *Table) Name(addr netip.Addr) (host string, isNamed bool) {
 	if !standIns4.Contains(addr) && !standIns6.Contains(addr) {
-		return "", false
+		return addr.String(), false
 	}
 	bytes := addr.As16()
 	number := int(bytes[14])<<8 | int(bytes[15])
 	t.mu.RLock()
 	defer t.mu.RUnlock()
 	if number == 0 || number > len(t.names) {
-		return "", false
+		return addr.String(), false
 	}
 	return t.names[number-1], true
 }

@@ -85,9 +85,6 @@ func (c call) bindTo(s socket, raw []byte) error {
 
 func (c call) bindInternet(s socket, to address) error {
 	name, isNamed := c.net.names.Name(to.ip.Addr())
-	if !isNamed {
-		name = to.ip.Addr().String()
-	}
 	endpoint := grant.Endpoint{Host: name, Port: to.ip.Port()}
 	action := func() trap.Reply {
 		raw := to.raw

@@ -72,9 +72,6 @@ func (c call) connectInternet(s socket, to address) error {
 		ip = netip.IPv6Loopback()
 	}
 	name, isNamed := c.net.names.Name(ip)
-	if !isNamed {
-		name = ip.String()
-	}
 	c.Event.Endpoint = grant.Endpoint{Host: name, Port: port}
 
 	target := netip.AddrPortFrom(ip, port)
