@@ -159,7 +159,7 @@ func (c call) giveResolverSocket() trap.Reply {
 		defer r.sockets.Delete(cookie)
 		names.ServePackets(conn, lookup)
 	})
-	return c.giveSocket(ends[1])
+	return c.giveSocket(ends[1], nil)
 }
 
 // bindResolverSocket lets musl's bind succeed, and writes the nameserver's address over

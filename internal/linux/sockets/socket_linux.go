@@ -131,16 +131,15 @@ func (c call) makeSocket() trap.Reply {
 	}
 	c.Repeatable = true // a socket that is not handed over is only closed
 	return c.AsCaller(func() trap.Reply {
-		fd, err := unix.Socket(c.Int(0), c.Int(1)|unix.SOCK_CLOEXEC, c.Int(2))
-		if err != nil {
-			return trap.Failure(err)
-		}
-		return c.giveSocket(fd)
+		return c.giveSocket(unix.Socket(c.Int(0), c.Int(1)|unix.SOCK_CLOEXEC, c.Int(2)))
 	})
 }
 
 // giveSocket answers a call to socket with one that was made here.
-func (c call) giveSocket(fd int) trap.Reply {
+func (c call) giveSocket(fd int, err error) trap.Reply {
+	if err != nil {
+		return trap.Failure(err)
+	}
 	closeOnExec := c.Int(1)&unix.SOCK_CLOEXEC != 0
 	if c.net.kept == nil {
 		return c.Give(fd, nil, closeOnExec)
@@ -210,11 +209,7 @@ func (c call) mayBeMuslProbe() bool {
 
 // giveInertSocket answers with a Unix socket, which no send can give a peer.
 func (c call) giveInertSocket() trap.Reply {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return trap.Failure(err)
-	}
-	return c.giveSocket(fd)
+	return c.giveSocket(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0))
 }
 
 // connectInert lets musl's probe succeed, and refuses any other use as UDP.
