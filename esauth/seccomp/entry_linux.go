@@ -49,16 +49,17 @@ func inParent(o *resolve.Object, change entryChange) error {
 	return change(dir, name)
 }
 
-func (c *call) create(p place, change entryChange) error {
+// changeAt handles a call that names one entry.
+func (c *call) changeAt(p place, op esauth.Operation, change entryChange) error {
 	if err := c.resolve(p.with(resolve.Entry)); err != nil {
 		return err
 	}
-	return c.changeEntry(esauth.Create, change)
+	return c.changeEntry(op, change)
 }
 
 func mkdir(p place) handler {
 	return func(c *call) error {
-		return c.create(p, func(dir int, name string) error {
+		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
 			return unix.Mkdirat(dir, name, uint32(c.Args[p.path+1])&^c.Umask())
 		})
 	}
@@ -70,7 +71,7 @@ func mknod(p place) handler {
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 			return c.Refuse()
 		}
-		return c.create(p, func(dir int, name string) error { return unix.Mknodat(dir, name, mode&^c.Umask(), 0) })
+		return c.changeAt(p, esauth.Create, func(dir int, name string) error { return unix.Mknodat(dir, name, mode&^c.Umask(), 0) })
 	}
 }
 
@@ -80,16 +81,13 @@ func symlink(p place) handler {
 		if err != nil {
 			return err
 		}
-		return c.create(p, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
+		return c.changeAt(p, esauth.Create, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
 	}
 }
 
 func unlink(p place, flags func(*call) int) handler {
 	return func(c *call) error {
-		if err := c.resolve(p.with(resolve.Entry)); err != nil {
-			return err
-		}
-		return c.changeEntry(esauth.Delete, func(dir int, name string) error { return unix.Unlinkat(dir, name, flags(c)) })
+		return c.changeAt(p, esauth.Delete, func(dir int, name string) error { return unix.Unlinkat(dir, name, flags(c)) })
 	}
 }
 
@@ -99,10 +97,7 @@ func rename(from, to place, flagsArg int) handler {
 		if flags&unix.RENAME_WHITEOUT != 0 {
 			return c.Refuse() // makes a device node
 		}
-		if err := c.resolve(from.with(resolve.Entry)); err != nil {
-			return err
-		}
-		if err := c.resolveSecond(to); err != nil {
+		if err := c.resolveBoth(from.with(resolve.Entry), to); err != nil {
 			return err
 		}
 		if c.Object.Stat().Links > 1 && !c.Object.IsDir() {
@@ -125,10 +120,7 @@ func link(from, to place) handler {
 		if c.option(from.flags)&unix.AT_SYMLINK_FOLLOW == 0 {
 			source = from.with(resolve.NoFollow)
 		}
-		if err := c.resolve(source); err != nil {
-			return err
-		}
-		if err := c.resolveSecond(to); err != nil {
+		if err := c.resolveBoth(source, to); err != nil {
 			return err
 		}
 		c.noteNames()

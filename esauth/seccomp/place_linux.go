@@ -85,9 +85,12 @@ func (c *call) resolve(p place) error {
 	return c.resolveSpelling(&c.Object, s)
 }
 
-// resolveSecond finds the new name in a rename or link.
-func (c *call) resolveSecond(p place) error {
-	s, err := c.spelling(p.with(resolve.Entry))
+// resolveBoth finds the old name and the new one in a rename or link.
+func (c *call) resolveBoth(from, to place) error {
+	if err := c.resolve(from); err != nil {
+		return err
+	}
+	s, err := c.spelling(to.with(resolve.Entry))
 	if err != nil {
 		return err
 	}
