@@ -92,7 +92,7 @@ func (v *service) serve(parent *member, conn *wire.Conn) {
 	defer release() // the session keeps its request
 	if err != nil {
 		err = fmt.Errorf("bad request for a child session: %w", err)
-	} else if err = checkRequest(parent, m); err == nil {
+	} else {
 		err = v.runChild(parent, conn, m.Request)
 	}
 	if err != nil {
@@ -100,18 +100,14 @@ func (v *service) serve(parent *member, conn *wire.Conn) {
 	}
 }
 
-func checkRequest(parent *member, m wire.Message) error {
+func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) error {
 	depth := parent.job.Session.Depth() + 1
-	if m.Request.NarrowChildren {
+	if req.NarrowChildren {
 		depth++
 	}
 	if depth > maxDepth {
 		return fmt.Errorf("sessions are nested too deep: Landlock allows %d layers", maxDepth)
 	}
-	return nil
-}
-
-func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) error {
 	j, err := job.Prepare(req, job.Setting{Find: parent.find, Parent: parent.job})
 	if err != nil {
 		return err
