@@ -161,7 +161,7 @@ func (s *Sandbox) abort(cause error) {
 }
 
 // Terminate asks every process of the session to end, stopped ones too.
-func (s *Sandbox) Terminate() { s.process.tree.signal(syscall.SIGTERM, syscall.SIGCONT) }
+func (s *Sandbox) Terminate() { _, _ = s.process.tree.signal(syscall.SIGTERM, syscall.SIGCONT) }
 
 // Finish kills what is left, removes what was made and writes the end record.
 // If the sandbox itself failed, it says so and makes that the result.

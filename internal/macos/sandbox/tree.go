@@ -52,7 +52,8 @@ func (t tree) members() (map[int]bool, error) {
 	return members, err
 }
 
-func (t tree) signal(signals ...syscall.Signal) {
+// signal falls back on the command's process group if the processes cannot be listed.
+func (t tree) signal(signals ...syscall.Signal) (found int, err error) {
 	members, err := t.members()
 	if err != nil {
 		members[-t.leader] = true
@@ -60,6 +61,7 @@ func (t tree) signal(signals ...syscall.Signal) {
 	for _, sig := range signals {
 		signalAll(members, sig)
 	}
+	return len(members), err
 }
 
 // kill stops the tree before it kills any of it: a parent's death would hide
@@ -77,11 +79,7 @@ func (t tree) kill() error {
 	}
 	signalAll(stopped, syscall.SIGKILL)
 	for range maxRounds {
-		members, err := t.members()
-		if err != nil {
-			members[-t.leader] = true
-		}
-		if signalAll(members, syscall.SIGKILL); err != nil || len(members) == 0 {
+		if found, err := t.signal(syscall.SIGKILL); err != nil || found == 0 {
 			return err
 		}
 		time.Sleep(deathPoll)
