@@ -48,11 +48,13 @@ func (b *bench) peers() (installed []variant) {
 	return installed
 }
 
-func (b *bench) shell(script string) func() {
-	return func() {
-		if out, err := b.command("sh", "-ec", script, "sh", b.goroot).CombinedOutput(); err != nil {
-			check(fmt.Errorf("%s: %w\n%s", script, err, out))
-		}
+// shell runs a script, if there is one, with GOROOT as $1.
+func (b *bench) shell(script string) {
+	if script == "" {
+		return
+	}
+	if out, err := b.command("sh", "-ec", script, "sh", b.goroot).CombinedOutput(); err != nil {
+		check(fmt.Errorf("%s: %w\n%s", script, err, out))
 	}
 }
 
@@ -67,6 +69,7 @@ func (b *bench) manyFacets(count int) (flags []string) {
 }
 
 const (
+	makeFile = `mkdir -p a/b; : >a/b/file`
 	makeTree = `[ -d tree ] || { cp -RL "$1/src" tree; chmod -R u+w tree; cd tree; git init -q; git add -A
 		git -c gc.auto=0 -c user.name=bench -c user.email=bench@example.test commit -qm tree; sleep 1; git status -s; }`
 	makeModule = `mkdir -p module; cd module; printf 'module m\ngo 1.21\n' >go.mod
@@ -83,21 +86,20 @@ func (b *bench) jobs() []job {
 	add(job{name: "start /bin/true", rounds: 300, argv: []string{"/bin/true"}, variants: b.everyone()})
 	for _, call := range []string{"stat", "open"} {
 		loop := []string{b.self, "loop", call, strconv.Itoa(loopCalls), b.project + "/a/b/file"}
-		setUp := b.shell("mkdir -p a/b; : >a/b/file")
-		add(job{name: "allowed " + call, rounds: 15, argv: loop, calls: loopCalls, setUp: setUp, variants: []variant{
+		add(job{name: "allowed " + call, rounds: 15, argv: loop, calls: loopCalls, setUp: makeFile, variants: []variant{
 			b.emptySupervisor(), b.under("contain"), b.under("contain, 1,000 facets", b.manyFacets(1000)...), {name: "bare"},
 		}})
-		add(job{name: "allowed " + call + ", fast", rounds: 41, argv: loop, calls: loopCalls, setUp: setUp, variants: []variant{
+		add(job{name: "allowed " + call + ", fast", rounds: 41, argv: loop, calls: loopCalls, setUp: makeFile, variants: []variant{
 			{name: "Landlock alone", wrapper: []string{b.self, "landlock"}},
 			{name: "Landlock and an empty filter", wrapper: []string{b.self, "landlock+filter"}},
 			b.under("contain --fast", "--fast"),
 		}})
 	}
-	add(job{name: "grep -r", rounds: 9, setUp: b.shell(makeTree), argv: []string{"grep", "-r", "--exclude-dir=.git", "package unsafe", "tree"}, variants: b.everyone()})
-	add(job{name: "git status", rounds: 15, setUp: b.shell(makeTree), argv: []string{"git", "-C", "tree", "status", "-s"}, variants: b.everyone(tools...)})
-	add(job{name: "warm go build and test", rounds: 11, setUp: b.shell(makeModule), argv: sh("cd module; go build; go test -count=1"), variants: b.everyone(tools...)})
-	add(job{name: "cold go build", rounds: 5, setUp: b.shell(makeModule), before: b.shell("rm -rf home/.cache module/m"), argv: sh("cd module; go build"), variants: b.everyone(tools...)})
-	add(job{name: "python3 -m venv", rounds: 5, before: b.shell("rm -rf venv"), argv: []string{"/usr/bin/python3", "-m", "venv", "venv"}, variants: b.everyone(tools...)})
+	add(job{name: "grep -r", rounds: 9, setUp: makeTree, argv: []string{"grep", "-r", "--exclude-dir=.git", "package unsafe", "tree"}, variants: b.everyone()})
+	add(job{name: "git status", rounds: 15, setUp: makeTree, argv: []string{"git", "-C", "tree", "status", "-s"}, variants: b.everyone(tools...)})
+	add(job{name: "warm go build and test", rounds: 11, setUp: makeModule, argv: sh("cd module; go build; go test -count=1"), variants: b.everyone(tools...)})
+	add(job{name: "cold go build", rounds: 5, setUp: makeModule, before: "rm -rf home/.cache module/m", argv: sh("cd module; go build"), variants: b.everyone(tools...)})
+	add(job{name: "python3 -m venv", rounds: 5, before: "rm -rf venv", argv: []string{"/usr/bin/python3", "-m", "venv", "venv"}, variants: b.everyone(tools...)})
 	add(job{name: "1,000 execs under an allowlist", rounds: 7, variants: b.everyone("-g", "exec:allowlist:/bin/true"),
 		argv: sh(`i=0; while [ $i -lt 1000 ]; do /bin/true; i=$((i + 1)); done`)})
 
@@ -107,7 +109,7 @@ func (b *bench) jobs() []job {
 	}})
 	loop := fmt.Sprintf("%s loop stat %d %s/a/b/file >/dev/null", b.self, loopCalls, b.project)
 	parallel := b.under("", "-g", "exec:full", "-g", "fs:ro:"+b.self).wrapper
-	add(job{name: "two stat loops", rounds: 7, setUp: b.shell("mkdir -p a/b; : >a/b/file"), variants: []variant{
+	add(job{name: "two stat loops", rounds: 7, setUp: makeFile, variants: []variant{
 		{name: "in turn", wrapper: slices.Concat(parallel, sh(loop+"; "+loop))},
 		{name: "at once", wrapper: slices.Concat(parallel, sh(loop+" & "+loop+"; wait"))},
 	}})

@@ -94,8 +94,8 @@ type job struct {
 	name   string
 	rounds int
 	argv   []string
-	setUp  func()
-	before func() // each run, untimed
+	setUp  string // a shell script
+	before string // another, for each run, untimed
 	// calls, if set, says that the job makes this many calls and prints how long they took.
 	calls    int
 	variants []variant
@@ -111,9 +111,7 @@ type variant struct {
 }
 
 func (b *bench) measure(j job) {
-	if j.setUp != nil {
-		j.setUp()
-	}
+	b.shell(j.setUp)
 	times, failed := make([][]time.Duration, len(j.variants)), make([]bool, len(j.variants))
 	// The first round warms the caches, and is not counted.
 	for round := range 1 + max(1, int(float64(j.rounds)*b.scale)) {
@@ -147,9 +145,7 @@ func (b *bench) measure(j job) {
 }
 
 func (b *bench) runOnce(j job, v variant) (time.Duration, error) {
-	if j.before != nil {
-		j.before()
-	}
+	b.shell(j.before)
 	argv := j.argv
 	if v.takesLine {
 		argv = []string{report.QuoteAll(argv)}

@@ -13,7 +13,7 @@ import (
 
 // measureSupervisor watches its memory over a million calls, and then its rest.
 func (b *bench) measureSupervisor() {
-	b.shell("mkdir -p a/b; : >a/b/file")()
+	b.shell(makeFile)
 	cmd := b.command(append(b.under("").wrapper, b.self, "batches", "stat", "100000", "a/b/file")...)
 	input, err := cmd.StdinPipe()
 	check(err)
