@@ -23,9 +23,8 @@ func operationNames() (names []string) {
 
 func defineCheck(flags *pflag.FlagSet) action {
 	var s scope
-	var m modeFlags
 	s.define(flags)
-	m.define(flags)
+	s.defineModes(flags)
 	asJSON := flags.Bool("json", false, "print the decision record")
 	return func(args []string) error {
 		if len(args) == 0 {
@@ -36,9 +35,6 @@ func defineCheck(flags *pflag.FlagSet) action {
 		}
 		cmd, err := s.command(nil, (*profile.Set).Create) // or it would deny what a run allows
 		if err != nil {
-			return err
-		}
-		if cmd.Mode, err = m.mode(); err != nil {
 			return err
 		}
 		cmd.OnWarning = func(string) {} // they are about a run

@@ -49,31 +49,10 @@ func (f *runFlags) loaded(set *profile.Set) error {
 	return nil
 }
 
-// modeFlags choose how much the authorizer sees.
-type modeFlags struct{ fast, kernelOnly bool }
-
-func (m *modeFlags) define(flags *pflag.FlagSet) {
-	flags.BoolVar(&m.fast, "fast", false, "quicker: stat is not enforced, and unless a host is named, denied reads are not explained")
-	flags.BoolVar(&m.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
-}
-
-func (m *modeFlags) mode() (launcher.Mode, error) {
-	switch {
-	case m.fast && m.kernelOnly:
-		return "", errors.New("--fast and --kernel-only are two modes; choose one")
-	case m.fast:
-		return launcher.ModeFast, nil
-	case m.kernelOnly:
-		return launcher.ModeKernelOnly, nil
-	}
-	return launcher.ModeDefault, nil
-}
-
 func defineRun(flags *pflag.FlagSet) action {
 	var f runFlags
 	f.define(flags)
-	var m modeFlags
-	m.define(flags)
+	f.defineModes(flags)
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
 	asJSON := flags.Bool("json", false, "with --dry-run, print JSON")
 	showVersion := flags.Bool("version", false, "print the version")
@@ -86,9 +65,6 @@ func defineRun(flags *pflag.FlagSet) action {
 		}
 		cmd, err := f.command(argv, f.loaded)
 		if err != nil {
-			return err
-		}
-		if cmd.Mode, err = m.mode(); err != nil {
 			return err
 		}
 		if f.dryRun {

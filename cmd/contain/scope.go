@@ -27,6 +27,7 @@ type scope struct {
 	children         []string
 	childrenProfiles []string
 	env              []string
+	fast, kernelOnly bool
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
@@ -38,6 +39,24 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
 	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
+}
+
+// defineModes adds the flags that choose how much the authorizer sees.
+func (s *scope) defineModes(flags *pflag.FlagSet) {
+	flags.BoolVar(&s.fast, "fast", false, "quicker: stat is not enforced, and unless a host is named, denied reads are not explained")
+	flags.BoolVar(&s.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
+}
+
+func (s *scope) mode() (launcher.Mode, error) {
+	switch {
+	case s.fast && s.kernelOnly:
+		return "", errors.New("--fast and --kernel-only are two modes; choose one")
+	case s.fast:
+		return launcher.ModeFast, nil
+	case s.kernelOnly:
+		return launcher.ModeKernelOnly, nil
+	}
+	return launcher.ModeDefault, nil
 }
 
 // command completes the Cmd. It calls loaded with each set of profiles that the flags name.
@@ -73,7 +92,10 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 	if _, err := policy.ParseHardlinks(string(cmp.Or(cmd.Hardlinks, policy.DenyLinks))); err != nil {
 		return nil, fmt.Errorf("--%w", err)
 	}
-	cmd.Env, err = appendEnv(cmd.Env, s.env)
+	if cmd.Env, err = appendEnv(cmd.Env, s.env); err != nil {
+		return nil, err
+	}
+	cmd.Mode, err = s.mode()
 	return cmd, err
 }
 
