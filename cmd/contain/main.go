@@ -22,7 +22,7 @@ func contain(args []string) int {
 	err := flags.Parse(args)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		err = printHelp(os.Stdout, sub)
+		err = printHelp(sub)
 	case err != nil:
 		err = flagError(sub, flags, err)
 	default:

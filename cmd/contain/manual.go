@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -29,25 +28,25 @@ func printVersion() error {
 	return err
 }
 
-func printHelp(w io.Writer, sub subcommand) error {
+func printHelp(sub subcommand) error {
 	flags, _ := sub.flagSet()
-	fmt.Fprintf(w, "%s\n\nUsage:\n  contain %s\n", sub.Summary, sub.Usage)
+	fmt.Printf("%s\n\nUsage:\n  contain %s\n", sub.Summary, sub.Usage)
 	if flags.HasFlags() {
-		fmt.Fprintf(w, "\nFlags:\n%s", flags.FlagUsages())
+		fmt.Printf("\nFlags:\n%s", flags.FlagUsages())
 	}
 	if sub.Name == "run" {
-		fmt.Fprint(w, "\nFacets:\n")
+		fmt.Print("\nFacets:\n")
 		for _, f := range manual.Facets {
-			fmt.Fprintf(w, "  %-26s %s\n", f.Form, f.Help)
+			fmt.Printf("  %-26s %s\n", f.Form, f.Help)
 		}
-		fmt.Fprint(w, "\nOther commands (each takes --help):\n")
+		fmt.Print("\nOther commands (each takes --help):\n")
 		for _, other := range subcommands()[1:] {
-			fmt.Fprintf(w, "  %-11s %s\n", other.Name, other.Summary)
+			fmt.Printf("  %-11s %s\n", other.Name, other.Summary)
 		}
 	}
-	_, err := fmt.Fprint(w, "\nExamples:\n")
+	_, err := fmt.Print("\nExamples:\n")
 	for _, example := range sub.Examples {
-		fmt.Fprintf(w, "  %s\n", example)
+		fmt.Printf("  %s\n", example)
 	}
 	return err
 }
@@ -64,7 +63,7 @@ func defineHelp(flags *pflag.FlagSet) action {
 		if !ok {
 			return unknownWord("command", name, subcommandNames())
 		}
-		return printHelp(os.Stdout, sub)
+		return printHelp(sub)
 	}
 }
 

@@ -110,7 +110,7 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 		if f.auditAll {
 			cmd.Detail = launcher.DetailAll
 		}
-		listeners = append(listeners, log.Put, warnIfWritable("the audit log", f.audit, cmd.OnWarning))
+		listeners = append(listeners, log.Put, warnIfWritable(f.audit, cmd.OnWarning))
 	}
 	cmd.OnRecord = func(r esauth.Record) {
 		for _, listener := range listeners {
@@ -126,12 +126,12 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 	return err
 }
 
-// warnIfWritable looks in the first record for a grant to change a file.
-func warnIfWritable(what, file string, warn func(string)) func(esauth.Record) {
+// warnIfWritable looks in the first record for a grant to change the audit log.
+func warnIfWritable(file string, warn func(string)) func(esauth.Record) {
 	checked := false
 	return func(start esauth.Record) {
 		if !checked && report.IsWritable(start, file) {
-			warn(fmt.Sprintf("%s %s lies where the command can rewrite it", what, file))
+			warn(fmt.Sprintf("the audit log %s lies where the command can rewrite it", file))
 		}
 		checked = true
 	}
