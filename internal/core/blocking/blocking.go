@@ -20,21 +20,18 @@ const longestStall = 100 * time.Millisecond
 var alarm = sync.OnceValue(func() *time.Timer { return time.AfterFunc(longestStall, func() {}) })
 
 // Call makes a system call with a timer pending, and repeats it if a signal interrupts it.
-func Call(call func() error) error {
+func Call(call func() (int, error)) (int, error) {
 	for {
 		alarm().Reset(longestStall)
-		if err := call(); !errors.Is(err, unix.EINTR) {
-			return err
+		if n, err := call(); !errors.Is(err, unix.EINTR) {
+			return n, err
 		}
 	}
 }
 
 // Poll is poll, with a timeout in milliseconds that starts again after a signal.
-func Poll(fds []unix.PollFd, timeout int) error {
-	return Call(func() error {
-		_, err := unix.Poll(fds, timeout)
-		return err
-	})
+func Poll(fds []unix.PollFd, timeout int) (int, error) {
+	return Call(func() (int, error) { return unix.Poll(fds, timeout) })
 }
 
 // Ready returns the events of one descriptor, for which it waits a short time at most.

@@ -16,9 +16,9 @@ import (
 
 func TestCallRepeatsOnlyWhatASignalInterrupted(t *testing.T) {
 	results := []error{syscall.EINTR, syscall.EINTR, syscall.EAGAIN, nil}
-	err := Call(func() (err error) {
+	_, err := Call(func() (_ int, err error) {
 		err, results = results[0], results[1:]
-		return err
+		return 0, err
 	})
 	assert.ErrorIs(t, err, syscall.EAGAIN)
 	assert.Len(t, results, 1)

@@ -27,7 +27,7 @@ func await(fd int, events int16, stop, timeout int) (ready, stopped bool) {
 		return awaitBySelect(fd, events, stop, timeout)
 	}
 	fds := []unix.PollFd{{Fd: int32(fd), Events: events}, {Fd: int32(stop), Events: unix.POLLIN}}
-	_ = blocking.Poll(fds, timeout)
+	_, _ = blocking.Poll(fds, timeout)
 	return fds[0].Revents != 0, fds[1].Revents != 0
 }
 
@@ -41,7 +41,7 @@ func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool
 	if events == unix.POLLOUT {
 		watched = &writable
 	}
-	err := blocking.Call(func() error {
+	_, err := blocking.Call(func() (int, error) {
 		if fd != none {
 			watched.Set(fd)
 		}
@@ -52,8 +52,7 @@ func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool
 		if timeout != forever {
 			limit = new(unix.NsecToTimeval(int64(timeout) * int64(time.Millisecond)))
 		}
-		_, err := unix.Select(max(fd, stop)+1, &readable, &writable, nil, limit)
-		return err
+		return unix.Select(max(fd, stop)+1, &readable, &writable, nil, limit)
 	})
 	if err != nil {
 		return false, true // a descriptor has been closed, so the relay is over
@@ -62,12 +61,8 @@ func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool
 }
 
 // transfer reads or writes a descriptor that may wait, as the user's terminal does after Ctrl-S.
-func transfer(call func(int, []byte) (int, error), fd int, data []byte) (n int, err error) {
-	err = blocking.Call(func() (err error) {
-		n, err = call(fd, data)
-		return err
-	})
-	return n, err
+func transfer(call func(int, []byte) (int, error), fd int, data []byte) (int, error) {
+	return blocking.Call(func() (int, error) { return call(fd, data) })
 }
 
 func writeAll(fd int, data []byte, stop int) error {

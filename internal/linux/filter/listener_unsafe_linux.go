@@ -57,12 +57,12 @@ func (l Listener) WakeInPlace() {
 func (l Listener) Receive(n *Notification) bool {
 	for {
 		*n = Notification{}
-		err := blocking.Call(func() error {
+		_, err := blocking.Call(func() (int, error) {
 			// Not by l.ioctl, which would go back in after a signal with no timer pending.
 			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(n))); errno != 0 {
-				return errno
+				return 0, errno
 			}
-			return nil
+			return 0, nil
 		})
 		if err == nil {
 			return true

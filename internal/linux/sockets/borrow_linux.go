@@ -204,11 +204,7 @@ func (s socket) letGoWhenConnected() {
 func (k *keptSockets) watchDials() {
 	events := make([]unix.EpollEvent, 64)
 	for {
-		var n int
-		_ = blocking.Call(func() (err error) {
-			n, err = unix.EpollWait(k.dials, events, -1)
-			return err
-		})
+		n, _ := blocking.Call(func() (int, error) { return unix.EpollWait(k.dials, events, -1) })
 		k.mu.Lock()
 		for _, event := range events[:max(n, 0)] {
 			if kept := k.sockets[uint64(uint32(event.Fd))]; kept != nil {

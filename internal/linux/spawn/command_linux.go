@@ -117,7 +117,7 @@ func Start(c *Command) (*Process, error) {
 // awaitByte waits for a byte or the end of a pipe, or for the leader to die.
 func (p *Process) awaitByte(pipe int) error {
 	fds := []unix.PollFd{{Fd: int32(pipe), Events: unix.POLLIN}, {Fd: int32(p.leader), Events: unix.POLLIN}}
-	_ = blocking.Poll(fds, -1)
+	_, _ = blocking.Poll(fds, -1)
 	if fds[0].Revents == 0 {
 		return errors.New("the new process was killed before it started")
 	}

@@ -149,6 +149,8 @@ func (c *ChildInfo) bytes() []byte {
 
 // Wait is waitid.
 func Wait(idType, id, options int) (info ChildInfo, err error) {
-	err = blocking.Call(func() error { return unix.Waitid(idType, id, (*unix.Siginfo)(unsafe.Pointer(&info)), options, nil) })
+	_, err = blocking.Call(func() (int, error) {
+		return 0, unix.Waitid(idType, id, (*unix.Siginfo)(unsafe.Pointer(&info)), options, nil)
+	})
 	return info, err
 }

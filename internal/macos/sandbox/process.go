@@ -22,10 +22,7 @@ func (p *Process) ID() int { return p.pid }
 // Next waits until the command stops or ends.
 func (p *Process) Next() (stopped bool, code int, sig syscall.Signal) {
 	var status syscall.WaitStatus
-	err := blocking.Call(func() error {
-		_, err := syscall.Wait4(p.pid, &status, syscall.WUNTRACED, nil)
-		return err
-	})
+	_, err := blocking.Call(func() (int, error) { return syscall.Wait4(p.pid, &status, syscall.WUNTRACED, nil) })
 	// On macOS, WaitStatus.Stopped takes a stop by SIGSTOP for a continue.
 	const stopMark = 0x7f
 	if err == nil && status&stopMark == stopMark {

@@ -16,7 +16,7 @@ func main() {
 	runtime.GOMAXPROCS(4)
 	call := blocking.Call
 	if os.Args[1] == "bare" {
-		call = func(call func() error) error { return call() }
+		call = func(call func() (int, error)) (int, error) { return call() }
 	}
 	var pipe [2]int
 	check(syscall.Pipe(pipe[:]))
@@ -24,11 +24,11 @@ func main() {
 		var entering atomic.Bool
 		done := make(chan error)
 		go func() {
-			done <- call(func() error {
+			_, err := call(func() (int, error) {
 				entering.Store(true)
-				_, err := syscall.Read(pipe[0], make([]byte, 1))
-				return err
+				return syscall.Read(pipe[0], make([]byte, 1))
 			})
+			done <- err
 		}()
 		// These spin, since a sleep would leave a timer.
 		for !entering.Load() {
