@@ -194,7 +194,7 @@ func (r *Relay) Pause() (wasRaw bool) {
 	for _, o := range r.outputs {
 		o.drain()
 	}
-	return r.user.leaveRaw(paused)
+	return r.user.leaveRaw()
 }
 
 // Resume takes the terminal again, if the job is in the foreground.
@@ -211,7 +211,7 @@ func (r *Relay) Close() {
 	_ = unix.Close(r.stop[1])
 	r.draining.Wait()
 	if r.user != nil {
-		r.user.leaveRaw(closed)
+		r.user.leaveRaw()
 	}
 	for _, fd := range r.ours {
 		_ = unix.Close(fd)

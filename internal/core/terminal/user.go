@@ -7,23 +7,15 @@ import (
 	"golang.org/x/term"
 )
 
-type state uint8
-
-const (
-	running state = iota
-	paused
-	closed
-)
-
 // userTerminal is the terminal that contain was started on.
 type userTerminal struct {
 	fd      int
 	relayed bool // to a pty, which takes raw bytes
 	shared  bool // other programs of a pipeline may be using it
 
-	mu    sync.Mutex
-	state state
-	saved *term.State // set while the terminal is raw
+	mu        sync.Mutex
+	givenBack bool        // from leaveRaw until resume
+	saved     *term.State // set while the terminal is raw
 }
 
 // inForeground reports whether using the terminal would not stop this job. One
@@ -61,7 +53,7 @@ func (u *userTerminal) copyModesTo(slave int) error {
 func (u *userTerminal) enterRaw() bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.relayed || u.state != running || !u.inForeground() {
+	if !u.relayed || u.givenBack || !u.inForeground() {
 		return false
 	}
 	if u.saved != nil {
@@ -86,13 +78,13 @@ func (u *userTerminal) makeRaw() *term.State {
 	return saved
 }
 
-func (u *userTerminal) leaveRaw(next state) (wasRaw bool) {
+func (u *userTerminal) leaveRaw() (wasRaw bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if wasRaw = u.saved != nil; wasRaw && u.inForeground() {
 		_ = term.Restore(u.fd, u.saved)
 	}
-	u.saved, u.state = nil, next
+	u.saved, u.givenBack = nil, true
 	return wasRaw
 }
 
@@ -102,7 +94,7 @@ func (u *userTerminal) leaveRaw(next state) (wasRaw bool) {
 func (u *userTerminal) resume() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.state = running
+	u.givenBack = false
 	if !u.relayed || !u.inForeground() {
 		u.saved = nil
 	} else if before := u.makeRaw(); u.saved == nil {
