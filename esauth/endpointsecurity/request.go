@@ -22,13 +22,12 @@ type request struct {
 	actor  *libes.Process
 	member *member
 
-	mu       sync.Mutex
-	message  libes.Message // invalid once it no longer waits
-	waits    bool
-	retained bool
-	timer    *time.Timer
-	sent     esauth.Enforcement
-	gaveUp   string // why the answer went out with no decision
+	mu      sync.Mutex
+	message libes.Message // invalid once it no longer waits
+	waits   bool
+	timer   *time.Timer // set once the message is retained
+	sent    esauth.Enforcement
+	gaveUp  string // why the answer went out with no decision
 }
 
 // check is one question for the authorizer. An event is allowed if all of its checks are.
@@ -61,7 +60,6 @@ func (r *request) start() {
 	budget := budgetOf(src.lib.Until(m.Deadline()))
 	r.mu.Lock()
 	src.lib.Retain(m)
-	r.retained = true
 	src.waiting.Store(r, nil)
 	r.timer = time.AfterFunc(budget, func() { r.giveUp(late) })
 	r.mu.Unlock()
@@ -170,7 +168,7 @@ func (r *request) respond(allow bool) {
 	case src.lib.Until(m.Deadline()) == 0 && !src.abilities.FailClosed:
 		src.fail(fmt.Errorf("the deadline of %s passed, so the system allowed it", m.Type()))
 	}
-	if r.retained {
+	if r.timer != nil {
 		r.timer.Stop()
 		src.lib.Release(m)
 		src.waiting.Delete(r)

@@ -42,7 +42,7 @@ func (b *bench) peers() (installed []variant) {
 		{"srt", "--settings", settings, "--", "env", "TMPDIR=" + b.project + "/tmp"}, // its own does not exist
 	} {
 		if _, err := exec.LookPath(wrapper[0]); err == nil {
-			installed = append(installed, variant{name: wrapper[0], wrapper: wrapper, isPeer: true, takesLine: slices.Contains(wrapper, "-c")})
+			installed = append(installed, variant{name: wrapper[0], wrapper: wrapper, isPeer: true})
 		}
 	}
 	return installed

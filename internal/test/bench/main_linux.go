@@ -106,8 +106,6 @@ type variant struct {
 	name    string
 	wrapper []string
 	isPeer  bool // may fail without spoiling the run
-	// takesLine says that the wrapper hands its arguments to a shell.
-	takesLine bool
 }
 
 func (b *bench) measure(j job) {
@@ -147,7 +145,7 @@ func (b *bench) measure(j job) {
 func (b *bench) runOnce(j job, v variant) (time.Duration, error) {
 	b.shell(j.before)
 	argv := j.argv
-	if v.takesLine {
+	if slices.Contains(v.wrapper, "-c") { // it hands its arguments to a shell
 		argv = []string{report.QuoteAll(argv)}
 	}
 	cmd := b.command(slices.Concat(v.wrapper, argv)...)
