@@ -100,7 +100,7 @@ func (b *Sandbox) AdoptStreams(streams []int, terminal int) {
 }
 
 // Sees reports whether a process belongs to the session or to a descendant.
-func (b *Sandbox) Sees(pid int) bool { return b.server.Sees(b.session, pid) }
+func (b *Sandbox) Sees(pid int) bool { return b.session.Contains(b.server.SessionOf(pid)) }
 
 // Members returns a test for the labels of the session and of its descendants.
 func (b *Sandbox) Members() func(label uint64) bool {

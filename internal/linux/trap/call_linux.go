@@ -37,7 +37,7 @@ func (c *Call) handle() {
 	c.Event, c.proceed, c.Repeatable = event.Event{Call: entry.Name}, nil, false
 	c.Session = c.Root // the usual case, which spares a system call
 	if !c.Root.IsAlone() {
-		c.Session = c.sessionOf(c.Thread())
+		c.Session = c.SessionOf(c.Thread())
 	}
 	if c.Session == nil {
 		_ = c.Refuse()

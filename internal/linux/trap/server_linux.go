@@ -51,14 +51,10 @@ func (s *Server) Labelled(label uint64) *session.Session {
 	return s.Root.Find(label - uint64(s.Labels))
 }
 
-func (s *Server) sessionOf(tid int) *session.Session {
+// SessionOf returns the open session that a process or thread belongs to, or nil.
+func (s *Server) SessionOf(tid int) *session.Session {
 	label, _ := spawn.LabelOf(tid) // zero if it is gone
 	return s.Labelled(label)
-}
-
-// Sees reports whether a process belongs to a session or to one of its descendants.
-func (s *Server) Sees(viewer *session.Session, pid int) bool {
-	return viewer.Contains(s.sessionOf(pid))
 }
 
 type activity struct{ calls atomic.Int32 }
