@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"cmp"
 	"runtime"
 
 	"golang.org/x/sys/unix"
@@ -38,8 +39,5 @@ func Bind(b Binding) error {
 	if err == nil && info.Code != childExited {
 		err = unix.EINTR
 	}
-	if failure := s.failure(); failure != nil {
-		return failure
-	}
-	return err
+	return cmp.Or(s.failure(), err)
 }

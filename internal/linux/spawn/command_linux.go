@@ -1,6 +1,7 @@
 package spawn
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -104,9 +105,7 @@ func Start(c *Command) (*Process, error) {
 		}
 		_ = p.awaitByte(progress[0]) // closed by a successful exec
 	}
-	if failure := s.failure(); failure != nil {
-		err = failure
-	}
+	err = cmp.Or(s.failure(), err)
 	if err != nil {
 		p.Close()
 		return nil, err
