@@ -9,14 +9,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/logs"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
 func defineLog(flags *pflag.FlagSet) action {
-	var filter audit.Filter
+	var filter logs.Filter
 	flags.StringVar(&filter.Session, "session", "", "only the session whose id starts with `ID`")
 	flags.StringVar(&filter.Operation, "operation", "", "only this `OPERATION`")
 	flags.StringVar(&filter.Decision, "decision", "", "only this decision: `allow|deny|not-governed`")
@@ -40,9 +40,9 @@ func defineLog(flags *pflag.FlagSet) action {
 			}
 			defer file.Close()
 		}
-		out, summary := bufio.NewWriter(os.Stdout), audit.NewSummary()
+		out, summary := bufio.NewWriter(os.Stdout), logs.NewSummary()
 		defer out.Flush()
-		damage, err := audit.Read(file, func(e *audit.Entry, line []byte) (err error) {
+		damage, err := logs.Read(file, func(e *logs.Entry, line []byte) (err error) {
 			switch {
 			case !filter.Matches(e):
 			case !*list:
@@ -72,7 +72,7 @@ func defineLog(flags *pflag.FlagSet) action {
 }
 
 // completeFilter refuses a value that would silently match nothing.
-func completeFilter(f *audit.Filter) error {
+func completeFilter(f *logs.Filter) error {
 	for _, field := range []struct {
 		name, value string
 		choices     []string

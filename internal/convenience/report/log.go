@@ -11,11 +11,11 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/convenience/logs"
 )
 
 // WriteSummary prints a log's totals.
-func WriteSummary(w io.Writer, summary *audit.Summary) error {
+func WriteSummary(w io.Writer, summary *logs.Summary) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	if len(summary.Sessions) == 0 {
 		fmt.Fprintln(table, "no records")
@@ -35,7 +35,7 @@ func WriteSummary(w io.Writer, summary *audit.Summary) error {
 	return table.Flush()
 }
 
-func sessionHeading(s *audit.SessionSummary) string {
+func sessionHeading(s *logs.SessionSummary) string {
 	heading := "session " + Escape(s.Session)
 	if s.Parent != "" {
 		heading += " in " + Escape(s.Parent)
@@ -45,7 +45,7 @@ func sessionHeading(s *audit.SessionSummary) string {
 	}
 	if s.Status != nil {
 		heading += fmt.Sprintf(", status %d", *s.Status)
-	} else if s.Session != audit.OtherSessions {
+	} else if s.Session != logs.OtherSessions {
 		heading += ", no end record"
 	}
 	if s.Command != nil {
@@ -54,7 +54,7 @@ func sessionHeading(s *audit.SessionSummary) string {
 	return heading
 }
 
-func tallyText(t *audit.Tally) string {
+func tallyText(t *logs.Tally) string {
 	var parts []string
 	for i, n := range []uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned} {
 		if n > 0 {
@@ -65,7 +65,7 @@ func tallyText(t *audit.Tally) string {
 }
 
 // Line puts a decision on one line.
-func Line(e *audit.Entry) string {
+func Line(e *logs.Entry) string {
 	o, what := e.Observation, string(e.Enforcement.Outcome)
 	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {
 		what = WouldDeny

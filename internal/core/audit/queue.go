@@ -1,4 +1,4 @@
-// Package audit writes and reads logs of records, one JSON object a line.
+// Package audit delivers records, and writes them to a log, one JSON object a line.
 package audit
 
 import (

@@ -151,7 +151,7 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 		switch {
 		case errors.Is(err, errSlow):
 			_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC abandons it
-			_ = d.socket.option(unix.SO_ERROR)
+			_ = d.option(unix.SO_ERROR)
 			err = unix.ETIMEDOUT
 			if i < given {
 				targets = append(targets, targets[i]) // try it again last, in case the others are dead
@@ -185,7 +185,7 @@ func (c call) dialLocal(s socket, raw []byte) trap.Reply {
 
 func (d *dial) conclude(err error) trap.Reply {
 	switch {
-	case d.kept == nil || d.socket.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // that kind can be connected again
+	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // that kind can be connected again
 	case err == nil:
 		d.letGo(false)
 	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH), errors.Is(err, trap.RestartCall):

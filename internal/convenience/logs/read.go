@@ -1,4 +1,5 @@
-package audit
+// Package logs reads, filters and totals what --audit wrote.
+package logs
 
 import (
 	"bufio"
