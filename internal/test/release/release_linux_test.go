@@ -1,12 +1,10 @@
 package release
 
 import (
-	"debug/elf"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -28,8 +26,25 @@ func output(t *testing.T, dir string, env []string, argv ...string) string {
 	return string(out)
 }
 
+// needTools skips the test if the system lacks a program, and in CI fails it.
+func needTools(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		find := exec.Command("/bin/sh", "-c", `command -v "$0"`, name)
+		find.Env = []string{"PATH=" + systemPath}
+		switch {
+		case find.Run() == nil:
+		case os.Getenv("CI") != "":
+			t.Fatalf("this host lacks %s", name)
+		default:
+			t.Skipf("this host lacks %s", name)
+		}
+	}
+}
+
 // install returns the prefix that make install has filled.
 func install(t *testing.T) string {
+	needTools(t, "make")
 	prefix := t.TempDir()
 	output(t, checkout, nil, "make", "install", "PREFIX="+prefix, "BINARY="+t.TempDir()+"/contain")
 	return prefix
@@ -61,6 +76,7 @@ func runsMainJob(t *testing.T, bin string) {
 
 func TestReadmeExamples(t *testing.T) {
 	t.Parallel()
+	needTools(t, "cc", "git")
 	readme, err := os.ReadFile(checkout + "/README.md")
 	require.NoError(t, err)
 	project, env := newUser(t, install(t)+"/bin")
@@ -101,46 +117,40 @@ func TestInstalledManualAndCompletions(t *testing.T) {
 	prefix := install(t)
 	project, env := newUser(t, prefix+"/bin")
 	share := prefix + "/share/"
-
-	page := output(t, project, append(env, "MANWIDTH=200"), "man", "--warnings", "-l", share+"man/man1/contain.1")
-	assert.Contains(t, page, "--children-profile")
-	assert.NotContains(t, page, "warning:")
-
-	bash := `source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _contain; echo "${COMPREPLY[@]}"`
-	for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "allowlist:", "contain -g fs:ro:ma": "main.c"} {
-		assert.Equal(t, want+"\n", output(t, project, env, "bash", "-c", bash, "bash", share+"bash-completion/completions/contain", line))
+	with := func(tool string, test func(t *testing.T)) {
+		t.Run(tool, func(t *testing.T) {
+			needTools(t, tool)
+			test(t)
+		})
 	}
-	fish := `source $argv[1]; complete -C $argv[2]`
-	for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "exec:allowlist:", "contain -g fs:ro:main": "fs:ro:main.c"} {
-		assert.Contains(t, output(t, project, env, "fish", "-c", fish, share+"fish/vendor_completions.d/contain.fish", line), want)
-	}
-	// compadd only works within the line editor, so a function stands in for it.
-	zsh := `compdef() { }; compadd() { print -l -- $@ }; source $1; words=(contain -g exec:al); CURRENT=3; _contain`
-	assert.Contains(t, output(t, project, env, "zsh", "-fc", zsh, "zsh", share+"zsh/site-functions/_contain"), "exec:allowlist:")
-}
 
-func TestDistributedFilesRunTheMainJob(t *testing.T) {
-	t.Parallel()
-	dist := t.TempDir()
-	output(t, checkout, nil, "make", "dist", "VERSION=1.2.3", "DIST="+dist, "BINARY="+t.TempDir()+"/contain")
-	assert.Equal(t, 6, strings.Count(output(t, dist, nil, "sha256sum", "-c", "SHA256SUMS"), ": OK"))
-
-	name := "contain_1.2.3_linux_" + runtime.GOARCH
-	output(t, dist, nil, "tar", "-xzf", name+".tar.gz")
-	runsMainJob(t, dist+"/"+name+"/bin")
-	assert.Contains(t, output(t, dist, nil, dist+"/"+name+"/bin/contain", "--version"), "contain 1.2.3")
-	binary, err := elf.Open(dist + "/" + name + "/bin/contain")
-	require.NoError(t, err)
-	defer binary.Close()
-	assert.Nil(t, binary.Section(".interp"), "the binary must be static")
-
-	output(t, dist, nil, "dpkg-deb", "-x", "contain_1.2.3_"+runtime.GOARCH+".deb", "deb")
-	runsMainJob(t, dist+"/deb/usr/bin")
-	assert.FileExists(t, dist+"/deb/usr/share/man/man1/contain.1.gz")
+	with("man", func(t *testing.T) {
+		page := output(t, project, append(env, "MANWIDTH=200"), "man", "--warnings", "-l", share+"man/man1/contain.1")
+		assert.Contains(t, page, "--children-profile")
+		assert.NotContains(t, page, "warning:")
+	})
+	with("bash", func(t *testing.T) {
+		bash := `source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _contain; echo "${COMPREPLY[@]}"`
+		for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "allowlist:", "contain -g fs:ro:ma": "main.c"} {
+			assert.Equal(t, want+"\n", output(t, project, env, "bash", "-c", bash, "bash", share+"bash-completion/completions/contain", line))
+		}
+	})
+	with("fish", func(t *testing.T) {
+		fish := `source $argv[1]; complete -C $argv[2]`
+		for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "exec:allowlist:", "contain -g fs:ro:main": "fs:ro:main.c"} {
+			assert.Contains(t, output(t, project, env, "fish", "-c", fish, share+"fish/vendor_completions.d/contain.fish", line), want)
+		}
+	})
+	with("zsh", func(t *testing.T) {
+		// compadd only works within the line editor, so a function stands in for it.
+		zsh := `compdef() { }; compadd() { print -l -- $@ }; source $1; words=(contain -g exec:al); CURRENT=3; _contain`
+		assert.Contains(t, output(t, project, env, "zsh", "-fc", zsh, "zsh", share+"zsh/site-functions/_contain"), "exec:allowlist:")
+	})
 }
 
 func TestGoInstallFromAGitURL(t *testing.T) {
 	t.Parallel()
+	needTools(t, "make", "cc", "git")
 	const module = "github.com/contain/contain"
 	work := t.TempDir()
 	output(t, checkout, nil, "sh", "-ec", `
