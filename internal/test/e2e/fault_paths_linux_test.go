@@ -47,7 +47,7 @@ func TestReaderOfAFIFOHoldsUpNobodyElse(t *testing.T) {
 // withHungFile runs commands for which opening dir/file never ends. The mount is in a namespace that
 // only they are in, and goes with the process that the test starts. Where only root could mount, a FIFO stands in.
 func (f *fixture) withHungFile(dir string, r runner) runner {
-	if os.Getenv(noNamespaces) != "" || os.Geteuid() != 0 {
+	if os.Getenv(noNamespaces) != "" || imitatedHost == "docker" || os.Geteuid() != 0 {
 		f.t.Log("this user cannot mount FUSE, so a FIFO stands in")
 		r.flags = append(r.flags, ro(f.mkfifo(dir+"/file")))
 		return r

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"cmp"
 	"encoding/json"
 	"os"
 	"os/exec"
@@ -13,8 +14,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// imitatedHost is the host that .ci/hosts has the probe imitate around the tests, if any.
-var imitatedHost = os.Getenv("CONTAIN_TEST_HOST")
+// imitatedHost is the host that .ci/hosts has the probe imitate around the tests, or that the real one resembles, if any.
+var imitatedHost = cmp.Or(os.Getenv("CONTAIN_TEST_HOST"), resembledHost())
+
+// resembledHost tells a container by its filter. CI does not guess, since a restricted host proves less.
+func resembledHost() string {
+	mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
+	switch {
+	case mode != unix.SECCOMP_MODE_FILTER || os.Getenv("CI") != "":
+		return ""
+	case unix.Unshare(0) == unix.EPERM:
+		return "docker"
+	case unix.Unshare(unix.CLONE_NEWUSER) == unix.EPERM: // the kernel says EINVAL to a process with threads
+		return "no-userns"
+	}
+	return ""
+}
 
 // refusedByHost checks that contain claims none of a refusal that the host's own filter made first.
 func (r result) refusedByHost() {
@@ -35,6 +50,8 @@ func TestImitatedHostsRefuseWhatTheRealOnesDo(t *testing.T) {
 	f := newFixture(t)
 	// The kernel would answer each with another error.
 	newUser, newUserByClone := call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER), call(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS)
+	// A sysctl can refuse them too, which leaves no control.
+	f.need(imitatedHost != "" || f.outside().probe(newUser...).answer() != "EPERM", "user namespaces")
 	for host, refused := range map[string][][]any{
 		"no-userns": {newUser, newUserByClone},
 		"docker":    {newUser, newUserByClone, call(unix.SYS_PIDFD_GETFD, -1, 0, 0), call(unix.SYS_KCMP, -1, -1, 0, 0, 0)},

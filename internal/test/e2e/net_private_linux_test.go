@@ -70,7 +70,8 @@ func (f netFixture) rerunInNamespaces() {
 		})
 	}
 	if !strings.Contains(string(output), "=== RUN") {
-		t.Fatalf("cannot make a private network: %v\n%s\nSet %s=1 to leave out the tests that need one.", err, output, noNamespaces)
+		t.Logf("cannot make a private network: %v\n%s", err, output)
+		f.need(false, "user namespaces")
 	}
 	require.NoError(t, err, "%s", output)
 	if strings.Contains(string(output), "--- SKIP: "+t.Name()) {

@@ -54,6 +54,7 @@ func TestToolsProfileGo(t *testing.T) {
 	f := newFixture(t)
 	installed, err := exec.LookPath("go")
 	f.need(err == nil, "go")
+	f.needTools("tar")
 	goroot := f.mkdir(f.home + "/sdk/go1")
 	f.outside().patient().sh(`tar -C "$("$1" env GOROOT)" -ch --exclude=testdata --exclude='*_test.go' --exclude=src/cmd \
 		bin/go go.env VERSION pkg src | tar -C "$2" -x --no-same-owner && chmod -R u+w "$2"`, installed, goroot).succeeds()

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -66,6 +67,8 @@ func TestToolsMake(t *testing.T) {
 }
 
 func TestToolsPythonVenv(t *testing.T) {
+	// Debian packages this apart from Python.
+	newSerialFixture(t).need(exec.Command("/usr/bin/python3", "-c", "import ensurepip").Run() == nil, "Python's ensurepip")
 	sameAsOutside(t, "/usr/bin/python3", map[string]string{"../../.config/pip/pip.conf": "[global]\ntimeout = 5\n"}, `
 		/usr/bin/python3 -m venv env
 		env/bin/python -c 'import sys; print(sys.prefix != sys.base_prefix)'
