@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -107,6 +108,9 @@ func TestDirectoryAndEnvironment(t *testing.T) {
 }
 
 func TestContextEndsTheSession(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip("this host lacks setsid")
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cmd := shell(ctx, "(setsid sh -c 'echo $$; exec sleep 300' &); read -r line", "exec:full")
 	daemon := startWaiting(t, cmd)()

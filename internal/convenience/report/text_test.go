@@ -31,6 +31,9 @@ func isPrintable(text string) bool {
 }
 
 func TestShellReadsBackWhatWasQuoted(t *testing.T) {
+	if _, err := exec.LookPath("bash"); err != nil {
+		t.Skip("this host lacks bash")
+	}
 	byShell := map[string][]string{}
 	for _, word := range awkwardWords() {
 		assert.True(t, isPrintable(Quote(word)), "%q", word)

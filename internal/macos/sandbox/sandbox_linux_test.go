@@ -166,6 +166,9 @@ func TestSignals(t *testing.T) {
 }
 
 func TestWhatIsLeftIsKilled(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip("this host lacks setsid")
+	}
 	// An orphan in the command's terminal session, and its child in another.
 	r := start(t, standIn(), shell(`(setsid sh -c 'echo $$; exec sleep 600' & wait) & echo $!; read x`))
 	pids := []string{r.line(), r.line()}
@@ -259,6 +262,9 @@ func (c *fakeClient) Close() error {
 }
 
 func TestClientGovernsTheCommandAndFindsWhatDetached(t *testing.T) {
+	if _, err := exec.LookPath("setsid"); err != nil {
+		t.Skip("this host lacks setsid")
+	}
 	client := &fakeClient{}
 	req := shell(`(setsid sh -c 'echo $$; exec sleep 600' &); read x`, "exec:argv-exact:sh -c x")
 	req.NarrowChildren = true

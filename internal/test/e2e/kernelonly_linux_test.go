@@ -187,6 +187,7 @@ func TestKernelOnlyRefusesAGrantThatNeedsTheAuthorizer(t *testing.T) {
 
 func TestKernelOnlyDoesAJobAndEndsIt(t *testing.T) {
 	f := newFixture(t)
+	f.needTools("tar")
 	defer f.guard(f.decoy)()
 	r := f.contain(kernelOnly, execFull, ro(binDir)).sh(`set -e
 		mkdir -p src/a "$TMPDIR/work"; echo 'echo built' >src/a/tool; chmod +x src/a/tool
