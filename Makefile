@@ -1,4 +1,6 @@
 export CGO_ENABLED := 0
+# Go compiles everything again for each set of flags, so the tests and the linters use the build's.
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 BUILD := go build -trimpath
 BINARY := bin/contain
@@ -12,7 +14,8 @@ PROBE := ./testdata/probe
 # The overflow id, which owns no files.
 UNPRIVILEGED := 65534
 
-.PHONY: bench install dist check build test test-race test-unprivileged test-hosts test-kernels test-transparency fuzz lint cross clean
+.PHONY: build install dist bench demo check fuzz lint cross clean test test-race test-slow test-transparency test-matrix
+.PHONY: test-unprivileged test-hosts test-kernels test-places test-place-nobody test-place-docker test-place-6.1 test-place-6.12
 
 build:
 	$(BUILD) -ldflags '-s -X main.version=$(VERSION)' -o $(BINARY) ./cmd/contain
@@ -33,30 +36,38 @@ bench: build
 	$(BUILD) -o bin/bench ./internal/test/bench
 	bin/bench --contain $(BINARY) $(BENCH)
 
+demo:
+	@packaging/demo.sh
+
 check: lint cross test
 
-# The test cache cannot see the sources of the binaries that the acceptance tests build, hence -count=1.
+# For any user with Go. It ends with what it skipped for lack of a tool.
 test:
-	go test -count=1 ./...
 ifeq ($(shell uname -s),Linux)
-	$(MAKE) test-race
+	@if command -v gcc >/dev/null || [ -n "$$CI" ]; then $(MAKE) --no-print-directory test-race; \
+	else echo 'Skipped test-race: this host lacks gcc'; fi
 endif
-ifeq ($(shell uname -s):$(shell id -u),Linux:0)
-	$(MAKE) test-unprivileged
-endif
+	.ci/gotest -timeout 20m ./...
 
 # The Endpoint Security source, called from the threads of its stand-in. The race detector needs cgo.
 test-race:
-	CGO_ENABLED=1 go test -count=1 -race ./esauth/endpointsecurity
+	CGO_ENABLED=1 .ci/gotest -race ./esauth/endpointsecurity
 
-# Needs root. The binaries are built first, since the other user may have no access to Go or to this tree.
+# The tests in files with the build tag slow: long stress, and builds for other platforms or on another runtime.
+SLOW_FILES = $(shell grep -rlx --include='*_test.go' '//go:build slow' .)
+test-slow:
+	.ci/gotest -tags slow -timeout 20m -run "^($$(sed -n 's/^func \(Test[^(]*\)(.*/\1/p' $(SLOW_FILES) | paste -sd'|' -))\$$" \
+		$(sort $(dir $(SLOW_FILES)))
+
+# Needs root, and CPython's test suite.
+test-transparency:
+	go test -count=1 -tags transparency -timeout 20m -v ./internal/test/transparency
+
+# The next three repeat the acceptance tests elsewhere. RUN is a pattern that selects some.
+
+# Needs root.
 test-unprivileged:
-	set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
-	$(BUILD) -o "$$dir/" ./cmd/contain $(PROBE); \
-	go test -c -o "$$dir/e2e.test" ./internal/test/e2e; \
-	chmod -R a+rX "$$dir"; cd "$$dir"; \
-	CONTAIN_TEST_BIN="$$dir" setpriv --reuid=$(UNPRIVILEGED) --regid=$(UNPRIVILEGED) --clear-groups \
-		./e2e.test -test.timeout=10m
+	USERS=$(UNPRIVILEGED) .ci/hosts plain
 
 # Needs root.
 test-hosts:
@@ -66,9 +77,21 @@ test-hosts:
 test-kernels:
 	.ci/kernels $(KERNELS)
 
-# Needs root, and CPython's test suite.
-test-transparency:
-	go test -count=1 -tags transparency -timeout 20m -v ./internal/test/transparency
+# The part of those three that CI runs, by the table in .ci/places.
+test-places: test-place-nobody test-place-docker test-place-6.1 test-place-6.12
+
+test-place-nobody:
+	run=$$(.ci/select nobody) && RUN=$$run USERS=$(UNPRIVILEGED) .ci/hosts plain
+
+test-place-docker:
+	run=$$(.ci/select docker) && RUN=$$run USERS=0 .ci/hosts docker
+
+test-place-6.1 test-place-6.12: test-place-%:
+	run=$$(.ci/select $*) && RUN=$$run USERS=$(UNPRIVILEGED) LIMIT=25m .ci/kernels $*
+
+# Every test in every place, as each user, with no skip allowed. Needs root, and installs what else it needs.
+test-matrix:
+	.ci/run lint cross test test-slow test-transparency test-unprivileged test-hosts test-kernels
 
 # A short run of each fuzz target. What it finds is left under the package's testdata/fuzz, to be committed.
 FUZZTIME := 20s
@@ -79,9 +102,10 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	GOOS=linux golangci-lint run --build-tags transparency ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
-	GOOS=darwin golangci-lint run ./...
+	GOOS=linux golangci-lint run --build-tags slow,transparency ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
+	GOOS=darwin golangci-lint run --build-tags slow ./...
 	actionlint .github/workflows/*.yml
+	.ci/select nobody >/dev/null
 
 cross:
 	GOOS=linux GOARCH=amd64 $(BUILD) ./... $(PROBE)

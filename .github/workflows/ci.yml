@@ -11,7 +11,7 @@ jobs:
   # .ci/run is written for Debian 12. The tests make namespaces and mounts, and need a /tmp that is no overlay.
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 60
     container:
       image: debian:12
       options: --privileged --init
@@ -52,7 +52,7 @@ jobs:
       - name: Check the property lists
         run: plutil -lint packaging/macos/Info.plist packaging/macos/contain.entitlements
       - name: Test enforcement
-        run: go test -count=1 ./internal/test/e2e ./internal/macos/... ./internal/core/resolve ./internal/core/terminal ./internal/core/plan
+        run: go test -count=1 -tags slow ./internal/test/e2e ./internal/macos/... ./internal/core/resolve ./internal/core/terminal ./internal/core/plan
       - name: Say what this host enforces
         if: ${{ !cancelled() }}
         run: go run ./cmd/contain doctor
