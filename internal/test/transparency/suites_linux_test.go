@@ -48,7 +48,8 @@ func TestSuites(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			binary := h.root + "/bin/" + path.Base(name) + ".test"
-			goTool(t, "test", "-c", "-vet=off", "-o", binary, name)
+			// Some of these tests find Go by the path that it was built from.
+			goTool(t, "test", "-c", "-vet=off", "-trimpath=false", "-o", binary, name)
 			compare(t, name, func(r run) results { return r.goTests(binary, name) })
 		})
 	}
