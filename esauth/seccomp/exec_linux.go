@@ -32,7 +32,7 @@ func execute(p place, argvArg int) handler {
 		defer e.Image.Close()
 		e.Launch = c.sandbox.launchOf(c.Thread(), e.Argv)
 
-		x := trace.Exec{Call: c.Call, Verify: c.mustVerify(), NarrowTo: c.narrowing()}
+		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing()}
 		x.Started = func(pid int) { sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e) }
 		if x.Verify || x.NarrowTo != nil {
 			return x.Run()

@@ -84,6 +84,9 @@ func useIPC(kind ipcKind, commandArg int) handler {
 		}
 		b.mu.Unlock()
 		if own && !takesIndex(kind, command&0xff) {
+			if c.Number == unix.SYS_MSGSND && c.Int(3)&unix.IPC_NOWAIT == 0 || c.Number == unix.SYS_MSGRCV && c.Int(4)&unix.IPC_NOWAIT == 0 {
+				c.MayBlock()
+			}
 			return c.Reply(trap.PassOn)
 		}
 		c.Event.Target, c.Event.Refusal = "System V object "+strconv.Itoa(object.id), "the object is outside the session"

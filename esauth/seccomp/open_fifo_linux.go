@@ -1,8 +1,8 @@
 package seccomp
 
 import (
+	"cmp"
 	"errors"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -13,8 +13,6 @@ import (
 // Opening a FIFO waits for its other end. The supervisor must not wait in the
 // kernel: the thread, and its end of the FIFO, would stay after the caller died.
 
-const longestFIFOPause = 20 * time.Millisecond
-
 func (r openRequest) waitsForPeer() bool {
 	mode := r.flags & unix.O_ACCMODE
 	return (mode == unix.O_RDONLY || mode == unix.O_WRONLY) && r.flags&(unix.O_NONBLOCK|unix.O_DIRECTORY) == 0 &&
@@ -22,29 +20,25 @@ func (r openRequest) waitsForPeer() bool {
 }
 
 func (c *call) openFIFO() trap.Reply {
-	c.StepAside()
 	flags := c.open.flags&(unix.O_ACCMODE|statusFlags) | unix.O_NONBLOCK
-	var opened trap.Reply
-	c.awaitPeer(func() bool {
-		opened = c.AsCaller(func() trap.Reply { return trap.Result(c.Object.Reopen(flags)) })
-		return opened.Errno != unix.ENXIO // how a writer is told that nobody reads
-	})
-	if opened.Errno != 0 {
-		return opened
+	wait := trap.Wait{Call: c.Call}
+	var fd int
+	var err error
+	if interruption := wait.Poll(func() bool {
+		fd, err = c.Object.Reopen(flags)
+		return !errors.Is(err, unix.ENXIO) // how a writer is told that nobody reads
+	}); interruption != nil || err != nil {
+		return trap.Failure(cmp.Or(interruption, err))
 	}
-	fd := int(opened.Value)
 	if flags&unix.O_ACCMODE == unix.O_RDONLY {
-		c.awaitPeer(func() bool { return hasMetWriter(fd) })
+		// A writer that came just before the signal has written to this reader, so the open succeeds.
+		if err := wait.Poll(func() bool { return hasMetWriter(fd) }); err != nil && !hasMetWriter(fd) {
+			_ = unix.Close(fd)
+			return trap.Failure(err)
+		}
 	}
 	_ = unix.SetNonblock(fd, false)
 	return c.Give(fd, nil, c.open.has(unix.O_CLOEXEC))
-}
-
-// awaitPeer returns once arrived reports true, or the caller is gone.
-func (c *call) awaitPeer(arrived func() bool) {
-	for pause := 100 * time.Microsecond; !arrived() && c.Waiting(); pause = min(2*pause, longestFIFOPause) {
-		time.Sleep(pause)
-	}
 }
 
 // hasMetWriter reports whether a FIFO has had a writer since reader was opened.

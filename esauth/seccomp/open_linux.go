@@ -145,16 +145,19 @@ func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
 
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
+	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer()
 	if c.isHeld(c.open.use(op), o) {
+		if waitsForPeer {
+			c.MayBlock()
+		}
 		return c.Authorize(op, nil)
 	}
 	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
 		// Opened here, it would escape the kernel's checks on who opens it.
 		c.Event.Obstacle, c.Event.Errno = "a symlink in the private /dev/shm leads into /proc", unix.EACCES
 	}
-	if o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() {
-		c.Event.Performed = true
-		return c.Authorize(op, c.openFIFO)
+	if waitsForPeer {
+		return c.Perform(op, c.openFIFO)
 	}
 	return c.Perform(op, c.openForCaller)
 }

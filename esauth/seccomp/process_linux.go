@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
@@ -19,7 +18,7 @@ import (
 // change, so the kernel can be left to run them.
 
 // reachProcess rules on a call that is aimed at one process or thread.
-func (c *call) reachProcess(pid int) error {
+func (c *call) reachProcess(pid int, proceed func() trap.Reply) error {
 	if pid <= 0 {
 		return c.Reply(trap.PassOn) // the caller itself, or invalid
 	}
@@ -27,11 +26,11 @@ func (c *call) reachProcess(pid int) error {
 		return err
 	}
 	c.Event.Own, c.Event.Target = c.sandbox.Sees(pid), "process "+strconv.Itoa(pid)
-	return c.Authorize(esauth.Signal, nil)
+	return c.Authorize(esauth.Signal, proceed)
 }
 
 func aimedAt(pidArg int) handler {
-	return func(c *call) error { return c.reachProcess(c.Int(pidArg)) }
+	return func(c *call) error { return c.reachProcess(c.Int(pidArg), nil) }
 }
 
 // members splits a process group into the session's processes and a count of the rest.
@@ -54,7 +53,7 @@ func kill(c *call) (err error) {
 	c.Event.Routine = sig == 0 // only asks whether the process exists
 	switch {
 	case pid > 0:
-		return c.reachProcess(pid)
+		return c.reachProcess(pid, nil)
 	case pid == -1:
 		c.Event.Target = "every process"
 		return c.Authorize(esauth.Signal, nil)
@@ -96,25 +95,42 @@ func kill(c *call) (err error) {
 func prioritise(oneProcess int) handler {
 	return func(c *call) error {
 		if c.Int(0) == oneProcess {
-			return c.reachProcess(c.Int(1))
+			return c.reachProcess(c.Int(1), nil)
 		}
 		c.Event.Target = "a group of processes"
 		return c.Authorize(esauth.Signal, nil)
 	}
 }
 
-// debug handles the calls that take control of a process.
-func debug(pidArg int) handler {
-	return func(c *call) error {
-		c.Event.Debugs = true
-		pid := c.Int(pidArg)
-		if c.Number == unix.SYS_PTRACE && c.Args[0] == unix.PTRACE_TRACEME {
-			if pid = procfs.Status(c.Thread()).Int("PPid"); pid <= 0 {
-				pid = os.Getpid()
-			}
+func writeMemory(c *call) error {
+	c.Event.Debugs = true
+	return c.reachProcess(c.Int(0), nil)
+}
+
+// ptrace makes way for a debugger.
+func ptrace(c *call) error {
+	c.Event.Debugs = true
+	tracer, target := c.source.tracer, c.Int(1)
+	switch c.Args[0] {
+	case unix.PTRACE_DETACH:
+		tracer.NoteDetach(target)
+		return c.Reply(trap.PassOn) // only its debugger can
+	case unix.PTRACE_TRACEME:
+		parent := procfs.Status(c.Thread()).Int("PPid")
+		if parent <= 0 {
+			parent = os.Getpid()
 		}
-		return c.reachProcess(pid)
+		return c.reachProcess(parent, func() trap.Reply {
+			if tracer.LendCaller(c.Call, parent) {
+				return trap.Reply{Outcome: esauth.NoOutcome, Errno: trap.RestartAlways}
+			}
+			return trap.PassOn
+		})
 	}
+	return c.reachProcess(target, func() trap.Reply {
+		tracer.Lend(c.Call, target)
+		return trap.PassOn
+	})
 }
 
 // setOwner handles F_SETOWN, which names who gets SIGIO.
@@ -123,20 +139,7 @@ func setOwner(c *call) error {
 	if c.Int(1) != unix.F_SETOWN || pid < 0 && c.Session.Parent != nil && !c.Plan.Floor.Signals {
 		return c.Refuse() // F_SETOWN_EX names the owner in memory, and a group may mix sessions
 	}
-	return c.reachProcess(max(pid, -pid))
-}
-
-// restartAfterChild adds SA_RESTART to a handler for SIGCHLD. A signal can
-// interrupt a call while it waits to be received here, and shells, which get
-// this one all the time, do not expect EINTR from stat.
-func restartAfterChild(c *call) error {
-	const restart = 0x10000000
-	var action struct{ handler, flags uint64 }
-	if c.Read(1, filter.Bytes(&action)) == nil && action.handler > 1 && action.flags&restart == 0 && c.Waiting() {
-		action.flags |= restart
-		_ = c.Write(1, filter.Bytes(&action))
-	}
-	return c.Reply(trap.PassOn)
+	return c.reachProcess(max(pid, -pid), nil)
 }
 
 // clone handles a clone that makes namespaces, or a process that shares the

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
@@ -34,6 +35,7 @@ type Config struct {
 type Source struct {
 	server  trap.Server
 	network *sockets.Network
+	tracer  *trace.Tracer
 	nest    func(parent *Sandbox, connection int) error
 	// cookie, if not zero, is the fourth argument without which execve fails. Only
 	// the launch knows it, so the command starts and can start nothing.
@@ -60,6 +62,7 @@ func New(config Config) *Source {
 	if !p.Traps.Any && !p.Open.Programs {
 		s.cookie = rand.Uint64() | 1
 	}
+	s.tracer = trace.New(&s.server)
 	t := table{s.server.Table, s, p}
 	t.addFiles()
 	t.addLegacy()
@@ -89,3 +92,6 @@ func (s *Source) Confine(c *spawn.Command) {
 
 // Serve starts answering the filter's notifications.
 func (s *Source) Serve(listener int) { s.server.Serve(listener) }
+
+// ReapOrphans reaps this process's children as they die, from now on.
+func (s *Source) ReapOrphans() { s.tracer.Start() }

@@ -22,7 +22,10 @@ type table struct {
 type handler func(*call) error
 
 func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
-	t.Trap(number, name, func(c *trap.Call) error { return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)}) }, cases...)
+	t.Trap(number, name, func(c *trap.Call) error {
+		t.source.tracer.Reclaim(c)
+		return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)})
+	}, cases...)
 }
 
 // trapIf traps a call if the plan asks for that, and otherwise lets it pass.

@@ -32,9 +32,9 @@ func (t table) addProcesses() {
 	t.trap(unix.SYS_SCHED_SETSCHEDULER, "sched_setscheduler", aimedAt(0), notSelf)
 	t.trap(unix.SYS_SETPRIORITY, "setpriority", prioritise(unix.PRIO_PROCESS))
 	t.trap(unix.SYS_IOPRIO_SET, "ioprio_set", prioritise(1))
-	t.trap(unix.SYS_PROCESS_VM_WRITEV, "process_vm_writev", debug(0))
-	t.trap(unix.SYS_PTRACE, "ptrace", debug(1),
-		trap.If(filter.Is(0, unix.PTRACE_TRACEME)), trap.If(filter.Is(0, unix.PTRACE_ATTACH)), trap.If(filter.Is(0, unix.PTRACE_SEIZE)))
+	t.trap(unix.SYS_PROCESS_VM_WRITEV, "process_vm_writev", writeMemory)
+	t.trap(unix.SYS_PTRACE, "ptrace", ptrace, trap.If(filter.Is(0, unix.PTRACE_TRACEME)), trap.If(filter.Is(0, unix.PTRACE_ATTACH)),
+		trap.If(filter.Is(0, unix.PTRACE_SEIZE)), trap.If(filter.Is(0, unix.PTRACE_DETACH)))
 
 	// RLIMIT_LOCKS is the session's label. Reading it is harmless.
 	forbidden, isLabel := filter.Fail(unix.EPERM), filter.Is(1, unix.RLIMIT_LOCKS)
@@ -44,7 +44,8 @@ func (t table) addProcesses() {
 		filter.When(forbidden, isLabel, filter.Upper(filter.Not(filter.Is(2, 0)))),
 		notSelf)
 
-	t.trap(unix.SYS_RT_SIGACTION, "rt_sigaction", restartAfterChild, trap.If(filter.Is(0, uint32(unix.SIGCHLD)), filter.Not(filter.Is(1, 0))))
+	hasAction := filter.Not(filter.Is(1, 0))
+	t.Trap(unix.SYS_RT_SIGACTION, "rt_sigaction", t.source.tracer.SetHandler, trap.If(hasAction), trap.If(filter.Upper(hasAction)))
 	t.trap(unix.SYS_PRCTL, "prctl", handleNest, trap.If(filter.Is(0, nest.Option)),
 		// A process that is not dumpable would lock the supervisor out of its memory.
 		filter.When(filter.Fail(0), filter.Is(0, unix.PR_SET_DUMPABLE), filter.Is(1, 0)))

@@ -88,7 +88,7 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	if h.process, err = startCommand(c); err != nil {
 		return nil, err
 	}
-	time.AfterFunc(reapingDelay, spawn.ReapOrphans)
+	time.AfterFunc(reapingDelay, h.source.ReapOrphans)
 	return h.process, nil
 }
 

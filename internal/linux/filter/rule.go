@@ -2,7 +2,10 @@
 // kernel's notification protocol. It holds no policy of its own.
 package filter
 
-import "syscall"
+import (
+	"slices"
+	"syscall"
+)
 
 // Action is what the filter does with a call.
 type Action uint32
@@ -64,3 +67,21 @@ type Rule []Case
 
 // Always is the rule that takes one action whatever the arguments.
 func Always(action Action) Rule { return Rule{{Action: action}} }
+
+// Decide returns what the filter does with a call that has these arguments.
+func (r Rule) Decide(args [6]uint64) Action {
+	for _, c := range r {
+		if !slices.ContainsFunc(c.Tests, func(t Test) bool { return !t.holds(args) }) {
+			return c.Action
+		}
+	}
+	return Allow
+}
+
+func (t Test) holds(args [6]uint64) bool {
+	arg := args[t.arg]
+	if t.upper {
+		arg >>= 32
+	}
+	return (uint32(arg)&t.mask == t.value) != t.negate
+}

@@ -9,24 +9,18 @@ import (
 
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/linux/names"
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-const (
-	// headStart is how long one of a name's addresses gets before the next is tried.
-	headStart = 750 * time.Millisecond
-	// signalPoll is how soon a signal interrupts a connect that waits.
-	signalPoll = 20 * time.Millisecond
-)
+// headStart is how long one of a name's addresses gets before the next is tried.
+const headStart = 750 * time.Millisecond
 
 // dial is one connect that the supervisor makes for a caller.
 type dial struct {
 	call
 	socket
-	blocking  bool
-	deadline  time.Time // from SO_SNDTIMEO
-	signalled bool
+	blocking bool
+	deadline time.Time // from SO_SNDTIMEO
 }
 
 func (c call) newDial(s socket) *dial {
@@ -60,69 +54,37 @@ func (d *dial) try(raw []byte) error {
 	return err
 }
 
-// interruption returns why the caller would have stopped waiting by now, if it would.
-func (d *dial) interruption(timedOut error, heedsSignals bool) error {
-	if !d.Waiting() {
-		return unix.ESRCH
-	}
-	if !d.deadline.IsZero() && time.Now().After(d.deadline) {
-		return timedOut
-	}
-	if !heedsSignals {
-		return nil
-	}
-	// A signal sent to the whole process counts only if it is still pending at a second
-	// look. Any other thread that could take it would have by then.
-	status, before := procfs.Status(d.Thread()), d.signalled
-	blocked := status.Bits("SigBlk", 16)
-	d.signalled = status.Bits("ShdPnd", 16)&^blocked != 0
-	switch isOwn := status.Bits("SigPnd", 16)&^blocked != 0; {
-	case !isOwn && (!d.signalled || !before):
-		return nil
-	case d.deadline.IsZero() && (isOwn || status.Int("Threads") == 1 || status.Int("Tgid") == d.Thread()):
-		return trap.RestartCall // the kernel restarts it or not, as the handler asks
-	}
-	return unix.EINTR
+// wait returns a wait that ends with timedOut at the socket's own timeout.
+func (d *dial) wait(timedOut error) *trap.Wait {
+	return &trap.Wait{Call: d.Call, Deadline: d.deadline, Expired: timedOut, IgnoresSignals: !d.blocking}
 }
 
 // resolve looks a name up, for as long as the caller would wait for a connect.
 func (d *dial) resolve(name string) ([]netip.Addr, error) {
-	d.StepAside()
-	found := make(chan []netip.Addr, 1)
+	var addrs []netip.Addr
+	found := make(chan struct{})
 	// It is never cancelled: a call that a signal restarts joins the same lookup.
 	go func() {
-		addrs, _ := names.Resolve(name)
-		found <- addrs
+		addrs, _ = names.Resolve(name)
+		close(found)
 	}()
-	for tick := time.Tick(signalPoll); ; {
-		select {
-		case addrs := <-found:
-			if len(addrs) == 0 {
-				return nil, unix.EHOSTUNREACH
-			}
-			return addrs, nil
-		case <-tick:
-			if err := d.interruption(unix.ETIMEDOUT, d.blocking); err != nil {
-				return nil, err
-			}
-		}
+	if err := d.wait(unix.ETIMEDOUT).Until(found, 0); err != nil {
+		return nil, err
 	}
+	if len(addrs) == 0 {
+		return nil, unix.EHOSTUNREACH
+	}
+	return addrs, nil
 }
-
-var errSlow = errors.New("no answer yet")
 
 // await waits for a connect in progress, for at most patience if that is not zero.
 func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
 	if blocking.Ready(d.fd, unix.POLLOUT, 0) == 0 {
-		d.StepAside()
-		for start := time.Now(); blocking.Ready(d.fd, unix.POLLOUT, signalPoll) == 0; {
-			// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
-			if err := d.interruption(timedOut, patience == 0); err != nil {
-				return err
-			}
-			if patience != 0 && time.Since(start) > patience {
-				return errSlow
-			}
+		w := d.wait(timedOut)
+		// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
+		w.IgnoresSignals = patience != 0
+		if err := w.Writable(d.fd, patience); err != nil {
+			return err
 		}
 	}
 	// Asking again collects the result, and leaves a failed socket fit for reuse.
@@ -149,7 +111,7 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 			err = d.await(targets[i], patience, err)
 		}
 		switch {
-		case errors.Is(err, errSlow):
+		case errors.Is(err, trap.ErrSlow):
 			_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC abandons it
 			_ = d.option(unix.SO_ERROR)
 			err = unix.ETIMEDOUT
@@ -171,14 +133,12 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 // full backlog it says to try again.
 func (c call) dialLocal(s socket, raw []byte) trap.Reply {
 	d := c.newDial(s)
-	err := d.try(raw)
-	for errors.Is(err, unix.EAGAIN) && d.blocking {
-		c.StepAside()
-		time.Sleep(signalPoll / 4)
-		if err := d.interruption(unix.EAGAIN, true); err != nil {
-			return trap.Failure(err)
-		}
+	var err error
+	if interruption := d.wait(unix.EAGAIN).Poll(func() bool {
 		err = d.try(raw)
+		return !errors.Is(err, unix.EAGAIN) || !d.blocking
+	}); interruption != nil {
+		return trap.Failure(interruption)
 	}
 	return d.conclude(err)
 }
@@ -188,7 +148,8 @@ func (d *dial) conclude(err error) trap.Reply {
 	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // that kind can be connected again
 	case err == nil:
 		d.letGo(false)
-	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH), errors.Is(err, trap.RestartCall):
+	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH),
+		errors.Is(err, trap.RestartCall), errors.Is(err, trap.RestartAlways):
 		d.letGoWhenConnected()
 	}
 	return trap.Done(err)

@@ -2,7 +2,6 @@ package spawn
 
 import (
 	"cmp"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,9 +27,7 @@ func Bind(b Binding) error {
 		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset))
 	}
 	s.must("bind", unix.SYS_BIND, uintptr(b.Socket), pointer(s, &b.Address[0]), uintptr(len(b.Address)))
-	// Locked, so that this thread is not a tracer's while it has a child.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
+	// With no exit signal, it is hidden from the reaper.
 	pid, err := s.start(unix.CLONE_FILES, s.exit(0))
 	if err != nil {
 		return err

@@ -154,3 +154,14 @@ func Wait(idType, id, options int) (info ChildInfo, err error) {
 	})
 	return info, err
 }
+
+// WaitForChildOrSignal reports a child's death or a tracee's stop. After a signal, the report is empty.
+func WaitForChildOrSignal() (info ChildInfo, err error) {
+	_, err = blocking.Call(func() (int, error) {
+		if err := unix.Waitid(unix.P_ALL, 0, (*unix.Siginfo)(unsafe.Pointer(&info)), unix.WEXITED, nil); err != unix.EINTR {
+			return 0, err
+		}
+		return 0, nil
+	})
+	return info, err
+}

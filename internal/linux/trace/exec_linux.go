@@ -1,7 +1,6 @@
 package trace
 
 import (
-	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -18,6 +17,7 @@ import (
 // Exec is what must happen between an exec and the new image's first instruction.
 type Exec struct {
 	*trap.Call
+	Tracer *Tracer
 	// Verify checks that the image and its arguments are those that were judged.
 	Verify bool
 	// NarrowTo is the session that the image moves to, if not nil.
@@ -32,28 +32,19 @@ func (x Exec) Run() error {
 	var victim esauth.Caller
 	_ = x.Authorize(esauth.Execute, func() trap.Reply {
 		x.StepAside()
-		// A tracee obeys only the thread that seized it.
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		t, err := seize(x.Call)
+		image, err := x.Tracer.runExec(x.Call)
 		switch {
-		case err == restartAlways || err == unix.ESRCH:
-			return trap.Reply{Outcome: esauth.NoOutcome, Errno: trap.Failure(err).Errno}
+		case err == unix.ESRCH:
+			return trap.Reply{Outcome: esauth.NoOutcome, Errno: unix.ESRCH}
 		case err != nil:
 			refusal = refused(x.Event, "the exec cannot be verified while the process is being traced")
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
-		case !x.Listener.Continue(x.ID) || !t.awaitExec():
-			t.release()
+		case image == nil:
 			return trap.Reply{Outcome: esauth.Passed, Sent: true} // and the kernel refused it
 		}
-		refusal = x.inspect(t)
-		if refusal != nil {
-			victim = trap.Stopped{Process: trap.Describe(t.pid), By: "ptrace"}
-			t.kill()
+		if refusal, victim = x.conclude(image); refusal != nil {
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
 		}
-		x.Started(t.pid)
-		t.release()
 		return trap.Reply{Outcome: esauth.Allowed, Sent: true}
 	})
 	if victim != nil {
@@ -71,24 +62,44 @@ func refused(e event.Event, reason string) *event.Event {
 	return &e
 }
 
-// inspect returns nil if the stopped process may run, and otherwise the exec that it really made.
-func (x Exec) inspect(t *tracee) *event.Event {
+// conclude lets an image run, or kills it and returns the exec that it really made.
+func (x Exec) conclude(i *image) (refusal *event.Event, victim esauth.Caller) {
+	refusal = x.verify(i) // not on the tracer's thread, since a dead mount can hold it up
+	t := x.Tracer
+	t.do(func() {
+		if t.images[i.pid] != i {
+			refusal = nil // it was killed meanwhile, and never ran
+			return
+		}
+		if refusal == nil && x.NarrowTo != nil {
+			if err := i.narrow(x.NarrowTo, x.Labels.Of(x.NarrowTo)); err != nil {
+				refusal = refused(x.Event, "the program cannot be narrowed: "+err.Error())
+			}
+		}
+		if refusal != nil {
+			victim = trap.Stopped{Process: trap.Describe(i.pid), By: "ptrace"}
+			t.kill(i)
+			return
+		}
+		x.Started(i.pid)
+		t.release(i)
+	})
+	return refusal, victim
+}
+
+func (x Exec) verify(i *image) (refusal *event.Event) {
 	e := &x.Event
-	if x.Verify {
-		st, argv, err := t.image()
-		if err != nil {
-			return refused(*e, "the new image cannot be read, so it cannot be verified")
-		}
-		if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !t.findsScript(e) {
-			program := resolve.Known(procfs.Executable(t.pid), st)
-			actual := event.Event{Call: e.Call, Object: program, Argv: argv, Image: &exec.Image{Program: program}}
-			return refused(actual, "the program or its arguments changed after they were checked")
-		}
+	if !x.Verify {
+		return nil
 	}
-	if x.NarrowTo != nil {
-		if err := t.narrow(x.NarrowTo, x.Labels.Of(x.NarrowTo)); err != nil {
-			return refused(*e, "the program cannot be narrowed: "+err.Error())
-		}
+	st, argv, err := i.program()
+	if err != nil {
+		return refused(*e, "the new image cannot be read, so it cannot be verified")
+	}
+	if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !i.findsScript(e) {
+		program := resolve.Known(procfs.Executable(i.pid), st)
+		actual := event.Event{Call: e.Call, Object: program, Argv: argv, Image: &exec.Image{Program: program}}
+		return refused(actual, "the program or its arguments changed after they were checked")
 	}
 	return nil
 }

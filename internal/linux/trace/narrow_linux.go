@@ -15,58 +15,58 @@ import (
 // before its first instruction: a system call instruction is put where it would
 // start, stepped over, and taken away again.
 
-// narrow puts a tracee that is stopped at its exec in a child session.
-func (t *tracee) narrow(to *session.Session, label uint64) error {
+// narrow puts an image in a child session. It runs on the tracer's thread.
+func (i *image) narrow(to *session.Session, label uint64) error {
 	// The first stop is the end of the exec itself, which sets registers.
-	if err := t.toSyscallStop(); err != nil {
+	if err := i.toSyscallStop(); err != nil {
 		return err
 	}
 	var saved registers
-	if err := saved.load(t.pid); err != nil {
+	if err := saved.load(i.pid); err != nil {
 		return err
 	}
 	start, original := uintptr(saved.PC()), make([]byte, len(syscallInstruction))
-	if _, err := unix.PtracePeekText(t.pid, start, original); err != nil {
+	if _, err := unix.PtracePeekText(i.pid, start, original); err != nil {
 		return err
 	}
-	if _, err := unix.PtracePokeText(t.pid, start, syscallInstruction); err != nil {
+	if _, err := unix.PtracePokeText(i.pid, start, syscallInstruction); err != nil {
 		return err
 	}
-	if err := t.takeLayer(saved, to); err != nil {
+	if err := i.takeLayer(saved, to); err != nil {
 		return err
 	}
-	if _, err := unix.PtracePokeText(t.pid, start, original); err != nil {
+	if _, err := unix.PtracePokeText(i.pid, start, original); err != nil {
 		return err
 	}
-	return errors.Join(saved.store(t.pid), spawn.Relabel(t.pid, label))
+	return errors.Join(saved.store(i.pid), spawn.Relabel(i.pid, label))
 }
 
-func (t *tracee) takeLayer(at registers, to *session.Session) error {
+func (i *image) takeLayer(at registers, to *session.Session) error {
 	// The image asks for the ruleset, so that a failed exec is left with nothing
 	// and no thread of the old one can swap it.
-	withdraw := nest.OfferLayer(to, t.pid)
+	withdraw := nest.OfferLayer(to, i.pid)
 	defer withdraw()
-	ruleset, err := t.inject(at, unix.SYS_PRCTL, nest.Option, nest.Layer)
+	ruleset, err := i.inject(at, unix.SYS_PRCTL, nest.Option, nest.Layer)
 	if err != nil {
 		return err
 	}
-	if _, err := t.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0); err != nil {
+	if _, err := i.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0); err != nil {
 		return err
 	}
-	_, err = t.inject(at, unix.SYS_CLOSE, ruleset, 0)
+	_, err = i.inject(at, unix.SYS_CLOSE, ruleset, 0)
 	return err
 }
 
-// inject makes one system call in the tracee, and returns its result.
-func (t *tracee) inject(at registers, number, first, second uint64) (uint64, error) {
+// inject makes one system call in the image, and returns its result.
+func (i *image) inject(at registers, number, first, second uint64) (uint64, error) {
 	for {
 		regs := at
 		regs.setCall(number, first, second)
-		if err := regs.store(t.pid); err != nil {
+		if err := regs.store(i.pid); err != nil {
 			return 0, err
 		}
 		// One stop on the way in, and one on the way out.
-		if err := errors.Join(t.toSyscallStop(), t.toSyscallStop(), regs.load(t.pid)); err != nil {
+		if err := errors.Join(i.toSyscallStop(), i.toSyscallStop(), regs.load(i.pid)); err != nil {
 			return 0, err
 		}
 		switch value := int64(regs.result()); {
@@ -78,14 +78,14 @@ func (t *tracee) inject(at registers, number, first, second uint64) (uint64, err
 	}
 }
 
-// toSyscallStop runs the tracee to the next entry to or exit from a system call.
+// toSyscallStop runs the image to the next entry to or exit from a system call.
 // Signals are held back on the way, and delivered when it is released.
-func (t *tracee) toSyscallStop() error {
-	for !t.gone {
-		if err := ptrace(unix.PTRACE_SYSCALL, t.pid, 0); err != nil {
+func (i *image) toSyscallStop() error {
+	for !i.gone {
+		if err := ptrace(unix.PTRACE_SYSCALL, i.pid, 0); err != nil {
 			return err
 		}
-		switch status := t.wait(); unix.Signal(status) {
+		switch status := i.wait(); unix.Signal(status) {
 		case unix.Signal(syscallStop):
 			return nil
 		case unix.SIGSEGV, unix.SIGBUS, unix.SIGILL:
@@ -93,4 +93,23 @@ func (t *tracee) toSyscallStop() error {
 		}
 	}
 	return unix.ESRCH
+}
+
+// A stop has a signal for its status, or one of these or an event above them.
+const (
+	maxSignal   = 64
+	syscallStop = int32(unix.SIGTRAP | 0x80)
+)
+
+// wait returns the status of the next stop, or zero if the image is gone.
+func (i *image) wait() int32 {
+	info, err := spawn.Wait(unix.P_PID, i.pid, unix.WEXITED|unix.WALL)
+	if err != nil || info.Code != spawn.ChildTrapped {
+		i.gone = true
+		return 0
+	}
+	if info.Status <= maxSignal {
+		i.signals = append(i.signals, unix.Signal(info.Status))
+	}
+	return info.Status
 }

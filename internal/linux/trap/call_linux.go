@@ -2,7 +2,6 @@ package trap
 
 import (
 	"errors"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +29,8 @@ type Call struct {
 	worker   *worker
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
+
+	isLowered bool // its thread has only the caller's capabilities
 }
 
 func (c *Call) handle() {
@@ -43,6 +44,7 @@ func (c *Call) handle() {
 		_ = c.Refuse()
 		return
 	}
+	c.blocking.Delete(c.Thread())
 	mark := &c.marks[uint8(c.TID)]
 	c.FollowsMark = mark.Load() == c.TID && mark.CompareAndSwap(c.TID, 0)
 	AddBusy(c.Session, 1)
@@ -127,9 +129,6 @@ type Reply struct {
 // PassOn leaves the call to the kernel.
 var PassOn = Reply{Outcome: esauth.Passed}
 
-// RestartCall is the kernel's ERESTARTSYS: a signal came first.
-const RestartCall unix.Errno = 512
-
 // Result is the reply for a call that was performed.
 func Result(value int, err error) Reply {
 	if err != nil {
@@ -178,6 +177,9 @@ func (c *Call) release() {
 // Send ends the call, and reports whether the kernel accepted the reply.
 func (c *Call) Send(r Reply) bool {
 	c.release()
+	if r.Errno == RestartCall {
+		c.MayBlock()
+	}
 	switch {
 	case r.Sent:
 		return true
@@ -195,41 +197,6 @@ func (c *Call) Reply(r Reply) error {
 
 // StepAside lets another worker take over, before something that takes long.
 func (c *Call) StepAside() { c.workers.relieve(c.worker) }
-
-// AsCaller runs an action with no capability that the caller lacks. Both have
-// the same user and groups, which the caller has no means to change.
-func (c *Call) AsCaller(action func() Reply) Reply {
-	if own := c.capabilities; own[0].Effective|own[1].Effective != 0 {
-		callers, err := procfs.Capabilities(c.Thread())
-		if err != nil {
-			return Failure(err)
-		}
-		lowered := own
-		lowered[0].Effective &= callers[0].Effective
-		lowered[1].Effective &= callers[1].Effective
-		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		if err := unix.Capset(&header, &lowered[0]); err != nil {
-			return Failure(err)
-		}
-		defer unix.Capset(&header, &own[0]) //nolint:errcheck // failing leaves less, not more
-	}
-	// If the caller has died, its thread id may have been reused, so what we read may be another process's.
-	if !c.StillWaits() {
-		return Failure(unix.ESRCH)
-	}
-	return action()
-}
-
-// Umask returns the caller's file creation mask. The supervisor's own is zero.
-func (c *Call) Umask() uint32 {
-	status := procfs.Status(c.Thread())
-	if status == "" {
-		return 0o077 // unreadable, as when descriptors have run out: be strict
-	}
-	return uint32(status.Bits("Umask", 8))
-}
 
 // Stopped is a caller that has been stopped by other means than an answer, so that only the record is left.
 type Stopped struct {

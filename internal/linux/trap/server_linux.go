@@ -33,6 +33,11 @@ type Server struct {
 	workers      pool
 	capabilities [2]unix.CapUserData // this process's own, which it must not lend to a caller
 	marks        [256]atomic.Uint32  // marked threads, by their low bits
+
+	blocking procfs.ByThread[Syscall] // a thread's last call, if a signal may end it
+	waits    procfs.ByThread[*Wait]
+	waiting  atomic.Int32
+	poller   poller
 }
 
 // Serve starts answering the filter's notifications.

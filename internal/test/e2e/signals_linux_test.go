@@ -1,0 +1,190 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+var interruptingHandler = []any{"interrupting-handler"}
+
+func TestSignalNeverInterruptsACallThatCannotBlock(t *testing.T) {
+	for _, where := range []string{"first", "older", "newer", "fork"} {
+		t.Run(where, func(t *testing.T) {
+			f := newFixture(t)
+			for _, r := range []runner{f.contain(), f.contain("--fast"), f.parent().nest(rw(f.project))} {
+				r.patient().probe("calls-under-alarms", where, raceRounds(20000)).answers("ok 0")
+			}
+		})
+	}
+}
+
+func TestSignalStillInterruptsACallThatBlocks(t *testing.T) {
+	f := newFixture(t)
+	const privateQueue = unix.IPC_PRIVATE
+	for name, call := range map[string][][]any{
+		"read a pipe":          {{"syscall", unix.SYS_READ, 0, "buf", 1}},
+		"open a FIFO to read":  {{"mkfifo", "in"}, {"open", "in", unix.O_RDONLY}},
+		"open a FIFO to write": {{"mkfifo", "out"}, {"open", "out", unix.O_WRONLY}},
+		"read in /dev/shm":     {{"mkfifo", "/dev/shm/in"}, {"open", "/dev/shm/in", unix.O_RDONLY}},
+		"write in /dev/shm":    {{"mkfifo", "/dev/shm/out"}, {"open", "/dev/shm/out", unix.O_WRONLY}},
+		"receive a message":    {{"syscall", unix.SYS_MSGGET, privateQueue, 0o600}, {"syscall", unix.SYS_MSGRCV, "@3", "buf", 1, 0, 0}},
+	} {
+		p := f.contain().start(append([]string{probePath}, probeWords(steps(steps(interruptingHandler, []any{"alarms"}), call...))...)...)
+		<-p.exited // with its input still open
+		assert.Equal(t, "EINTR", p.wait().answer(), name)
+	}
+}
+
+func TestOnlyAHandlerWithoutRestartGetsAProcessTraced(t *testing.T) {
+	f := newFixture(t)
+	notAProgram := f.writeProgram(f.root+"/bin/text", "text")
+	for _, r := range []runner{f.contain(execFull, ro(binDir), ro(notAProgram)), f.contain(allowlist(probePath + "," + notAProgram))} {
+		r.probe("is-traced").answers("ok false")
+		r.probe(steps(interruptingHandler, []any{"is-traced"})...).answers("ok true")
+		r.probe(steps(interruptingHandler, []any{"exec", probePath, "is-traced"})...).answers("ok false")
+		r.probe(steps(interruptingHandler, []any{"spawn", probePath, "is-traced"})...).answers("ok false")
+		r.probe(steps(interruptingHandler, []any{"attempt", "exec", notAProgram}, []any{"is-traced"})...).answers("ok true")
+	}
+}
+
+func TestIgnoredSignalDoesNotEndAWaitInATracedProcess(t *testing.T) {
+	f := newFixture(t)
+	want := map[string]string{"amd64": "ok 1", "arm64": "EINTR"}[runtime.GOARCH] // see docs/differences.md
+	f.outside().probe(steps(interruptingHandler, []any{"wait-through-ignored-signals"})...).answers("ok 1")
+	f.contain().probe(steps(interruptingHandler, []any{"wait-through-ignored-signals"})...).answers(want)
+}
+
+func TestTracedProcessStopsAndContinues(t *testing.T) {
+	withAndWithoutPTY(t, func(t *testing.T, f *fixture, flag string) {
+		s := f.userShell().types("$C " + flag + " -- $P interrupting-handler then tty-converse\r").shows("ready")
+		for range 3 {
+			s.types(ctrlZ).shows("Stopped").shows(shellPrompt).types("fg\r").shows("continued").types("again\r").shows("heard <again>")
+		}
+		s.types(ctrlC).shows(shellPrompt).types("echo status $?\r").shows("status 130")
+	})
+}
+
+func TestTracedProcessStaysStoppedUntilItIsContinued(t *testing.T) {
+	f := newFixture(t)
+	p := f.contain().start(probePath, "interrupting-handler", "then", "getpid", "then", "wait").await("ready")
+	var pid int
+	_, err := fmt.Sscanf(p.stdout.String(), "ok\nok %d", &pid)
+	require.NoError(t, err)
+	require.NoError(t, unix.Kill(pid, unix.SIGSTOP))
+	f.eventually("every thread has stopped", func() bool {
+		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		for _, thread := range threads {
+			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid, thread.Name())); !strings.Contains(string(status), "stop") {
+				return false
+			}
+		}
+		return len(threads) > 0
+	})
+	p.stdin.Close()
+	f.outside().probe("getpid") // time in which it would end if it ran
+	assert.True(t, strings.HasSuffix(p.stdout.String(), "ready\n"))
+	require.NoError(t, unix.Kill(pid, unix.SIGCONT))
+	p.wait().answers("ok")
+}
+
+func TestExecIsStillCheckedInATracedProcess(t *testing.T) {
+	f := newFixture(t)
+	r := f.contain("--grant=exec:allowlist:"+probePath, ro(binDir))
+	r.probe(steps(interruptingHandler, []any{"spawn", "/bin/true"})...).answers("EACCES")
+	r.patient().probe(steps(interruptingHandler, []any{"exec-threads", 8, probePath, "join", "done"})...).answers("ok done")
+}
+
+const pythonWalk = `
+import os, signal
+for d in range(40):
+    os.makedirs(f"tree/{d}")
+    for n in range(50):
+        open(f"tree/{d}/{n}", "w").close()
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+print({sum(os.path.exists(f"{top}/{name}") for top, _, names in os.walk("tree") for name in names) for _ in range(10)})
+signal.setitimer(signal.ITIMER_REAL, 0)`
+
+const pythonWaitForChild = `
+import os, signal, sys, time
+signal.signal(signal.SIGCHLD, lambda *_: sys.exit(print("the handler ran")))
+empty, _ = os.pipe()
+if os.fork() == 0:
+    time.sleep(0.2)
+    os._exit(0)
+os.read(empty, 1)`
+
+func TestToolsPythonWithHandlers(t *testing.T) {
+	_, r := sameAsOutside(t, "/usr/bin/python3", map[string]string{"walk.py": pythonWalk, "child.py": pythonWaitForChild},
+		"/usr/bin/python3 walk.py; /usr/bin/python3 child.py")
+	r.prints("{2000}\nthe handler ran\n")
+}
+
+func TestToolsBashWithATrap(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("bash")
+	f.write("file", "")
+	f.contain(execFull).patient().run("bash", "-c", `
+		trap : WINCH
+		(for i in {1..2000}; do kill -WINCH $$; done; : >done) &
+		until [ -e done ]; do [ -f file ] || echo lost; done
+		echo finished`).prints("finished\n")
+}
+
+// debuggee has a handler without SA_RESTART and a second thread. With an argument it waits for that file.
+const debuggee = `
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+static void handler(int sig) {}
+static void *idle(void *arg) { for (;;) pause(); }
+void landmark(void) { puts("landmark"); }
+int main(int argc, char **argv) {
+	struct sigaction action = {.sa_handler = handler};
+	pthread_t thread;
+	char line[256];
+	sigaction(SIGUSR1, &action, NULL);
+	pthread_create(&thread, NULL, idle, NULL);
+	if (argc > 1) {
+		fclose(fopen("ready", "w"));
+		while (access(argv[1], F_OK)) usleep(1000);
+	}
+	landmark();
+	FILE *status = fopen("/proc/self/status", "r");
+	while (fgets(line, sizeof line, status))
+		if (!strncmp(line, "TracerPid:", 10)) printf("traced: %d\n", atoi(line + 10) != 0);
+	for (int i = 0; i < 9; i++) *(char *volatile *)line = malloc(7);
+	fflush(stdout);
+	return 0;
+}`
+
+func TestToolsDebuggersWorkBesideTheTracer(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("gcc", "gdb", "strace", "bash")
+	f.write("debuggee.c", debuggee)
+	f.outside().patient().sh("gcc -g -o debuggee debuggee.c && gcc -fsanitize=leak -o leaky debuggee.c").succeeds()
+	const background = `rm -f ready go; ./debuggee go & until [ -e ready ]; do sleep 0.01; done; `
+	for script, wants := range map[string][]string{
+		`gdb -q -batch -ex 'break landmark' -ex run -ex continue ./debuggee`: {"Breakpoint 1, landmark", "exited normally"},
+		`strace -f -e trace=write bash -c './debuggee; true' 2>&1`:           {`write(1, "landmark`},
+		`./leaky 2>&1`: {"LeakSanitizer: detected memory leaks"},
+		// Once the debugger has gone, the process is followed again.
+		background + `gdb -q -batch -p $! -ex 'info threads'; : >go; wait`:                                            {"pause", "traced: 1"},
+		background + `strace -p $! -o calls & until grep -qs access calls; do :; done; kill $!; wait $!; : >go; wait`: {"traced: 1"},
+	} {
+		r := f.contain(execFull).patient().run("bash", "-c", script)
+		for _, want := range wants {
+			assert.Contains(t, r.stdout, want, "%v", r)
+		}
+	}
+}
