@@ -45,6 +45,9 @@ type Cmd struct {
 	// The streams are as in exec.Cmd: nil is the null device.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// HandOver is for RunInPlace. It lists those of the descriptors 0, 1 and 2 that the calling process
+	// gives up once the command has them, so that the other end of a pipe sees the command close it.
+	HandOver []int
 
 	// Grant is what the command may do. Each of its paths must exist.
 	Grant grant.Grant

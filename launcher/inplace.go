@@ -38,13 +38,18 @@ func (c *Cmd) RunInPlace() error {
 		return err
 	}
 	result, err := supervisor.Run(req, supervisor.Client{
-		Streams: [3]int{0, 1, 2}, Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
+		Streams: [3]int{0, 1, 2}, HandOver: c.HandOver,
+		Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
 	})
 	if err != nil {
 		return startError(err)
 	}
 	return c.conclude(result)
 }
+
+// PassOnInterrupt is the last thing for a caller of RunInPlace to do. If Ctrl-C killed the command,
+// it ends this process in the same way, so that a shell's loop or script stops too.
+func PassOnInterrupt() { supervisor.PassOnInterrupt() }
 
 // DryRun runs nothing, and returns the start record of each session that Run
 // would make: the command's, and that of its programs if Children is set.

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/convenience/learn"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 )
 
@@ -91,6 +92,6 @@ func saveProfile(name, text string, quiet bool) error {
 		}
 		warn("cannot write the profile: " + err.Error())
 	}
-	_, err := fmt.Fprint(os.Stderr, text)
+	_, err := fmt.Fprint(terminal.Stderr, text)
 	return err
 }

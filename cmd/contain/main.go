@@ -6,9 +6,15 @@ import (
 	"os"
 
 	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/launcher"
 )
 
-func main() { os.Exit(contain(os.Args[1:])) }
+func main() {
+	status := contain(os.Args[1:])
+	launcher.PassOnInterrupt()
+	os.Exit(status)
+}
 
 // contain returns the exit status.
 func contain(args []string) int {

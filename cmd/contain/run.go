@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/pflag"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 )
 
@@ -118,8 +120,13 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 		}
 	}
 
+	cmd.HandOver = []int{syscall.Stdin, syscall.Stdout}
+	if len(listeners) == 0 {
+		cmd.HandOver = append(cmd.HandOver, syscall.Stderr) // there will be nothing to report
+	}
+
 	err := cmd.RunInPlace()
-	denials.Write(os.Stderr, report.StyleFor(os.Stderr).Caution(prefix))
+	denials.Write(terminal.Stderr, report.StyleFor(os.Stderr).Caution(prefix))
 	if errors.Is(err, launcher.ErrTimeout) && !f.quiet {
 		say("the command was ended after " + cmd.Timeout.String())
 	}

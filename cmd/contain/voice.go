@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 )
 
@@ -23,10 +24,10 @@ const prefix = "contain: "
 // errNo is the answer of a subcommand that replies by its exit status.
 var errNo = errors.New("no")
 
-func say(message string) { fmt.Fprintln(os.Stderr, prefix+report.Escape(message)) }
+func say(message string) { fmt.Fprintln(terminal.Stderr, prefix+report.Escape(message)) }
 
 func warn(message string) {
-	fmt.Fprintln(os.Stderr, prefix+report.StyleFor(os.Stderr).Caution("warning:")+" "+report.Escape(message))
+	fmt.Fprintln(terminal.Stderr, prefix+report.StyleFor(os.Stderr).Caution("warning:")+" "+report.Escape(message))
 }
 
 // conclude tells of an error, and returns the exit status for it.
@@ -40,7 +41,7 @@ func conclude(err error) int {
 	if exit, ok := errors.AsType[*launcher.ExitError](err); ok {
 		return exit.Status
 	}
-	fmt.Fprintln(os.Stderr, report.StyleFor(os.Stderr).Bad(prefix)+report.Escape(err.Error()+hint(err)))
+	fmt.Fprintln(terminal.Stderr, report.StyleFor(os.Stderr).Bad(prefix)+report.Escape(err.Error()+hint(err)))
 	if start, ok := errors.AsType[*launcher.StartError](err); ok {
 		return start.Status
 	}

@@ -44,7 +44,7 @@ func (c *call) reopenDescriptor(op esauth.Operation) bool {
 
 	// The caller could have swapped the descriptor since it was resolved, so the
 	// proof of access is always a copy that we hold ourselves.
-	own, inherited := c.sandbox.inheritedStream(o.Stat().ID, r)
+	own, inherited := c.sandbox.inheritedStream(o, r)
 	switch {
 	case inherited:
 	case o.Anonymous:
@@ -94,22 +94,6 @@ func isSameFile(fd int, id resolve.ID, r openRequest) bool {
 	var st unix.Stat_t
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	return err == nil && r.permits(flags) && unix.Fstat(fd, &st) == nil && resolve.StatOf(&st).ID == id
-}
-
-// inheritedStream returns a copy of the standard stream that is this file.
-func (b *Sandbox) inheritedStream(id resolve.ID, r openRequest) (fd int, ok bool) {
-	if b.session.IsChildren() {
-		b = sandboxOf(b.session.Parent)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, stream := range b.streams {
-		if isSameFile(stream, id, r) {
-			fd, err := procfs.Dup(stream)
-			return fd, err == nil
-		}
-	}
-	return -1, false
 }
 
 // mayWriteMemory reports whether o is the memory of a process that the caller

@@ -10,7 +10,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
@@ -33,7 +32,7 @@ type Sandbox struct {
 	shm     sharedMemory
 
 	mu         sync.Mutex
-	streams    []int
+	streams    []stream
 	commandPID int // zero until the first exec
 	hops       map[int]event.NextExec
 	terminals  map[resolve.ID]int  // to a handle on the slave
@@ -86,19 +85,6 @@ func (b *Sandbox) Settle() {
 	}
 }
 
-// AdoptStreams keeps copies of the command's standard streams, so that it can
-// reopen them, and notes its controlling terminal, if that is not -1.
-func (b *Sandbox) AdoptStreams(streams []int, terminal int) {
-	b.adoptTerminal(terminal)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, stream := range streams {
-		if fd, err := procfs.Dup(stream); err == nil {
-			b.streams = append(b.streams, fd)
-		}
-	}
-}
-
 // Sees reports whether a process belongs to the session or to a descendant.
 func (b *Sandbox) Sees(pid int) bool { return b.session.Contains(b.server.SessionOf(pid)) }
 
@@ -115,8 +101,8 @@ func (b *Sandbox) Members() func(label uint64) bool {
 func (b *Sandbox) Close() {
 	sockets.Release(b.session)
 	b.mu.Lock()
-	for _, fd := range b.streams {
-		_ = unix.Close(fd)
+	for _, s := range b.streams {
+		_ = unix.Close(s.fd)
 	}
 	for _, terminal := range b.terminals {
 		_ = unix.Close(terminal)

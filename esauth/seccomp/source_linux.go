@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"sync/atomic"
 
@@ -23,6 +24,8 @@ type Config struct {
 	Authorizer *esauth.Authorizer
 	// Plan is the outermost session's.
 	Plan *plan.Plan
+	// Labels, if not zero, are those to give the sessions.
+	Labels spawn.Labels
 	// Nest is given a connection to each process that asks for a child session.
 	Nest func(parent *Sandbox, connection int) error
 
@@ -56,7 +59,7 @@ type call struct {
 func New(config Config) *Source {
 	p := config.plan()
 	s := &Source{nest: config.Nest, server: trap.Server{
-		Plan: p, Authorizer: config.Authorizer, Labels: spawn.NewLabels(), Table: newTable(),
+		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
 		Surroundings: func(s *session.Session) resolve.Surroundings { return sandboxOf(s) },
 	}}
 	if !p.Traps.Any && !p.Open.Programs {

@@ -142,7 +142,7 @@ func (b *Sandbox) madeTerminal(id resolve.ID) bool {
 func (b *Sandbox) isCommandsTerminal(id resolve.ID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.ContainsFunc(b.streams, func(fd int) bool { return isLinked(fd) && isSameFile(fd, id, openRequest{}) })
+	return slices.ContainsFunc(b.streams, func(s stream) bool { return s.id == id && isLinked(s.fd) && openRequest{}.permits(s.flags) })
 }
 
 // ownsTerminalNode reports whether o is a node that ttyname and openpty look at.

@@ -35,6 +35,8 @@ type Setting struct {
 	Plan *plan.Plan
 	// Parent is the session that the request comes from, if any.
 	Parent *Job
+	// Guard, if set, is told the session's id and its temporary directory, if any, before anything is made.
+	Guard func(sessionID, tempDir string) error
 }
 
 // Job is a session that is ready to start.
@@ -78,14 +80,12 @@ func (j *Job) prepare() error {
 	j.search = req.Search(j.findVisible)
 
 	id := session.NewID()
+	if err := j.makeTempDir(id); err != nil {
+		return err
+	}
 	var extras []policy.Wish
-	if req.TempDir {
-		if err := j.makeTempDir(id); err != nil {
-			return err
-		}
-		if j.TempDir != "" {
-			extras = appendPath(extras, policy.WriteAccess, j.TempDir, policy.OriginTemp)
-		}
+	if j.TempDir != "" {
+		extras = appendPath(extras, policy.WriteAccess, j.TempDir, policy.OriginTemp)
 	}
 	command, found := j.findCommand()
 	if found {
@@ -162,27 +162,6 @@ func (j *Job) findCommand() (exec.Pin, bool) {
 		pin.Found = name // a script sees the name that it was given
 	}
 	return pin, found && pin.File != ""
-}
-
-func (j *Job) makeTempDir(id string) error {
-	outer, base := j.setting.Parent, string(j.Request.TempBase)
-	if outer != nil && outer.TempDir != "" {
-		base = outer.TempDir
-	}
-	dir, err := j.setting.Find(base)
-	if err == nil {
-		defer dir.Close()
-		if outer != nil && !outer.Session.Policy.Reach(dir.Path).Allows(policy.WriteAccess) {
-			j.warnf("there is no temporary directory: the parent session cannot write %q", base)
-			return nil
-		}
-		j.TempDir = filepath.Join(dir.Path, scratch.Name(id))
-		j.temp, err = scratch.Make(j.TempDir)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot make a temporary directory in %q (set TMPDIR to one that is writable): %w", base, err)
-	}
-	return nil
 }
 
 func appendPath(wishes []policy.Wish, access policy.Access, path, origin string) []policy.Wish {

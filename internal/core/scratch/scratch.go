@@ -4,23 +4,42 @@
 package scratch
 
 import (
+	"fmt"
+	"hash/fnv"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
 )
 
+const namePrefix = "contain-"
+
 // Name returns what a session's directories are called.
-func Name(sessionID string) string { return "contain-" + sessionID }
+func Name(sessionID string) string { return namePrefix + sessionID + machineSuffix() }
+
+// machineSuffix marks the directories that a sweep can tell to be dead. That leaves out those
+// of other machines on a shared filesystem, and those of releases that took no lock.
+var machineSuffix = sync.OnceValue(func() string {
+	host, _ := os.Hostname()
+	return fmt.Sprintf(".%04x", uint16(checksum(host)))
+})
+
+func checksum(text string) uint32 {
+	hash := fnv.New32a()
+	_, _ = hash.Write([]byte(text))
+	return hash.Sum32()
+}
 
 // Dir is a directory that only its owner can enter.
 type Dir struct {
 	Path   string
 	parent *os.Root
+	lock   *os.File
 }
 
 // Make creates a directory at a canonical path, where nothing may be yet.
@@ -29,8 +48,11 @@ func Make(canonical string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.parent.Mkdir(filepath.Base(canonical), 0o700); err != nil {
-		_ = d.parent.Close()
+	if err = d.claim(); err == nil {
+		err = d.parent.Mkdir(filepath.Base(canonical), 0o700)
+	}
+	if err != nil {
+		d.close()
 		return nil, err
 	}
 	return d, nil
@@ -46,7 +68,7 @@ func RemoveAll(canonicals []string) {
 }
 
 func open(canonical string) (*Dir, error) {
-	if !strings.HasPrefix(filepath.Base(canonical), Name("")) {
+	if !strings.HasPrefix(filepath.Base(canonical), namePrefix) {
 		return nil, fs.ErrInvalid
 	}
 	parent, err := resolve.OpenRoot(resolve.Dir(canonical))
@@ -55,7 +77,7 @@ func open(canonical string) (*Dir, error) {
 
 // Remove deletes the directory and all that is in it.
 func (d *Dir) Remove() error {
-	defer d.parent.Close()
+	defer d.close()
 	name := filepath.Base(d.Path)
 	if d.parent.Remove(name) == nil || d.parent.RemoveAll(name) == nil {
 		return nil
@@ -75,4 +97,9 @@ func (d *Dir) Remove() error {
 		_ = tree.Close()
 	}
 	return d.parent.RemoveAll(name)
+}
+
+func (d *Dir) close() {
+	_ = d.parent.Close()
+	_ = d.lock.Close() // it may be nil
 }

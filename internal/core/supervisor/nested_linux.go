@@ -83,6 +83,7 @@ func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	if h.conn.Send(wire.Message{Streams: true}, streams...) != nil || !(<-h.replies).Ready {
 		return nil, errSupervisorGone
 	}
+	reserveThreads()
 	c := newCommand(h.req, string(h.granted.Program), h.granted.Env, relay)
 	c.Ruleset, c.Join = h.ruleset, h.granted.Join
 	if h.process, err = startCommand(c); err != nil {

@@ -1,8 +1,10 @@
 package supervisor
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
@@ -43,25 +46,32 @@ type outermost struct {
 	guardian *spawn.Guardian
 	process  *spawn.Process
 	umask    int
+
+	hasStarted bool
+	awaitSweep func()
 }
 
 func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
 	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
-	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find})
+	h, labels := &outermost{umask: -1, awaitSweep: func() {}}, spawn.NewLabels()
+	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id, tempDir string) (err error) {
+		h.guardian, err = startGuardian(uint64(labels), tempDir, path.Join(resolve.SharedMemory, scratch.Name(id)))
+		return err
+	}})
+	if err == nil {
+		h.service = &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
+		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept})
+		for _, warning := range j.Warnings {
+			client.Warn(warning)
+		}
+		h.root, err = h.add(j, client.Record)
+	}
 	if err != nil {
+		h.guardian.Dismiss()
 		return nil, err
 	}
-	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
-	v.source = seccomp.New(seccomp.Config{Authorizer: v.authorizer, Plan: j.Plan, Nest: v.accept})
-	for _, warning := range j.Warnings {
-		client.Warn(warning)
-	}
-	root, err := v.add(j, client.Record)
-	if err != nil {
-		return nil, err
-	}
-	return &outermost{service: v, root: root, umask: -1}, nil
+	return h, nil
 }
 
 func (h *outermost) Plan() *plan.Plan { return h.root.job.Plan }
@@ -71,9 +81,8 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	if err := spawn.AdoptOrphans(); err != nil {
 		return nil, err
 	}
-	if h.guardian, err = startGuardian(sandbox.Label(), j.TempDir, sandbox.SharedMemoryPath()); err != nil {
-		return nil, err
-	}
+	h.hasStarted = true
+	reserveThreads()
 	sandbox.AdoptStreams(relay.Streams[:], relay.Controlling)
 
 	c := newCommand(j.Request, j.Program, j.Env, relay)
@@ -88,6 +97,7 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	if h.process, err = startCommand(c); err != nil {
 		return nil, err
 	}
+	h.awaitSweep = scratch.Sweep(resolve.SharedMemory, resolve.Dir(cmp.Or(j.TempDir, sandbox.SharedMemoryPath())))
 	time.AfterFunc(reapingDelay, h.source.ReapOrphans)
 	return h.process, nil
 }
@@ -99,16 +109,15 @@ func (h *outermost) Finish(result *job.Result) {
 		h.process.Close()
 	}
 	// Whatever is left of the tree now hangs from this process.
-	if h.guardian != nil && spawn.ReapDead() {
+	if h.hasStarted && spawn.ReapDead() {
 		spawn.KillLabelled(spawn.LabelsOf(h.root.sandbox.Label()).Has)
 		spawn.ReapDead()
 	}
 	h.root.sandbox.Settle()
 	result.Terminal = h.source.TerminalNeed()
 	h.end(h.root, result.Status())
-	if h.guardian != nil {
-		h.guardian.Dismiss()
-	}
+	h.guardian.Dismiss()
+	h.awaitSweep()
 	if h.umask >= 0 {
 		unix.Umask(h.umask)
 	}

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"os"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -31,4 +32,15 @@ func whyNoAuthorizer() string {
 		return "process_vm_readv is refused (" + err.Error() + ")"
 	}
 	return ""
+}
+
+// processLimit is the most processes and threads that this user, or this container, may have.
+func processLimit() uint64 {
+	limit := unix.Rlimit{Cur: unix.RLIM_INFINITY}
+	_ = unix.Getrlimit(unix.RLIMIT_NPROC, &limit)
+	text, _ := os.ReadFile("/sys/fs/cgroup/pids.max") // it is there only in a container
+	if tasks, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 64); err == nil {
+		return min(limit.Cur, tasks)
+	}
+	return limit.Cur
 }

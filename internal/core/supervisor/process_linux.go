@@ -46,7 +46,11 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 // startGuardian provides for this process being killed outright.
 func startGuardian(label uint64, dirs ...string) (*spawn.Guardian, error) {
 	argv := append([]string{"contain (guardian)", strconv.FormatUint(label, 10)}, dirs...)
-	return spawn.StartGuardian(argv, []string{RoleVariable + "=" + GuardianRole})
+	g, err := spawn.StartGuardian(argv, []string{RoleVariable + "=" + GuardianRole})
+	if err != nil {
+		return nil, fmt.Errorf("cannot start a process: %w", err)
+	}
+	return g, nil
 }
 
 // Guard is what a guardian does once its supervisor has died.

@@ -10,6 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
@@ -22,6 +25,8 @@ const grace = 2 * time.Second
 // Client is whoever the command is run for. Its functions must all be set.
 type Client struct {
 	Streams [3]int
+	// HandOver are those of the streams that this process lets go of once the command has them.
+	HandOver []int
 	// Record may be called from several goroutines at once.
 	Record  func(esauth.Record)
 	Warn    func(string)
@@ -73,7 +78,10 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	// Installing a handler takes a round trip to another thread, so do that while the session is made.
 	signals := make(chan os.Signal, 2*len(forwarded))
 	var catching sync.WaitGroup
-	catching.Go(func() { catch(signals, forwarded) })
+	catching.Go(func() {
+		catch(signals, forwarded)
+		losePatienceAtEnd(req.Timeout, client.Stop)
+	})
 
 	h, err := openHost(req, client)
 	if err != nil {
@@ -97,11 +105,51 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 		h.Finish(&job.Result{Code: job.Fail(err).Status})
 		return job.Result{}, err
 	}
+	handOver(client.HandOver)
 	client.Started(p.ID())
 	w := watch{host: h, process: p, relay: relay, client: client, signals: signals}
 	result = w.untilExit(req.Timeout)
 	h.Finish(&result)
 	return result, nil
+}
+
+// handOver puts an empty pipe in place of streams, so that the other end sees
+// the command close them. A terminal is kept, since it is being relayed.
+func handOver(streams []int) {
+	var empty [2]int
+	if unix.Pipe(empty[:]) != nil {
+		return
+	}
+	defer unix.Close(empty[0])
+	defer unix.Close(empty[1])
+	for _, fd := range streams {
+		if !term.IsTerminal(fd) {
+			_ = unix.Dup2(empty[0], fd)
+		}
+	}
+}
+
+// losePatienceAtEnd keeps a stalled terminal from outlasting a request to end, even one
+// that comes before the command has started or after it has exited.
+func losePatienceAtEnd(timeout time.Duration, stop <-chan struct{}) {
+	ending := make(chan os.Signal, 1)
+	catch(ending, []os.Signal{syscall.SIGTERM, syscall.SIGHUP})
+	go func() {
+		select {
+		case <-ending:
+		case <-stop:
+		case <-after(timeout):
+		}
+		terminal.LosePatience()
+	}()
+}
+
+// after is time.After, but never for a timeout of zero.
+func after(timeout time.Duration) <-chan time.Time {
+	if timeout <= 0 {
+		return nil
+	}
+	return time.After(timeout)
 }
 
 // forwarded are the signals that reach the command. It has a terminal session
@@ -120,90 +168,4 @@ func catch(signals chan<- os.Signal, kinds []os.Signal) {
 			signal.Notify(signals, sig)
 		}
 	}
-}
-
-// watch is the time between a command's start and its end.
-type watch struct {
-	host    host
-	process process
-	relay   *terminal.Relay
-	client  Client
-	signals <-chan os.Signal
-
-	suspending bool // we were asked to stop, and have passed that on
-}
-
-func (w *watch) untilExit(timeout time.Duration) job.Result {
-	stops, ends := make(chan syscall.Signal), make(chan job.Result)
-	go func() {
-		stopped, code, sig := w.process.Next()
-		for ; stopped; stopped, code, sig = w.process.Next() {
-			stops <- sig
-		}
-		ends <- job.Result{Code: code, Signal: sig}
-	}()
-
-	var expiry, lastCall <-chan time.Time
-	if timeout > 0 {
-		expiry = time.After(timeout)
-	}
-	stop, hangup, timedOut := w.client.Stop, w.relay.Hangup, false
-	for {
-		select {
-		case result := <-ends:
-			result.TimedOut, result.Stopped = timedOut, lastCall != nil && !timedOut
-			return result
-		case sig := <-stops:
-			w.mirrorStop(sig)
-		case sig := <-w.signals:
-			w.forward(sig.(syscall.Signal))
-		case sig := <-w.client.Signals:
-			_ = w.process.Signal(sig)
-		case <-hangup:
-			hangup = nil
-			_ = w.process.SignalGroup(syscall.SIGHUP)
-		case <-expiry:
-			timedOut, stop, lastCall = true, nil, time.After(grace)
-			w.host.Terminate()
-		case <-stop:
-			expiry, stop, lastCall = nil, nil, time.After(grace)
-			w.host.Terminate()
-		case <-lastCall:
-			w.process.Kill()
-		}
-	}
-}
-
-func (w *watch) forward(sig syscall.Signal) {
-	switch sig {
-	case syscall.SIGPIPE:
-		// Our own write failed, and the writer has seen the error.
-	case syscall.SIGCONT:
-		w.suspending = false
-		w.relay.Resume()
-		_ = w.process.SignalGroup(sig)
-	case syscall.SIGWINCH:
-		w.relay.Resize()
-		if w.relay.Controlling < 0 {
-			_ = w.process.SignalGroup(sig)
-		}
-	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP:
-		// A terminal sends these to a whole job.
-		w.suspending = w.suspending || sig == syscall.SIGTSTP
-		_ = w.process.SignalGroup(sig)
-	default:
-		_ = w.process.Signal(sig)
-	}
-}
-
-// mirrorStop stops this process when the command has, so that the shell takes
-// over. Other stops are left alone: nobody would know to continue us.
-func (w *watch) mirrorStop(sig syscall.Signal) {
-	isJobControl := w.relay.Controlling >= 0 || w.relay.HasTerminal() && sig != syscall.SIGSTOP
-	if !isJobControl && !w.suspending {
-		return
-	}
-	wasRaw := w.relay.Pause()
-	suspend(wasRaw && !w.suspending)
-	w.forward(syscall.SIGCONT)
 }

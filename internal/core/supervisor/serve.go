@@ -44,12 +44,13 @@ func Serve() error {
 
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(wire.Message{Record: &r}) == nil })
 	result, err := Run(first.Request, Client{
-		Streams: [3]int{0, 1, 2},
-		Record:  records.Put,
-		Warn:    func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
-		Started: func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
-		Signals: signals,
-		Stop:    stop,
+		Streams:  [3]int{0, 1, 2},
+		HandOver: []int{0, 1, 2},
+		Record:   records.Put,
+		Warn:     func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
+		Started:  func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
+		Signals:  signals,
+		Stop:     stop,
 	})
 	records.Close()
 	if err != nil {

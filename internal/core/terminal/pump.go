@@ -3,6 +3,7 @@ package terminal
 import (
 	"errors"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -130,6 +131,9 @@ func (r *Relay) pumpInput() {
 			watched = r.user.fd
 			r.Resize() // a background job is not told of a new size
 		}
+		if r.user.isBorrowed() {
+			timeout = backgroundPoll
+		}
 		ready, stopped := await(watched, unix.POLLIN, r.stop[0], timeout)
 		if stopped {
 			return
@@ -141,6 +145,7 @@ func (r *Relay) pumpInput() {
 		switch {
 		case errors.Is(err, unix.EAGAIN):
 		case n > 0:
+			r.noteKeys(buf[:n])
 			if writeAll(r.input, buf[:n], r.stop[0]) != nil {
 				return
 			}
@@ -153,5 +158,12 @@ func (r *Relay) pumpInput() {
 			close(r.Hangup)
 			return
 		}
+	}
+}
+
+func (r *Relay) noteKeys(keys []byte) {
+	modes, err := unix.IoctlGetTermios(r.Controlling, getModes)
+	if err == nil && modes.Lflag&unix.ISIG != 0 && slices.Contains(keys, modes.Cc[unix.VINTR]) {
+		r.sawInterruptKey.Store(true)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -31,6 +32,8 @@ type Relay struct {
 	ours     []int
 	stop     [2]int // a pipe, closed to stop the copying
 	draining sync.WaitGroup
+
+	sawInterruptKey atomic.Bool
 }
 
 // Attach replaces each stream that is a terminal: with a new pty if one is
@@ -65,6 +68,9 @@ func Attach(streams [3]int, withPTY bool) (*Relay, error) {
 
 // HasTerminal reports whether the user has a terminal that is being relayed.
 func (r *Relay) HasTerminal() bool { return r.user != nil }
+
+// SawInterruptKey reports whether Ctrl-C was typed, and the pty made a SIGINT of it.
+func (r *Relay) SawInterruptKey() bool { return r.sawInterruptKey.Load() }
 
 func (r *Relay) attachPipes(isTerminal [3]bool) error {
 	user := r.Streams
@@ -192,7 +198,7 @@ func (r *Relay) Pause() (wasRaw bool) {
 		return false
 	}
 	for _, o := range r.outputs {
-		o.drain()
+		unlessStalled(func() { o.drain() })
 	}
 	return r.user.leaveRaw()
 }
@@ -209,8 +215,8 @@ func (r *Relay) Resume() {
 func (r *Relay) Close() {
 	r.Started()
 	_ = unix.Close(r.stop[1])
-	r.draining.Wait()
 	if r.user != nil {
+		unlessStalled(r.draining.Wait)
 		r.user.leaveRaw()
 	}
 	for _, fd := range r.ours {

@@ -1,10 +1,10 @@
 package terminal
 
 import (
+	"cmp"
 	"sync"
 
 	"golang.org/x/sys/unix"
-	"golang.org/x/term"
 )
 
 // userTerminal is the terminal that contain was started on.
@@ -14,8 +14,20 @@ type userTerminal struct {
 	shared  bool // other programs of a pipeline may be using it
 
 	mu        sync.Mutex
-	givenBack bool        // from leaveRaw until resume
-	saved     *term.State // set while the terminal is raw
+	givenBack bool          // from leaveRaw until resume
+	saved     *unix.Termios // set while this process keeps the terminal raw
+	borrowed  bool          // another run keeps it raw, and will put its modes back
+}
+
+// Runs can overlap on one terminal, as under make -j. None may take another's raw modes for
+// the user's, so they are marked, in a control character that raw input does not use.
+const (
+	markSlot = unix.VEOL2
+	mark     = 0xfd
+)
+
+func isMarked(modes *unix.Termios) bool {
+	return modes.Cc[markSlot] == mark && modes.Lflag&(unix.ICANON|unix.ISIG) == 0
 }
 
 // inForeground reports whether using the terminal would not stop this job. One
@@ -36,14 +48,14 @@ func (u *userTerminal) hasKeyboard() bool {
 	return u.inForeground()
 }
 
-// copyModesTo gives a new pty the user's modes. In the background those belong
-// to another program, and the defaults serve better.
+// copyModesTo gives a new pty the user's modes. In the background or beside another
+// run those belong to another program, and the defaults serve better.
 func (u *userTerminal) copyModesTo(slave int) error {
 	if !u.inForeground() {
 		return nil
 	}
 	modes, err := unix.IoctlGetTermios(u.fd, getModes)
-	if err != nil {
+	if err != nil || isMarked(modes) {
 		return err
 	}
 	return unix.IoctlSetTermios(slave, setModes, modes)
@@ -56,35 +68,47 @@ func (u *userTerminal) enterRaw() bool {
 	if !u.relayed || u.givenBack || !u.inForeground() {
 		return false
 	}
-	if u.saved != nil {
-		return true
+	if u.saved == nil {
+		u.makeRaw()
 	}
-	u.saved = u.makeRaw()
 	return true
 }
 
-// makeRaw returns the modes from before, or nil if the terminal has hung up,
-// which the next read finds.
-func (u *userTerminal) makeRaw() *term.State {
+func (u *userTerminal) isBorrowed() bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.borrowed
+}
+
+// makeRaw needs the lock. It does not use package term, which would set the modes unmarked.
+func (u *userTerminal) makeRaw() {
 	before, err := unix.IoctlGetTermios(u.fd, getModes)
 	if err != nil {
-		return nil
+		return // the terminal has hung up, which the next read finds
 	}
-	saved, _ := term.MakeRaw(u.fd)
-	if raw, err := unix.IoctlGetTermios(u.fd, getModes); err == nil && u.shared {
-		raw.Oflag = before.Oflag // keep output processing on for the pipeline's other programs
-		_ = unix.IoctlSetTermios(u.fd, setModes, raw)
+	if u.borrowed = isMarked(before) && u.saved == nil; isMarked(before) {
+		return
 	}
-	return saved
+	u.saved = cmp.Or(u.saved, before)
+	raw := *before
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
+	raw.Cflag = raw.Cflag&^(unix.CSIZE|unix.PARENB) | unix.CS8
+	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME], raw.Cc[markSlot] = 1, 0, mark
+	if !u.shared { // the pipeline's other programs need their output processed
+		raw.Oflag &^= unix.OPOST
+	}
+	_ = unix.IoctlSetTermios(u.fd, setModes, &raw)
 }
 
 func (u *userTerminal) leaveRaw() (wasRaw bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if wasRaw = u.saved != nil; wasRaw && u.inForeground() {
-		_ = term.Restore(u.fd, u.saved)
+	if u.saved != nil && u.inForeground() {
+		_ = unix.IoctlSetTermios(u.fd, setModes, u.saved)
 	}
-	u.saved, u.givenBack = nil, true
+	wasRaw = u.saved != nil || u.borrowed
+	u.saved, u.borrowed, u.givenBack = nil, false, true
 	return wasRaw
 }
 
@@ -95,9 +119,9 @@ func (u *userTerminal) resume() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.givenBack = false
-	if !u.relayed || !u.inForeground() {
-		u.saved = nil
-	} else if before := u.makeRaw(); u.saved == nil {
-		u.saved = before
+	if u.relayed && u.inForeground() {
+		u.makeRaw()
+	} else {
+		u.saved, u.borrowed = nil, false
 	}
 }

@@ -220,6 +220,10 @@ func (s *script) launch(c *Command, progress int) {
 			s.must("set up the standard streams", unix.SYS_DUP3, uintptr(source), uintptr(target))
 		}
 	}
+	// Not left to the exec, which waits for the supervisor. Should that die, this process would hold
+	// its listener and its guardian's lifeline open, and wait for ever.
+	s.try(unix.SYS_CLOSE_RANGE, 3, uintptr(progress-1), 0)
+	s.try(unix.SYS_CLOSE_RANGE, uintptr(progress+1), lastDescriptor, 0)
 	if original := filelimit.Original; original[1] != 0 {
 		s.try(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, pointer(s, &original))
 	}

@@ -35,11 +35,15 @@ func StartGuardian(argv, env []string) (*Guardian, error) {
 		_ = unix.Close(lifeline[1])
 		return nil, err
 	}
+	_ = unix.Setpgid(pid, pid) // it may not have run yet, and must be out of our group before we make anything
 	return &Guardian{pid: pid, lifeline: lifeline[1], script: s}, nil
 }
 
-// Dismiss ends the guardian without its acting.
+// Dismiss ends the guardian without its acting, if there is one.
 func (g *Guardian) Dismiss() {
+	if g == nil {
+		return
+	}
 	_ = unix.Kill(g.pid, unix.SIGKILL) // an unreaped child: the pid is still its own
 	_, _ = Wait(unix.P_PID, g.pid, unix.WEXITED|unix.WALL)
 	_ = unix.Close(g.lifeline)

@@ -120,7 +120,7 @@ func (r runner) start(argv ...string) *process {
 	p.hangGuard = ctx
 	p.cmd = exec.CommandContext(ctx, argv[0], argv[1:]...)
 	p.cmd.Dir = r.f.project
-	p.cmd.Env = []string{"PATH=" + systemPath, "HOME=" + r.f.home, "TMPDIR=" + r.f.root + "/tmp", "LANG=C"}
+	p.cmd.Env = []string{"PATH=" + systemPath, "HOME=" + r.f.home, "TMPDIR=" + r.f.root + "/tmp", "LANG=C", "CONTAIN_TRACEBACK=1"}
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	// In a session of its own, nothing under test can reach the terminal or the process group of the tests.
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -172,6 +172,9 @@ func (p *process) wait() result {
 	}
 	<-p.exited
 	r := result{t: t, argv: p.cmd.Args, status: p.cmd.ProcessState.ExitCode(), stdout: p.stdout.String(), stderr: p.stderr.String()}
+	if status := p.cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		r.signal = status.Signal()
+	}
 	require.NoError(t, p.hangGuard.Err(), "hung: %v", r)
 	require.NotErrorIs(t, p.waitErr, exec.ErrWaitDelay, "a descendant still holds the output: %v", r)
 	if p.log != "" {
@@ -203,6 +206,7 @@ type result struct {
 	t              *testing.T
 	argv           []string
 	status         int // -1 if a signal killed the process that the test started
+	signal         syscall.Signal
 	stdout, stderr string
 	records        []record
 }
@@ -234,6 +238,16 @@ func (r result) prints(want string) result {
 func (r result) exits(want int) result {
 	r.t.Helper()
 	assert.Equal(r.t, want, r.status, "%v", r)
+	return r
+}
+
+// diesOf checks that contain ended as a shell expects when a signal has killed the command.
+func (r result) diesOf(sig syscall.Signal) result {
+	r.t.Helper()
+	if sig != syscall.SIGINT {
+		return r.exits(128 + int(sig))
+	}
+	assert.Equal(r.t, sig, r.signal, "%v", r)
 	return r
 }
 

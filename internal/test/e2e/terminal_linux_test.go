@@ -49,7 +49,7 @@ func TestTerminalCarriesInputAndInterrupt(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *fixture, flag string) {
 		f.contain(flag).onScreen(probePath, "tty-converse").shows("ready").
 			types("one\r").shows("heard <one>").types(ctrlD).shows("ok finished").ends().succeeds()
-		f.contain(flag).onScreen(probePath, "tty-converse").shows("ready").types(ctrlC).ends().exits(130)
+		f.contain(flag).onScreen(probePath, "tty-converse").shows("ready").types(ctrlC).ends().diesOf(unix.SIGINT)
 		f.contain(flag).onScreen(probePath, "catch", "SIGINT", "100ms", "3").shows("ready").types(ctrlC).shows("ok caught 1").ends().exits(3)
 	})
 }
@@ -138,7 +138,7 @@ func TestTerminalModesAreRestored(t *testing.T) {
 		// Not a shell, since some ignore SIGQUIT.
 		s.run(f.contain(ptyOn), "cat").until("raw mode", func() bool { return !assert.ObjectsAreEqual(before, s.modes()) })
 		require.NoError(t, s.cmd.Process.Signal(sig))
-		s.ends().exits(128 + int(sig))
+		s.ends().diesOf(sig)
 		assert.Equal(t, before, s.modes(), "after %v", sig)
 	}
 	for status, argv := range map[int][]string{0: {probePath, "tty-raw", "0"}, 124: {probePath, "wait"}, 126: {f.write("text", "")}} {

@@ -1,0 +1,105 @@
+package supervisor
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/terminal"
+)
+
+// watch is the time between a command's start and its end.
+type watch struct {
+	host    host
+	process process
+	relay   *terminal.Relay
+	client  Client
+	signals <-chan os.Signal
+
+	suspending bool // we were asked to stop, and have passed that on
+	gotSIGINT  bool
+}
+
+func (w *watch) untilExit(timeout time.Duration) job.Result {
+	stops, ends := make(chan syscall.Signal), make(chan job.Result)
+	go func() {
+		stopped, code, sig := w.process.Next()
+		for ; stopped; stopped, code, sig = w.process.Next() {
+			stops <- sig
+		}
+		ends <- job.Result{Code: code, Signal: sig}
+	}()
+
+	expiry := after(timeout)
+	var lastCall <-chan time.Time
+	stop, hangup, timedOut := w.client.Stop, w.relay.Hangup, false
+	for {
+		select {
+		case result := <-ends:
+			result.TimedOut, result.Stopped = timedOut, lastCall != nil && !timedOut
+			w.noteInterrupt(result)
+			return result
+		case sig := <-stops:
+			w.mirrorStop(sig)
+		case sig := <-w.signals:
+			w.forward(sig.(syscall.Signal))
+		case sig := <-w.client.Signals:
+			_ = w.process.Signal(sig)
+		case <-hangup:
+			hangup = nil
+			_ = w.process.SignalGroup(syscall.SIGHUP)
+		case <-expiry:
+			timedOut, stop, lastCall = true, nil, time.After(grace)
+			w.host.Terminate()
+		case <-stop:
+			expiry, stop, lastCall = nil, nil, time.After(grace)
+			w.host.Terminate()
+		case <-lastCall:
+			w.process.Kill()
+		}
+	}
+}
+
+func (w *watch) noteInterrupt(result job.Result) {
+	interrupt.wasTyped = w.relay.SawInterruptKey()
+	interrupt.killedCommand = result.Signal == syscall.SIGINT && !result.TimedOut && (w.gotSIGINT || interrupt.wasTyped)
+	if !w.gotSIGINT && !interrupt.wasTyped {
+		interrupt.tooLate = w.signals
+	}
+}
+
+func (w *watch) forward(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGPIPE:
+		// Our own write failed, and the writer has seen the error.
+	case syscall.SIGCONT:
+		w.suspending = false
+		w.relay.Resume()
+		_ = w.process.SignalGroup(sig)
+	case syscall.SIGWINCH:
+		w.relay.Resize()
+		if w.relay.Controlling < 0 {
+			_ = w.process.SignalGroup(sig)
+		}
+	case syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, syscall.SIGTSTP:
+		// A terminal sends these to a whole job.
+		w.gotSIGINT = w.gotSIGINT || sig == syscall.SIGINT
+		w.suspending = w.suspending || sig == syscall.SIGTSTP
+		_ = w.process.SignalGroup(sig)
+	default:
+		_ = w.process.Signal(sig)
+	}
+}
+
+// mirrorStop stops this process when the command has, so that the shell takes
+// over. Other stops are left alone: nobody would know to continue us.
+func (w *watch) mirrorStop(sig syscall.Signal) {
+	isJobControl := w.relay.Controlling >= 0 || w.relay.HasTerminal() && sig != syscall.SIGSTOP
+	if !isJobControl && !w.suspending {
+		return
+	}
+	wasRaw := w.relay.Pause()
+	suspend(wasRaw && !w.suspending)
+	w.forward(syscall.SIGCONT)
+}
