@@ -191,7 +191,10 @@ func decideMetadataWrite(s *session.Session, e *event.Event) ruling {
 		// Everyone is granted /dev/null, and root could otherwise chmod it.
 		return deny(unix.EACCES, "granting a device allows its use, not changes to its node")
 	}
-	return decideWrite(s, o, policy.NoAccess)
+	r := decideWrite(s, o, policy.NoAccess)
+	// Git touches each object that a commit reuses, which in a local clone is a link. Refused, it writes a copy.
+	r.routine = r.routine || e.TimesOnly && r.reason == linkedOutside && st.Mode&0o222 == 0
+	return r
 }
 
 // expectation is what an operation assumes of the directory entry it names.

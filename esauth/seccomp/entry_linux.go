@@ -137,7 +137,7 @@ func link(from, to place) handler {
 }
 
 func (c *call) noteNames() {
-	for s := c.Session; s != nil && c.Object.Exists(); s = s.Parent {
-		s.Policy.NoteName(c.Object.Stat().ID, c.Object.Path, c.Second.Path)
+	if c.Object.Exists() {
+		c.Session.Policy.NoteName(c.Object.Stat().ID, c.Object.Path, c.Second.Path)
 	}
 }

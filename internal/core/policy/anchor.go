@@ -7,6 +7,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/links"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -95,8 +96,9 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 			p.noteSpelling(object, wish.Origin)
 		}
 	}
+	p.links = &links.Finder{Roots: p.linkRoots}
 	if parent != nil {
-		entries = meet(parent, entries, anchors)
+		entries, p.links = meet(parent, entries, anchors), parent.links
 	}
 	p.adopt(entries, anchors)
 	return p, dropped, nil

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/links"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -77,7 +78,7 @@ type Policy struct {
 	tree     node
 	held     []*resolve.Object
 	programs map[string]bool // COMMAND and the pins: named by the user, however many links they have
-	names    nameIndex
+	links    *links.Finder   // the outermost session's, whose roots hold those of all the others
 	net      []netRule
 	pty      bool
 }

@@ -1,11 +1,9 @@
 package policy
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -151,20 +149,6 @@ func TestHintsDoNotStandInForNames(t *testing.T) {
 	require.NoError(t, err)
 	p.NoteName(st.ID, root+"/app/other", root+"/app/missing", root+"/app/again/alias", root+"/app/ALIAS")
 	assert.True(t, isLinkedOutside(t, p, root+"/app/alias", ReadAccess))
-}
-
-func TestHintsAreBounded(t *testing.T) {
-	var p Policy
-	for i := range 2 * maxHintsPerFile {
-		p.NoteName(resolve.ID{}, fmt.Sprint("/", i))
-	}
-	assert.Len(t, p.names.files[resolve.ID{}].names, maxHintsPerFile)
-
-	long := strings.Repeat("x", 4096)
-	for i := range uint64(3 * maxHintBytes / len(long)) {
-		p.NoteName(resolve.ID{Ino: i}, long)
-	}
-	assert.LessOrEqual(t, len(p.names.files)*len(long), maxHintBytes)
 }
 
 func TestChildMayNameAnAddressOfItsParentsHost(t *testing.T) {
