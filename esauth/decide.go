@@ -76,6 +76,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 			if !judge.Learning {
 				refusal = r.errno
 			}
+			r.needs = withWholeWorkTree(judge.Policy, r.needs)
 			for i := range r.needs {
 				r.needs[i].forChildren = judge.IsChildren()
 			}

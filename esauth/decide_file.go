@@ -16,6 +16,7 @@ const (
 	outsideGrant  = "outside the grant"
 	notWritable   = "not within a writable grant"
 	linkedOutside = "the file also has a name outside the grant"
+	inWorkTree    = "a name in a work tree whose repository is writable"
 	foreignEntry  = "the process is outside the session"
 )
 
@@ -108,6 +109,9 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 		return allow("on the way to a granted path")
 	case e.Held != policy.NoAccess || e.Own || o.Anonymous || isOwnProc(o):
 		return allow("the session's own")
+	case (e.NoFollow || o.IsDir()) && s.Policy.ShowsName(o):
+		// Not stat: a program that finds a file with it expects to read it.
+		return allow(inWorkTree)
 	case e.Second != nil && e.Second.Exists() && isVisible(s, e.Second):
 		return allow("a symlink into the grant")
 	case e.Second != nil && e.Second.Exists():
@@ -140,6 +144,8 @@ func decideRead(s *session.Session, o *resolve.Object, held policy.Access) rulin
 		return allow("the session's own")
 	case o.Anonymous:
 		return deny(unix.EACCES, "the descriptor does not have that access")
+	case reach.Root == nil && o.IsDir() && s.Policy.ShowsName(o):
+		return allow(inWorkTree)
 	case reach.Root == nil && reach.Ancestor:
 		// Not ENOENT: some programs stop if a directory that they can stat is said to be absent.
 		return deny(unix.EACCES, "only on the way to a granted path", needPath(policy.ReadAccess, o.Path))

@@ -28,6 +28,21 @@ func needParent(o *resolve.Object) need {
 	return needPath(policy.WriteAccess, dir)
 }
 
+// withWholeWorkTree never asks for a repository alone when a part of its work tree is granted.
+// Git would take the other parts for deleted.
+func withWholeWorkTree(p *policy.Policy, needs []need) (whole []need) {
+	for _, n := range needs {
+		top := p.PartWorkTree(n.path)
+		if top != "" {
+			whole = append(whole, needPath(policy.ReadAccess, top))
+		}
+		if top == "" || n != needPath(policy.ReadAccess, n.path) {
+			whole = append(whole, n)
+		}
+	}
+	return whole
+}
+
 // suggest turns needs into flags. It offers nothing if that would take the home
 // directory or one above it: half of the flags would not work, and all of them
 // would end the protection.

@@ -46,7 +46,8 @@ func (c *call) resolveInspected(p place) (answered bool, err error) {
 		return false, unix.EINVAL // the call is performed here, so the kernel will not check its flags
 	}
 	c.describeOwnership(o)
-	if s.lookup&resolve.NoFollow != 0 && !c.Session.Policy.Reach(o.Path).Visible() && o.Stat().Is(unix.S_IFLNK) {
+	c.Event.NoFollow = s.lookup&resolve.NoFollow != 0
+	if c.Event.NoFollow && !c.Session.Policy.Reach(o.Path).Visible() && o.Stat().Is(unix.S_IFLNK) {
 		s.lookup &^= resolve.NoFollow
 		if c.resolveSpelling(&c.Second, s) == nil {
 			c.Event.Second = &c.Second

@@ -26,6 +26,8 @@ type Event struct {
 	Unnamed bool
 	// TimesOnly says that a metadata write changes timestamps alone.
 	TimesOnly bool
+	// NoFollow says that a metadata read is of the name itself, as with lstat and readlink.
+	NoFollow bool
 	// TestsWrite says that a metadata read asks whether the file could be written.
 	TestsWrite bool
 

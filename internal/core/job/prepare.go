@@ -121,6 +121,7 @@ func (j *Job) prepare() error {
 	j.Program = command.Found
 	j.Warnings = slices.Concat(j.Plan.Warnings, j.Warnings)
 	j.setEnv()
+	j.warnOfUnseenWorkTrees()
 	return j.checkDir()
 }
 

@@ -60,10 +60,14 @@ func Withholds(s *session.Session, use Use, o *resolve.Object) bool {
 }
 
 // outrunsRules reports whether o is granted in a way that a rule made at launch cannot follow:
-// as part of the session's own /proc, in a private directory, or as one file that may be replaced.
+// as part of the session's own /proc, in a private directory, as one file that may be replaced,
+// or as a directory that is listed only because it is part of a work tree.
 func outrunsRules(s *session.Session, o *resolve.Object) bool {
 	root := s.Policy.Reach(o.Path).Root
-	return o.Owner == resolve.SessionProcess || root != nil && (root.Private || !root.Anchor.IsDir())
+	if root == nil {
+		return o.Owner == resolve.SessionProcess || o.IsDir() && s.Policy.ShowsName(o)
+	}
+	return o.Owner == resolve.SessionProcess || root.Private || !root.Anchor.IsDir()
 }
 
 // Allows reports whether the layers of a session and of its ancestors all permit a use.
