@@ -8,6 +8,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -21,7 +22,9 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) {
 		return c.Authorize(op, nil)
 	}
-	return c.Perform(op, func() trap.Reply { return trap.Done(inParent(&c.Object, change)) })
+	return c.Perform(op, func() trap.Reply {
+		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
+	})
 }
 
 func endsInDots(o *resolve.Object) bool {
@@ -60,7 +63,7 @@ func (c *call) changeAt(p place, op esauth.Operation, change entryChange) error 
 func mkdir(p place) handler {
 	return func(c *call) error {
 		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
-			return unix.Mkdirat(dir, name, uint32(c.Args[p.path+1])&^c.Umask())
+			return unix.Mkdirat(dir, name, c.newMode(procfs.OwnDescriptor(dir), uint32(c.Args[p.path+1])))
 		})
 	}
 }
@@ -71,7 +74,9 @@ func mknod(p place) handler {
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 			return c.Refuse()
 		}
-		return c.changeAt(p, esauth.Create, func(dir int, name string) error { return unix.Mknodat(dir, name, mode&^c.Umask(), 0) })
+		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
+			return unix.Mknodat(dir, name, c.newMode(procfs.OwnDescriptor(dir), mode), 0)
+		})
 	}
 }
 

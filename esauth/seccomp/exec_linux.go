@@ -24,6 +24,7 @@ func execute(p place, argvArg int) handler {
 		if !file.Exists() {
 			return c.Authorize(esauth.Execute, nil)
 		}
+		c.OwnRules.NoteExec(c.Thread())
 		var err error
 		if e.Argv, err = c.Memory().Strings(c.Args[argvArg]); err != nil {
 			return trap.Unreadable(err)

@@ -163,6 +163,20 @@ func truncate(c *call) error {
 		if !o.Exists() {
 			return trap.Failure(o.Missing)
 		}
-		return trap.Done(unix.Truncate(o.HandlePath(), int64(c.Args[1])))
+		length := int64(c.Args[1])
+		if c.outgrowsLimit(length) {
+			_ = unix.Tgkill(procfs.Leader(c.Thread()), c.Thread(), unix.SIGXFSZ)
+			return trap.Failure(unix.EFBIG)
+		}
+		return trap.Done(c.UnderOwnRules(func() error { return unix.Truncate(o.HandlePath(), length) }))
 	})
+}
+
+// outgrowsLimit reports whether the caller's RLIMIT_FSIZE is all that keeps the object from this length.
+func (c *call) outgrowsLimit(length int64) bool {
+	o := &c.Object
+	var limit unix.Rlimit
+	return o.Stat().Is(unix.S_IFREG) && length > o.Stat().Size &&
+		unix.Prlimit(c.Thread(), unix.RLIMIT_FSIZE, nil, &limit) == nil && uint64(length) > limit.Cur &&
+		unix.Faccessat(unix.AT_FDCWD, o.HandlePath(), unix.W_OK, unix.AT_EACCESS) == nil
 }

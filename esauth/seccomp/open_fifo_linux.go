@@ -25,7 +25,7 @@ func (c *call) openFIFO() trap.Reply {
 	var fd int
 	var err error
 	if interruption := wait.Poll(func() bool {
-		fd, err = c.Object.Reopen(flags)
+		fd, err = c.reopen(flags)
 		return !errors.Is(err, unix.ENXIO) // how a writer is told that nobody reads
 	}); interruption != nil || err != nil {
 		return trap.Failure(cmp.Or(interruption, err))

@@ -1,7 +1,9 @@
 package seccomp
 
 import (
+	"bytes"
 	"errors"
+	"os"
 
 	"golang.org/x/sys/unix"
 
@@ -10,7 +12,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
-	"github.com/contain/contain/internal/linux/trap"
 )
 
 const (
@@ -39,18 +40,25 @@ func openFile(p place, flagsArg int) handler {
 }
 
 func openWithHow(c *call) error {
-	var how unix.OpenHow
-	if c.Args[3] < unix.SizeofOpenHow {
+	switch size := c.Args[3]; {
+	case size < unix.SizeofOpenHow:
 		return unix.EINVAL
+	case size > uint64(os.Getpagesize()):
+		return unix.E2BIG
 	}
-	if err := c.Read(2, filter.Bytes(&how)); err != nil {
+	raw := make([]byte, c.Args[3])
+	if err := c.Read(2, raw); err != nil {
 		return err
 	}
-	p := at(0, 1)
-	if how.Resolve&unix.RESOLVE_IN_ROOT != 0 {
-		p = p.with(resolve.InRoot)
+	var how unix.OpenHow
+	if newer := raw[copy(filter.Bytes(&how), raw):]; len(bytes.Trim(newer, "\x00")) > 0 {
+		return unix.E2BIG
 	}
-	return c.openAs(p, openRequest{int(how.Flags), uint32(how.Mode)})
+	// The kernel checks the flags before it finds that the path is empty.
+	if _, err := unix.Openat2(-1, "", &how); errors.Is(err, unix.EINVAL) || errors.Is(err, unix.EAGAIN) {
+		return err
+	}
+	return c.openAs(at(0, 1).with(resolve.FlagsOf(how.Resolve)), openRequest{int(how.Flags), uint32(how.Mode)})
 }
 
 func (c *call) openAs(p place, r openRequest) error {
@@ -145,7 +153,7 @@ func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
 
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
-	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer()
+	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() && !c.isPlanted()
 	if c.isHeld(c.open.use(op), o) {
 		if waitsForPeer {
 			c.MayBlock()
@@ -177,42 +185,4 @@ func (r openRequest) use(op esauth.Operation) landlock.Use {
 		return landlock.Shorten
 	}
 	return landlock.Read
-}
-
-func (c *call) openForCaller() trap.Reply {
-	r, o := c.open, &c.Object
-	flags := r.flags & (changingFlags | statusFlags | unix.O_EXCL)
-	var fd int
-	var err error
-	switch {
-	case o.CutShort:
-		err = o.Missing
-	case r.has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || endsInDots(o)):
-		err = unix.EEXIST
-	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
-		err = unix.EISDIR
-	case r.has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.has(unix.O_EXCL)):
-		fd, err = c.createForCaller(flags)
-	case !o.Exists():
-		err = o.Missing
-	case r.has(tmpfileBit):
-		fd, err = unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, r.mode&^c.Umask())
-	default:
-		fd, err = o.Reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
-	}
-	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
-}
-
-func (c *call) createForCaller(flags int) (int, error) {
-	name, mode := c.Object.Path, c.open.mode&0o7777&^c.Umask()
-	fd, err := resolve.OpenCanonical(name, flags|unix.O_EXCL, mode)
-	if !errors.Is(err, unix.EEXIST) || flags&unix.O_EXCL != 0 {
-		return fd, err
-	}
-	// Someone else was first, and what they made could be a FIFO.
-	fd, err = resolve.OpenCanonical(name, flags|unix.O_NOCTTY|unix.O_NONBLOCK, mode)
-	if err == nil && flags&unix.O_NONBLOCK == 0 {
-		_ = unix.SetNonblock(fd, false)
-	}
-	return fd, err
 }

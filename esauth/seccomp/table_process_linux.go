@@ -5,6 +5,7 @@ import (
 
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/nest"
+	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -53,6 +54,8 @@ func (t table) addProcesses() {
 	t.Table[unix.SYS_SECCOMP].Rule = filter.Rule{filter.When(filter.Fail(unix.EBUSY),
 		filter.Is(0, unix.SECCOMP_SET_MODE_FILTER), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER))}
 
+	t.addOwnRules()
+
 	t.trap(unix.SYS_SHMGET, "shmget", getIPC(sharedSegments, 2))
 	t.trap(unix.SYS_SHMAT, "shmat", useIPC(sharedSegments, absent))
 	t.trap(unix.SYS_SHMCTL, "shmctl", useIPC(sharedSegments, 1))
@@ -64,4 +67,24 @@ func (t table) addProcesses() {
 	t.trap(unix.SYS_MSGSND, "msgsnd", useIPC(messageQueues, absent))
 	t.trap(unix.SYS_MSGRCV, "msgrcv", useIPC(messageQueues, absent))
 	t.trap(unix.SYS_MSGCTL, "msgctl", useIPC(messageQueues, 1))
+}
+
+// addOwnRules sees to it that a program's own Landlock rules bind what is performed for it.
+// Where they cannot be copied, it is told that there is no Landlock.
+func (t table) addOwnRules() {
+	isOwn := filter.Upper(filter.Not(filter.Is(0, spawn.SessionLayer)))
+	switch {
+	case !t.Traps.Any:
+		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET], t.Table[unix.SYS_LANDLOCK_RESTRICT_SELF] = trap.Entry{}, trap.Entry{}
+	case t.Traps.Sockets:
+		t.Table[unix.SYS_LANDLOCK_RESTRICT_SELF].Rule = filter.Rule{filter.When(filter.Fail(unix.ENOSYS), isOwn)}
+	default:
+		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET] = trap.Entry{}
+		t.trap(unix.SYS_LANDLOCK_RESTRICT_SELF, "landlock_restrict_self", func(c *call) error {
+			if err := c.OwnRules.Add(c.Thread(), c.Int(0), c.Int(1)); err != nil {
+				return err
+			}
+			return c.Reply(trap.PassOn)
+		}, trap.If(isOwn))
+	}
 }

@@ -39,7 +39,7 @@ func (c *call) openTerminal(op esauth.Operation) error {
 	case st.Major == auxiliaryMajor && st.Minor == multiplexerMinor:
 		c.Event.Own = true
 		return c.Perform(op, func() trap.Reply {
-			master, err := o.Reopen(flags)
+			master, err := c.reopen(flags)
 			if err == nil {
 				if err = c.sandbox.keepSlave(peerOf(master)); err != nil {
 					_ = unix.Close(master)
@@ -54,10 +54,9 @@ func (c *call) openTerminal(op esauth.Operation) error {
 // openSlave opens the event's object, which is the session's only if it is the
 // very inode that is kept.
 func (c *call) openSlave(op esauth.Operation, flags int, closeOnExec bool) error {
-	o := &c.Object
-	c.Event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
+	c.Event.Own = c.sandbox.ownsTerminal(c.Object.Stat().ID)
 	return c.Perform(op, func() trap.Reply {
-		fd, err := o.Reopen(flags)
+		fd, err := c.reopen(flags)
 		return c.Give(fd, err, closeOnExec)
 	})
 }

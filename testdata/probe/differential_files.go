@@ -24,6 +24,7 @@ func (base sequence) runFiles(root, steps int) {
 	calls := []func(){
 		s.open, s.open, s.open, s.open, s.mkdir, s.mkdir, s.mknod, s.symlink, s.link, s.rename, s.rename, s.unlink, s.unlink,
 		s.chdir, s.chmod, s.chown, s.setTimes, s.truncate, s.changeAttribute, s.readAttribute, s.stat, s.inspect, s.write,
+		s.setDefaultACL, s.truncateUnderLimit,
 	}
 	for range steps {
 		if s.oneIn(30) {
@@ -93,12 +94,12 @@ func (s *fileSequence) open() {
 	if unix.Fstatat(l.dir, l.path, &st, 0) == nil && st.Mode&unix.S_IFMT == unix.S_IFIFO {
 		flags |= unix.O_NONBLOCK
 	}
-	fd, err := unix.Openat(l.dir, l.path, flags, mode)
+	fd, call, err := s.openEitherWay(l, flags, mode)
 	status, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 	closeOnExec, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	status &= unix.O_ACCMODE | unix.O_APPEND | unix.O_NONBLOCK | unix.O_PATH
 	_ = unix.Fstat(fd, &st)
-	s.note(err, fmt.Sprint(hex(status), " ", closeOnExec, " ", describeStat(&st)), "open", l, hex(flags), octal(mode))
+	s.note(err, fmt.Sprint(hex(status), " ", closeOnExec, " ", describeStat(&st)), call, l, hex(flags), octal(mode))
 	if err == nil {
 		// Numbers of their own, since the runtime's descriptors may not be alike on both sides.
 		slot := s.IntN(len(s.slots))

@@ -71,7 +71,8 @@ type Traps struct {
 	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
 	// the floor must hold every flag that a racing thread could set.
 	OpenHow bool
-	// Sockets has the supervisor make each one, since it cannot copy the caller's.
+	// Sockets has the supervisor make each one, since it cannot copy the caller's descriptors.
+	// For the same reason a program gets no Landlock rules of its own.
 	Sockets bool
 	// TerminalModes shows whether the command misses a terminal that it was not given.
 	TerminalModes bool

@@ -30,7 +30,7 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		openFlags |= unix.O_NOFOLLOW
 	}
 	for isPlain(name) && !differsBySession(name) && len(o.Symlinks) < maxSymlinks {
-		fd, err := OpenCanonical(name, openFlags, 0)
+		fd, err := openEntering(flags&Enter != 0, func(flags int) (int, error) { return OpenCanonical(name, openFlags|flags, 0) })
 		switch err {
 		case nil:
 			o.Path, o.handle = name, fd+1
@@ -57,9 +57,7 @@ func (o *Object) replaceSymlink(name string, known int) (replaced string, stillK
 		if err == unix.EINVAL {
 			continue // not a symlink
 		}
-		// What a link in procfs says depends on who reads it.
-		var fs unix.Statfs_t
-		if err != nil || target == "" || dir != "/" && (unix.Statfs(dir, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC) {
+		if err != nil || target == "" || dir != "/" && !hasPlainLinks(dir, end == len(name)) {
 			break
 		}
 		o.Symlinks = append(o.Symlinks, link)
@@ -69,6 +67,20 @@ func (o *Object) replaceSymlink(name string, known int) (replaced string, stillK
 		return join(dir, target) + name[end:], len(strings.TrimSuffix(dir, "/"))
 	}
 	return "", 0
+}
+
+// hasPlainLinks reports whether a directory's symlinks just stand for their text. In procfs
+// that depends on who reads them, and elsewhere the kernel may refuse to follow them.
+func hasPlainLinks(dir string, isLast bool) bool {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC || fs.Flags&noSymFollow != 0 {
+		return false
+	}
+	if !isLast {
+		return true
+	}
+	st, err := Lstat(dir)
+	return err == nil && st.Mode&unix.S_ISVTX == 0
 }
 
 // isPlain reports whether a path is absolute and has no empty, "." or ".." part.

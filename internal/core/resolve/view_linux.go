@@ -18,7 +18,7 @@ import (
 const SharedMemory = "/dev/shm"
 
 // Flags adjust a lookup.
-type Flags uint8
+type Flags uint16
 
 // The flags of a lookup.
 const (
@@ -30,11 +30,18 @@ const (
 	// Exact starts from the caller's directory handle and not from its name,
 	// so that a concurrent rename cannot change the result.
 	Exact
-	// InRoot treats the starting directory as the root.
-	InRoot
 	// Creating is for O_CREAT, which refuses a final name before a trailing
 	// slash without following it.
 	Creating
+	// Enter has a final automount point mounted.
+	Enter
+
+	// InRoot treats the starting directory as the root. It and the rest are openat2's.
+	InRoot
+	Beneath
+	NoSymlinks
+	NoMagicLinks
+	OneMount
 )
 
 // Surroundings are the parts of the filesystem that differ by session.
@@ -60,7 +67,7 @@ var ownPID = sync.OnceValue(os.Getpid)
 // Find is a Finder for the view.
 func (v View) Find(untrustedPath string) (*Object, error) {
 	o := new(Object)
-	return o, v.Lookup(o, unix.AT_FDCWD, untrustedPath, 0)
+	return o, v.Lookup(o, unix.AT_FDCWD, untrustedPath, Enter)
 }
 
 // Lookup resolves a path against the viewer's descriptor dirfd into o. A file
@@ -71,7 +78,7 @@ func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) er
 	switch {
 	case untrustedPath == "":
 		return unix.ENOENT
-	case flags&(Exact|InRoot) == 0 && v.direct(o, dirfd, flags):
+	case flags&(Exact|limiting) == 0 && v.direct(o, dirfd, flags):
 		return nil
 	}
 	o.Symlinks = nil

@@ -13,11 +13,9 @@ import (
 )
 
 const (
-	maxSymlinks   = 40   // the kernel's own bound
-	maxClimb      = 4096 // directories between a start and the nearest one that has a name
-	maxDetours    = 256  // directories entered and left again, each of which is remembered
-	deletedSuffix = " (deleted)"
-	pathOnly      = unix.O_PATH | unix.O_CLOEXEC
+	maxSymlinks = 40  // the kernel's own bound
+	maxDetours  = 256 // directories entered and left again, each of which is remembered
+	pathOnly    = unix.O_PATH | unix.O_CLOEXEC
 )
 
 // ErrSecondProc is a link in a procfs that is not at /proc. It would be resolved for this process, and not for the viewer.
@@ -31,7 +29,7 @@ type walk struct {
 	flags Flags
 	rest  string // what is still to be looked up
 	root  int    // under InRoot, the directory that "/" means
-	top   string // and its path
+	top   string // its path, or under Beneath the directory that may not be left
 	depth int    // directories entered by name, since the last symlink, and not yet left
 	shm   string // the private /dev/shm, once it has been entered
 }
@@ -66,7 +64,9 @@ func (w *walk) run(dirfd int) error {
 func (w *walk) start(dirfd int) error {
 	o := w.o
 	w.rest, w.top = o.Requested, "/"
-	if path.IsAbs(w.rest) && w.flags&InRoot == 0 {
+	if path.IsAbs(w.rest) && w.flags&Beneath != 0 {
+		return unix.EXDEV
+	} else if path.IsAbs(w.rest) && w.flags&InRoot == 0 {
 		return w.jumpToRoot()
 	}
 	handle, err := procfs.OpenDescriptor(w.TID, dirfd)
@@ -80,8 +80,10 @@ func (w *walk) start(dirfd int) error {
 		return unix.ENOTDIR
 	}
 	o.Base = o.Path
-	if w.flags&InRoot != 0 {
+	if w.flags&(InRoot|Beneath) != 0 {
 		w.top = o.Path
+	}
+	if w.flags&InRoot != 0 {
 		w.root, err = unix.FcntlInt(uintptr(handle), unix.F_DUPFD_CLOEXEC, 0)
 	}
 	return err
@@ -93,11 +95,16 @@ func (w *walk) jumpToRoot() error {
 		from, name = w.root, "."
 	}
 	handle, err := unix.Openat(from, name, pathOnly, 0)
-	if err == nil {
-		w.o.moveTo(handle, w.top)
-		w.o.Owner, w.depth = NoProcess, 0
+	if err != nil {
+		return err
 	}
-	return err
+	if w.flags&Beneath != 0 || w.leavesMount(handle) {
+		_ = unix.Close(handle)
+		return w.bar(path.Base(w.o.Symlinks[len(w.o.Symlinks)-1]), unix.EXDEV)
+	}
+	w.o.moveTo(handle, w.top)
+	w.o.Owner, w.depth = NoProcess, 0
+	return nil
 }
 
 func (w *walk) step(name string) error {
@@ -106,17 +113,29 @@ func (w *walk) step(name string) error {
 	keepLink := isLast && (w.flags&Entry != 0 || w.flags&NoFollow != 0 && !o.WantsDir || w.flags&Creating != 0 && o.WantsDir)
 	opened := name
 	switch {
+	case name == ".." && o.Path == w.top && w.flags&Beneath != 0:
+		return w.barUnlessClosed()
 	case name == ".." && o.Path == w.top:
 		name, opened = ".", "."
 	case name == ".." && o.Path == w.shm:
 		opened = Dir(SharedMemory) // hide the real parent, which holds other sessions' directories
 	case o.Path == "/proc" && (name == "self" || name == "thread-self") && !keepLink:
 		o.ByDescriptor = false
+		if w.flags&NoSymlinks != 0 {
+			o.Owner = SessionProcess
+			return w.bar(name, unix.ELOOP)
+		}
 		return w.follow(name, -1)
 	}
-	handle, err := unix.Openat(o.Handle(), opened, pathOnly|unix.O_NOFOLLOW, 0)
+	handle, err := openEntering(!isLast || o.WantsDir && !keepLink || w.flags&Enter != 0, func(flags int) (int, error) {
+		return unix.Openat(o.Handle(), opened, pathOnly|unix.O_NOFOLLOW|flags, 0)
+	})
 	if err != nil {
 		return w.stop(name, err)
+	}
+	if w.leavesMount(handle) {
+		_ = unix.Close(handle)
+		return w.bar(name, unix.EXDEV)
 	}
 	o.ByDescriptor = false
 	switch name {
@@ -152,6 +171,30 @@ func (w *walk) step(name string) error {
 		return w.redirect()
 	}
 	return nil
+}
+
+// openEntering has an automount point mounted, if the lookup enters it. O_PATH alone would open what lies beneath the mount.
+func openEntering(enters bool, open func(flags int) (int, error)) (int, error) {
+	if enters {
+		if handle, err := open(unix.O_DIRECTORY); !errors.Is(err, unix.ENOTDIR) {
+			return handle, err
+		}
+	}
+	return open(0)
+}
+
+// bar ends the walk at a name that the kernel would not let it pass.
+func (w *walk) bar(name string, errno unix.Errno) error {
+	w.o.Missing, w.o.CutShort, w.o.ByDescriptor, w.rest = errno, true, false, name
+	return nil
+}
+
+// barUnlessClosed ends the walk at a ".." that would leave the top. The right to search is checked first.
+func (w *walk) barUnlessClosed() error {
+	if err := unix.Fstatat(w.o.Handle(), ".", new(unix.Stat_t), 0); err != nil {
+		return w.stop("..", err)
+	}
+	return w.bar("..", unix.EXDEV)
 }
 
 // stop ends the walk at a name that could not be opened.
@@ -215,8 +258,10 @@ func (w *walk) redirect() error {
 func (w *walk) follow(name string, link int) error {
 	o := w.o
 	if len(o.Symlinks) == maxSymlinks {
-		o.Missing, o.CutShort, w.rest = unix.ELOOP, true, name
-		return nil
+		return w.bar(name, unix.ELOOP)
+	}
+	if errno := w.barsLink(link); errno != 0 {
+		return w.bar(name, errno)
 	}
 	o.Symlinks = append(o.Symlinks, join(o.Path, name))
 	w.depth = 0 // a ".." out of the link's directory reveals nothing that following the link did not
@@ -255,6 +300,10 @@ func (w *walk) followMagic(name string) error {
 	if err != nil {
 		return w.stop(name, err)
 	}
+	if w.leavesMount(handle) {
+		_ = unix.Close(handle)
+		return w.bar(name, unix.EXDEV)
+	}
 	if fd, err := strconv.Atoi(name); err == nil {
 		o.ByDescriptor, o.FD = true, fd
 	}
@@ -264,65 +313,4 @@ func (w *walk) followMagic(name string) error {
 func isProcfs(fd int) bool {
 	var fs unix.Statfs_t
 	return unix.Fstatfs(fd, &fs) != nil || fs.Type == unix.PROC_SUPER_MAGIC
-}
-
-func (o *Object) moveTo(handle int, canonical string) {
-	o.Close()
-	o.handle, o.Path, o.statted = handle+1, canonical, false
-	o.Anonymous, o.Unlinked = false, false
-}
-
-// adopt moves o to a handle that was not reached by name.
-func (v View) adopt(o *Object, handle int) error {
-	name, err := pathOf(handle)
-	o.moveTo(handle, name)
-	if err != nil {
-		return err
-	}
-	if !path.IsAbs(name) {
-		o.Anonymous = true
-	} else if former, marked := strings.CutSuffix(name, deletedSuffix); marked {
-		o.markUnlinked(former)
-	}
-	v.markOwner(o)
-	return nil
-}
-
-func (o *Object) markUnlinked(former string) {
-	// A file may really be called "x (deleted)".
-	if st, err := Lstat(o.Path); err == nil && st.ID == o.Stat().ID {
-		return
-	}
-	o.Unlinked = true
-	if o.Stat().Links == 0 {
-		o.Path = former
-		o.Anonymous = strings.HasPrefix(former, "/memfd:")
-	}
-}
-
-// pathOf asks the kernel where a handle lies. It will not say for a directory
-// nested past PATH_MAX, which is then placed beneath the nearest ancestor that
-// it does name. That is enough to decide on, since no grant is longer.
-func pathOf(handle int) (string, error) {
-	name, err := procfs.OwnDescriptorPath(handle)
-	if !errors.Is(err, unix.ENAMETOOLONG) {
-		return name, err
-	}
-	dir := handle
-	for climbed := 1; climbed <= maxClimb; climbed++ {
-		parent, err := unix.Openat(dir, "..", pathOnly, 0)
-		if dir != handle {
-			_ = unix.Close(dir)
-		}
-		if err != nil {
-			return "", unix.ENAMETOOLONG
-		}
-		dir = parent
-		if name, err := procfs.OwnDescriptorPath(dir); err == nil {
-			_ = unix.Close(dir)
-			return name + strings.Repeat("/…", climbed), nil
-		}
-	}
-	_ = unix.Close(dir)
-	return "", unix.ENAMETOOLONG
 }

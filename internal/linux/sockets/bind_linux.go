@@ -71,7 +71,7 @@ func bind(c call) error {
 }
 
 func (c call) bindTo(s socket, raw []byte) error {
-	err := s.callWith(unix.SYS_BIND, raw)
+	err := c.UnderOwnRules(func() error { return s.callWith(unix.SYS_BIND, raw) })
 	if errors.Is(err, unix.EADDRINUSE) && s.kept != nil {
 		s.kept.table.sweep() // the port may be held only by our copy of a socket that the caller has closed
 		err = s.callWith(unix.SYS_BIND, raw)
@@ -160,10 +160,11 @@ func (c call) bindPath(s socket, to address) error {
 			return trap.Failure(err)
 		}
 		defer unix.Close(binding.Dir)
+		layers := c.Session
 		if isRelocated {
-			return trap.Done(spawn.Bind(binding))
+			layers = nil
 		}
-		return trap.Done(bindUnderLayers(c.Session, binding))
+		return trap.Done(c.UnderOwnRules(func() error { return bindUnderLayers(layers, binding) }))
 	})
 }
 

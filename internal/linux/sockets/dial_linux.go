@@ -37,6 +37,10 @@ func (c call) newDial(s socket) *dial {
 
 // try connects without blocking, so that the wait can heed the caller's signals.
 func (d *dial) try(raw []byte) error {
+	return d.UnderOwnRules(func() error { return d.connectAtOnce(raw) })
+}
+
+func (d *dial) connectAtOnce(raw []byte) error {
 	if !d.blocking {
 		return d.callWith(unix.SYS_CONNECT, raw)
 	}

@@ -20,6 +20,10 @@ import (
 // fileCapabilities are all that a command started by root keeps.
 const fileCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 
+// SessionLayer, in the unused upper half of the first argument of landlock_restrict_self, says
+// that the layer is a session's. A program that claims so only weakens rules of its own.
+const SessionLayer = 0x636f6e74
+
 // Names of the steps whose failure callers tell apart.
 const (
 	StepChdir    = "enter the working directory"
@@ -178,7 +182,7 @@ func (s *script) confine(c *Command) (filter *step) {
 	s.must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	s.dropCapabilities()
 	if c.Ruleset >= 0 {
-		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(c.Ruleset))
+		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, SessionLayer<<32|uintptr(c.Ruleset))
 	}
 	if c.Join[0] != 0 {
 		s.must("join the child session", unix.SYS_PRCTL, c.Join[:]...)

@@ -14,6 +14,8 @@ type Guardian struct {
 	script   *script
 }
 
+const firstRealtimeSignal = 32
+
 // StartGuardian starts a guardian that would run with this argv and environment.
 func StartGuardian(argv, env []string) (*Guardian, error) {
 	var lifeline [2]int
@@ -28,6 +30,11 @@ func StartGuardian(argv, env []string) (*Guardian, error) {
 	s.try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.text("(guardian)"))
 	s.closeAllBut(lifeline[0])
 	s.must("wait", unix.SYS_READ, uintptr(lifeline[0]), pointer(s, new(byte)), 1)
+	// Signals have been blocked so far. Ignoring them drops any that are pending, which would end the new program.
+	ignore := pointer(s, &[4]uint64{1})
+	for sig := uintptr(1); sig < firstRealtimeSignal; sig++ {
+		s.try(unix.SYS_RT_SIGACTION, sig, ignore, 0, 8)
+	}
 	s.try(unix.SYS_EXECVE, s.text("/proc/self/exe"), s.texts(argv), s.texts(env))
 	// With no exit signal, it is hidden from a wait for ordinary children.
 	pid, err := s.start(0, s.exit(1))

@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,7 +49,35 @@ func LabelOf(pid int) (uint64, error) {
 
 // Relabel moves a process to another session.
 func Relabel(pid int, label uint64) error {
-	limit := labelLimit(label)
+	return changeLimit(pid, func(limit *unix.Rlimit) { limit.Cur = label })
+}
+
+// A mark is a second number that a process hands down. It is kept in the hard limit,
+// as its distance from "unlimited", so it starts at zero and can only grow.
+
+// MarkOf returns the mark of a process or thread.
+func MarkOf(pid int) (uint64, error) {
+	var limit unix.Rlimit
+	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
+	return unix.RLIM_INFINITY - limit.Max, err
+}
+
+// Mark gives a process a higher mark.
+func Mark(pid int, mark uint64) error {
+	return changeLimit(pid, func(limit *unix.Rlimit) { limit.Max = unix.RLIM_INFINITY - mark })
+}
+
+// limitChanges keeps a change of mark from putting an earlier label back.
+var limitChanges sync.Mutex
+
+func changeLimit(pid int, change func(*unix.Rlimit)) error {
+	limitChanges.Lock()
+	defer limitChanges.Unlock()
+	var limit unix.Rlimit
+	if err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit); err != nil {
+		return err
+	}
+	change(&limit)
 	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &limit, nil)
 }
 

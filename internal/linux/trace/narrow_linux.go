@@ -50,7 +50,7 @@ func (i *image) takeLayer(at registers, to *session.Session) error {
 	if err != nil {
 		return err
 	}
-	if _, err := i.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0); err != nil {
+	if _, err := i.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, spawn.SessionLayer<<32|ruleset, 0); err != nil {
 		return err
 	}
 	_, err = i.inject(at, unix.SYS_CLOSE, ruleset, 0)

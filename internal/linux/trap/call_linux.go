@@ -30,12 +30,14 @@ type Call struct {
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
 
-	isLowered bool // its thread has only the caller's capabilities
+	isLowered  bool // its thread has only the caller's capabilities
+	umask      uint32
+	knowsUmask bool
 }
 
 func (c *Call) handle() {
 	entry := &c.Table[c.Number]
-	c.Event, c.proceed, c.Repeatable = event.Event{Call: entry.Name}, nil, false
+	c.Event, c.proceed, c.Repeatable, c.knowsUmask = event.Event{Call: entry.Name}, nil, false, false
 	c.Session = c.Root // the usual case, which spares a system call
 	if !c.Root.IsAlone() {
 		c.Session = c.SessionOf(c.Thread())

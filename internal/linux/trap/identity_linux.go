@@ -61,15 +61,38 @@ func (c *Call) offThread(sleep func()) error {
 	return nil
 }
 
+// UnderOwnRules makes a system call of an action under the Landlock rules that the caller has put on itself.
+func (c *Call) UnderOwnRules(syscall func() error) error {
+	domain, err := c.OwnRules.Of(c.Thread())
+	if err != nil {
+		return err
+	} else if domain == nil {
+		return syscall()
+	}
+	held, err := procfs.Capabilities(0)
+	if err != nil {
+		return err
+	}
+	c.Umask() // those rules may close /proc
+	return domain.Run(func() error {
+		if err := setCapabilities(&held); err != nil {
+			return err
+		}
+		return syscall()
+	})
+}
+
 func setCapabilities(to *[2]unix.CapUserData) error {
 	return unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &to[0])
 }
 
 // Umask returns the caller's file creation mask. The supervisor's own is zero.
 func (c *Call) Umask() uint32 {
-	status := procfs.Status(c.Thread())
-	if status == "" {
-		return 0o077 // unreadable, as when descriptors have run out: be strict
+	if !c.knowsUmask {
+		c.umask, c.knowsUmask = 0o077, true // if it cannot be read, as when descriptors have run out, be strict
+		if status := procfs.Status(c.Thread()); status != "" {
+			c.umask = uint32(status.Bits("Umask", 8))
+		}
 	}
-	return uint32(status.Bits("Umask", 8))
+	return c.umask
 }

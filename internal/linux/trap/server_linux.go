@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/ownrules"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/session"
@@ -29,6 +30,7 @@ type Server struct {
 	Surroundings func(*session.Session) resolve.Surroundings
 	Labels       spawn.Labels
 	Listener     filter.Listener
+	OwnRules     ownrules.Registry
 
 	workers      pool
 	capabilities [2]unix.CapUserData // this process's own, which it must not lend to a caller

@@ -97,13 +97,14 @@ func TestExecFromSeveralThreadsLeavesNoTrace(t *testing.T) {
 	f := newFixture(t)
 	tool := f.installed("tool")
 	rounds := raceRounds(100)
-	r := f.withPrograms(allowlist(tool+",/bin/sh")).unaudited().patient().sh(`
+	r := f.withPrograms(allowlist(tool+",/bin/cat")).unaudited().patient().sh(`
 		i=0
 		while [ $i -lt $2 ]; do
-			"$1" exec-threads 4 /bin/sh -c 'while read k v; do [ $k != TracerPid: ] || echo $v; done </proc/self/status'
+			"$1" exec-threads 4 /bin/cat /proc/self/status
 			i=$((i+1))
 		done`, tool, fmt.Sprint(rounds))
-	assert.NotContains(t, r.prints(strings.Repeat("0\n", rounds)).stderr, "execute")
+	assert.Equal(t, rounds, strings.Count(r.stdout, "TracerPid:\t0\n"))
+	assert.NotContains(t, r.stderr, "execute")
 }
 
 // BenchmarkAllowlistExec reports the median time from fork to wait for /bin/true. The settings take turns, so that

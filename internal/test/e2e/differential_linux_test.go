@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 const differentialSteps = 150
@@ -25,6 +27,10 @@ func TestDifferential(t *testing.T) {
 		// A sequence can close a directory that holds a file's other name, which then counts as outside.
 		flags = append(flags, "--hardlinks=allow")
 	}
+	var env []string
+	if landlock.Probe() >= landlock.DeviceIoctl {
+		env, flags = []string{"PROBE_OPENAT2=1"}, append(flags, "--env=PROBE_OPENAT2")
+	}
 	for name, kind := range map[string]string{"files": "files", "sockets": socketSequences()} {
 		for _, place := range []string{"project", "shm"} {
 			t.Run(name+"/"+place, func(t *testing.T) {
@@ -35,7 +41,7 @@ func TestDifferential(t *testing.T) {
 					t.Cleanup(func() { assert.NoError(t, os.RemoveAll(arena)) })
 				}
 				transcripts := func(r runner) []string {
-					text := r.patient().probe("differential", kind, arena, 1, seeds, differentialSteps).succeeds().stdout
+					text := r.patient().env(env...).probe("differential", kind, arena, 1, seeds, differentialSteps).succeeds().stdout
 					each := strings.Split("\n"+text, "\nseed ")[1:]
 					require.Len(t, each, seeds)
 					return each

@@ -1,0 +1,74 @@
+package seccomp
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+func (c *call) openForCaller() trap.Reply {
+	r, o := c.open, &c.Object
+	flags := r.flags & (changingFlags | statusFlags | unix.O_EXCL)
+	var fd int
+	var err error
+	switch {
+	case o.CutShort:
+		err = o.Missing
+	case r.has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || endsInDots(o)):
+		err = unix.EEXIST
+	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
+		err = unix.EISDIR
+	case r.has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.has(unix.O_EXCL)):
+		mode := c.newMode(resolve.Dir(o.Path), r.mode&0o7777)
+		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o.Path, flags, mode) })
+	case !o.Exists():
+		err = o.Missing
+	case c.isPlanted():
+		err = unix.EACCES
+	case r.has(tmpfileBit):
+		mode := c.newMode(o.HandlePath(), r.mode)
+		fd, err = c.openUnderOwnRules(func() (int, error) { return unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, mode) })
+	default:
+		fd, err = c.reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
+	}
+	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
+}
+
+func (c *call) isPlanted() bool { return c.open.has(unix.O_CREAT) && c.Object.RefusesCreate() }
+
+func create(name string, flags int, mode uint32) (int, error) {
+	fd, err := resolve.OpenCanonical(name, flags|unix.O_EXCL, mode)
+	if !errors.Is(err, unix.EEXIST) || flags&unix.O_EXCL != 0 {
+		return fd, err
+	}
+	// Someone else was first, and what they made could be a FIFO.
+	fd, err = resolve.OpenCanonical(name, flags|unix.O_NOCTTY|unix.O_NONBLOCK, mode)
+	if err == nil && flags&unix.O_NONBLOCK == 0 {
+		_ = unix.SetNonblock(fd, false)
+	}
+	return fd, err
+}
+
+// reopen opens the very file that was checked.
+func (c *call) reopen(flags int) (int, error) {
+	return c.openUnderOwnRules(func() (int, error) { return c.Object.Reopen(flags) })
+}
+
+func (c *call) openUnderOwnRules(open func() (int, error)) (fd int, err error) {
+	err = c.UnderOwnRules(func() (err error) {
+		fd, err = open()
+		return err
+	})
+	return fd, err
+}
+
+// newMode returns the mode to ask for a file that is made in a directory.
+func (c *call) newMode(dir string, mode uint32) uint32 {
+	if resolve.InheritsMode(dir) {
+		return mode
+	}
+	return mode &^ c.Umask()
+}

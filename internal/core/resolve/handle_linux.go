@@ -1,0 +1,94 @@
+package resolve
+
+import (
+	"errors"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+)
+
+const (
+	deletedSuffix = " (deleted)"
+	maxClimb      = 4096 // directories between a start and the nearest one that has a name
+	maxStride     = 1024 // as many ".." as fit in a path
+)
+
+func (o *Object) moveTo(handle int, canonical string) {
+	o.Close()
+	o.handle, o.Path, o.statted = handle+1, canonical, false
+	o.Anonymous, o.Unlinked = false, false
+}
+
+// adopt moves o to a handle that was not reached by name.
+func (v View) adopt(o *Object, handle int) error {
+	name, err := pathOf(handle)
+	o.moveTo(handle, name)
+	if err != nil {
+		return err
+	}
+	if !path.IsAbs(name) {
+		o.Anonymous = true
+	} else if former, marked := strings.CutSuffix(name, deletedSuffix); marked {
+		o.markUnlinked(former)
+	}
+	v.markOwner(o)
+	return nil
+}
+
+func (o *Object) markUnlinked(former string) {
+	// A file may really be called "x (deleted)".
+	if st, err := Lstat(o.Path); err == nil && st.ID == o.Stat().ID {
+		return
+	}
+	o.Unlinked = true
+	if o.Stat().Links == 0 {
+		o.Path = former
+		o.Anonymous = strings.HasPrefix(former, "/memfd:")
+	}
+}
+
+// pathOf asks the kernel where a handle lies. It will not say for a directory
+// nested past PATH_MAX, which is then placed beneath the nearest ancestor that
+// it does name. That is enough to decide on, since no grant is longer.
+func pathOf(handle int) (string, error) {
+	name, err := procfs.OwnDescriptorPath(handle)
+	if !errors.Is(err, unix.ENAMETOOLONG) {
+		return name, err
+	}
+	dir, err := procfs.Dup(handle)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = unix.Close(dir) }()
+	// dir, which has no name, climbs until its parent has one. It starts near where the last search
+	// ended, since a program goes up or down a tree step by step. Strides double until one overshoots.
+	stride, next, climbed := max(1, int(lastClimb.Load())-2), 1, 0
+	for climbed < maxClimb {
+		stride = min(stride, maxStride)
+		above, err := unix.Openat(dir, strings.Repeat("../", stride), pathOnly, 0)
+		if err != nil {
+			break
+		}
+		name, err := procfs.OwnDescriptorPath(above)
+		switch {
+		case err == nil && stride == 1:
+			_ = unix.Close(above)
+			lastClimb.Store(int32(climbed + 1))
+			return name + strings.Repeat("/…", climbed+1), nil
+		case err == nil:
+			stride, next = stride/2, 1
+		default:
+			dir, above, climbed = above, dir, climbed+stride
+			stride, next = next, 2*next
+		}
+		_ = unix.Close(above)
+	}
+	return "", unix.ENAMETOOLONG
+}
+
+// lastClimb is only a hint.
+var lastClimb atomic.Int32

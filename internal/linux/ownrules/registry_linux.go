@@ -1,0 +1,135 @@
+package ownrules
+
+import (
+	"maps"
+	"os"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+const (
+	maxLayers   = 16     // the kernel's bound
+	allThreads  = 1 << 3 // LANDLOCK_RESTRICT_SELF_TSYNC
+	rulesetName = "anon_inode:[landlock-ruleset]"
+)
+
+// Registry holds the domains of one supervisor's processes. The zero value is empty, and costs a call one atomic read.
+type Registry struct {
+	lastMark atomic.Uint64
+
+	mu      sync.Mutex
+	marked  map[uint64]*marking
+	pruneAt int
+}
+
+// marking is what a mark stands for.
+type marking struct {
+	domain *Domain
+	// spared are the other threads that process pid had at the time, with the domains that they kept.
+	spared map[int]*Domain
+	pid    int
+}
+
+// Of returns a thread's domain, which is nil if it has no rules of its own.
+func (r *Registry) Of(tid int) (*Domain, error) {
+	if r.lastMark.Load() == 0 {
+		return nil, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.of(tid)
+}
+
+func (r *Registry) of(tid int) (*Domain, error) {
+	mark, err := spawn.MarkOf(tid)
+	if err != nil || mark == 0 {
+		return nil, err
+	}
+	m := r.marked[mark]
+	if m == nil {
+		return nil, unix.EACCES // it dodged a pruning, and its rules are lost
+	}
+	if domain, isSpared := m.spared[tid]; isSpared && procfs.Leader(tid) == m.pid {
+		return domain, nil
+	}
+	return m.domain, nil
+}
+
+// Add notes a landlock_restrict_self that a thread is about to make. After an error the call must fail.
+func (r *Registry) Add(tid, fd, flags int) error {
+	if name, _ := procfs.DescriptorPath(tid, fd); name != rulesetName {
+		return nil // the call adds no layer
+	}
+	copied, err := procfs.CopyDescriptor(tid, fd)
+	if err != nil {
+		return err
+	}
+	ruleset := os.NewFile(uintptr(copied), "ruleset") // closed when no domain has it any more
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	outer, err := r.of(tid)
+	if err != nil {
+		return err
+	}
+	m := &marking{domain: outer.with(ruleset), spared: map[int]*Domain{}, pid: procfs.Leader(tid)}
+	if len(m.domain.layers) > maxLayers {
+		return unix.E2BIG
+	}
+	for _, other := range procfs.Threads(tid) {
+		if kept, err := r.of(other); err == nil && other != tid && flags&allThreads == 0 {
+			m.spared[other] = kept
+		}
+	}
+	r.prune()
+	mark := r.lastMark.Add(1)
+	r.marked[mark] = m
+	return spawn.Mark(tid, mark)
+}
+
+// NoteExec goes before an exec, after which the calling thread has its leader's id.
+func (r *Registry) NoteExec(tid int) {
+	if r.lastMark.Load() == 0 {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	mark, _ := spawn.MarkOf(tid)
+	if m := r.marked[mark]; m != nil && procfs.Leader(tid) == m.pid {
+		if own, _ := r.of(tid); own != m.spared[m.pid] {
+			delete(m.spared, m.pid)
+		}
+	}
+}
+
+// prune forgets the marks that no process has.
+func (r *Registry) prune() {
+	if r.marked == nil {
+		r.marked, r.pruneAt = map[uint64]*marking{}, 32
+	}
+	if len(r.marked) < r.pruneAt {
+		return
+	}
+	inUse := map[uint64]bool{}
+	// Twice, since a process can hand its mark to a child and end between the listing and the look.
+	for range 2 {
+		pids, err := procfs.Processes()
+		if err != nil {
+			return
+		}
+		for _, pid := range pids {
+			if mark, err := spawn.MarkOf(pid); err == nil {
+				inUse[mark] = true
+			}
+		}
+	}
+	maps.DeleteFunc(r.marked, func(mark uint64, _ *marking) bool { return !inUse[mark] })
+	r.pruneAt = 2*len(r.marked) + 32
+	runtime.GC() // closes their rulesets
+}
