@@ -34,6 +34,12 @@ func imitate(a []string) (any, error) {
 			return nil, err
 		}
 		return nil, keepCapabilities(dockerCapabilities)
+	case "rhel9":
+		rules := make([]filter.Rule, 1024)
+		rules[unix.SYS_SECCOMP] = filter.Rule{filter.When(filter.Fail(unix.EINVAL), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))}
+		return nil, install(rules, 0)
+	case "finite-locks":
+		return nil, errors.Join(unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: 1024, Max: 1024}), keepCapabilities(dockerCapabilities))
 	case "listener":
 		// As in WSL2's mirrored network mode. No call is sent to this one.
 		return nil, install(make([]filter.Rule, 1024), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)

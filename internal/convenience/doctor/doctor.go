@@ -77,6 +77,7 @@ func Examine() (*Diagnosis, error) {
 	}
 	if d.try("the kernel refuses a read outside the grant", floor) {
 		d.Mode = plan.KernelOnly
+		d.tryWorkingDirectory()
 	}
 	if (host.OS == "linux" || hasClient) && d.try("the authorizer blocks it, and explains", readDecoy(launcher.ModeDefault, decoy)) {
 		d.Mode = plan.Default

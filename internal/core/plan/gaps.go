@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/contain/contain/internal/linux/landlock"
@@ -20,7 +21,26 @@ func (h Host) String() string {
 	if h.Landlock == 0 {
 		return h.OS + ", no Landlock"
 	}
+	if h.ClaimedLandlock > h.Landlock {
+		return fmt.Sprintf("%s, Landlock ABI %d (the kernel claims %d, but refuses its rules)", h.OS, h.Landlock, h.ClaimedLandlock)
+	}
 	return fmt.Sprintf("%s, Landlock ABI %d", h.OS, h.Landlock)
+}
+
+// obstacle is why nothing can be contained on Linux, if anything is.
+func (h Host) obstacle() Gap {
+	switch {
+	case h.NoLabels:
+		return Gap{
+			"the hard RLIMIT_LOCKS is finite, and contain labels processes with that limit",
+			"make it unlimited: ulimit -Hx as root, locks in limits.conf, LimitLOCKS= in systemd or --ulimit locks=-1 in Docker",
+		}
+	case h.Landlock == 0:
+		return cmp.Or(h.NoLandlock, Gap{"this kernel has no Landlock", "use Linux 5.19 or later, built with CONFIG_SECURITY_LANDLOCK"})
+	case h.Landlock < landlock.Refer:
+		return Gap{"this kernel's Landlock is too old to let files be renamed", "use Linux 5.19 or later"}
+	}
+	return Gap{}
 }
 
 // Gaps lists where a host falls short of the best that contain can do.
@@ -34,12 +54,12 @@ func Gaps(h Host) []Gap {
 			gaps = append(gaps, Gap{problem, fix})
 		}
 	}
-	if h.Landlock < landlock.Refer {
-		add(true, "there is no usable Landlock, so nothing can be contained", "use Linux 5.19 or later, with landlock in the lsm= boot parameter")
+	if gap := h.obstacle(); gap.Problem != "" {
+		add(true, gap.Problem+", so nothing can be contained", gap.Fix)
 		return gaps
 	}
 	add(h.NoAuthorizer != "", h.NoAuthorizer,
-		"set kernel.yama.ptrace_scope to 1 or 0, leave WSL2's mirrored network mode or the enclosing sandbox, or use --kernel-only")
+		cmp.Or(h.AuthorizerFix, "leave WSL2's mirrored network mode or the enclosing sandbox")+", or use --kernel-only")
 	floor := h.Landlock.Scope()
 	add(!floor.Truncation, "Landlock cannot hold truncation, so the authorizer performs it", "use Linux 6.2 or later")
 	add(!floor.DeviceIoctls, "openat2 fails with ENOSYS, since Landlock cannot hold all its flags", "use Linux 6.10 or later")

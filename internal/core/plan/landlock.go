@@ -12,12 +12,9 @@ import (
 )
 
 func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
-	switch {
-	case host.Landlock == 0 && !p.Learning:
-		return errors.New("this kernel has no Landlock, or it is switched off; " +
-			"use Linux 5.19 or later, with landlock in the lsm= boot parameter")
-	case host.Landlock < landlock.Refer && !p.Learning:
-		return errors.New("this kernel's Landlock is too old to let files be renamed; use Linux 5.19 or later")
+	switch gap := host.obstacle(); {
+	case gap.Problem != "" && !p.Learning || host.NoLabels:
+		return errors.New(gap.Problem + "; " + gap.Fix)
 	case host.NoAuthorizer != "" && p.Mode != KernelOnly:
 		return fmt.Errorf("the authorizer cannot run: %s; --kernel-only runs without it, and enforces less", host.NoAuthorizer)
 	}

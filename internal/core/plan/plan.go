@@ -28,8 +28,14 @@ const (
 type Host struct {
 	OS       string
 	Landlock landlock.ABI
-	// NoAuthorizer is why the authorizer cannot run, or "" if it can.
-	NoAuthorizer string
+	// ClaimedLandlock is the version that the kernel reports, if that is higher than the one that works.
+	ClaimedLandlock landlock.ABI
+	// NoLandlock is why there is none, if that is known.
+	NoLandlock Gap
+	// NoLabels says that RLIMIT_LOCKS, which tells a session's processes, cannot be set.
+	NoLabels bool
+	// NoAuthorizer is why the authorizer cannot run, or "" if it can. AuthorizerFix, if known, is the way out.
+	NoAuthorizer, AuthorizerFix string
 	// NoDescriptorCopies says that pidfd_getfd is refused, as in Docker.
 	NoDescriptorCopies bool
 	// OnTerminal says that one of the launcher's streams is a terminal.

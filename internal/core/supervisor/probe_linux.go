@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"errors"
 	"os"
 	"runtime"
 	"strconv"
@@ -11,27 +12,58 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
 )
 
 // Probe finds out what this machine can enforce, as far as can be told without
 // starting a process.
 func Probe() plan.Host {
-	return plan.Host{OS: runtime.GOOS, Landlock: landlock.Probe(), NoAuthorizer: whyNoAuthorizer(), NoDescriptorCopies: !procfs.CanCopyDescriptors()}
+	claimed, err := landlock.Claimed()
+	h := plan.Host{
+		OS: runtime.GOOS, Landlock: claimed.Tried(), ClaimedLandlock: claimed, NoLandlock: whyNoLandlock(err),
+		NoLabels: !spawn.CanLabel(), NoDescriptorCopies: !procfs.CanCopyDescriptors(),
+	}
+	h.NoAuthorizer, h.AuthorizerFix = whyNoAuthorizer()
+	return h
 }
 
-func whyNoAuthorizer() string {
+func whyNoLandlock(err error) plan.Gap {
+	switch {
+	case err == nil:
+	case isGVisor():
+		return plan.Gap{Problem: "this is gVisor, which has no Landlock", Fix: "run contain on a Linux kernel: with runc, or in a virtual machine"}
+	case errors.Is(err, unix.EOPNOTSUPP):
+		return plan.Gap{Problem: "Landlock is switched off", Fix: "add landlock to the lsm= boot parameter"}
+	case !errors.Is(err, unix.ENOSYS):
+		return plan.Gap{Problem: "a filter refuses Landlock's calls (" + err.Error() + ")", Fix: "allow them in the container's seccomp profile"}
+	}
+	return plan.Gap{}
+}
+
+// isGVisor goes by the made-up kernel that gVisor reports. It only words an error.
+func isGVisor() bool {
+	var name unix.Utsname
+	return unix.Uname(&name) == nil && (strings.Contains(unix.ByteSliceToString(name.Release[:]), "gvisor") ||
+		unix.ByteSliceToString(name.Version[:]) == "#1 SMP Sun Jan 10 15:06:54 PST 2016")
+}
+
+func whyNoAuthorizer() (problem, fix string) {
 	if err := procfs.Check(); err != nil {
-		return err.Error()
+		return err.Error(), "mount /proc"
+	}
+	// With no program, a kernel that knows these flags says EFAULT.
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, spawn.ListenerFlags, 0); errno == unix.EINVAL {
+		return "this kernel lacks SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, as those of RHEL 9 do", "use Linux 5.19 or later"
 	}
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // absent without Yama
 	held, _ := procfs.Capabilities(0)
 	if scope := strings.TrimSpace(string(text)); scope == "3" || scope == "2" && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
-		return "kernel.yama.ptrace_scope is " + scope + ", so it cannot read the command's memory"
+		return "kernel.yama.ptrace_scope is " + scope + ", so it cannot read the command's memory", "set kernel.yama.ptrace_scope to 1 or 0"
 	}
 	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
-		return "process_vm_readv is refused (" + err.Error() + ")"
+		return "process_vm_readv is refused (" + err.Error() + ")", "allow it in the container's seccomp profile"
 	}
-	return ""
+	return "", ""
 }
 
 // processLimit is the most processes and threads that this user, or this container, may have.

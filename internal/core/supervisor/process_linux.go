@@ -32,8 +32,6 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 		return nil, job.CannotRun(c.Argv[0], step.Errno)
 	case step.Step == spawn.StepChdir:
 		return nil, fmt.Errorf("cannot enter %q: %w", c.Dir, step.Errno)
-	case step.Step == spawn.StepLabel:
-		return nil, fmt.Errorf("%w; it takes an unlimited RLIMIT_LOCKS (ulimit -Hx)", err)
 	case step.Step == spawn.StepLandlock && step.Errno == syscall.E2BIG:
 		return nil, errors.New("sandboxes are nested too deep: Landlock allows 16 layers")
 	case step.Step == spawn.StepFilter && step.Errno == syscall.EBUSY:

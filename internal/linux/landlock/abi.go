@@ -29,3 +29,11 @@ type Scope struct {
 func (abi ABI) Scope() Scope {
 	return Scope{Truncation: abi >= Truncate, TCP: abi >= TCP, DeviceIoctls: abi >= DeviceIoctl, Signals: abi >= Scopes, UnixSockets: abi >= UnixSockets}
 }
+
+// newest steps down until a version works. RHEL 9.7 claims version 6, and refuses its scopes.
+func (abi ABI) newest(works func(Scope) bool) ABI {
+	for abi >= Refer && !works(abi.Scope()) {
+		abi--
+	}
+	return abi
+}

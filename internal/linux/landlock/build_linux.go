@@ -149,6 +149,7 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 	if !o.IsDir() {
 		rights &= fileRights
 	}
+	f.pins.keepIfFleeting(o)
 	f.rules[o.Path] = rule{rights: rights | f.rules[o.Path].rights, isTree: o.IsDir(), file: o.Stat().ID}
 	if err := addRule(int(f.ruleset.Fd()), o.Handle(), rights&f.scope.handled().Handled_access_fs); err != nil {
 		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)

@@ -17,6 +17,7 @@ type floor struct {
 	scope   Scope
 	rules   map[string]rule // by canonical path
 	ruleset *os.File
+	pins    pins
 }
 
 type rule struct {
@@ -117,4 +118,8 @@ func Lend(s *session.Session, use func(ruleset int) error) error {
 }
 
 // Release closes the session's layer. Processes that have taken it on keep it.
-func Release(s *session.Session) { _ = session.State[floor](s).ruleset.Close() }
+func Release(s *session.Session) {
+	f := session.State[floor](s)
+	_ = f.ruleset.Close()
+	f.pins.release()
+}

@@ -6,13 +6,29 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Probe asks the kernel for its version.
-func Probe() ABI {
+// Claimed asks the kernel for its version.
+func Claimed() (ABI, error) {
 	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
-		return 0
+		return 0, errno
 	}
-	return ABI(version)
+	return ABI(version), nil
+}
+
+// Probe returns the newest version that works here.
+func Probe() ABI {
+	claimed, _ := Claimed() // zero after an error
+	return claimed.Tried()
+}
+
+// Tried returns the newest version, up to this one, whose rules the kernel accepts.
+func (abi ABI) Tried() ABI {
+	return abi.newest(func(s Scope) bool {
+		attr := s.handled()
+		fd, err := createRuleset(&attr)
+		_ = unix.Close(fd)
+		return err != unix.EINVAL && err != unix.E2BIG //nolint:errorlint // bare errnos; any other is no sign of the version
+	})
 }
 
 // createRuleset relies on older kernels accepting a longer structure whose

@@ -5,13 +5,10 @@
 package names
 
 import (
-	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"strings"
 	"sync"
-	"time"
 )
 
 // Stand-ins are numbered by their last two bytes. Neither range is routed, so
@@ -92,18 +89,4 @@ func (t *Table) Hosts(granted []string, machine string) string {
 		fmt.Fprintf(&text, "127.0.0.1 %s\n", machine)
 	}
 	return text.String()
-}
-
-// resolveTimeout is above what a resolver's own retries take.
-const resolveTimeout = time.Minute
-
-// Resolve looks a name up as the host would, afresh.
-func Resolve(name string) ([]netip.Addr, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
-	defer cancel()
-	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-	for i := range addrs {
-		addrs[i] = addrs[i].Unmap()
-	}
-	return addrs, err
 }

@@ -2,21 +2,18 @@ package sockets
 
 import (
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 // listener is a socket on which a session listens, and to which it may connect
-// with no facet. Once it is closed its address may go to anyone, so it is watched
-// through an epoll descriptor, which does not keep it open.
+// with no facet. Once it is closed its address may go to anyone, so it is watched.
 type listener struct {
-	epoll  int
+	watch  *watch
 	cookie uint64
 	kind   int
 
@@ -31,6 +28,7 @@ type listener struct {
 type own struct {
 	mu        sync.Mutex
 	listeners []*listener
+	newest    *watch
 	pruneAt   int // how many listeners it takes to look for closed ones
 	bound     map[boundName]bool
 }
@@ -54,12 +52,7 @@ const (
 	loopbackIndex = 1
 )
 
-func (l *listener) isOpen() bool {
-	// A closed socket leaves the epoll set. One that was shut down stays, and reports a hang-up.
-	info, _ := procfs.DescriptorInfo(os.Getpid(), l.epoll)
-	events, _ := unix.EpollWait(l.epoll, make([]unix.EpollEvent, 1), 0)
-	return info.Get("tfd") != "" && events == 0
-}
+func (l *listener) isOpen() bool { return l.watch.isListening(l.cookie) }
 
 // accepts reports whether a connection to an address, or to a name, reaches l.
 func (l *listener) accepts(to netip.AddrPort, isNamed bool, name string) bool {
@@ -108,7 +101,7 @@ func (b *own) dropListeners(isStale func(*listener) bool) {
 	b.listeners = slices.DeleteFunc(b.listeners, func(l *listener) bool {
 		stale := isStale(l)
 		if stale {
-			_ = unix.Close(l.epoll)
+			l.watch.drop()
 		}
 		return stale
 	})
@@ -127,10 +120,6 @@ func (c call) noteListener(s socket, name string) {
 		only, _ := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
 		l.onlyIPv6 = only != 0
 	}
-	if l.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
-		return
-	}
-	_ = unix.EpollCtl(l.epoll, unix.EPOLL_CTL_ADD, s.fd, &unix.EpollEvent{Events: unix.EPOLLOUT}) // if this fails, it counts as closed
 	c.noteBound(s)
 	b := session.State[own](c.Session)
 
@@ -140,6 +129,13 @@ func (c call) noteListener(s socket, name string) {
 		b.dropListeners(func(old *listener) bool { return !old.isOpen() })
 		b.pruneAt = 2*len(b.listeners) + 8
 	}
+	if !b.newest.hasRoom() {
+		if b.newest, err = newWatch(); err != nil {
+			return
+		}
+	}
+	l.watch = b.newest
+	l.watch.add(s.fd, l.cookie)
 	b.listeners = append(b.listeners, l)
 }
 

@@ -20,6 +20,9 @@ import (
 // fileCapabilities are all that a command started by root keeps.
 const fileCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 
+// ListenerFlags ask for a listener, whose calls only a fatal signal can end once they are received.
+const ListenerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+
 // SessionLayer, in the unused upper half of the first argument of landlock_restrict_self, says
 // that the layer is a session's. A program that claims so only weakens rules of its own.
 const SessionLayer = 0x636f6e74
@@ -29,7 +32,6 @@ const (
 	StepChdir    = "enter the working directory"
 	StepLandlock = "apply the Landlock rules"
 	StepFilter   = "install the seccomp filter"
-	StepLabel    = "label the session"
 	StepExec     = "start the program"
 )
 
@@ -176,7 +178,7 @@ func (s *script) prepare(c *Command) {
 func (s *script) confine(c *Command) (filter *step) {
 	if c.Label != 0 {
 		limit := labelLimit(c.Label)
-		s.must(StepLabel, unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, pointer(s, &limit))
+		s.must("label the session", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, pointer(s, &limit))
 	}
 	// Disarms setuid programs, and keeps root from regaining capabilities at exec.
 	s.must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
@@ -194,7 +196,7 @@ func (s *script) confine(c *Command) (filter *step) {
 	// may be one that the filter traps.
 	var flags uintptr
 	if c.Listen != nil {
-		flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
+		flags = ListenerFlags
 	}
 	program := &unix.SockFprog{Len: uint16(len(c.Filter)), Filter: &c.Filter[0]}
 	return s.must(StepFilter, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, pointer(s, program))

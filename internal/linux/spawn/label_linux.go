@@ -37,6 +37,16 @@ func IsLabel(label uint64) bool { return label>>62 == 1 }
 
 func labelLimit(label uint64) unix.Rlimit { return unix.Rlimit{Cur: label, Max: unix.RLIM_INFINITY} }
 
+// CanLabel reports whether this process has a label already, or its children could be given one.
+func CanLabel() bool {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || limit.Max == unix.RLIM_INFINITY || IsLabel(limit.Cur) {
+		return true
+	}
+	limit.Max = unix.RLIM_INFINITY
+	return unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) == nil
+}
+
 // LabelOf returns the label of a process or thread.
 func LabelOf(pid int) (uint64, error) {
 	var limit unix.Rlimit

@@ -79,6 +79,27 @@ func TestAnotherListenerLeavesOnlyTheKernel(t *testing.T) {
 	newFixture(t).checkOnlyTheKernelIsLeft("another seccomp listener", func(r runner) runner { return r.on("listener") })
 }
 
+func TestKernelWithoutKillableWaitsLeavesOnlyTheKernel(t *testing.T) {
+	newFixture(t).checkOnlyTheKernelIsLeft("WAIT_KILLABLE_RECV", func(r runner) runner { return r.on("rhel9") })
+}
+
+func TestHostThatContainsNothingIsToldWhy(t *testing.T) {
+	f := newFixture(t)
+	without := func(errno unix.Errno) []any { return []any{"disable", unix.SYS_LANDLOCK_CREATE_RULESET, int(errno)} }
+	for cause, host := range map[string][]any{
+		"RLIMIT_LOCKS is finite": {"imitate", "finite-locks"},
+		"has no Landlock":        without(unix.ENOSYS),
+		"switched off":           without(unix.EOPNOTSUPP),
+		"a filter refuses":       without(unix.EPERM),
+	} {
+		assert.Contains(t, f.outside().probe(steps(host, []any{"exec", containPath, rw("."), "--", probePath, "create", "ran", "text"})...).exits(125).stderr, cause)
+		assert.NoFileExists(t, f.path("ran"))
+		_, gaps, _ := strings.Cut(f.outside().probe(steps(host, []any{"exec", containPath, "doctor"})...).exits(1).stdout, "gap:")
+		assert.Contains(t, gaps, cause)
+		assert.NotContains(t, gaps, "yama")
+	}
+}
+
 // .ci/guest runs this at each level of Yama.
 func TestYamaDecidesWhetherTheAuthorizerRuns(t *testing.T) {
 	f := newFixture(t)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"os"
 	"slices"
 	"testing"
 
@@ -172,5 +173,29 @@ func TestNetChildSessionsNarrowNames(t *testing.T) {
 		r := f.launching("--fast", mayConnect("*")).nest(mayConnect(apiTLS)).probe("fetch", apiTLS).answers("EACCES")
 		assert.Contains(t, r.stderr, "host names will not resolve")
 		assert.Equal(t, []string{apiHost}, zone.queries())
+	})
+}
+
+func TestNetNameInFullIgnoresTheSearchDomain(t *testing.T) {
+	inPrivateNetwork(t, func(t *testing.T, f netFixture, zone *zone) {
+		f.write("/etc/resolv.conf", "nameserver "+resolverAddress+"\nsearch corp.test\noptions ndots:5\n")
+		f.greeter("tcp", "127.0.0.2:443", "meant")
+		f.greeter("tcp", "127.0.0.3:443", "searched")
+		f.greeter("tcp", "127.0.0.4:443", "listed")
+		zone.set("api.decoy.test", "127.0.0.2")
+		for _, name := range []string{"api.decoy.test", "absent.decoy.test", "short"} {
+			zone.set(name+".corp.test", "127.0.0.3")
+		}
+		// The second has a module, so the C library is asked if there is one.
+		for _, sources := range []string{"files dns", "absent files dns"} {
+			if _, err := os.Stat("/etc/nsswitch.conf"); err == nil {
+				f.write("/etc/nsswitch.conf", "hosts: "+sources+"\n")
+			}
+			for host, want := range map[string]string{
+				"api.decoy.test": "ok meant", "absent.decoy.test": "EHOSTUNREACH", "short": "ok searched", "listed.test": "ok listed",
+			} {
+				f.contain(mayConnect(host)).probe("lookup", host, 443, "then", "greeting", "@1").answers(want)
+			}
+		}
 	})
 }

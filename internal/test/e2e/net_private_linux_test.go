@@ -42,6 +42,13 @@ func inPrivateNetwork(t *testing.T, test func(t *testing.T, f netFixture, zone *
 	})
 }
 
+// needNamespaces leaves a test to a run that can make them.
+func (f *fixture) needNamespaces() {
+	if os.Getenv(noNamespaces) != "" {
+		f.t.Skip(noNamespaces + " is set")
+	}
+}
+
 func (f netFixture) rerunInNamespaces() {
 	t := f.t
 	f.write("hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.0.4 listed.test\n")

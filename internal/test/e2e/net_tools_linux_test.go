@@ -191,3 +191,31 @@ func TestToolsNetPythonConcurrencyNeedsNoFacet(t *testing.T) {
 		f.contain(execFull).patient().sh(`python3 "$1"`, f.write("main.py", pythonConcurrency)).succeeds().prints("[1, 2]\n[1, 2]\nasync\n")
 	})
 }
+
+const pythonManyListeners = `
+import os, socket
+ready, done = os.pipe(), os.pipe()
+for _ in range(8):
+    if os.fork() == 0:
+        try:
+            servers = [socket.create_server(("127.0.0.1", 0)) for _ in range(130)]
+            os.write(ready[1], b".")
+            os.read(done[0], 1)
+            for server in servers:
+                socket.create_connection(server.getsockname()).close()
+        except OSError as error:
+            print(error, flush=True)
+            os.write(ready[1], b".")
+        os._exit(0)
+for _ in range(8):
+    os.read(ready[0], 1)
+os.write(done[1], b"." * 8)
+for _ in range(8):
+    os.wait()
+print("done")`
+
+func TestToolsListenersOfManyProcessesFitOneLimit(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("/usr/bin/python3", "prlimit")
+	f.outside().run("prlimit", "--nofile=1024", containPath, rw("."), mayListen("127.0.0.1"), "--", "/usr/bin/python3", "-c", pythonManyListeners).prints("done\n")
+}

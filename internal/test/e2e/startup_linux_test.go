@@ -97,6 +97,7 @@ print(len(done) == len(threads) > 10)`
 
 func TestToolsCommandAtItsProcessLimitLeavesTheSupervisorAlive(t *testing.T) {
 	f := newFixture(t)
+	f.needNamespaces()
 	f.needTools("/usr/bin/python3", "setpriv", "unshare", "prlimit")
 	f.need(f.outside().run("unshare", "--map-current-user", "true").status == 0, "user namespaces")
 	for range 5 {

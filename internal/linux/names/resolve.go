@@ -1,0 +1,77 @@
+package names
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+)
+
+// resolveTimeout is above what a resolver's own retries take.
+const resolveTimeout = time.Minute
+
+// Resolve looks a name up as the host would, afresh. A name with a dot is taken
+// as written in full: under a search domain it would be another host than was granted.
+func Resolve(name string) ([]netip.Addr, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+	defer cancel()
+	isFull := strings.Contains(name, ".")
+	if settings, _ := os.ReadFile("/etc/nsswitch.conf"); usesModules(string(settings)) {
+		if addrs, err := askLibrary(ctx, name, isFull); err == nil {
+			return addrs, nil
+		}
+	}
+	if isFull {
+		name += "."
+	}
+	addrs, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	for i := range addrs {
+		addrs[i] = addrs[i].Unmap()
+	}
+	return addrs, err
+}
+
+// usesModules reports whether hosts are looked up in more than the hosts file and DNS, which Go can do itself.
+func usesModules(nsswitch string) bool {
+	for line := range strings.Lines(nsswitch) {
+		line, _, _ = strings.Cut(line, "#")
+		if database, sources, _ := strings.Cut(line, ":"); strings.TrimSpace(database) == "hosts" {
+			return slices.ContainsFunc(strings.Fields(sources), func(word string) bool {
+				return word != "files" && word != "dns" && !strings.ContainsAny(word, "[=]")
+			})
+		}
+	}
+	return false
+}
+
+// askLibrary asks the C library, which alone can load those modules. An error means that it could not be asked.
+func askLibrary(ctx context.Context, name string, isFull bool) (addrs []netip.Addr, err error) {
+	// Neither PATH nor the rest of the environment is used, since they may lead into the project.
+	getent := exec.CommandContext(ctx, "/usr/bin/getent", "ahosts", "--", name)
+	getent.Dir, getent.Env = "/", []string{"RES_OPTIONS=" + os.Getenv("RES_OPTIONS")}
+	if isFull {
+		getent.Env = append(getent.Env, "LOCALDOMAIN=") // a final dot would not do: the hosts file takes it literally
+	}
+	output, err := getent.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := getent.Start(); err != nil {
+		return nil, err
+	}
+	defer getent.Wait() //nolint:errcheck // the supervisor's reaper may take the status first, and the output says all
+	text, err := io.ReadAll(output)
+	for line := range strings.Lines(string(text)) {
+		first, _, _ := strings.Cut(line, " ")
+		if addr, err := netip.ParseAddr(first); err == nil && !slices.Contains(addrs, addr.Unmap()) {
+			addrs = append(addrs, addr.Unmap())
+		}
+	}
+	return addrs, errors.Join(err, ctx.Err())
+}
