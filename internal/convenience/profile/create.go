@@ -1,7 +1,9 @@
 package profile
 
 import (
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -38,7 +40,7 @@ func (s *Set) Unmade() (paths []string) {
 	return paths
 }
 
-// Create makes the directories and symlinks that the profiles ask for.
+// Create makes the directories, symlinks and copies of settings that the profiles ask for.
 func (s *Set) Create() error {
 	for _, dir := range s.directories {
 		if err := os.MkdirAll(dir.text, 0o700); err != nil {
@@ -50,7 +52,40 @@ func (s *Set) Create() error {
 			return l.entry.faultf("cannot link %s: %w; the cache %s can be deleted", l.name, err, s.host.cache)
 		}
 	}
+	for name, text := range s.host.copies {
+		if err := writeCopy(s.host.cache, filepath.Join(copiesDir, name), text); err != nil {
+			return fmt.Errorf("cannot copy a tool's settings: %w; the cache %s can be deleted", err, s.host.cache)
+		}
+	}
 	return nil
+}
+
+// openCache lets no symlink be followed out of the cache, since contained programs write there.
+func openCache(cache string) (*os.Root, error) {
+	if err := os.MkdirAll(cache, 0o700); err != nil {
+		return nil, err
+	}
+	return os.OpenRoot(cache)
+}
+
+// writeCopy replaces the file whole, since another run may be reading it.
+func writeCopy(cache, name, text string) error {
+	if current, _ := readSmall(filepath.Join(cache, name)); string(current) == text {
+		return nil
+	}
+	root, err := openCache(cache)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return err
+	}
+	draft := name + "." + rand.Text()
+	if err := root.WriteFile(draft, []byte(text), 0o600); err != nil {
+		return errors.Join(err, root.Remove(draft))
+	}
+	return root.Rename(draft, name)
 }
 
 // create leaves alone whatever a tool has put in the link's place.
@@ -59,11 +94,7 @@ func (l link) create(cache string) error {
 	if l.target == filepath.Join(cache, l.name) {
 		return nil
 	}
-	if err := os.MkdirAll(cache, 0o700); err != nil {
-		return err
-	}
-	// Contained programs write here, so no symlink may be followed out of it.
-	root, err := os.OpenRoot(cache)
+	root, err := openCache(cache)
 	if err != nil {
 		return err
 	}

@@ -55,7 +55,7 @@ func (h *host) gitPrograms() []string {
 // gitSettings returns the user's configuration files and the files that they
 // name. The credentials that git keeps beside them are not among these.
 func (h *host) gitSettings() (paths []string) {
-	files := []string{underHome(".gitconfig"), envDir("GIT_CONFIG_GLOBAL", ""), "/etc/gitconfig"}
+	files := []string{underHome(".gitconfig"), envDir("GIT_CONFIG_GLOBAL", ""), envDir("GIT_CONFIG_SYSTEM", ""), "/etc/gitconfig"}
 	for _, git := range h.onPath("git") {
 		files = append(files, filepath.Dir(filepath.Dir(git))+"/etc/gitconfig") // Homebrew's and conda's
 	}

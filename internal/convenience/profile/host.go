@@ -21,10 +21,12 @@ type host struct {
 	// likely to have had: the project and contain's caches. Both are canonical.
 	writable, suspect []string
 	values            map[string][]string
+	copies            map[string]string // of settings files: their texts, by name
+	warnings          []string
 }
 
 func newHost(setting Setting) *host {
-	h := &host{Setting: setting, home: resolve.Canonical(underHome("")), values: map[string][]string{}}
+	h := &host{Setting: setting, home: resolve.Canonical(underHome("")), values: map[string][]string{}, copies: map[string]string{}}
 	h.Project = resolve.Canonical(h.Project)
 	if base := envDir("XDG_CACHE_HOME", ".cache"); base != "" {
 		name := strings.Map(plainRune, filepath.Base(h.Project))

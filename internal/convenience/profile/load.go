@@ -3,13 +3,12 @@ package profile
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/settings"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -63,6 +62,7 @@ func Load(references []string, setting Setting) (*Set, error) {
 			return nil, err
 		}
 	}
+	set.Warnings = append(set.Warnings, set.host.warnings...)
 	return set, nil
 }
 
@@ -86,6 +86,13 @@ func (s *Set) add(source *Source) error {
 			}
 			all = append(all, facets...)
 		}
+	}
+	for _, entry := range d.settings {
+		facets, err := s.plainSettings(entry)
+		if err != nil {
+			return entry.fault(err)
+		}
+		all = append(all, facets...)
 	}
 	for _, entry := range d.env {
 		if err := s.addVariable(entry.text); err != nil {
@@ -138,6 +145,22 @@ func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err er
 	return kept, nil
 }
 
+// plainSettings grants reading the settings files that hold no secret, and warns of the others.
+func (s *Set) plainSettings(entry item) ([]grant.Facet, error) {
+	entry.text = policy.ReadAccess.Spec(entry.text)
+	facets, err := s.facetsOf(entry, skipAbsent)
+	return slices.DeleteFunc(facets, func(facet grant.Facet) bool {
+		text := s.host.readSettings(facet.Path())
+		line := settings.FirstSecret(text)
+		isCopied := filepath.Base(facet.Path()) == "pip.conf"
+		if line != 0 && !isCopied && !s.host.Grant.Covers(grant.New(facet)) {
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the settings in %s do not apply, since line %d may hold a secret; "+
+				"move that out, or grant the file", facet.Path(), line))
+		}
+		return line != 0 || text == ""
+	}), err
+}
+
 func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, error) {
 	o, err := resolve.Find(facet.Path())
 	if err == nil {
@@ -169,22 +192,4 @@ func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, 
 		return false, &policy.PathError{Spec: facet.String(), Err: err}
 	}
 	return true, nil
-}
-
-func (s *Set) addVariable(text string) error {
-	name, value, hasValue := strings.Cut(text, "=")
-	if name == "" || strings.ContainsAny(name, " \t\r\n*$") {
-		return fmt.Errorf("env takes NAME or NAME=VALUE, not %q", text)
-	}
-	if !hasValue {
-		if value, isSet := os.LookupEnv(name); isSet {
-			s.Env = append(s.Env, name+"="+value)
-		}
-		return nil
-	}
-	values, err := substitute(value, s.host.lookup)
-	if len(values) > 0 {
-		s.Env = append(s.Env, name+"="+strings.Join(values, string(filepath.ListSeparator)))
-	}
-	return err
 }

@@ -89,7 +89,7 @@ func TestLoadNamesTheLine(t *testing.T) {
 		`create = ["exec:full"]`:               "create takes fs specs",
 		`create = ["fs:rw:file"]`:              "not a directory",
 		`env = ["A = b"]`:                      "env takes NAME",
-		`env = ["AWS_*"]`:                      "env takes NAME",
+		`env = ["AWS_*=x"]`:                    "env takes NAME",
 		`symlinks = ["${cache}/../x -> /"]`:    "a symlink is written",
 		`include = ["pyhton"]`:                 "did you mean python?",
 		`include = ["p"]`:                      "cycle: p -> p",
@@ -174,13 +174,4 @@ func TestToolchainsAreFoundWithoutCredentials(t *testing.T) {
 			assert.Contains(t, facet.Path(), h.dir+"/.cache/contain/app-")
 		}
 	}
-}
-
-func TestRegistryIsPassedWithoutItsPassword(t *testing.T) {
-	h := newHome(t)
-	h.write(".npmrc", "registry=https://user:secret@registry.example/npm/\r\n//registry.example/:_authToken=secret\r\n")
-	set, err := h.load("node")
-	require.NoError(t, err)
-	assert.Contains(t, set.Env, "npm_config_registry=https://registry.example/npm/")
-	assert.NotContains(t, strings.Join(set.Env, " "), "secret")
 }

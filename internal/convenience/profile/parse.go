@@ -40,12 +40,12 @@ func (i item) faultf(format string, args ...any) error { return i.fault(fmt.Erro
 
 // document is a profile as it is written, with nothing looked up.
 type document struct {
-	description                                      string
-	hardlinks                                        policy.Hardlinks
-	include, grants, optional, create, symlinks, env []item
+	description                                                string
+	hardlinks                                                  policy.Hardlinks
+	include, grants, optional, create, settings, symlinks, env []item
 }
 
-var keys = []string{"version", "description", "include", "grants", "optional", "create", "symlinks", "env", "hardlinks"}
+var keys = []string{"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks"}
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
 // line of each value and match keys in any case.
@@ -122,7 +122,8 @@ func (r *reader) readExpression(node *unstable.Node) (name string, err error) {
 func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 	d := &r.document
 	lists := map[string]*[]item{
-		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create, "symlinks": &d.symlinks, "env": &d.env,
+		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
+		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
 	}
 	switch {
 	case lists[key.text] != nil:

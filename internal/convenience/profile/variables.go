@@ -68,6 +68,10 @@ func (h *host) lookup(name string) (values []string, err error) {
 		for program := range strings.SplitSeq(argument, ",") {
 			values = append(values, h.installations(program)...)
 		}
+	case kind == "settings":
+		if values, err = h.settingsCopy(argument); err != nil {
+			return nil, err
+		}
 	case name == "git:programs":
 		values = h.gitPrograms()
 	case name == "git:settings":
@@ -103,9 +107,11 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		value = h.goSetting(argument)
 	case name == "npm:registry":
 		value = h.npmRegistry()
+	case name == "git:parameters":
+		value = gitParameters()
 	case name == "network":
 		value = "offline"
-		if slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect }) {
+		if h.isOnline() {
 			value = "online"
 		}
 	default:
@@ -115,6 +121,10 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		return nil, nil
 	}
 	return []string{value}, nil
+}
+
+func (h *host) isOnline() bool {
+	return slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
 }
 
 // settingIn returns the last value of a key in one of the user's KEY=VALUE files.
@@ -133,7 +143,7 @@ func (h *host) settingIn(file, key string) (value string) {
 
 // npmRegistry returns the user's registry, without any password in its address.
 func (h *host) npmRegistry() string {
-	stated := cmp.Or(os.Getenv("npm_config_registry"), os.Getenv("NPM_CONFIG_REGISTRY"), h.settingIn(underHome(".npmrc"), "registry"))
+	stated := cmp.Or(npmVariable("registry"), h.settingIn(underHome(".npmrc"), "registry"))
 	address, err := url.Parse(strings.Trim(stated, `"`))
 	if err != nil || address.Host == "" {
 		return ""
@@ -146,9 +156,8 @@ func (h *host) npmRegistry() string {
 // go.mod choose a toolchain.
 func (h *host) goSetting(name string) string {
 	value := os.Getenv(name)
-	config, _ := os.UserConfigDir()
 	if value == "" {
-		value = h.settingIn(cmp.Or(os.Getenv("GOENV"), filepath.Join(config, "go/env")), name)
+		value = h.settingIn(cmp.Or(os.Getenv("GOENV"), goSettingsFile()), name)
 	}
 	switch {
 	case name == "GOPATH" && value == "":

@@ -1,0 +1,154 @@
+package profile
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain/internal/convenience/settings"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Without the user's settings a tool can be less safe than outside, and their files can
+// hold tokens. A tool that can be pointed to another file gets a copy without them.
+
+// copiesDir is where the copies are kept, in the project's cache.
+const copiesDir = "settings"
+
+// readSettings returns the text of one of the user's files, or "" if there is none to be believed.
+func (h *host) readSettings(file string) string {
+	o := resolve.Describe(file)
+	if !filepath.IsAbs(file) || o == nil || !o.Exists() || o.Path == os.DevNull {
+		return ""
+	}
+	data, err := readSmall(file)
+	if link := h.plantedLink(o); link != "" {
+		err = fmt.Errorf("a contained program could have made the symlink %s", link)
+	}
+	if err != nil && !errors.Is(err, fs.ErrPermission) { // the tool could not read it either
+		h.warnings = append(h.warnings, fmt.Sprintf("the settings in %s do not apply: %v", file, err))
+	}
+	if err != nil {
+		return ""
+	}
+	return string(data)
+}
+
+// settingsCopy returns where a tool's settings will be, if it has any.
+func (h *host) settingsCopy(tool string) ([]string, error) {
+	var own string // the variable that names the user's file
+	var read func(own string) settings.File
+	switch tool {
+	case "npm":
+		own, read = npmVariable("userconfig"), h.npmSettings
+	case "pip":
+		own, read = os.Getenv("PIP_CONFIG_FILE"), h.pipSettings
+	case "go":
+		own, read = os.Getenv("GOENV"), h.goSettings
+	default:
+		return nil, fmt.Errorf("${settings:%s} is unknown; the tools are npm, pip and go", tool)
+	}
+	dir := filepath.Join(h.cache, copiesDir)
+	if filepath.Dir(own) == dir {
+		return []string{own}, nil // a run inside another has that one's copy, and cannot make its own
+	}
+	text := read(own).Carried()
+	if text == "" || h.cache == "" {
+		return nil, nil
+	}
+	// Named by its contents, since runs side by side may have different settings.
+	sum := sha256.Sum256([]byte(text))
+	name := fmt.Sprintf("%s-%x", tool, sum[:8])
+	h.copies[name] = text
+	return []string{filepath.Join(dir, name)}, nil
+}
+
+func npmVariable(setting string) string {
+	return cmp.Or(os.Getenv("npm_config_"+setting), os.Getenv("NPM_CONFIG_"+strings.ToUpper(setting)))
+}
+
+func (h *host) npmSettings(own string) settings.File {
+	var defaults settings.File
+	if !h.isOnline() {
+		defaults = settings.ParseNpm("prefer-offline=true\naudit=false")
+	}
+	user := settings.ParseNpm(h.readSettings(cmp.Or(own, underHome(".npmrc"))))
+	return settings.Merge(defaults, settings.ParseNpm(h.readSettings(h.npmGlobalFile(user))), user)
+}
+
+func (h *host) npmGlobalFile(user settings.File) string {
+	if file := cmp.Or(npmVariable("globalconfig"), user.Value("globalconfig")); file != "" {
+		return file
+	}
+	prefix := cmp.Or(npmVariable("prefix"), user.Value("prefix"))
+	if rest, inHome := strings.CutPrefix(prefix, "~/"); inHome {
+		prefix = underHome(rest)
+	}
+	if nodes := h.onPath("node"); prefix == "" && len(nodes) > 0 {
+		prefix = filepath.Dir(filepath.Dir(resolve.Canonical(nodes[0])))
+	}
+	if prefix == "/usr" && !exists("/usr/etc/npmrc") {
+		return "/etc/npmrc" // where distributions put it
+	}
+	return prefix + "/etc/npmrc"
+}
+
+func (h *host) pipSettings(own string) settings.File {
+	if own == os.DevNull {
+		return nil
+	}
+	var files []string
+	for _, dir := range filepath.SplitList(cmp.Or(os.Getenv("XDG_CONFIG_DIRS"), "/etc/xdg")) {
+		files = append(files, dir+"/pip/pip.conf")
+	}
+	files = append(files, "/etc/pip.conf")
+	user := []string{underHome(".pip/pip.conf"), xdgConfig() + "/pip/pip.conf"}
+	if runtime.GOOS == "darwin" {
+		files = []string{"/Library/Application Support/pip/pip.conf"}
+		user = append(user, underHome("Library/Application Support/pip/pip.conf"))
+	}
+	if !exists(own) {
+		files = append(files, user...)
+	}
+	var merged settings.File
+	for _, file := range files {
+		merged = settings.Merge(merged, settings.ParsePip(h.readSettings(file)))
+	}
+	// Pip ranks the copy above a virtual environment's own file, so what that sets is left out.
+	site, _ := readSmall(cmp.Or(os.Getenv("VIRTUAL_ENV"), h.Project+"/.venv") + "/pip.conf")
+	return settings.Merge(merged.Without(settings.ParsePip(string(site))), settings.ParsePip(h.readSettings(own)))
+}
+
+func (h *host) goSettings(own string) settings.File {
+	// That program would share the build cache with builds outside.
+	return settings.ParseGo(h.readSettings(cmp.Or(own, goSettingsFile()))).Without(settings.File{{Name: "GOCACHEPROG"}})
+}
+
+func goSettingsFile() string {
+	config, _ := os.UserConfigDir()
+	return filepath.Join(config, "go/env")
+}
+
+// gitParameters returns the settings that GIT_CONFIG_COUNT gives, without the secret ones, as git hands them to itself.
+func gitParameters() string {
+	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+	var pairs []string
+	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
+	for i := range count {
+		name, isSet := os.LookupEnv("GIT_CONFIG_KEY_" + strconv.Itoa(i))
+		if !isSet {
+			break
+		}
+		if value, ok := settings.Carry(name, os.Getenv("GIT_CONFIG_VALUE_"+strconv.Itoa(i))); ok {
+			pairs = append(pairs, quote(name)+"="+quote(value))
+		}
+	}
+	return strings.Join(pairs, " ")
+}
