@@ -38,6 +38,16 @@ func TestRegistryVariableHasNoPassword(t *testing.T) {
 	assert.Equal(t, "https://registry.example/npm/", env["REGISTRY"])
 }
 
+func TestBunGetsTheUsersRegistryUnlessTheProjectHasOne(t *testing.T) {
+	h := newHome(t)
+	h.write(".npmrc", "registry=https://user.test/")
+	env, _ := h.made("node")
+	assert.Equal(t, "https://user.test/", env["BUN_CONFIG_REGISTRY"])
+	h.write("app/.npmrc", "registry=https://project.test/")
+	env, _ = h.made("node")
+	assert.Empty(t, env["BUN_CONFIG_REGISTRY"])
+}
+
 func TestVariablesArePassedWithoutSecrets(t *testing.T) {
 	h := newHome(t)
 	for name, value := range map[string]string{

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/settings"
 )
 
 // substitute replaces each ${variable} and $$. It returns one text for each
@@ -107,6 +108,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		value = h.goSetting(argument)
 	case name == "npm:registry":
 		value = h.npmRegistry()
+	case name == "bun:registry":
+		value = h.bunRegistry()
 	case name == "git:parameters":
 		value = gitParameters()
 	case name == "network":
@@ -150,6 +153,19 @@ func (h *host) npmRegistry() string {
 	}
 	address.User = nil
 	return address.String()
+}
+
+// bunRegistry is npmRegistry, unless a file that ranks above ~/.npmrc names one.
+func (h *host) bunRegistry() string {
+	project, _ := readSmall(h.Project + "/.npmrc")
+	namesOne := func(file string) bool {
+		text, _ := readSmall(file)
+		return strings.Contains(string(text), "registry")
+	}
+	if settings.ParseNpm(string(project)).Value("registry") != "" || namesOne(h.Project+"/bunfig.toml") || namesOne(underHome(".bunfig.toml")) {
+		return ""
+	}
+	return h.npmRegistry()
 }
 
 // goSetting answers as "go env" would. Running that would let the project's
