@@ -91,6 +91,21 @@ func TestAsRootGrantOfAnAutomountPointHolds(t *testing.T) {
 	f.contain().mounting(mounted).probe("open", debug+"/tracing/README", unix.O_RDONLY).answers("ENOENT")
 }
 
+// An automounter unmounts what nobody uses, and the kernel's rules go with the mount.
+func TestAsRootGrantKeepsItsMountInUse(t *testing.T) {
+	f := newRootFixture(t)
+	point := f.mkdir(f.root + "/point")
+	r := f.outside().mounting(mount("none", point, "tmpfs", 0)).sh(`
+		mkfifo go
+		"$1" -q -g "fs:ro:$3" -- "$2" wait <go | {
+			exec 3>go
+			read -r _
+			"$2" syscall "$4" "str:$3" 0
+		}
+		"$2" syscall "$4" "str:$3" 0`, containPath, probePath, point, fmt.Sprint(unix.SYS_UMOUNT2))
+	assert.True(t, strings.HasSuffix(r.stdout, "EBUSY\nok 0\n"), "%v", r)
+}
+
 func TestToolsAsRootDoctorFindsAFilesystemThatLosesRules(t *testing.T) {
 	f := newRootFixture(t)
 	const trial = "the kernel admits what is granted in the working directory"

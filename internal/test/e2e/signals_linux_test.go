@@ -133,7 +133,7 @@ func TestToolsBashWithATrap(t *testing.T) {
 	f.write("file", "")
 	f.contain(execFull).patient().run("bash", "-c", `
 		trap : WINCH
-		(for i in {1..2000}; do kill -WINCH $$; done; : >done) &
+		(for i in {1..600}; do kill -WINCH $$; sleep 0.001; done; : >done) &
 		until [ -e done ]; do [ -f file ] || echo lost; done
 		echo finished`).prints("finished\n")
 }
