@@ -22,8 +22,7 @@ const (
 
 func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	o := e.Object
-	isBarred := o.Missing == unix.ELOOP || o.Missing == unix.EXDEV // by the mount, or by the call's own flags
-	if !isRead(op) && isAbsentFromProc(o) || isBarred && isVisible(s, o) {
+	if !isRead(op) && isAbsentFromProc(o) || o.Barred && isVisible(s, o) {
 		return moot(o.Missing)
 	}
 	switch op {

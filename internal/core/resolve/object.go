@@ -94,6 +94,7 @@ type Object struct {
 	Served     bool // the supervisor makes up its contents, so it has no inode
 	WantsDir   bool // the spelling ended in a slash
 	CutShort   bool // a walk stopped before the last component, so nothing may be made at Path
+	Barred     bool // it stopped at a step that the mount, a setting or the call's own flags forbid
 
 	handle  int // plus one, so that the zero Object holds none
 	stat    Stat

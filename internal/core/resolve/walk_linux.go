@@ -185,7 +185,8 @@ func openEntering(enters bool, open func(flags int) (int, error)) (int, error) {
 
 // bar ends the walk at a name that the kernel would not let it pass.
 func (w *walk) bar(name string, errno unix.Errno) error {
-	w.o.Missing, w.o.CutShort, w.o.ByDescriptor, w.rest = errno, true, false, name
+	o := w.o
+	o.Missing, o.CutShort, o.Barred, o.ByDescriptor, w.rest = errno, true, true, false, name
 	return nil
 }
 

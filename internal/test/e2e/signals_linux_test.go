@@ -132,8 +132,8 @@ func TestToolsBashWithATrap(t *testing.T) {
 	f.needTools("bash")
 	f.write("file", "")
 	f.contain(execFull).patient().run("bash", "-c", `
-		trap : WINCH
-		(for i in {1..600}; do kill -WINCH $$; sleep 0.001; done; : >done) &
+		trap : WINCH USR1
+		(for i in {1..300}; do kill -WINCH $$; kill -USR1 $$; sleep 0.001; done; : >done) &
 		until [ -e done ]; do [ -f file ] || echo lost; done
 		echo finished`).prints("finished\n")
 }
