@@ -12,7 +12,7 @@ import (
 // following anything, it is canonical. A plain symlink on the way is replaced by
 // its text, and the call made again. All else is left to the walk.
 func (v View) direct(o *Object, dirfd int, flags Flags) bool {
-	name, known := o.Requested, 0
+	name, known, openFlags := o.Requested, 0, unix.O_PATH
 	if name[0] != '/' {
 		base, err := procfs.DescriptorPath(v.TID, dirfd)
 		if err != nil || base[0] != '/' || strings.HasSuffix(base, deletedSuffix) {
@@ -20,12 +20,11 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
 		if name = strings.TrimPrefix(name, "./"); name == "." {
-			name = base
+			name, openFlags = base, openFlags|unix.O_DIRECTORY
 		} else {
 			name = join(base, name)
 		}
 	}
-	openFlags := unix.O_PATH
 	if flags&(NoFollow|Entry) != 0 {
 		openFlags |= unix.O_NOFOLLOW
 	}

@@ -32,6 +32,8 @@ type walk struct {
 	top   string // its path, or under Beneath the directory that may not be left
 	depth int    // directories entered by name, since the last symlink, and not yet left
 	shm   string // the private /dev/shm, once it has been entered
+	// knowsRoot says that the kernel would have looked the root up by now. Until then it takes it for another mount.
+	knowsRoot bool
 }
 
 func (w *walk) run(dirfd int) error {
@@ -63,7 +65,7 @@ func (w *walk) run(dirfd int) error {
 
 func (w *walk) start(dirfd int) error {
 	o := w.o
-	w.rest, w.top = o.Requested, "/"
+	w.rest, w.top, w.knowsRoot = o.Requested, "/", path.IsAbs(o.Requested) || w.flags&InRoot != 0
 	if path.IsAbs(w.rest) && w.flags&Beneath != 0 {
 		return unix.EXDEV
 	} else if path.IsAbs(w.rest) && w.flags&InRoot == 0 {
@@ -98,7 +100,7 @@ func (w *walk) jumpToRoot() error {
 	if err != nil {
 		return err
 	}
-	if w.flags&Beneath != 0 || w.leavesMount(handle) {
+	if w.flags&Beneath != 0 || w.leavesMount(handle) || w.flags&OneMount != 0 && !w.knowsRoot {
 		_ = unix.Close(handle)
 		return w.bar(path.Base(w.o.Symlinks[len(w.o.Symlinks)-1]), unix.EXDEV)
 	}
@@ -112,6 +114,7 @@ func (w *walk) step(name string) error {
 	isLast := strings.Trim(w.rest, "/") == ""
 	keepLink := isLast && (w.flags&Entry != 0 || w.flags&NoFollow != 0 && !o.WantsDir || w.flags&Creating != 0 && o.WantsDir)
 	opened := name
+	w.knowsRoot = w.knowsRoot || name == ".."
 	switch {
 	case name == ".." && o.Path == w.top && w.flags&Beneath != 0:
 		return w.barUnlessClosed()

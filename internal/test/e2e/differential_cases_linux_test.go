@@ -40,6 +40,7 @@ func TestCornersOfTheKernelAreKept(t *testing.T) {
 			check("EINVAL", []any{"open", "~/dir", unix.O_CREAT | unix.O_TMPFILE | unix.O_RDWR})
 			check("EISDIR", []any{"symlink", "absent/file", "~/link"}, []any{"open", "~/link/", unix.O_CREAT})
 			check("EEXIST", []any{"mkdir", "~/dir/."})
+			check("ENOTDIR", []any{"open", "~/file", unix.O_RDONLY}, call(unix.SYS_OPENAT, "@4", "str:.", unix.O_ACCMODE))
 			check("EISDIR", call(unix.SYS_UNLINKAT, here, "str:~/dir/.", 0))
 			check("ENOTEMPTY", call(unix.SYS_UNLINKAT, here, "str:~/dir/..", unix.AT_REMOVEDIR))
 			check("EBUSY", call(unix.SYS_RENAMEAT2, here, "str:~/dir/.", here, "str:~/new", 0))
