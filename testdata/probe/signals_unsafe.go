@@ -34,6 +34,8 @@ func installInterruptingHandler() error {
 }
 
 // newTimer returns a timer that signals the calling thread.
+//
+//go:nosplit
 func newTimer(sig unix.Signal) (timer uintptr) {
 	const toThread = 4 // SIGEV_THREAD_ID
 	event := struct {
@@ -45,8 +47,11 @@ func newTimer(sig unix.Signal) (timer uintptr) {
 	return timer
 }
 
+// arm takes times under a second.
+//
+//go:nosplit
 func arm(timer uintptr, first, interval time.Duration) {
-	times := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(first)), Interval: unix.NsecToTimespec(int64(interval))}
+	times := unix.ItimerSpec{Value: unix.Timespec{Nsec: int64(first)}, Interval: unix.Timespec{Nsec: int64(interval)}}
 	_, _, _ = unix.RawSyscall6(unix.SYS_TIMER_SETTIME, timer, 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0)
 }
 
@@ -58,7 +63,9 @@ func repeatAlarm([]string) (any, error) {
 }
 
 // countInterruptions makes calls that are trapped in every mode, each with a signal due about
-// then. It allocates nothing, so that a forked copy of this process can run it.
+// then. A forked copy of this process runs it, so neither it nor what it calls may enter Go's scheduler.
+//
+//go:nosplit
 func countInterruptions(count int) (interrupted int) {
 	timer, here, cwd := newTimer(unix.SIGALRM), [2]byte{'.'}, unix.AT_FDCWD
 	for i := range count {
