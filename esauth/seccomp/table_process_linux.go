@@ -4,8 +4,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
-	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -72,12 +72,13 @@ func (t table) addProcesses() {
 // addOwnRules sees to it that a program's own Landlock rules bind what is performed for it.
 // Where they cannot be copied, it is told that there is no Landlock.
 func (t table) addOwnRules() {
-	isOwn := filter.Upper(filter.Not(filter.Is(0, spawn.SessionLayer)))
+	isOwn := func(arg int) filter.Test { return filter.Upper(filter.Not(filter.Is(arg, landlock.Ours))) }
 	switch {
 	case !t.Traps.Any:
 		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET], t.Table[unix.SYS_LANDLOCK_RESTRICT_SELF] = trap.Entry{}, trap.Entry{}
 	case t.Traps.Sockets:
-		t.Table[unix.SYS_LANDLOCK_RESTRICT_SELF].Rule = filter.Rule{filter.When(filter.Fail(unix.ENOSYS), isOwn)}
+		t.Table[unix.SYS_LANDLOCK_RESTRICT_SELF].Rule = filter.Rule{filter.When(filter.Fail(unix.ENOSYS), isOwn(0))}
+		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET].Rule = filter.Rule{filter.When(filter.Fail(unix.ENOSYS), isOwn(2))}
 	default:
 		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET] = trap.Entry{}
 		t.trap(unix.SYS_LANDLOCK_RESTRICT_SELF, "landlock_restrict_self", func(c *call) error {
@@ -85,6 +86,6 @@ func (t table) addOwnRules() {
 				return err
 			}
 			return c.Reply(trap.PassOn)
-		}, trap.If(isOwn))
+		}, trap.If(isOwn(0)))
 	}
 }

@@ -6,9 +6,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Ours, in the unused upper half of a 32-bit argument, tells an enclosing session's filter that
+// a Landlock call is contain's. A program that claims so only weakens rules of its own.
+const Ours = 0x636f6e74
+
 // Claimed asks the kernel for its version.
 func Claimed() (ABI, error) {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, Ours<<32|unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0, errno
 	}
@@ -34,7 +38,7 @@ func (abi ABI) Tried() ABI {
 // createRuleset relies on older kernels accepting a longer structure whose
 // extra fields are zero.
 func createRuleset(attr *unix.LandlockRulesetAttr) (int, error) {
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr), 0)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr), Ours<<32)
 	if errno != 0 {
 		return -1, errno
 	}

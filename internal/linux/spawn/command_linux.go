@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn/filelimit"
 )
@@ -22,10 +23,6 @@ const fileCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.
 
 // ListenerFlags ask for a listener, whose calls only a fatal signal can end once they are received.
 const ListenerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
-
-// SessionLayer, in the unused upper half of the first argument of landlock_restrict_self, says
-// that the layer is a session's. A program that claims so only weakens rules of its own.
-const SessionLayer = 0x636f6e74
 
 // Names of the steps whose failure callers tell apart.
 const (
@@ -184,7 +181,7 @@ func (s *script) confine(c *Command) (filter *step) {
 	s.must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 	s.dropCapabilities()
 	if c.Ruleset >= 0 {
-		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, SessionLayer<<32|uintptr(c.Ruleset))
+		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, landlock.Ours<<32|uintptr(c.Ruleset))
 	}
 	if c.Join[0] != 0 {
 		s.must("join the child session", unix.SYS_PRCTL, c.Join[:]...)

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
@@ -50,7 +51,7 @@ func (i *image) takeLayer(at registers, to *session.Session) error {
 	if err != nil {
 		return err
 	}
-	if _, err := i.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, spawn.SessionLayer<<32|ruleset, 0); err != nil {
+	if _, err := i.inject(at, unix.SYS_LANDLOCK_RESTRICT_SELF, landlock.Ours<<32|ruleset, 0); err != nil {
 		return err
 	}
 	_, err = i.inject(at, unix.SYS_CLOSE, ruleset, 0)
