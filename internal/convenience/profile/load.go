@@ -155,7 +155,7 @@ func (s *Set) plainSettings(entry item) ([]grant.Facet, error) {
 		isCopied := filepath.Base(facet.Path()) == "pip.conf"
 		if line != 0 && !isCopied && !s.host.Grant.Covers(grant.New(facet)) {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the settings in %s do not apply, since line %d may hold a secret; "+
-				"move that out, or grant the file", facet.Path(), line))
+				"keep secrets in another file or in a variable", facet.Path(), line))
 		}
 		return line != 0 || text == ""
 	}), err
