@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sync/singleflight"
 )
 
 // resolveTimeout is above what a resolver's own retries take.
@@ -19,6 +21,14 @@ const resolveTimeout = time.Minute
 // Resolve looks a name up as the host would, afresh. A name with a dot is taken
 // as written in full: under a search domain it would be another host than was granted.
 func Resolve(name string) ([]netip.Addr, error) {
+	addrs, err, _ := lookups.Do(name, func() (any, error) { return lookUp(name) })
+	return slices.Clone(addrs.([]netip.Addr)), err
+}
+
+// lookups lets a connect that a signal has restarted join its own lookup. Under a timer, a new one would never finish.
+var lookups singleflight.Group
+
+func lookUp(name string) ([]netip.Addr, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
 	defer cancel()
 	isFull := strings.Contains(name, ".")

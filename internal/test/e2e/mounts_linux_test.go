@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -31,11 +32,8 @@ func mount(source, target, kind string, flags int) []any {
 // mounting takes some steps in a mount namespace of its own, and then starts the process.
 func (r runner) mounting(each ...[]any) runner {
 	return r.with(func(cmd *exec.Cmd) {
-		args := []string{probePath}
-		for _, arg := range steps(steps(call(unix.SYS_UNSHARE, unix.CLONE_NEWNS), mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE)), each...) {
-			args = append(args, fmt.Sprint(arg))
-		}
-		cmd.Path, cmd.Args = probePath, append(append(args, "then", "exec"), cmd.Args...)
+		prepare := steps(steps(call(unix.SYS_UNSHARE, unix.CLONE_NEWNS), mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE)), each...)
+		cmd.Path, cmd.Args = probePath, slices.Concat([]string{probePath}, probeWords(prepare), []string{"then", "exec"}, cmd.Args)
 	})
 }
 
@@ -120,12 +118,14 @@ const nameModule = `
 #include <netdb.h>
 #include <nss.h>
 #include <string.h>
+#include <unistd.h>
 enum nss_status _nss_hesiod_gethostbyname2_r(const char *name, int family, struct hostent *host, char *buffer, size_t size, int *error, int *why) {
 	static char address[] = {127, 0, 0, 1}, *addresses[] = {address, 0};
 	if (family != AF_INET || strcmp(name, "served.test") != 0) {
 		*why = HOST_NOT_FOUND;
 		return NSS_STATUS_NOTFOUND;
 	}
+	usleep(300000);
 	*host = (struct hostent){"served.test", addresses + 1, AF_INET, 4, addresses};
 	return NSS_STATUS_SUCCESS;
 }`
@@ -145,4 +145,6 @@ func TestToolsAsRootNameIsResolvedByTheHostsModules(t *testing.T) {
 	for host, want := range map[string]string{"served.test": "ok hello", "unserved.test": "EHOSTUNREACH"} {
 		f.contain(mayConnect(host)).mounting(mounts...).probe("fetch", host+":"+port).answers(want)
 	}
+	// Each alarm restarts the connect, sooner than the module answers.
+	f.contain(mayConnect("served.test")).mounting(mounts...).probe("lookup", "served.test", port, "then", "alarms", "then", "greeting", "@1").answers("ok hello")
 }
