@@ -24,21 +24,43 @@ const copiesDir = "settings"
 
 // readSettings returns the text of one of the user's files, or "" if there is none to be believed.
 func (h *host) readSettings(file string) string {
-	o := resolve.Describe(file)
-	if !filepath.IsAbs(file) || o == nil || !o.Exists() || o.Path == os.DevNull {
+	if !filepath.IsAbs(file) {
 		return ""
 	}
-	data, err := readSmall(file)
-	if link := h.plantedLink(o); link != "" {
-		err = fmt.Errorf("a contained program could have made the symlink %s", link)
+	data, err := h.readUnlessPlanted(file)
+	if err == nil {
+		return string(data)
 	}
-	if err != nil && !errors.Is(err, fs.ErrPermission) { // the tool could not read it either
+	if !errors.Is(err, fs.ErrPermission) { // the tool could not read it either
 		h.warnings = append(h.warnings, fmt.Sprintf("the settings in %s do not apply: %v", file, err))
 	}
+	return ""
+}
+
+// readUnlessPlanted reads the very file that it checked, since another run could swap a symlink in meanwhile.
+func (h *host) readUnlessPlanted(name string) ([]byte, error) {
+	o, err := resolve.Find(name)
 	if err != nil {
-		return ""
+		return nil, err
 	}
-	return string(data)
+	defer o.Close()
+	if !o.Exists() || o.Path == os.DevNull {
+		return nil, nil
+	}
+	if link := h.plantedLink(o); link != "" {
+		return nil, fmt.Errorf("a contained program could have made the symlink %s", link)
+	}
+	file, err := o.Open()
+	if err != nil {
+		return nil, err
+	}
+	return readAndClose(file)
+}
+
+// readForCopy is readSettings for a file whose settings a session will get in a copy.
+func (h *host) readForCopy(file string) string {
+	h.copied = append(h.copied, file)
+	return h.readSettings(file)
 }
 
 // settingsCopy returns where a tool's settings will be, if it has any.
@@ -79,8 +101,10 @@ func (h *host) npmSettings(own string) settings.File {
 	if !h.isOnline() {
 		defaults = settings.ParseNpm("prefer-offline=true\naudit=false")
 	}
-	user := settings.ParseNpm(h.readSettings(cmp.Or(own, underHome(".npmrc"))))
-	return settings.Merge(defaults, settings.ParseNpm(h.readSettings(h.npmGlobalFile(user))), user)
+	file := cmp.Or(own, underHome(".npmrc"))
+	// A file that a contained program could have written must not say which other file is copied.
+	global := h.npmGlobalFile(settings.ParseNpm(h.readTrusted(file)))
+	return settings.Merge(defaults, settings.ParseNpm(h.readForCopy(global)), settings.ParseNpm(h.readForCopy(file)))
 }
 
 func (h *host) npmGlobalFile(user settings.File) string {
@@ -119,16 +143,16 @@ func (h *host) pipSettings(own string) settings.File {
 	}
 	var merged settings.File
 	for _, file := range files {
-		merged = settings.Merge(merged, settings.ParsePip(h.readSettings(file)))
+		merged = settings.Merge(merged, settings.ParsePip(h.readForCopy(file)))
 	}
 	// Pip ranks the copy above a virtual environment's own file, so what that sets is left out.
 	site, _ := readSmall(cmp.Or(os.Getenv("VIRTUAL_ENV"), h.Project+"/.venv") + "/pip.conf")
-	return settings.Merge(merged.Without(settings.ParsePip(string(site))), settings.ParsePip(h.readSettings(own)))
+	return settings.Merge(merged.Without(settings.ParsePip(string(site))), settings.ParsePip(h.readForCopy(own)))
 }
 
 func (h *host) goSettings(own string) settings.File {
 	// That program would share the build cache with builds outside.
-	return settings.ParseGo(h.readSettings(cmp.Or(own, goSettingsFile()))).Without(settings.File{{Name: "GOCACHEPROG"}})
+	return settings.ParseGo(h.readForCopy(cmp.Or(own, goSettingsFile()))).Without(settings.File{{Name: "GOCACHEPROG"}})
 }
 
 func goSettingsFile() string {

@@ -36,6 +36,9 @@ func TestRegistryVariableHasNoPassword(t *testing.T) {
 	h.profile("mine", `env = ["REGISTRY=${npm:registry}"]`)
 	env, _ := h.made("mine")
 	assert.Equal(t, "https://registry.example/npm/", env["REGISTRY"])
+	h.write(".npmrc", "registry=https://registry.example/?token=decoy")
+	env, _ = h.made("mine")
+	assert.Equal(t, "https://registry.example/?token=", env["REGISTRY"])
 }
 
 func TestBunGetsTheUsersRegistryUnlessTheProjectHasOne(t *testing.T) {
@@ -95,4 +98,28 @@ func TestCopyIsMendedAndFollowsNoPlantedLink(t *testing.T) {
 	env, warnings := h.made("node")
 	assert.NotContains(t, h.read(env["npm_config_userconfig"]), "decoy")
 	assert.Contains(t, warnings, "could have made the symlink "+h.dir+"/app/npmrc")
+}
+
+func TestSettingsThatTheProjectCanWriteNameNoFileToCopy(t *testing.T) {
+	h := newHome(t)
+	pointer := "globalconfig=" + h.write("private", "private=decoy\n")
+	h.write(".npmrc", pointer)
+	env, _ := h.made("node")
+	assert.Contains(t, h.read(env["npm_config_userconfig"]), "decoy")
+
+	require.NoError(t, os.Remove(h.dir+"/.npmrc"))
+	require.NoError(t, os.Symlink(h.write("app/npmrc", pointer), h.dir+"/.npmrc"))
+	env, _ = h.made("node")
+	assert.NotContains(t, h.read(env["npm_config_userconfig"]), "decoy")
+}
+
+func TestNoWarningIsGivenOfAFileThatWasCopied(t *testing.T) {
+	h := newHome(t)
+	h.write(".pip/pip.conf", "[global]\nindex-url = https://me:decoy@work.test\n")
+	h.profile("withheld", `settings = ["~/.pip/pip.conf"]`)
+	h.profile("copied", `settings = ["~/.pip/pip.conf"]`+"\n"+`env = ["PIP_CONFIG_FILE=${settings:pip}"]`)
+	_, warnings := h.made("withheld")
+	assert.Contains(t, warnings, "may hold a secret")
+	_, warnings = h.made("copied")
+	assert.Empty(t, warnings)
 }

@@ -22,6 +22,7 @@ type host struct {
 	writable, suspect []string
 	values            map[string][]string
 	copies            map[string]string // of settings files: their texts, by name
+	copied            []string          // the files that those were made from
 	warnings          []string
 }
 

@@ -3,7 +3,6 @@ package profile
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"syscall"
 
@@ -87,17 +86,18 @@ func (s *Set) add(source *Source) error {
 			all = append(all, facets...)
 		}
 	}
+	for _, entry := range d.env {
+		if err := s.addVariable(entry.text); err != nil {
+			return entry.fault(err)
+		}
+	}
+	// After the variables, which decide what is copied.
 	for _, entry := range d.settings {
 		facets, err := s.plainSettings(entry)
 		if err != nil {
 			return entry.fault(err)
 		}
 		all = append(all, facets...)
-	}
-	for _, entry := range d.env {
-		if err := s.addVariable(entry.text); err != nil {
-			return entry.fault(err)
-		}
 	}
 	for _, entry := range d.symlinks {
 		if err := s.addLink(entry); err != nil {
@@ -152,8 +152,7 @@ func (s *Set) plainSettings(entry item) ([]grant.Facet, error) {
 	return slices.DeleteFunc(facets, func(facet grant.Facet) bool {
 		text := s.host.readSettings(facet.Path())
 		line := settings.FirstSecret(text)
-		isCopied := filepath.Base(facet.Path()) == "pip.conf"
-		if line != 0 && !isCopied && !s.host.Grant.Covers(grant.New(facet)) {
+		if line != 0 && !slices.Contains(s.host.copied, facet.Path()) && !s.host.Grant.Covers(grant.New(facet)) {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the settings in %s do not apply, since line %d may hold a secret; "+
 				"keep secrets in another file or in a variable", facet.Path(), line))
 		}

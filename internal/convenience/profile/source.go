@@ -132,6 +132,10 @@ func readSmall(name string) ([]byte, error) {
 	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, pathError.Err
 	}
+	return readAndClose(file)
+}
+
+func readAndClose(file *os.File) ([]byte, error) {
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
 		return nil, errors.New("it is not a regular file")

@@ -130,29 +130,24 @@ func (h *host) isOnline() bool {
 	return slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
 }
 
-// settingIn returns the last value of a key in one of the user's KEY=VALUE files.
-func (h *host) settingIn(file, key string) (value string) {
+// readTrusted returns the text of one of the user's files, or "" if a contained program could have chosen it.
+func (h *host) readTrusted(file string) string {
 	if !filepath.IsAbs(file) || h.isSuspect(file) {
 		return ""
 	}
 	data, _ := readSmall(file) // the tools too carry on without it
-	for line := range strings.Lines(string(data)) {
-		if name, stated, _ := strings.Cut(line, "="); strings.TrimSpace(name) == key {
-			value = strings.TrimSpace(stated)
-		}
-	}
-	return value
+	return string(data)
 }
 
 // npmRegistry returns the user's registry, without any password in its address.
 func (h *host) npmRegistry() string {
-	stated := cmp.Or(npmVariable("registry"), h.settingIn(underHome(".npmrc"), "registry"))
+	stated := cmp.Or(npmVariable("registry"), settings.ParseNpm(h.readTrusted(underHome(".npmrc"))).Value("registry"))
 	address, err := url.Parse(strings.Trim(stated, `"`))
 	if err != nil || address.Host == "" {
 		return ""
 	}
 	address.User = nil
-	return address.String()
+	return settings.WithoutLogins(address.String())
 }
 
 // bunRegistry is npmRegistry, unless a file that ranks above ~/.npmrc names one.
@@ -173,7 +168,7 @@ func (h *host) bunRegistry() string {
 func (h *host) goSetting(name string) string {
 	value := os.Getenv(name)
 	if value == "" {
-		value = h.settingIn(cmp.Or(os.Getenv("GOENV"), goSettingsFile()), name)
+		value = settings.ParseGo(h.readTrusted(cmp.Or(os.Getenv("GOENV"), goSettingsFile()))).Value(name)
 	}
 	switch {
 	case name == "GOPATH" && value == "":
