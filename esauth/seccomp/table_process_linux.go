@@ -82,7 +82,7 @@ func (t table) addOwnRules() {
 	default:
 		t.Table[unix.SYS_LANDLOCK_CREATE_RULESET] = trap.Entry{}
 		t.trap(unix.SYS_LANDLOCK_RESTRICT_SELF, "landlock_restrict_self", func(c *call) error {
-			if err := c.OwnRules.Add(c.Thread(), c.Int(0), c.Int(1)); err != nil {
+			if err := c.OwnRules.Add(c.Thread(), c.Int(0), c.Int(1), c.Waiting); err != nil {
 				return err
 			}
 			return c.Reply(trap.PassOn)

@@ -62,7 +62,8 @@ func (r *Registry) of(tid int) (*Domain, error) {
 }
 
 // Add notes a landlock_restrict_self that a thread is about to make. After an error the call must fail.
-func (r *Registry) Add(tid, fd, flags int) error {
+// isWaiting says whether that thread still waits: once it is gone, its id may be another's.
+func (r *Registry) Add(tid, fd, flags int, isWaiting func() bool) error {
 	if name, _ := procfs.DescriptorPath(tid, fd); name != rulesetName {
 		return nil // the call adds no layer
 	}
@@ -88,6 +89,9 @@ func (r *Registry) Add(tid, fd, flags int) error {
 		}
 	}
 	r.prune()
+	if !isWaiting() {
+		return unix.ESRCH
+	}
 	mark := r.lastMark.Add(1)
 	r.marked[mark] = m
 	return spawn.Mark(tid, mark)
