@@ -10,6 +10,9 @@ import (
 // warnOfUnseenWorkTrees covers a repository that is used with --work-tree, as for dotfiles.
 // No .git leads to it from its work tree, so the policy cannot show the names there.
 func (j *Job) warnOfUnseenWorkTrees() {
+	if j.Plan.Unhidden {
+		return
+	}
 	for _, entry := range j.Session.Policy.Entries {
 		dir := entry.Facet.Path()
 		if entry.Origin != policy.OriginGrant || policy.AccessOf(entry.Facet) != policy.WriteAccess || path.Base(dir) == ".git" {
@@ -19,7 +22,7 @@ func (j *Job) warnOfUnseenWorkTrees() {
 			_, err := resolve.Lstat(dir + "/" + name)
 			return err == nil
 		}
-		if has("index") && has("HEAD") && has("objects") && !j.Plan.Unhidden {
+		if has("index") && has("HEAD") && has("objects") {
 			j.warnf("%s is a git directory; grant all of its work tree too, or git can commit hidden files as deleted", dir)
 		}
 	}

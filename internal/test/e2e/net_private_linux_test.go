@@ -30,15 +30,13 @@ const (
 // and mount namespaces of its own. There every port is free, and zone is the only resolver.
 func inPrivateNetwork(t *testing.T, test func(t *testing.T, f netFixture, zone *zone)) {
 	onBothRoutes(t, func(t *testing.T, f netFixture) {
-		switch {
-		case os.Getenv(privateTest) == t.Name():
+		if os.Getenv(privateTest) == t.Name() {
 			require.Contains(t, f.read("/etc/resolv.conf"), resolverAddress)
 			test(t, f, f.newZone())
-		case os.Getenv(noNamespaces) != "":
-			t.Skip(noNamespaces + " is set")
-		default:
-			f.rerunInNamespaces()
+			return
 		}
+		f.needNamespaces()
+		f.rerunInNamespaces()
 	})
 }
 

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"os"
-	"os/exec"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,11 +28,10 @@ func (f *fixture) commits(dir string) {
 	f.t.Helper()
 	f.write(dir+"/new", "text")
 	f.write(dir+"/new.swp", "text")
-	inDir := func(cmd *exec.Cmd) { cmd.Dir = dir }
-	git := f.containOnly(withProfile("git"), rw(".")).with(inDir)
+	git := f.containOnly(withProfile("git"), rw(".")).in(dir)
 	assert.Empty(f.t, git.run("git", "add", "-A").succeeds().stderr)
 	assert.Empty(f.t, git.run("git", "commit", "-qm", "inside").succeeds().stderr)
-	f.outside().with(inDir).sh("git show --format='%an: %s' --name-only").prints("Test User: inside\n\nnew\n")
+	f.outside().in(dir).sh("git show --format='%an: %s' --name-only").prints("Test User: inside\n\nnew\n")
 }
 
 func TestToolsProfileGit(t *testing.T) {
