@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
@@ -52,7 +53,16 @@ func (a *Authorizer) Begin(s *session.Session, start Record, detail event.Detail
 	for _, entry := range s.Policy.Entries {
 		start.Grant = append(start.Grant, Granted{Spec: entry.Facet.String(), Origin: entry.Origin})
 	}
+	if guards := s.Policy.Guards; guards != nil {
+		for _, rule := range guards.Rules {
+			start.Guards = append(start.Guards, guardOf(rule))
+		}
+	}
 	announce(s, StartRecord, start)
+}
+
+func guardOf(r guard.Rule) Guard {
+	return Guard{Kind: string(r.Kind), Pattern: r.Pattern, Origin: r.Origin}
 }
 
 // End closes a session with its end record.
@@ -158,7 +168,7 @@ func deliverDecision(s *session.Session, r Record, e *event.Event, level event.D
 func hides(s *session.Session, e *event.Event) bool {
 	isOutside := func(dir string) bool { return !s.Policy.Reach(dir).Visible() }
 	isHidden := func(o *resolve.Object) bool {
-		return o != nil && (!isVisible(s, o) || slices.ContainsFunc(o.Left, isOutside))
+		return o != nil && (!isVisible(s, o) || slices.ContainsFunc(o.Left, isOutside) || s.Policy.AllGuards.Conceals(o))
 	}
 	return !e.Own && isHidden(e.Object) || isHidden(e.Second)
 }
@@ -194,7 +204,7 @@ func (a *Authorizer) decisionRecord(s *session.Session, e *event.Event, r *rulin
 		record.Observation.Target = e.Endpoint.String()
 	}
 	if r.denied() {
-		record.Policy.Decision, record.Policy.DeniedBy = Deny, r.deniedBy.ID
+		record.Policy.Decision, record.Policy.DeniedBy, record.Policy.Guard = Deny, r.deniedBy.ID, guardOf(r.guard)
 		record.Policy.Suggestion, record.Policy.Flags = a.suggest(r.needs)
 	}
 	return record

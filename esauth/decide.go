@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
@@ -20,6 +21,7 @@ type ruling struct {
 	reason string
 
 	facet string
+	guard guard.Rule // that denies, if one does
 
 	deniedBy *session.Session
 	needs    []need
@@ -68,7 +70,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {
 		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
-		if !r.denied() {
+		if r = unlessGuarded(judge, op, e, r); !r.denied() {
 			r = unlessUnable(judge, op, e, r)
 		}
 		if r.denied() {

@@ -16,6 +16,7 @@ const (
 	outsideGrant  = "outside the grant"
 	notWritable   = "not within a writable grant"
 	linkedOutside = "the file also has a name outside the grant"
+	linkedToGuard = "the file also has a name that is guarded, or outside the grant"
 	inWorkTree    = "a name in a work tree whose repository is writable"
 	foreignEntry  = "the process is outside the session"
 )
@@ -152,9 +153,16 @@ func decideRead(s *session.Session, o *resolve.Object, held policy.Access) rulin
 	case reach.Root == nil:
 		return hidden(o)
 	case s.Policy.LinkedOutside(o, policy.ReadAccess):
-		return deny(unix.EACCES, linkedOutside, need{hardlinks: policy.ReadLinks})
+		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.ReadLinks})
 	}
 	return allowBy(reach.Root)
+}
+
+func whyLinked(s *session.Session) string {
+	if s.Policy.Guards != nil {
+		return linkedToGuard
+	}
+	return linkedOutside
 }
 
 // writableProcFiles affect only the process that they belong to.
@@ -174,7 +182,7 @@ func decideWrite(s *session.Session, o *resolve.Object, held policy.Access) ruli
 	case o.Owner == resolve.SessionProcess:
 		return deny(unix.EACCES, "a session cannot write this part of /proc")
 	case reach.Allows(policy.WriteAccess) && s.Policy.LinkedOutside(o, policy.WriteAccess):
-		return deny(unix.EACCES, linkedOutside, need{hardlinks: policy.AllowLinks})
+		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.AllowLinks})
 	case reach.Allows(policy.WriteAccess):
 		return allowBy(reach.Root)
 	case o.Exists() && !o.Stat().Is(unix.S_IFLNK):
@@ -199,7 +207,7 @@ func decideMetadataWrite(s *session.Session, e *event.Event) ruling {
 	}
 	r := decideWrite(s, o, policy.NoAccess)
 	// Git touches each object that a commit reuses, which in a local clone is a link. Refused, it writes a copy.
-	r.routine = r.routine || e.TimesOnly && r.reason == linkedOutside && st.Mode&0o222 == 0
+	r.routine = r.routine || e.TimesOnly && r.reason == whyLinked(s) && st.Mode&0o222 == 0
 	return r
 }
 
@@ -238,7 +246,7 @@ func decideEntry(s *session.Session, o *resolve.Object, expect expectation) ruli
 func decideLinkSource(s *session.Session, o *resolve.Object) ruling {
 	r := decideEntry(s, o, mustExist)
 	if !r.denied() && s.Policy.LinkedOutside(o, policy.WriteAccess) {
-		return deny(unix.EACCES, linkedOutside, need{hardlinks: policy.AllowLinks})
+		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.AllowLinks})
 	}
 	return r
 }

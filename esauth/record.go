@@ -7,7 +7,10 @@
 // this package, through package launcher or by decoding an audit log.
 package esauth
 
-import "time"
+import (
+	"strings"
+	"time"
+)
 
 // FormatVersion is the "v" of every record that this release writes.
 const FormatVersion = 1
@@ -36,6 +39,7 @@ type Record struct {
 	Mode     string               `json:"mode,omitempty"`
 	Children bool                 `json:"children,omitempty"`
 	Grant    []Granted            `json:"grant,omitzero"`
+	Guards   []Guard              `json:"guards,omitempty"`
 	HeldBy   map[Operation]string `json:"held_by,omitempty"`
 
 	// Set in a decision record.
@@ -54,6 +58,18 @@ type Granted struct {
 	Spec   string `json:"spec"`
 	Origin string `json:"origin"`
 }
+
+// Guard is a rule that takes paths out of the grant or, if its kind is "unguard", an exception to those.
+type Guard struct {
+	// Kind is hide, protect, unguard, hide-dotenv or protect-git. The last two have no pattern.
+	Kind    string `json:"kind"`
+	Pattern string `json:"pattern,omitempty"`
+	// Origin is the profile that has it, or "grant" if the user gave it.
+	Origin string `json:"origin"`
+}
+
+// String returns the kind and the pattern.
+func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern, " ") }
 
 // Counts totals the decisions of a session and of its descendants.
 type Counts struct {
@@ -105,6 +121,8 @@ type Policy struct {
 	Reason   string   `json:"reason"`
 	// Facet is the spec that allowed the operation, if one did.
 	Facet string `json:"facet,omitempty"`
+	// Guard is the guard that denied the operation, if one did.
+	Guard Guard `json:"guard,omitzero"`
 	// DeniedBy is the outermost session whose policy denies the operation.
 	DeniedBy string `json:"denied_by,omitempty"`
 	// Suggestion is the narrowest spec that is missing. Flags are all the

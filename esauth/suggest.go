@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -14,6 +15,7 @@ type need struct {
 	spec      string
 	path      string // what an fs spec grants
 	hardlinks policy.Hardlinks
+	unguard   string // a path
 
 	forChildren bool
 }
@@ -57,6 +59,8 @@ func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 		}
 		offered = append(offered, n)
 		switch {
+		case n.unguard != "":
+			flags = append(flags, "--unguard", guard.Escape(n.unguard))
 		case n.hardlinks != "":
 			flags = append(flags, "--hardlinks", string(n.hardlinks))
 		case n.forChildren:

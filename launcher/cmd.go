@@ -55,6 +55,10 @@ type Cmd struct {
 	Profiles []Profile
 	// Children, if set, is all that the programs started by the command keep.
 	Children *Children
+	// Guards take paths out of the grant, for the command and all that it starts.
+	Guards
+	// GuardProfiles add to Guards. See [LoadGuardProfile].
+	GuardProfiles []GuardProfile
 	// TempDir grants a private directory, named by TMPDIR and removed at the end.
 	TempDir bool
 	// ReadPrograms grants reading the command's file and each allowlist entry's.
@@ -174,6 +178,7 @@ func (c *Cmd) request() (*job.Request, error) {
 		Mode:      cmp.Or(c.Mode, ModeDefault),
 		Detail:    detail[c.Detail],
 	}
+	c.addGuards(req)
 	if c.Env == nil {
 		req.Env = DefaultEnv()
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/launcher"
 )
@@ -36,6 +37,9 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.bare, "bare", false, "leave out the system profile")
 	flags.StringArrayVar(&s.children, "children", nil, "programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
 	flags.StringArrayVar(&s.childrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
+	flags.StringArrayVar(&s.cmd.Hide, "hide", nil, "what matches `PATTERN` can be neither opened nor changed (repeatable)")
+	flags.StringArrayVar(&s.cmd.Protect, "protect", nil, "what matches `PATTERN` can be read but not changed (repeatable)")
+	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil, "what matches `PATTERN` is neither hidden nor protected (repeatable)")
 	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
 	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
@@ -83,6 +87,12 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 		if cmd.Dir, err = profile.Absolute(dir, here); err != nil {
 			return nil, fmt.Errorf("cannot enter %q: %w", dir, err)
 		}
+		// Like every path on the command line, these start where they were typed.
+		for _, patterns := range [][]string{cmd.Hide, cmd.Protect, cmd.Unguard} {
+			for i := range patterns {
+				patterns[i] = guard.From(here, patterns[i])
+			}
+		}
 	}
 	if s.profiles != nil || s.childrenProfiles != nil {
 		if err := s.addProfiles(here, loaded); err != nil {
@@ -108,12 +118,18 @@ func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) error 
 	}
 	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
 	cmd.Profiles = appendProfiles(cmd.Profiles, own)
+	for _, g := range own.Guards {
+		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
+	}
 	if s.childrenProfiles != nil {
 		setting.Grant, setting.Parent = cmd.Children.Grant, cmd.Grant
 		for _, p := range cmd.Profiles {
 			setting.Parent = setting.Parent.Union(p.Grant)
 		}
 		theirs, err := profile.Load(s.childrenProfiles, setting)
+		if err == nil {
+			err = checkGuardsAreShared(own, theirs)
+		}
 		if err == nil {
 			err = loaded(theirs)
 		}
@@ -126,6 +142,15 @@ func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) error 
 	}
 	cmd.Env = append(cmd.Env, own.Env...)
 	return loaded(own)
+}
+
+func checkGuardsAreShared(own, theirs *profile.Set) error {
+	for _, g := range theirs.Guards {
+		if !slices.ContainsFunc(own.Guards, func(other profile.Guards) bool { return other.Name == g.Name }) {
+			return fmt.Errorf("the profile %s has guards, which hold for the command as well as its children; add -p %[1]s", g.Name)
+		}
+	}
+	return nil
 }
 
 func appendProfiles(profiles []launcher.Profile, set *profile.Set) []launcher.Profile {

@@ -153,6 +153,7 @@ func onMetadata(offset int) translation {
 			return nil
 		}
 		c := r.on(esauth.MetadataRead, o)
+		c.Attributes = true
 		if o.Stat().Is(unix.S_IFLNK) {
 			c.complete = func(c *check) { c.Second = r.source.find.Describe(o.Path) }
 		}

@@ -6,6 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/gitdata"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
@@ -13,7 +15,7 @@ import (
 )
 
 // Landlock holds every call that adds or removes a name, so the kernel runs
-// them. In the private /dev/shm they are performed here.
+// them. In the private /dev/shm, and under guards, they are performed here.
 
 // entryChange acts on a name in a directory.
 type entryChange func(dir int, name string) error
@@ -22,8 +24,16 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) {
 		return c.Authorize(op, nil)
 	}
+	guards := c.Session.Policy.AllGuards
+	apply := func() error { return c.UnderOwnRules(func() error { return inParent(&c.Object, change) }) }
 	return c.Perform(op, func() trap.Reply {
-		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
+		switch op {
+		case esauth.Create:
+			return trap.Done(guards.Make(&c.Object, apply))
+		case esauth.Delete:
+			return trap.Done(guards.Delete(&c.Object, apply))
+		}
+		return trap.Done(guards.Put(&c.Second, apply))
 	})
 }
 
@@ -54,6 +64,7 @@ func inParent(o *resolve.Object, change entryChange) error {
 
 // changeAt handles a call that names one entry.
 func (c *call) changeAt(p place, op esauth.Operation, change entryChange) error {
+	c.ExcludeChanges()
 	if err := c.resolve(p.with(resolve.Entry)); err != nil {
 		return err
 	}
@@ -62,6 +73,7 @@ func (c *call) changeAt(p place, op esauth.Operation, change entryChange) error 
 
 func mkdir(p place) handler {
 	return func(c *call) error {
+		c.Event.Change.Kind = unix.S_IFDIR
 		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
 			return unix.Mkdirat(dir, name, c.newMode(procfs.OwnDescriptor(dir), uint32(c.Args[p.path+1])))
 		})
@@ -74,6 +86,7 @@ func mknod(p place) handler {
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 			return c.Refuse()
 		}
+		c.Event.Change.Kind = mode & unix.S_IFMT
 		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
 			return unix.Mknodat(dir, name, c.newMode(procfs.OwnDescriptor(dir), mode), 0)
 		})
@@ -86,6 +99,7 @@ func symlink(p place) handler {
 		if err != nil {
 			return err
 		}
+		c.Event.Change = guard.Change{Kind: unix.S_IFLNK, Target: target}
 		return c.changeAt(p, esauth.Create, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
 	}
 }
@@ -108,12 +122,32 @@ func rename(from, to place, flagsArg int) handler {
 		if c.Object.Stat().Links > 1 && !c.Object.IsDir() {
 			c.noteNames()
 		}
+		c.Event.Change = guard.Change{Exchanges: flags&unix.RENAME_EXCHANGE != 0, Contents: c.contentsToJudge()}
 		return c.changeEntry(esauth.Rename, func(fromDir int, fromName string) error {
+			if text := c.Event.Change.Contents; text != nil {
+				// The writer may still have the file open, and could change it after it was judged.
+				if err := guard.Replace(c.Object.Path, *text); err != nil {
+					return err
+				}
+			}
 			return inParent(&c.Second, func(toDir int, toName string) error {
 				return unix.Renameat2(fromDir, fromName, toDir, toName, uint(flags))
 			})
 		})
 	}
+}
+
+// contentsToJudge reads a file that is being renamed to where the guards go by its contents. Otherwise it returns nil.
+func (c *call) contentsToJudge() *string {
+	// A copy of a file that has other names could carry in what is outside the grant.
+	if c.Object.Stat().Links != 1 || !c.Session.Policy.AllGuards.JudgesContents(c.Second.Path) {
+		return nil
+	}
+	text, err := gitdata.Read(&c.Object)
+	if err != nil {
+		return nil
+	}
+	return &text
 }
 
 func link(from, to place) handler {

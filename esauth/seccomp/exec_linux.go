@@ -6,6 +6,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
@@ -74,6 +75,9 @@ func (b *Sandbox) noteExec(pid int, e *event.Event) {
 // other than what was checked. Landlock holds all that exec:full asks.
 func (c *call) mustVerify() bool {
 	s := c.Session
+	if s.Policy.AllGuards.Has(guard.Hide) && !s.Learning && c.Event.Launch != event.Command {
+		return true // a hidden program that ran could be read from its memory
+	}
 	if c.Event.Launch == event.Command {
 		s = s.Parent // the session's own policy waives it
 	}

@@ -139,6 +139,15 @@ var (
 	listAttributes = attributesInto(1, func(c *call, into []byte) (int, error) { return unix.Listxattr(c.Object.HandlePath(), into) })
 )
 
+// attributes handles a call that reads extended attributes.
+func attributes(p place, redirected inspection) handler {
+	ask := metadata(p, redirected)
+	return func(c *call) error {
+		c.Event.Attributes = true
+		return ask(c)
+	}
+}
+
 func checkAccess(p place, modeArg int) handler {
 	ask := metadata(p, func(c *call) trap.Reply {
 		return trap.Done(unix.Faccessat(unix.AT_FDCWD, c.Object.HandlePath(), uint32(c.Args[modeArg]), unix.AT_EACCESS))
@@ -159,6 +168,9 @@ func watch(c *call) error {
 		return err
 	}
 	op := esauth.MetadataRead
+	if c.Object.IsDir() && c.Session.Policy.AllGuards.Hides() {
+		c.Event.NoFollow = false // it shows more of a directory than lstat does
+	}
 	if reach := c.Session.Policy.Reach(c.Object.Path); reach.Root == nil && c.Object.IsDir() && (reach.Ancestor || c.Object.ByDescriptor) {
 		// A watch reports the names in the directory, so it takes the right to list that.
 		op, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess

@@ -19,6 +19,7 @@ func (c *call) modify(p place, change func(*resolve.Object) error) error {
 	if c.option(p.flags)&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return unix.EINVAL
 	}
+	c.ExcludeChanges()
 	if err := c.resolve(p.with(resolve.Exact)); err != nil {
 		return err
 	}
@@ -152,6 +153,7 @@ func (c *call) setInodeFlags(size int) error {
 }
 
 func truncate(c *call) error {
+	c.ExcludeChanges()
 	if err := c.resolve(byPath(0)); err != nil {
 		return err
 	}

@@ -21,6 +21,7 @@ func (r openRequest) waitsForPeer() bool {
 
 func (c *call) openFIFO() trap.Reply {
 	flags := c.open.flags&(unix.O_ACCMODE|statusFlags) | unix.O_NONBLOCK
+	c.AdmitChanges() // the other end has yet to be opened
 	wait := trap.Wait{Call: c.Call}
 	var fd int
 	var err error

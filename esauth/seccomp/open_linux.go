@@ -41,6 +41,9 @@ func openFile(p place, flagsArg int) handler {
 
 func openWithHow(c *call) error {
 	switch size := c.Args[3]; {
+	case c.Session.Policy.AllGuards.Hides():
+		// With O_PATH it must be left to the kernel, and a racing thread could then clear that flag.
+		return unix.ENOSYS
 	case size < unix.SizeofOpenHow:
 		return unix.EINVAL
 	case size > uint64(os.Getpagesize()):
@@ -76,6 +79,9 @@ func (c *call) openAs(p place, r openRequest) error {
 	case r.has(unix.O_NOFOLLOW):
 		p = p.with(resolve.NoFollow)
 	}
+	if r.flags&changingFlags != 0 {
+		c.ExcludeChanges()
+	}
 	if err := c.resolve(p); err != nil {
 		return err
 	}
@@ -100,6 +106,8 @@ func (c *call) openAs(p place, r openRequest) error {
 		if err := c.redirectTmpfile(); err != nil {
 			return err
 		}
+	case c.wantsDraft(op):
+		return c.Perform(op, c.openDraft)
 	case op == esauth.Create:
 	case o.ByDescriptor && c.reopenDescriptor(op):
 		return nil
@@ -154,7 +162,9 @@ func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
 	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() && !c.isPlanted()
-	if c.isHeld(c.open.use(op), o) {
+	// The floor of a guarded session would refuse to make the file, even for reading.
+	isCeded := op == esauth.Create && len(c.Session.Policy.AllGuards) > 0
+	if c.isHeld(c.open.use(op), o) && !isCeded {
 		if waitsForPeer {
 			c.MayBlock()
 		}

@@ -22,8 +22,7 @@ func (c *call) openForCaller() trap.Reply {
 	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
 		err = unix.EISDIR
 	case r.has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.has(unix.O_EXCL)):
-		mode := c.newMode(resolve.Dir(o.Path), r.mode&0o7777)
-		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o.Path, flags, mode) })
+		fd, err = c.create(flags)
 	case !o.Exists():
 		err = o.Missing
 	case c.isPlanted():
@@ -35,6 +34,19 @@ func (c *call) openForCaller() trap.Reply {
 		fd, err = c.reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
 	}
 	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
+}
+
+func (c *call) create(flags int) (fd int, err error) {
+	o, guards := &c.Object, c.Session.Policy.AllGuards
+	if guards.HidesName(o.Path) {
+		flags |= unix.O_EXCL // a file that the user has put there meanwhile is not the session's own
+	}
+	mode := c.newMode(resolve.Dir(o.Path), c.open.mode&0o7777)
+	err = guards.Make(o, func() (err error) {
+		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o.Path, flags, mode) })
+		return err
+	})
+	return fd, err
 }
 
 func (c *call) isPlanted() bool { return c.open.has(unix.O_CREAT) && c.Object.RefusesCreate() }

@@ -87,6 +87,7 @@ func (c *call) resolve(p place) error {
 
 // resolveBoth finds the old name and the new one in a rename or link.
 func (c *call) resolveBoth(from, to place) error {
+	c.ExcludeChanges()
 	if err := c.resolve(from); err != nil {
 		return err
 	}

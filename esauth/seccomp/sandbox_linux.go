@@ -26,6 +26,7 @@ type Setup struct {
 
 // Sandbox is what the source keeps for a session.
 type Sandbox struct {
+	source  *Source
 	server  *trap.Server
 	session *session.Session
 	tempDir string
@@ -44,7 +45,7 @@ func sandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
 // Add opens a session. Its policy gains the private /dev/shm.
 func (s *Source) Add(setup Setup) (*Sandbox, error) {
 	b := sandboxOf(setup.Session)
-	b.server, b.session, b.tempDir = &s.server, setup.Session, setup.TempDir
+	b.source, b.server, b.session, b.tempDir = s, &s.server, setup.Session, setup.TempDir
 	b.hops, b.terminals, b.ipc = map[int]event.NextExec{}, map[resolve.ID]int{}, map[ipcObject]int32{}
 	b.planSharedMemory()
 	if b.session.IsChildren() {
@@ -99,6 +100,7 @@ func (b *Sandbox) Members() func(label uint64) bool {
 
 // Close removes what was made for the session.
 func (b *Sandbox) Close() {
+	b.source.settleDrafts()
 	sockets.Release(b.session)
 	b.mu.Lock()
 	for _, s := range b.streams {

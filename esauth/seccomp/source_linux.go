@@ -44,6 +44,7 @@ type Source struct {
 	// the launch knows it, so the command starts and can start nothing.
 	cookie uint64
 
+	drafts        drafts
 	terminalNeeds atomic.Uint32 // a bit for each that was seen
 }
 

@@ -24,6 +24,7 @@ type handler func(*call) error
 func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
 	t.Trap(number, name, func(c *trap.Call) error {
 		t.source.tracer.Reclaim(c)
+		t.source.settleDrafts()
 		return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)})
 	}, cases...)
 }
@@ -68,10 +69,10 @@ func (t table) addFiles() {
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
 	t.trap(unix.SYS_READLINKAT, "readlinkat", metadata(at(0, 1).with(resolve.NoFollow), readlinkInto(2)))
-	t.trap(unix.SYS_GETXATTR, "getxattr", metadata(path, getAttribute))
-	t.trap(unix.SYS_LGETXATTR, "lgetxattr", metadata(noFollow, getAttribute))
-	t.trap(unix.SYS_LISTXATTR, "listxattr", metadata(path, listAttributes))
-	t.trap(unix.SYS_LLISTXATTR, "llistxattr", metadata(noFollow, listAttributes))
+	t.trap(unix.SYS_GETXATTR, "getxattr", attributes(path, getAttribute))
+	t.trap(unix.SYS_LGETXATTR, "lgetxattr", attributes(noFollow, getAttribute))
+	t.trap(unix.SYS_LISTXATTR, "listxattr", attributes(path, listAttributes))
+	t.trap(unix.SYS_LLISTXATTR, "llistxattr", attributes(noFollow, listAttributes))
 	t.trap(unix.SYS_INOTIFY_ADD_WATCH, "inotify_add_watch", watch)
 
 	t.trap(unix.SYS_MKDIRAT, "mkdirat", mkdir(at(0, 1)))

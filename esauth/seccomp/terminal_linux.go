@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
@@ -32,10 +33,15 @@ func (c *call) openTerminal(op esauth.Operation) error {
 	flags, closeOnExec := r.flags&(unix.O_ACCMODE|statusFlags), r.has(unix.O_CLOEXEC)
 	switch st := o.Stat(); {
 	case st.Major == auxiliaryMajor && st.Minor == controllingMinor:
-		// Left to the kernel: opened here, it would be the user's terminal.
 		// bash tries it with O_NONBLOCK at every start, which is only a probe.
 		c.Event.Own, c.Event.Routine = true, r.has(unix.O_NONBLOCK)
-		return c.Authorize(op, nil)
+		if landlock.Holds(c.Session, r.use(op), o) {
+			return c.Authorize(op, nil)
+		}
+		return c.Perform(op, func() trap.Reply {
+			fd, err := c.openControllingTerminal(flags)
+			return c.Give(fd, err, closeOnExec)
+		})
 	case st.Major == auxiliaryMajor && st.Minor == multiplexerMinor:
 		c.Event.Own = true
 		return c.Perform(op, func() trap.Reply {
@@ -49,6 +55,24 @@ func (c *call) openTerminal(op esauth.Operation) error {
 		})
 	}
 	return c.openSlave(op, flags, closeOnExec)
+}
+
+// openControllingTerminal opens the caller's by its number. Opened here, /dev/tty would be the user's.
+func (c *call) openControllingTerminal(flags int) (int, error) {
+	device := procfs.Terminal(c.Thread())
+	if unix.Major(device) != slaveMajor {
+		return -1, unix.ENXIO
+	}
+	slave, err := resolve.Find("/dev/pts/" + strconv.Itoa(int(unix.Minor(device))))
+	if err != nil {
+		return -1, err
+	}
+	defer slave.Close()
+	// A child session that was started without a terminal of its own may share an ancestor's.
+	if !sandboxOf(c.Root).ownsTerminal(slave.Stat().ID) {
+		return -1, unix.ENXIO
+	}
+	return c.openUnderOwnRules(func() (int, error) { return slave.Reopen(flags) })
 }
 
 // openSlave opens the event's object, which is the session's only if it is the

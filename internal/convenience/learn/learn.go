@@ -64,6 +64,10 @@ func (f *Findings) Add(r esauth.Record) {
 		return
 	}
 	file := o.Resource.CanonicalPath.Value
+	if r.Policy.Guard != (esauth.Guard{}) {
+		f.addGap(string(o.Operation), file, "a guard refuses it: "+r.Policy.Guard.String())
+		return
+	}
 	if strings.HasPrefix(o.Call, "mkdir") && o.Resource.Exists.Value {
 		f.looked[file] = true // mkdir -p on its way down, which needs only to be told that it exists
 		return

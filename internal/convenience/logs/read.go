@@ -40,7 +40,10 @@ type Entry struct {
 			CanonicalPath struct{ Value string } `json:"canonical_path"`
 		}
 	}
-	Policy      struct{ Decision esauth.Decision }
+	Policy struct {
+		Decision esauth.Decision
+		Guard    esauth.Guard
+	}
 	Enforcement struct{ Outcome esauth.Outcome }
 }
 

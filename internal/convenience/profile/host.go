@@ -20,6 +20,7 @@ type host struct {
 	// writable is what this run can change. suspect adds what earlier runs are
 	// likely to have had: the project and contain's caches. Both are canonical.
 	writable, suspect []string
+	projects          []string // what is writable by the user's own word, and not by a built-in profile's
 	values            map[string][]string
 	copies            map[string]string // of settings files: their texts, by name
 	copied            []string          // the files that those were made from
@@ -44,6 +45,7 @@ func newHost(setting Setting) *host {
 		}
 	}
 	h.writable = writablePaths(setting.Grant.Facets())
+	h.projects = slices.Clone(h.writable)
 	h.suspect = slices.Concat(h.suspect, h.writable, writablePaths(setting.Parent.Facets()))
 	return h
 }

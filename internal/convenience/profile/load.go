@@ -31,6 +31,8 @@ type Profile struct {
 // Set is what some profiles come to on this host.
 type Set struct {
 	Profiles []Profile
+	// Guards has an entry for each profile that has any.
+	Guards []Guards
 	// Env holds NAME=VALUE. Of two values for one name, the later is meant.
 	Env []string
 	// Hardlinks is the loosest setting of any profile, or empty.
@@ -51,9 +53,13 @@ func Load(references []string, setting Setting) (*Set, error) {
 	set := &Set{host: newHost(setting)}
 	// What can be written must be known first: nothing found there is believed.
 	for _, source := range sources {
-		d := source.document
+		d, h := source.document, set.host
+		known := len(h.writable)
 		for _, entry := range slices.Concat(d.grants, d.optional, d.create) {
-			set.host.noteWritable(entry.text)
+			h.noteWritable(entry.text)
+		}
+		if source.File != "" {
+			h.projects = append(h.projects, h.writable[known:]...)
 		}
 	}
 	for _, source := range sources {
@@ -112,7 +118,7 @@ func (s *Set) add(source *Source) error {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name))
 	}
 	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(all...)})
-	return nil
+	return s.addGuards(source)
 }
 
 func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {

@@ -43,9 +43,15 @@ type document struct {
 	description                                                string
 	hardlinks                                                  policy.Hardlinks
 	include, grants, optional, create, settings, symlinks, env []item
+
+	hide, protect, unguard []item
+	hideDotenv, protectGit bool
 }
 
-var keys = []string{"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks"}
+var keys = []string{
+	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
+	"hide", "protect", "unguard", "hide-dotenv", "protect-git",
+}
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
 // line of each value and match keys in any case.
@@ -124,10 +130,16 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 	lists := map[string]*[]item{
 		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
+		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard,
 	}
+	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit}
 	switch {
 	case lists[key.text] != nil:
 		*lists[key.text], err = r.readList(key, value)
+	case switches[key.text] != nil && value.Kind != unstable.Bool:
+		err = key.faultf("%s must be true or false, without quotes", key.text)
+	case switches[key.text] != nil:
+		*switches[key.text] = string(value.Data) == "true"
 	case key.text == "version":
 		err = checkVersion(key, value)
 	case value.Kind != unstable.String:

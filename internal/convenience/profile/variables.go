@@ -73,6 +73,8 @@ func (h *host) lookup(name string) (values []string, err error) {
 		if values, err = h.settingsCopy(argument); err != nil {
 			return nil, err
 		}
+	case name == "roots":
+		values = h.roots()
 	case name == "git:programs":
 		values = h.gitPrograms()
 	case name == "git:settings":

@@ -34,8 +34,15 @@ func WriteEvaluation(w io.Writer, style Style, records []esauth.Record) error {
 		if p.Facet != "" {
 			fmt.Fprintf(table, "%sfacet\t%s\n", whose, Escape(p.Facet))
 		}
+		isGuarded := p.Guard != (esauth.Guard{})
+		if isGuarded {
+			fmt.Fprintf(table, "%sguard\t%s\n", whose, nameOfGuard(p.Guard))
+		}
 		if p.Flags != nil {
 			fmt.Fprintf(table, "to allow it\t%s\n", QuoteAll(p.Flags))
+		}
+		if isGuarded {
+			fmt.Fprintf(table, "caution\t%s\n", cautionFor(p.Guard))
 		}
 	}
 	return table.Flush()

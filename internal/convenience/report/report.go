@@ -7,6 +7,7 @@ import (
 	"hash/maphash"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"text/tabwriter"
@@ -47,6 +48,9 @@ type line struct {
 	remedy          string
 	target, program string
 	others          int
+	// guard is the one that refused, if one did, and reason is its own.
+	guard  esauth.Guard
+	reason string
 }
 
 // New returns an empty report, which writes home as ~.
@@ -79,7 +83,7 @@ func (r *Report) Add(record esauth.Record) {
 		r.seen[key] = true
 	}
 	program := Escape(cmp.Or(record.Process.Name, "?"))
-	s.add(line{operation: op, remedy: remedy, target: target + via, program: program})
+	s.add(line{operation: op, remedy: remedy, target: target + via, program: program, guard: record.Policy.Guard, reason: record.Policy.Reason})
 }
 
 func (s *section) add(l line) {
@@ -163,9 +167,8 @@ func (s *section) write(w io.Writer, heading string) {
 	if s.total == 0 {
 		return
 	}
-	var text strings.Builder
-	text.WriteString(heading + "\n")
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	var rows, text strings.Builder
+	table := tabwriter.NewWriter(&rows, 0, 0, 2, ' ', 0)
 	for _, l := range s.lines {
 		target := l.target
 		if l.others > 0 {
@@ -174,8 +177,21 @@ func (s *section) write(w io.Writer, heading string) {
 		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", l.operation, target, l.program, l.remedy)
 	}
 	_ = table.Flush()
+	text.WriteString(heading + "\n")
+	var cautions []string
+	for i, row := range slices.Collect(strings.Lines(rows.String())) {
+		text.WriteString(row)
+		if l := s.lines[i]; l.guard != (esauth.Guard{}) {
+			fmt.Fprintf(&text, "    %s (%s)\n", Escape(l.reason), nameOfGuard(l.guard))
+			cautions = append(cautions, cautionFor(l.guard))
+		}
+	}
 	if s.unlisted > 0 {
 		fmt.Fprintf(&text, "  and %d more; --audit FILE records them all\n", s.unlisted)
+	}
+	slices.Sort(cautions)
+	for _, caution := range slices.Compact(cautions) {
+		fmt.Fprintf(&text, "  Caution: %s.\n", caution)
 	}
 	_, _ = io.WriteString(w, text.String())
 }

@@ -36,6 +36,12 @@ func WriteStarts(w io.Writer, starts []esauth.Record) error {
 			fmt.Fprintf(table, "  %s\t%s\n", Escape(g.Spec), origin)
 		}
 	}
+	if len(first.Guards) > 0 {
+		fmt.Fprintln(table, "\nguards:")
+	}
+	for _, g := range first.Guards {
+		fmt.Fprintf(table, "  %s\t%s\n", Escape(g.String()), Escape(g.Origin))
+	}
 	fmt.Fprintln(table, "\nheld by:")
 	for _, op := range slices.Sorted(maps.Keys(first.HeldBy)) {
 		fmt.Fprintf(table, "  %s\t%s\n", op, first.HeldBy[op])

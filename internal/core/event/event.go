@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -22,6 +23,10 @@ type Event struct {
 	Second *resolve.Object
 	// Held is the access that the caller already has to Object by descriptor.
 	Held policy.Access
+	// Attributes says that a metadata read asks what a long listing asks of each name.
+	Attributes bool
+	// Change is what a write, create or rename would leave at the path.
+	Change guard.Change
 	// Unnamed says that a file is created in the directory Object, with no name.
 	Unnamed bool
 	// TimesOnly says that a metadata write changes timestamps alone.

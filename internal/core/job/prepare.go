@@ -96,6 +96,9 @@ func (j *Job) prepare() error {
 	if j.Session, err = j.newSession(id, req.Facets, extras, parent); err != nil {
 		return err
 	}
+	if err := j.addGuards(); err != nil {
+		return err
+	}
 	var children *policy.Policy
 	if req.NarrowChildren {
 		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
@@ -107,7 +110,7 @@ func (j *Job) prepare() error {
 	case j.setting.Plan != nil:
 		j.Plan = j.setting.Plan
 	case outer != nil:
-		j.Plan = outer.Plan.Child(j.Session.Policy, children)
+		j.Plan, err = outer.Plan.Child(j.Session.Policy, children)
 	default:
 		j.Plan, err = plan.Make(j.setting.Host, req.Mode, j.Session.Policy, children)
 	}
@@ -146,7 +149,8 @@ func (j *Job) warnf(format string, args ...any) {
 // findVisible finds no more than the process that made the request could.
 func (j *Job) findVisible(name string) (*resolve.Object, error) {
 	o, err := j.setting.Find(name)
-	if outer := j.setting.Parent; err == nil && outer != nil && !outer.Session.Policy.Reach(o.Path).Visible() {
+	if outer := j.setting.Parent; err == nil && outer != nil &&
+		(!outer.Session.Policy.Reach(o.Path).Visible() || outer.Session.Policy.AllGuards.Conceals(o)) {
 		o.Close()
 		return &resolve.Object{Requested: name, Path: name, Missing: unix.ENOENT}, nil
 	}
@@ -239,6 +243,7 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 		return nil, err
 	}
 	j.warnDropped(dropped, p, outer)
+	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
 		if pin := pins.All()[name]; pin.Replaceable(p) {
 			j.warnf("the allowed program %q lies where the command can overwrite it", name)
@@ -295,6 +300,7 @@ func (j *Job) Narrowed() *Job {
 func (j *Job) Close() {
 	if j.Session != nil {
 		j.Session.Policy.Release()
+		j.Session.Policy.Guards.Close()
 	}
 	if j.temp != nil {
 		_ = j.temp.Remove()

@@ -29,6 +29,11 @@ type Request struct {
 	Children       []Facets
 	NarrowChildren bool
 
+	// These are left out if empty, so that a request without them is one that an earlier release reads.
+	Guards []Guard `json:",omitempty"`
+	// ToolProfiles are the origins whose paths are a tool's own, and not the user's.
+	ToolProfiles Texts `json:",omitempty"`
+
 	TempDir      bool // make a private temporary directory, and grant it
 	ReadPrograms bool // grant reading the command and the pinned programs
 	Hardlinks    policy.Hardlinks

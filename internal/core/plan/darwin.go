@@ -40,6 +40,7 @@ func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
 		p.Mode = KernelOnly
 		p.nameWhatSeatbeltLacks(own.Grant)
 	}
+	p.nameWhatGuardsLackInSeatbelt(own.Guards)
 	return p.planDarwinNetwork(own.Grant, children)
 }
 

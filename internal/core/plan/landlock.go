@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"syscall"
@@ -20,19 +21,21 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 	}
 	p.Floor, p.HoldsCallers = host.Landlock.Scope(), host.Landlock < landlock.KeepsReplies
 	if p.Mode == KernelOnly {
-		return p.planKernelOnly(own, children)
+		return cmp.Or(p.planGuards(own), p.planKernelOnly(own, children))
 	}
+	seesAll := p.Mode != Fast || own.AllGuards.Hides()
 	p.Traps = Traps{
 		Any: true,
 		// The session's own hosts file is served in answer to an open.
-		Reads:         p.Mode != Fast || own.NeedsResolver() || children.NeedsResolver(),
-		Stat:          p.Mode != Fast,
+		Reads:         seesAll || own.NeedsResolver() || children.NeedsResolver(),
+		Stat:          seesAll,
 		OpenHow:       p.Floor.DeviceIoctls,
 		Sockets:       host.NoDescriptorCopies,
 		TerminalModes: host.OnTerminal && !own.PTY(),
 	}
+	err := p.planGuards(own)
 	p.describeLinux()
-	return nil
+	return err
 }
 
 // planKernelOnly closes or names all that only the authorizer holds, and refuses
@@ -103,4 +106,5 @@ func (p *Plan) describeLinux() {
 	p.hold(gate, pick(t.Any, "", "all addresses or none; net:connect:* lets UDP ports be bound"), esauth.Listen)
 	p.hold(Kernel, pick(t.Any, "", "no new ptys"), esauth.PTY)
 	p.hold(pick(p.Floor.Signals, Kernel, pick(t.Any, Authorizer, Nobody)), "", esauth.Signal)
+	p.describeGuards()
 }

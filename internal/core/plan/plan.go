@@ -115,14 +115,15 @@ func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
 }
 
 // Child plans a session inside this one. It is enforced even if its parent is being learnt.
-func (p Plan) Child(own, children *policy.Policy) *Plan {
+func (p Plan) Child(own, children *policy.Policy) (*Plan, error) {
 	p.Learning, p.Terminal, p.Rows, p.Warnings = false, own.PTY(), nil, nil
 	if !p.Traps.Reads && (own.NeedsResolver() || children.NeedsResolver()) {
 		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
 			"and names no host; leave out --fast there, or grant addresses here"}
 	}
+	err := p.planGuards(own)
 	p.describeLinux()
-	return &p
+	return &p, err
 }
 
 // Holder is who refuses an operation that is not granted.

@@ -138,18 +138,24 @@ func TestFastTrapsOpensOnlyToServeNames(t *testing.T) {
 	assert.True(t, p.Traps.Reads, "the children name a host")
 }
 
+func childOf(t *testing.T, parent *Plan, own *policy.Policy) *Plan {
+	child, err := parent.Child(own, nil)
+	require.NoError(t, err)
+	return child
+}
+
 func TestChildHasTheTrapsOfTheOutermostSession(t *testing.T) {
 	named := policyOf(t, "net:connect:a.test", "pty:on")
 	trapping := planFor(t, newestABI, Fast, "net:connect:a.test")
-	assert.Equal(t, trapping, trapping.Child(policyOf(t), nil))
+	assert.Equal(t, trapping, childOf(t, trapping, policyOf(t)))
 
-	child := planFor(t, newestABI, Fast, "net:connect:*").Child(named, nil)
+	child := childOf(t, planFor(t, newestABI, Fast, "net:connect:*"), named)
 	assert.False(t, child.Traps.Reads)
 	assert.True(t, child.Terminal)
 	assert.Contains(t, strings.Join(child.Warnings, ""), "will not resolve")
 
 	learning := planFor(t, newestABI, Learn)
-	child = learning.Child(policyOf(t), nil)
+	child = childOf(t, learning, policyOf(t))
 	assert.False(t, child.Learning)
 	assert.Empty(t, child.Warnings)
 	assert.Equal(t, planFor(t, newestABI, Default).Rows, child.Rows)

@@ -98,7 +98,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 	}
 	p.links = &links.Finder{Roots: p.linkRoots}
 	if parent != nil {
-		entries, p.links = meet(parent, entries, anchors), parent.links
+		entries, p.links, p.AllGuards = meet(parent, entries, anchors), parent.links, parent.AllGuards
 	}
 	p.adopt(entries, anchors)
 	return p, dropped, nil
@@ -107,7 +107,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 // Hides reports whether the outcome of a lookup must be kept from the session.
 func (p *Policy) Hides(object *resolve.Object) bool {
 	_, strays := p.Detour(object)
-	return strays || !p.Reach(object.Path).Visible()
+	return strays || !p.Reach(object.Path).Visible() || p.AllGuards.Conceals(object)
 }
 
 // noteSpelling keeps the symlinks and directories by which the user named a root crossable.

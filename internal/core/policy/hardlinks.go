@@ -56,11 +56,11 @@ func inProgramTree(canonical string) bool {
 }
 
 // LinkedOutside reports whether the access must be refused because the file
-// has another name, where that access is not granted.
+// has another name, where that access is not granted or is guarded.
 func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 	st := o.Stat()
 	hasOtherNames := st.Links > 1 || o.Unlinked && st.Links > 0
-	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Reach("/").Allows(access) {
+	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Guards == nil && p.Reach("/").Allows(access) {
 		return false
 	}
 	isPublic := st.Mode&0o666 == 0o444
@@ -76,7 +76,9 @@ type granted struct {
 	access Access
 }
 
-func (g granted) Includes(canonical string) bool { return g.policy.Reach(canonical).Allows(g.access) }
+func (g granted) Includes(canonical string) bool {
+	return g.policy.Reach(canonical).Allows(g.access) && !g.policy.Guards.Covers(canonical, g.access == WriteAccess)
+}
 
 // NoteName records the names that a linked file has and is about to get.
 func (p *Policy) NoteName(id resolve.ID, names ...string) { p.links.Hint(id, names...) }

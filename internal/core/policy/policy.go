@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/links"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -74,6 +75,9 @@ type Policy struct {
 	Grant     grant.Grant
 	Roots     []*Root
 	Hardlinks Hardlinks
+	// Guards are the session's own, or nil. AllGuards has those of its ancestors too.
+	Guards    *guard.Set
+	AllGuards guard.Chain
 
 	tree     node
 	held     []*resolve.Object
@@ -116,6 +120,13 @@ func (p *Policy) addRoot(root *Root) {
 // AddPrivate grants a directory that only the authorizer reaches.
 func (p *Policy) AddPrivate(canonical string) {
 	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical), Private: true})
+}
+
+// SetGuards gives the session its own guards, before any child's policy is made.
+func (p *Policy) SetGuards(own *guard.Set) {
+	if p.Guards = own; own != nil {
+		p.AllGuards = append(guard.Chain{own}, p.AllGuards...)
+	}
 }
 
 // ShowsThrough reports whether a path in a private directory means the host's file, because

@@ -1,13 +1,12 @@
 package policy
 
 import (
-	"io"
-	"path"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -22,46 +21,11 @@ func (p *Policy) ShowsName(o *resolve.Object) bool {
 		return false
 	}
 	for dir := o.Path; dir != "/"; dir = resolve.Dir(dir) {
-		if reach := p.Reach(gitDirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.Private {
+		if reach := p.Reach(gitdata.DirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.Private {
 			return true
 		}
 	}
 	return false
-}
-
-// gitDirOf returns the git directory of a work tree, or "" if dir is not the top of one.
-func gitDirOf(dir string) string {
-	if _, err := resolve.Lstat(dir + "/.git"); err != nil {
-		return ""
-	}
-	o, err := resolve.Find(dir + "/.git")
-	if err != nil {
-		return ""
-	}
-	defer o.Close()
-	switch {
-	case o.IsDir():
-		return o.Path
-	case !o.Stat().Is(unix.S_IFREG):
-		return ""
-	}
-	file, err := o.Open()
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, 2*unix.PathMax)) // an unreadable pointer points nowhere
-	target, isPointer := strings.CutPrefix(strings.TrimRight(string(text), "\r\n"), "gitdir: ")
-	if !isPointer {
-		return ""
-	}
-	if !path.IsAbs(target) {
-		target = dir + "/" + target
-	}
-	if found := resolve.Describe(target); found != nil && found.IsDir() {
-		return found.Path
-	}
-	return ""
 }
 
 // PartWorkTree returns the work tree that has a path in its .git, if the user granted only a part of it. Otherwise it returns "".

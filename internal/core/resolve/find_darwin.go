@@ -57,3 +57,8 @@ func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 
 // OpenRoot opens a directory by its canonical path.
 func OpenRoot(canonical string) (*os.Root, error) { return os.OpenRoot(canonical) }
+
+// Pin returns a handle that keeps the entry at a canonical path from being freed.
+func Pin(canonical string) (int, error) {
+	return unix.Open(canonical, unix.O_EVTONLY|unix.O_SYMLINK|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+}

@@ -92,3 +92,8 @@ func pathOf(handle int) (string, error) {
 
 // lastClimb is only a hint.
 var lastClimb atomic.Int32
+
+// Pin returns a handle that keeps the entry at a canonical path from being freed.
+func Pin(canonical string) (int, error) {
+	return OpenCanonical(canonical, unix.O_PATH|unix.O_NOFOLLOW, 0)
+}

@@ -58,7 +58,21 @@ func Build(s *session.Session, scope Scope) error {
 	}
 	f := session.State[floor](s)
 	f.scope, f.ruleset, f.rules = scope, os.NewFile(uintptr(fd), "ruleset"), make(map[string]rule, len(s.Policy.Roots))
+	f.guards = s.Policy.AllGuards
 	return f.fill(s.Policy)
+}
+
+// SocketsIn returns a layer under which all that can be made is a socket beneath a directory.
+func SocketsIn(dir int) (ruleset int, err error) {
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SOCK}
+	if ruleset, err = createRuleset(&attr); err != nil {
+		return -1, err
+	}
+	if err := addRule(ruleset, dir, attr.Handled_access_fs); err != nil {
+		_ = unix.Close(ruleset)
+		return -1, err
+	}
+	return ruleset, nil
 }
 
 func (f *floor) fill(p *policy.Policy) error {
@@ -150,8 +164,13 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 		rights &= fileRights
 	}
 	f.pins.keepIfFleeting(o)
-	f.rules[o.Path] = rule{rights: rights | f.rules[o.Path].rights, isTree: o.IsDir(), file: o.Stat().ID}
-	if err := addRule(int(f.ruleset.Fd()), o.Handle(), rights&f.scope.handled().Handled_access_fs); err != nil {
+	r := rule{rights: rights | f.rules[o.Path].rights, isTree: o.IsDir(), file: o.Stat().ID}
+	// A device is opened by the caller where possible: some drivers serve only the process that opened them.
+	if f.scope.Cedes.Changes && (!o.Stat().Is(unix.S_IFCHR) || f.guards.Names(o.Path)) {
+		r.ceded = r.rights &^ readRights
+	}
+	f.rules[o.Path] = r
+	if err := addRule(int(f.ruleset.Fd()), o.Handle(), rights&^r.ceded&f.scope.handled().Handled_access_fs); err != nil {
 		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)
 	}
 	return nil

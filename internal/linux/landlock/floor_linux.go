@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
@@ -18,10 +19,13 @@ type floor struct {
 	rules   map[string]rule // by canonical path
 	ruleset *os.File
 	pins    pins
+	guards  guard.Chain
 }
 
 type rule struct {
 	rights uint64
+	// ceded are those of the rights that the kernel was not given.
+	ceded  uint64
 	isTree bool
 	file   resolve.ID
 }
@@ -49,9 +53,28 @@ func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 		if f.ruleset != nil && (use&Unchecked != 0 || use&Shorten != 0 && !f.scope.Truncation) {
 			return false
 		}
+		if f.ruleset != nil && f.cedes(use, o) {
+			return false
+		}
 	}
 	// The kernel would look a redirected path up somewhere else.
 	return !o.Redirected && (!outrunsRules(s, o) || Allows(s, use, o))
+}
+
+// cedes reports whether the layer leaves a use to the supervisor.
+func (f *floor) cedes(use Use, o *resolve.Object) bool {
+	switch c := f.scope.Cedes; {
+	case use == 0:
+		return false
+	case use&(Read|List) != 0:
+		return c.Reads
+	case use == Write && c.Changes:
+		// Raced to any other file, the open would lack the right to write.
+		r, found := f.rules[o.Path]
+		return !found || r.ceded != 0 || Use(r.rights)&Write == 0
+	default:
+		return c.Changes
+	}
 }
 
 // Withholds reports whether the floor leaves a use out on purpose, as it does with /proc,

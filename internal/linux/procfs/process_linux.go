@@ -71,6 +71,18 @@ func Leader(tid int) int {
 	return Status(tid).Int("Tgid")
 }
 
+// Terminal returns the device number of a thread's controlling terminal, or zero.
+func Terminal(tid int) uint64 {
+	text, _ := Read(tid, "stat")
+	const terminalField = 4 // after the name, which may hold anything
+	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
+	if len(fields) <= terminalField {
+		return 0
+	}
+	device, _ := strconv.ParseInt(fields[terminalField], 10, 32)
+	return uint64(uint32(device))
+}
+
 // Executable returns the path of the program that a process runs, or "".
 func Executable(pid int) string {
 	name, _ := Readlink(root(), strconv.Itoa(pid)+"/exe")

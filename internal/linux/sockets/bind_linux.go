@@ -134,7 +134,8 @@ func (c call) resolveForBind(s socket, endpoint grant.Endpoint) ([]byte, error) 
 
 func (c call) bindPath(s socket, to address) error {
 	o := &c.Object
-	c.Event.Object = o
+	c.Event.Object, c.Event.Change.Kind = o, unix.S_IFSOCK
+	c.ExcludeChanges()
 	if err := c.View().Lookup(o, unix.AT_FDCWD, to.path, resolve.Entry); err != nil {
 		return err
 	}
@@ -146,6 +147,9 @@ func (c call) bindPath(s socket, to address) error {
 			return trap.Failure(o.Missing)
 		}
 		binding := spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.Umask()}
+		if guards := c.Session.Policy.AllGuards; len(guards) > 0 {
+			return trap.Done(guards.Make(o, func() error { return c.bindGuarded(binding) }))
+		}
 		// A path through /proc or a private directory would lead elsewhere in the process
 		// that binds. So it binds the bare name in the directory that was checked.
 		isRelocated := o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o)
@@ -166,6 +170,35 @@ func (c call) bindPath(s socket, to address) error {
 		}
 		return trap.Done(c.UnderOwnRules(func() error { return bindUnderLayers(layers, binding) }))
 	})
+}
+
+// bindGuarded binds where the session's layer allows no change. The address keeps its spelling, which
+// programs read back. No guarded process can change what that means before the call is answered.
+func (c call) bindGuarded(binding spawn.Binding) error {
+	o := &c.Object
+	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dir)
+	binding.Dir = dir
+	if o.PID != 0 || o.Redirected {
+		binding.Address = unixAddress(path.Base(o.Path))
+	} else if o.Base != "" {
+		if binding.Dir, err = resolve.OpenCanonical(o.Base, unix.O_PATH, 0); err != nil {
+			return err
+		}
+		defer unix.Close(binding.Dir)
+	}
+	if !c.Session.Learning {
+		layer, err := landlock.SocketsIn(dir) // against a process of an enclosing session
+		if err != nil {
+			return err
+		}
+		defer unix.Close(layer)
+		binding.Layers = []int{layer}
+	}
+	return c.UnderOwnRules(func() error { return spawn.Bind(binding) })
 }
 
 // bindUnderLayers binds under the layer of the session and of each ancestor. Its own

@@ -30,9 +30,10 @@ type Call struct {
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
 
-	isLowered  bool // its thread has only the caller's capabilities
-	umask      uint32
-	knowsUmask bool
+	excludesChanges bool
+	isLowered       bool // its thread has only the caller's capabilities
+	umask           uint32
+	knowsUmask      bool
 }
 
 func (c *Call) handle() {
@@ -155,7 +156,8 @@ func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 		return Failure(err)
 	}
 	// In two steps, so that ours is closed before the caller runs again: until
-	// then, a file that it wrote would be too busy to exec.
+	// then, a file that it wrote would be too busy to exec. And in one step, a
+	// signal to this process could end the caller's open with the value 0.
 	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
 	_ = unix.Close(fd)
 	return Result(number, err)
@@ -174,6 +176,7 @@ func (c *Call) release() {
 		_ = unix.Close(fd)
 	}
 	c.borrowed = c.borrowed[:0]
+	c.AdmitChanges()
 }
 
 // Send ends the call, and reports whether the kernel accepted the reply.

@@ -7,6 +7,7 @@
 package trap
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -31,6 +32,8 @@ type Server struct {
 	Labels       spawn.Labels
 	Listener     filter.Listener
 	OwnRules     ownrules.Registry
+	// Changes is held by each call that changes a file in a guarded session.
+	Changes sync.Mutex
 
 	workers      pool
 	capabilities [2]unix.CapUserData // this process's own, which it must not lend to a caller

@@ -56,6 +56,7 @@ func Compile(in Input) (*Profile, error) {
 
 	w.write("\n; Network.\n")
 	w.network(in.Policy)
+	w.guards(in.Policy)
 	if w.err != nil {
 		return nil, w.err
 	}

@@ -1,8 +1,8 @@
 // Package seatbelt compiles a policy to a profile for macOS's sandbox-exec. It
 // builds on every platform, so that it can be tested on any.
 //
-// The text of a profile is made of this package's constants and of numbers.
-// Every path is a parameter, which Seatbelt never reads as code or as a pattern.
+// The text of a profile is made of this package's constants, of numbers, and of the
+// wildcard parts of guards, as regexOf spells them. Every path is a parameter, which Seatbelt never reads as code or as a pattern.
 package seatbelt
 
 import (
@@ -57,7 +57,7 @@ func CheckPath(path string) error {
 	return fmt.Errorf("cannot name %q in a Seatbelt profile: it %s", path, fault)
 }
 
-// code is profile text. No string from outside this package is converted to it.
+// code is profile text. No string from outside this package is converted to it, except by regexOf.
 type code string
 
 // writer builds a profile, and keeps the first error.

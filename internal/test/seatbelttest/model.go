@@ -106,20 +106,34 @@ func (m *Model) filter(f form) (filter, error) {
 	case "regex":
 		pattern, err := regexp.Compile(value)
 		return func(q Query) bool { return pattern.MatchString(q.Path) }, err
-	case "require-all":
-		first, err := m.filter(f.list[1])
-		second, secondErr := m.filter(f.list[len(f.list)-1])
-		if len(f.list) != 3 {
-			err = fmt.Errorf("the model joins two filters only: %s", f)
-		}
-		return func(q Query) bool { return first(q) && second(q) }, errors.Join(err, secondErr)
+	case "require-all", "require-any", "require-not":
+		return m.combination(kind, f.list[1:])
 	case "remote", "local":
 		return addressFilter(kind == "local", value, f.list[len(f.list)-1].atom)
-	case "target", "extension", "global-name", "socket-domain", "fcntl-command", "ioctl-command",
+	case "target", "extension", "vnode-type", "global-name", "socket-domain", "fcntl-command", "ioctl-command",
 		"sysctl-name", "sysctl-name-prefix", "sysctl-name-regex":
 		return func(q Query) bool { return slices.Contains(q.Facts, f.String()) }, nil
 	}
 	return nil, fmt.Errorf("unknown filter: %s", f)
+}
+
+func (m *Model) combination(kind string, parts []form) (filter, error) {
+	if kind == "require-not" && len(parts) != 1 {
+		return nil, errors.New("require-not takes one filter")
+	}
+	filters := make([]filter, len(parts))
+	for i, part := range parts {
+		var err error
+		if filters[i], err = m.filter(part); err != nil {
+			return nil, err
+		}
+	}
+	return func(q Query) bool {
+		some := func(answer bool) bool {
+			return slices.ContainsFunc(filters, func(matches filter) bool { return matches(q) == answer })
+		}
+		return map[string]bool{"require-all": !some(false), "require-any": some(true), "require-not": some(false)}[kind]
+	}, nil
 }
 
 func addressFilter(local bool, protocol, address string) (filter, error) {

@@ -1,0 +1,26 @@
+package report
+
+import (
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// nameOfGuard says where the user can find a guard.
+func nameOfGuard(g esauth.Guard) string {
+	switch {
+	case g.Origin != policy.OriginGrant:
+		return Escape(g.String() + ", of the profile " + g.Origin)
+	case g.Pattern != "":
+		return "--" + Escape(g.Kind) + " " + Quote(g.Pattern)
+	}
+	return Escape(g.Kind)
+}
+
+// cautionFor says what is lost by lifting a guard.
+func cautionFor(g esauth.Guard) string {
+	if kind := guard.Kind(g.Kind); kind == guard.Hide || kind == guard.HideDotenv {
+		return "--unguard lets the command read and change any secret in the file"
+	}
+	return "--unguard lets the command change what may later run outside the sandbox, with all your rights"
+}

@@ -1,0 +1,147 @@
+// Package gitdata reads git's own files, without running git: a repository's
+// configuration can make git run a program. It trusts nothing that it reads.
+package gitdata
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Setting is one entry of a configuration. Section and Name are in lower case.
+type Setting struct {
+	Section, Subsection, Name string
+	Value                     string
+}
+
+// Key spells the setting's name as git config does.
+func (s Setting) Key() string {
+	if s.Subsection == "" {
+		return s.Section + "." + s.Name
+	}
+	return s.Section + "." + s.Subsection + "." + s.Name
+}
+
+// configReader follows git's parser step by step. A general INI library differs
+// on odd input, and any difference would let a setting pass unseen.
+type configReader struct{ rest string }
+
+const (
+	blanks    = " \t\r"
+	nameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
+)
+
+// ParseConfig returns the settings of a configuration, in order.
+func ParseConfig(text string) (settings []Setting, err error) {
+	if strings.Contains(text, "\x00") {
+		return nil, errors.New("it has a NUL byte")
+	}
+	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	r := configReader{text}
+	var current Setting
+	for r.take(blanks + "\n"); r.rest != ""; r.take(blanks + "\n") {
+		start, isValid := len(text)-len(r.rest), true
+		switch r.rest[0] {
+		case '#', ';':
+			r.skipLine()
+		case '[':
+			current.Section, current.Subsection, isValid = r.header()
+		default:
+			current.Name, current.Value, isValid = r.entry()
+			settings = append(settings, current)
+		}
+		if !isValid {
+			return nil, fmt.Errorf("line %d is not valid", 1+strings.Count(text[:start], "\n"))
+		}
+	}
+	return settings, nil
+}
+
+// next returns a newline at the end, as git does.
+func (r *configReader) next() byte {
+	if r.rest == "" {
+		return '\n'
+	}
+	c := r.rest[0]
+	r.rest = r.rest[1:]
+	return c
+}
+
+func (r *configReader) take(set string) string {
+	before := r.rest
+	r.rest = strings.TrimLeft(r.rest, set)
+	return before[:len(before)-len(r.rest)]
+}
+
+func (r *configReader) skipLine() { _, r.rest, _ = strings.Cut(r.rest, "\n") }
+
+func (r *configReader) header() (section, subsection string, isValid bool) {
+	r.next()
+	whole := []byte(strings.ToLower(r.take(nameBytes + ".")))
+	if r.take(blanks) != "" {
+		if r.next() != '"' {
+			return "", "", false
+		}
+		whole = append(whole, '.')
+		for c := r.next(); c != '"'; c = r.next() {
+			if c == '\\' {
+				c = r.next()
+			}
+			if c == '\n' {
+				return "", "", false
+			}
+			whole = append(whole, c)
+		}
+	}
+	section, subsection, _ = strings.Cut(string(whole), ".")
+	return section, subsection, r.next() == ']' && len(whole) > 0
+}
+
+func (r *configReader) entry() (name, value string, isValid bool) {
+	name = strings.ToLower(r.take(nameBytes))
+	if name == "" || name[0] < 'a' {
+		return "", "", false
+	}
+	r.take(" \t")
+	switch r.next() {
+	case '\n':
+		return name, "true", true
+	case '=':
+		value, isValid = r.value()
+	}
+	return name, value, isValid
+}
+
+var escapes = map[byte]string{'\n': "", 't': "\t", 'b': "\b", 'n': "\n", '\\': `\`, '"': `"`}
+
+func (r *configReader) value() (string, bool) {
+	var value, gap []byte
+	for isQuoted := false; ; {
+		c := r.next()
+		switch {
+		case c == '\n':
+			return string(value), !isQuoted
+		case !isQuoted && (c == '#' || c == ';'):
+			r.skipLine()
+			return string(value), true
+		case !isQuoted && strings.IndexByte(blanks, c) >= 0:
+			if len(value) > 0 {
+				gap = append(gap, c)
+			}
+			continue
+		}
+		value, gap = append(value, gap...), nil
+		switch c {
+		case '"':
+			isQuoted = !isQuoted
+		case '\\':
+			meaning, isKnown := escapes[r.next()]
+			if !isKnown {
+				return "", false
+			}
+			value = append(value, meaning...)
+		default:
+			value = append(value, c)
+		}
+	}
+}

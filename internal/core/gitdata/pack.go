@@ -1,0 +1,143 @@
+package gitdata
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"sort"
+	"strings"
+)
+
+// The layout of a version 2 index, and the kinds of entry in a pack. See gitformat-pack(5).
+const (
+	indexCountAt = 8 + 255*4
+	indexNamesAt = 8 + 256*4
+	largeOffset  = 1 << 31
+
+	deltaByOffset = 6
+	deltaByName   = 7
+	// maxDeltas bounds a chain. Git's default is fifty.
+	maxDeltas = 256
+)
+
+var errNotPacked = errors.New("the pack does not have it")
+
+type pack struct {
+	index, data *os.File
+	idSize      int64
+}
+
+func readPacked(indexName string, id []byte) (object []byte, err error) {
+	p := pack{idSize: int64(len(id))}
+	if p.index, err = openOwn(indexName); err != nil {
+		return nil, err
+	}
+	defer p.index.Close()
+	offset, err := p.find(id)
+	if err != nil {
+		return nil, err
+	}
+	if p.data, err = openOwn(strings.TrimSuffix(indexName, ".idx") + ".pack"); err != nil {
+		return nil, err
+	}
+	defer p.data.Close()
+	return p.read(offset, maxDeltas)
+}
+
+// field is all zero beyond the end of the index, and then leads to nothing that matches.
+func (p pack) field(at, size int64) []byte {
+	value := make([]byte, size)
+	_, _ = p.index.ReadAt(value, at)
+	return value
+}
+
+func (p pack) find(id []byte) (offset int64, err error) {
+	count := int64(binary.BigEndian.Uint32(p.field(indexCountAt, 4)))
+	i, found := sort.Find(int(count), func(i int) int { return bytes.Compare(id, p.field(indexNamesAt+int64(i)*p.idSize, p.idSize)) })
+	if !found {
+		return 0, errNotPacked
+	}
+	offsets := indexNamesAt + count*(p.idSize+4)
+	offset = int64(binary.BigEndian.Uint32(p.field(offsets+4*int64(i), 4)))
+	if offset >= largeOffset {
+		offset = int64(binary.BigEndian.Uint64(p.field(offsets+4*count+8*(offset-largeOffset), 8)))
+	}
+	return offset, nil
+}
+
+func (p pack) read(offset int64, deltasLeft int) ([]byte, error) {
+	if offset < 0 || deltasLeft == 0 {
+		return nil, errNotPacked
+	}
+	r := bufio.NewReader(io.NewSectionReader(p.data, offset, 2*MaxFileSize))
+	header, err := binary.ReadUvarint(r)
+	if err != nil {
+		return nil, err
+	}
+	var baseAt int64
+	switch header >> 4 & 7 {
+	case deltaByOffset:
+		baseAt = offset - readDistance(r)
+	case deltaByName:
+		id := make([]byte, p.idSize)
+		if _, err = io.ReadFull(r, id); err == nil {
+			baseAt, err = p.find(id)
+		}
+	default:
+		return inflate(r)
+	}
+	if err != nil {
+		return nil, err
+	}
+	base, err := p.read(baseAt, deltasLeft-1)
+	if err != nil {
+		return nil, err
+	}
+	delta, err := inflate(r)
+	if err != nil {
+		return nil, err
+	}
+	return applyDelta(base, bytes.NewBuffer(delta))
+}
+
+func readDistance(r io.ByteReader) int64 {
+	distance := int64(-1)
+	for c := byte(0x80); c&0x80 != 0; {
+		c, _ = r.ReadByte() // zero at the end, after which the inflating fails
+		distance = (distance+1)<<7 | int64(c&0x7f)
+	}
+	return distance
+}
+
+func applyDelta(base []byte, delta *bytes.Buffer) (result []byte, err error) {
+	for range 2 { // the sizes before and after
+		if _, err := binary.ReadUvarint(delta); err != nil {
+			return nil, err
+		}
+	}
+	for delta.Len() > 0 && len(result) <= MaxFileSize {
+		op := delta.Next(1)[0]
+		if op&0x80 == 0 {
+			result = append(result, delta.Next(int(op))...)
+			continue
+		}
+		var operands [8]byte // four bytes of offset, then three of size; each is present if its bit is set
+		for bit := range 7 {
+			if op>>bit&1 != 0 {
+				copy(operands[bit:], delta.Next(1))
+			}
+		}
+		start, size := int(binary.LittleEndian.Uint32(operands[:])), int(binary.LittleEndian.Uint32(operands[4:]))
+		if size == 0 {
+			size = 1 << 16
+		}
+		if start+size > len(base) {
+			return nil, errNotPacked
+		}
+		result = append(result, base[start:start+size]...)
+	}
+	return result, nil
+}

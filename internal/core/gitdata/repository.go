@@ -1,0 +1,129 @@
+package gitdata
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// MaxFileSize bounds a configuration, a pointer, a to-do list and a blob.
+const MaxFileSize = 4 << 20
+
+var errNotSmallFile = errors.New("it is not a regular file of at most 4 MiB")
+
+// Read returns the contents of a small regular file.
+func Read(o *resolve.Object) (string, error) {
+	file, err := openRegular(o)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, MaxFileSize+1))
+	if len(text) > MaxFileSize {
+		return "", errNotSmallFile
+	}
+	return string(text), err
+}
+
+func openRegular(o *resolve.Object) (*os.File, error) {
+	switch {
+	case !o.Exists():
+		return nil, o.Missing
+	case !o.Stat().Is(unix.S_IFREG):
+		return nil, errNotSmallFile
+	}
+	return o.Open()
+}
+
+// ReadFile is Read by name.
+func ReadFile(name string) (string, error) {
+	o, err := resolve.Find(name)
+	if err != nil {
+		return "", err
+	}
+	defer o.Close()
+	return Read(o)
+}
+
+// PointerTarget returns the path in a .git file, as it is written.
+func PointerTarget(text string) (target string, isPointer bool) {
+	return strings.CutPrefix(strings.TrimRight(text, "\r\n"), "gitdir: ")
+}
+
+// From returns a path that a file in dir spells, without cleaning it.
+func From(dir, name string) string {
+	if path.IsAbs(name) {
+		return name
+	}
+	return dir + "/" + name
+}
+
+// DirOf returns the git directory of a work tree, or "" if top is not the top of one.
+func DirOf(top string) string {
+	if _, err := resolve.Lstat(top + "/.git"); err != nil {
+		return ""
+	}
+	name := top + "/.git"
+	if text, err := ReadFile(name); err == nil {
+		target, isPointer := PointerTarget(text)
+		if !isPointer {
+			return ""
+		}
+		name = From(top, target)
+	}
+	if found := resolve.Describe(name); found != nil && found.IsDir() {
+		return found.Path
+	}
+	return ""
+}
+
+// Above returns the work tree that a canonical path is in, and its git directory. Both are "" if there is none.
+func Above(canonical string) (top, gitDir string) {
+	for top = canonical; top != "/"; top = resolve.Dir(top) {
+		if gitDir = DirOf(top); gitDir != "" {
+			return top, gitDir
+		}
+	}
+	return "", ""
+}
+
+// CommonDir returns where a git directory keeps what its work trees share.
+func CommonDir(gitDir string) string {
+	text, err := ReadFile(gitDir + "/commondir")
+	if err != nil {
+		return gitDir
+	}
+	return resolve.Canonical(From(gitDir, strings.TrimRight(text, "\r\n")))
+}
+
+// maxIncluded bounds the files of one configuration.
+const maxIncluded = 256
+
+// Sources returns the files that some configurations include, under any condition, and
+// each core.hooksPath that any of them sets. The latter may be relative.
+func Sources(home string, configs ...string) (included, hooksPaths []string) {
+	for i := 0; i < len(configs) && i < maxIncluded; i++ {
+		text, _ := ReadFile(configs[i]) // git too passes over a file that is absent
+		settings, _ := ParseConfig(text)
+		for _, s := range settings {
+			if rest, inHome := strings.CutPrefix(s.Value, "~/"); inHome {
+				s.Value = home + "/" + rest
+			}
+			switch {
+			case s.Value == "":
+			case s.Key() == "core.hookspath":
+				hooksPaths = append(hooksPaths, s.Value)
+			case s.Name == "path" && (s.Section == "include" || s.Section == "includeif"):
+				file := From(resolve.Dir(configs[i]), s.Value)
+				configs, included = append(configs, file), append(included, file)
+			}
+		}
+	}
+	return included, hooksPaths
+}

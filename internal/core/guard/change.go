@@ -1,0 +1,234 @@
+package guard
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Change is what a call would leave at a path.
+type Change struct {
+	// Kind is the S_IF* type of what is made. Zero means a regular file.
+	Kind uint32
+	// Target is the text of a symlink that is made.
+	Target string
+	// Contents, if set, is all that the file will hold: no descriptor of the caller's will reach it.
+	Contents *string
+	// Exchanges says that a rename swaps its two ends.
+	Exchanges bool
+}
+
+// Write judges a change of an existing file's contents.
+func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
+	if r := s.Alter(o); r != nil || s == nil || !o.Exists() {
+		return r
+	}
+	f := fileOf(o)
+	if r := s.rewriteGit(f, c); r != nil {
+		return r
+	}
+	if len(s.hiddenNames(f)) > 0 {
+		s.own.keep(f.path, f.id(f.path)) // git is about to hold its contents no longer
+	}
+	return nil
+}
+
+// Alter judges a change of an existing file's mode, owner, times or attributes.
+func (s *Set) Alter(o *resolve.Object) *Refusal {
+	if s == nil || o.Anonymous {
+		return nil
+	}
+	if r := s.approach(o); r != nil || !o.Exists() {
+		return r
+	}
+	f := fileOf(o)
+	if m := s.hiddenBy(f); m != nil {
+		return hidden(m, f.path)
+	} else if m := s.protectedBy(f); m != nil {
+		return protected(m.Rule, f.path)
+	}
+	return s.alterGit(f)
+}
+
+// approach surveys the surroundings of a change, and judges the way to it.
+func (s *Set) approach(o *resolve.Object) *Refusal {
+	if s.isTemporary(o.Path) {
+		return s.lookOnTheWay(o)
+	}
+	s.surveyAround(resolve.Dir(o.Path))
+	for _, link := range o.Symlinks {
+		s.surveyAround(resolve.Dir(link))
+	}
+	return s.lookOnTheWay(o)
+}
+
+// Create judges the making of a name that does not exist.
+func (s *Set) Create(o *resolve.Object, c Change) *Refusal {
+	if s == nil {
+		return nil
+	}
+	if r := s.approach(o); r != nil {
+		return r
+	}
+	return s.arrive(file{path: o.Path, kind: cmp.Or(c.Kind, unix.S_IFREG)}, c)
+}
+
+// Remove judges the deletion of an existing name.
+func (s *Set) Remove(o *resolve.Object) *Refusal {
+	if s == nil {
+		return nil
+	}
+	if r := s.approach(o); r != nil {
+		return r
+	}
+	return s.leave(fileOf(o), nil)
+}
+
+// Link judges a further name for an existing file.
+func (s *Set) Link(from, to *resolve.Object) *Refusal {
+	if s == nil {
+		return nil
+	}
+	if r := cmp.Or(s.Write(from, Change{}), s.approach(to)); r != nil {
+		return r
+	}
+	old := fileOf(from)
+	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, Change{})
+}
+
+// Rename judges the move of an existing name, and of all that is beneath it.
+func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
+	if s == nil || s.isTemporary(from.Path) && s.isTemporary(to.Path) {
+		return nil
+	}
+	if r := cmp.Or(s.approach(from), s.approach(to)); r != nil {
+		return r
+	}
+	var r *Refusal
+	switch replaced := fileOf(to); {
+	case !to.Exists():
+	case c.Exchanges:
+		r = s.moveTree(replaced, from.Path, Change{})
+	default:
+		r = cmp.Or(s.leavePatterns(replaced, nil), s.replaceGit(replaced, c))
+	}
+	if r != nil {
+		return r
+	}
+	return s.moveTree(fileOf(from), to.Path, c)
+}
+
+func (s *Set) moveTree(top file, to string, c Change) *Refusal {
+	var visit func(old file) *Refusal
+	visit = func(old file) *Refusal {
+		moved := file{path: to + old.path[len(top.path):], kind: old.kind, from: top.path, to: to}
+		if r := s.leave(old, &moved); r != nil {
+			return r
+		}
+		if r := s.carry(old, moved, c); r != nil || old.kind != unix.S_IFDIR {
+			return r
+		}
+		entries, err := list(old.path)
+		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
+			return &Refusal{Guard: s.anyGuard(), Path: old.path, Reason: "the directory cannot be searched for guarded files"}
+		}
+		for _, entry := range entries {
+			if r := visit(entry); r != nil {
+				r.Reason = "the directory holds a guarded file"
+				return r
+			}
+		}
+		return nil
+	}
+	return visit(top)
+}
+
+func (s *Set) anyGuard() Rule {
+	return s.Rules[slices.IndexFunc(s.Rules, func(r Rule) bool { return r.Kind != Unguard })]
+}
+
+// list returns the entries of a directory.
+func list(dir string) (files []file, err error) {
+	handle, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer handle.Close()
+	entries, err := handle.ReadDir(-1)
+	kinds := map[fs.FileMode]uint32{0: unix.S_IFREG, fs.ModeDir: unix.S_IFDIR, fs.ModeSymlink: unix.S_IFLNK}
+	for _, entry := range entries {
+		files = append(files, file{path: path.Join(dir, entry.Name()), kind: cmp.Or(kinds[entry.Type()], unix.S_IFIFO)})
+	}
+	return files, err
+}
+
+// leave judges f's going from its path: to moved, or for good if that is nil.
+func (s *Set) leave(f file, moved *file) *Refusal {
+	if r := s.leavePatterns(f, moved); r != nil {
+		return r
+	}
+	return s.leaveGit(f)
+}
+
+func (s *Set) leavePatterns(f file, moved *file) *Refusal {
+	if m := s.hiddenBy(f); m != nil && (!s.isDisposable(*m) || moved != nil && s.hiddenBy(*moved) == nil) {
+		return hidden(m, f.path)
+	} else if m := s.protectedBy(f); m != nil {
+		return protected(m.Rule, f.path)
+	}
+	return s.redirect(f)
+}
+
+// carry judges the arrival of a file that exists already.
+func (s *Set) carry(old, moved file, c Change) *Refusal {
+	if old.kind == unix.S_IFLNK {
+		c.Target, _ = os.Readlink(old.path) // no text is one that is allowed nowhere
+	}
+	if r := cmp.Or(s.arrivePatterns(moved), s.carryGit(old, moved, c)); r != nil {
+		return r
+	}
+	isNamed := func(m match) bool { return m.path == moved.path }
+	if slices.ContainsFunc(s.hiddenNames(moved), isNamed) && s.hiddenBy(old) == nil {
+		s.own.keep(old.path, old.id(old.path)) // the session could read it before
+	}
+	return nil
+}
+
+func (s *Set) arrive(f file, c Change) *Refusal {
+	if r := s.arrivePatterns(f); r != nil {
+		return r
+	}
+	return s.arriveGit(f, c)
+}
+
+func (s *Set) arrivePatterns(f file) *Refusal {
+	// What is moved in is the session's own. A hidden directory that was there is not.
+	for _, m := range s.hiddenNames(f) {
+		if id := f.id(m.path); m.path != f.path && f.onDisk(m.path) == m.path && id != (resolve.ID{}) && !s.own.hasKept(id) {
+			return hidden(&m, f.path)
+		}
+	}
+	if m := s.protectedBy(f); m != nil {
+		return protected(m.Rule, f.path)
+	}
+	return s.redirect(f)
+}
+
+// redirect judges the coming or going of a symlink, which changes what the paths through it mean.
+func (s *Set) redirect(f file) *Refusal {
+	if f.kind != unix.S_IFLNK {
+		return nil
+	}
+	for _, m := range s.ways.find(f.path, false) {
+		if m.path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
+			return &Refusal{Guard: m.Rule, Path: f.path, Reason: "a symlink there would redirect a guarded path"}
+		}
+	}
+	return nil
+}

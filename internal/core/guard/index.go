@@ -1,0 +1,148 @@
+package guard
+
+import (
+	"path"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"golang.org/x/text/unicode/norm"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// index finds the globs that cover a path. Each is filed under its last component,
+// so that a lookup costs a few comparisons for each name in the path.
+type index struct {
+	mu    sync.RWMutex
+	named map[string][]*indexed // by folded name
+	wild  []*indexed
+	known map[globKey]bool
+	all   []Glob
+}
+
+type globKey struct {
+	kind       Kind
+	base, rest string
+	skipsFiles bool
+}
+
+type indexed struct {
+	Glob
+	rest string
+	// head and tail are the folded text before and after the wildcards of the last component.
+	head, tail string
+}
+
+// match is a glob, and the path or the directory above it that it matches.
+type match struct {
+	*Glob
+	path string
+}
+
+func (x *index) add(g Glob) {
+	entry := &indexed{Glob: g, rest: strings.Join(g.Rest, "/")}
+	if g.Base == "/" && g.Rest == nil {
+		entry.Rest, entry.rest = []string{"*"}, "*"
+	}
+	key := globKey{g.Rule.Kind, g.Base, entry.rest, g.SkipsFiles}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.known[key] {
+		return
+	} else if x.known == nil {
+		x.known, x.named = map[globKey]bool{}, map[string][]*indexed{}
+	}
+	x.known[key], x.all = true, append(x.all, g)
+
+	name, isLiteral := path.Base(g.Base), true
+	if entry.rest != "" {
+		name, isLiteral = literalOf(path.Base(entry.rest))
+	}
+	if isLiteral {
+		x.named[fold(name)] = append(x.named[fold(name)], entry)
+		return
+	}
+	last := fold(path.Base(entry.rest))
+	entry.head, entry.tail = last[:strings.IndexAny(last, `*?[\`)], last[strings.LastIndexAny(last, `*?]\`)+1:]
+	x.wild = append(x.wild, entry)
+}
+
+// find returns the matches of a canonical path, outermost first.
+func (x *index) find(canonical string, isRegular bool) (found []match) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if x.known == nil {
+		return nil
+	}
+	for end := 0; end < len(canonical)-1; {
+		name, _, _ := strings.Cut(canonical[end+1:], "/")
+		end += 1 + len(name)
+		prefix, folded := canonical[:end], fold(name)
+		try := func(g *indexed) {
+			if (!g.SkipsFiles || !isRegular || prefix != canonical) && g.matches(prefix) {
+				found = append(found, match{&g.Glob, prefix})
+			}
+		}
+		for _, g := range x.named[folded] {
+			try(g)
+		}
+		for _, g := range x.wild {
+			if strings.HasSuffix(folded, g.tail) && strings.HasPrefix(folded, g.head) {
+				try(g)
+			}
+		}
+	}
+	return found
+}
+
+func (x *index) globs() []Glob {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.all[:len(x.all):len(x.all)]
+}
+
+func (g *indexed) matches(canonical string) bool {
+	return matchPath(g.Base, g.rest, canonical) || matchPath(fold(g.Base), fold(g.rest), fold(canonical)) && ignoresCase(canonical)
+}
+
+func matchPath(base, rest, canonical string) bool {
+	switch {
+	case base == "":
+		return doublestar.MatchUnvalidated(rest, path.Base(canonical))
+	case rest == "" || canonical == base:
+		return rest == "" && canonical == base
+	}
+	return resolve.Within(canonical, base) && doublestar.MatchUnvalidated(rest, strings.TrimPrefix(canonical[len(base):], "/"))
+}
+
+// fold gives one spelling to all the names that a filesystem may take for the same.
+func fold(name string) string {
+	for i := range len(name) {
+		if name[i] >= 0x80 {
+			return strings.ToLower(strings.ToUpper(norm.NFD.String(name)))
+		}
+	}
+	return strings.ToLower(name)
+}
+
+// ignoresCase reports whether the nearest existing part of a path also answers to another case.
+// Few filesystems say so when asked, least of all those that a container shares with its host.
+func ignoresCase(canonical string) bool {
+	swapCase := func(r rune) rune {
+		if unicode.IsUpper(r) {
+			return unicode.ToLower(r)
+		}
+		return unicode.ToUpper(r)
+	}
+	for name := canonical; name != "/"; name = resolve.Dir(name) {
+		other := path.Join(resolve.Dir(name), strings.Map(swapCase, path.Base(name)))
+		if st, err := resolve.Lstat(name); err == nil && other != name {
+			twin, err := resolve.Lstat(other)
+			// Not by inode: FUSE may number each spelling apart.
+			return err == nil && twin.Changed == st.Changed && twin.Mode == st.Mode
+		}
+	}
+	return false
+}

@@ -1,0 +1,164 @@
+package guard
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// Kind is what a rule does. It is spelled as its flag or profile key is.
+type Kind string
+
+// The kinds of rule. The last two take no pattern.
+const (
+	Hide       Kind = "hide"
+	Protect    Kind = "protect"
+	Unguard    Kind = "unguard"
+	HideDotenv Kind = "hide-dotenv"
+	ProtectGit Kind = "protect-git"
+)
+
+// These bound one session's rules.
+const (
+	MaxRules       = 16384
+	maxPatternSize = 4096
+)
+
+// Rule is a guard, or an exception to the session's guards, as it was written.
+type Rule struct {
+	Kind    Kind
+	Pattern string
+	Origin  string
+}
+
+func (r Rule) String() string { return strings.TrimSuffix(string(r.Kind)+" "+r.Pattern, " ") }
+
+func (r Rule) hides() bool { return r.Kind == Hide || r.Kind == HideDotenv }
+
+// Check says what is wrong with a rule, if anything.
+func (r Rule) Check() error {
+	var err error
+	switch r.Kind {
+	case HideDotenv, ProtectGit:
+	case Hide, Protect, Unguard:
+		err = checkPattern(r.Pattern)
+	default:
+		err = errors.New("there is no such kind of guard")
+	}
+	if err != nil {
+		return fmt.Errorf("cannot %s %q: %w", r.Kind, r.Pattern[:min(len(r.Pattern), 200)], err)
+	}
+	return nil
+}
+
+func checkPattern(pattern string) error {
+	switch {
+	case strings.TrimSpace(pattern) == "":
+		return errors.New("the pattern is empty")
+	case len(pattern) > maxPatternSize:
+		return fmt.Errorf("a pattern may have %d bytes", maxPatternSize)
+	case strings.Contains(pattern, "\x00"):
+		return errors.New("the pattern holds a NUL byte")
+	case pattern[0] == '!':
+		return errors.New(`an exception is made with unguard; write \! for a name that starts so`)
+	case pattern[0] == '~' && pattern != "~" && pattern[1] != '/' && strings.Contains(pattern, "/"):
+		return errors.New(`only your own home directory can be written with ~; write \~ for a name that starts so`)
+	case strings.Contains(pattern, "[[:"):
+		return errors.New("named classes are not supported; write a range, such as [0-9]")
+	}
+	for _, part := range strings.Split(globText(pattern), "/") {
+		if !doublestar.ValidatePattern(part) {
+			return errors.New(`a [ is not closed, or a \ has nothing after it`)
+		}
+	}
+	return nil
+}
+
+// Escape returns the pattern that matches just this text.
+var Escape = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
+
+// From returns a pattern that means from anywhere what this one means in a directory.
+func From(dir, pattern string) string {
+	first, _, hasSlash := strings.Cut(strings.TrimRight(pattern, "/"), "/")
+	if first == "" || first == "~" || !hasSlash && first != "." && first != ".." || checkPattern(pattern) != nil {
+		return pattern
+	}
+	return Escape(strings.TrimSuffix(dir, "/")) + "/" + pattern
+}
+
+// globText spells a pattern for the glob library, to which braces are special.
+var globText = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`).Replace
+
+// Glob is a pattern once it is known where it starts. It covers what it matches, and all beneath that.
+type Glob struct {
+	Rule Rule
+	// Base is a path with no wildcard, or "" if Rest matches a name at any depth.
+	Base string
+	// Rest is the components that follow Base, as patterns.
+	Rest []string
+	// SkipsFiles says that a regular file does not match, as after a trailing slash.
+	SkipsFiles bool
+}
+
+// anchor reads a pattern as .gitignore does, but that a leading slash means the root.
+func anchor(r Rule, dir, home string) (Glob, error) {
+	text := strings.TrimRight(r.Pattern, "/")
+	g := Glob{Rule: r, SkipsFiles: text != r.Pattern}
+	switch first, rest, hasSlash := strings.Cut(text, "/"); {
+	case first == "~" && !path.IsAbs(home):
+		return g, fmt.Errorf("cannot %s %q: HOME is not set to an absolute path", r.Kind, r.Pattern)
+	case first == "~":
+		dir, text = home, rest
+	case first == "":
+		dir = "/"
+	case !hasSlash && first != "." && first != "..":
+		g.Rest = []string{globText(first)}
+		return g, nil
+	}
+	g.Base = dir
+	for part := range strings.SplitSeq(globText(text), "/") {
+		switch literal, isLiteral := literalOf(part); {
+		case part == "" || part == ".":
+		case isLiteral && g.Rest == nil:
+			g.Base = path.Join(g.Base, literal)
+		case part == "..":
+			return g, fmt.Errorf("cannot %s %q: .. cannot follow a wildcard", r.Kind, r.Pattern)
+		default:
+			g.Rest = append(g.Rest, part)
+		}
+	}
+	if last := len(g.Rest) - 1; last >= 0 && g.Rest[last] == "**" {
+		g.Rest[last] = "*" // what is inside, and not the directory itself
+	}
+	return g, nil
+}
+
+// literalOf returns the one name that a component matches, if it has no wildcard.
+func literalOf(part string) (name string, isLiteral bool) {
+	var text strings.Builder
+	for i := 0; i < len(part); i++ {
+		if strings.IndexByte("*?[", part[i]) >= 0 {
+			return "", false
+		} else if part[i] == '\\' && i+1 < len(part) {
+			i++
+		}
+		text.WriteByte(part[i])
+	}
+	return text.String(), true
+}
+
+// ways returns the globs of the directories that lead to g.
+func (g Glob) ways() (ways []Glob) {
+	for dir := g.Base; len(dir) > 1; dir = path.Dir(dir) {
+		ways = append(ways, Glob{Rule: g.Rule, Base: dir})
+	}
+	for n := 1; n < len(g.Rest); n++ {
+		if g.Rest[n-1] != "**" {
+			ways = append(ways, Glob{Rule: g.Rule, Base: g.Base, Rest: g.Rest[:n]})
+		}
+	}
+	return ways
+}

@@ -1,0 +1,68 @@
+package job
+
+import (
+	"slices"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Guard is a rule as it crosses between processes.
+type Guard struct {
+	Kind            guard.Kind
+	Pattern, Origin Text
+}
+
+// addGuards gives the command's session its guards. Its programs have them as its descendants.
+func (j *Job) addGuards() error {
+	req, p := j.Request, j.Session.Policy
+	if len(req.Guards) == 0 {
+		return nil
+	}
+	rules := make([]guard.Rule, len(req.Guards))
+	for i, g := range req.Guards {
+		rules[i] = guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)}
+	}
+	place := guard.Place{
+		Dir: j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.TempDir,
+		Writable: func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) },
+	}
+	for _, entry := range p.Entries {
+		switch {
+		case entry.Facet.Kind() != grant.FS || entry.Origin == policy.OriginSystem:
+		case slices.Contains(req.ToolProfiles, entry.Origin):
+			place.Tools = append(place.Tools, entry.Facet.Path())
+		default:
+			place.Granted = append(place.Granted, entry.Facet.Path())
+		}
+	}
+	guards, err := guard.New(rules, place)
+	if err == nil && guards == nil {
+		j.warnf("--unguard has no effect: the session has no guard of its own, and cannot lift one of its parent's")
+	}
+	p.SetGuards(guards)
+	return err
+}
+
+func (j *Job) canonical(name string) string {
+	if o := j.setting.Find.Describe(name); o != nil {
+		return o.Path
+	}
+	return name
+}
+
+// warnOfIdleReadOnly tells the user who expects an fs:ro to take a path out of an fs:rw.
+func (j *Job) warnOfIdleReadOnly(s *policy.Policy) {
+	for _, entry := range s.Entries {
+		isTyped := entry.Origin == policy.OriginGrant || entry.Origin == policy.OriginChildren
+		if !isTyped || entry.Facet.Mode() != grant.ReadOnly {
+			continue
+		}
+		name := entry.Facet.Path()
+		if root := s.Reach(name).Root; root != nil && root.Access == policy.WriteAccess && resolve.Within(resolve.Dir(name), root.Path) {
+			j.warnf("%s has no effect inside %s, since facets only add; to keep it from being changed, use --protect %s", entry.Facet, root.Spec, guard.Escape(name))
+		}
+	}
+}

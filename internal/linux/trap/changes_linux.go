@@ -1,0 +1,18 @@
+package trap
+
+// ExcludeChanges keeps other calls from changing files until this one is answered, where the supervisor makes
+// them all. It comes before the lookup: a path must not be judged while a directory above it is renamed.
+func (c *Call) ExcludeChanges() {
+	if len(c.Session.Policy.AllGuards) > 0 && !c.excludesChanges {
+		c.Changes.Lock()
+		c.excludesChanges = true
+	}
+}
+
+// AdmitChanges ends that early, before a wait.
+func (c *Call) AdmitChanges() {
+	if c.excludesChanges {
+		c.excludesChanges = false
+		c.Changes.Unlock()
+	}
+}

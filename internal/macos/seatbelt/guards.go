@@ -1,0 +1,172 @@
+package seatbelt
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Each operation that the grant allows by name is denied by name, or the grant would outrank the guard.
+const (
+	denyChanges code = "deny file-write* file-write-data file-link"
+	denyUse          = denyChanges + " file-read-data file-map-executable file-clone process-exec* network-outbound"
+	denyMoves   code = "deny file-write-create file-write-unlink"
+
+	andBeneath code = "(/.*)?$"
+	itself     code = "$"
+)
+
+// gitFiles tell git what to run. Seatbelt cannot judge their contents, so none may change.
+var gitFiles = [][]string{
+	{".git", "hooks"}, {".git", "config"}, {".git", "config.worktree"}, {".git", "commondir"},
+	{".git", "modules", "**", "hooks"}, {".git", "modules", "**", "config"}, {".git", "modules", "**", "config.worktree"},
+	{".git", "worktrees", "*", "config.worktree"}, {".git", "worktrees", "*", "commondir"},
+}
+
+// guardWriter writes the deny rules of a session's guards.
+type guardWriter struct {
+	*writer
+	guard.Outline
+	exceptions []code
+}
+
+func (w *writer) guards(p *policy.Policy) {
+	if p.Guards == nil {
+		return
+	}
+	w.write("\n; Guards.\n")
+	g := guardWriter{writer: w, Outline: p.Guards.Outline()}
+	for _, glob := range g.Exceptions {
+		g.exceptions = append(g.exceptions, g.filters(glob, andBeneath)...)
+	}
+	g.hide()
+
+	// What cannot be written needs no rule.
+	writable := outermost(p, policy.WriteAccess)
+	isIdle := func(glob guard.Glob) bool {
+		return glob.Base != "" && !slices.ContainsFunc(writable, func(root *policy.Root) bool {
+			return resolve.Within(glob.Base, root.Path) || resolve.Within(root.Path, glob.Base)
+		})
+	}
+	g.Protected, g.Ways = slices.DeleteFunc(slices.Clone(g.Protected), isIdle), slices.DeleteFunc(g.Ways, isIdle)
+	g.protect()
+}
+
+// hide makes no exception of the temporary directory or of node_modules: a secret could be moved there with its directory.
+func (g *guardWriter) hide() {
+	var hidden, dotenv []code
+	for _, glob := range g.Hidden {
+		if glob.Rule.Kind == guard.HideDotenv && glob.Base == "" {
+			dotenv = append(dotenv, g.filters(glob, itself)...)
+		} else {
+			hidden = append(hidden, g.filters(glob, andBeneath)...)
+		}
+	}
+	g.deny(denyUse, hidden)
+	if dotenv == nil {
+		return
+	}
+	public := append(g.literals(g.Public...), "(vnode-type DIRECTORY)")
+	for _, ending := range g.ExampleEndings {
+		public = append(public, g.regex(guard.Glob{Rest: []string{"*" + ending}}, "", itself))
+	}
+	g.deny(denyUse, dotenv, public...)
+}
+
+func (g *guardWriter) protect() {
+	var byPlace, byName, ways, disposable []code
+	for _, glob := range g.Protected {
+		if glob.Base == "" {
+			byName = append(byName, g.filters(glob, andBeneath)...)
+		} else {
+			byPlace = append(byPlace, g.filters(glob, andBeneath)...)
+		}
+	}
+	if g.ProtectsGit {
+		byName = append(byName, g.filters(guard.Glob{Rest: []string{".git"}}, itself)...)
+		for _, file := range gitFiles {
+			byName = append(byName, g.filters(guard.Glob{Rest: file}, andBeneath)...)
+		}
+	}
+	for _, glob := range g.Ways {
+		ways = append(ways, g.filters(glob, itself)...)
+	}
+	var temporary []code
+	if g.Place.Temp != "" {
+		temporary = []code{g.pathFilter("subpath", g.Place.Temp)}
+	}
+	for _, name := range g.DependencyDirs {
+		disposable = append(disposable, g.filters(guard.Glob{Base: g.Place.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)
+	}
+	g.deny(denyChanges, byPlace, temporary...)
+	g.deny(denyChanges, byName, slices.Concat(temporary, disposable)...)
+	g.deny(denyMoves, ways, temporary...)
+}
+
+// deny writes a rule for what matches any of the filters, and none of the exceptions.
+func (g *guardWriter) deny(head code, filters []code, exceptions ...code) {
+	var unless code
+	for _, exception := range slices.Concat(g.exceptions, exceptions) {
+		unless += "\n    (require-not " + exception + ")"
+	}
+	slices.Sort(filters)
+	for chunk := range slices.Chunk(slices.Compact(filters), filtersPerRule) {
+		if unless == "" {
+			g.rule(head, chunk...)
+			continue
+		}
+		var anyOf code
+		for _, filter := range chunk {
+			anyOf += "\n      " + filter
+		}
+		g.rule(head, "(require-all\n    (require-any"+anyOf+")"+unless+")")
+	}
+}
+
+// filters match a glob, and what lies beneath it if the ending says so.
+func (g *guardWriter) filters(glob guard.Glob, ending code) (filters []code) {
+	switch {
+	case glob.Rest == nil && ending == itself:
+		return g.literals(glob.Base)
+	case glob.Rest == nil:
+		return []code{g.pathFilter("subpath", glob.Base)}
+	case glob.Base != "":
+		return []code{g.beneath(glob.Base, g.regex(glob, startAfter(glob.Base), ending))}
+	}
+	for _, tree := range g.Trees(glob) {
+		above := path.Dir(tree)
+		if resolve.Within(g.Place.Dir, tree) {
+			above = tree // the name of the project itself is not matched
+		}
+		filters = append(filters, g.beneath(tree, g.regex(glob, startAfter(above)+anyNames, ending)))
+	}
+	return filters
+}
+
+func (g *guardWriter) beneath(dir string, filter code) code {
+	return "(require-all " + g.pathFilter("subpath", dir) + " " + filter + ")"
+}
+
+// startAfter passes over as many names as a directory has, so that the directory can stay a parameter.
+func startAfter(dir string) code {
+	return "^" + code(strings.Repeat(string(anyName), strings.Count(strings.TrimSuffix(dir, "/"), "/")))
+}
+
+// regex ignores case in a guard, as most of a Mac's volumes do, but not in an exception, which that could widen.
+func (g *guardWriter) regex(glob guard.Glob, start, ending code) code {
+	isException := glob.Rule.Kind == guard.Unguard
+	text, err := regexOf(glob.Rest, !isException)
+	if err != nil {
+		g.err = cmp.Or(g.err, fmt.Errorf("cannot %s %q with Seatbelt: %w", glob.Rule.Kind, glob.Rule.Pattern, err))
+	}
+	if isException && glob.SkipsFiles {
+		ending = "/"
+	}
+	return `(regex #"` + start + text + ending + `")`
+}

@@ -1,0 +1,72 @@
+package launcher
+
+import (
+	"path/filepath"
+
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// Guards take paths out of what a grant allows. A pattern reads as in .gitignore: one without
+// a slash matches that name at any depth, and one with a slash starts from Dir, / or ~.
+type Guards struct {
+	// Hide is what can be neither opened nor changed, and Protect is what can only be read.
+	Hide, Protect []string
+	// Unguard is the exceptions. It lifts no guard of an enclosing session.
+	Unguard []string
+	// HideDotenv hides .env and .env.*, except for examples and for what git holds already.
+	HideDotenv bool
+	// ProtectGit protects whatever makes git run a program.
+	ProtectGit bool
+}
+
+// GuardProfile is a named set of guards.
+type GuardProfile struct {
+	Name string
+	Guards
+}
+
+// LoadGuardProfile adds the built-in profile "guard". Call it once Dir and Grant are set: they say where the project is.
+func (c *Cmd) LoadGuardProfile() error {
+	dir, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return err
+	}
+	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: c.Grant})
+	if err == nil {
+		c.GuardProfiles = append(c.GuardProfiles, GuardProfile{guards.Name, Guards(guards.Rules)})
+	}
+	return err
+}
+
+func (c *Cmd) addGuards(req *job.Request) {
+	req.Guards = c.Guards.rules(policy.OriginGrant)
+	for _, p := range c.GuardProfiles {
+		req.Guards = append(req.Guards, p.rules(p.Name)...)
+	}
+	for _, p := range c.Profiles {
+		if req.Guards != nil && profile.IsBuiltin(p.Name) {
+			req.ToolProfiles = append(req.ToolProfiles, p.Name)
+		}
+	}
+}
+
+func (g Guards) rules(origin string) (rules []job.Guard) {
+	add := func(kind guard.Kind, patterns ...string) {
+		for _, pattern := range patterns {
+			rules = append(rules, job.Guard{Kind: kind, Pattern: job.Text(pattern), Origin: job.Text(origin)})
+		}
+	}
+	if g.HideDotenv {
+		add(guard.HideDotenv, "")
+	}
+	if g.ProtectGit {
+		add(guard.ProtectGit, "")
+	}
+	add(guard.Hide, g.Hide...)
+	add(guard.Protect, g.Protect...)
+	add(guard.Unguard, g.Unguard...)
+	return rules
+}
