@@ -162,9 +162,7 @@ func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
 	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() && !c.isPlanted()
-	// The floor of a guarded session would refuse to make the file, even for reading.
-	isCeded := op == esauth.Create && len(c.Session.Policy.AllGuards) > 0
-	if c.isHeld(c.open.use(op), o) && !isCeded {
+	if c.isHeld(c.open.use(op), o) && !c.guardsNeedOpen(op) {
 		if waitsForPeer {
 			c.MayBlock()
 		}
@@ -178,6 +176,15 @@ func (c *call) authorizeOpen(op esauth.Operation) error {
 		return c.Perform(op, c.openFIFO)
 	}
 	return c.Perform(op, c.openForCaller)
+}
+
+// guardsNeedOpen reports whether an open must be performed under guards, though its use alone would not say so.
+func (c *call) guardsNeedOpen(op esauth.Operation) bool {
+	guards := c.Session.Policy.AllGuards
+	if op == esauth.DirectoryEnumerate {
+		return guards.Hides() && !c.open.has(unix.O_DIRECTORY) // it could be raced to a hidden file
+	}
+	return op == esauth.Create && len(guards) > 0 // the floor would refuse to make the file, even for reading
 }
 
 // use is what the floor has to govern, for the kernel to be left this open.

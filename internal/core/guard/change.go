@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -155,15 +155,17 @@ func (s *Set) anyGuard() Rule {
 
 // list returns the entries of a directory.
 func list(dir string) (files []file, err error) {
-	handle, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
+	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
+	handle := os.NewFile(uintptr(fd), dir)
 	defer handle.Close()
 	entries, err := handle.ReadDir(-1)
 	kinds := map[fs.FileMode]uint32{0: unix.S_IFREG, fs.ModeDir: unix.S_IFDIR, fs.ModeSymlink: unix.S_IFLNK}
+	files, dir = make([]file, 0, len(entries)), strings.TrimSuffix(dir, "/")+"/"
 	for _, entry := range entries {
-		files = append(files, file{path: path.Join(dir, entry.Name()), kind: cmp.Or(kinds[entry.Type()], unix.S_IFIFO)})
+		files = append(files, file{path: dir + entry.Name(), kind: cmp.Or(kinds[entry.Type()], unix.S_IFIFO)})
 	}
 	return files, err
 }

@@ -21,7 +21,7 @@ func (p *Plan) planGuards(own *policy.Policy) error {
 		return errors.New("nothing can be hidden in this session, since the outermost one runs with --fast and hides nothing; " +
 			"leave out --fast there, or hide something there too")
 	}
-	p.Floor.Cedes = landlock.Cession{Changes: len(guards) > 0, Reads: guards.Hides()}
+	p.Floor.Cedes = landlock.Cession{Changes: len(guards) > 0, Reads: guards.Hides(), Lists: guards.Has(guard.Hide)}
 	return nil
 }
 
@@ -31,7 +31,10 @@ func (p *Plan) describeGuards() {
 			esauth.Write, esauth.Create, esauth.Delete, esauth.Rename, esauth.Link)
 	}
 	if p.Floor.Cedes.Reads {
-		p.hold(Authorizer, "the authorizer opens every file itself", esauth.Read, esauth.DirectoryEnumerate)
+		p.hold(Authorizer, "the authorizer opens every file itself", esauth.Read)
+	}
+	if p.Floor.Cedes.Lists {
+		p.hold(Authorizer, "the authorizer opens every directory itself", esauth.DirectoryEnumerate)
 	}
 }
 

@@ -135,7 +135,7 @@ func (v View) markOwner(o *Object) {
 
 // Reopen opens the very file that was resolved.
 func (o *Object) Reopen(flags int) (int, error) {
-	return unix.Open(o.HandlePath(), flags|unix.O_CLOEXEC|unix.O_NOCTTY, 0)
+	return procfs.Reopen(o.Handle(), flags|unix.O_CLOEXEC|unix.O_NOCTTY)
 }
 
 // HandlePath names the handle, for calls that take a path and no O_PATH

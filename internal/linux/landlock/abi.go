@@ -32,6 +32,8 @@ type Cession struct {
 	Changes bool
 	// Reads cannot be, since exec needs that right. No open may be left to the kernel.
 	Reads bool
+	// Lists is the same for directories, if one can be hidden.
+	Lists bool
 }
 
 // Scope returns all that this version can govern.

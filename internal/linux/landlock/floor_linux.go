@@ -66,8 +66,10 @@ func (f *floor) cedes(use Use, o *resolve.Object) bool {
 	switch c := f.scope.Cedes; {
 	case use == 0:
 		return false
-	case use&(Read|List) != 0:
+	case use&Read != 0:
 		return c.Reads
+	case use&List != 0:
+		return c.Lists
 	case use == Write && c.Changes:
 		// Raced to any other file, the open would lack the right to write.
 		r, found := f.rules[o.Path]

@@ -26,6 +26,7 @@ func Check() error {
 	if self != strconv.Itoa(os.Getpid()) {
 		return errors.New("/proc belongs to another pid namespace; mount a fresh one")
 	}
+	ownDescriptors() // now, while descriptors are to be had
 	return nil
 }
 
@@ -55,6 +56,17 @@ func DescriptorPath(tid, fd int) (string, error) {
 
 // OwnDescriptor names one of this process's descriptors.
 func OwnDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
+
+// ownDescriptors is kept open, which shortens the lookup in each open that is made for a caller.
+var ownDescriptors = sync.OnceValue(func() int {
+	fd, _ := unix.Openat(root(), "self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return fd
+})
+
+// Reopen opens what one of this process's descriptors refers to.
+func Reopen(fd, flags int) (int, error) {
+	return unix.Openat(ownDescriptors(), strconv.Itoa(fd), flags, 0)
+}
 
 // OwnDescriptorPath returns the kernel's name for one of this process's descriptors.
 func OwnDescriptorPath(fd int) (string, error) {

@@ -156,8 +156,7 @@ func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 		return Failure(err)
 	}
 	// In two steps, so that ours is closed before the caller runs again: until
-	// then, a file that it wrote would be too busy to exec. And in one step, a
-	// signal to this process could end the caller's open with the value 0.
+	// then, a file that it wrote would be too busy to exec.
 	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
 	_ = unix.Close(fd)
 	return Result(number, err)

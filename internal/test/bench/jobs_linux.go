@@ -113,5 +113,5 @@ func (b *bench) jobs() []job {
 		{name: "in turn", wrapper: slices.Concat(parallel, sh(loop+"; "+loop))},
 		{name: "at once", wrapper: slices.Concat(parallel, sh(loop+" & "+loop+"; wait"))},
 	}})
-	return jobs
+	return append(jobs, b.guardJobs(jobs)...)
 }
