@@ -53,12 +53,26 @@ func (a *Authorizer) Begin(s *session.Session, start Record, detail event.Detail
 	for _, entry := range s.Policy.Entries {
 		start.Grant = append(start.Grant, Granted{Spec: entry.Facet.String(), Origin: entry.Origin})
 	}
-	if guards := s.Policy.Guards; guards != nil {
-		for _, rule := range guards.Rules {
-			start.Guards = append(start.Guards, guardOf(rule))
+	start.Guards = guardsOf(s)
+	announce(s, StartRecord, start)
+}
+
+// guardsOf lists a session's own guards, and then those of each session around it.
+func guardsOf(s *session.Session) (guards []Guard) {
+	for owner := s; owner != nil; owner = owner.Parent {
+		set := owner.Policy.Guards
+		if set == nil {
+			continue
+		}
+		for _, rule := range set.Rules {
+			g := guardOf(rule)
+			if owner != s {
+				g.Session, g.Pattern = owner.ID, set.FromAnywhere(rule.Pattern)
+			}
+			guards = append(guards, g)
 		}
 	}
-	announce(s, StartRecord, start)
+	return guards
 }
 
 func guardOf(r guard.Rule) Guard {

@@ -19,21 +19,20 @@ func unlessGuarded(s *session.Session, op Operation, e *event.Event, r ruling) r
 	if guards == nil || o == nil || !isJudged || e.Held != policy.NoAccess && op != MetadataWrite {
 		return r
 	}
-	switch {
-	case (op == Create && !e.Unnamed) && o.Exists():
-		return moot(unix.EEXIST)
-	case op == Link && e.Second.Exists() && guards.Look(e.Second, true) == nil:
-		return moot(unix.EEXIST)
-	case (op == Delete || op == Rename || op == Link) && !o.Exists() && guards.Look(o, true) == nil:
-		return moot(o.Missing)
-	}
 	refusal := askGuards(guards, op, e)
 	isProbe := false
 	if refusal == nil && e.TestsWrite {
 		refusal, isProbe = guards.Alter(o), true // whoever asks is ready for a no
 	}
-	if refusal == nil {
+	switch {
+	case refusal == nil:
 		return r
+	case op == Create && !e.Unnamed && o.Exists():
+		return moot(unix.EEXIST)
+	case (op == Delete || op == Rename || op == Link) && !o.Exists() && guards.Look(o, true) == nil:
+		return moot(o.Missing)
+	case op == Link && e.Second.Exists() && guards.Look(e.Second, true) == nil:
+		return moot(unix.EEXIST)
 	}
 	errno := unix.EACCES
 	if refusal.Hidden && (isRead(op) || op == Write || op == Execute || op == Connect) {

@@ -66,6 +66,8 @@ type Guard struct {
 	Pattern string `json:"pattern,omitempty"`
 	// Origin is the profile that has it, or "grant" if the user gave it.
 	Origin string `json:"origin"`
+	// Session is set in a start record, if the guard is that of an enclosing session.
+	Session string `json:"session,omitempty"`
 }
 
 // String returns the kind and the pattern.

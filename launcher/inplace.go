@@ -75,7 +75,7 @@ func (c *Cmd) Check(op esauth.Operation, target ...string) ([]esauth.Record, err
 	if req.NarrowChildren {
 		req.Children = effective(starts[1])
 	}
-	return check.Evaluate(req, p, op, target)
+	return check.EvaluateWithin(starts[0].Guards, req, p, op, target)
 }
 
 func effective(start esauth.Record) (facets []job.Facets) {

@@ -76,6 +76,16 @@ func syscallOnPath(call uintptr, path []byte, arg uintptr) (int, error) {
 	return int(result), nil
 }
 
+// linkInPlace is link, with the old name read in place.
+func linkInPlace(old []byte, name string) error {
+	dir, to := unix.AT_FDCWD, []byte(name+"\x00")
+	_, _, errno := unix.Syscall6(unix.SYS_LINKAT, uintptr(dir), uintptr(unsafe.Pointer(&old[0])), uintptr(dir), uintptr(unsafe.Pointer(&to[0])), 0, 0)
+	if errno != 0 {
+		return errno
+	}
+	return nil
+}
+
 // disable makes a system call fail from now on, as on a kernel that lacks it.
 func disable(a []string) (any, error) {
 	filter := []unix.SockFilter{

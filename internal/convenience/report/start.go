@@ -40,7 +40,11 @@ func WriteStarts(w io.Writer, starts []esauth.Record) error {
 		fmt.Fprintln(table, "\nguards:")
 	}
 	for _, g := range first.Guards {
-		fmt.Fprintf(table, "  %s\t%s\n", Escape(g.String()), Escape(g.Origin))
+		origin := Escape(g.Origin)
+		if g.Session != "" {
+			origin += " (of an enclosing session)"
+		}
+		fmt.Fprintf(table, "  %s\t%s\n", Escape(g.String()), origin)
 	}
 	fmt.Fprintln(table, "\nheld by:")
 	for _, op := range slices.Sorted(maps.Keys(first.HeldBy)) {

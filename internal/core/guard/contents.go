@@ -52,8 +52,9 @@ func (s *Set) objection(name string, r role, before, after string) string {
 
 // objectionToConfig requires all that is not harmless to stay as it is, and in its order.
 func objectionToConfig(gitDir, before, after string) string {
+	namesWorkTree := func(s gitdata.Setting) bool { return s.Key() == "core.worktree" }
 	isHarmless := func(s gitdata.Setting) bool {
-		return s.IsHarmless() || s.Key() == "core.worktree" && isWorkTreeOf(gitDir, s.Value)
+		return s.IsHarmless() || namesWorkTree(s) && isWorkTreeOf(gitDir, s.Value)
 	}
 	now, err := gitdata.ParseConfig(after)
 	if err != nil {
@@ -61,6 +62,9 @@ func objectionToConfig(gitDir, before, after string) string {
 	}
 	was, _ := gitdata.ParseConfig(before) // if git cannot read that, nothing in it was in force
 	now, was = slices.DeleteFunc(now, isHarmless), slices.DeleteFunc(was, isHarmless)
+	if strings.Contains(gitDir, "/modules/") && !slices.ContainsFunc(now, namesWorkTree) {
+		was = slices.DeleteFunc(was, namesWorkTree) // git submodule deinit unsets it once the work tree is gone
+	}
 	for len(now) > 0 && len(was) > 0 && now[0] == was[0] {
 		now, was = now[1:], was[1:]
 	}

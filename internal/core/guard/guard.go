@@ -206,7 +206,7 @@ func (f file) onDisk(canonical string) string {
 
 // id identifies f, or a directory above it. It is zero if there is none.
 func (f file) id(canonical string) resolve.ID {
-	if f.object != nil && canonical == f.path {
+	if f.object != nil && f.object.Exists() && canonical == f.path {
 		return f.object.Stat().ID
 	}
 	st, _ := resolve.Lstat(f.onDisk(canonical))

@@ -89,6 +89,14 @@ func From(dir, pattern string) string {
 	return Escape(strings.TrimSuffix(dir, "/")) + "/" + pattern
 }
 
+// FromAnywhere spells one of the set's patterns for a reader with another working directory or home.
+func (s *Set) FromAnywhere(pattern string) string {
+	if pattern == "~" || strings.HasPrefix(pattern, "~/") {
+		return Escape(s.place.Home) + pattern[1:]
+	}
+	return From(s.place.Dir, pattern)
+}
+
 // globText spells a pattern for the glob library, to which braces are special.
 var globText = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`).Replace
 

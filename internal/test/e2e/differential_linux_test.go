@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,10 +33,14 @@ func TestDifferential(t *testing.T) {
 		env, flags = []string{"PROBE_OPENAT2=1"}, append(flags, "--env=PROBE_OPENAT2")
 	}
 	for name, kind := range map[string]string{"files": "files", "sockets": socketSequences()} {
-		for _, place := range []string{"project", "shm"} {
+		for _, place := range []string{"project", "shm", "guarded"} {
 			t.Run(name+"/"+place, func(t *testing.T) {
 				f := newFixture(t)
-				arena := f.path("arena")
+				arena, env, flags := f.path("arena"), env, flags
+				if place == "guarded" {
+					// The supervisor then makes every call itself, and there is no openat2.
+					env, flags = nil, append(slices.Clone(flags), withProfile("guard"), "--hide=absent")
+				}
 				if place == "shm" {
 					arena = "/dev/shm/" + filepath.Base(f.root)
 					t.Cleanup(func() { assert.NoError(t, os.RemoveAll(arena)) })

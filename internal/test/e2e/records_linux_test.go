@@ -27,6 +27,7 @@ type record struct {
 	Parent  any             `json:"parent"`
 	Command []string        `json:"command"`
 	Grant   []grantedFacet  `json:"grant"`
+	Guards  []guardRule     `json:"guards"`
 	HeldBy  json.RawMessage `json:"held_by"`
 
 	Process     map[string]any `json:"process"`
@@ -35,10 +36,11 @@ type record struct {
 		Resource  map[string]field `json:"resource"`
 	} `json:"observation"`
 	Policy struct {
-		Decision   string   `json:"decision"`
-		Reason     string   `json:"reason"`
-		Suggestion string   `json:"suggestion"`
-		Flags      []string `json:"flags"`
+		Decision   string    `json:"decision"`
+		Reason     string    `json:"reason"`
+		Suggestion string    `json:"suggestion"`
+		Flags      []string  `json:"flags"`
+		Guard      guardRule `json:"guard"`
 	} `json:"policy"`
 	Enforcement struct {
 		Outcome string `json:"outcome"`
@@ -52,6 +54,12 @@ type record struct {
 type grantedFacet struct {
 	Spec   string `json:"spec"`
 	Origin string `json:"origin"`
+}
+
+type guardRule struct {
+	Kind    string `json:"kind"`
+	Pattern string `json:"pattern"`
+	Origin  string `json:"origin"`
 }
 
 type field struct {
@@ -121,7 +129,7 @@ func (r result) blocked(operation, path string) record {
 	return record{}
 }
 
-var reportFlags = regexp.MustCompile(`\s--(grant|hardlinks)[ =].*`)
+var reportFlags = regexp.MustCompile(`\s--(grant|hardlinks|unguard)[ =].*`)
 
 // pasted returns the flags on the report's first line for an operation, as a shell reads them.
 func (f *fixture) pasted(r result, operation string) []string {

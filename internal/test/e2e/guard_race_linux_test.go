@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const guardTries = 100_000
+
+// raceToGuard runs one race against a guard, and then shows that the race can be won where there is none.
+func raceToGuard(f *fixture, session runner, race string, isHidden bool, tries int) {
+	t := f.t
+	f.write("side0/file", "granted")
+	decoy := f.write("side1/file", secretText)
+	unchanged := f.guard(decoy)
+	run := func(r runner, tries int) (leaked int, sides [6]int) {
+		dir, err := os.MkdirTemp(f.project, "")
+		require.NoError(t, err)
+		for _, side := range []string{"side0", "side1"} {
+			require.NoError(t, os.RemoveAll(f.path(side+"/mover")))
+		}
+		// Started by a shell, so that --children applies. A log of every refusal would cost more than the race.
+		printed := r.unaudited().patient().sh(`"$@"; exit`, probePath, "chdir", dir, "then", "race-guard", race, f.path("side0"), f.path("side1"), fmt.Sprint(tries)).value()
+		_, err = fmt.Sscanf(printed, "leaked=%d read=%d/%d write=%d/%d chmod=%d/%d", &leaked, &sides[0], &sides[1], &sides[2], &sides[3], &sides[4], &sides[5])
+		require.NoError(t, err, printed)
+		return leaked, sides
+	}
+	untilRaced(t, "each call meeting both files", func() bool {
+		leaked, sides := run(session, tries)
+		unchanged()
+		if isHidden {
+			assert.Zero(t, leaked)
+			return !slices.Contains(sides[:], 0)
+		}
+		return !slices.Contains(sides[2:], 0)
+	})
+	untilRaced(t, "the decoy read, written and changed in mode with no guard", func() bool {
+		leaked, _ := run(f.parent(), max(tries/20, 1000))
+		return leaked > 0 && f.read(decoy) != secretText && f.outside().probe("stat", decoy).answer() == "ok 100660"
+	})
+}
+
+func TestGuardsCannotBeRaced(t *testing.T) {
+	t.Parallel()
+	for _, race := range []string{"path", "symlink", "parent", "link", "reopen"} {
+		for _, kind := range []string{"hide", "protect"} {
+			t.Run(race+"/"+kind, func(t *testing.T) {
+				f := newFixture(t)
+				raceToGuard(f, f.parent("-q", "--"+kind+"=./side1/file"), race, kind == "hide", raceRounds(guardTries))
+			})
+		}
+	}
+}
+
+// Which calls are left to the kernel differs between sessions, and a flipped path finds any that should not be.
+func TestGuardsCannotBeRacedInAnySession(t *testing.T) {
+	t.Parallel()
+	for name, session := range guardedSessions {
+		for _, kind := range []string{"hide", "protect"} {
+			t.Run(name+"/"+kind, func(t *testing.T) {
+				f := newFixture(t)
+				raceToGuard(f, session(f, "-q", "--"+kind+"=./side1/file"), "path", kind == "hide", raceRounds(guardTries/10))
+			})
+		}
+	}
+}
+
+func TestNothingIsPlantedInADirectoryOnItsWay(t *testing.T) {
+	f := newFixture(t)
+	run := func(tries int, flags ...string) (planted, made, refused int) {
+		require.NoError(t, os.RemoveAll(f.path("stage")))
+		require.NoError(t, os.RemoveAll(f.path("final")))
+		printed := f.contain(append(flags, "-q")...).unaudited().patient().probe("race-plant", f.path("stage"), f.path("final"), tries).value()
+		_, err := fmt.Sscanf(printed, "planted=%d made=%d/%d", &planted, &made, &refused)
+		require.NoError(t, err, printed)
+		return planted, made, refused
+	}
+	untilRaced(t, "the directory met at both places", func() bool {
+		planted, made, refused := run(raceRounds(guardTries), protect("./final/hook"))
+		assert.Zero(t, planted)
+		return made > 0 && refused > 0
+	})
+	untilRaced(t, "a file planted with no guard", func() bool {
+		planted, _, _ := run(1000)
+		return planted > 0
+	})
+}
