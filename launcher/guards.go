@@ -42,7 +42,7 @@ func (c *Cmd) LoadGuardProfile() error {
 }
 
 func (c *Cmd) addGuards(req *job.Request) {
-	req.Guards = c.Guards.rules(policy.OriginGrant)
+	req.Guards = c.rules(policy.OriginGrant)
 	for _, p := range c.GuardProfiles {
 		req.Guards = append(req.Guards, p.rules(p.Name)...)
 	}

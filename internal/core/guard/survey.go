@@ -137,9 +137,10 @@ func (s *Set) protectLinksIn(top string, guard Rule) {
 	for i := 0; i < min(len(queue), surveyedAtOnce); i++ {
 		entries, _ := list(queue[i]) // it may be a file, or absent
 		for _, f := range entries {
-			if f.kind == unix.S_IFDIR {
+			switch f.kind {
+			case unix.S_IFDIR:
 				queue = append(queue, f.path)
-			} else if f.kind == unix.S_IFLNK {
+			case unix.S_IFLNK:
 				s.followLink(f.path, guard, &s.protecting)
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 )
 
@@ -102,5 +103,18 @@ func TestDarwinSaysWhichLayerIsActiveAndWhy(t *testing.T) {
 			assert.Contains(t, gap.Problem, c.gaps[i])
 			assert.NotContains(t, strings.ToLower(gap.Problem), "landlock")
 		}
+	}
+}
+
+func TestDarwinNamesWhatItsGuardsLack(t *testing.T) {
+	for kind, lack := range map[guard.Kind]string{guard.Protect: "moved", guard.Hide: "does not look absent", guard.ProtectGit: "push -u"} {
+		own := policyOf(t)
+		guards, err := guard.New([]guard.Rule{{Kind: kind, Pattern: "name"}}, guard.Place{Dir: "/app"})
+		require.NoError(t, err)
+		own.SetGuards(guards)
+		p, err := Make(newerMac, Default, own, nil)
+		require.NoError(t, err)
+		require.Len(t, p.Warnings, 1)
+		assert.Contains(t, p.Warnings[0], lack)
 	}
 }

@@ -1,0 +1,60 @@
+package guard
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func protecting(t *testing.T, dir, pattern string) *Set {
+	s, err := New([]Rule{{Kind: Protect, Pattern: pattern}}, Place{Dir: dir, Home: "/home/u", Granted: []string{"/"}})
+	require.NoError(t, err, pattern)
+	return s
+}
+
+func TestEscapedPathMatchesOnlyItself(t *testing.T) {
+	pieces := []string{"*", "**", "?", "[", "]", "[a]", "[[:", "{a,b}", "}", `\`, "!", "#", "~", " ", "\n", "é", "\xff", "a"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		var name string
+		for range 1 + random.IntN(4) {
+			name += pieces[random.IntN(len(pieces))]
+		}
+		s := protecting(t, "/app", Escape("/top/"+name+"/file"))
+		require.True(t, s.Covers("/top/"+name+"/file", true), name)
+		require.False(t, s.Covers("/top/b/file", true), name)
+		require.False(t, s.Covers("/top/"+name+"b/file", true), name)
+	}
+}
+
+func TestPatternMeansTheSameFromAnywhere(t *testing.T) {
+	const dir = "/work/a[1]*"
+	paths := []string{dir + "/key", dir + "/sub/key", "/work/key", "/work/a1/key", "/home/u/key", "/else/key", "/key"}
+	for _, pattern := range []string{"key", "./key", "sub/k*", "../key", ".", "..", "sub/", "/key", "~", "~/k?y", "**/key"} {
+		here := protecting(t, dir, pattern)
+		there, err := New([]Rule{{Kind: Protect, Pattern: here.FromAnywhere(pattern)}}, Place{Dir: "/else", Home: "/else", Granted: []string{"/"}})
+		require.NoError(t, err)
+		covered := 0
+		for _, name := range paths {
+			assert.Equal(t, here.Covers(name, true), there.Covers(name, true), "%s, %s", pattern, name)
+			if here.Covers(name, true) {
+				covered++
+			}
+		}
+		assert.Positive(t, covered, pattern)
+	}
+}
+
+func TestRulesAreBounded(t *testing.T) {
+	_, err := New(make([]Rule, MaxRules+1), Place{})
+	require.ErrorContains(t, err, "may have 16384 guards")
+	for pattern, cause := range map[string]string{
+		strings.Repeat("a", maxPatternSize+1): "4096 bytes", "a\x00": "NUL", " ": "empty", `a\`: "nothing after it", "[[:alpha:]]": "named classes", "~/a": "HOME is not set",
+	} {
+		_, err := New([]Rule{{Kind: Hide, Pattern: pattern}}, Place{Dir: "/app"})
+		assert.ErrorContains(t, err, cause)
+	}
+}
