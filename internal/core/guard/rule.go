@@ -68,6 +68,8 @@ func checkPattern(pattern string) error {
 		return errors.New(`only your own home directory can be written with ~; write \~ for a name that starts so`)
 	case strings.Contains(pattern, "[[:"):
 		return errors.New("named classes are not supported; write a range, such as [0-9]")
+	case !strings.ContainsAny(pattern, `[\`):
+		return nil
 	}
 	for _, part := range strings.Split(globText(pattern), "/") {
 		if !doublestar.ValidatePattern(part) {
@@ -98,7 +100,14 @@ func (s *Set) FromAnywhere(pattern string) string {
 }
 
 // globText spells a pattern for the glob library, to which braces are special.
-var globText = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`).Replace
+func globText(pattern string) string {
+	if !strings.ContainsAny(pattern, "{}") {
+		return pattern
+	}
+	return braceEscapes.Replace(pattern)
+}
+
+var braceEscapes = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
 
 // Glob is a pattern once it is known where it starts. It covers what it matches, and all beneath that.
 type Glob struct {
@@ -126,18 +135,19 @@ func anchor(r Rule, dir, home string) (Glob, error) {
 		g.Rest = []string{globText(first)}
 		return g, nil
 	}
-	g.Base = dir
+	base := append(make([]string, 0, 16), dir)
 	for part := range strings.SplitSeq(globText(text), "/") {
 		switch literal, isLiteral := literalOf(part); {
 		case part == "" || part == ".":
 		case isLiteral && g.Rest == nil:
-			g.Base = path.Join(g.Base, literal)
+			base = append(base, literal)
 		case part == "..":
 			return g, fmt.Errorf("cannot %s %q: .. cannot follow a wildcard", r.Kind, r.Pattern)
 		default:
 			g.Rest = append(g.Rest, part)
 		}
 	}
+	g.Base = path.Join(base...)
 	if last := len(g.Rest) - 1; last >= 0 && g.Rest[last] == "**" {
 		g.Rest[last] = "*" // what is inside, and not the directory itself
 	}
@@ -146,6 +156,9 @@ func anchor(r Rule, dir, home string) (Glob, error) {
 
 // literalOf returns the one name that a component matches, if it has no wildcard.
 func literalOf(part string) (name string, isLiteral bool) {
+	if !strings.Contains(part, `\`) {
+		return part, !strings.ContainsAny(part, "*?[")
+	}
 	var text strings.Builder
 	for i := 0; i < len(part); i++ {
 		if strings.IndexByte("*?[", part[i]) >= 0 {
