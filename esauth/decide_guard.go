@@ -20,27 +20,43 @@ func unlessGuarded(s *session.Session, op Operation, e *event.Event, r ruling) r
 		return r
 	}
 	refusal := askGuards(guards, op, e)
-	isProbe := false
 	if refusal == nil && e.TestsWrite {
-		refusal, isProbe = guards.Alter(o), true // whoever asks is ready for a no
+		refusal = guards.Alter(o)
 	}
-	switch {
-	case refusal == nil:
+	if refusal == nil {
 		return r
-	case op == Create && !e.Unnamed && o.Exists():
-		return moot(unix.EEXIST)
-	case (op == Delete || op == Rename || op == Link) && !o.Exists() && guards.Look(o, true) == nil:
-		return moot(o.Missing)
-	case op == Link && e.Second.Exists() && guards.Look(e.Second, true) == nil:
-		return moot(unix.EEXIST)
+	}
+	if errno := failsAnyway(guards, op, e); errno != 0 {
+		return moot(errno)
 	}
 	errno := unix.EACCES
-	if refusal.Hidden && (isRead(op) || op == Write || op == Execute || op == Connect) {
+	// Not for a test of writing: rm gives up on a file that it is told is absent.
+	if refusal.Hidden && !e.TestsWrite && (isRead(op) || op == Write || op == Execute || op == Connect) {
 		errno = unix.ENOENT
 	}
 	r = deny(errno, refusal.Reason, need{unguard: refusal.Path})
-	r.guard, r.routine = refusal.Guard, isProbe || isRead(op) && !o.Exists()
+	r.guard, r.routine = refusal.Guard, e.TestsWrite || isRead(op) && !o.Exists() // whoever tests is ready for a no
 	return r
+}
+
+// failsAnyway returns the error of a change that could not be made even with no guard, unless that would reveal a hidden name.
+func failsAnyway(guards *guard.Set, op Operation, e *event.Event) unix.Errno {
+	from, to := e.Object, e.Second
+	isMove := op == Rename || op == Link
+	switch {
+	case guards.Look(from, true) != nil || isMove && guards.Look(to, true) != nil:
+	case op == Create && !e.Unnamed && from.Exists():
+		return unix.EEXIST
+	case (op == Delete || isMove) && !from.Exists():
+		return from.Missing
+	case isMove && to.CutShort:
+		return to.Missing
+	case op == Link && to.Exists():
+		return unix.EEXIST
+	case op == Rename && (from.EndsInDots() || to.EndsInDots()):
+		return unix.EBUSY
+	}
+	return 0
 }
 
 func askGuards(guards *guard.Set, op Operation, e *event.Event) *guard.Refusal {

@@ -37,17 +37,12 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 	})
 }
 
-func endsInDots(o *resolve.Object) bool {
-	name := path.Base(o.Requested)
-	return name == "." || name == ".."
-}
-
 // inParent applies a change at the path that was checked.
 func inParent(o *resolve.Object, change entryChange) error {
 	if o.CutShort {
 		return o.Missing
 	}
-	if endsInDots(o) {
+	if o.EndsInDots() {
 		return change(o.Handle(), path.Base(o.Requested)) // the kernel refuses these, with an errno for each call
 	}
 	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH|unix.O_DIRECTORY, 0)

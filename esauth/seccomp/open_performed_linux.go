@@ -17,7 +17,7 @@ func (c *call) openForCaller() trap.Reply {
 	switch {
 	case o.CutShort:
 		err = o.Missing
-	case r.has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || endsInDots(o)):
+	case r.has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || o.EndsInDots()):
 		err = unix.EEXIST
 	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
 		err = unix.EISDIR

@@ -37,8 +37,15 @@ func (base sequence) runFiles(root, steps int) {
 	}
 }
 
+// keepsDirsListable is for a guarded session, which may not move a directory that cannot be listed.
+var keepsDirsListable = os.Getenv("PROBE_LISTABLE") != ""
+
 func (s *fileSequence) mode() uint32 {
-	return pick[uint32](s.sequence, 0o777, 0o777, 0o755, 0o755, 0o700, 0o666, 0o500, 0o300, 0, 0o1777, 0o2755, 0o4755)
+	mode := pick[uint32](s.sequence, 0o777, 0o777, 0o755, 0o755, 0o700, 0o666, 0o500, 0o300, 0, 0o1777, 0o2755, 0o4755)
+	if keepsDirsListable {
+		mode |= unix.S_IRUSR | unix.S_IXUSR
+	}
+	return mode
 }
 
 // flags returns each of the given ones with a chance of one in n.

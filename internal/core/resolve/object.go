@@ -187,3 +187,9 @@ func Canonical(name string) string {
 	}
 	return name
 }
+
+// EndsInDots reports whether the path, as it was spelled, ends in "." or "..".
+func (o *Object) EndsInDots() bool {
+	name := path.Base(o.Requested)
+	return name == "." || name == ".."
+}

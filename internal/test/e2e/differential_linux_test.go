@@ -39,7 +39,7 @@ func TestDifferential(t *testing.T) {
 				arena, env, flags := f.path("arena"), env, flags
 				if place == "guarded" {
 					// The supervisor then makes every call itself, and there is no openat2.
-					env, flags = nil, append(slices.Clone(flags), withProfile("guard"), "--hide=absent")
+					env, flags = []string{"PROBE_LISTABLE=1"}, append(slices.Clone(flags), "--env=PROBE_LISTABLE", withProfile("guard"), "--hide=absent")
 				}
 				if place == "shm" {
 					arena = "/dev/shm/" + filepath.Base(f.root)

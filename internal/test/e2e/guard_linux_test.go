@@ -209,6 +209,15 @@ func TestFileThatTheUserPutsInPlaceIsHidden(t *testing.T) {
 	p.wait().answers("ENOENT")
 }
 
+func TestDirectoryThatCannotBeListedIsNotMoved(t *testing.T) {
+	f := newFixture(t)
+	file := f.write("tools/run", "")
+	r := f.contain(execFull, protect("run")).sh(`chmod 300 tools; mv tools aside; chmod 700 tools`).succeeds()
+	r.guarded("rename", "")
+	assert.FileExists(t, file)
+	f.contain(execFull).sh(`chmod 300 tools; mv tools aside; chmod 700 aside`).succeeds()
+}
+
 func TestGuardedFileCannotGoToTheTemporaryDirectory(t *testing.T) {
 	f := newFixture(t)
 	f.write("config/key", secretText)
@@ -232,6 +241,15 @@ func TestInstalledPackagesCanBeRemovedAndInstalledAgain(t *testing.T) {
 		sh(`rm -r node_modules .venv && tar xf packages.tar --no-same-owner && cat node_modules/pkg/.env node_modules/pkg/cert.pem`).succeeds()
 	assert.Empty(t, r.stderr)
 	f.refusedUntilUnguarded([]string{protect("Makefile")}, "rename", "node_modules/pkg", "pkg")
+}
+
+// At a terminal, rm first asks whether it may write each file, and passes over one that is said to be absent.
+func TestToolsHiddenPackageFileIsRemovedAtATerminal(t *testing.T) {
+	f := newFixture(t)
+	f.write("node_modules/pkg/cert.pem", "")
+	r := f.contain(execFull, hide("*.pem")).sh(`yes | rm ---presume-input-tty -r node_modules`).succeeds()
+	assert.NotContains(t, r.stderr, "contain:")
+	assert.NoDirExists(t, f.path("node_modules"))
 }
 
 func TestGuardedSessionKeepsItsTerminalAndPipes(t *testing.T) {

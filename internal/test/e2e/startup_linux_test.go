@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -105,7 +104,8 @@ func TestToolsCommandAtItsProcessLimitLeavesTheSupervisorAlive(t *testing.T) {
 	}
 	for limit := 1; limit < 12; limit++ {
 		if r := f.withProcessLimit(limit, "/bin/true"); r.status != 0 {
-			assert.Equal(t, 1, strings.Count(r.exits(125).stderr, "\n"), "%v", r)
+			// The runtime may want a thread too, while the first failure is being told.
+			assert.Regexp(t, `^contain: .*\n(contain: internal failure: .*\n)?$`, r.exits(125).stderr)
 		}
 	}
 }
