@@ -88,21 +88,21 @@ func TestGuardsHoldWhileTheSupervisorIsStopped(t *testing.T) {
 }
 
 func TestGuardsHoldOnceTheSupervisorIsDead(t *testing.T) {
-	for _, mode := range [][]string{nil, {"--fast"}} {
-		f := newSerialFixture(t)
-		f.write("key", secretText)
-		unchanged := f.guard(f.project)
-		// It goes on only when its calls start to fail.
-		p := f.parent(append(mode, hide("key"))...).startScript(`("$1" setsid then args "$2" then attempt await never then attempt write key text then read key &); read -r _`).await(f.tag())
-		guardian := f.childNamed(p.pid(), "(guardian)")
-		require.NoError(t, unix.Kill(guardian, unix.SIGSTOP))
-		require.NoError(t, unix.Kill(p.pid(), unix.SIGKILL))
-		func() {
-			defer func() { assert.NoError(t, unix.Kill(guardian, unix.SIGCONT)) }()
+	t.Parallel()
+	for name, mode := range map[string][]string{"default": nil, "fast": {"--fast"}} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.write("key", secretText)
+			defer f.guard(f.project)()
+			// It goes on only when its calls start to fail.
+			p := f.parent(append(mode, hide("key"))...).startScript(`("$1" setsid then args "$2" then attempt await never then attempt write key text then read key &); read -r _`).await(f.tag())
+			lifeline := f.holdGuardianBack(p)
+			defer lifeline.Close()
+			started := result{records: p.recordsSoFar()}
+			require.NoError(t, unix.Kill(p.pid(), unix.SIGKILL))
 			p.await("ok ENOSYS\nok ENOSYS\nENOSYS\n")
-		}()
-		unchanged()
-		started := result{records: p.recordsSoFar()}
-		f.eventually("the directories are removed", func() bool { return len(f.leftovers(started)) == 0 })
+			require.NoError(t, lifeline.Close())
+			f.eventually("the directories are removed", func() bool { return len(f.leftovers(started)) == 0 })
+		})
 	}
 }

@@ -211,18 +211,31 @@ func (f *fixture) childNamed(parent int, name string) int {
 	return 0
 }
 
+// holdGuardianBack keeps the guardian asleep until the returned end of its pipe is closed.
+// SIGSTOP would not do: the kernel continues a stopped process whose group is orphaned.
+func (f *fixture) holdGuardianBack(p *process) *os.File {
+	f.t.Helper()
+	guardian := f.childNamed(p.pid(), "(guardian)")
+	var descriptors []string
+	f.eventually("the guardian holds only its pipe", func() bool {
+		descriptors, _ = filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", guardian))
+		return len(descriptors) == 1
+	})
+	lifeline, err := os.OpenFile(descriptors[0], os.O_WRONLY, 0)
+	require.NoError(f.t, err)
+	return lifeline
+}
+
 func TestMediatedCallsFailOnceTheSupervisorIsDead(t *testing.T) {
 	f := newFixture(t)
 	p := f.contain(execFull, ro(binDir)).startScript(`("$1" setsid then args "$2" then await never &); read -r _`).await(f.tag())
 	// With the guardian held back, the daemon lives to tell.
-	guardian, err := os.FindProcess(f.childNamed(p.pid(), "(guardian)"))
-	require.NoError(t, err)
-	require.NoError(t, guardian.Signal(unix.SIGSTOP))
-	defer guardian.Signal(unix.SIGCONT) //nolint:errcheck // it is gone if the test has passed
+	lifeline := f.holdGuardianBack(p)
+	defer lifeline.Close()
 	started := result{records: p.recordsSoFar()}
 	require.NoError(t, unix.Kill(p.pid(), unix.SIGKILL))
 	p.await("ENOSYS")
-	require.NoError(t, guardian.Signal(unix.SIGCONT))
+	require.NoError(t, lifeline.Close())
 	f.eventually("the directories are removed", func() bool { return len(f.leftovers(started)) == 0 })
 }
 
