@@ -219,7 +219,7 @@ func (a *Authorizer) decisionRecord(s *session.Session, e *event.Event, r *rulin
 	}
 	if r.denied() {
 		record.Policy.Decision, record.Policy.DeniedBy, record.Policy.Guard = Deny, r.deniedBy.ID, guardOf(r.guard)
-		record.Policy.Suggestion, record.Policy.Flags = a.suggest(r.needs)
+		record.Policy.Suggestion, record.Policy.Flags = a.suggest(a.withPrivateState(r.deniedBy, r.op, e, r.needs))
 	}
 	return record
 }

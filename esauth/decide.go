@@ -70,7 +70,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {
 		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
-		if r = unlessGuarded(judge, op, e, r); !r.denied() {
+		if r = unlessGuarded(judge, op, e, r); !r.denied() && !result.denied() {
 			r = unlessUnable(judge, op, e, r)
 		}
 		if r.denied() {
@@ -172,10 +172,16 @@ func decideSocket(s *session.Session, op Operation, e *event.Event) ruling {
 		return r
 	case isGranted:
 		return ruling{reason: "within the grant", facet: facet.String()}
+	case op == Listen && s.Policy.NarrowsToLoopback(e.Endpoint):
+		return allow("narrowed to loopback")
 	case e.WasOwn && !s.Learning:
 		return moot(unix.ECONNREFUSED) // its own server is not up yet, or has gone
 	case e.Endpoint.Host == "":
 		return deny(unix.EACCES, "the socket is outside the session")
 	}
-	return deny(unix.EACCES, "no net:"+string(mode)+" facet covers it", need{spec: policy.NetFacet(mode, e.Endpoint).String()})
+	wanted, errno := policy.NetFacet(mode, e.Endpoint), unix.EACCES
+	if op == Connect && s.Policy.Loopback && policy.HostOf(wanted) == policy.Loopback {
+		errno = unix.ECONNREFUSED // as if the session had a loopback to itself
+	}
+	return deny(errno, "no net:"+string(mode)+" facet covers it", need{spec: wanted.String()})
 }

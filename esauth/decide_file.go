@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	outsideGrant  = "outside the grant"
-	notWritable   = "not within a writable grant"
-	linkedOutside = "the file also has a name outside the grant"
-	linkedToGuard = "the file also has a name that is guarded, or outside the grant"
-	inWorkTree    = "a name in a work tree whose repository is writable"
-	foreignEntry  = "the process is outside the session"
+	outsideGrant     = "outside the grant"
+	notWritable      = "not within a writable grant"
+	linkedOutside    = "the file also has a name outside the grant"
+	linkedToGuard    = "the file also has a name that is guarded, or outside the grant"
+	inWorkTree       = "a name in a work tree whose repository is writable"
+	linkedFromSystem = "a package in /usr links to it, and everyone may read it"
+	foreignEntry     = "the process is outside the session"
 )
 
 func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
@@ -43,7 +44,11 @@ func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	case Delete:
 		return decideEntry(s, o, mustExist)
 	case Rename:
-		return both(decideEntry(s, o, mustExist), unlessDetour(s, op, e.Second, decideEntry(s, e.Second, mayExist)))
+		expect := mayExist
+		if e.NoReplace {
+			expect = mustBeNew // mv tries that first, even if the name is a directory to move into
+		}
+		return both(decideEntry(s, o, mustExist), unlessDetour(s, op, e.Second, decideEntry(s, e.Second, expect)))
 	case Link:
 		return both(decideLinkSource(s, o), unlessDetour(s, op, e.Second, decideEntry(s, e.Second, mustBeNew)))
 	}
@@ -110,6 +115,8 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 		return allow("on the way to a granted path")
 	case e.Held != policy.NoAccess || e.Own || o.Anonymous || isOwnProc(o):
 		return allow("the session's own")
+	case s.Policy.SeesByLink(o):
+		return allow(linkedFromSystem)
 	case (e.NoFollow || o.IsDir()) && s.Policy.ShowsName(o):
 		// Not stat: a program that finds a file with it expects to read it.
 		return allow(inWorkTree)
@@ -145,6 +152,8 @@ func decideRead(s *session.Session, o *resolve.Object, held policy.Access) rulin
 		return allow("the session's own")
 	case o.Anonymous:
 		return deny(unix.EACCES, "the descriptor does not have that access")
+	case reach.Root == nil && s.Policy.ReadsByLink(o):
+		return allow(linkedFromSystem)
 	case reach.Root == nil && o.IsDir() && s.Policy.ShowsName(o):
 		return allow(inWorkTree)
 	case reach.Root == nil && reach.Ancestor:

@@ -40,6 +40,7 @@ type Record struct {
 	Children bool                 `json:"children,omitempty"`
 	Grant    []Granted            `json:"grant,omitzero"`
 	Guards   []Guard              `json:"guards,omitempty"`
+	Settings []Setting            `json:"settings,omitempty"`
 	HeldBy   map[Operation]string `json:"held_by,omitempty"`
 
 	// Set in a decision record.
@@ -72,6 +73,15 @@ type Guard struct {
 
 // String returns the kind and the pattern.
 func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern, " ") }
+
+// Setting is something else that a session has beside its grant.
+type Setting struct {
+	// Kind is private, links, loopback, seed or descriptor, and in a dry run also project, profile, additions or env.
+	Kind  string `json:"kind"`
+	Value string `json:"value,omitempty"`
+	// Origin is the profile that has it, or "grant" if the user gave it.
+	Origin string `json:"origin"`
+}
 
 // Counts totals the decisions of a session and of its descendants.
 type Counts struct {

@@ -2,12 +2,17 @@ package esauth
 
 import (
 	"cmp"
+	"runtime"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/session"
 )
 
 // need is one thing that a denied operation lacks.
@@ -16,6 +21,7 @@ type need struct {
 	path      string // what an fs spec grants
 	hardlinks policy.Hardlinks
 	unguard   string // a path
+	private   string // a directory
 
 	forChildren bool
 }
@@ -45,6 +51,25 @@ func withWholeWorkTree(p *policy.Policy, needs []need) (whole []need) {
 	return whole
 }
 
+// withPrivateState asks for a private directory in place of write access to one of the home's dot-directories, where tools keep their
+// state. It does so if the session has private directories already, or if the directory is yet to be made, which no grant could allow.
+func (a *Authorizer) withPrivateState(s *session.Session, op Operation, e *event.Event, needs []need) []need {
+	o := e.Object
+	if len(needs) != 1 || needs[0].spec != policy.WriteAccess.Spec(needs[0].path) || op == Connect || runtime.GOOS != "linux" || s.Learning {
+		return needs
+	}
+	rest, isDotted := strings.CutPrefix(o.Path, a.home()+"/.")
+	name, _, isBeneath := strings.Cut(rest, "/")
+	dir := a.home() + "/." + name
+	isDir := isBeneath || o.IsDir() || op == Create && e.Change.Kind == unix.S_IFDIR
+	// What is granted shows through, and would still not be writable.
+	isGranted := s.Policy.Reach(o.Path).Root != nil || s.Parent != nil && s.Parent.Policy.Reach(o.Path).Root != nil
+	if !isDotted || !isDir || isGranted || !s.Policy.HasStandIns() && needs[0].path != a.home() {
+		return needs
+	}
+	return []need{{private: dir}}
+}
+
 // suggest turns needs into flags. It offers nothing if that would take the home
 // directory or one above it: half of the flags would not work, and all of them
 // would end the protection.
@@ -61,6 +86,8 @@ func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 		switch {
 		case n.unguard != "":
 			flags = append(flags, "--unguard", guard.Escape(n.unguard))
+		case n.private != "":
+			flags = append(flags, "--private", n.private)
 		case n.hardlinks != "":
 			flags = append(flags, "--hardlinks", string(n.hardlinks))
 		case n.forChildren:
@@ -82,6 +109,10 @@ var probedTrees = []string{
 
 // isProbe reports whether a denial is of something that the program did not ask for.
 func isProbe(op Operation, o *resolve.Object) bool {
+	// Python saves bytecode beside a package if it can.
+	if o != nil && op == Create && strings.Contains(o.Path+"/", "/__pycache__/") {
+		return true
+	}
 	if o == nil || !isRead(op) && op != Connect {
 		return false
 	}

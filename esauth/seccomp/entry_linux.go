@@ -15,7 +15,7 @@ import (
 )
 
 // Landlock holds every call that adds or removes a name, so the kernel runs
-// them. In the private /dev/shm, and under guards, they are performed here.
+// them. In a private directory, and under guards, they are performed here.
 
 // entryChange acts on a name in a directory.
 type entryChange func(dir int, name string) error
@@ -117,6 +117,7 @@ func rename(from, to place, flagsArg int) handler {
 		if c.Object.Stat().Links > 1 && !c.Object.IsDir() {
 			c.noteNames()
 		}
+		c.Event.NoReplace = flags&unix.RENAME_NOREPLACE != 0
 		c.Event.Change = guard.Change{Exchanges: flags&unix.RENAME_EXCHANGE != 0, Contents: c.contentsToJudge()}
 		return c.changeEntry(esauth.Rename, func(fromDir int, fromName string) error {
 			if text := c.Event.Change.Contents; text != nil {

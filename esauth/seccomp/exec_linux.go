@@ -16,7 +16,7 @@ import (
 // maxHops bounds the hops of scripts whose env died before it made them.
 const maxHops = 4096
 
-func execute(p place, argvArg int) handler {
+func execute(p place) handler {
 	return func(c *call) error {
 		if err := c.resolve(p); err != nil {
 			return err
@@ -27,16 +27,17 @@ func execute(p place, argvArg int) handler {
 		}
 		c.OwnRules.NoteExec(c.Thread())
 		var err error
-		if e.Argv, err = c.Memory().Strings(c.Args[argvArg]); err != nil {
+		if e.Argv, err = c.Memory().Strings(c.Args[p.path+1]); err != nil {
 			return trap.Unreadable(err)
 		}
 		e.Image = exec.Predict(file, e.Argv, c.View().Find)
 		defer e.Image.Close()
 		e.Launch = c.sandbox.launchOf(c.Thread(), e.Argv)
 
-		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing()}
+		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing(), EditEnv: c.sandbox.editEnv}
+		x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad
 		x.Started = func(pid int) { sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e) }
-		if x.Verify || x.NarrowTo != nil {
+		if x.Verify || x.NarrowTo != nil || x.Respell != nil {
 			return x.Run()
 		}
 		return c.Authorize(esauth.Execute, func() trap.Reply {

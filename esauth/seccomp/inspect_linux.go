@@ -12,7 +12,7 @@ import (
 )
 
 // inspection reads the metadata of an existing object for the caller. It is
-// needed only in the private /dev/shm, where the kernel would look elsewhere.
+// needed only in a private directory, where the kernel would look elsewhere.
 // It is nil for a call that the supervisor cannot make in the caller's place.
 type inspection func(*call) trap.Reply
 
@@ -22,7 +22,7 @@ func inspect(p place, op esauth.Operation, redirected inspection) handler {
 		if answered, err := c.resolveInspected(p); answered || err != nil {
 			return err
 		}
-		return c.authorizeInspection(op, redirected)
+		return c.authorizeInspection(p, op, redirected)
 	}
 }
 
@@ -66,15 +66,14 @@ func (c *call) describeOwnership(o *resolve.Object) {
 	}
 }
 
-func (c *call) authorizeInspection(op esauth.Operation, redirected inspection) error {
+func (c *call) authorizeInspection(p place, op esauth.Operation, redirected inspection) error {
 	switch o := &c.Object; {
 	case !o.Redirected:
 		return c.Authorize(op, nil)
 	case !o.Exists():
 		return c.Authorize(op, func() trap.Reply { return trap.Failure(o.Missing) })
 	case redirected == nil:
-		c.Event.Obstacle, c.Event.Errno = "this call does not work in the private /dev/shm", unix.EOPNOTSUPP
-		return c.Authorize(op, func() trap.Reply { return trap.Failure(unix.EOPNOTSUPP) })
+		return c.authorizeRespelled(op, p.path)
 	}
 	c.Repeatable = true
 	return c.Perform(op, func() trap.Reply { return redirected(c) })
@@ -101,6 +100,20 @@ func statx(c *call) trap.Reply {
 
 func statfs(c *call) trap.Reply { return copyOut(c, 1, unix.Fstatfs) }
 
+func readlink(p place) handler {
+	p = p.with(resolve.NoFollow)
+	return func(c *call) error {
+		if answered, err := c.resolveInspected(p); answered || err != nil {
+			return err
+		}
+		if resolve.Within(c.Object.Path, "/usr") && c.Object.Stat().Is(unix.S_IFLNK) {
+			c.Session.Policy.NoteLink(c.Object.Path) // realpath goes on to the target by its own name
+		}
+		c.Object.Redirected = c.Object.Redirected || c.linksIntoStore()
+		return c.authorizeInspection(p, esauth.MetadataRead, readlinkInto(p.path+1))
+	}
+}
+
 func readlinkInto(bufferArg int) inspection {
 	return func(c *call) trap.Reply {
 		size := c.Int(bufferArg + 1)
@@ -110,6 +123,9 @@ func readlinkInto(bufferArg int) inspection {
 		target, err := procfs.Readlink(c.Object.Handle(), "")
 		if err != nil {
 			return trap.Failure(err)
+		}
+		if c.Object.Owner == resolve.SessionProcess {
+			target = c.Session.Policy.Name(target)
 		}
 		target = target[:min(size, len(target))]
 		return trap.Result(len(target), c.Write(bufferArg, []byte(target)))
@@ -175,5 +191,5 @@ func watch(c *call) error {
 		// A watch reports the names in the directory, so it takes the right to list that.
 		op, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess
 	}
-	return c.authorizeInspection(op, nil)
+	return c.authorizeInspection(p, op, nil)
 }

@@ -10,8 +10,10 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/account"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 const (
@@ -87,8 +89,11 @@ func (c *call) openAs(p place, r openRequest) error {
 	}
 	o := &c.Object
 	if r.has(unix.O_PATH) && o.Redirected {
-		// An O_PATH descriptor cannot be handed over. A readable one serves as
-		// well, but must be judged as one: a symlink may have led anywhere.
+		// An O_PATH descriptor cannot be handed over. Openat2 cannot be repeated, since its flags are in memory.
+		if c.Number != unix.SYS_OPENAT2 && c.source.tracer.CanRespell(c.Thread()) {
+			return c.authorizeRespelled(esauth.Open, p.path)
+		}
+		// A readable one serves nearly as well, but must be judged as one: a symlink may have led anywhere.
 		r.flags = r.flags&^unix.O_PATH | unix.O_NONBLOCK
 	}
 	// Safe to repeat: a failed open changes nothing, and a successful one is never restarted.
@@ -109,6 +114,12 @@ func (c *call) openAs(p place, r openRequest) error {
 	case c.wantsDraft(op):
 		return c.Perform(op, c.openDraft)
 	case op == esauth.Create:
+	case op == esauth.DirectoryEnumerate && !o.ByDescriptor:
+		c.fillSeed(o)
+	case op == esauth.Read && !o.Exists():
+		c.noteShadowed()
+	case op == esauth.Read && account.Completed(o.Path) != "":
+		return c.Authorize(op, func() trap.Reply { return c.GiveText(account.Completed(o.Path), r.has(unix.O_CLOEXEC)) })
 	case o.ByDescriptor && c.reopenDescriptor(op):
 		return nil
 	case o.Stat().IsTerminal():
@@ -170,7 +181,7 @@ func (c *call) authorizeOpen(op esauth.Operation) error {
 	}
 	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
 		// Opened here, it would escape the kernel's checks on who opens it.
-		c.Event.Obstacle, c.Event.Errno = "a symlink in the private /dev/shm leads into /proc", unix.EACCES
+		c.Event.Obstacle, c.Event.Errno = "a symlink in a private directory leads into /proc", unix.EACCES
 	}
 	if waitsForPeer {
 		return c.Perform(op, c.openFIFO)

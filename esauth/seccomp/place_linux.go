@@ -72,7 +72,12 @@ func (c *call) resolveSpelling(into *resolve.Object, s spelling) error {
 	if s.isDescriptor {
 		return c.View().Descriptor(into, s.dirfd)
 	}
-	return c.View().Lookup(into, s.dirfd, s.untrustedPath, s.lookup)
+	err := c.View().Lookup(into, s.dirfd, s.untrustedPath, s.lookup)
+	if err == nil && s.lookup&resolve.Entry == 0 && c.fetchSeed(into) {
+		into.Close()
+		return c.View().Lookup(into, s.dirfd, s.untrustedPath, s.lookup)
+	}
+	return err
 }
 
 // resolve finds the event's object.

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -52,6 +53,8 @@ func kill(c *call) (err error) {
 	pid, sig := c.Int(0), unix.Signal(c.Int(1))
 	c.Event.Routine = sig == 0 // only asks whether the process exists
 	switch {
+	case pid > 0 && c.isSibling(pid):
+		return c.reachProcess(pid, func() trap.Reply { return c.signalFor([]int{pid}, sig) })
 	case pid > 0:
 		return c.reachProcess(pid, nil)
 	case pid == -1:
@@ -68,7 +71,7 @@ func kill(c *call) (err error) {
 	// A group that one of the tree's processes leads holds no outsider, since a group lies in one
 	// terminal session. But it can mix child sessions, which only Landlock keeps apart.
 	isHeld := c.Plan.Floor.Signals || c.Session.Parent == nil
-	c.Event.Own = isHeld && c.sandbox.Sees(group)
+	c.Event.Own = isHeld && c.sandbox.Sees(group) && !c.isSibling(group)
 	if c.Event.Own {
 		return c.Authorize(esauth.Signal, nil)
 	}
@@ -78,18 +81,28 @@ func kill(c *call) (err error) {
 	}
 	c.Event.Own = len(own) > 0
 	return c.Authorize(esauth.Signal, func() trap.Reply {
-		if c.Plan.Floor.Signals || c.Session.Learning {
+		if c.Plan.Floor.Signals && !slices.ContainsFunc(own, c.isSibling) || c.Session.Learning {
 			return trap.PassOn
 		}
-		// Answer first: the caller may be a member, and would take the call as interrupted.
-		r := trap.Done(nil)
-		r.Sent = c.StillWaits() && c.Send(r)
-		if r.Sent {
-			spawn.SignalListed(own, c.sandbox.Members(), sig)
-		}
-		return r
+		return c.signalFor(own, sig)
 	})
 }
+
+// signalFor sends a signal in the caller's place, to those of some processes that are still its session's.
+func (c *call) signalFor(pids []int, sig unix.Signal) trap.Reply {
+	if sig < 0 || sig > lastSignal {
+		return trap.Failure(unix.EINVAL)
+	}
+	// Answer first: the caller may be among them, and would take the call as interrupted.
+	r := trap.Done(nil)
+	r.Sent = c.StillWaits() && c.Send(r)
+	if r.Sent {
+		spawn.SignalListed(pids, c.sandbox.Members(), sig)
+	}
+	return r
+}
+
+const lastSignal = 64
 
 // prioritise handles setpriority and ioprio_set, which can also name a group or a user.
 func prioritise(oneProcess int) handler {

@@ -19,6 +19,8 @@ import (
 type Setup struct {
 	Session *session.Session
 	TempDir string
+	// EditEnv, if not nil, changes the variables of each program that moves to the session's Children.
+	EditEnv func(env []string) []string
 	// Deprecated: the session has both.
 	Parent  *Sandbox
 	Ruleset int
@@ -30,6 +32,7 @@ type Sandbox struct {
 	server  *trap.Server
 	session *session.Session
 	tempDir string
+	editEnv func(env []string) []string
 	shm     sharedMemory
 
 	mu         sync.Mutex
@@ -47,6 +50,7 @@ func (s *Source) Add(setup Setup) (*Sandbox, error) {
 	b := sandboxOf(setup.Session)
 	b.source, b.server, b.session, b.tempDir = s, &s.server, setup.Session, setup.TempDir
 	b.hops, b.terminals, b.ipc = map[int]event.NextExec{}, map[resolve.ID]int{}, map[ipcObject]int32{}
+	b.editEnv = setup.EditEnv
 	b.planSharedMemory()
 	if b.session.IsChildren() {
 		b.commandPID = -1 // it has no command of its own

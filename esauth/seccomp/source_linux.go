@@ -61,7 +61,7 @@ func New(config Config) *Source {
 	p := config.plan()
 	s := &Source{nest: config.Nest, server: trap.Server{
 		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
-		Surroundings: func(s *session.Session) resolve.Surroundings { return sandboxOf(s) },
+		Surroundings: func(s *session.Session) resolve.Surroundings { return sandboxOf(s).Surroundings() },
 	}}
 	if !p.Traps.Any && !p.Open.Programs {
 		s.cookie = rand.Uint64() | 1

@@ -23,6 +23,9 @@ type handler func(*call) error
 
 func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
 	t.Trap(number, name, func(c *trap.Call) error {
+		if t.source.tracer.IsRespelled(c) {
+			return c.Reply(trap.PassOn)
+		}
 		t.source.tracer.Reclaim(c)
 		t.source.settleDrafts()
 		return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)})
@@ -59,16 +62,17 @@ func (t table) addFiles() {
 		t.trap(unix.SYS_OPENAT2, "openat2", openWithHow)
 	}
 	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil))
+	t.trapIf(t.Traps.Names, unix.SYS_GETCWD, "getcwd", getcwd)
 	t.trap(unix.SYS_TRUNCATE, "truncate", truncate)
-	t.trap(unix.SYS_EXECVE, "execve", execute(path, 1))
-	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4), 2))
+	t.trap(unix.SYS_EXECVE, "execve", execute(path))
+	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4)))
 
 	t.trapIf(t.Traps.Stat, unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
 	t.trapIf(t.Traps.Stat, unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
 	t.trap(unix.SYS_STATFS, "statfs", metadata(path, statfs))
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
-	t.trap(unix.SYS_READLINKAT, "readlinkat", metadata(at(0, 1).with(resolve.NoFollow), readlinkInto(2)))
+	t.trap(unix.SYS_READLINKAT, "readlinkat", readlink(at(0, 1)))
 	t.trap(unix.SYS_GETXATTR, "getxattr", attributes(path, getAttribute))
 	t.trap(unix.SYS_LGETXATTR, "lgetxattr", attributes(noFollow, getAttribute))
 	t.trap(unix.SYS_LISTXATTR, "listxattr", attributes(path, listAttributes))

@@ -20,7 +20,7 @@ func (t table) addLegacy() {
 	t.trapIf(t.Traps.Stat, unix.SYS_STAT, "stat", metadata(path, statInto(1)))
 	t.trapIf(t.Traps.Stat, unix.SYS_LSTAT, "lstat", metadata(noFollow, statInto(1)))
 	t.trap(unix.SYS_ACCESS, "access", checkAccess(path, 1))
-	t.trap(unix.SYS_READLINK, "readlink", metadata(noFollow, readlinkInto(1)))
+	t.trap(unix.SYS_READLINK, "readlink", readlink(path))
 
 	t.trap(unix.SYS_MKDIR, "mkdir", mkdir(path))
 	t.trap(unix.SYS_MKNOD, "mknod", mknod(path))

@@ -41,7 +41,7 @@ func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []str
 	}
 	defer j.Close()
 
-	q := question{req: req, plan: p, op: op, asked: op, event: event.Event{Call: "check"}}
+	q := question{req: req, plan: p, policy: j.Session.Policy, op: op, asked: op, event: event.Event{Call: "check"}}
 	defer q.close()
 	if err := q.pose(targets); err != nil {
 		return nil, err
@@ -85,9 +85,10 @@ func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
 
 // question is the event that the operation would be.
 type question struct {
-	req  *job.Request
-	plan *plan.Plan
-	op   esauth.Operation
+	req    *job.Request
+	plan   *plan.Plan
+	policy *policy.Policy // whose private directories the paths lead through
+	op     esauth.Operation
 	// asked is the operation as it was given. Binding a socket and writing a new file are judged as a create.
 	asked esauth.Operation
 	event event.Event
@@ -159,7 +160,7 @@ func (q *question) find(path string, namesEntry bool) (*resolve.Object, error) {
 	if !strings.HasPrefix(path, "/") {
 		path = string(q.req.Dir) + "/" + path
 	}
-	o, err := lookUp(path, namesEntry)
+	o, err := lookUp(q.policy, path, namesEntry)
 	if err != nil {
 		return nil, fmt.Errorf("cannot resolve %q: %w", path, err)
 	}

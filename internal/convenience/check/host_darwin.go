@@ -8,7 +8,7 @@ import (
 	"github.com/contain/contain/session"
 )
 
-func lookUp(path string, namesEntry bool) (*resolve.Object, error) {
+func lookUp(_ *policy.Policy, path string, namesEntry bool) (*resolve.Object, error) {
 	if namesEntry {
 		return resolve.FindEntry(path)
 	}

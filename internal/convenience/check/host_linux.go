@@ -18,19 +18,17 @@ import (
 )
 
 // alone is a session of which this process is the only member.
-type alone struct{}
+type alone struct{ *policy.Policy }
 
 func (alone) Sees(pid int) bool { return pid == os.Getpid() }
 
-func (alone) PrivateShm(string) string { return "" }
-
-func lookUp(path string, namesEntry bool) (*resolve.Object, error) {
+func lookUp(p *policy.Policy, path string, namesEntry bool) (*resolve.Object, error) {
 	var flags resolve.Flags
 	if namesEntry {
 		flags = resolve.Entry
 	}
 	o := new(resolve.Object)
-	return o, resolve.View{TID: os.Getpid(), Surroundings: alone{}}.Lookup(o, unix.AT_FDCWD, path, flags)
+	return o, resolve.View{TID: os.Getpid(), Surroundings: alone{p}}.Lookup(o, unix.AT_FDCWD, path, flags)
 }
 
 // asSeenIn returns the event with the session's own resolver files and /dev/shm, where the plan provides them.

@@ -27,6 +27,8 @@ type Event struct {
 	Attributes bool
 	// Change is what a write, create or rename would leave at the path.
 	Change guard.Change
+	// NoReplace says that a rename must fail if its new name is taken.
+	NoReplace bool
 	// Unnamed says that a file is created in the directory Object, with no name.
 	Unnamed bool
 	// TimesOnly says that a metadata write changes timestamps alone.
@@ -48,7 +50,7 @@ type Event struct {
 	// Own says that the terminal, socket or process belongs to the caller's
 	// session or to one of its descendants.
 	Own bool
-	// WasOwn says that the session has bound this address, and does not listen there now.
+	// WasOwn says that the session does not listen on this address now, but has bound it or is free to.
 	WasOwn bool
 	// Debugs says that the call would control a process, and not merely signal it.
 	Debugs bool

@@ -23,6 +23,11 @@ func (c Chain) Conceals(o *resolve.Object) bool {
 	return slices.ContainsFunc(c, func(s *Set) bool { return s.Look(o, true) != nil })
 }
 
+// HidesFile reports whether a guard keeps the contents of a regular file from the session.
+func (c Chain) HidesFile(canonical string) bool {
+	return slices.ContainsFunc(c, func(s *Set) bool { return s.Covers(canonical, false) })
+}
+
 // Names reports whether a pattern matches a path, whatever the exceptions.
 func (c Chain) Names(canonical string) bool {
 	return slices.ContainsFunc(c, func(s *Set) bool {

@@ -21,8 +21,8 @@ import (
 // Place is the session that a set of guards is for. Its paths are canonical.
 type Place struct {
 	Dir, Home string
-	// Temp is the session's own temporary directory, in which nothing is guarded.
-	Temp string
+	// Temp is the session's temporary and private directories and its caches, in which nothing is guarded.
+	Temp []string
 	// A name is matched at any depth in these, and not among the system's files.
 	// Tools hold a tool's installation, cache or state, and Granted is the rest.
 	Granted, Tools []string
@@ -123,7 +123,7 @@ func (s *Set) isExempt(canonical string, isRegular bool) bool {
 }
 
 func (s *Set) isTemporary(canonical string) bool {
-	return s.place.Temp != "" && resolve.Within(canonical, s.place.Temp)
+	return within(canonical, s.place.Temp)
 }
 
 func (s *Set) leadsToDir(canonical string) bool { return resolve.Within(s.place.Dir, canonical) }
@@ -305,6 +305,21 @@ func (s *Set) Covers(canonical string, isChange bool) bool {
 	}
 	f := file{path: canonical, kind: unix.S_IFREG}
 	return s.hiddenBy(f) != nil || isChange && (s.protectedBy(f) != nil || s.gitRole(f) > structural)
+}
+
+// ProtectedIn returns the entries of a directory that a protecting pattern names, or leads through.
+func (s *Set) ProtectedIn(dir string) (names []string) {
+	if s == nil {
+		return nil
+	}
+	for _, g := range s.protecting.globs() {
+		if rest, isBeneath := strings.CutPrefix(g.Base, dir+"/"); isBeneath && !s.isExempt(g.Base, false) {
+			name, _, _ := strings.Cut(rest, "/")
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 // Close releases the files that the session made under hidden names.

@@ -11,6 +11,9 @@ import (
 // maxVariable is the kernel's bound on one environment variable.
 const maxVariable = 128 << 10
 
+// maxChildrenEnv is half of the stack that the kernel has ready below a new program's arguments.
+const maxChildrenEnv = 64 << 10
+
 // setEnv adds the variables that describe the session.
 func (j *Job) setEnv() {
 	const grantVariable = "CONTAIN_GRANT="
@@ -18,6 +21,7 @@ func (j *Job) setEnv() {
 	if j.TempDir != "" {
 		j.setDefault("TMPDIR", j.TempDir)
 		j.setDefault("TMUX_TMPDIR", j.TempDir)
+		j.setDefault("TMPPREFIX", j.TempDir+"/zsh")
 	}
 	// With no authorizer to hide it, git finds a settings file that it cannot read, and dies.
 	if j.Plan.Unhidden && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
@@ -41,4 +45,25 @@ func (j *Job) setDefault(name, value string) {
 func (j *Job) canRead(name string) bool {
 	o := j.setting.Find.Describe(filepath.Join(string(j.Request.Home), name))
 	return o != nil && o.Exists() && j.Session.Policy.Reach(o.Path).Root != nil
+}
+
+// ChildrensEnv returns what turns the variables that the command gives a program into those that it gets, or nil if they are the same.
+func (j *Job) ChildrensEnv() func(env []string) []string {
+	if len(j.Request.ChildrenEnv) == 0 {
+		return nil
+	}
+	return func(env []string) []string {
+		for _, change := range j.Request.ChildrenEnv {
+			name, _, isSet := strings.Cut(change, "=")
+			isNamed := func(v string) bool { return strings.HasPrefix(v, name+"=") }
+			// A value that the command chose for this program stands.
+			if i := slices.IndexFunc(env, isNamed); isSet && i >= 0 && (env[i] == change || !slices.Contains(j.Env, env[i])) {
+				continue
+			}
+			if env = slices.DeleteFunc(env, isNamed); isSet {
+				env = append(env, change)
+			}
+		}
+		return env
+	}
 }

@@ -26,8 +26,14 @@ func (j *Job) addGuards() error {
 		rules[i] = guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)}
 	}
 	place := guard.Place{
-		Dir: j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.TempDir,
+		Dir: j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.stores(),
 		Writable: func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) },
+	}
+	if j.TempDir != "" {
+		place.Temp = append(place.Temp, j.TempDir)
+	}
+	if caches := j.canonical(string(req.Unguarded)); req.Unguarded != "" && !resolve.Within(place.Dir, caches) {
+		place.Temp = append(place.Temp, caches)
 	}
 	for _, entry := range p.Entries {
 		switch {

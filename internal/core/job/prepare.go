@@ -35,8 +35,8 @@ type Setting struct {
 	Plan *plan.Plan
 	// Parent is the session that the request comes from, if any.
 	Parent *Job
-	// Guard, if set, is told the session's id and its temporary directory, if any, before anything is made.
-	Guard func(sessionID, tempDir string) error
+	// Guard, if set, is told the session's id and its temporary directories, before any is made.
+	Guard func(sessionID string, tempDirs []string) error
 }
 
 // Job is a session that is ready to start.
@@ -49,9 +49,10 @@ type Job struct {
 	TempDir  string
 	Warnings []string
 
-	setting Setting
-	search  exec.Search
-	temp    *scratch.Dir
+	setting   Setting
+	search    exec.Search
+	private   []private
+	temporary []*scratch.Dir
 }
 
 // Prepare makes a job, which must be closed.
@@ -80,13 +81,13 @@ func (j *Job) prepare() error {
 	j.search = req.Search(j.findVisible)
 
 	id := session.NewID()
-	if err := j.makeTempDir(id); err != nil {
+	if err := j.placePrivate(); err != nil {
 		return err
 	}
-	var extras []policy.Wish
-	if j.TempDir != "" {
-		extras = appendPath(extras, policy.WriteAccess, j.TempDir, policy.OriginTemp)
+	if err := j.makeTempDirs(id); err != nil {
+		return err
 	}
+	extras := j.settingWishes()
 	command, found := j.findCommand()
 	if found {
 		extras = j.appendProgram(extras, command, policy.OriginCommand)
@@ -99,6 +100,7 @@ func (j *Job) prepare() error {
 	if err := j.addGuards(); err != nil {
 		return err
 	}
+	j.addPrivate()
 	var children *policy.Policy
 	if req.NarrowChildren {
 		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
@@ -118,6 +120,7 @@ func (j *Job) prepare() error {
 		return err
 	}
 	j.Session.Learning = j.Plan.Learning
+	j.addSeeds()
 	if !found && len(req.Argv) > 0 {
 		return notFound(req.Argv[0])
 	}
@@ -133,8 +136,10 @@ func (req *Request) check() error {
 	switch {
 	case len(req.Argv) == 0 && !req.DryRun:
 		return errors.New("there is no command to run")
-	case slices.ContainsFunc(req.Argv, hasNUL) || slices.ContainsFunc(req.Env, hasNUL) || hasNUL(string(req.Dir)):
+	case slices.ContainsFunc(req.Argv, hasNUL) || slices.ContainsFunc(slices.Concat(req.Env, req.ChildrenEnv), hasNUL) || hasNUL(string(req.Dir)):
 		return errors.New("an argument, a variable or the directory contains a NUL byte")
+	case len(strings.Join(req.ChildrenEnv, " "))+8*len(req.ChildrenEnv) > maxChildrenEnv:
+		return fmt.Errorf("the variables of the command's programs may take %d KiB", maxChildrenEnv>>10)
 	case !filepath.IsAbs(string(req.Dir)):
 		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
 	}
@@ -242,6 +247,8 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 	if err != nil {
 		return nil, err
 	}
+	p.MarkInstalled(j.Request.ToolProfiles)
+	j.addLoopback(p, outer)
 	j.warnDropped(dropped, p, outer)
 	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
@@ -288,21 +295,21 @@ func (j *Job) checkDir() error {
 
 // StartRecord returns what the job adds to its sessions' start records.
 func (j *Job) StartRecord() esauth.Record {
-	return esauth.Record{Command: j.Request.Argv, Mode: string(j.Plan.Mode), HeldBy: j.Plan.HeldBy()}
+	return esauth.Record{Command: j.Request.Argv, Mode: string(j.Plan.Mode), Settings: j.settings(), HeldBy: j.Plan.HeldBy()}
 }
 
 // Narrowed returns the job as the programs that its command starts have it.
 func (j *Job) Narrowed() *Job {
-	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir}
+	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, private: j.private}
 }
 
-// Close removes the temporary directory.
+// Close removes the temporary directories.
 func (j *Job) Close() {
 	if j.Session != nil {
 		j.Session.Policy.Release()
 		j.Session.Policy.Guards.Close()
 	}
-	if j.temp != nil {
-		_ = j.temp.Remove()
+	for _, dir := range j.temporary {
+		_ = dir.Remove()
 	}
 }

@@ -31,8 +31,18 @@ type Request struct {
 
 	// These are left out if empty, so that a request without them is one that an earlier release reads.
 	Guards []Guard `json:",omitempty"`
+	// Unguarded is the directory of contain's caches, from which nothing is run outside.
+	Unguarded Text `json:",omitempty"`
 	// ToolProfiles are the origins whose paths are a tool's own, and not the user's.
-	ToolProfiles Texts `json:",omitempty"`
+	ToolProfiles Texts     `json:",omitempty"`
+	Private      []Private `json:",omitempty"`
+	// Loopback is the origin of that setting, if it is wanted.
+	Loopback Text   `json:",omitempty"`
+	Seeds    []Seed `json:",omitempty"`
+	// ChildrenEnv is NAME=VALUE for a variable that the command's programs get, and NAME for one that they do not.
+	ChildrenEnv Texts `json:",omitempty"`
+	// Descriptors are those above 2 that the command inherits.
+	Descriptors []int `json:",omitempty"`
 
 	TempDir      bool // make a private temporary directory, and grant it
 	ReadPrograms bool // grant reading the command and the pinned programs
@@ -41,6 +51,11 @@ type Request struct {
 	Detail       event.Detail
 	Timeout      time.Duration
 	DryRun       bool
+}
+
+// FitsFirstRelease reports whether nothing would be lost on a supervisor of the first release, which ignores the fields that it does not know.
+func (req *Request) FitsFirstRelease() bool {
+	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv) == 0 && req.Loopback == ""
 }
 
 // Search returns where the request's programs are looked for.

@@ -3,12 +3,15 @@ package job
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
+	"strconv"
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/scratch"
 )
 
-func (j *Job) makeTempDir(id string) (err error) {
+// makeTempDirs makes the temporary directory, and the stores that end with the session.
+func (j *Job) makeTempDirs(id string) error {
 	base := string(j.Request.TempBase)
 	if outer := j.setting.Parent; outer != nil && outer.TempDir != "" {
 		base = outer.TempDir
@@ -16,34 +19,49 @@ func (j *Job) makeTempDir(id string) (err error) {
 	failure := func(err error) error {
 		return fmt.Errorf("cannot make a temporary directory in %q (set TMPDIR to one that is writable): %w", base, err)
 	}
-	if j.Request.TempDir {
-		if j.TempDir, err = j.placeTempDir(base, id); err != nil {
-			return failure(err)
-		}
+	dirs, err := j.placeTempDirs(base, id)
+	if err != nil {
+		return failure(err)
 	}
 	if j.setting.Guard != nil {
-		if err := j.setting.Guard(id, j.TempDir); err != nil {
+		if err := j.setting.Guard(id, dirs); err != nil {
 			return err
 		}
 	}
-	if j.TempDir != "" {
-		if j.temp, err = scratch.Make(j.TempDir); err != nil {
+	for _, dir := range dirs {
+		made, err := scratch.Make(dir)
+		if err != nil {
 			return failure(err)
 		}
+		j.temporary = append(j.temporary, made)
 	}
 	return nil
 }
 
-// placeTempDir returns "" if the session can have none.
-func (j *Job) placeTempDir(base, id string) (string, error) {
-	dir, err := j.setting.Find(base)
+func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
+	needsPlace := func(in private) bool { return in.isTemporary }
+	if !j.Request.TempDir && !slices.ContainsFunc(j.private, needsPlace) {
+		return nil, nil
+	}
+	parent, err := j.setting.Find(base)
 	if err != nil {
-		return "", err
+		return nil, err
 	}
-	defer dir.Close()
-	if outer := j.setting.Parent; outer != nil && !outer.Session.Policy.Reach(dir.Path).Allows(policy.WriteAccess) {
+	defer parent.Close()
+	if outer := j.setting.Parent; outer != nil && !outer.Session.Policy.Reach(parent.Path).Allows(policy.WriteAccess) {
 		j.warnf("there is no temporary directory: the parent session cannot write %q", base)
-		return "", nil
+		j.private = slices.DeleteFunc(j.private, needsPlace)
+		return nil, nil
 	}
-	return filepath.Join(dir.Path, scratch.Name(id)), nil
+	if j.Request.TempDir {
+		j.TempDir = filepath.Join(parent.Path, scratch.Name(id))
+		dirs = append(dirs, j.TempDir)
+	}
+	for i := range j.private {
+		if in := &j.private[i]; in.isTemporary {
+			in.Store = filepath.Join(parent.Path, scratch.Name(id+"-"+strconv.Itoa(i)))
+			dirs = append(dirs, in.Store)
+		}
+	}
+	return dirs, nil
 }

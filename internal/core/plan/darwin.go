@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -33,7 +34,7 @@ func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
 	switch {
 	case p.Learning:
 		p.Warnings = append(p.Warnings, "Endpoint Security does not report IP connections or stat, so those are not learnt")
-		return nil
+		return p.planDarwinSettings(own)
 	case p.Traps.Any:
 		p.addClient(host.Darwin, children != nil)
 	default:
@@ -41,7 +42,7 @@ func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
 		p.nameWhatSeatbeltLacks(own.Grant)
 	}
 	p.nameWhatGuardsLackInSeatbelt(own.Guards)
-	return p.planDarwinNetwork(own.Grant, children)
+	return cmp.Or(p.planDarwinSettings(own), p.planDarwinNetwork(own.Grant, children))
 }
 
 // needsClient returns something wanted that Seatbelt cannot hold at all, or "".

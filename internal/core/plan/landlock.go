@@ -21,9 +21,9 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 	}
 	p.Floor, p.HoldsCallers = host.Landlock.Scope(), host.Landlock < landlock.KeepsReplies
 	if p.Mode == KernelOnly {
-		return cmp.Or(p.planGuards(own), p.planKernelOnly(own, children))
+		return cmp.Or(p.planGuards(own), p.planSettings(own), p.planKernelOnly(own, children))
 	}
-	seesAll := p.Mode != Fast || own.AllGuards.Hides()
+	seesAll := p.Mode != Fast || own.AllGuards.Hides() || own.HasStandIns()
 	p.Traps = Traps{
 		Any: true,
 		// The session's own hosts file is served in answer to an open.
@@ -32,6 +32,9 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 		OpenHow:       p.Floor.DeviceIoctls,
 		Sockets:       host.NoDescriptorCopies,
 		TerminalModes: host.OnTerminal && !own.PTY(),
+		Names:         own.HasStandIns(),
+		Datagrams:     own.Loopback,
+		Siblings:      children != nil && p.Floor.Signals,
 	}
 	err := p.planGuards(own)
 	p.describeLinux()

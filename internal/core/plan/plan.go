@@ -5,6 +5,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -82,6 +83,12 @@ type Traps struct {
 	Sockets bool
 	// TerminalModes shows whether the command misses a terminal that it was not given.
 	TerminalModes bool
+	// Names are getcwd and getsockname, which would give the real path of a private directory.
+	Names bool `json:",omitempty"`
+	// Datagrams are the calls that a UDP socket of the session's own loopback would answer otherwise than outside.
+	Datagrams bool `json:",omitempty"`
+	// Siblings is pidfd_send_signal, which Landlock would refuse between the programs of a command.
+	Siblings bool `json:",omitempty"`
 }
 
 // Asks reports whether every call that comes to an operation waits for the authorizer.
@@ -121,7 +128,7 @@ func (p Plan) Child(own, children *policy.Policy) (*Plan, error) {
 		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
 			"and names no host; leave out --fast there, or grant addresses here"}
 	}
-	err := p.planGuards(own)
+	err := cmp.Or(p.planGuards(own), p.planSettings(own))
 	p.describeLinux()
 	return &p, err
 }

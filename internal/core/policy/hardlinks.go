@@ -3,9 +3,11 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -55,6 +57,25 @@ func inProgramTree(canonical string) bool {
 	return slices.ContainsFunc(ProgramTrees, func(tree string) bool { return resolve.Within(canonical, tree) })
 }
 
+// MarkInstalled exempts likewise what some profiles grant read-only, since conda and pnpm link a tool's files from
+// a store. A repository is no tool's.
+func (p *Policy) MarkInstalled(profiles []string) {
+	isTools := map[string]bool{}
+	for _, e := range p.Entries {
+		if e.Facet.Mode() == grant.ReadOnly && slices.Contains(profiles, e.Origin) && !strings.Contains(e.Facet.Path()+"/", ".git/") {
+			isTools[e.Facet.String()] = true
+		}
+	}
+	for _, root := range p.Roots {
+		root.IsInstalled = isTools[root.Spec]
+	}
+}
+
+func (p *Policy) isInstalled(canonical string) bool {
+	root := p.Reach(canonical).Root
+	return root != nil && root.IsInstalled
+}
+
 // LinkedOutside reports whether the access must be refused because the file
 // has another name, where that access is not granted or is guarded.
 func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
@@ -64,7 +85,7 @@ func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 		return false
 	}
 	isPublic := st.Mode&0o666 == 0o444
-	if access == ReadAccess && (isPublic || p.programs[o.Path] || inProgramTree(o.Path)) {
+	if access == ReadAccess && (isPublic || p.programs[o.Path] || inProgramTree(o.Path) || p.isInstalled(o.Path)) {
 		return false
 	}
 	return !p.links.AllWithin(granted{p, access}, o.Path, st)

@@ -152,3 +152,9 @@ func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 	}
 	return nil
 }
+
+// NarrowsToLoopback reports whether the session may listen on an endpoint, for this machine's use alone.
+func (p *Policy) NarrowsToLoopback(e grant.Endpoint) bool {
+	addr, err := netip.ParseAddr(e.Host)
+	return p.Loopback && (e.Host == "*" || err == nil && (addr.IsLoopback() || addr.IsUnspecified()))
+}

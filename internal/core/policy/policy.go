@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/links"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/seed"
 )
 
 // Access is how much of a file is granted.
@@ -37,6 +38,8 @@ const (
 	OriginChildren = "children"
 	OriginSystem   = "system"
 	OriginTemp     = "temporary directory"
+	OriginPrivate  = "private directory"
+	OriginLoopback = "loopback"
 	OriginCommand  = "command"
 	OriginPin      = "pinned program"
 	OriginParent   = "parent session"
@@ -55,6 +58,8 @@ type Root struct {
 	Spec   string
 	// Private marks a directory that only the supervisor reaches. It has no Anchor.
 	Private bool
+	// IsInstalled marks a tool's read-only files.
+	IsInstalled bool
 	// Anchor is what Path named at launch. It may have a handle until Release.
 	Anchor *resolve.Object
 }
@@ -78,11 +83,19 @@ type Policy struct {
 	// Guards are the session's own, or nil. AllGuards has those of its ancestors too.
 	Guards    *guard.Set
 	AllGuards guard.Chain
+	// StandIns are the session's own private directories, innermost first. It has its ancestors' too.
+	StandIns []StandIn
+	// Loopback lets the session listen on this machine alone, whatever address it asks for, and use UDP among its own sockets.
+	Loopback bool
+	// Seeds are those of the outermost session.
+	Seeds []*seed.Seed
 
+	parent   *Policy
 	tree     node
 	held     []*resolve.Object
 	programs map[string]bool // COMMAND and the pins: named by the user, however many links they have
 	links    *links.Finder   // the outermost session's, whose roots hold those of all the others
+	linked   *linkedTargets
 	net      []netRule
 	pty      bool
 }
@@ -91,6 +104,7 @@ type Policy struct {
 type node struct {
 	children map[string]*node
 	root     *Root
+	isShown  bool // a root has this name in an ancestor's private directory
 }
 
 func (p *Policy) insert(canonical string) *node {
@@ -129,7 +143,7 @@ func (p *Policy) SetGuards(own *guard.Set) {
 	}
 }
 
-// ShowsThrough reports whether a path in a private directory means the host's file, because
+// ShowsThrough reports whether a path in /dev/shm means the host's file, because
 // the first name in rest, or the directory itself, was granted by name.
 func (p *Policy) ShowsThrough(dir, rest string) bool {
 	name, _, _ := strings.Cut(strings.TrimLeft(rest, "/"), "/")

@@ -28,7 +28,7 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 	if flags&(NoFollow|Entry) != 0 {
 		openFlags |= unix.O_NOFOLLOW
 	}
-	for isPlain(name) && !differsBySession(name) && len(o.Symlinks) < maxSymlinks {
+	for isPlain(name) && !v.differsBySession(name) && len(o.Symlinks) < maxSymlinks {
 		fd, err := openEntering(flags&Enter != 0, func(flags int) (int, error) { return OpenCanonical(name, openFlags|flags, 0) })
 		switch err {
 		case nil:
@@ -95,8 +95,9 @@ func isPlain(name string) bool {
 	return true
 }
 
-// differsBySession reports whether a path is in /dev/shm or in a process's part of /proc.
-func differsBySession(name string) bool {
+// differsBySession reports whether a path is in a private directory or in a process's part of /proc.
+func (v View) differsBySession(name string) bool {
 	rest, inProc := strings.CutPrefix(name, "/proc/")
-	return inProc && rest[0] >= '0' && rest[0] <= '9' || Within(name, SharedMemory)
+	return inProc && rest[0] >= '0' && rest[0] <= '9' || Within(name, SharedMemory) ||
+		v.Surroundings != nil && v.Surroundings.Locate(name, "") != name
 }

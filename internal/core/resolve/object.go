@@ -90,7 +90,7 @@ type Object struct {
 
 	Anonymous  bool // a pipe, socket or memory file: Path is only a label
 	Unlinked   bool // Path was one of its names, and no longer is
-	Redirected bool // lies in the session's private /dev/shm
+	Redirected bool // the lookup crossed a private directory, so the kernel would end elsewhere
 	Served     bool // the supervisor makes up its contents, so it has no inode
 	WantsDir   bool // the spelling ended in a slash
 	CutShort   bool // a walk stopped before the last component, so nothing may be made at Path

@@ -48,9 +48,11 @@ const (
 type Surroundings interface {
 	// Sees reports whether a process or thread belongs to the session.
 	Sees(pid int) bool
-	// PrivateShm returns the directory that stands in for /dev/shm when rest is
-	// looked up in it, or "" if the real one is meant.
-	PrivateShm(rest string) string
+	// Locate returns where a lookup that has come to a directory looks for the next name, which is
+	// elsewhere if the directory is private. With no next name, it returns where that path itself is.
+	Locate(canonical, next string) string
+	// Above returns where ".." leads from a directory that stands in for another, or else "".
+	Above(canonical string) string
 }
 
 // View is the filesystem as one thread of another process sees it.

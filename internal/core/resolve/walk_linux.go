@@ -31,7 +31,6 @@ type walk struct {
 	root  int    // under InRoot, the directory that "/" means
 	top   string // its path, or under Beneath the directory that may not be left
 	depth int    // directories entered by name, since the last symlink, and not yet left
-	shm   string // the private /dev/shm, once it has been entered
 	// knowsRoot says that the kernel would have looked the root up by now. Until then it takes it for another mount.
 	knowsRoot bool
 }
@@ -45,7 +44,9 @@ func (w *walk) run(dirfd int) error {
 	}
 	o := w.o
 	for o.Exists() && o.Owner != ForeignProcess {
-		if w.rest = strings.TrimLeft(w.rest, "/"); w.rest == "" {
+		w.rest = strings.TrimLeft(w.rest, "/")
+		w.cross(o.Path)
+		if w.rest == "" {
 			break
 		}
 		var name string
@@ -113,15 +114,14 @@ func (w *walk) step(name string) error {
 	o := w.o
 	isLast := strings.Trim(w.rest, "/") == ""
 	keepLink := isLast && (w.flags&Entry != 0 || w.flags&NoFollow != 0 && !o.WantsDir || w.flags&Creating != 0 && o.WantsDir)
-	opened := name
 	w.knowsRoot = w.knowsRoot || name == ".."
 	switch {
 	case name == ".." && o.Path == w.top && w.flags&Beneath != 0:
 		return w.barUnlessClosed()
 	case name == ".." && o.Path == w.top:
-		name, opened = ".", "."
-	case name == ".." && o.Path == w.shm:
-		opened = Dir(SharedMemory) // hide the real parent, which holds other sessions' directories
+		name = "."
+	case name == ".." && w.climbOut():
+		return nil
 	case o.Path == "/proc" && (name == "self" || name == "thread-self") && !keepLink:
 		o.ByDescriptor = false
 		if w.flags&NoSymlinks != 0 {
@@ -131,9 +131,11 @@ func (w *walk) step(name string) error {
 		return w.follow(name, -1)
 	}
 	handle, err := openEntering(!isLast || o.WantsDir && !keepLink || w.flags&Enter != 0, func(flags int) (int, error) {
-		return unix.Openat(o.Handle(), opened, pathOnly|unix.O_NOFOLLOW|flags, 0)
+		return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
 	})
-	if err != nil {
+	if errors.Is(err, unix.ENOENT) && w.cross(join(o.Path, name)) {
+		return nil // a private directory that the host lacks
+	} else if err != nil {
 		return w.stop(name, err)
 	}
 	if w.leavesMount(handle) {
@@ -167,11 +169,8 @@ func (w *walk) step(name string) error {
 	o.moveTo(handle, join(o.Path, name))
 	o.stat, o.statted = st, true
 	w.depth++
-	switch {
-	case wasProc:
+	if wasProc {
 		w.markOwner(o)
-	case o.Path == SharedMemory:
-		return w.redirect()
 	}
 	return nil
 }
@@ -239,22 +238,6 @@ func (w *walk) leave(parent int) error {
 		o.Left = append(o.Left, o.Path)
 	}
 	return w.adopt(o, parent)
-}
-
-func (w *walk) redirect() error {
-	if w.Surroundings == nil {
-		return nil
-	}
-	private := w.Surroundings.PrivateShm(w.rest)
-	if private == "" {
-		return nil
-	}
-	handle, err := OpenCanonical(private, unix.O_PATH, 0)
-	if err == nil {
-		w.o.moveTo(handle, private)
-		w.o.Redirected, w.shm = true, private
-	}
-	return err
 }
 
 // follow replaces the symlink called name, in the current directory, by its

@@ -4,6 +4,7 @@
 package scratch
 
 import (
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"io/fs"
@@ -78,16 +79,31 @@ func open(canonical string) (*Dir, error) {
 // Remove deletes the directory and all that is in it.
 func (d *Dir) Remove() error {
 	defer d.close()
-	name := filepath.Base(d.Path)
-	if d.parent.Remove(name) == nil || d.parent.RemoveAll(name) == nil {
+	return removeTree(d.parent, filepath.Base(d.Path))
+}
+
+// RemoveTree deletes a directory that a session has had, if it is there.
+func RemoveTree(parent, name string) error {
+	root, err := os.OpenRoot(parent)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer root.Close()
+	return removeTree(root, name)
+}
+
+func removeTree(parent *os.Root, name string) error {
+	if parent.Remove(name) == nil || parent.RemoveAll(name) == nil {
 		return nil
 	}
 	// Some tools leave directories that nobody may write, as Go's module cache does.
-	if info, err := d.parent.Lstat(name); err != nil || !info.IsDir() {
+	if info, err := parent.Lstat(name); err != nil || !info.IsDir() {
 		return unix.ENOTDIR
 	}
-	_ = d.parent.Chmod(name, 0o700)
-	if tree, err := d.parent.OpenRoot(name); err == nil {
+	_ = parent.Chmod(name, 0o700)
+	if tree, err := parent.OpenRoot(name); err == nil {
 		_ = fs.WalkDir(tree.FS(), ".", func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && entry.IsDir() {
 				_ = tree.Chmod(name, 0o700)
@@ -96,7 +112,7 @@ func (d *Dir) Remove() error {
 		})
 		_ = tree.Close()
 	}
-	return d.parent.RemoveAll(name)
+	return parent.RemoveAll(name)
 }
 
 func (d *Dir) close() {

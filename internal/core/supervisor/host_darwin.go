@@ -45,6 +45,9 @@ func (m mac) start(relay *terminal.Relay) (process, error) {
 // starting a process.
 func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 
+// InSession reports whether this process could start a child session, which on macOS none can.
+func InSession() bool { return false }
+
 // Guard is the life of a guardian.
 func Guard(args []string) { sandbox.Guard(processes, args) }
 

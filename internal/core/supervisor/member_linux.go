@@ -64,7 +64,7 @@ func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esaut
 	}
 	j.Session.Policy.Release()
 	if err == nil {
-		m.sandbox, err = v.source.Add(seccomp.Setup{Session: j.Session, TempDir: j.TempDir})
+		m.sandbox, err = v.source.Add(seccomp.Setup{Session: j.Session, TempDir: j.TempDir, EditEnv: j.ChildrensEnv()})
 	}
 	if err != nil {
 		landlock.Release(j.Session)

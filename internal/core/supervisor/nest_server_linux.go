@@ -146,7 +146,7 @@ func (m *member) find(untrustedPath string) (*resolve.Object, error) {
 	}
 	// Through /proc/self a path would reach this process, which the view hides as
 	// it does any outsider.
-	o, err := resolve.View{TID: os.Getpid(), Surroundings: m.sandbox}.Find(untrustedPath)
+	o, err := resolve.View{TID: os.Getpid(), Surroundings: m.sandbox.Surroundings()}.Find(untrustedPath)
 	for _, dir := range o.Left {
 		// That ".." leads back out of a hidden directory would show that it exists.
 		if !m.job.Session.Policy.Reach(dir).Visible() {

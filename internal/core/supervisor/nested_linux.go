@@ -44,6 +44,11 @@ func openNested(connection int, req *job.Request, client Client) (host, error) {
 		return nil, fmt.Errorf("cannot ask for a child session: %w", err)
 	}
 	r := <-h.replies
+	if r.Granted != nil && r.Granted.Plan.Mode == "" && !req.FitsFirstRelease() {
+		wire.CloseAll(r.fds)
+		conn.Close()
+		return nil, wire.ErrOtherRelease
+	}
 	if r.Granted != nil && len(r.fds) == 1 {
 		h.granted, h.ruleset = r.Granted, r.fds[0]
 		h.granted.Plan.Terminal = h.granted.PTY // the first release sends no plan
@@ -103,4 +108,10 @@ func (h *nested) Finish(result *job.Result) {
 	for range h.replies { // until the session has been cleared away
 	}
 	h.conn.Close()
+}
+
+// InSession reports whether this process is itself contained.
+func InSession() bool {
+	label, err := spawn.LabelOf(syscall.Getpid())
+	return err == nil && spawn.IsLabel(label)
 }

@@ -55,8 +55,8 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
 	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
 	h, labels := &outermost{umask: -1, awaitSweep: func() {}}, spawn.NewLabels()
-	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id, tempDir string) (err error) {
-		h.guardian, err = startGuardian(uint64(labels), tempDir, path.Join(resolve.SharedMemory, scratch.Name(id)))
+	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id string, tempDirs []string) (err error) {
+		h.guardian, err = startGuardian(uint64(labels), append([]string{path.Join(resolve.SharedMemory, scratch.Name(id))}, tempDirs...)...)
 		return err
 	}})
 	if err == nil {
@@ -83,7 +83,7 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 	}
 	h.hasStarted = true
 	reserveThreads()
-	sandbox.AdoptStreams(relay.Streams[:], relay.Controlling)
+	sandbox.AdoptStreams(append(relay.Streams[:], j.Request.Descriptors...), relay.Controlling)
 
 	c := newCommand(j.Request, j.Program, j.Env, relay)
 	h.source.Confine(c)

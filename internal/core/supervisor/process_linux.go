@@ -14,7 +14,7 @@ import (
 
 // newCommand returns the parts of a launch that every host has.
 func newCommand(req *job.Request, program string, env []string, relay *terminal.Relay) *spawn.Command {
-	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Streams: relay.Streams, Terminal: relay.Controlling}
+	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Streams: relay.Streams, Extra: req.Descriptors, Terminal: relay.Controlling}
 	if req.Chdir {
 		c.Dir = string(req.Dir)
 	}

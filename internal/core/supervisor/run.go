@@ -25,7 +25,7 @@ const grace = 2 * time.Second
 // Client is whoever the command is run for. Its functions must all be set.
 type Client struct {
 	Streams [3]int
-	// HandOver are those of the streams that this process lets go of once the command has them.
+	// HandOver are those of the streams and descriptors that this process lets go of once the command has them.
 	HandOver []int
 	// Record may be called from several goroutines at once.
 	Record  func(esauth.Record)
@@ -83,6 +83,9 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 		losePatienceAtEnd(req.Timeout, client.Stop)
 	})
 
+	for _, fd := range req.Descriptors {
+		unix.CloseOnExec(fd) // only the command is to have it
+	}
 	h, err := openHost(req, client)
 	if err != nil {
 		return job.Result{}, err

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"os"
+	"strconv"
 	"sync"
 	"syscall"
 
@@ -11,13 +12,17 @@ import (
 	"github.com/contain/contain/internal/core/wire"
 )
 
-// launcherDescriptor is where a supervisor process finds its launcher.
-const launcherDescriptor = 3
+// DescriptorVariable says where a supervisor process finds its launcher. The command's own descriptors come before that.
+const DescriptorVariable = "CONTAIN_INTERNAL_DESCRIPTOR"
 
 // Serve is the life of a supervisor process: it runs one command, on its own
 // standard streams, for the program that started it.
 func Serve() error {
-	conn, err := wire.New(launcherDescriptor)
+	launcher, err := strconv.Atoi(os.Getenv(DescriptorVariable))
+	if err != nil {
+		return err
+	}
+	conn, err := wire.New(launcher)
 	if err != nil {
 		return err
 	}
@@ -45,7 +50,7 @@ func Serve() error {
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(wire.Message{Record: &r}) == nil })
 	result, err := Run(first.Request, Client{
 		Streams:  [3]int{0, 1, 2},
-		HandOver: []int{0, 1, 2},
+		HandOver: append([]int{0, 1, 2}, first.Request.Descriptors...),
 		Record:   records.Put,
 		Warn:     func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
 		Started:  func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },

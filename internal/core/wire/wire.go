@@ -21,7 +21,7 @@ import (
 const (
 	// Version must be equal at both ends: a nested contain may be another release.
 	// Supervisors refuse a request with a field that they do not know, but the first
-	// release ignores it. So the first field that is added must raise the version.
+	// release ignores it. It is known by sending no plan; see job.Request.FitsFirstRelease.
 	Version = 1
 	// MaxMessage is above the longest command line that Linux usually allows.
 	MaxMessage = 4 << 20

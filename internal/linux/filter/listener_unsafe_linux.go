@@ -18,7 +18,8 @@ type Notification struct {
 	_      uint32
 	Number int32
 	_      uint32
-	_      uint64
+	// Resume is the address of the instruction that follows the call.
+	Resume uint64
 	Args   [6]uint64
 }
 

@@ -87,11 +87,11 @@ func Withholds(s *session.Session, use Use, o *resolve.Object) bool {
 
 // outrunsRules reports whether o is granted in a way that a rule made at launch cannot follow:
 // as part of the session's own /proc, in a private directory, as one file that may be replaced,
-// or as a directory that is listed only because it is part of a work tree.
+// as the target of a package's symlink, or as a directory that is listed only because it is part of a work tree.
 func outrunsRules(s *session.Session, o *resolve.Object) bool {
 	root := s.Policy.Reach(o.Path).Root
 	if root == nil {
-		return o.Owner == resolve.SessionProcess || o.IsDir() && s.Policy.ShowsName(o)
+		return o.Owner == resolve.SessionProcess || o.IsDir() && s.Policy.ShowsName(o) || s.Policy.ReadsByLink(o)
 	}
 	return o.Owner == resolve.SessionProcess || root.Private || !root.Anchor.IsDir()
 }

@@ -28,13 +28,16 @@ const (
 )
 
 // address copies the address that is the call's second argument.
-func (c call) address() (address, error) {
-	size := c.Int(2)
+func (c call) address() (address, error) { return c.addressAt(1) }
+
+// addressAt copies the address in an argument that is followed by its size.
+func (c call) addressAt(arg int) (address, error) {
+	size := c.Int(arg + 1)
 	if size < 0 || size > maxAddress {
 		return address{}, unix.EINVAL
 	}
 	raw := make([]byte, size)
-	if err := c.Read(1, raw); err != nil {
+	if err := c.Read(arg, raw); err != nil {
 		return address{}, err
 	}
 	return parseAddress(raw)

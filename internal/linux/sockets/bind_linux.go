@@ -66,6 +66,8 @@ func bind(c call) error {
 		return c.Refuse()
 	case to.family != s.family:
 		return unix.EAFNOSUPPORT
+	case c.isConfined(s):
+		return c.useConfined(s, to, unix.SYS_BIND)
 	}
 	return c.bindInternet(s, to)
 }
@@ -97,6 +99,12 @@ func (c call) bindInternet(s socket, to address) error {
 		b := &c.net.bindings
 		b.mu.Lock()
 		defer b.mu.Unlock()
+		// A stream is narrowed when it listens, since until then it may be a client.
+		if s.option(unix.SO_TYPE) == unix.SOCK_DGRAM && endpoint.Port != 0 && c.narrowsToLoopback(endpoint) {
+			if err := s.tieToLoopback(); err != nil {
+				return trap.Failure(err)
+			}
+		}
 		err := c.bindTo(s, raw)
 		if err == nil {
 			b.set(s.cookie(), endpoint)
@@ -146,34 +154,38 @@ func (c call) bindPath(s socket, to address) error {
 		if o.CutShort || o.WantsDir && !o.Exists() {
 			return trap.Failure(o.Missing)
 		}
-		binding := spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.Umask()}
-		if guards := c.Session.Policy.AllGuards; len(guards) > 0 {
-			return trap.Done(guards.Make(o, func() error { return c.bindGuarded(binding) }))
+		err := c.bindChecked(spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.Umask()})
+		if err == nil && o.Redirected {
+			c.net.spellings.note(s, to.path)
 		}
-		// A path through /proc or a private directory would lead elsewhere in the process
-		// that binds. So it binds the bare name in the directory that was checked.
-		isRelocated := o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o)
-		var err error
-		if isRelocated {
-			binding.Address = unixAddress(path.Base(o.Path))
-			binding.Dir, err = resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
-		} else {
-			binding.Dir, err = procfs.OpenDescriptor(c.Thread(), unix.AT_FDCWD)
-		}
-		if err != nil {
-			return trap.Failure(err)
-		}
-		defer unix.Close(binding.Dir)
-		layers := c.Session
-		if isRelocated {
-			layers = nil
-		}
-		return trap.Done(c.UnderOwnRules(func() error { return bindUnderLayers(layers, binding) }))
+		return trap.Done(err)
 	})
 }
 
-// bindGuarded binds where the session's layer allows no change. The address keeps its spelling, which
-// programs read back. No guarded process can change what that means before the call is answered.
+func (c call) bindChecked(binding spawn.Binding) (err error) {
+	o := &c.Object
+	if guards := c.Session.Policy.AllGuards; len(guards) > 0 || o.Redirected {
+		return guards.Make(o, func() error { return c.bindGuarded(binding) })
+	}
+	// A path through /proc would lead elsewhere in the process that binds. So it binds the bare name in the directory that was checked.
+	layers := c.Session
+	if o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o) {
+		layers, binding.Address = nil, unixAddress(path.Base(o.Path))
+		binding.Dir, err = resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
+	} else {
+		binding.Dir, err = procfs.OpenDescriptor(c.Thread(), unix.AT_FDCWD)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(binding.Dir)
+	return c.UnderOwnRules(func() error { return bindUnderLayers(layers, binding) })
+}
+
+func fitsAddress(o *resolve.Object) bool { return familyBytes+len(o.Path) < unix.SizeofSockaddrUnix }
+
+// bindGuarded binds where the session's layer allows no change or is not asked, under a layer for that one directory. The address keeps
+// its spelling, which programs read back. No guarded process can change what that means before the call is answered.
 func (c call) bindGuarded(binding spawn.Binding) error {
 	o := &c.Object
 	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
@@ -182,7 +194,9 @@ func (c call) bindGuarded(binding spawn.Binding) error {
 	}
 	defer unix.Close(dir)
 	binding.Dir = dir
-	if o.PID != 0 || o.Redirected {
+	if o.Redirected && fitsAddress(o) {
+		binding.Address = unixAddress(o.Path) // its peers see this, and can use it too
+	} else if o.PID != 0 || o.Redirected {
 		binding.Address = unixAddress(path.Base(o.Path))
 	} else if o.Base != "" {
 		if binding.Dir, err = resolve.OpenCanonical(o.Base, unix.O_PATH, 0); err != nil {
@@ -246,6 +260,11 @@ func listen(c call) error {
 		defer b.mu.Unlock()
 		if b.get(s.cookie()) != c.Event.Endpoint {
 			return trap.Failure(unix.EINVAL) // another thread has bound it since
+		}
+		if c.narrowsToLoopback(c.Event.Endpoint) {
+			if err := s.tieToLoopback(); err != nil {
+				return trap.Failure(err)
+			}
 		}
 		return start(c.Event.Endpoint.Host)
 	})

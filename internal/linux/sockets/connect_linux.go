@@ -39,6 +39,8 @@ func connect(c call) error {
 		return unix.EAFNOSUPPORT
 	case to.ip == names.Nameserver:
 		return c.Reply(c.connectResolver(s))
+	case c.isConfined(s):
+		return c.useConfined(s, to, unix.SYS_CONNECT)
 	}
 	return c.connectInternet(s, to)
 }
@@ -77,7 +79,8 @@ func (c call) connectInternet(s socket, to address) error {
 	target := netip.AddrPortFrom(ip, port)
 	if _, isGranted := c.Session.Policy.AllowsNet(grant.Connect, c.Event.Endpoint); !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
 		c.Event.Own = c.listensOn(func(l *listener) bool { return l.accepts(target, isNamed, name) })
-		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed && c.hasBound(boundName{port: port})
+		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed &&
+			(c.hasBound(boundName{port: port}) || c.Session.Policy.Loopback && !hostListensOn(port))
 	}
 	if c.Session.Learning && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
 		// Making this UDP socket was already recorded as needing every host, which covers this one.

@@ -33,8 +33,9 @@ type own struct {
 	bound     map[boundName]bool
 }
 
-// Release forgets the listeners of a session that has ended.
+// Release forgets the listeners and the namespace of a session that has ended.
 func Release(s *session.Session) {
+	session.State[island](s).close()
 	b := session.State[own](s)
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -62,18 +62,7 @@ func (r *resolvers) has(s socket) bool {
 // Serve answers the open of a file that the session has its own version of. See policy.Served.
 func (n *Network) Serve(c *trap.Call, closeOnExec bool) error {
 	text := call{c, n}.resolverFile(c.Event.Object.Path)
-	return c.Authorize(esauth.Read, func() trap.Reply {
-		memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
-		if err != nil {
-			return trap.Failure(err)
-		}
-		defer unix.Close(memory)
-		if _, err := unix.Write(memory, []byte(text)); err != nil {
-			return trap.Failure(err)
-		}
-		fd, err := unix.Open(procfs.OwnDescriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		return c.Give(fd, err, closeOnExec)
-	})
+	return c.Authorize(esauth.Read, func() trap.Reply { return c.GiveText(text, closeOnExec) })
 }
 
 func (c call) resolverFile(name string) string {

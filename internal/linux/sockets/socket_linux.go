@@ -3,7 +3,7 @@
 // A session gets only sockets that can reach nobody until they are connected:
 // TCP and Unix streams. Every connect, bind and listen is then made by the
 // supervisor. A datagram socket names its peer in memory at each send, which
-// cannot be checked, so it takes a grant of the whole network.
+// cannot be checked, so it takes a grant of the whole network, or is confined to the session.
 package sockets
 
 import (
@@ -25,6 +25,7 @@ import (
 type Network struct {
 	kept      *keptSockets // nil if sockets can be copied from the caller
 	bindings  bindings
+	spellings spellings
 	names     names.Table
 	resolvers resolvers
 }
@@ -80,6 +81,16 @@ func New(server *trap.Server) *Network {
 	for number, flagsArg := range map[int]int{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
 		t[number].Rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), filter.HasAny(flagsArg, unix.MSG_FASTOPEN))}
 	}
+	t[unix.SYS_GETSOCKNAME] = trap.Entry{}
+	if server.Plan.Traps.Names {
+		t.Trap(unix.SYS_GETSOCKNAME, "getsockname", with(getsockname))
+	}
+	if server.Plan.Traps.Datagrams {
+		hasAddress := filter.Not(filter.Is(5, 0))
+		t.Trap(unix.SYS_SENDTO, "sendto", with(sendTo), append(t[unix.SYS_SENDTO].Rule, trap.If(hasAddress))...)
+		set, get := confinementRules()
+		t[unix.SYS_SETSOCKOPT].Rule, t[unix.SYS_GETSOCKOPT].Rule = append(set, t[unix.SYS_SETSOCKOPT].Rule...), get
+	}
 	return n
 }
 
@@ -95,6 +106,9 @@ func newSocket(c call) error {
 	case isInternet && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP || protocol == unix.IPPROTO_ICMP || protocol == unix.IPPROTO_ICMPV6):
 		if c.FollowsMark && family == unix.AF_INET {
 			return c.Reply(c.giveResolverSocket())
+		}
+		if c.confinesDatagrams() && (protocol == 0 || protocol == unix.IPPROTO_UDP) {
+			return c.Reply(c.giveConfinedSocket())
 		}
 		if c.needsInertSocket() {
 			return c.Reply(c.giveInertSocket())

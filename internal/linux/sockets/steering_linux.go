@@ -26,12 +26,14 @@ var steeringOptions = [...]struct {
 	// Over IPv6 the server then answers to an address of the caller's choice.
 	{unix.IPPROTO_IP, unix.IP_FREEBIND, "foreign source address"},
 	{unix.IPPROTO_IPV6, unix.IPV6_FREEBIND, "foreign source address"},
-	// The kernel tells the local network. It refuses ADD_MEMBERSHIP to TCP, but not these.
+	// The kernel tells the local network. Only the last two are refused to TCP anyway.
 	{unix.IPPROTO_IP, unix.IP_ADD_SOURCE_MEMBERSHIP, "multicast group"},
 	{unix.IPPROTO_IP, unix.MCAST_JOIN_GROUP, "multicast group"},
 	{unix.IPPROTO_IP, unix.MCAST_JOIN_SOURCE_GROUP, "multicast group"},
 	{unix.IPPROTO_IPV6, unix.MCAST_JOIN_GROUP, "multicast group"},
 	{unix.IPPROTO_IPV6, unix.MCAST_JOIN_SOURCE_GROUP, "multicast group"},
+	{unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, "multicast group"},
+	{unix.IPPROTO_IPV6, unix.IPV6_ADD_MEMBERSHIP, "multicast group"},
 }
 
 const interfaceChoice = "choice of interface"

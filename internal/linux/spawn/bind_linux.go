@@ -1,8 +1,6 @@
 package spawn
 
 import (
-	"cmp"
-
 	"golang.org/x/sys/unix"
 )
 
@@ -27,14 +25,5 @@ func Bind(b Binding) error {
 		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, uintptr(ruleset))
 	}
 	s.must("bind", unix.SYS_BIND, uintptr(b.Socket), pointer(s, &b.Address[0]), uintptr(len(b.Address)))
-	// With no exit signal, it is hidden from the reaper.
-	pid, err := s.start(unix.CLONE_FILES, s.exit(0))
-	if err != nil {
-		return err
-	}
-	info, err := Wait(unix.P_PID, pid, unix.WEXITED|unix.WALL)
-	if err == nil && info.Code != childExited {
-		err = unix.EINTR
-	}
-	return cmp.Or(s.failure(), err)
+	return s.runToEnd(0)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 
@@ -38,7 +39,8 @@ type Command struct {
 	Argv, Env []string
 	Dir       string
 	Streams   [3]int
-	Terminal  int // becomes the controlling terminal; -1 for none
+	Extra     []int // more descriptors that it inherits, under the numbers that they have here
+	Terminal  int   // becomes the controlling terminal; -1 for none
 
 	Ruleset int // a Landlock ruleset; -1 for none
 	Filter  []unix.SockFilter
@@ -225,8 +227,15 @@ func (s *script) launch(c *Command, progress int) {
 	}
 	// Not left to the exec, which waits for the supervisor. Should that die, this process would hold
 	// its listener and its guardian's lifeline open, and wait for ever.
-	s.try(unix.SYS_CLOSE_RANGE, 3, uintptr(progress-1), 0)
-	s.try(unix.SYS_CLOSE_RANGE, uintptr(progress+1), lastDescriptor, 0)
+	first := 3
+	for _, kept := range slices.Sorted(slices.Values(append([]int{progress}, c.Extra...))) {
+		s.try(unix.SYS_CLOSE_RANGE, uintptr(first), uintptr(kept-1), 0)
+		first = kept + 1
+	}
+	s.try(unix.SYS_CLOSE_RANGE, uintptr(first), lastDescriptor, 0)
+	for _, fd := range c.Extra {
+		s.must("pass a descriptor", unix.SYS_FCNTL, uintptr(fd), unix.F_SETFD, 0)
+	}
 	if original := filelimit.Original; original[1] != 0 {
 		s.try(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, pointer(s, &original))
 	}

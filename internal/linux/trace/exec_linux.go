@@ -22,6 +22,11 @@ type Exec struct {
 	Verify bool
 	// NarrowTo is the session that the image moves to, if not nil.
 	NarrowTo *session.Session
+	// EditEnv, if not nil, changes the variables of an image that is narrowed.
+	EditEnv func(env []string) []string
+	// Respell, if not nil, is how the kernel is to find the program. Allow then has the last word before it does.
+	Respell *Respelling
+	Allow   func() trap.Reply
 	// Started is told of an image that is about to run.
 	Started func(pid int)
 }
@@ -31,8 +36,13 @@ func (x Exec) Run() error {
 	var refusal *event.Event
 	var victim esauth.Caller
 	_ = x.Authorize(esauth.Execute, func() trap.Reply {
+		if x.Respell != nil {
+			if r := x.AsCaller(x.Allow); r.Errno != 0 {
+				return r
+			}
+		}
 		x.StepAside()
-		image, err := x.Tracer.runExec(x.Call)
+		image, err := x.Tracer.runExec(x.Call, x.Respell)
 		switch {
 		case err == unix.ESRCH:
 			return trap.Reply{Outcome: esauth.NoOutcome, Errno: unix.ESRCH}
@@ -72,7 +82,7 @@ func (x Exec) conclude(i *image) (refusal *event.Event, victim esauth.Caller) {
 			return
 		}
 		if refusal == nil && x.NarrowTo != nil {
-			if err := i.narrow(x.NarrowTo, x.Labels.Of(x.NarrowTo)); err != nil {
+			if err := i.narrow(x.NarrowTo, x.Labels.Of(x.NarrowTo), x.EditEnv); err != nil {
 				refusal = refused(x.Event, "the program cannot be narrowed: "+err.Error())
 			}
 		}
@@ -96,7 +106,7 @@ func (x Exec) verify(i *image) (refusal *event.Event) {
 	if err != nil {
 		return refused(*e, "the new image cannot be read, so it cannot be verified")
 	}
-	if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !i.findsScript(e) {
+	if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !i.findsScript(e, x.View()) {
 		program := resolve.Known(procfs.Executable(i.pid), st)
 		actual := event.Event{Call: e.Call, Object: program, Argv: argv, Image: &exec.Image{Program: program}}
 		return refused(actual, "the program or its arguments changed after they were checked")

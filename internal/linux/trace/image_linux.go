@@ -19,40 +19,52 @@ type image struct {
 	signals []unix.Signal // that arrived while it was made to run, and are still owed to it
 }
 
-// runExec lets an exec go ahead, and returns the new image or nil. The error is ESRCH if
-// the caller no longer waits. After any other, it still does.
-func (t *Tracer) runExec(c *trap.Call) (_ *image, err error) {
+// runExec lets an exec go ahead, respelled if with is not nil, and returns the new image or nil.
+// The error is ESRCH if the caller no longer waits. After any other, it still does.
+func (t *Tracer) runExec(c *trap.Call, with *Respelling) (_ *image, err error) {
 	tid, result := c.Thread(), make(chan *image, 1)
 	t.do(func() {
-		// Once the caller is gone, its id may be another thread's.
-		if !c.Waiting() {
-			err = unix.ESRCH
+		if err = t.attach(c); err != nil {
 			return
 		}
-		if err = t.seize(tid, execOptions); err == nil {
-			t.visit(tid).leave()
-		} else if tracerOf(tid) == t.thread {
-			err = nil
+		if with != nil {
+			err = t.beginDetour(c, *with)
 		} else {
-			if !c.Waiting() {
+			if !c.Listener.Continue(c.ID) {
 				err = unix.ESRCH
 			}
-			return
+			// This stops it on its way out of a failed exec. One that succeeds stops first.
+			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
 		}
-		if c.Listener.Continue(c.ID) {
+		if err == nil {
 			v := t.visit(tid)
 			v.endExec(nil) // an earlier one, which failed and has yet to stop
 			v.exec = result
-		} else {
-			err = unix.ESRCH
 		}
-		// This stops it on its way out of a failed exec. One that succeeds stops first.
-		_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return <-result, nil
+}
+
+// attach traces a caller until its next stop, unless it is followed anyway. The error is ESRCH if it no longer waits.
+func (t *Tracer) attach(c *trap.Call) error {
+	tid := c.Thread()
+	// Once the caller is gone, its id may be another thread's.
+	if !c.Waiting() {
+		return unix.ESRCH
+	}
+	switch err := t.seize(tid, execOptions); {
+	case err == nil:
+		t.visit(tid).leave()
+	case tracerOf(tid) == t.thread:
+	case !c.Waiting():
+		return unix.ESRCH
+	default:
+		return err
+	}
+	return nil
 }
 
 // handleExec holds a new image for whoever waits for it. An exec resets every handler, so none is followed further.
@@ -62,7 +74,11 @@ func (t *Tracer) handleExec(pid int) {
 		return // it has been killed
 	}
 	var held *image
-	if v := t.visits[int(former)]; v != nil && v.exec != nil {
+	v := t.visits[int(former)]
+	if v != nil && v.detour != nil {
+		t.endDetourAtExec(v.detour, pid)
+	}
+	if v != nil && v.exec != nil {
 		held = &image{pid: pid}
 		v.endExec(held)
 	}
@@ -108,11 +124,12 @@ func (i *image) program() (file resolve.Stat, argv []string, err error) {
 
 // findsScript reports whether the path that an interpreter was given still
 // names the script that was checked. Another thread could have changed directory.
-func (i *image) findsScript(e *event.Event) bool {
+func (i *image) findsScript(e *event.Event, view resolve.View) bool {
 	if !e.Image.Script {
 		return true
 	}
-	script, err := resolve.View{TID: i.pid}.Find(e.Object.Requested)
+	view.TID = i.pid
+	script, err := view.Find(e.Object.Requested)
 	if err != nil {
 		return false
 	}

@@ -17,7 +17,7 @@ import (
 // start, stepped over, and taken away again.
 
 // narrow puts an image in a child session. It runs on the tracer's thread.
-func (i *image) narrow(to *session.Session, label uint64) error {
+func (i *image) narrow(to *session.Session, label uint64, editEnv func([]string) []string) error {
 	// The first stop is the end of the exec itself, which sets registers.
 	if err := i.toSyscallStop(); err != nil {
 		return err
@@ -39,6 +39,11 @@ func (i *image) narrow(to *session.Session, label uint64) error {
 	if _, err := unix.PtracePokeText(i.pid, start, original); err != nil {
 		return err
 	}
+	if editEnv != nil {
+		if err := i.editEnvironment(&saved, editEnv); err != nil {
+			return err
+		}
+	}
 	return errors.Join(saved.store(i.pid), spawn.Relabel(i.pid, label))
 }
 
@@ -59,10 +64,10 @@ func (i *image) takeLayer(at registers, to *session.Session) error {
 }
 
 // inject makes one system call in the image, and returns its result.
-func (i *image) inject(at registers, number, first, second uint64) (uint64, error) {
+func (i *image) inject(at registers, number int, first, second uint64) (uint64, error) {
 	for {
 		regs := at
-		regs.setCall(number, first, second)
+		regs.setCall(trap.Syscall{Number: number, Args: [6]uint64{first, second}})
 		if err := regs.store(i.pid); err != nil {
 			return 0, err
 		}

@@ -33,3 +33,10 @@ func changeFlags(sig unix.Signal, change func(uint64) uint64) {
 	action.flags = change(action.flags)
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0)
 }
+
+// exchangeMask sets the signals that a stopped tracee blocks, and returns those that it did.
+func exchangeMask(tid int, mask uint64) (old uint64) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGMASK, uintptr(tid), 8, uintptr(unsafe.Pointer(&old)), 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SETSIGMASK, uintptr(tid), 8, uintptr(unsafe.Pointer(&mask)), 0, 0)
+	return old
+}

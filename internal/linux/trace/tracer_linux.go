@@ -1,6 +1,7 @@
 // Package trace is the supervisor's use of ptrace. It follows an exec, to check the new
 // image before its first instruction and to move it to a child session. And it follows a
 // process whose signal handlers would make trapped calls fail with EINTR, to repeat them.
+// It also has a thread repeat a call with the real path of a private directory.
 package trace
 
 import (
@@ -29,11 +30,14 @@ type Tracer struct {
 	followed sync.Map
 	// lent holds the threads that a debugger has, with its thread id. After it detaches, that is zero.
 	lent procfs.ByThread[int]
+	// repeating holds the call that each thread on a detour is about to repeat.
+	repeating sync.Map
 
 	// Only the tracer's thread uses these.
 	visits   map[int]*visit
 	images   map[int]*image
 	restarts restarts
+	spares   spares
 }
 
 // visit is what waits for a tracee's next stop.
@@ -43,6 +47,7 @@ type visit struct {
 	exec chan<- *image
 	// detached, if not nil, is closed once the thread is no longer traced.
 	detached chan struct{}
+	detour   *detour
 }
 
 // retry is how soon the tracer's thread is woken again, or helped, if it has not responded.
@@ -112,6 +117,10 @@ func (t *Tracer) handle(info spawn.ChildInfo) {
 		return
 	}
 	v := t.visits[tid]
+	if v != nil && v.detour != nil {
+		t.advance(v.detour, event, sig)
+		return
+	}
 	v.endExec(nil) // one that succeeds makes no other stop first
 
 	request, deliver := unix.PTRACE_CONT, unix.Signal(0)
@@ -146,6 +155,7 @@ func (t *Tracer) forget(tid int) {
 	delete(t.visits, tid)
 	delete(t.images, tid)
 	t.followed.Delete(tid)
+	t.repeating.Delete(tid)
 	t.restarts.forget(tid)
 }
 

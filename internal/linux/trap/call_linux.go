@@ -162,6 +162,20 @@ func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 	return Result(number, err)
 }
 
+// GiveText ends an open by handing over a file that holds a text, and that cannot be written.
+func (c *Call) GiveText(text string, closeOnExec bool) Reply {
+	memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
+	if err != nil {
+		return Failure(err)
+	}
+	defer unix.Close(memory)
+	if _, err := unix.Write(memory, []byte(text)); err != nil {
+		return Failure(err)
+	}
+	fd, err := unix.Open(procfs.OwnDescriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	return c.Give(fd, err, closeOnExec)
+}
+
 // HoldUntilAnswer takes over a copy of one of the caller's descriptors.
 func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
 

@@ -94,6 +94,10 @@ func (l *launch) start(relay *terminal.Relay) (pid int, err error) {
 		attr.Dir = string(req.Dir)
 	}
 	files := relay.Streams[:]
+	for _, fd := range req.Descriptors {
+		const closed = -1
+		files = append(append(files, slices.Repeat([]int{closed}, fd-len(files))...), fd)
+	}
 	if relay.Controlling >= 0 {
 		// Package syscall takes a controlling terminal only from among the child's descriptors.
 		if !slices.Contains(files, relay.Controlling) {

@@ -98,8 +98,8 @@ func (g *guardWriter) protect() {
 		ways = append(ways, g.filters(glob, itself)...)
 	}
 	var temporary []code
-	if g.Place.Temp != "" {
-		temporary = []code{g.pathFilter("subpath", g.Place.Temp)}
+	for _, dir := range g.Place.Temp {
+		temporary = append(temporary, g.pathFilter("subpath", dir))
 	}
 	for _, name := range g.DependencyDirs {
 		disposable = append(disposable, g.filters(guard.Glob{Base: g.Place.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)

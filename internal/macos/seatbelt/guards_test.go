@@ -20,7 +20,7 @@ const (
 
 func guarded(t *testing.T, rules ...guard.Rule) *policy.Policy {
 	p := anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)
-	guards, err := guard.New(rules, guard.Place{Dir: project, Home: "/Users/u", Temp: temporary, Granted: []string{project, temporary}})
+	guards, err := guard.New(rules, guard.Place{Dir: project, Home: "/Users/u", Temp: []string{temporary}, Granted: []string{project, temporary}})
 	require.NoError(t, err)
 	p.SetGuards(guards)
 	return p

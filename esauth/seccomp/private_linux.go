@@ -1,0 +1,147 @@
+package seccomp
+
+import (
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trace"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// Most calls in a private directory are performed. This file has those that cannot be,
+// and those whose results would give the store's path in place of the directory's.
+
+// surroundings are a session's private directories, /dev/shm among them.
+type surroundings struct{ *Sandbox }
+
+func (s surroundings) Locate(canonical, next string) string {
+	if canonical == resolve.SharedMemory {
+		if private := s.PrivateShm(next); private != "" {
+			return private
+		}
+	}
+	return s.session.Policy.Locate(canonical, next)
+}
+
+func (s surroundings) Above(canonical string) string {
+	if canonical == s.shm.path {
+		return resolve.Dir(resolve.SharedMemory) // the real parent holds other sessions' directories
+	}
+	return s.session.Policy.Above(canonical)
+}
+
+// Surroundings returns what makes the session's view of the files differ from the host's.
+func (b *Sandbox) Surroundings() resolve.Surroundings { return surroundings{b} }
+
+// authorizeRespelled has the caller make an allowed call itself, with the object's real path.
+func (c *call) authorizeRespelled(op esauth.Operation, pathArg int) error {
+	o := &c.Object
+	c.needRespelling()
+	return c.Authorize(op, func() trap.Reply {
+		if !o.Exists() {
+			return trap.Failure(o.Missing)
+		} else if o.Anonymous || o.Unlinked {
+			return trap.Failure(unix.ENOENT)
+		}
+		if err := c.source.tracer.Respell(c.Call, trace.Respelling{PathArg: pathArg, Path: o.Path}); err != nil {
+			return trap.Failure(err)
+		}
+		return trap.Reply{Outcome: esauth.Passed, Sent: true}
+	})
+}
+
+func (c *call) needRespelling() {
+	if c.Object.Exists() && !c.source.tracer.CanRespell(c.Thread()) {
+		c.Event.Errno = unix.EOPNOTSUPP
+		c.Event.Obstacle = "under a debugger this call cannot reach a private directory; use $TMPDIR, or the real path"
+	}
+}
+
+// respellExec returns how to start what the kernel would not find, or nil if it would.
+func (c *call) respellExec(pathArg int) *trace.Respelling {
+	e := &c.Event
+	isRedirected := func(o *resolve.Object) bool { return o.Redirected }
+	if !c.Object.Redirected && !slices.ContainsFunc(e.Image.Loaded, isRedirected) {
+		return nil
+	}
+	c.needRespelling()
+	if loader := len(e.Image.Loaded) - 1; loader >= 0 && e.Image.Loaded[loader] != e.Image.Program && e.Image.Loaded[loader].Redirected {
+		e.Obstacle, e.Errno = "the kernel cannot find a dynamic loader in a private directory", unix.ENOENT
+	}
+	with := &trace.Respelling{PathArg: pathArg, Path: c.realSpelling(e.Image.Program)}
+	if e.Image.Script {
+		// The interpreter is started in the script's stead, as the kernel would do, so that the script keeps its name.
+		with.ArgvArg, with.Argv = pathArg+1, e.Image.Argv
+	}
+	return with
+}
+
+// realSpelling keeps a final symlink where the kernel can follow it, since a process is named after that.
+func (c *call) realSpelling(program *resolve.Object) string {
+	var entry resolve.Object
+	if c.View().Lookup(&entry, unix.AT_FDCWD, program.Requested, resolve.NoFollow) != nil {
+		return program.Path
+	}
+	defer entry.Close()
+	if target := resolve.Finder(c.View().Find).Describe(entry.Path); target != nil && !target.Redirected && target.Path == program.Path {
+		return entry.Path
+	}
+	return program.Path
+}
+
+// mayLoad makes the checks that the kernel would have made of a script and its interpreters.
+func (c *call) mayLoad() trap.Reply {
+	for _, o := range append([]*resolve.Object{&c.Object}, c.Event.Image.Loaded...) {
+		if !o.Exists() {
+			return trap.Failure(o.Missing)
+		}
+		if err := unix.Faccessat(unix.AT_FDCWD, o.HandlePath(), unix.X_OK, unix.AT_EACCESS); err != nil {
+			return trap.Failure(err)
+		}
+	}
+	return trap.Done(nil)
+}
+
+func getcwd(c *call) error {
+	real, err := procfs.DescriptorPath(c.Thread(), unix.AT_FDCWD)
+	name := c.Session.Policy.Name(real)
+	if err != nil || name == real {
+		return c.Reply(trap.PassOn)
+	} else if _, err := resolve.Lstat(real); err != nil {
+		return c.Reply(trap.PassOn) // it has been removed
+	}
+	if uint64(len(name)) >= c.Args[1] {
+		return unix.ERANGE
+	}
+	c.Repeatable = true
+	return c.Reply(c.AsCaller(func() trap.Reply { return trap.Result(len(name)+1, c.Write(0, append([]byte(name), 0))) }))
+}
+
+// linksIntoStore reports whether the object is one of a process's links, such as cwd, and leads into a private directory.
+func (c *call) linksIntoStore() bool {
+	o, p := &c.Object, c.Session.Policy
+	if o.Owner != resolve.SessionProcess || !p.HasStandIns() {
+		return false
+	}
+	target, err := procfs.Readlink(o.Handle(), "")
+	return err == nil && p.Name(target) != target
+}
+
+// noteShadowed makes a read that finds nothing in a private directory one of the host's file by that name, if there
+// is one. It fails alike, but is then reported with the grant that would show the file through.
+func (c *call) noteShadowed() {
+	o, p := &c.Object, c.Session.Policy
+	name := p.Name(o.Path)
+	if !o.Redirected || o.Missing != unix.ENOENT || name == o.Path || path.Base(name) != path.Base(o.Requested) {
+		return
+	}
+	if st, err := resolve.Lstat(name); err == nil && st.Is(unix.S_IFREG) && !p.Reach(name).Visible() {
+		c.Event.Object = resolve.Known(name, st)
+		c.Event.Object.Requested = o.Requested
+	}
+}

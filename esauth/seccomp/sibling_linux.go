@@ -1,0 +1,41 @@
+package seccomp
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// The programs that a command starts share a session, but each takes on its Landlock layer by itself.
+// The kernel then keeps one from signalling another, so the supervisor sends those signals.
+
+// isSibling reports whether a process is in the caller's session, but may come from another of the command's programs.
+func (c *call) isSibling(pid int) bool {
+	if !c.Session.IsChildren() || !c.Plan.Floor.Signals || !c.sandbox.Sees(pid) {
+		return false
+	}
+	// A program that has Landlock rules of its own is left to them.
+	mark, err := spawn.MarkOf(c.Thread())
+	return err == nil && mark == 0 && c.eldest(pid) != c.eldest(c.Thread())
+}
+
+// eldest returns the furthest ancestor of a process that is still in the session.
+func (c *call) eldest(pid int) int {
+	for {
+		status := procfs.Status(pid)
+		if pid = status.Int("PPid"); !c.sandbox.Sees(pid) {
+			return status.Int("Tgid")
+		}
+	}
+}
+
+// signalByDescriptor handles pidfd_send_signal. The floor holds whatever is left to the kernel.
+func signalByDescriptor(c *call) error {
+	info, _ := procfs.DescriptorInfo(c.Thread(), c.Int(0))
+	if pid := info.Int("Pid"); c.Args[2] == 0 && c.Int(3) == 0 && c.isSibling(pid) {
+		return c.reachProcess(pid, func() trap.Reply { return c.signalFor([]int{pid}, unix.Signal(c.Int(1))) })
+	}
+	return c.Reply(trap.PassOn)
+}

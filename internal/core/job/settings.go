@@ -1,0 +1,92 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/seed"
+)
+
+// Seed asks for the files that a cache lacks to be copied from another.
+type Seed struct {
+	Dir, Source Text
+	// Lists says that the directories beneath Source can be listed too.
+	Lists  bool
+	Origin Text
+}
+
+// settingWishes returns the facets that the settings beside the grant come to.
+func (j *Job) settingWishes() (wishes []policy.Wish) {
+	if j.TempDir != "" {
+		wishes = appendPath(wishes, policy.WriteAccess, j.TempDir, policy.OriginTemp)
+	}
+	for _, store := range j.stores() {
+		wishes = appendPath(wishes, policy.WriteAccess, store, policy.OriginPrivate)
+	}
+	if j.Request.Loopback != "" {
+		wishes = append(wishes, policy.WishesFor(grant.MustParse("net:listen:localhost").Facets(), policy.OriginLoopback, false)...)
+	}
+	return wishes
+}
+
+// addLoopback is for the command's session and for that of its programs.
+func (j *Job) addLoopback(p, outer *policy.Policy) {
+	p.Loopback = j.Request.Loopback != "" && (outer == nil || outer.Loopback)
+	if j.Request.Loopback == policy.OriginGrant && !p.Loopback && j.Session == nil {
+		j.warnf("--loopback is narrowed to what the parent session may listen on, since that one lacks it")
+	}
+}
+
+// addSeeds is for an outermost session alone. A child has its parent's, and could otherwise name any source.
+func (j *Job) addSeeds() {
+	p := j.Session.Policy
+	if j.setting.Parent != nil || !j.Plan.Traps.Stat {
+		return
+	}
+	isWritable := func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) }
+	for _, asked := range j.Request.Seeds {
+		cache, source := j.setting.Find.Describe(string(asked.Dir)), j.setting.Find.Describe(string(asked.Source))
+		// An earlier run could have left a symlink, to have the copies made where it may not write.
+		if cache == nil || source == nil || !source.IsDir() || slices.ContainsFunc(cache.Symlinks, isWritable) {
+			continue
+		}
+		if dir := p.Locate(cache.Path, ""); dir != source.Path && isWritable(dir) {
+			p.Seeds = append(p.Seeds, &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Origin: string(asked.Origin)})
+		}
+	}
+	if children := j.Session.Children; children != nil {
+		children.Policy.Seeds = p.Seeds
+	}
+}
+
+// settings describes what the session has beside its grant and its guards.
+func (j *Job) settings() (all []esauth.Setting) {
+	p := j.Session.Policy
+	add := func(kind, value, origin string) {
+		all = append(all, esauth.Setting{Kind: kind, Value: value, Origin: origin})
+	}
+	for _, in := range j.private {
+		if in.isTemporary && !in.isUnmade {
+			add("private", in.Dir+" (ends with the session)", in.origin)
+		} else {
+			add("private", in.Dir+" (lasts with the project)", in.origin)
+		}
+	}
+	if p.HasSystemLinks() && j.Plan.Traps.Stat {
+		add("links", "from /usr into /etc", policy.OriginSystem)
+	}
+	if p.Loopback {
+		add("loopback", "", string(j.Request.Loopback))
+	}
+	for _, s := range p.Seeds {
+		add("seed", fmt.Sprintf("%s <- %s", p.Name(s.Dir), s), s.Origin)
+	}
+	for _, fd := range j.Request.Descriptors {
+		add("descriptor", strconv.Itoa(fd), policy.OriginGrant)
+	}
+	return all
+}

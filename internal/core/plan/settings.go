@@ -1,0 +1,30 @@
+package plan
+
+import (
+	"errors"
+
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// planSettings refuses the private directories and the loopback that the traps cannot give.
+func (p *Plan) planSettings(own *policy.Policy) error {
+	switch {
+	case len(own.StandIns) > 0 && !p.Traps.Any:
+		return errors.New("--private needs the authorizer, so it cannot go with --kernel-only")
+	case own.Loopback && !p.Traps.Any:
+		return errors.New("--loopback needs the authorizer, so it cannot go with --kernel-only")
+	case len(own.StandIns) > 0 && (!p.Traps.Reads || !p.Traps.Stat):
+		return errors.New("this session can have no private directory, since the outermost one runs with --fast and has none; leave out --fast there")
+	}
+	return nil
+}
+
+func (p *Plan) planDarwinSettings(own *policy.Policy) error {
+	if len(own.StandIns) > 0 {
+		return errors.New("macOS cannot put one directory in the place of another, so --private is refused")
+	}
+	if own.Loopback {
+		p.Warnings = append(p.Warnings, "on macOS --loopback only lets the session listen; to connect to itself it needs net:connect:localhost:PORT")
+	}
+	return nil
+}

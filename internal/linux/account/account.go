@@ -1,0 +1,81 @@
+// Package account gives a name to a user whom only a directory service knows. A session cannot reach that service.
+package account
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+var (
+	passwd = sync.OnceValue(func() string { return completed("passwd", []int{os.Getuid()}) })
+	group  = sync.OnceValue(func() string {
+		groups, _ := os.Getgroups()
+		return completed("group", append(groups, os.Getgid()))
+	})
+)
+
+// Completed returns /etc/passwd or /etc/group with this user's own entries added. It
+// returns "" if the file lacks none that the host knows, and for any other path.
+func Completed(canonical string) string {
+	switch canonical {
+	case "/etc/passwd":
+		return passwd()
+	case "/etc/group":
+		return group()
+	}
+	return ""
+}
+
+func completed(database string, ids []int) string {
+	data, err := os.ReadFile("/etc/" + database)
+	listed := map[string]bool{}
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 {
+			listed[fields[2]] = true
+		}
+	}
+	var lacking []string
+	for _, id := range ids {
+		if number := strconv.Itoa(id); !listed[number] {
+			lacking, listed[number] = append(lacking, number), true
+		}
+	}
+	if err != nil || len(lacking) == 0 {
+		return ""
+	}
+	var added strings.Builder
+	for line := range strings.Lines(askLibrary(database, lacking)) {
+		// Neither a password's hash nor the other members of a group are the session's business.
+		if fields := strings.Split(strings.TrimSuffix(line, "\n"), ":"); len(fields) >= 4 {
+			if fields[1] = "x"; database == "group" {
+				fields[3] = ""
+			}
+			added.WriteString(strings.Join(fields, ":") + "\n")
+		}
+	}
+	if added.Len() == 0 {
+		return ""
+	}
+	return strings.TrimSuffix(string(data), "\n") + "\n" + added.String()
+}
+
+// askLibrary asks the C library, which alone can load the service's module.
+func askLibrary(database string, ids []string) string {
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	getent := exec.CommandContext(ctx, "/usr/bin/getent", append([]string{database}, ids...)...)
+	getent.Dir, getent.Env = "/", []string{}
+	output, err := getent.StdoutPipe()
+	if err != nil || getent.Start() != nil {
+		return ""
+	}
+	defer getent.Wait() //nolint:errcheck // the supervisor's reaper may take the status first, and the output says all
+	text, _ := io.ReadAll(output)
+	return string(text)
+}

@@ -1,0 +1,65 @@
+package sockets
+
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// spellings are the paths that programs gave to the sockets that they bound in a private directory.
+// The kernel has another, and programs publish what getsockname gives.
+type spellings struct {
+	mu            sync.Mutex
+	recent, older map[uint64]string // by inode
+}
+
+func (t *spellings) note(s socket, spelling string) {
+	st, _ := resolve.Fstat(s.fd)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.recent == nil || len(t.recent) == maxBindings {
+		t.older, t.recent = t.recent, map[uint64]string{}
+	}
+	t.recent[st.ID.Ino] = spelling
+}
+
+func (t *spellings) of(tid, fd int) string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.recent == nil {
+		return ""
+	}
+	name, _ := procfs.DescriptorPath(tid, fd)
+	inode, _ := procfs.SocketInode(name)
+	if spelling, found := t.recent[inode]; found {
+		return spelling
+	}
+	return t.older[inode]
+}
+
+func getsockname(c call) error {
+	spelling := c.net.spellings.of(c.Thread(), c.Int(0))
+	if spelling == "" {
+		return c.Reply(trap.PassOn)
+	}
+	var room int32
+	if err := c.Read(2, filter.Bytes(&room)); err != nil {
+		return err
+	} else if room < 0 {
+		return unix.EINVAL
+	}
+	raw := append(unixAddress(spelling), 0)
+	size := int32(len(raw))
+	c.Repeatable = true
+	return c.Reply(c.AsCaller(func() trap.Reply {
+		if err := c.Write(1, raw[:min(room, size)]); err != nil {
+			return trap.Failure(err)
+		}
+		return trap.Done(c.Write(2, filter.Bytes(&size)))
+	}))
+}

@@ -1,0 +1,165 @@
+package trace
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// Only a process itself can change its directory or start a program, and a listener cannot change a call's
+// arguments. So where the kernel would not find a path, the call is ended and the stopped thread is made to
+// map a buffer, repeat the call with the real path in it, and unmap it. Then it gets its registers back.
+
+// Respelling is the path that a call is to be repeated with and, for an exec of a script, the command line.
+type Respelling struct {
+	PathArg int
+	Path    string
+	ArgvArg int
+	Argv    []string // nil keeps the caller's
+}
+
+// detour is a thread that is making those calls. It has all its signals blocked meanwhile.
+type detour struct {
+	Respelling
+	tid      int
+	original trap.Syscall
+	resume   uint64 // the address after its system call instruction
+
+	saved  registers
+	mask   uint64
+	buffer buffer
+
+	current   trap.Syscall
+	then      func(result int64) // takes the current call's result; nil before the first stop
+	isEntered bool
+}
+
+// CanRespell reports false for a thread that a debugger has.
+func (t *Tracer) CanRespell(tid int) bool {
+	t.Start()
+	tracer := tracerOf(tid)
+	return tracer == 0 || tracer == t.thread
+}
+
+// Respell answers an allowed call by having it repeated.
+func (t *Tracer) Respell(c *trap.Call, with Respelling) (err error) {
+	t.do(func() {
+		if err = t.attach(c); err == nil {
+			err = t.beginDetour(c, with)
+		}
+	})
+	return err
+}
+
+// IsRespelled reports, once, whether a call is the repetition of one that was allowed. Its path is
+// in memory, so it may be raced just as the first could have been, had that been left to the kernel.
+func (t *Tracer) IsRespelled(c *trap.Call) bool {
+	return t.repeating.CompareAndDelete(c.Thread(), trap.Syscall{Number: int(c.Number), Args: c.Args})
+}
+
+func (t *Tracer) beginDetour(c *trap.Call, with Respelling) error {
+	tid := c.Thread()
+	v := t.visit(tid)
+	if v.detour != nil {
+		return unix.EBUSY // another thread has changed the code under it
+	}
+	// It stops for this before it sees the answer.
+	_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
+	if !c.Listener.Return(c.ID, 0, unix.EINTR) {
+		return unix.ESRCH
+	}
+	v.detour = &detour{Respelling: with, tid: tid, original: trap.Syscall{Number: int(c.Number), Args: c.Args}, resume: c.Resume}
+	return nil
+}
+
+// advance takes a stop of a thread that is on a detour. A request that fails means that it has been killed.
+func (t *Tracer) advance(d *detour, event int, sig unix.Signal) {
+	switch {
+	case d.then == nil:
+		t.setOut(d)
+	case event == 0 && int32(sig) == syscallStop:
+		if d.isEntered = !d.isEntered; d.isEntered {
+			_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0)
+		} else {
+			t.takeResult(d)
+		}
+	case event != 0:
+		_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0) // job control has its turn afterwards
+	case sig == unix.SIGSTOP:
+		_ = ptrace(unix.PTRACE_SYSCALL, d.tid, uintptr(sig))
+	default:
+		t.endDetour(d, -int64(unix.EFAULT), sig) // a fault, which no mask holds back
+	}
+}
+
+func (t *Tracer) setOut(d *detour) {
+	_ = d.saved.load(d.tid)
+	d.mask = exchangeMask(d.tid, ^uint64(0))
+	size := d.size()
+	if spare, found := t.spares.take(d.tid, size); found {
+		t.repeat(d, spare)
+		return
+	}
+	const noFile = ^uint64(0)
+	mmap := trap.Syscall{Number: unix.SYS_MMAP, Args: [6]uint64{0, size, unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS, noFile}}
+	d.call(mmap, func(address int64) {
+		if address < 0 {
+			t.endDetour(d, address, 0)
+		} else {
+			t.repeat(d, newBuffer(uint64(address), size))
+		}
+	})
+}
+
+func (t *Tracer) repeat(d *detour, in buffer) {
+	d.buffer = in
+	call := in.fill(d.tid, d.original, d.Respelling)
+	t.repeating.Store(d.tid, call)
+	d.call(call, func(result int64) {
+		munmap := trap.Syscall{Number: unix.SYS_MUNMAP, Args: [6]uint64{in.address, in.size}}
+		d.call(munmap, func(int64) { t.endDetour(d, result, 0) })
+	})
+}
+
+// call runs the thread's own system call instruction once more.
+func (d *detour) call(call trap.Syscall, then func(result int64)) {
+	d.current, d.then = call, then
+	r := d.saved
+	r.SetPC(d.resume - uint64(len(syscallInstruction)))
+	r.setCall(call)
+	_ = r.store(d.tid)
+	_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0)
+}
+
+func (t *Tracer) takeResult(d *detour) {
+	var r registers
+	_ = r.load(d.tid)
+	result := int64(r.result())
+	if errno := unix.Errno(-result); errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled {
+		if d.current.Number == d.original.Number {
+			t.repeating.Store(d.tid, d.current)
+		}
+		d.call(d.current, d.then)
+		return
+	}
+	t.repeating.Delete(d.tid)
+	d.then(result)
+}
+
+// endDetour returns from the original call. The thread stops once more on its way, and is then treated as any other.
+func (t *Tracer) endDetour(d *detour, result int64, deliver unix.Signal) {
+	t.repeating.Delete(d.tid)
+	t.visits[d.tid].detour = nil
+	d.saved.SetPC(d.resume)
+	d.saved.setResult(uint64(result))
+	_ = d.saved.store(d.tid)
+	exchangeMask(d.tid, d.mask)
+	_ = ptrace(unix.PTRACE_INTERRUPT, d.tid, 0)
+	_ = ptrace(unix.PTRACE_CONT, d.tid, uintptr(deliver))
+}
+
+// endDetourAtExec gives the new image the signal mask that it is due.
+func (t *Tracer) endDetourAtExec(d *detour, pid int) {
+	exchangeMask(pid, d.mask)
+	t.spares.add(d.buffer)
+}
