@@ -45,7 +45,10 @@ type Cmd struct {
 	// The streams are as in exec.Cmd: nil is the null device.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
-	// HandOver is for RunInPlace. It lists those of the descriptors 0, 1 and 2 that the calling process
+	// ExtraFiles are as in exec.Cmd: entry i becomes descriptor 3+i, unless it is nil. None may be a
+	// terminal. For RunInPlace each must have that number already.
+	ExtraFiles []*os.File
+	// HandOver is for RunInPlace. It lists those of the command's descriptors that the calling process
 	// gives up once the command has them, so that the other end of a pipe sees the command close it.
 	HandOver []int
 
@@ -59,6 +62,9 @@ type Cmd struct {
 	Guards
 	// GuardProfiles add to Guards. See [LoadGuardProfile].
 	GuardProfiles []GuardProfile
+	Settings
+	// SettingProfiles add to Settings.
+	SettingProfiles []SettingProfile
 	// TempDir grants a private directory, named by TMPDIR and removed at the end.
 	TempDir bool
 	// ReadPrograms grants reading the command's file and each allowlist entry's.
@@ -96,6 +102,10 @@ func SystemProfile() Profile { return Profile{Name: policy.OriginSystem, Grant: 
 type Children struct {
 	Grant    grant.Grant
 	Profiles []Profile
+	// Env is NAME=VALUE for each variable that they get, unless the command gives one a value other than its own.
+	Env []string
+	// Withhold names the variables that they do not get.
+	Withhold []string
 }
 
 // Hardlinks says what may be done with a file that also has a name outside the grant.
@@ -146,7 +156,7 @@ func Command(ctx context.Context, g grant.Grant, name string, args ...string) *C
 
 // DefaultEnv returns the few variables of this process that say nothing secret.
 func DefaultEnv() []string {
-	kept := []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "NO_COLOR", "LANG", "TZ"}
+	kept := []string{"PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "TERMINFO", "TERMINFO_DIRS", "COLORTERM", "NO_COLOR", "LANG", "TZ"}
 	env := []string{}
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); slices.Contains(kept, name) || strings.HasPrefix(name, "LC_") {
@@ -158,7 +168,7 @@ func DefaultEnv() []string {
 
 func (c *Cmd) context() context.Context { return cmp.Or(c.ctx, context.Background()) }
 
-func (c *Cmd) request() (*job.Request, error) {
+func (c *Cmd) request(isDry bool) (*job.Request, error) {
 	dir, err := filepath.Abs(c.Dir)
 	if err != nil {
 		return nil, err
@@ -182,10 +192,8 @@ func (c *Cmd) request() (*job.Request, error) {
 	if c.Env == nil {
 		req.Env = DefaultEnv()
 	}
-	if c.Children != nil {
-		req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, c.Children.Grant, c.Children.Profiles)
-	}
-	return req, nil
+	c.addChildren(req)
+	return req, cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {

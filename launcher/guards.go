@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
@@ -46,8 +47,11 @@ func (c *Cmd) addGuards(req *job.Request) {
 	for _, p := range c.GuardProfiles {
 		req.Guards = append(req.Guards, p.rules(p.Name)...)
 	}
+	if caches := project.Caches(); req.Guards != nil && caches != "" {
+		req.Unguarded = job.Text(caches)
+	}
 	for _, p := range c.Profiles {
-		if req.Guards != nil && profile.IsBuiltin(p.Name) {
+		if profile.IsTool(p.Name) {
 			req.ToolProfiles = append(req.ToolProfiles, p.Name)
 		}
 	}

@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -36,6 +37,11 @@ func (c *Cmd) RunInPlace() error {
 	req, err := c.begin()
 	if err != nil {
 		return err
+	}
+	for _, fd := range req.Descriptors {
+		if int(c.ExtraFiles[fd-firstExtra].Fd()) != fd {
+			return startError(fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd))
+		}
 	}
 	result, err := supervisor.Run(req, supervisor.Client{
 		Streams: [3]int{0, 1, 2}, HandOver: c.HandOver,
@@ -86,7 +92,7 @@ func effective(start esauth.Record) (facets []job.Facets) {
 }
 
 func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, err error) {
-	if req, err = c.request(); err == nil {
+	if req, err = c.request(true); err == nil {
 		p, err = supervisor.DryRun(req, supervisor.Client{Streams: [3]int{-1, -1, -1}, Warn: c.warn, Record: func(r esauth.Record) {
 			if r.Type == esauth.StartRecord {
 				starts = append(starts, r)
@@ -107,7 +113,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 	if err := c.context().Err(); err != nil {
 		return nil, err
 	}
-	req, err := c.request()
+	req, err := c.request(false)
 	if err != nil {
 		return nil, startError(err)
 	}

@@ -10,6 +10,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -96,8 +98,8 @@ func (c *Cmd) startSupervisor() (*remote, error) {
 	process := &exec.Cmd{
 		Path: self, Args: []string{name},
 		// The whole environment, since the caller's other packages initialise with it.
-		Env:   append(os.Environ(), supervisor.RoleVariable+"="+supervisor.SupervisorRole),
-		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: []*os.File{theirs},
+		Env:   append(os.Environ(), supervisor.RoleVariable+"="+supervisor.SupervisorRole, supervisor.DescriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles))),
+		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: append(slices.Clone(c.ExtraFiles), theirs),
 	}
 	r := &remote{process: process, conn: conn, unwatch: func() bool { return false }, running: make(chan struct{}), finished: make(chan struct{})}
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {

@@ -33,7 +33,7 @@ func defineCheck(flags *pflag.FlagSet) action {
 		if !slices.Contains(operationNames(), args[0]) {
 			return unknownWord("operation", args[0], operationNames())
 		}
-		cmd, err := s.command(nil, (*profile.Set).Create) // or it would deny what a run allows
+		cmd, err := s.command(nil, func(set *profile.Set) error { return set.Create(func(string) {}) }) // or it would deny what a run allows
 		if err != nil {
 			return err
 		}

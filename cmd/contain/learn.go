@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/internal/convenience/learn"
+	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
@@ -25,7 +26,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if len(argv) == 0 {
 			return usageError("learn", "there is no command to learn from")
 		}
-		cmd, err := f.command(argv, f.loaded)
+		cmd, err := f.prepare(argv)
 		if err != nil {
 			return err
 		}
@@ -42,9 +43,9 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if _, ran := errors.AsType[*launcher.ExitError](runErr); runErr != nil && !ran {
 			return runErr
 		}
-		profiles, _ := flags.GetStringArray("profile")
 		text, gaps, err := findings.Profile(learn.Given{
-			Command: argv, Profiles: includable(profiles), Env: f.env, Hardlinks: cmd.Hardlinks,
+			Command: argv, Profiles: includable(f.loadedProfiles), Env: f.env, Hardlinks: cmd.Hardlinks,
+			Private: cmd.Private, Loopback: cmd.Loopback,
 		})
 		for _, gap := range gaps {
 			warn("the profile does not allow: " + gap)
@@ -71,13 +72,14 @@ func checkWritable(name string) error {
 }
 
 // includable makes the names of profile files mean the same from another file.
-func includable(profiles []string) []string {
-	for i, name := range profiles {
-		if filepath.Base(name) != name || filepath.Ext(name) == ".toml" {
-			profiles[i], _ = filepath.Abs(name)
+func includable(profiles []profile.Reference) (names []string) {
+	for _, p := range profiles {
+		if filepath.Base(p.Name) != p.Name || filepath.Ext(p.Name) == ".toml" {
+			p.Name, _ = filepath.Abs(p.Name)
 		}
+		names = append(names, p.Name)
 	}
-	return profiles
+	return names
 }
 
 func saveProfile(name, text string, quiet bool) error {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -25,10 +26,12 @@ type runFlags struct {
 	auditAll bool
 	quiet    bool
 	dryRun   bool
+	keptFDs  []int
 }
 
 func (f *runFlags) define(flags *pflag.FlagSet) {
 	f.scope.define(flags)
+	flags.IntSliceVar(&f.keptFDs, "keep-fd", nil, "pass the descriptor `N` (repeatable)")
 	flags.StringVar(&f.audit, "audit", "", "append each denial, exec and connection to `FILE`, as JSON lines")
 	flags.BoolVar(&f.auditAll, "audit-all", false, "record every other operation too")
 	flags.DurationVar(&f.cmd.Timeout, "timeout", 0, "end the command after `DURATION`, such as 90s or 5m")
@@ -37,18 +40,28 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 
 // loaded makes the directories that profiles ask for. A dry run names them instead.
 func (f *runFlags) loaded(set *profile.Set) error {
-	for _, message := range set.Warnings {
+	tell := func(message string) {
 		if !f.quiet || f.dryRun {
 			warn(message)
 		}
 	}
+	for _, message := range set.Warnings {
+		tell(message)
+	}
 	if !f.dryRun {
-		return set.Create()
+		return set.Create(tell)
 	}
 	if unmade := set.Unmade(); len(unmade) > 0 {
 		warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
 	}
 	return nil
+}
+
+func (f *runFlags) prepare(argv []string) (cmd *launcher.Cmd, err error) {
+	if f.cmd.ExtraFiles, err = descriptors(f.keptFDs, argv); err != nil {
+		return nil, err
+	}
+	return f.command(argv, f.loaded)
 }
 
 func defineRun(flags *pflag.FlagSet) action {
@@ -65,12 +78,12 @@ func defineRun(flags *pflag.FlagSet) action {
 		case len(argv) == 0 && !f.dryRun:
 			return usageError("run", "there is no command to run")
 		}
-		cmd, err := f.command(argv, f.loaded)
+		cmd, err := f.prepare(argv)
 		if err != nil {
 			return err
 		}
 		if f.dryRun {
-			return printDryRun(cmd, *asJSON)
+			return printDryRun(cmd, f.notes, *asJSON)
 		}
 		err = f.run(cmd)
 		if meant := report.Closest(argv[0], subcommandNames()); errors.Is(err, launcher.ErrNotFound) && meant != "" && argv[0] == os.Args[1] {
@@ -121,6 +134,11 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 	}
 
 	cmd.HandOver = []int{syscall.Stdin, syscall.Stdout}
+	for _, file := range cmd.ExtraFiles {
+		if file != nil {
+			cmd.HandOver = append(cmd.HandOver, int(file.Fd()))
+		}
+	}
 	if len(listeners) == 0 {
 		cmd.HandOver = append(cmd.HandOver, syscall.Stderr) // there will be nothing to report
 	}
@@ -144,13 +162,24 @@ func warnIfWritable(file string, warn func(string)) func(esauth.Record) {
 	}
 }
 
-func printDryRun(cmd *launcher.Cmd, asJSON bool) error {
+func printDryRun(cmd *launcher.Cmd, notes []esauth.Setting, asJSON bool) error {
 	starts, err := cmd.DryRun()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case asJSON:
+	}
+	starts[0].Settings = append(starts[0].Settings, lastOfEach(notes)...)
+	if asJSON {
 		return printJSON(starts)
 	}
 	return report.WriteStarts(os.Stdout, starts)
+}
+
+// lastOfEach keeps, of the notes for one variable, that of the value which counts.
+func lastOfEach(notes []esauth.Setting) (kept []esauth.Setting) {
+	for i, note := range notes {
+		if !slices.ContainsFunc(notes[i+1:], func(later esauth.Setting) bool { return later.Kind == note.Kind && later.Value == note.Value }) {
+			kept = append(kept, note)
+		}
+	}
+	return kept
 }

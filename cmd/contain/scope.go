@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/guard"
@@ -22,25 +21,34 @@ import (
 type scope struct {
 	cmd launcher.Cmd
 
+	project          bool
 	grants           []string
 	profiles         []string
 	bare             bool
 	children         []string
 	childrenProfiles []string
-	env              []string
+	env, envFiles    []string
 	fast, kernelOnly bool
+
+	// notes are the settings that only the command line knows the origin of.
+	notes          []esauth.Setting
+	loadedProfiles []profile.Reference
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
+	flags.BoolVarP(&s.project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback")
 	flags.StringArrayVarP(&s.grants, "grant", "g", nil, "add the facet `SPEC` (repeatable)")
-	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "add the profile `NAME|FILE` (repeatable)")
+	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "add the profile `NAME|FILE`, or several with commas (repeatable)")
 	flags.BoolVar(&s.bare, "bare", false, "leave out the system profile")
 	flags.StringArrayVar(&s.children, "children", nil, "programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
 	flags.StringArrayVar(&s.childrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
 	flags.StringArrayVar(&s.cmd.Hide, "hide", nil, "what matches `PATTERN` can be neither opened nor changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Protect, "protect", nil, "what matches `PATTERN` can be read but not changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil, "what matches `PATTERN` is neither hidden nor protected (repeatable)")
-	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]` (repeatable)")
+	flags.StringArrayVar(&s.cmd.Private, "private", nil, "put an empty directory in the place of `DIR` (repeatable)")
+	flags.BoolVar(&s.cmd.Loopback, "loopback", false, "let the session listen on loopback, and talk to itself")
+	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`; NAME may have a * (repeatable)")
+	flags.StringArrayVar(&s.envFiles, "env-file", nil, "set the variables in `FILE` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
 	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
 }
@@ -55,6 +63,8 @@ func (s *scope) mode() (launcher.Mode, error) {
 	switch {
 	case s.fast && s.kernelOnly:
 		return "", errors.New("--fast and --kernel-only are two modes; choose one")
+	case s.project && s.kernelOnly:
+		return "", errors.New("-P has guards and private directories, which need the authorizer, so it cannot go with --kernel-only")
 	case s.fast:
 		return launcher.ModeFast, nil
 	case s.kernelOnly:
@@ -71,93 +81,71 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 	}
 	cmd := &s.cmd
 	cmd.Args, cmd.Env, cmd.TempDir, cmd.ReadPrograms, cmd.OnWarning = argv, launcher.DefaultEnv(), true, true, warn
+	if cmd.Mode, err = s.mode(); err != nil {
+		return nil, err
+	}
 	if cmd.Grant, err = expandAll(s.grants, here); err != nil {
 		return nil, err
 	}
-	if !s.bare {
-		cmd.Profiles = append(cmd.Profiles, systemProfile())
-	}
+	cmd.Profiles = s.basics()
 	if s.children != nil || s.childrenProfiles != nil {
-		cmd.Children = &launcher.Children{Profiles: slices.Clone(cmd.Profiles)}
+		cmd.Children = &launcher.Children{Profiles: s.basics()}
 		if cmd.Children.Grant, err = expandAll(s.children, here); err != nil {
 			return nil, err
 		}
 	}
-	if dir := cmd.Dir; dir != "" {
-		if cmd.Dir, err = profile.Absolute(dir, here); err != nil {
-			return nil, fmt.Errorf("cannot enter %q: %w", dir, err)
-		}
-		// Like every path on the command line, these start where they were typed.
-		for _, patterns := range [][]string{cmd.Hide, cmd.Protect, cmd.Unguard} {
-			for i := range patterns {
-				patterns[i] = guard.From(here, patterns[i])
-			}
-		}
-	}
-	if s.profiles != nil || s.childrenProfiles != nil {
-		if err := s.addProfiles(here, loaded); err != nil {
-			return nil, err
-		}
+	if err := s.anchorPaths(here); err != nil {
+		return nil, err
 	}
 	if _, err := policy.ParseHardlinks(string(cmp.Or(cmd.Hardlinks, policy.DenyLinks))); err != nil {
 		return nil, fmt.Errorf("--%w", err)
 	}
-	if cmd.Env, err = appendEnv(cmd.Env, s.env); err != nil {
+	given, err := variables(s.envFiles, s.env, here)
+	if err != nil {
 		return nil, err
 	}
-	cmd.Mode, err = s.mode()
-	return cmd, err
+	if s.project || s.profiles != nil || s.childrenProfiles != nil {
+		if err := s.addProfiles(here, loaded); err != nil {
+			return nil, err
+		}
+	}
+	s.addVariables(given)
+	return cmd, nil
 }
 
-func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) error {
+// anchorPaths has each path on the command line start where it was typed.
+func (s *scope) anchorPaths(here string) (err error) {
 	cmd := &s.cmd
-	setting := profile.Setting{Dir: here, Project: cmp.Or(cmd.Dir, here), Grant: cmd.Grant}
-	own, err := profile.Load(s.profiles, setting)
-	if err != nil {
-		return err
+	for i, dir := range cmd.Private {
+		if cmd.Private[i], err = profile.Absolute(dir, here); err != nil || dir == "" {
+			return fmt.Errorf("cannot make %q private: %w", dir, cmp.Or(err, errors.New("the path is empty")))
+		}
 	}
-	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
-	cmd.Profiles = appendProfiles(cmd.Profiles, own)
-	for _, g := range own.Guards {
-		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
+	dir := cmd.Dir
+	if dir == "" {
+		return nil
 	}
-	if s.childrenProfiles != nil {
-		setting.Grant, setting.Parent = cmd.Children.Grant, cmd.Grant
-		for _, p := range cmd.Profiles {
-			setting.Parent = setting.Parent.Union(p.Grant)
-		}
-		theirs, err := profile.Load(s.childrenProfiles, setting)
-		if err == nil {
-			err = checkGuardsAreShared(own, theirs)
-		}
-		if err == nil {
-			err = loaded(theirs)
-		}
-		if err != nil {
-			return err
-		}
-		// Only the command can hand its children a variable.
-		cmd.Env = append(cmd.Env, theirs.Env...)
-		cmd.Children.Profiles = appendProfiles(cmd.Children.Profiles, theirs)
+	if cmd.Dir, err = profile.Absolute(dir, here); err != nil {
+		return fmt.Errorf("cannot enter %q: %w", dir, err)
 	}
-	cmd.Env = append(cmd.Env, own.Env...)
-	return loaded(own)
-}
-
-func checkGuardsAreShared(own, theirs *profile.Set) error {
-	for _, g := range theirs.Guards {
-		if !slices.ContainsFunc(own.Guards, func(other profile.Guards) bool { return other.Name == g.Name }) {
-			return fmt.Errorf("the profile %s has guards, which hold for the command as well as its children; add -p %[1]s", g.Name)
+	for _, patterns := range [][]string{cmd.Hide, cmd.Protect, cmd.Unguard} {
+		for i := range patterns {
+			patterns[i] = guard.From(here, patterns[i])
 		}
 	}
 	return nil
 }
 
-func appendProfiles(profiles []launcher.Profile, set *profile.Set) []launcher.Profile {
-	for _, p := range set.Profiles {
-		profiles = append(profiles, launcher.Profile(p))
+// basics are the profiles that every session starts from.
+func (s *scope) basics() []launcher.Profile {
+	if s.bare {
+		return nil
 	}
-	return profiles
+	return []launcher.Profile{systemProfile()}
+}
+
+func (s *scope) note(kind, value, origin string) {
+	s.notes = append(s.notes, esauth.Setting{Kind: kind, Value: value, Origin: origin})
 }
 
 func expandAll(specs []string, dir string) (grant.Grant, error) {
@@ -181,20 +169,4 @@ func systemProfile() launcher.Profile {
 		}
 	}
 	return system
-}
-
-// appendEnv adds each NAME=VALUE, and each NAME that is set here.
-func appendEnv(env, variables []string) ([]string, error) {
-	for _, variable := range variables {
-		name, _, hasValue := strings.Cut(variable, "=")
-		if name == "" {
-			return nil, errors.New("--env needs NAME or NAME=VALUE")
-		}
-		if hasValue {
-			env = append(env, variable)
-		} else if value, isSet := os.LookupEnv(name); isSet {
-			env = append(env, name+"="+value)
-		}
-	}
-	return env, nil
 }

@@ -25,6 +25,7 @@ func subcommands() []subcommand {
 			Name: "run", Usage: "[run] [flags] -- COMMAND [ARG...]", RunsCommand: true,
 			Summary: "Run a command under a grant. What is not granted is denied.",
 			Examples: []string{
+				"contain -P npm test",
 				"contain --grant fs:rw:. --grant exec:full -- make",
 				"contain -p go -g fs:rw:. -- go test ./...",
 				"contain -g fs:ro:. -g net:connect:example.com:443 -- curl https://example.com",
@@ -57,6 +58,11 @@ func subcommands() []subcommand {
 			Name: "log", Usage: "log [flags] FILE",
 			Summary:  "Summarise an audit log by session and operation.",
 			Examples: []string{"contain log audit.jsonl", "contain log --list --outcome blocked audit.jsonl"},
+		}},
+		{defineCache, manual.Command{
+			Name: "cache", Usage: "cache [list | prune | clear [DIR]]", Words: []string{"list", "prune", "clear"},
+			Summary:  "List the projects' caches and private directories, or remove some.",
+			Examples: []string{"contain cache", "contain cache prune --days 7", "contain cache clear ~/Projects/app"},
 		}},
 		{defineDoctor, manual.Command{
 			Name: "doctor", Usage: "doctor", Words: []string{},

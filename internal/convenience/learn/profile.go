@@ -25,6 +25,8 @@ type Given struct {
 	Profiles  []string
 	Env       []string
 	Hardlinks policy.Hardlinks
+	Private   []string
+	Loopback  bool
 }
 
 type document struct {
@@ -35,6 +37,8 @@ type document struct {
 	Create      []string `toml:"create,multiline,omitempty"`
 	Env         []string `toml:"env,omitempty"`
 	Hardlinks   string   `toml:"hardlinks,omitempty"`
+	Private     []string `toml:"private,omitempty"`
+	Loopback    bool     `toml:"loopback,omitempty"`
 }
 
 // Profile returns the profile's text, and what the command did that it does not allow.
@@ -43,7 +47,7 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 	paths, create := f.fold()
 	doc := document{
 		Version: profile.FormatVersion, Description: "Learnt from: " + report.QuoteAll(given.Command[:min(8, len(given.Command))]),
-		Include: given.Profiles, Env: literal(given.Env), Grants: []string{},
+		Include: given.Profiles, Env: literal(given.Env), Grants: []string{}, Private: literal(given.Private), Loopback: given.Loopback,
 	}
 	for _, g := range f.given {
 		if g.Origin == policy.OriginGrant {

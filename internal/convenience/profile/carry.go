@@ -65,23 +65,31 @@ func (h *host) readForCopy(file string) string {
 
 // settingsCopy returns where a tool's settings will be, if it has any.
 func (h *host) settingsCopy(tool string) ([]string, error) {
-	var own string // the variable that names the user's file
-	var read func(own string) settings.File
-	switch tool {
-	case "npm":
-		own, read = npmVariable("userconfig"), h.npmSettings
-	case "pip":
-		own, read = os.Getenv("PIP_CONFIG_FILE"), h.pipSettings
-	case "go":
-		own, read = os.Getenv("GOENV"), h.goSettings
-	default:
-		return nil, fmt.Errorf("${settings:%s} is unknown; the tools are npm, pip and go", tool)
-	}
+	// The variable that names the user's file, for the tools that have one.
+	own := map[string]string{"npm": npmVariable("userconfig"), "pip": os.Getenv("PIP_CONFIG_FILE"), "go": os.Getenv("GOENV")}[tool]
 	dir := filepath.Join(h.cache, copiesDir)
 	if filepath.Dir(own) == dir {
 		return []string{own}, nil // a run inside another has that one's copy, and cannot make its own
 	}
-	text := read(own).Carried()
+	var text string
+	switch tool {
+	case "npm":
+		text = h.npmSettings(own).Carried()
+	case "pip":
+		text = h.pipSettings(own).Carried()
+	case "go":
+		text = h.goSettings(own).Carried()
+	case "maven":
+		text = h.mavenSettings()
+	case "gradle":
+		text = settings.ParseProperties(h.readForCopy(envDir("GRADLE_USER_HOME", ".gradle") + "/gradle.properties")).Carried()
+	case "gpg":
+		text = h.gpgPublicKeys()
+	case "zsh":
+		text = zshStartup
+	default:
+		return nil, fmt.Errorf("${settings:%s} is unknown; the tools are npm, pip, go, maven, gradle, gpg and zsh", tool)
+	}
 	if text == "" || h.cache == "" {
 		return nil, nil
 	}
@@ -175,4 +183,13 @@ func gitParameters() string {
 		}
 	}
 	return strings.Join(pairs, " ")
+}
+
+func (h *host) mavenSettings() string {
+	file := underHome(".m2/settings.xml")
+	text, _, err := settings.CarryXML(h.readForCopy(file))
+	if err != nil {
+		h.warnings = append(h.warnings, fmt.Sprintf("the settings in %s do not apply: %v", file, err))
+	}
+	return text
 }

@@ -15,11 +15,10 @@ import (
 func (h scratchHome) made(references ...string) (env map[string]string, warnings string) {
 	set, err := h.load(references...)
 	require.NoError(h.t, err)
-	require.NoError(h.t, set.Create())
+	require.NoError(h.t, set.Create(nil))
 	env = map[string]string{}
 	for _, variable := range set.Env {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
+		env[variable.Name] = variable.Value
 	}
 	return env, strings.Join(set.Warnings, "\n")
 }

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/contain/contain/internal/convenience/project"
 )
 
 // link is a symlink in the project's cache, by which a tool that wants one
@@ -24,10 +27,13 @@ func (s *Set) addLink(entry item) error {
 		return errors.New(`a symlink is written "${cache}/NAME -> TARGET"`)
 	}
 	targets, err := substitute(target, s.host.lookup)
-	if err != nil || len(targets) == 0 || s.host.cache == "" {
+	if err != nil || s.host.cache == "" {
 		return err
 	}
-	target, err = Absolute(targets[0], s.host.Dir)
+	// With no target, a link that an earlier run made is removed.
+	if target = ""; len(targets) > 0 {
+		target, err = Absolute(targets[0], s.host.Dir)
+	}
 	s.links = append(s.links, link{entry: entry, name: name, target: target})
 	return err
 }
@@ -41,21 +47,52 @@ func (s *Set) Unmade() (paths []string) {
 }
 
 // Create makes the directories, symlinks and copies of settings that the profiles ask for.
-func (s *Set) Create() error {
+func (s *Set) Create(warn func(string)) error {
+	var failures []error
 	for _, dir := range s.directories {
 		if err := os.MkdirAll(dir.text, 0o700); err != nil {
-			return dir.faultf("cannot make %s: %w", dir.text, err)
-		}
-	}
-	for _, l := range s.links {
-		if err := l.create(s.host.cache); err != nil {
-			return l.entry.faultf("cannot link %s: %w; the cache %s can be deleted", l.name, err, s.host.cache)
+			failures = append(failures, dir.faultf("cannot make %s: %w", dir.text, err))
 		}
 	}
 	for name, text := range s.host.copies {
 		if err := writeCopy(s.host.cache, filepath.Join(copiesDir, name), text); err != nil {
-			return fmt.Errorf("cannot copy a tool's settings: %w; the cache %s can be deleted", err, s.host.cache)
+			failures = append(failures, fmt.Errorf("cannot copy a tool's settings: %w; the cache %s can be deleted", err, s.host.cache))
 		}
+	}
+	for _, seed := range s.firstCopies {
+		if err := copyUnlessThere(seed.Source, seed.Dir); err != nil {
+			failures = append(failures, fmt.Errorf("cannot copy %s to %s: %w", seed.Source, seed.Dir, err))
+		}
+	}
+	for _, l := range s.links {
+		if err := l.create(s.host.cache); err != nil {
+			failures = append(failures, l.entry.faultf("cannot link %s: %w; the cache %s can be deleted", l.name, err, s.host.cache))
+		}
+	}
+	_ = project.NoteUse(filepath.Dir(s.host.cache), s.host.root) // not every run has a cache
+	if len(failures) > 0 && s.host.InSession {
+		warn("narrowed to what the parent session has: " + failures[0].Error())
+		return nil
+	}
+	return cmp.Or(failures...)
+}
+
+// copyUnlessThere puts the copy in place whole, and follows no symlink that has its name.
+func copyUnlessThere(source, name string) error {
+	if _, err := os.Lstat(name); err == nil {
+		return nil
+	}
+	text, err := os.ReadFile(source)
+	if err != nil {
+		return err
+	}
+	draft := name + "." + rand.Text()
+	defer os.Remove(draft)
+	if err := os.WriteFile(draft, text, 0o600); err != nil {
+		return err
+	}
+	if err := os.Link(draft, name); !errors.Is(err, fs.ErrExist) {
+		return err
 	}
 	return nil
 }

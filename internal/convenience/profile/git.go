@@ -1,55 +1,48 @@
 package profile
 
 import (
-	"context"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// askGit runs the user's git where it sees no repository, and returns "" if it fails.
-func (h *host) askGit(args ...string) string {
-	found := h.onPath("git")
-	if len(found) == 0 {
-		return ""
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	git := exec.CommandContext(ctx, found[0], args...)
-	git.Dir, git.WaitDelay = "/", time.Second
-	git.Env = []string{"HOME=" + underHome(""), "PATH=/usr/bin:/bin", "GIT_DIR=" + os.DevNull, "GIT_CONFIG_GLOBAL=" + os.DevNull}
-	output, _ := git.Output()
-	return string(output)
-}
-
-// gitPaths returns the paths that one configuration file gives for some keys.
-func (h *host) gitPaths(file, keyPattern string) (paths []string) {
-	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	for entry := range strings.SplitSeq(h.askGit("config", "--file", file, "--no-includes", "--null", "--type=path", "--get-regexp", keyPattern), "\x00") {
-		if _, path, _ := strings.Cut(entry, "\n"); path != "" {
-			paths = append(paths, path)
+// gitPaths returns the paths that one configuration file gives for some keys, in which * stands for a subsection.
+func (h *host) gitPaths(file string, keys ...string) (paths []string) {
+	data, _ := readSmall(file) // git too passes over a file that is absent
+	all, _ := gitdata.ParseConfig(string(data))
+	for _, s := range all {
+		if s.Value == "" || !slices.Contains(keys, s.Key()) && !slices.Contains(keys, s.Section+".*."+s.Name) {
+			continue
 		}
+		if rest, inHome := strings.CutPrefix(s.Value, "~/"); inHome {
+			s.Value = underHome(rest)
+		}
+		paths = append(paths, s.Value)
 	}
 	return paths
 }
 
-// gitPrograms returns the names under which git starts itself.
+// gitPrograms returns the names under which git starts itself, and the helpers that speak to another repository.
 func (h *host) gitPrograms() []string {
-	// The entry is pinned to the first git on PATH, which the project may have put there.
-	if first, err := exec.LookPath("git"); err != nil || h.isSuspect(first) {
+	if !h.isInstalled("git") {
 		return nil
 	}
-	if helper := strings.TrimSpace(h.askGit("--exec-path")) + "/git"; isProgram(helper) {
-		return []string{"git", helper}
+	env := []string{"HOME=" + underHome(""), "PATH=/usr/bin:/bin", "GIT_DIR=" + os.DevNull, "GIT_CONFIG_GLOBAL=" + os.DevNull}
+	helpers := strings.TrimSpace(h.ask("git", env, "--exec-path"))
+	if !isProgram(helpers + "/git") {
+		return nil
 	}
-	return nil
+	names := []string{"git", helpers + "/git"}
+	for _, name := range []string{"git-remote-http", "git-remote-https"} {
+		if isProgram(helpers + "/" + name) {
+			names = append(names, helpers+"/"+name)
+		}
+	}
+	return names
 }
 
 // gitSettings returns the user's configuration files and the files that they
@@ -71,10 +64,10 @@ func (h *host) gitSettings() (paths []string) {
 		if h.isSuspect(file) {
 			continue
 		}
-		for _, included := range h.gitPaths(file, `^include(if\..*)?\.path$`) {
+		for _, included := range h.gitPaths(file, "include.path", "includeif.*.path") {
 			files = append(files, fromDir(filepath.Dir(file), included))
 		}
-		for _, named := range h.gitPaths(file, `^(core\.(excludesfile|attributesfile|hookspath)|commit\.template|init\.templatedir)$`) {
+		for _, named := range h.gitPaths(file, "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir") {
 			if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
 				paths = append(paths, named)
 			}
@@ -135,7 +128,7 @@ func (h *host) isSubmoduleOf(top, dir string) bool {
 	superproject, inside, ok := strings.Cut(dir, "/.git/")
 	isModule := strings.HasPrefix(inside, "modules/") && resolve.Within(top, superproject) ||
 		strings.HasPrefix(inside, "worktrees/") && strings.Contains(inside, "/modules/")
-	return ok && isModule && slices.ContainsFunc(h.gitPaths(dir+"/config", `^core\.worktree$`), func(back string) bool {
+	return ok && isModule && slices.ContainsFunc(h.gitPaths(dir+"/config", "core.worktree"), func(back string) bool {
 		return resolve.Canonical(fromDir(dir, back)) == top
 	})
 }

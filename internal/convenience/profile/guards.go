@@ -35,10 +35,10 @@ func BuiltinGuards(setting Setting) (Guards, error) {
 	return set.Guards[0], nil
 }
 
-// IsBuiltin reports whether a profile of this name comes with contain.
-func IsBuiltin(name string) bool {
+// IsTool reports whether a profile of this name comes with contain, and grants a tool's files and not the user's.
+func IsTool(name string) bool {
 	_, err := builtin.Open("builtin/" + name + extension)
-	return err == nil
+	return err == nil && name != Bundle
 }
 
 func (s *Set) addGuards(source *Source) error {

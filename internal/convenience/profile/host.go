@@ -1,14 +1,15 @@
 package profile
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -16,6 +17,7 @@ import (
 type host struct {
 	Setting
 	home  string // canonical
+	root  string // the project's, canonical
 	cache string // this project's; empty without a home
 	// writable is what this run can change. suspect adds what earlier runs are
 	// likely to have had: the project and contain's caches. Both are canonical.
@@ -30,11 +32,15 @@ type host struct {
 func newHost(setting Setting) *host {
 	h := &host{Setting: setting, home: resolve.Canonical(underHome("")), values: map[string][]string{}, copies: map[string]string{}}
 	h.Project = resolve.Canonical(h.Project)
-	if base := envDir("XDG_CACHE_HOME", ".cache"); base != "" {
-		name := strings.Map(plainRune, filepath.Base(h.Project))
-		sum := sha256.Sum256([]byte(h.Project))
-		h.cache = fmt.Sprintf("%s/contain/%.40s-%x", base, name, sum[:12])
-		h.suspect = append(h.suspect, resolve.Canonical(base+"/contain"))
+	h.root = project.Root(h.Project)
+	if base := project.Caches(); base != "" {
+		h.cache = filepath.Join(base, project.Key(h.root))
+	}
+	// Inside a session a look at these would be reported, and nothing found there could widen the grant.
+	for _, base := range []string{project.Caches(), project.States()} {
+		if base != "" && !h.InSession {
+			h.suspect = append(h.suspect, resolve.Canonical(base))
+		}
 	}
 	for _, start := range []string{h.Project, resolve.Canonical(h.Dir)} {
 		// Every enclosing repository counts, since a planted .git could hide an outer one.
@@ -48,14 +54,6 @@ func newHost(setting Setting) *host {
 	h.projects = slices.Clone(h.writable)
 	h.suspect = slices.Concat(h.suspect, h.writable, writablePaths(setting.Parent.Facets()))
 	return h
-}
-
-// plainRune keeps a cache's name free of what tools take for a separator.
-func plainRune(r rune) rune {
-	if 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9' {
-		return r
-	}
-	return '_'
 }
 
 // noteWritable takes a profile's entry. Its faults are reported when it is loaded.
@@ -134,6 +132,26 @@ func linkIn(o *resolve.Object, tree string) string {
 	return ""
 }
 
+// placeCacheInSession has a child session make do with a cache that ends with its parent, if that lacks one that the profiles need.
+func (h *host) placeCacheInSession(sources []*Source) {
+	isLacking := func(entry item) bool {
+		name, inCache := strings.CutPrefix(entry.text, "fs:rw:${cache}")
+		return inCache && !canMake(h.cache+name)
+	}
+	lacksOne := func(s *Source) bool { return slices.ContainsFunc(s.document.create, isLacking) }
+	if h.InSession && slices.ContainsFunc(sources, lacksOne) && canMake(os.TempDir()) {
+		h.cache = filepath.Join(os.TempDir(), "contain-caches", project.Key(h.root))
+	}
+}
+
+// canMake reports whether the nearest directory that exists, at or above a path, can be written.
+func canMake(path string) bool {
+	for filepath.IsAbs(path) && !exists(path) && path != "/" {
+		path = filepath.Dir(path)
+	}
+	return unix.Access(path, unix.W_OK) == nil
+}
+
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil
@@ -141,21 +159,12 @@ func exists(path string) bool {
 
 // underHome returns "" if there is no home directory.
 func underHome(path string) string {
-	if home := os.Getenv("HOME"); filepath.IsAbs(home) {
+	if home := project.Home(); home != "" {
 		return filepath.Join(home, path)
 	}
 	return ""
 }
 
-// envDir returns the directory that a variable names, or else one in the home
-// directory. A relative value would point into the project, and is ignored.
-func envDir(variable, fallback string) string {
-	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
-		return filepath.Clean(dir)
-	} else if fallback == "" {
-		return ""
-	}
-	return underHome(fallback)
-}
+func envDir(variable, inHome string) string { return project.EnvDir(variable, inHome) }
 
 func xdgConfig() string { return envDir("XDG_CONFIG_HOME", ".config") }

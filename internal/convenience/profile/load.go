@@ -1,9 +1,11 @@
 package profile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/contain/contain/grant"
@@ -20,6 +22,10 @@ type Setting struct {
 	Grant grant.Grant
 	// Parent is the command's own grant if the profiles are for its children, or else empty.
 	Parent grant.Grant
+	// CanRedirect says that the run can have private directories and seeds, and OnTerminal that one of its streams is a terminal.
+	CanRedirect, OnTerminal bool
+	// InSession says that the run is inside another, so that what cannot be had is left out.
+	InSession bool
 }
 
 // Profile is the facets of one profile, without those that it includes.
@@ -33,28 +39,35 @@ type Set struct {
 	Profiles []Profile
 	// Guards has an entry for each profile that has any.
 	Guards []Guards
-	// Env holds NAME=VALUE. Of two values for one name, the later is meant.
-	Env []string
+	// Settings has an entry for each profile that has any.
+	Settings []Settings
+	// Of two values for one name in Env, the later is meant.
+	Env []Variable
 	// Hardlinks is the loosest setting of any profile, or empty.
 	Hardlinks policy.Hardlinks
 	Warnings  []string
 
 	host        *host
-	directories []item // those still to be made
+	directories []item        // those still to be made
+	made        []grant.Facet // of every create key
 	links       []link
+	firstCopies []Seed   // of one file each
+	secrets     []string // the variables with a secret's name that would be passed, set or not
 }
 
 // Load reads profiles and their includes, and changes nothing on disk.
-func Load(references []string, setting Setting) (*Set, error) {
+func Load(references []Reference, setting Setting) (*Set, error) {
 	sources, err := gather(references, setting.Dir)
 	if err != nil {
 		return nil, err
 	}
 	set := &Set{host: newHost(setting)}
+	set.host.placeCacheInSession(sources)
 	// What can be written must be known first: nothing found there is believed.
 	for _, source := range sources {
 		d, h := source.document, set.host
 		known := len(h.writable)
+		h.Dir = cmp.Or(source.dir, setting.Dir)
 		for _, entry := range slices.Concat(d.grants, d.optional, d.create) {
 			h.noteWritable(entry.text)
 		}
@@ -63,6 +76,7 @@ func Load(references []string, setting Setting) (*Set, error) {
 		}
 	}
 	for _, source := range sources {
+		set.host.Dir = cmp.Or(source.dir, setting.Dir)
 		if err := set.add(source); err != nil {
 			return nil, err
 		}
@@ -89,11 +103,13 @@ func (s *Set) add(source *Source) error {
 			if err != nil {
 				return entry.fault(err)
 			}
-			all = append(all, facets...)
+			if all = append(all, facets...); absence(ifAbsent) == createAbsent {
+				s.made = append(s.made, facets...)
+			}
 		}
 	}
 	for _, entry := range d.env {
-		if err := s.addVariable(entry.text); err != nil {
+		if err := s.addVariable(entry.text, source.Name); err != nil {
 			return entry.fault(err)
 		}
 	}
@@ -118,7 +134,7 @@ func (s *Set) add(source *Source) error {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name))
 	}
 	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(all...)})
-	return s.addGuards(source)
+	return cmp.Or(s.addGuards(source), s.addSettings(source))
 }
 
 func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {
@@ -158,6 +174,9 @@ func (s *Set) plainSettings(entry item) ([]grant.Facet, error) {
 	return slices.DeleteFunc(facets, func(facet grant.Facet) bool {
 		text := s.host.readSettings(facet.Path())
 		line := settings.FirstSecret(text)
+		if strings.HasSuffix(facet.Path(), ".xml") {
+			_, line, _ = settings.CarryXML(text)
+		}
 		if line != 0 && !slices.Contains(s.host.copied, facet.Path()) && !s.host.Grant.Covers(grant.New(facet)) {
 			s.Warnings = append(s.Warnings, fmt.Sprintf("the settings in %s do not apply, since line %d may hold a secret; "+
 				"keep secrets in another file or in a variable", facet.Path(), line))
@@ -191,6 +210,9 @@ func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, 
 	case ifAbsent == createAbsent && errors.Is(err, syscall.ENOENT):
 		entry.text = facet.Path()
 		s.directories = append(s.directories, entry)
+	case errors.Is(err, syscall.ENOENT) && s.host.InSession:
+		s.Warnings = append(s.Warnings, fmt.Sprintf("dropped, as it does not exist or the parent session lacks it: %s", facet))
+		return false, nil
 	case errors.Is(err, syscall.ENOENT):
 		return false, fmt.Errorf("cannot grant %q: the path does not exist; if that is expected, list it under optional or create", facet)
 	default:

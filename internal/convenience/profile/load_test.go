@@ -46,7 +46,7 @@ func (h scratchHome) profile(name, text string) string {
 }
 
 func (h scratchHome) load(references ...string) (*Set, error) {
-	return Load(references, Setting{Dir: h.dir + "/app", Project: h.dir + "/app"})
+	return Load(References(references, h.dir+"/app"), Setting{Dir: h.dir + "/app", Project: h.dir + "/app"})
 }
 
 func (h scratchHome) grant(references ...string) (all grant.Grant) {
@@ -113,7 +113,7 @@ func TestIncludes(t *testing.T) {
 		names = append(names, p.Name)
 	}
 	assert.Equal(t, []string{"c", "base.toml", "~/shared/left.toml", "c"}, names)
-	assert.Equal(t, []string{"A=base", "A=mine"}, set.Env[len(set.Env)-2:])
+	assert.Equal(t, "[A=base A=mine]", fmt.Sprint(set.Env[len(set.Env)-2:]))
 	assert.Equal(t, policy.ReadLinks, set.Hardlinks)
 
 	h.write("shared/base.toml", "version = 1\ninclude = ['./left.toml']")
@@ -146,7 +146,7 @@ func TestToolchainsAreFoundWithoutCredentials(t *testing.T) {
 	}
 	parts := []string{
 		"sdk/go1/src/runtime/a.go", "sdk/go1/pkg/tool/compile", ".asdf/installs/nodejs/1/bin/node", ".nvm/versions/node/v1/lib/a.js",
-		"miniconda/lib/python3/os.py", ".local/lib/python3/os.py", "brew/opt/zlib/a", "brew/etc/gitconfig", "go/pkg/mod/a", ".cargo/registry/a", ".npm/_cacache/content-v2/a",
+		"miniconda/lib/python3/os.py", ".local/lib/python3/os.py", "brew/opt/zlib/a", "brew/etc/gitconfig", "go/pkg/mod/a", ".cargo/registry/cache/a", ".npm/_cacache/content-v2/a",
 	}
 	secrets := []string{
 		".ssh/id_ed25519", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".config/git/credentials", ".config/go/env", ".config/pip/pip.conf",

@@ -46,11 +46,14 @@ type document struct {
 
 	hide, protect, unguard []item
 	hideDotenv, protectGit bool
+
+	private, seeds []item
+	loopback       bool
 }
 
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
-	"hide", "protect", "unguard", "hide-dotenv", "protect-git",
+	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds",
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -130,9 +133,9 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 	lists := map[string]*[]item{
 		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
-		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard,
+		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds,
 	}
-	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit}
+	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback}
 	switch {
 	case lists[key.text] != nil:
 		*lists[key.text], err = r.readList(key, value)

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +20,12 @@ func (h *host) onPath(name string) (found []string) {
 		}
 	}
 	return found
+}
+
+// isInstalled reports whether a program may have an allowlist entry. That is pinned to the first one on PATH, which the project may have put there.
+func (h *host) isInstalled(name string) bool {
+	first, err := exec.LookPath(name)
+	return err == nil && !h.isSuspect(first)
 }
 
 func isProgram(file string) bool {
@@ -49,6 +56,7 @@ func (h *host) installations(name string) (paths []string) {
 var (
 	prefixParts   = []string{"bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf"}
 	managerParts  = []string{"shims", "bin", "lib", "libexec", "plugins", "pyenv.d", "nodenv.d", "rbenv.d", "versions", "version", "installs"}
+	mavenParts    = []string{"bin", "boot", "lib", "conf/logging", "conf/toolchains.xml"}
 	homebrewParts = []string{"Cellar", "opt", "lib", "include"}
 )
 
@@ -70,6 +78,10 @@ func (h *host) surroundings(file string) []string {
 		return nil
 	case exists(prefix+"/src/runtime") && exists(prefix+"/pkg/tool"):
 		return []string{prefix} // a GOROOT
+	case isJDK(prefix):
+		return []string{prefix}
+	case exists(prefix + "/bin/m2.conf"):
+		return h.parts(prefix, mavenParts)
 	case !exists(prefix+"/lib") && !exists(prefix+"/share"):
 		return nil
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -22,6 +23,9 @@ const (
 	extension   = ".toml"
 	maxFileSize = 1 << 20
 	maxProfiles = 256 // in one run, includes counted
+
+	// Bundle is the profile that -P starts from.
+	Bundle = "project"
 )
 
 //go:embed builtin/*.toml
@@ -36,12 +40,47 @@ type Source struct {
 	Text        string `json:"text,omitempty"`
 
 	document *document
+	dir      string // where its relative paths start, if not where contain was run
+}
+
+// Reference names a profile to load.
+type Reference struct {
+	// Name is as for Find.
+	Name string
+	// IsBuiltin passes over a profile of the user's by that name.
+	IsBuiltin bool
+	// Dir, if set, is where the profile's relative paths start.
+	Dir string
+}
+
+// References takes the values of a flag, each of which may be a list with commas. A comma in the name of a profile that exists separates nothing.
+func References(values []string, dir string) (references []Reference) {
+	for _, value := range values {
+		names := []string{value}
+		if file, _ := Absolute(value, dir); strings.Contains(value, ",") && !exists(file) && !exists(userFile(value)) {
+			names = strings.Split(value, ",")
+		}
+		for _, name := range names {
+			references = append(references, Reference{Name: name})
+		}
+	}
+	return references
+}
+
+func (r Reference) find(dir string) (source *Source, err error) {
+	if r.IsBuiltin {
+		return findBuiltin(r.Name)
+	}
+	if source, err = Find(r.Name, dir); err == nil {
+		source.dir = r.Dir
+	}
+	return source, err
 }
 
 // userDir returns the directory of the user's own profiles, or "" without a home.
 func userDir() string {
-	if config := xdgConfig(); config != "" {
-		return config + "/contain/profiles"
+	if config := project.Config(); config != "" {
+		return config + "/profiles"
 	}
 	return ""
 }
@@ -102,7 +141,7 @@ func findBuiltin(name string) (*Source, error) {
 func systemText() []byte {
 	text := fmt.Appendf(nil, "version = %d\ndescription = %q\noptional = [\n", FormatVersion, "What ordinary programs need; added unless --bare is given")
 	for _, spec := range System().Specs() {
-		text = fmt.Appendf(text, "  %q,\n", spec)
+		text = fmt.Appendf(text, "  %q,\n", strings.ReplaceAll(spec, "$", "$$"))
 	}
 	return append(text, "]\n"...)
 }
@@ -153,10 +192,10 @@ type gatherer struct {
 	done    map[string]bool
 }
 
-func gather(references []string, dir string) ([]*Source, error) {
+func gather(references []Reference, dir string) ([]*Source, error) {
 	g := gatherer{done: map[string]bool{}}
 	for _, reference := range references {
-		source, err := Find(reference, dir)
+		source, err := reference.find(dir)
 		if err == nil {
 			err = g.add(source, nil)
 		}
@@ -188,6 +227,7 @@ func (g *gatherer) add(s *Source, includers []*Source) error {
 		} else if err != nil {
 			return entry.fault(err)
 		}
+		next.dir = s.dir
 		identity := next.identity()
 		if start := slices.IndexFunc(includers, func(s *Source) bool { return s.identity() == identity }); start >= 0 {
 			var cycle strings.Builder

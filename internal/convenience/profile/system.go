@@ -2,6 +2,12 @@
 package profile
 
 import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 )
@@ -10,7 +16,7 @@ import (
 // that a host lacks are meant to be skipped.
 func System() grant.Grant {
 	var specs []string
-	for _, paths := range [][]string{policy.ProgramTrees, systemFiles} {
+	for _, paths := range [][]string{policy.ProgramTrees, systemFiles, ownLimits(), ownTerminal()} {
 		for _, path := range paths {
 			specs = append(specs, policy.ReadAccess.Spec(path))
 		}
@@ -19,4 +25,26 @@ func System() grant.Grant {
 		specs = append(specs, policy.WriteAccess.Spec(path))
 	}
 	return grant.MustParse(specs...)
+}
+
+// ownTerminal returns the description of the user's terminal, if that is not among the system's.
+func ownTerminal() (files []string) {
+	name := os.Getenv("TERM")
+	if name == "" || strings.Contains(name, "/") {
+		return nil
+	}
+	for _, dir := range append(filepath.SplitList(os.Getenv("TERMINFO_DIRS")), os.Getenv("TERMINFO"), underHome(".terminfo")) {
+		for _, group := range []string{name[:1], fmt.Sprintf("%02x", name[0])} {
+			// It is told by its first bytes, since a contained program could have left a symlink there.
+			if file := filepath.Join(dir, group, name); filepath.IsAbs(dir) && isTerminfo(file) {
+				files = append(files, file)
+			}
+		}
+	}
+	return files
+}
+
+func isTerminfo(file string) bool {
+	data, _ := readSmall(file)
+	return bytes.HasPrefix(data, []byte{0x1a, 0x01}) || bytes.HasPrefix(data, []byte{0x1e, 0x02})
 }

@@ -30,3 +30,5 @@ var systemFiles = []string{
 	"/etc/profile", "/etc/bashrc", "/etc/zshenv", "/etc/zprofile", "/etc/zshrc", "/etc/shells", "/etc/paths", "/etc/paths.d",
 	"/etc/gitconfig", "/opt/homebrew/etc/gitconfig",
 }
+
+func ownLimits() []string { return nil }

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/settings"
 )
 
@@ -83,6 +84,24 @@ func (h *host) lookup(name string) (values []string, err error) {
 		values, _ = h.gitRepository()
 	case name == "git:writable":
 		_, values = h.gitRepository()
+	case kind == "installed" && argument != "":
+		values = slices.DeleteFunc(strings.Split(argument, ","), func(program string) bool { return !h.isInstalled(program) })
+	case kind == "certificates" && argument != "":
+		values = certificates(strings.Split(argument, ","))
+	case name == "jdk":
+		values = h.jdk()
+	case name == "ssh:files":
+		values = h.sshFiles()
+	case name == "gpg:agent":
+		values = h.gpgAgent()
+	case name == "shell:files":
+		values = h.shellFiles()
+	case name == "poetry:environments":
+		values = h.poetryEnvironments()
+	case name == "poetry:path":
+		for _, environment := range h.poetryEnvironments() {
+			values = []string{filepath.Dir(environment)}
+		}
 	default:
 		return h.lookupStated(name)
 	}
@@ -99,6 +118,20 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		if value = h.cache; value == "" {
 			return nil, errors.New("there is no place for the cache; set HOME or XDG_CACHE_HOME")
 		}
+	case name == "project":
+		if err := project.Check(h.root); err != nil {
+			return nil, err
+		}
+		value = h.root
+	case kind == "if" || kind == "unless":
+		holds, isKnown := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal}[argument]
+		if !isKnown {
+			return nil, fmt.Errorf("${%s} is unknown; the conditions are private and terminal", name)
+		} else if holds == (kind == "if") {
+			return []string{""}, nil
+		}
+	case kind == "env" && argument != "":
+		return []string{settings.WithoutSecrets(os.Getenv(argument))}, nil
 	case kind == "dir" && argument != "":
 		variable, fallback, hasFallback := strings.Cut(argument, "|")
 		fallback, inHome := strings.CutPrefix(fallback, "~/")
@@ -108,6 +141,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		value = envDir(variable, fallback)
 	case kind == "go" && argument != "":
 		value = h.goSetting(argument)
+	case toolDirs[name] != nil:
+		value = toolDirs[name]()
 	case name == "npm:registry":
 		value = h.npmRegistry()
 	case name == "bun:registry":
@@ -175,11 +210,18 @@ func (h *host) goSetting(name string) string {
 	switch {
 	case name == "GOPATH" && value == "":
 		return underHome("go")
-	case name == "GOMODCACHE" && !filepath.IsAbs(value):
+	case filepath.IsAbs(value):
+	case name == "GOCACHE":
+		caches, _ := os.UserCacheDir()
+		return filepath.Join(caches, "go-build")
+	case inGoPath[name] != "":
 		if first, _, _ := strings.Cut(h.goSetting("GOPATH"), ":"); filepath.IsAbs(first) {
-			return filepath.Join(first, "pkg/mod")
+			return filepath.Join(first, inGoPath[name])
 		}
 		return ""
 	}
 	return value
 }
+
+// inGoPath are the defaults that lie there. The last is no setting of Go's: it cannot be moved.
+var inGoPath = map[string]string{"GOMODCACHE": "pkg/mod", "GOBIN": "bin", "sumdb": "pkg/sumdb"}

@@ -46,6 +46,12 @@ func WriteStarts(w io.Writer, starts []esauth.Record) error {
 		}
 		fmt.Fprintf(table, "  %s\t%s\n", Escape(g.String()), origin)
 	}
+	if len(first.Settings) > 0 {
+		fmt.Fprintln(table, "\nsettings:")
+	}
+	for _, s := range first.Settings {
+		fmt.Fprintf(table, "  %s\t%s\n", Escape(strings.TrimSpace(s.Kind+" "+s.Value)), Escape(s.Origin))
+	}
 	fmt.Fprintln(table, "\nheld by:")
 	for _, op := range slices.Sorted(maps.Keys(first.HeldBy)) {
 		fmt.Fprintf(table, "  %s\t%s\n", op, first.HeldBy[op])

@@ -1,0 +1,112 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/settings"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// This file has the variables and descriptors that the user hands to the command.
+
+// variables returns what --env-file and then --env give, as NAME=VALUE.
+func variables(files, flags []string, here string) (env []string, err error) {
+	for _, name := range files {
+		file, err := profile.Absolute(name, here)
+		if err == nil {
+			var more []string
+			more, err = settings.ReadEnvFile(file)
+			env = append(env, more...)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot use the variables in %s: %w", name, err)
+		}
+	}
+	for _, flag := range flags {
+		pattern, _, hasValue := strings.Cut(flag, "=")
+		if pattern == "" {
+			return nil, errors.New("--env needs NAME or NAME=VALUE")
+		} else if hasValue {
+			env = append(env, flag)
+			continue
+		}
+		for _, variable := range os.Environ() {
+			name, _, _ := strings.Cut(variable, "=")
+			if isMatch, _ := path.Match(pattern, name); name == pattern || isMatch && strings.Contains(pattern, "*") {
+				env = append(env, variable)
+			}
+		}
+	}
+	return env, nil
+}
+
+// addVariables ranks what the user gave above every profile, for the command's programs too.
+func (s *scope) addVariables(given []string) {
+	cmd := &s.cmd
+	cmd.Env = append(cmd.Env, given...)
+	for _, variable := range given {
+		name, _, _ := strings.Cut(variable, "=")
+		s.note("env", name, policy.OriginGrant)
+		if c := cmd.Children; c != nil {
+			c.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+			c.Withhold = slices.DeleteFunc(c.Withhold, func(withheld string) bool { return withheld == name })
+		}
+	}
+}
+
+// maxDescriptor is above the numbers that shells choose.
+const maxDescriptor = 1023
+
+// descriptors returns the extra files of a command: those that were asked for, and those that its arguments name, as a shell's <(...) does.
+func descriptors(asked []int, argv []string) (files []*os.File, err error) {
+	for _, fd := range asked {
+		if fd < 0 || fd > maxDescriptor {
+			return nil, fmt.Errorf("--keep-fd takes a number from 0 to %d", maxDescriptor)
+		} else if !isInherited(fd) {
+			return nil, fmt.Errorf("cannot keep descriptor %d: it is not open", fd)
+		}
+	}
+	for _, fd := range slices.Concat(asked, namedDescriptors(argv)) {
+		i := fd - 3
+		if i < 0 {
+			continue // the streams are always passed
+		}
+		files = append(files, make([]*os.File, max(0, i+1-len(files)))...)
+		if files[i] == nil {
+			files[i] = os.NewFile(uintptr(fd), "descriptor")
+		}
+	}
+	return files, nil
+}
+
+func namedDescriptors(argv []string) (fds []int) {
+	for _, arg := range argv {
+		if !strings.Contains(arg, "/fd/") {
+			continue
+		}
+		// A whole argument, or the end of one such as --file=/dev/fd/63 or @/dev/fd/63. Not a word of a script.
+		if found := regexp.MustCompile(`^(?:\S*[=@:,]|-\w)?/(?:dev|proc/self)/fd/(\d+)$`).FindStringSubmatch(arg); found != nil {
+			if fd, err := strconv.Atoi(found[1]); err == nil && fd <= maxDescriptor && isInherited(fd) && !term.IsTerminal(fd) {
+				fds = append(fds, fd)
+			}
+		}
+	}
+	return fds
+}
+
+// isInherited tells the caller's descriptors from this process's own, all of which close at an exec.
+func isInherited(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
+}

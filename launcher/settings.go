@@ -1,0 +1,127 @@
+package launcher
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/contain/contain/internal/convenience/project"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/supervisor"
+)
+
+// Settings are what a session has beside its grant and its guards. The programs that the command starts have them too.
+type Settings struct {
+	// Private are absolute paths of directories that each get an empty one in their place, with what is granted showing
+	// through. The one for /tmp ends with the session. The others last with the project, which is Dir or its repository.
+	Private []string
+	// Loopback lets the session talk to itself: it may listen on any port, for this machine alone, and use UDP among its own sockets.
+	Loopback bool
+	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
+	Seeds []Seed
+}
+
+// Seed fills a cache that the session can write. When it asks for a file that Dir lacks, that is copied from Source, which
+// needs no grant and cannot be listed. Files directly in Source are left out, since tools keep their settings there.
+type Seed struct {
+	Dir, Source string
+	// Lists lets the session list a directory beneath Source, if it knows the name.
+	Lists bool
+}
+
+// SettingProfile is a named set of settings. A private directory that this host cannot have is skipped.
+type SettingProfile struct {
+	Name string
+	Settings
+}
+
+// addSettings makes the directories that last, unless this is a dry run.
+func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
+	for _, p := range append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...) {
+		origin := job.Text(p.Name)
+		if p.Loopback && req.Loopback == "" {
+			req.Loopback = origin
+		}
+		for _, dir := range p.Private {
+			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})
+		}
+		for _, s := range p.Seeds {
+			req.Seeds = append(req.Seeds, job.Seed{Dir: job.Text(s.Dir), Source: job.Text(s.Source), Lists: s.Lists, Origin: origin})
+		}
+	}
+	if req.Private == nil {
+		return nil
+	}
+	root, isKept := project.Root(string(req.Dir)), false
+	for i := range req.Private {
+		p := &req.Private[i]
+		dir := filepath.Clean(string(p.Dir))
+		if dir == "/tmp" || !filepath.IsAbs(dir) || resolve.Canonical(dir) == resolve.Canonical("/tmp") {
+			continue
+		}
+		if p.Store = job.Text(project.Store(root, dir)); p.Store == "" || isDry {
+			continue
+		}
+		// Without a store it ends with the session, which only a profile or a child session settles for.
+		switch err := project.MakeStore(root, dir); {
+		case err == nil:
+			isKept = true
+		case p.Origin == policy.OriginGrant && !supervisor.InSession():
+			return fmt.Errorf("cannot keep the private %s: %w", dir, err)
+		default:
+			p.Store = unusable
+		}
+	}
+	if isKept {
+		_ = project.NoteUse(project.States(), root) // it only serves contain cache
+	}
+	return nil
+}
+
+// unusable is a store that the supervisor will find to be no directory.
+const unusable = os.DevNull
+
+func (c *Cmd) addChildren(req *job.Request) {
+	if c.Children == nil {
+		return
+	}
+	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, c.Children.Grant, c.Children.Profiles)
+	if runtime.GOOS == "linux" {
+		req.ChildrenEnv = slices.Concat(c.Children.Withhold, lastOfEach(c.Children.Env))
+		return
+	}
+	req.Env = lastOfEach(slices.Concat(c.Children.Env, req.Env)) // only the command can hand them down
+	if c.Children.Withhold != nil {
+		c.warn("on macOS the programs that the command starts get its variables, secrets included")
+	}
+}
+
+// firstExtra is the descriptor that the first of ExtraFiles becomes.
+const firstExtra = 3
+
+func (c *Cmd) addDescriptors(req *job.Request) error {
+	for i, file := range c.ExtraFiles {
+		if file == nil {
+			continue
+		}
+		var isTerminal bool
+		raw, err := file.SyscallConn()
+		if err == nil {
+			err = raw.Control(func(fd uintptr) { isTerminal = term.IsTerminal(int(fd)) })
+		}
+		if err != nil {
+			return fmt.Errorf("cannot pass descriptor %d: %w", firstExtra+i, syscall.EBADF)
+		} else if isTerminal {
+			return fmt.Errorf("cannot pass descriptor %d: it is a terminal, which the command could read or reconfigure; pty:on gives it its own", firstExtra+i)
+		}
+		req.Descriptors = append(req.Descriptors, firstExtra+i)
+	}
+	return nil
+}
