@@ -14,7 +14,7 @@ PROBE := ./testdata/probe
 # The overflow id, which owns no files.
 UNPRIVILEGED := 65534
 
-.PHONY: build install dist bench demo check fuzz lint cross clean test test-race test-slow test-transparency test-matrix
+.PHONY: build install dist bench demo check fuzz lint cross clean test test-race test-slow test-transparency test-jobs test-matrix
 .PHONY: test-unprivileged test-hosts test-kernels test-places test-place-nobody test-place-docker test-place-6.1 test-place-6.12
 
 build:
@@ -63,6 +63,10 @@ test-slow:
 test-transparency:
 	go test -count=1 -tags transparency -timeout 20m -v ./internal/test/transparency
 
+# Real tools on small projects under -P. Needs root and micromamba, and installs the tools.
+test-jobs:
+	.ci/jobs
+
 # The next three repeat the acceptance tests elsewhere. RUN is a pattern that selects some.
 
 # Needs root.
@@ -102,7 +106,7 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	GOOS=linux golangci-lint run --build-tags slow,transparency,record ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
+	GOOS=linux golangci-lint run --build-tags slow,transparency,record,jobs ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
 	GOOS=darwin golangci-lint run --build-tags slow ./...
 	actionlint .github/workflows/*.yml
 	.ci/select nobody >/dev/null

@@ -33,7 +33,10 @@ func TestDifferential(t *testing.T) {
 		env, flags = []string{"PROBE_OPENAT2=1"}, append(flags, "--env=PROBE_OPENAT2")
 	}
 	for name, kind := range map[string]string{"files": "files", "sockets": socketSequences()} {
-		for _, place := range []string{"project", "shm", "guarded"} {
+		for _, place := range []string{"project", "shm", "guarded", "private"} {
+			if name == "sockets" && place == "private" {
+				continue // a peer sees the real path
+			}
 			t.Run(name+"/"+place, func(t *testing.T) {
 				f := newFixture(t)
 				arena, env, flags := f.path("arena"), env, flags
@@ -44,6 +47,9 @@ func TestDifferential(t *testing.T) {
 				if place == "shm" {
 					arena = "/dev/shm/" + filepath.Base(f.root)
 					t.Cleanup(func() { assert.NoError(t, os.RemoveAll(arena)) })
+				}
+				if place == "private" {
+					arena, flags = f.decoy+"/arena", append(slices.Clone(flags), private(f.decoy))
 				}
 				transcripts := func(r runner) []string {
 					text := r.patient().env(env...).probe("differential", kind, arena, 1, seeds, differentialSteps).succeeds().stdout

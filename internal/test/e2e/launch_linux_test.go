@@ -127,7 +127,7 @@ func TestEnvironmentIsScrubbed(t *testing.T) {
 
 	want := map[string]string{
 		"PATH": systemPath, "HOME": f.home, "LANG": "POSIX", "PASSED": "through", "SET": "a=b, c", "EMPTY": "",
-		"TMPDIR": got["TMPDIR"], "TMUX_TMPDIR": got["TMPDIR"], "CONTAIN_GRANT": got["CONTAIN_GRANT"],
+		"TMPDIR": got["TMPDIR"], "TMUX_TMPDIR": got["TMPDIR"], "TMPPREFIX": got["TMPDIR"] + "/zsh", "CONTAIN_GRANT": got["CONTAIN_GRANT"],
 	}
 	for _, variable := range kept {
 		name, value, _ := strings.Cut(variable, "=")

@@ -117,13 +117,13 @@ func TestNetRoutingHeadersTakeTheWholeNetwork(t *testing.T) {
 	}
 }
 
-// The filter leaves these two to the kernel.
-func TestNetPlainMembershipIsClosedToTCP(t *testing.T) {
+// The kernel refuses these to TCP, but --loopback gives UDP sockets too.
+func TestNetPlainMembershipIsClosed(t *testing.T) {
 	f := newFixture(t)
 	f.needIPv6()
 	r, steered := f.withSocket(f.contain())
-	r.probe(setOption(0, unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, "words:0x0100007f030201e8", 8)...).answers("EPROTO")
-	r.probe(setOption(0, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, "words:0x35ff,1,1", 20)...).answers("EPROTO")
+	r.probe(setOption(0, unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, "words:0x0100007f030201e8", 8)...).answers("EACCES")
+	r.probe(setOption(0, unix.IPPROTO_IPV6, unix.IPV6_JOIN_GROUP, "words:0x35ff,1,1", 20)...).answers("EACCES")
 	assert.False(t, steered())
 }
 

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/landlock"
 )
 
 // Landlock lets such an open reach any file, so the kernel must not get to read the path again.
@@ -23,8 +25,14 @@ func TestOpenForNeitherReadingNorWritingIsNeverPassedOn(t *testing.T) {
 func TestPathHandleThroughSharedMemoryReadsNothingMore(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, os.Link(f.secret, f.path("alias")))
-	args := steps([]any{"symlink", f.path("alias"), "/dev/shm/link"},
-		[]any{"open", "/dev/shm/link", unix.O_PATH}, call(unix.SYS_READ, "@2", "buf", 100))
+	opening := func(open ...any) []any {
+		return steps([]any{"symlink", f.path("alias"), "/dev/shm/link"}, open, call(unix.SYS_READ, "@2", "buf", 100))
+	}
+	f.contain().probe(opening("open", "/dev/shm/link", unix.O_PATH)...).answers("EBADF")
+	if landlock.Probe() < landlock.DeviceIoctl {
+		return // there is no openat2, which is given a readable descriptor instead
+	}
+	args := opening(call(unix.SYS_OPENAT2, unix.AT_FDCWD, "str:/dev/shm/link", fmt.Sprint("words:", unix.O_PATH, ",0,0"), 24)...)
 	f.contain().probe(args...).answers("EACCES in step 2").blocked("read", f.path("alias"))
 	f.contain("--hardlinks", "read").probe(args...).answers(fmt.Sprint("ok ", len(secretText)))
 }

@@ -87,7 +87,7 @@ func TestProfileIgnoresPlantedSymlinks(t *testing.T) {
 	f.userProfile("lenient", `optional = ["fs:rw:build"]`)
 	f.userProfile("made", `create = ["fs:rw:build/out"]`)
 	f.mkdir(f.home + "/.cargo/registry/cache")
-	f.contain(withProfile("rust")).sh(`ln -s "$1" build && rm -r "$CARGO_HOME/registry" && ln -s "$1" "$CARGO_HOME/registry"`, f.decoy).succeeds()
+	f.contain(withProfile("rust"), "--fast").sh(`ln -s "$1" build && rm -r "$CARGO_HOME/registry" && ln -s "$1" "$CARGO_HOME/registry"`, f.decoy).succeeds()
 
 	unchanged := f.guard(f.decoy)
 	for _, name := range []string{"required", "made", "rust"} {

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"golang.org/x/sys/unix"
 )
 
 // Each test asks a real tool for its settings, outside and under its profile.
@@ -51,7 +50,7 @@ func TestToolsProfileCarriesGoSettings(t *testing.T) {
 
 func TestToolsAsRootAgentReadsItsAdministratorsPolicy(t *testing.T) {
 	f := newRootFixture(t)
-	overEtc := call(unix.SYS_MOUNT, "str:none", "str:/etc", "str:overlay", 0, "str:lowerdir="+f.root+"/etc:/etc")
+	overEtc := f.overlaying("/etc")
 	policies := map[string]string{
 		"codex": "/etc/codex/requirements.toml", "claude": "/etc/claude-code/managed-settings.json",
 		"gemini": "/etc/gemini-cli/settings.json", "opencode": "/etc/opencode/opencode.json",

@@ -180,12 +180,14 @@ func TestToolsProfileRust(t *testing.T) {
 	f.write("Cargo.toml", "[package]\nname = \"app\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\ndep = \"1\"\n")
 	f.write("src/main.rs", `fn main() { println!("{}", dep::ANSWER) }`)
 	path := pathWith(f.home + "/.cargo/bin")
-	f.outside().env(path).sh("cargo fetch").succeeds()
+	f.outside().env(path).patient().sh("cargo build").succeeds()
 	require.NoError(t, os.RemoveAll(registry))
 
 	unchanged := f.guard(f.home + "/.cargo")
 	contained := f.contain(withProfile("rust")).env(path).patient()
-	contained.run("cargo", "run", "-q").succeeds().prints("42\n")
+	assert.NotContains(t, contained.run("cargo", "run").succeeds().prints("42\n").stderr, "Compiling")
+	contained.sh("rm -r target && cargo run -q").succeeds().prints("42\n")
+	f.contain(withProfile("rust"), "--fast").env(path).patient().run("cargo", "run", "-q").succeeds().prints("42\n")
 	unchanged()
 	f.keepsToItself(contained, f.home+"/.cargo/credentials.toml", f.home+"/.cargo/registry/cache")
 }

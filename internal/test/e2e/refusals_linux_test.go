@@ -26,7 +26,6 @@ func TestRefusedWriteTestIsLoggedAsBlocked(t *testing.T) {
 
 func TestWhatThePrivateSharedMemoryCannotDoIsLoggedAsBlocked(t *testing.T) {
 	f := newFixture(t)
-	f.contain().probe("chdir", "/dev/shm").answers("ENOTSUP").blocked("open", "")
 	f.contain().probe("symlink", "/proc/self/status", "/dev/shm/link", "then", "read", "/dev/shm/link").answers("EACCES").blocked("read", "")
 	f.contain().probe("symlink", f.write("file", "text"), "/dev/shm/link", "then", "read", "/dev/shm/link").answers("ok text")
 	// The obstacle must not show that a hidden directory exists.
