@@ -43,6 +43,7 @@ func init() {
 	register("time-stream ADDRESS MEBIBYTES", timeStream)
 	register("exec-without-getfd PATH [ARG...]", execWithoutGetfd)
 	register("private-network DIR", privateNetwork)
+	register("add-interface ADDRESS", addInterface)
 }
 
 func sockaddr(text string) unix.Sockaddr {
@@ -298,6 +299,21 @@ func privateNetwork(a []string) (any, error) {
 	return nil, errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback),
 		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
 		dropLentCapabilities())
+}
+
+// addInterface gives a private network a second interface, which lasts as long as this process. It needs root.
+func addInterface(a []string) (any, error) {
+	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces[1:], func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }) {
+		fatal("add-interface needs a private network")
+	}
+	device, deviceErr := unix.Open("/dev/net/tun", unix.O_RDWR, 0) // left open for the next program
+	socket, socketErr := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	request, _ := unix.NewIfreq("outward")
+	request.SetUint16(unix.IFF_TUN)
+	err := errors.Join(deviceErr, socketErr, unix.IoctlIfreq(device, unix.TUNSETIFF, request),
+		request.SetInet4Addr(netip.MustParseAddr(a[0]).AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
+	request.SetUint16(unix.IFF_UP)
+	return nil, cmp.Or(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
 }
 
 // dropLentCapabilities leaves the next program those of its user alone.

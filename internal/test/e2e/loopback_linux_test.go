@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net"
-	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -42,8 +41,8 @@ func TestLoopbackKeepsTheHostsServicesClosed(t *testing.T) {
 
 // The private network has a second interface. What comes to its address is taken to have arrived by it.
 func TestToolsAsRootLoopbackNarrowsTheWildcardAddress(t *testing.T) {
+	const outward = "198.51.100.1"
 	inPrivateNetwork(t, func(t *testing.T, f netFixture, _ *zone) {
-		outward := f.addInterface()
 		reaches := func(host string) bool {
 			conn, err := net.DialTimeout("tcp", net.JoinHostPort(host, "8080"), usualPatience)
 			if err == nil {
@@ -58,7 +57,7 @@ func TestToolsAsRootLoopbackNarrowsTheWildcardAddress(t *testing.T) {
 			server.wait()
 		}
 		f.contain(loopback).probe("greet", outward+":8080").answers("EACCES")
-	})
+	}, "add-interface", outward, "then")
 }
 
 // The kernel refuses to clear the option only if it is set.
@@ -68,26 +67,6 @@ func TestLoopbackListenerCannotLeaveItsInterface(t *testing.T) {
 		call(unix.SYS_SETSOCKOPT, "@1", unix.SOL_SOCKET, unix.SO_BINDTODEVICE, 0, 0))
 	f.contain(loopback).probe(listensAndLeaves...).answers("EPERM")
 	f.contain(mayListen("*")).probe(listensAndLeaves...).succeeds()
-}
-
-// addInterface returns the address of a new interface, which lasts as long as the test.
-func (f netFixture) addInterface() string {
-	device, err := unix.Open("/dev/net/tun", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	f.need(err == nil, "a usable /dev/net/tun")
-	f.t.Cleanup(func() { unix.Close(device) })
-	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
-	require.NoError(f.t, err)
-	defer unix.Close(socket)
-	request, err := unix.NewIfreq("outward")
-	require.NoError(f.t, err)
-	address := netip.MustParseAddr("198.51.100.1")
-	request.SetUint16(unix.IFF_TUN)
-	require.NoError(f.t, unix.IoctlIfreq(device, unix.TUNSETIFF, request))
-	require.NoError(f.t, request.SetInet4Addr(address.AsSlice()))
-	require.NoError(f.t, unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
-	request.SetUint16(unix.IFF_UP)
-	require.NoError(f.t, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))
-	return address.String()
 }
 
 func TestLoopbackUDPReachesOnlyTheSessionsOwnSockets(t *testing.T) {

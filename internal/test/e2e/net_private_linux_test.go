@@ -28,7 +28,8 @@ const (
 
 // inPrivateNetwork runs a test on both routes, each time in a new process with network
 // and mount namespaces of its own. There every port is free, and zone is the only resolver.
-func inPrivateNetwork(t *testing.T, test func(t *testing.T, f netFixture, zone *zone)) {
+// The probe takes any steps of setUp there, before an imitated host drops its capabilities.
+func inPrivateNetwork(t *testing.T, test func(t *testing.T, f netFixture, zone *zone), setUp ...string) {
 	onBothRoutes(t, func(t *testing.T, f netFixture) {
 		if os.Getenv(privateTest) == t.Name() {
 			require.Contains(t, f.read("/etc/resolv.conf"), resolverAddress)
@@ -36,7 +37,7 @@ func inPrivateNetwork(t *testing.T, test func(t *testing.T, f netFixture, zone *
 			return
 		}
 		f.needNamespaces()
-		f.rerunInNamespaces()
+		f.rerunInNamespaces(setUp)
 	})
 }
 
@@ -47,7 +48,7 @@ func (f *fixture) needNamespaces() {
 	}
 }
 
-func (f netFixture) rerunInNamespaces() {
+func (f netFixture) rerunInNamespaces(setUp []string) {
 	t := f.t
 	f.write("hosts", "127.0.0.1 localhost\n::1 localhost\n127.0.0.4 listed.test\n")
 	f.write("resolv.conf", "nameserver "+resolverAddress+"\nsearch .\noptions timeout:30\n")
@@ -56,6 +57,7 @@ func (f netFixture) rerunInNamespaces() {
 	require.NoError(t, err)
 	run := func(attributes *syscall.SysProcAttr) ([]byte, error) {
 		cmd := exec.CommandContext(t.Context(), probePath, "private-network", f.project, "then")
+		cmd.Args = append(cmd.Args, setUp...)
 		if imitatedHost != "" {
 			cmd.Args = append(cmd.Args, "imitate", imitatedHost, "then")
 		}
