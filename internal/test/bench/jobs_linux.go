@@ -113,5 +113,20 @@ func (b *bench) jobs() []job {
 		{name: "in turn", wrapper: slices.Concat(parallel, sh(loop+"; "+loop))},
 		{name: "at once", wrapper: slices.Concat(parallel, sh(loop+" & "+loop+"; wait"))},
 	}})
-	return append(jobs, b.guardJobs(jobs)...)
+	return slices.Concat(jobs, b.guardJobs(jobs), b.projectJobs())
+}
+
+// projectJobs measure -P, in a repository beneath the home directory.
+func (b *bench) projectJobs() []job {
+	const dir = "home/module"
+	setUp := "cd home; " + makeModule + "; git init -q; go build"
+	bare, project := variant{name: "bare", wrapper: []string{"env", "-C", dir}}, variant{name: "-P", wrapper: []string{b.contain, "-C", dir, "-P", "--"}}
+	return []job{
+		{name: "project: start", rounds: 101, setUp: setUp, argv: []string{"/bin/true"}, variants: []variant{b.under("contain"), project}},
+		{
+			name: "project: first go build", rounds: 9, setUp: setUp, before: "rm -rf home/.cache/contain " + dir + "/m",
+			argv: []string{"go", "build"}, variants: []variant{bare, project},
+		},
+		{name: "project: later go build", rounds: 9, setUp: setUp, before: "rm -f " + dir + "/m", argv: []string{"go", "build"}, variants: []variant{bare, project}},
+	}
 }
