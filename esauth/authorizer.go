@@ -3,7 +3,6 @@ package esauth
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,15 +25,6 @@ type Caller interface {
 // event sources, whose half of the exchange is internal to this module.
 type Authorizer struct {
 	home func() string // canonical
-}
-
-// journal is where one session's records go. Those of its descendants go there too.
-type journal struct {
-	detail  event.Detail
-	deliver func(Record)
-	open    atomic.Bool // between Begin and End
-
-	allowed, denied, blocked atomic.Uint64
 }
 
 // NewAuthorizer returns an authorizer that never suggests granting home.
@@ -82,16 +72,8 @@ func guardOf(r guard.Rule) Guard {
 // End closes a session with its end record.
 func (a *Authorizer) End(s *session.Session, status int) {
 	if j := openJournal(s); j != nil && j.open.Swap(false) {
-		counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
-		announce(s, EndRecord, Record{Status: &status, Counts: &counts})
+		announce(s, EndRecord, j.endRecord(status))
 	}
-}
-
-func openJournal(s *session.Session) *journal {
-	if s == nil || !session.State[journal](s).open.Load() {
-		return nil
-	}
-	return session.State[journal](s)
 }
 
 func announce(s *session.Session, kind RecordType, r Record) {
@@ -146,19 +128,6 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		record := a.decisionRecord(s, e, &r, process, enforcement)
 		record.Time = asked
 		deliverDecision(s, record, e, level)
-	}
-}
-
-func (j *journal) count(r *ruling, enforcement Enforcement) {
-	switch {
-	case r.moot:
-	case !r.denied():
-		j.allowed.Add(1)
-	case enforcement.Outcome == Blocked:
-		j.blocked.Add(1)
-		fallthrough
-	default:
-		j.denied.Add(1)
 	}
 }
 

@@ -26,6 +26,8 @@ type ruling struct {
 	deniedBy *session.Session
 	needs    []need
 	routine  bool
+	// mayMatter says of a routine denial that a program could still fail for it.
+	mayMatter bool
 	// refusal is the errno that is enforced: none if only a session that is being learnt denies.
 	refusal syscall.Errno
 	// moot says that the call would have failed in this same way with no sandbox.
@@ -39,7 +41,7 @@ func (r *ruling) detail() event.Detail {
 	switch {
 	case r.moot:
 		return event.Everything
-	case r.denied() && !r.routine:
+	case r.denied() && (!r.routine || r.mayMatter):
 		return event.Denials
 	case r.denied(), r.op == Execute, r.op == Connect, r.op == Listen:
 		return event.Decisions
@@ -94,6 +96,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	if result.denied() && !result.routine {
 		result.routine = e.Routine || isProbe(op, e.Object)
 	}
+	result.mayMatter = result.routine && mayMatter(op, e)
 	return result
 }
 

@@ -25,6 +25,9 @@ func decideExec(s *session.Session, isCallers bool, e *event.Event) ruling {
 	if !result.denied() && !file.Stat().Is(unix.S_IFREG) {
 		return moot(unix.EACCES)
 	}
+	if !result.denied() && e.Image.Is32Bit && isVisible(s, e.Image.Program) {
+		return deny(unix.EACCES, "it is a 32-bit program, whose system calls cannot be checked; use a 64-bit build")
+	}
 	facet, err := admit(s, isCallers, e)
 	switch {
 	case err != nil:

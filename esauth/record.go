@@ -36,6 +36,8 @@ type Record struct {
 	// Set in a start record. Children marks the session that the parent's
 	// programs share under --children.
 	Command  []string             `json:"command,omitzero"`
+	Dir      string               `json:"dir,omitempty"`
+	Home     string               `json:"home,omitempty"`
 	Mode     string               `json:"mode,omitempty"`
 	Children bool                 `json:"children,omitempty"`
 	Grant    []Granted            `json:"grant,omitzero"`
@@ -52,6 +54,15 @@ type Record struct {
 	// Set in an end record. Status is the exit status of contain.
 	Status *int    `json:"status,omitempty"`
 	Counts *Counts `json:"counts,omitempty"`
+	// Ended are processes that outlived the command, and were killed. Both lists stop at 16.
+	Ended     []Process   `json:"ended,omitempty"`
+	Unreached []Unreached `json:"unreached,omitempty"`
+}
+
+// Unreached is a granted host to which the last connection failed at once.
+type Unreached struct {
+	Target string `json:"target"`
+	Error  string `json:"error"`
 }
 
 // Granted is an effective facet, and where it came from.
@@ -77,6 +88,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 // Setting is something else that a session has beside its grant.
 type Setting struct {
 	// Kind is private, links, loopback, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`
 	// Origin is the profile that has it, or "grant" if the user gave it.
@@ -113,7 +125,7 @@ type Observation struct {
 	// Target names what is not a file: a host and port, or a process.
 	Target string `json:"target,omitempty"`
 	// Routine marks a probe that programs expect to fail, such as a look for a
-	// file that does not exist. The closing report leaves these out.
+	// file that does not exist. The closing report leaves these out, unless nothing else explains a failure.
 	Routine bool `json:"routine,omitempty"`
 }
 

@@ -124,3 +124,11 @@ func isProbe(op Operation, o *resolve.Object) bool {
 	return strings.HasPrefix(o.Path, "/proc/sys/") ||
 		slices.ContainsFunc(probedTrees, func(tree string) bool { return resolve.Within(o.Path, tree) })
 }
+
+// mayMatter reports whether the call would have had a useful answer outside.
+func mayMatter(op Operation, e *event.Event) bool {
+	if e.Object == nil {
+		return op == Signal || e.Endpoint.Host != ""
+	}
+	return e.Object.Exists() && (e.TestsWrite || op == Read || op == DirectoryEnumerate || op == Connect)
+}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"io"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -28,6 +29,8 @@ type Image struct {
 	Loaded []*resolve.Object
 	// Script says that the file has a "#!" line.
 	Script bool
+	// Is32Bit says that Program is one, of a kind that this machine's kernel would run itself.
+	Is32Bit bool
 	// Hop is the command line that Program will start in turn, if it is env
 	// named on a "#!" line.
 	Hop []string
@@ -41,7 +44,7 @@ func Predict(file *resolve.Object, argv []string, find resolve.Finder) *Image {
 		head := readHead(image.Program)
 		interpreter, option, isScript := parseShebang(head)
 		if !isScript {
-			interpreter = loaderOf(head)
+			interpreter, image.Is32Bit = loaderOf(head), is32Bit(head)
 		}
 		next, err := find(interpreter)
 		if interpreter == "" || err != nil {
@@ -116,6 +119,16 @@ func envCommand(option string) []string {
 		words = words[1:]
 	}
 	return words
+}
+
+// is32Bit passes over a program for another processor, which would be run by an emulator.
+func is32Bit(head []byte) bool {
+	const machineAt, i386, arm, x32 = 18, 3, 40, 62
+	if len(head) < machineAt+2 || !bytes.HasPrefix(head, []byte("\x7fELF\x01\x01")) {
+		return false
+	}
+	machine := binary.LittleEndian.Uint16(head[machineAt:])
+	return runtime.GOARCH == "amd64" && (machine == i386 || machine == x32) || runtime.GOARCH == "arm64" && machine == arm
 }
 
 // loaderOf returns the dynamic loader that a 64-bit ELF header asks for, or "".

@@ -146,6 +146,8 @@ const (
 	DetailDenials
 	// DetailNone is no decision, only the start and the end.
 	DetailNone
+	// DetailReport is DetailDenials, and those probes that a program could fail for. The closing report is made from these.
+	DetailReport
 )
 
 // Command returns a Cmd that runs name under a grant. When ctx is done, the
@@ -173,8 +175,8 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 	if err != nil {
 		return nil, err
 	}
-	detail := map[Detail]event.Detail{DetailDefault: event.Decisions, DetailAll: event.Everything, DetailDenials: event.Denials}
-	if c.Detail < DetailDefault || c.Detail > DetailNone {
+	detail := map[Detail]event.Detail{DetailDefault: event.Decisions, DetailAll: event.Everything, DetailDenials: event.Denials, DetailReport: event.Denials}
+	if c.Detail < DetailDefault || c.Detail > DetailReport {
 		return nil, fmt.Errorf("unknown level of detail %d", c.Detail)
 	}
 	req := &job.Request{

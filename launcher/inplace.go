@@ -136,7 +136,11 @@ func (c *Cmd) conclude(result job.Result) error {
 	return exit
 }
 
-func (c *Cmd) record(r esauth.Record) { deliver(c, r, c.OnRecord, &c.records) }
+func (c *Cmd) record(r esauth.Record) {
+	if c.Detail != DetailDenials || !r.Observation.Routine {
+		deliver(c, r, c.OnRecord, &c.records)
+	}
+}
 
 func (c *Cmd) warn(warning string) { deliver(c, warning, c.OnWarning, &c.warnings) }
 

@@ -58,6 +58,13 @@ func (b *Sandbox) launchOf(pid int, argv []string) event.Launch {
 	return b.hops[pid].LaunchOf(argv)
 }
 
+// command returns the pid of the session's first process.
+func (b *Sandbox) command() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.commandPID
+}
+
 // noteExec remembers the hop that a new image is entitled to, if any.
 func (b *Sandbox) noteExec(pid int, e *event.Event) {
 	b.mu.Lock()
@@ -92,14 +99,10 @@ func (c *call) mustVerify() bool {
 
 // narrowing returns the session that the new image moves to, if it does.
 func (c *call) narrowing() *session.Session {
-	b := c.sandbox
 	if c.Session.Children == nil {
 		return nil
 	}
-	b.mu.Lock()
-	command := b.commandPID
-	b.mu.Unlock()
-	if c.Thread() == command || procfs.Status(c.Thread()).Int("Tgid") == command {
+	if command := c.sandbox.command(); c.Thread() == command || procfs.Status(c.Thread()).Int("Tgid") == command {
 		return nil
 	}
 	return c.Session.Children

@@ -140,6 +140,7 @@ func ptrace(c *call) error {
 			return trap.PassOn
 		})
 	}
+	c.refuseIfSibling(target, "one of the command's programs cannot debug another; have the debugger start it")
 	return c.reachProcess(target, func() trap.Reply {
 		tracer.Lend(c.Call, target)
 		return trap.PassOn

@@ -39,3 +39,17 @@ func signalByDescriptor(c *call) error {
 	}
 	return c.Reply(trap.PassOn)
 }
+
+// queueSignal handles sigqueue, whose value the supervisor cannot send in the caller's name.
+func queueSignal(c *call) error {
+	c.refuseIfSibling(c.Int(0), "one of the command's programs can signal another with kill, but not with sigqueue")
+	return c.reachProcess(c.Int(0), nil)
+}
+
+// refuseIfSibling has a call refused aloud, where the kernel would refuse it in silence. An orphan may come from any program, and is left to the kernel.
+func (c *call) refuseIfSibling(pid int, reason string) {
+	isOrphan := func(pid int) bool { return procfs.Status(c.eldest(pid)).Int("PPid") != sandboxOf(c.Session.Parent).command() }
+	if c.isSibling(pid) && !isOrphan(pid) && !isOrphan(c.Thread()) {
+		c.Event.Refusal = reason
+	}
+}

@@ -17,7 +17,7 @@ func (t table) addProcesses() {
 	owners := []filter.Case{trap.If(filter.Is(1, unix.F_SETOWN))}
 	t.trapIf(!t.Floor.Signals, unix.SYS_TKILL, "tkill", aimedAt(0))
 	t.trapIf(!t.Floor.Signals, unix.SYS_TGKILL, "tgkill", aimedAt(1))
-	t.trapIf(!t.Floor.Signals, unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", aimedAt(0))
+	t.trap(unix.SYS_RT_SIGQUEUEINFO, "rt_sigqueueinfo", queueSignal)
 	t.trapIf(!t.Floor.Signals, unix.SYS_RT_TGSIGQUEUEINFO, "rt_tgsigqueueinfo", aimedAt(1))
 	if !t.Floor.Signals {
 		owners = append(owners, trap.If(filter.Is(1, unix.F_SETOWN_EX)))

@@ -116,7 +116,7 @@ type Detail uint8
 const (
 	// Nothing is recorded but the start and the end.
 	Nothing Detail = iota
-	// Denials are those that the closing report shows.
+	// Denials are those that the closing report may show.
 	Denials
 	// Decisions are all denials, execs and connections.
 	Decisions

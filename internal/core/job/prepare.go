@@ -295,7 +295,10 @@ func (j *Job) checkDir() error {
 
 // StartRecord returns what the job adds to its sessions' start records.
 func (j *Job) StartRecord() esauth.Record {
-	return esauth.Record{Command: j.Request.Argv, Mode: string(j.Plan.Mode), Settings: j.settings(), HeldBy: j.Plan.HeldBy()}
+	req := j.Request
+	return esauth.Record{
+		Command: req.Argv, Dir: string(req.Dir), Home: string(req.Home), Mode: string(j.Plan.Mode), Settings: j.settings(), HeldBy: j.Plan.HeldBy(),
+	}
 }
 
 // Narrowed returns the job as the programs that its command starts have it.

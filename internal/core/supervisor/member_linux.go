@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
 
@@ -105,4 +106,26 @@ func (m *member) terminate() {
 	members := m.sandbox.Members()
 	spawn.SignalListed(pids, members, unix.SIGTERM)
 	spawn.SignalListed(pids, members, unix.SIGCONT)
+}
+
+// killSurvivors ends what the command has left running, and has it recorded.
+func (v *service) killSurvivors(m *member, matches func(label uint64) bool) {
+	pids, _ := procfs.Processes()
+	for _, pid := range pids {
+		if label, err := spawn.LabelOf(pid); err != nil || !matches(label) || hasFatalSignal(pid) {
+			continue
+		}
+		// One that is exiting has no file any more.
+		if p := trap.Describe(pid); p.Executable != "" {
+			v.authorizer.NoteEnded(m.job.Session, p)
+		}
+	}
+	spawn.KillLabelled(matches)
+}
+
+// hasFatalSignal reports whether a process has been told to end, and has not had its turn since.
+func hasFatalSignal(pid int) bool {
+	const fatal = 1<<(unix.SIGKILL-1) | 1<<(unix.SIGTERM-1)
+	status := procfs.Status(pid)
+	return (status.Bits("SigPnd", 16)|status.Bits("ShdPnd", 16))&fatal != 0
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/session"
 )
 
@@ -132,7 +131,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 	// Once it can gain neither child sessions nor a first process, a sweep of its labels misses none.
 	j.Session.Seal()
 	if inhabited := child.sandbox.Seal(); inhabited {
-		spawn.KillLabelled(child.sandbox.Members())
+		v.killSurvivors(child, child.sandbox.Members())
 		child.sandbox.Settle()
 	}
 	v.end(child, result.Status())

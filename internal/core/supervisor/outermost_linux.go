@@ -110,7 +110,7 @@ func (h *outermost) Finish(result *job.Result) {
 	}
 	// Whatever is left of the tree now hangs from this process.
 	if h.hasStarted && spawn.ReapDead() {
-		spawn.KillLabelled(spawn.LabelsOf(h.root.sandbox.Label()).Has)
+		h.killSurvivors(h.root, spawn.LabelsOf(h.root.sandbox.Label()).Has)
 		spawn.ReapDead()
 	}
 	h.root.sandbox.Settle()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
@@ -77,7 +78,8 @@ func (c call) connectInternet(s socket, to address) error {
 	c.Event.Endpoint = grant.Endpoint{Host: name, Port: port}
 
 	target := netip.AddrPortFrom(ip, port)
-	if _, isGranted := c.Session.Policy.AllowsNet(grant.Connect, c.Event.Endpoint); !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
+	facet, isGranted := c.Session.Policy.AllowsNet(grant.Connect, c.Event.Endpoint)
+	if !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
 		c.Event.Own = c.listensOn(func(l *listener) bool { return l.accepts(target, isNamed, name) })
 		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed &&
 			(c.hasBound(boundName{port: port}) || c.Session.Policy.Loopback && !hostListensOn(port))
@@ -87,24 +89,35 @@ func (c call) connectInternet(s socket, to address) error {
 		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
 	}
 	return c.Perform(esauth.Connect, func() trap.Reply {
-		d, candidates := c.newDial(s), []netip.Addr{ip}
-		if isNamed {
-			var err error
-			if candidates, err = d.resolve(name); err != nil {
-				return trap.Failure(err)
-			}
+		d := c.newDial(s)
+		r := d.dialHost(to, ip, isNamed)
+		// With every host granted, a program has the same network as outside.
+		if isGranted && policy.HostOf(facet) != policy.AnyHost {
+			c.Authorizer.NoteDial(c.Session, c.Event.Endpoint, d.failure(r.Errno))
 		}
-		var targets [][]byte
-		for _, candidate := range candidates {
-			// The name may have other addresses than the one that the session listens on.
-			real := netip.AddrPortFrom(candidate, port)
-			if isNamed && c.Event.Own && !c.listensOn(func(l *listener) bool { return l.accepts(real, false, "") }) {
-				continue
-			}
-			if raw, reachable := internetAddress(to.family, real, to.scope); reachable {
-				targets = append(targets, raw)
-			}
-		}
-		return d.dialInternet(targets)
+		return r
 	})
+}
+
+// dialHost connects to the endpoint of the event. If that is a name, ip only stands for it.
+func (d *dial) dialHost(to address, ip netip.Addr, isNamed bool) trap.Reply {
+	candidates := []netip.Addr{ip}
+	if isNamed {
+		var err error
+		if candidates, err = d.resolve(d.Event.Endpoint.Host); err != nil {
+			return trap.Failure(err)
+		}
+	}
+	var targets [][]byte
+	for _, candidate := range candidates {
+		// The name may have other addresses than the one that the session listens on.
+		real := netip.AddrPortFrom(candidate, to.ip.Port())
+		if isNamed && d.Event.Own && !d.listensOn(func(l *listener) bool { return l.accepts(real, false, "") }) {
+			continue
+		}
+		if raw, reachable := internetAddress(to.family, real, to.scope); reachable {
+			targets = append(targets, raw)
+		}
+	}
+	return d.dialInternet(targets)
 }

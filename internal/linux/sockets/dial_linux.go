@@ -21,6 +21,9 @@ type dial struct {
 	socket
 	blocking bool
 	deadline time.Time // from SO_SNDTIMEO
+
+	isUnresolved bool // the name has no address
+	failsLater   bool // it was left in progress, but has failed already
 }
 
 func (c call) newDial(s socket) *dial {
@@ -75,10 +78,23 @@ func (d *dial) resolve(name string) ([]netip.Addr, error) {
 	if err := d.wait(unix.ETIMEDOUT).Until(found, 0); err != nil {
 		return nil, err
 	}
-	if len(addrs) == 0 {
+	if d.isUnresolved = len(addrs) == 0; d.isUnresolved {
 		return nil, unix.EHOSTUNREACH
 	}
 	return addrs, nil
+}
+
+// failure says why the host was not reached, given how the call ended. It is "" if the host was, or may yet be.
+func (d *dial) failure(errno unix.Errno) string {
+	switch {
+	case d.isUnresolved:
+		return "this machine finds no address for the name"
+	case d.failsLater:
+		return "the connection failed"
+	case errno == unix.ECONNREFUSED, errno == unix.EHOSTUNREACH, errno == unix.ENETUNREACH, errno == unix.ETIMEDOUT:
+		return errno.Error()
+	}
+	return ""
 }
 
 // await waits for a connect in progress, for at most patience if that is not zero.
@@ -127,6 +143,8 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 				err = previous // more useful than the news that the machine lacks this address family
 			}
 		case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, unix.EHOSTUNREACH) && !errors.Is(err, unix.ETIMEDOUT):
+			// Reading the error itself would take it from the caller.
+			d.failsLater = errors.Is(err, unix.EINPROGRESS) && blocking.Ready(d.fd, unix.POLLOUT, 0)&unix.POLLERR != 0
 			return d.conclude(err)
 		}
 	}

@@ -1,0 +1,79 @@
+package esauth
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/session"
+)
+
+// maxListed bounds each list of an end record.
+const maxListed = 16
+
+// journal is where one session's records go. Those of its descendants go there too.
+type journal struct {
+	detail  event.Detail
+	deliver func(Record)
+	open    atomic.Bool // between Begin and End
+
+	allowed, denied, blocked atomic.Uint64
+
+	mu        sync.Mutex
+	unreached []Unreached
+	ended     []Process
+}
+
+func openJournal(s *session.Session) *journal {
+	if s == nil || !session.State[journal](s).open.Load() {
+		return nil
+	}
+	return session.State[journal](s)
+}
+
+func (j *journal) count(r *ruling, enforcement Enforcement) {
+	switch {
+	case r.moot:
+	case !r.denied():
+		j.allowed.Add(1)
+	case enforcement.Outcome == Blocked:
+		j.blocked.Add(1)
+		fallthrough
+	default:
+		j.denied.Add(1)
+	}
+}
+
+// NoteDial takes the result of a connection that a facet allowed, before the caller learns it. The last one to each host and port counts.
+func (a *Authorizer) NoteDial(s *session.Session, to grant.Endpoint, failure string) {
+	if policy.HostOf(policy.NetFacet(grant.Connect, to)) == policy.Loopback {
+		to.Host = "localhost" // clients try each of its addresses
+	}
+	j, target := session.State[journal](s), to.String()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.unreached = slices.DeleteFunc(j.unreached, func(u Unreached) bool { return u.Target == target })
+	if failure != "" && len(j.unreached) < maxListed {
+		j.unreached = append(j.unreached, Unreached{Target: target, Error: failure})
+	}
+}
+
+// NoteEnded takes a process that outlived the command, and is about to be killed.
+func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
+	j := session.State[journal](s)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(j.ended) < maxListed {
+		j.ended = append(j.ended, p)
+	}
+}
+
+func (j *journal) endRecord(status int) Record {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
+	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended)}
+}
