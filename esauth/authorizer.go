@@ -161,7 +161,7 @@ func redacted(r Record) Record {
 		*resource = Resource{RequestedPath: resource.RequestedPath}
 	}
 	r.Policy = Policy{Decision: r.Policy.Decision, DeniedBy: r.Policy.DeniedBy, Reason: "outside the parent session's grant"}
-	r.Observation.Routine = false
+	r.Observation.Routine, r.Observation.MayMatter = false, false
 	return r
 }
 
@@ -174,7 +174,7 @@ func (a *Authorizer) Evaluate(s *session.Session, op Operation, e *event.Event) 
 func (a *Authorizer) decisionRecord(s *session.Session, e *event.Event, r *ruling, process Process, enforcement Enforcement) Record {
 	record := Record{
 		Process:     process,
-		Observation: Observation{Operation: r.op, Call: e.Call, Argv: e.Argv, Target: e.Target, Routine: r.routine},
+		Observation: Observation{Operation: r.op, Call: e.Call, Argv: e.Argv, Target: e.Target, Routine: r.routine, MayMatter: r.mayMatter},
 		Policy:      Policy{Decision: Allow, Reason: r.reason, Facet: r.facet},
 		Enforcement: enforcement,
 	}

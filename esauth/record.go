@@ -125,8 +125,10 @@ type Observation struct {
 	// Target names what is not a file: a host and port, or a process.
 	Target string `json:"target,omitempty"`
 	// Routine marks a probe that programs expect to fail, such as a look for a
-	// file that does not exist. The closing report leaves these out, unless nothing else explains a failure.
+	// file that does not exist. The closing report leaves these out.
 	Routine bool `json:"routine,omitempty"`
+	// MayMatter marks a probe that would have had a useful answer. The report shows it if nothing else explains a failure.
+	MayMatter bool `json:"may_matter,omitempty"`
 }
 
 // Decision is what policy made of an operation.

@@ -9,9 +9,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/check"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/launcher"
 )
 
 func operationNames() (names []string) {
@@ -51,16 +53,20 @@ func defineCheck(flags *pflag.FlagSet) action {
 		if resource := &records[0].Observation.Resource; resource.RequestedPath.Evidence != "" {
 			resource.RequestedPath.Value = args[1]
 		}
-		if err := printEvaluation(records, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
+		if err := printEvaluation(cmd, records, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
 			return err
 		}
 		return errNo
 	}
 }
 
-func printEvaluation(records []esauth.Record, asJSON bool) error {
+func printEvaluation(cmd *launcher.Cmd, records []esauth.Record, asJSON bool) error {
 	if !asJSON {
-		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records)
+		starts, err := cmd.DryRun()
+		if err != nil {
+			return err
+		}
+		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records, advice.NewSite(starts[0], cmd.Env).Caution)
 	}
 	for _, r := range records {
 		if err := printJSON(r); err != nil {

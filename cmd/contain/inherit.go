@@ -110,3 +110,15 @@ func isInherited(fd int) bool {
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
 	return err == nil && flags&unix.FD_CLOEXEC == 0
 }
+
+// closedDescriptors returns those that the caller passed, and that the command does not get.
+func closedDescriptors(kept []*os.File) (closed []int) {
+	entries, _ := os.ReadDir("/dev/fd") // without the list, the report only says less
+	for _, entry := range entries {
+		fd, _ := strconv.Atoi(entry.Name())
+		if i := fd - 3; i >= 0 && (i >= len(kept) || kept[i] == nil) && isInherited(fd) && !term.IsTerminal(fd) {
+			closed = append(closed, fd)
+		}
+	}
+	return closed
+}

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/learn"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 )
@@ -36,10 +36,12 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if err := checkWritable(*output); err != nil {
 			return fmt.Errorf("cannot write the profile: %w", err)
 		}
-		findings := learn.New(resolve.Canonical(os.Getenv("HOME")), resolve.Canonical(cmp.Or(cmd.Dir, ".")))
+		findings := learn.New(cmd.Env)
 
 		cmd.Mode = launcher.ModeLearn
-		runErr := f.run(cmd, findings.Add)
+		denials := advice.New(cmd.Env)
+		runErr := f.run(cmd, denials, findings.Add)
+		f.writeReport(denials)
 		if _, ran := errors.AsType[*launcher.ExitError](runErr); runErr != nil && !ran {
 			return runErr
 		}

@@ -61,7 +61,7 @@ func (s *scope) canRedirect() bool {
 func (s *scope) addOwn(own *profile.Set) {
 	cmd := &s.cmd
 	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
-	cmd.Profiles = appendProfiles(cmd.Profiles, own)
+	cmd.Profiles, s.probes = appendProfiles(cmd.Profiles, own), append(s.probes, own.Probes...)
 	for _, g := range own.Guards {
 		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
 	}
@@ -114,7 +114,7 @@ func (s *scope) addChildrensProfiles(own *profile.Set, setting profile.Setting, 
 			theirs.Warnings = append(theirs.Warnings, fmt.Sprintf("children get only the command's private directories and loopback; add -p %s", p.Name))
 		}
 	}
-	cmd.Children.Profiles = appendProfiles(cmd.Children.Profiles, theirs)
+	cmd.Children.Profiles, s.probes = appendProfiles(cmd.Children.Profiles, theirs), append(s.probes, theirs.Probes...)
 	for _, v := range theirs.Env {
 		cmd.Children.Env = append(cmd.Children.Env, v.String())
 		s.note("env", v.Name+" (for its programs)", v.Profile)

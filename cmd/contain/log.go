@@ -2,96 +2,151 @@ package main
 
 import (
 	"bufio"
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/logs"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
+type logFlags struct {
+	filter                         logs.Filter
+	list, asReport, follow, asJSON bool
+}
+
 func defineLog(flags *pflag.FlagSet) action {
-	var filter logs.Filter
-	flags.StringVar(&filter.Session, "session", "", "only the session whose id starts with `ID`")
-	flags.StringVar(&filter.Operation, "operation", "", "only this `OPERATION`")
-	flags.StringVar(&filter.Decision, "decision", "", "only this decision: `allow|deny|not-governed`")
-	flags.StringVar(&filter.Outcome, "outcome", "", "only this outcome: `blocked|allowed|passed|none`")
-	flags.StringVar(&filter.Program, "program", "", "only calls by the program `NAME`")
-	flags.StringVar(&filter.Path, "path", "", "only `FILE`, or what lies beneath it")
-	list := flags.Bool("list", false, "print each decision and not the totals")
-	asJSON := flags.Bool("json", false, "print JSON; with --list, the records themselves")
-	return func(args []string) error {
-		if len(args) != 1 {
+	var f logFlags
+	flags.StringSliceVar(&f.filter.Sessions, "session", nil, "only the session whose id starts with `ID`; each filter takes several values")
+	flags.StringSliceVar(&f.filter.Operations, "operation", nil, "only this `OPERATION`")
+	flags.StringSliceVar(&f.filter.Decisions, "decision", nil, "only this decision: `allow|deny|not-governed`")
+	flags.StringSliceVar(&f.filter.Outcomes, "outcome", nil, "only this outcome: `blocked|allowed|passed|none`")
+	flags.StringArrayVar(&f.filter.Programs, "program", nil, "only calls by the program `NAME`")
+	flags.StringArrayVar(&f.filter.Paths, "path", nil, "only `FILE`, or what lies beneath it")
+	flags.BoolVar(&f.filter.NoProbes, "no-probes", false, "leave out what programs try and do without")
+	flags.BoolVar(&f.list, "list", false, "print each decision and not the totals")
+	flags.BoolVar(&f.asReport, "report", false, "print each run's closing report, whole")
+	flags.BoolVarP(&f.follow, "follow", "f", false, "list the decisions, or the reports, as they are written")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON; with --list, the records themselves")
+	return func(args []string) (err error) {
+		switch {
+		case len(args) != 1:
 			return usageError("log", "expected one FILE, or - for standard input")
+		case f.asReport && (f.list || f.asJSON):
+			return usageError("log", "--report goes with neither --list nor --json")
 		}
-		if err := completeFilter(&filter); err != nil {
+		if err := completeFilter(&f.filter); err != nil {
 			return err
 		}
 		file := os.Stdin
 		if args[0] != "-" {
-			var err error
 			if file, err = os.Open(args[0]); err != nil {
 				return err
 			}
 			defer file.Close()
 		}
-		out, summary := bufio.NewWriter(os.Stdout), logs.NewSummary()
-		defer out.Flush()
-		damage, err := logs.Read(file, func(e *logs.Entry, line []byte) (err error) {
-			switch {
-			case !filter.Matches(e):
-			case !*list:
-				summary.Add(e)
-			case e.Type == esauth.DecisionRecord && *asJSON:
-				_, err = fmt.Fprintf(out, "%s\n", line)
-			case e.Type == esauth.DecisionRecord:
-				_, err = fmt.Fprintln(out, report.Line(e))
-			}
-			return err
-		})
-		if err != nil {
-			return fmt.Errorf("%s: %w", args[0], err)
-		}
-		summary.TornLines = damage.Lines
-		if damage.Lines > 0 {
-			warn(fmt.Sprintf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First))
-		}
-		switch {
-		case *list:
-			return nil
-		case *asJSON:
-			return printJSON(summary)
-		}
-		return report.WriteSummary(out, summary)
+		out := bufio.NewWriter(os.Stdout)
+		err = f.print(out, file)
+		// A write that failed makes every later one fail, and is not the log's fault.
+		return cmp.Or(out.Flush(), err)
 	}
+}
+
+func (f *logFlags) print(out *bufio.Writer, file *os.File) error {
+	var in io.Reader = file
+	if f.follow {
+		in, f.list = logs.Follow(file, out.Flush), !f.asReport
+	}
+	summary := logs.NewSummary()
+	replay := advice.Replay{Out: out, Format: advice.Format{Prefix: prefix, IsWhole: true}, Filter: f.filter, NamesRuns: f.follow}
+	damage, err := logs.Read(in, func(e *logs.Entry, line []byte) (err error) {
+		switch {
+		case f.asReport:
+			err = replay.Add(e, line)
+		case !f.filter.Matches(e):
+		case !f.list:
+			summary.Add(e)
+		case e.Type == esauth.DecisionRecord && f.asJSON:
+			_, err = fmt.Fprintf(out, "%s\n", line)
+		case e.Type == esauth.DecisionRecord:
+			_, err = fmt.Fprintln(out, report.Line(e))
+		}
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Name(), err)
+	}
+	if summary.TornLines = damage.Lines; damage.Lines > 0 {
+		warn(fmt.Sprintf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First))
+	}
+	switch {
+	case f.asReport:
+		return replay.Close()
+	case f.list:
+		return nil
+	case f.asJSON:
+		return printJSON(summary)
+	}
+	return report.WriteSummary(out, summary)
 }
 
 // completeFilter refuses a value that would silently match nothing.
 func completeFilter(f *logs.Filter) error {
 	for _, field := range []struct {
-		name, value string
-		choices     []string
+		name            string
+		values, choices []string
 	}{
-		{"operation", f.Operation, operationNames()},
-		{"decision", f.Decision, []string{"allow", "deny", "not-governed"}},
-		{"outcome", f.Outcome, []string{"blocked", "allowed", "passed", "none"}},
+		{"operation", f.Operations, operationNames()},
+		{"decision", f.Decisions, []string{"allow", "deny", "not-governed"}},
+		{"outcome", f.Outcomes, []string{"blocked", "allowed", "passed", "none"}},
 	} {
-		if field.value != "" && !slices.Contains(field.choices, field.value) {
-			return unknownWord(field.name, field.value, field.choices)
+		for _, value := range field.values {
+			if !slices.Contains(field.choices, value) {
+				return unknownWord(field.name, value, field.choices)
+			}
 		}
 	}
-	if f.Path == "" {
+	if slices.Contains(f.Sessions, "") {
+		return errors.New("--session has an empty id in its list")
+	}
+	f.Programs = withParts(f.Programs, func(string) bool { return false })
+	if f.Paths == nil {
 		return nil
 	}
 	here, err := os.Getwd()
-	if err == nil {
-		f.Path, err = profile.Absolute(f.Path, here)
+	if err != nil {
+		return err
 	}
-	f.Path = resolve.Canonical(f.Path)
-	return err
+	f.Paths = withParts(f.Paths, func(name string) bool {
+		file, _ := profile.Absolute(name, here)
+		_, err := os.Lstat(file)
+		return err == nil
+	})
+	for i, name := range f.Paths {
+		if name, err = profile.Absolute(name, here); err != nil {
+			return err
+		}
+		f.Paths[i] = resolve.Canonical(name)
+	}
+	return nil
+}
+
+// withParts takes each value both as a name, which may have a comma in it, and as a list, unless it is known to be one name.
+func withParts(values []string, isOneName func(string) bool) (names []string) {
+	for _, value := range values {
+		if names = append(names, value); !isOneName(value) {
+			names = append(names, strings.Split(value, ",")...)
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
@@ -25,6 +27,7 @@ type runFlags struct {
 	audit    string
 	auditAll bool
 	quiet    bool
+	whole    bool
 	dryRun   bool
 	keptFDs  []int
 }
@@ -35,6 +38,7 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.StringVar(&f.audit, "audit", "", "append each denial, exec and connection to `FILE`, as JSON lines")
 	flags.BoolVar(&f.auditAll, "audit-all", false, "record every other operation too")
 	flags.DurationVar(&f.cmd.Timeout, "timeout", 0, "end the command after `DURATION`, such as 90s or 5m")
+	flags.BoolVar(&f.whole, "report", false, "list every denial, even after a success")
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no report and no warnings")
 }
 
@@ -85,31 +89,38 @@ func defineRun(flags *pflag.FlagSet) action {
 		if f.dryRun {
 			return printDryRun(cmd, f.notes, *asJSON)
 		}
-		err = f.run(cmd)
+		denials := advice.New(cmd.Env)
+		err = f.run(cmd, denials)
 		if meant := report.Closest(argv[0], subcommandNames()); errors.Is(err, launcher.ErrNotFound) && meant != "" && argv[0] == os.Args[1] {
-			return fmt.Errorf("%w (did you mean contain %s?)", err, meant)
+			err = fmt.Errorf("%w (did you mean contain %s?)", err, meant)
 		}
-		return err
+		status := conclude(err) // now, so that the line to paste comes last
+		f.writeReport(denials)
+		return &launcher.ExitError{Status: status}
 	}
 }
 
-// run runs the command, and then reports on it. The listeners get each denial.
-func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) error {
+// run runs the command. The report and the listeners get each denial.
+func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...func(esauth.Record)) error {
 	switch {
 	case f.auditAll && f.audit == "":
 		return errors.New("--audit-all needs --audit FILE")
+	case f.whole && f.quiet:
+		return errors.New("--report and --quiet ask for opposite things; choose one")
 	case cmd.Timeout < 0:
 		return errors.New("--timeout cannot be negative")
 	}
 	cmd.Detail = launcher.DetailNone
-	denials := report.New(os.Getenv("HOME"))
 	if !f.quiet {
 		listeners = append(listeners, denials.Add)
+		for _, warning := range advice.StartWarnings(facetsOf(cmd), cmd.Env, os.Environ()) {
+			warn(warning)
+		}
 	} else if runtime.GOOS == "linux" && (cmd.Mode == launcher.ModeDefault || cmd.Mode == launcher.ModeFast) {
 		cmd.OnWarning = func(string) {} // macOS and the other modes always say what they give up
 	}
 	if len(listeners) > 0 {
-		cmd.Detail = launcher.DetailDenials
+		cmd.Detail = launcher.DetailReport
 	}
 	if f.audit != "" {
 		log, err := audit.Open(f.audit)
@@ -127,10 +138,8 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 		}
 		listeners = append(listeners, log.Put, warnIfWritable(f.audit, cmd.OnWarning))
 	}
-	cmd.OnRecord = func(r esauth.Record) {
-		for _, listener := range listeners {
-			listener(r)
-		}
+	if len(listeners) > 0 {
+		cmd.OnRecord = f.annotating(cmd, listeners)
 	}
 
 	cmd.HandOver = []int{syscall.Stdin, syscall.Stdout}
@@ -144,11 +153,38 @@ func (f *runFlags) run(cmd *launcher.Cmd, listeners ...func(esauth.Record)) erro
 	}
 
 	err := cmd.RunInPlace()
-	denials.Write(terminal.Stderr, report.StyleFor(os.Stderr).Caution(prefix))
 	if errors.Is(err, launcher.ErrTimeout) && !f.quiet {
 		say("the command was ended after " + cmd.Timeout.String())
 	}
 	return err
+}
+
+func (f *runFlags) writeReport(denials *advice.Report) {
+	// If stderr fails, there is nowhere to say so.
+	_ = denials.Write(terminal.Stderr, advice.Format{Prefix: report.StyleFor(os.Stderr).Caution(prefix), IsWhole: f.whole})
+}
+
+// annotating adds to each record what only the command line knows, so that a log has all that the report is made from.
+func (f *runFlags) annotating(cmd *launcher.Cmd, listeners []func(esauth.Record)) func(esauth.Record) {
+	sieve := advice.NewSieve(cmd.Args, f.probes)
+	withheld := advice.Withheld(cmd.Args, cmd.Env, closedDescriptors(cmd.ExtraFiles))
+	return func(r esauth.Record) {
+		if r.Type == esauth.StartRecord {
+			r.Settings, withheld = slices.Concat(r.Settings, withheld), nil
+		}
+		sieve.Mark(&r)
+		for _, listener := range listeners {
+			listener(r)
+		}
+	}
+}
+
+func facetsOf(cmd *launcher.Cmd) []grant.Facet {
+	facets := cmd.Grant.Facets()
+	for _, p := range cmd.Profiles {
+		facets = append(facets, p.Grant.Facets()...)
+	}
+	return facets
 }
 
 // warnIfWritable looks in the first record for a grant to change the audit log.

@@ -33,6 +33,7 @@ type scope struct {
 	// notes are the settings that only the command line knows the origin of.
 	notes          []esauth.Setting
 	loadedProfiles []profile.Reference
+	probes         []profile.Probe
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {

@@ -57,7 +57,7 @@ func subcommands() []subcommand {
 		{defineLog, manual.Command{
 			Name: "log", Usage: "log [flags] FILE",
 			Summary:  "Summarise an audit log by session and operation.",
-			Examples: []string{"contain log audit.jsonl", "contain log --list --outcome blocked audit.jsonl"},
+			Examples: []string{"contain log audit.jsonl", "contain log --report audit.jsonl", "contain log --follow --operation connect,execute audit.jsonl"},
 		}},
 		{defineCache, manual.Command{
 			Name: "cache", Usage: "cache [list | prune | clear [DIR]]", Words: []string{"list", "prune", "clear"},

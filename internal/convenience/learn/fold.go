@@ -10,101 +10,80 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// foldAt is how many of a directory's entries it takes to grant the directory.
-const foldAt = 3
-
-var (
-	// userBases, under the home directory, have a directory for each tool.
-	userBases = []string{".cache", ".config", ".local", ".local/share", ".local/state", "Library", "Library/Caches"}
-	// sharedDirs hold unrelated things, or credentials beside settings. Needing a
-	// few of their entries is no reason to grant the rest.
-	sharedDirs = []string{
-		"/etc", "/etc/ssl", "/etc/ssh", "/var", "/var/lib", "/var/tmp", "/tmp", "/opt", "/run", "/run/user", "/dev", "/proc", "/sys",
-		"/srv", "/mnt", "/media",
-	}
-	sharedHomeDirs = []string{".ssh", ".aws", ".gnupg", ".kube", ".docker", ".cargo", ".m2", ".gradle", ".config/gh", ".config/git", "Documents"}
-)
-
-// isTooWide reports whether a directory is one that is never granted.
-func (f *Findings) isTooWide(dir string) bool {
-	return dir == "/" || dir != "" && resolve.Within(f.home, dir)
-}
-
-func (f *Findings) isUserBase(dir string) bool {
-	return slices.Contains(userBases, strings.TrimPrefix(dir, f.home+"/"))
-}
-
-// isBroad reports whether a directory is granted only if it was itself needed.
-func (f *Findings) isBroad(dir string) bool {
-	isProjects := dir != f.project && resolve.Within(f.project, dir)
-	return f.isTooWide(dir) || f.isUserBase(dir) || isProjects ||
-		slices.Contains(sharedDirs, dir) || slices.Contains(sharedHomeDirs, strings.TrimPrefix(dir, f.home+"/"))
-}
-
-// tree is paths, each with the access that is needed beneath it.
-type tree map[string]policy.Access
-
-// above returns the most access that the directories above a path have.
-func (t tree) above(name string) (access policy.Access) {
-	for name != "/" {
-		name = path.Dir(name)
-		access = max(access, t[name])
-	}
-	return access
-}
-
-func (t tree) prune() {
-	maps.DeleteFunc(t, func(name string, access policy.Access) bool { return t.above(name) >= access })
-}
-
-func (t tree) leadsTo(dir string) bool {
-	for name := range t {
-		if resolve.Within(name, dir) {
-			return true
-		}
-	}
-	return false
-}
-
 // fold returns the paths to grant, and those of them that the command made and
 // that a profile has to make.
-func (f *Findings) fold() (t tree, create map[string]bool) {
-	t, create = tree{}, map[string]bool{}
+func (f *Findings) fold() (t advice.Tree, create map[string]bool) {
+	t, create = advice.Tree{}, map[string]bool{}
 	f.addMade(t, create)
 	for name, access := range f.paths {
 		f.addNeeded(t, name, access)
 	}
 	for dir := range f.looked {
-		if !f.isBroad(dir) && !t.leadsTo(dir) && !f.givenLeadsTo(dir) {
+		if resolve.Within(dir, f.site.Dir) {
 			f.addNeeded(t, dir, policy.ReadAccess)
 		}
 	}
-	t.prune()
-	for f.foldOnce(t) {
-		t.prune()
+	for _, name := range slices.Sorted(maps.Keys(t)) {
+		if !create[name] && (t.Top(name, policy.WriteAccess) == "" || !create[t.Top(name, policy.WriteAccess)]) && !f.admits(t[name].Spec(name), name) {
+			delete(t, name)
+		}
 	}
+	f.site.Fold(t)
+	f.addLookedAt(t)
 	return t, create
 }
 
+// admits passes a plain spec. For a risky one it takes the safe way, if there is one, and says so.
+func (f *Findings) admits(spec, name string) bool {
+	risk := f.site.RiskOf(advice.Flag{Name: advice.GrantFlag, Value: spec}, "")
+	if risk == nil {
+		return true
+	}
+	for _, flag := range risk.Instead {
+		if f.loopback = f.loopback || flag.Name == advice.LoopbackFlag; flag.Name == advice.PrivateFlag {
+			f.private = append(f.private, flag.Value)
+		}
+	}
+	f.addGap("use", name, "that would expose "+risk.Exposes+"; "+risk.Advice)
+	return false
+}
+
+// addLookedAt has an empty directory stand for each that the command only needs to find.
+func (f *Findings) addLookedAt(t advice.Tree) {
+	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(f.looked))) {
+		leadsToPrivate := slices.ContainsFunc(f.private, func(other string) bool { return resolve.Within(other, dir) })
+		switch {
+		case f.site.IsBroad(dir), t.Top(dir, policy.ReadAccess) != "", t.LeadsTo(dir), f.givenLeadsTo(dir), leadsToPrivate, f.isFleeting(dir):
+		case f.site.CanRedirect() && utf8.ValidString(dir):
+			f.private = append(f.private, dir)
+		default:
+			f.addGap("look at", dir, "that would take a grant of all that is in it")
+		}
+	}
+}
+
 func (f *Findings) givenLeadsTo(dir string) bool {
-	return slices.ContainsFunc(f.givenGrant().Facets(), func(facet grant.Facet) bool {
+	return slices.ContainsFunc(f.site.Grant.Facets(), func(facet grant.Facet) bool {
 		return facet.Path() != "" && resolve.Within(facet.Path(), dir)
 	})
 }
 
-func (f *Findings) addMade(t tree, create map[string]bool) {
+func (f *Findings) addMade(t advice.Tree, create map[string]bool) {
 	for _, name := range slices.Sorted(maps.Keys(f.made)) {
 		st, err := resolve.Lstat(name)
 		switch dir := path.Dir(name); {
-		case err == nil && st.Is(unix.S_IFDIR) && !f.isUserBase(name) && !looksTemporary(name):
+		case advice.IsTemporaryDir(dir):
+			t[dir] = policy.WriteAccess
+		case err == nil && st.Is(unix.S_IFDIR) && !f.site.IsUserBase(name) && !looksTemporary(name):
 			t[name], create[name] = policy.WriteAccess, true
-		case err == nil && f.isUserBase(name):
+		case err == nil && f.site.IsUserBase(name):
 			// It comes with whatever was made in it.
-		case !f.isTooWide(dir):
+		case !f.site.IsTooWide(dir):
 			t[dir] = policy.WriteAccess
 		default:
 			if err == nil {
@@ -115,39 +94,33 @@ func (f *Findings) addMade(t tree, create map[string]bool) {
 	}
 }
 
-func (f *Findings) addNeeded(t tree, name string, access policy.Access) {
-	if access == policy.ReadAccess && resolve.Within(name, f.project) && !f.isBroad(f.project) {
-		name = f.project // tomorrow's run will read other files of it
+func (f *Findings) addNeeded(t advice.Tree, name string, access policy.Access) {
+	dir := f.site.Dir
+	if access == policy.ReadAccess && resolve.Within(name, dir) && !f.site.IsBroad(dir) {
+		name = dir // tomorrow's run will read other files of it
 	}
 	// A profile is text, and a temporary name will not come again.
-	for (!utf8.ValidString(name) || looksTemporary(name) && name != f.project) && !f.isBroad(path.Dir(name)) {
+	for (!utf8.ValidString(name) || looksTemporary(name) && name != dir) && !f.site.IsBroad(path.Dir(name)) {
 		name = path.Dir(name)
 	}
-	if _, err := resolve.Lstat(name); err == nil && utf8.ValidString(name) {
+	if !f.isFleeting(name) && utf8.ValidString(name) {
 		t[name] = max(t[name], access)
 	}
+}
+
+// isFleeting reports whether a path has gone, or lies in what the command made in a directory such as /tmp.
+func (f *Findings) isFleeting(name string) bool {
+	for dir := name; dir != "/" && path.IsAbs(dir); dir = path.Dir(dir) {
+		if f.made[dir] && advice.IsTemporaryDir(path.Dir(dir)) {
+			return true
+		}
+	}
+	_, err := resolve.Lstat(name)
+	return err != nil
 }
 
 // looksTemporary recognises the random names of mkstemp and its kin.
 func looksTemporary(name string) bool {
 	base := strings.TrimPrefix(path.Base(name), ".")
 	return strings.HasSuffix(base, ".tmp") || strings.HasPrefix(base, "tmp") && len(base) >= len("tmpXXXXXX")
-}
-
-// foldOnce grants each directory that enough granted paths lie in.
-func (f *Findings) foldOnce(t tree) (folded bool) {
-	type key struct {
-		dir    string
-		access policy.Access
-	}
-	entries := map[key]int{}
-	for name, access := range t {
-		entries[key{path.Dir(name), access}]++
-	}
-	for k, count := range entries {
-		if count >= foldAt && !f.isBroad(k.dir) {
-			t[k.dir], folded = max(t[k.dir], k.access), true
-		}
-	}
-	return folded
 }

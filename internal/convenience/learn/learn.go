@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -19,12 +20,13 @@ import (
 const (
 	// maxPaths bounds memory. Past it, a path is noted by its directory.
 	maxPaths = 200_000
-	maxGaps  = 10
+	maxGaps  = 20
 )
 
 // Findings are what a command needed beyond its grant.
 type Findings struct {
-	home, project string
+	site *advice.Site
+	env  []string
 
 	session string
 	given   []esauth.Granted
@@ -38,12 +40,17 @@ type Findings struct {
 	others    map[grant.Facet]bool
 	hardlinks policy.Hardlinks
 	gaps      []string
+
+	programNames map[string]bool // of all that were denied anything, or were started
+	// These stand in for what is too risky to grant.
+	private  []string
+	loopback bool
 }
 
-// New returns empty findings. Both paths are canonical.
-func New(home, project string) *Findings {
+// New returns empty findings for a command with this environment.
+func New(env []string) *Findings {
 	return &Findings{
-		home: home, project: project,
+		env: env, programNames: map[string]bool{},
 		paths: map[string]policy.Access{}, looked: map[string]bool{}, made: map[string]bool{}, files: map[string]policy.Access{},
 		programs: map[grant.Facet]string{}, others: map[grant.Facet]bool{},
 	}
@@ -52,7 +59,8 @@ func New(home, project string) *Findings {
 // Add takes each record of the run, in turn.
 func (f *Findings) Add(r esauth.Record) {
 	if f.session == "" {
-		f.session, f.given = r.Session, r.Grant
+		f.session, f.given, f.site = r.Session, r.Grant, advice.NewSite(r, f.env)
+		f.site.IsTrusted = true
 		for _, g := range r.Grant {
 			if g.Origin == policy.OriginTemp {
 				f.tempDir = strings.TrimPrefix(g.Spec, policy.WriteAccess.Spec(""))
@@ -64,6 +72,10 @@ func (f *Findings) Add(r esauth.Record) {
 		return
 	}
 	file := o.Resource.CanonicalPath.Value
+	f.noteProgram(r.Process.Executable, advice.ProgramOf(r.Process))
+	if o.Operation == esauth.Execute && len(o.Argv) > 0 {
+		f.noteProgram(file, o.Argv[0])
+	}
 	if r.Policy.Guard != (esauth.Guard{}) {
 		f.addGap(string(o.Operation), file, "a guard refuses it: "+r.Policy.Guard.String())
 		return
@@ -91,6 +103,13 @@ func (f *Findings) Add(r esauth.Record) {
 	}
 }
 
+func (f *Findings) noteProgram(file, name string) {
+	if !f.programNames[name] && len(f.programNames) < maxPaths {
+		f.programNames[name] = true
+		f.site.NoteProgram(file)
+	}
+}
+
 // changesEntry reports whether an operation adds or removes a name. Creating "in"
 // an existing directory makes a file that has none.
 func changesEntry(o esauth.Observation) bool {
@@ -101,7 +120,7 @@ func changesEntry(o esauth.Observation) bool {
 // isOnTheWay reports whether it was only a look at the home directory or at one
 // above it. Granting anything beneath allows that much.
 func (f *Findings) isOnTheWay(o esauth.Observation) bool {
-	return (o.Operation == esauth.MetadataRead || o.Operation == esauth.Open) && f.isTooWide(o.Resource.CanonicalPath.Value)
+	return (o.Operation == esauth.MetadataRead || o.Operation == esauth.Open) && f.site.IsTooWide(o.Resource.CanonicalPath.Value)
 }
 
 func (f *Findings) addFacet(facet grant.Facet, o esauth.Observation) {
@@ -120,7 +139,7 @@ func (f *Findings) addFacet(facet grant.Facet, o esauth.Observation) {
 			f.files[facet.Path()] = max(f.files[facet.Path()], access)
 		}
 	default:
-		f.others[facet] = true
+		f.others[f.site.Steady(facet)] = true
 	}
 }
 
@@ -129,7 +148,7 @@ func (f *Findings) addEntry(r esauth.Resource) {
 	name, dir := r.CanonicalPath.Value, r.ParentPath.Value
 	switch {
 	case name == "":
-	case f.isTooWide(dir) || f.isUserBase(dir):
+	case f.site.IsTooWide(dir) || f.site.IsUserBase(dir) || advice.IsTemporaryDir(dir):
 		// The first name beneath dir is the tool's own, and will do.
 		first, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimPrefix(name, dir), "/"), "/")
 		f.made[path.Join(dir, first)] = true
@@ -139,7 +158,7 @@ func (f *Findings) addEntry(r esauth.Resource) {
 }
 
 func (f *Findings) addPath(name string, access policy.Access) {
-	if len(f.paths) >= maxPaths && !f.isBroad(path.Dir(name)) {
+	if len(f.paths) >= maxPaths && !f.site.IsBroad(path.Dir(name)) {
 		name = path.Dir(name)
 	}
 	f.paths[name] = max(f.paths[name], access)

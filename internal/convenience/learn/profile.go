@@ -43,11 +43,19 @@ type document struct {
 
 // Profile returns the profile's text, and what the command did that it does not allow.
 func (f *Findings) Profile(given Given) (text string, gaps []string, err error) {
+	fits := f.chooseProfiles()
+	for _, fit := range fits {
+		f.leaveTo(fit)
+	}
 	programs := f.execSpecs()
 	paths, create := f.fold()
+	others := slices.DeleteFunc(sortedSpecs(f.others), func(spec string) bool { return !f.admits(spec, spec) })
+	private := slices.Concat(given.Private, f.private)
+	slices.Sort(private)
 	doc := document{
 		Version: profile.FormatVersion, Description: "Learnt from: " + report.QuoteAll(given.Command[:min(8, len(given.Command))]),
-		Include: given.Profiles, Env: literal(given.Env), Grants: []string{}, Private: literal(given.Private), Loopback: given.Loopback,
+		Include: slices.Concat(f.includes(fits), given.Profiles), Env: literal(given.Env), Grants: []string{},
+		Private: f.fromHome(literal(slices.Compact(private))), Loopback: given.Loopback || f.loopback,
 	}
 	for _, g := range f.given {
 		if g.Origin == policy.OriginGrant {
@@ -61,7 +69,7 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 			doc.Grants = append(doc.Grants, paths[name].Spec(name))
 		}
 	}
-	doc.Grants = slices.Concat(doc.Grants, programs, sortedSpecs(f.others))
+	doc.Grants = slices.Concat(doc.Grants, programs, others)
 	if links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks); policy.LinkedAccess(links) > policy.NoAccess {
 		doc.Hardlinks = string(links)
 	}
@@ -80,30 +88,16 @@ func (f *Findings) execSpecs() []string {
 	full := grant.MustParse("exec:full").Facets()[0]
 	_, needsFull := f.programs[full]
 	for facet, file := range f.programs {
-		_, err := resolve.Lstat(file)
-		isFleeting := err != nil || looksTemporary(file) || f.tempDir != "" && resolve.Within(file, f.tempDir)
+		isFleeting := f.isFleeting(file) || looksTemporary(file) || f.tempDir != "" && resolve.Within(file, f.tempDir)
 		needsFull = needsFull || isFleeting || facet.Mode() != grant.Allowlist
 	}
 	if !needsFull && len(f.programs) <= maxPrograms {
 		return sortedSpecs(f.programs)
 	}
-	// An entry would have brought read access with it.
-	given := f.givenGrant()
 	for _, file := range f.programs {
-		if g, err := grant.Parse(policy.ReadAccess.Spec(file)); err == nil && !given.Covers(g) {
-			f.addPath(file, policy.ReadAccess)
-		}
+		f.addProgramFile(file)
 	}
 	return []string{full.String()}
-}
-
-func (f *Findings) givenGrant() grant.Grant {
-	var specs []string
-	for _, g := range f.given {
-		specs = append(specs, g.Spec)
-	}
-	g, _ := grant.Parse(specs...) // they were in effect
-	return g
 }
 
 func sortedSpecs[V any](facets map[grant.Facet]V) []string {
@@ -116,7 +110,7 @@ func sortedSpecs[V any](facets map[grant.Facet]V) []string {
 func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
 	needed := policy.Looser(f.hardlinks, given)
 	learnt, _ := grant.Parse(specs...)
-	wishes := policy.WishesFor(f.givenGrant().Union(learnt).Facets(), "", true)
+	wishes := policy.WishesFor(f.site.Grant.Union(learnt).Facets(), "", true)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	if err != nil {
 		return needed
@@ -138,13 +132,14 @@ func literal(texts []string) []string {
 	return texts
 }
 
-func (f *Findings) fromHome(specs []string) []string {
-	for i, spec := range specs {
-		for _, access := range []policy.Access{policy.ReadAccess, policy.WriteAccess} {
-			if rest, ok := strings.CutPrefix(spec, access.Spec(f.home+"/")); ok && f.home != "" {
-				specs[i] = access.Spec("~/" + rest)
+// fromHome takes specs or paths.
+func (f *Findings) fromHome(texts []string) []string {
+	for i, text := range texts {
+		for _, head := range []string{policy.ReadAccess.Spec(""), policy.WriteAccess.Spec(""), ""} {
+			if rest, ok := strings.CutPrefix(text, head+f.site.Home+"/"); ok && f.site.Home != "" {
+				texts[i] = head + "~/" + rest
 			}
 		}
 	}
-	return specs
+	return texts
 }

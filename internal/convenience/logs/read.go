@@ -9,11 +9,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/resolve"
 )
 
 // maxLine is above the longest record: a full command line, every byte escaped.
@@ -36,6 +34,7 @@ type Entry struct {
 		Operation esauth.Operation
 		Call      string
 		Target    string
+		Routine   bool
 		Resource  struct {
 			CanonicalPath struct{ Value string } `json:"canonical_path"`
 		}
@@ -53,12 +52,19 @@ type Damage struct {
 	First int // the number of the first of them
 }
 
-// Read streams a log. A line that was torn when its writer died is counted and
-// passed over; a file with no record in it is an error.
+func (d *Damage) add(line int) { d.Lines, d.First = d.Lines+1, cmp.Or(d.First, line) }
+
+// recordStart cannot occur inside a string, where quotes are escaped.
+const recordStart = `{"v":`
+
+// Read streams a log. A line that was torn, when its writer died or the file was cut, is counted and
+// passed over. A file that starts with anything else is an error.
 func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, err error) {
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
 	number, whole := 0, 0
+	// notALog stands until a whole record shows that the first line was the end of one.
+	var notALog error
 	for lines.Scan() {
 		number++
 		line := bytes.TrimSpace(lines.Bytes())
@@ -67,42 +73,29 @@ func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, 
 		}
 		var e Entry
 		err := json.Unmarshal(line, &e)
+		if at := bytes.LastIndex(line, []byte(recordStart)); err != nil && at > 0 && json.Unmarshal(line[at:], &e) == nil {
+			damage.add(number) // another writer has put its record behind the torn one
+			line, err = line[at:], nil
+		}
 		switch {
 		case e.Version > esauth.FormatVersion:
 			return damage, fmt.Errorf("line %d has format version %d; a newer contain is needed", number, e.Version)
 		case err == nil && e.Version > 0:
-			whole++
+			whole, notALog = whole+1, nil
 			if err := visit(&e, line); err != nil {
 				return damage, err
 			}
-		case whole == 0 && !bytes.HasPrefix(line, []byte(`{"v"`)[:min(4, len(line))]):
-			return damage, fmt.Errorf("line %d is not an audit record; give a file that --audit wrote", number)
+		case whole > 0 || bytes.HasPrefix(line, []byte(recordStart)[:min(len(recordStart), len(line))]):
+			damage.add(number)
+		case damage.Lines == 0:
+			notALog = fmt.Errorf("line %d is not an audit record; give a file that --audit wrote", number)
+			damage.add(number)
 		default:
-			damage.Lines++
-			damage.First = cmp.Or(damage.First, number)
+			return damage, fmt.Errorf("line %d is not an audit record; give a file that --audit wrote", damage.First)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		return damage, fmt.Errorf("line %d is longer than any record (%d MiB)", number+1, maxLine>>20)
 	}
-	return damage, lines.Err()
-}
-
-// Filter selects records. An empty field selects all.
-type Filter struct {
-	Session   string // a prefix of the id
-	Operation string
-	Decision  string
-	Outcome   string
-	Program   string
-	Path      string // canonical; selects what lies beneath it too
-}
-
-// Matches reports whether a record is selected. Start and end records only have a session.
-func (f Filter) Matches(e *Entry) bool {
-	is := func(wanted, value string) bool { return wanted == "" || wanted == value }
-	return strings.HasPrefix(e.Session, f.Session) && (e.Type != esauth.DecisionRecord ||
-		is(f.Operation, string(e.Observation.Operation)) && is(f.Decision, string(e.Policy.Decision)) &&
-			is(f.Outcome, string(e.Enforcement.Outcome)) && is(f.Program, e.Process.Name) &&
-			(f.Path == "" || resolve.Within(e.Observation.Resource.CanonicalPath.Value, f.Path)))
+	return damage, cmp.Or(lines.Err(), notALog)
 }

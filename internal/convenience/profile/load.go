@@ -45,6 +45,7 @@ type Set struct {
 	Env []Variable
 	// Hardlinks is the loosest setting of any profile, or empty.
 	Hardlinks policy.Hardlinks
+	Probes    []Probe
 	Warnings  []string
 
 	host        *host
@@ -134,7 +135,7 @@ func (s *Set) add(source *Source) error {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name))
 	}
 	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(all...)})
-	return cmp.Or(s.addGuards(source), s.addSettings(source))
+	return cmp.Or(s.addGuards(source), s.addSettings(source), s.addProbes(source))
 }
 
 func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {

@@ -49,11 +49,13 @@ type document struct {
 
 	private, seeds []item
 	loopback       bool
+
+	probes []item
 }
 
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
-	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds",
+	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes",
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -133,7 +135,7 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 	lists := map[string]*[]item{
 		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
-		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds,
+		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
 	}
 	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback}
 	switch {

@@ -143,6 +143,10 @@ func systemText() []byte {
 	for _, spec := range System().Specs() {
 		text = fmt.Appendf(text, "  %q,\n", strings.ReplaceAll(spec, "$", "$$"))
 	}
+	text = append(text, "]\nprobes = [\n"...)
+	for _, probe := range systemProbes {
+		text = fmt.Appendf(text, "  %q,\n", probe)
+	}
 	return append(text, "]\n"...)
 }
 

@@ -41,6 +41,21 @@ func Toolchains() (names []string) {
 	return names
 }
 
+// ToolchainOf returns the profile that a command's name chooses, or "".
+func ToolchainOf(command string) string {
+	for _, t := range toolchains {
+		if matches(strings.Fields(t.commands), command) {
+			return t.profile
+		}
+	}
+	return ""
+}
+
+// IsMarked reports whether a project is a repository, or has a toolchain's files.
+func IsMarked(dir, root string) bool {
+	return ownerOf(root+"/.git") >= 0 || Choose("", dir, root) != nil
+}
+
 // Choice is a profile, and the command or file that chose it.
 type Choice struct{ Profile, Reason string }
 

@@ -6,8 +6,8 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 )
 
-// nameOfGuard says where the user can find a guard.
-func nameOfGuard(g esauth.Guard) string {
+// NameOfGuard says where the user can find a guard.
+func NameOfGuard(g esauth.Guard) string {
 	switch {
 	case g.Origin != policy.OriginGrant:
 		return Escape(g.String() + ", of the profile " + g.Origin)
@@ -17,8 +17,8 @@ func nameOfGuard(g esauth.Guard) string {
 	return Escape(g.Kind)
 }
 
-// cautionFor says what is lost by lifting a guard.
-func cautionFor(g esauth.Guard) string {
+// CautionFor says what is lost by lifting a guard.
+func CautionFor(g esauth.Guard) string {
 	if kind := guard.Kind(g.Kind); kind == guard.Hide || kind == guard.HideDotenv {
 		return "--unguard lets the command read and change any secret in the file"
 	}

@@ -71,7 +71,7 @@ func Line(e *logs.Entry) string {
 		what = WouldDeny
 	}
 	if e.Policy.Guard != (esauth.Guard{}) {
-		what += " by " + nameOfGuard(e.Policy.Guard)
+		what += " by " + NameOfGuard(e.Policy.Guard)
 	}
 	return Escape(fmt.Sprintf("%s  %s  %-18s  %s  %s  %s", e.Time.Local().Format(time.DateTime), e.Session, o.Operation,
 		cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call), e.Process.Name, what))

@@ -1,3 +1,4 @@
+// Package report prints records, and keeps text from a contained program from acting on a terminal or a shell.
 package report
 
 import (
@@ -10,6 +11,9 @@ import (
 
 	"golang.org/x/term"
 )
+
+// WouldDeny is what a denial is called when nothing enforced it.
+const WouldDeny = "Observed — Policy Would Deny"
 
 func isHazard(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }
 
@@ -64,8 +68,8 @@ func QuoteAll(words []string) string {
 	return strings.Join(quoted, " ")
 }
 
-// shorten keeps the ends of a long name.
-func shorten(text string, most int) string {
+// Shorten keeps the ends of a long name.
+func Shorten(text string, most int) string {
 	runes := []rune(text)
 	if len(runes) <= most {
 		return text

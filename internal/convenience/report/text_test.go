@@ -66,3 +66,10 @@ func TestEscapeSpellsOutOnlyWhatATerminalWouldActOn(t *testing.T) {
 		assert.True(t, isPrintable(Escape(word)), "%q", word)
 	}
 }
+
+func TestClosest(t *testing.T) {
+	choices := []string{"grant", "profile", "go", "git"}
+	for word, want := range map[string]string{"grnat": "grant", "profil": "profile", "gti": "git", "python": "", "": ""} {
+		assert.Equal(t, want, Closest(word, choices), word)
+	}
+}

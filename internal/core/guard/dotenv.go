@@ -13,20 +13,21 @@ import (
 
 var exampleEndings = []string{".example", ".examples", ".sample", ".template", ".tmpl", ".tpl", ".dist", ".defaults", ".schema"}
 
-func isExample(canonical string) bool {
+// IsExample reports whether a .env file is named as one to copy, and so holds no secret.
+func IsExample(canonical string) bool {
 	return slices.Contains(exampleEndings, fold(path.Ext(canonical)))
 }
 
 // isDotenv reports whether a name that matches is one of the user's own settings files. A directory
 // called .env is a virtual environment, and a tool or a package needs the file that it came with.
 func (s *Set) isDotenv(m match, f file) bool {
-	return m.path == f.path && f.kind != unix.S_IFDIR && !isExample(f.path) && !s.isBeneath(f.path, packageDirs) &&
+	return m.path == f.path && f.kind != unix.S_IFDIR && !IsExample(f.path) && !s.isBeneath(f.path, packageDirs) &&
 		(m.Base != "" || s.isUsers(f.path))
 }
 
 // isSecretTarget reports whether what a symlink called .env leads to is to be hidden.
 func (s *Set) isSecretTarget(o *resolve.Object) bool {
-	return o.Exists() && !o.IsDir() && !isExample(o.Path) && !s.own.hasKept(o.Stat().ID) && !s.isPublic(fileOf(o))
+	return o.Exists() && !o.IsDir() && !IsExample(o.Path) && !s.own.hasKept(o.Stat().ID) && !s.isPublic(fileOf(o))
 }
 
 // version tells one state of a file from another.

@@ -8,7 +8,7 @@ import (
 
 // Exit statuses of contain itself.
 const (
-	statusTimeout    = 124
+	StatusTimeout    = 124
 	StatusFailure    = 125
 	StatusCannotRun  = 126
 	StatusNotFound   = 127
@@ -75,7 +75,7 @@ const (
 func (r Result) Status() int {
 	switch {
 	case r.TimedOut:
-		return statusTimeout
+		return StatusTimeout
 	case r.Signal != 0:
 		return statusSignalBase + int(r.Signal)
 	}

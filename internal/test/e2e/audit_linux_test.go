@@ -4,9 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -138,76 +136,4 @@ func TestAuditAllAddsAllowedOperations(t *testing.T) {
 		assert.Equal(t, "allow", records[0].Policy.Decision)
 		assert.Equal(t, outcome, records[0].Enforcement.Outcome)
 	}
-}
-
-func TestReportNamesWhatWhoAndTheFix(t *testing.T) {
-	f := newFixture(t)
-	key := f.write(f.home+"/.ssh/id_ed25519", secretText)
-	f.symlink(f.home+"/.ssh", "keys")
-	r := f.contain().unaudited().probe("read", "./keys/id_ed25519").prints("ENOENT\n").exits(1)
-	assert.Regexp(t, `\b1 operation blocked`, r.stderr)
-	assert.Regexp(t, `read .*\.ssh/id_ed25519.*keys/id_ed25519.* probe `, r.stderr)
-	assert.Equal(t, []string{"--grant", "fs:ro:" + key}, f.pasted(r, "read"))
-}
-
-func TestQuietSilencesTheReportButNotTheLog(t *testing.T) {
-	f := newFixture(t)
-	r := f.contain("--quiet").probe("read", f.secret).answers("ENOENT")
-	assert.Empty(t, r.stderr)
-	r.blocked("read", f.secret)
-}
-
-func TestReportIsSilentAboutMissingFiles(t *testing.T) {
-	f := newFixture(t)
-	for _, look := range []string{"read", "stat"} {
-		assert.Empty(t, f.contain().probe(look, f.home+"/.optional").answers("ENOENT").stderr)
-	}
-}
-
-func TestReportIsGroupedAndBounded(t *testing.T) {
-	f := newFixture(t)
-	const times = 200
-	var different []string
-	for i := range times {
-		different = append(different, f.write(fmt.Sprintf("%s/%d/file", f.decoy, i), secretText))
-	}
-	const script = `for path; do true <"$path"; done 2>/dev/null`
-
-	repeated := f.contain().sh(script, slices.Repeat([]string{f.secret}, times)...)
-	assert.Equal(t, 1, strings.Count(repeated.stderr, "fs:ro:"+f.secret), "%s", repeated.stderr)
-	assert.Len(t, repeated.decisions("read", f.secret), times)
-
-	many := f.contain().sh(script, different...)
-	assert.Contains(t, many.stderr, "blocked")
-	assert.Less(t, strings.Count(many.stderr, "\n"), 50, "%s", many.stderr)
-}
-
-func TestReportNeverSuggestsHomeOrAbove(t *testing.T) {
-	f := newFixture(t)
-	for _, args := range [][]any{{"create", f.home + "/.new", "text"}, {"list", f.home}, {"list", f.root}, {"list", "/"}} {
-		r := f.contain().probe(args...).answers("EACCES")
-		assert.NotRegexp(t, `(?m)fs:r[ow]:(/|~/?|`+regexp.QuoteMeta(f.root)+`(/home)?)('| |$)`, r.stderr)
-	}
-}
-
-func TestHostileNamesStayText(t *testing.T) {
-	f := newFixture(t)
-	for _, name := range []string{"two words", "it's", "$(: >injected);`: >injected`", "*", "a,b:c"} {
-		path := f.write(f.decoy+"/"+name, secretText)
-		flags := f.pasted(f.contain().probe("read", path), "read")
-		assert.Equal(t, []string{"--grant", "fs:ro:" + path}, flags)
-		f.contain(flags...).probe("read", path).answers("ok " + secretText)
-	}
-	assert.NoFileExists(t, f.path("injected"))
-
-	for _, name := range []string{"\x1b[2J", "a\rb", "a\nforged", "\u009b2J", "\u202etxt"} {
-		path := f.write(f.decoy+"/"+name, secretText)
-		r := f.contain().probe("read", path)
-		r.blocked("read", path)
-		assert.Contains(t, r.stderr, "blocked")
-		assert.NotContains(t, r.stderr, name)
-	}
-
-	program := f.writeProgram("\x1b[2J", f.read(probePath))
-	assert.NotContains(t, f.contain().run(program, "read", f.secret).answers("ENOENT").stderr, "\x1b")
 }

@@ -222,3 +222,26 @@ func serveMavenRepository(f *fixture, env *[]string) []string {
 	*env = append(*env, "REPOSITORY="+server.URL)
 	return nil
 }
+
+func TestToolsHeavyJobsPassOnceTheReportIsFollowed(t *testing.T) {
+	module := map[string]string{"go.mod": "module app\n\ngo 1.22\n", "main.go": "package main\n\nimport \"fmt\"\n\nfunc main() { fmt.Println(\"built\") }\n"}
+	const warm = "go telemetry off; go run ."
+	web := webJob("", "")
+	followAll(t, map[string]failingJob{
+		"go":               {tools: "go", files: module, setup: warm, flags: inProject, command: "go run .", want: "built", line: "-p go"},
+		"go with no grant": {tools: "go", files: module, setup: warm, command: "go run .", want: "built", line: "-P"},
+		"maven": {
+			tools: "mvn", files: map[string]string{"src/test/java/SumTest.java": javaTest}, setup: mavenSetup,
+			flags: inProject, command: "mvn -o -B test", want: "Tests run: 1, Failures: 0", line: "-p java",
+		},
+		"jest": {tools: "npx", files: web.files, setup: web.setup, flags: inProject, command: "npx jest sum.test"},
+		"pytest": {
+			tools: "pytest", files: map[string]string{"test_it.py": "def test_one(tmp_path): (tmp_path / 'x').touch()\n"},
+			flags: inProject, command: "pytest", want: "1 passed",
+		},
+		"chromium": {
+			tools: "chromium", files: map[string]string{"page.html": `<p id=x></p><script>x.textContent = "sum " + (2 + 3)</script>`}, flags: "-p node " + inProject,
+			command: `chromium --headless --no-sandbox --disable-gpu --host-resolver-rules='MAP * ~NOTFOUND' --user-data-dir="$PWD/profile" --dump-dom "file://$PWD/page.html"`, want: "sum 5",
+		},
+	})
+}

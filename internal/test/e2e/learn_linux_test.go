@@ -69,6 +69,36 @@ func TestLearnGrantsANewStateDirectoryAndNotItsParent(t *testing.T) {
 	assert.NotContains(t, profile, "~/.cache'")
 }
 
+func TestLearnLeavesOutWhatIsRisky(t *testing.T) {
+	f := newFixture(t)
+	decoys := f.plantDecoys()
+	f.mkdir(f.root + "/looked-at/inside")
+	file := f.root + "/learnt.toml"
+	command := []string{"--", "sh", "-ec", `ls /etc >/dev/null 2>&1 || :; cat ~/.npmrc ~/.ssh/id_decoy >/dev/null 2>&1 || :
+		echo >~/.cache/loose.lock; dir=$(mktemp -d /tmp/jobXXXXXX); echo >"$dir/file"; rm -r "$dir"; test -d "$1"`, "sh", f.root + "/looked-at"}
+	f.subcommand(append([]string{"learn", "-o", file}, command...)...).succeeds()
+	profile := f.read(file)
+	assert.NotContains(t, afterDescription(profile), "fs:")
+	assert.Contains(t, profile, "private = ['/tmp', '~/.cache', '"+f.root+"/looked-at']")
+	assert.Contains(t, profile, "# Not allowed: use /etc: that would expose all of /etc")
+	assert.Contains(t, profile, ".ssh/id_decoy: that would expose a credential; -p ssh")
+	f.subcommand(append([]string{"-p", file}, command...)...).succeeds()
+	f.containOnly(withProfile(file)).run(append([]string{"cat"}, decoys...)...).exits(1).prints("")
+}
+
+func TestToolsLearnNamesTheProfilesThatFit(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("npm", "git")
+	f.plantDecoys()
+	f.write(f.home+"/.gitconfig", "[user]\nname = A\n")
+	f.write("package.json", `{"scripts": {"test": "git config user.name && cat ~/data"}}`)
+	f.write(f.home+"/data", "more\n")
+	file := f.root + "/learnt.toml"
+	f.outside().env("npm_config_update_notifier=false").run(containPath, "learn", "-e", "npm_config_update_notifier", "-o", file, "--", "npm", "test").succeeds()
+	assert.Regexp(t, `include = \['node', 'git'\]\ngrants = \[\s+'fs:ro:~/Projects/app',\s+'fs:ro:~/data'\s+\]`, f.read(file))
+	assert.Contains(t, f.containOnly(withProfile(file)).run("npm", "test").succeeds().stdout, "A\nmore\n")
+}
+
 func TestLearnSaysWhatItWillNotGrant(t *testing.T) {
 	f := newFixture(t)
 	r := f.subcommand("learn", "--", "sh", "-c", `echo >~/loose; exit 3`).exits(3)

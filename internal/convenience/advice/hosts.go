@@ -1,0 +1,141 @@
+package advice
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+)
+
+// This file has the advice on hosts and ports.
+
+const (
+	proxyVariables = "http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY"
+	proxyPorts     = "1080 3128 8118 9050"
+	// controlPorts are those of Docker, X11, a browser's or Node's debugger and the kubelet.
+	controlPorts = "2375 2376 6000 6010 9222 9229 10250"
+	// firstEphemeral is where the kernel starts when it picks a port.
+	firstEphemeral = 32768
+)
+
+func (s *Site) netRisk(facet grant.Facet) *Risk {
+	to, port := facet.Endpoint(), strconv.Itoa(int(facet.Endpoint().Port))
+	addr, _ := netip.ParseAddr(to.Host)
+	switch {
+	case policy.HostOf(facet) == policy.AnyHost && facet.Mode() == grant.Listen:
+		return s.orLoopback("every interface", "listen on localhost")
+	case policy.HostOf(facet) == policy.AnyHost:
+		return s.orLoopback("every host", "grant each host by name, which needs no UDP")
+	case facet.Mode() == grant.Listen:
+	case addr.IsLinkLocalUnicast() || isAmong(to.Host, "metadata.google.internal fd00:ec2::254 100.100.100.200"):
+		return &Risk{Exposes: "this machine's cloud credentials", Advice: "pass it a narrower credential with -e"}
+	case s.proxyName(facet) != "":
+		return &Risk{Exposes: "every host, through a proxy", Advice: "grant the hosts themselves, if they can be reached without it"}
+	case to.Port == 53:
+		return &Risk{Exposes: "every host, through a resolver", Advice: "grant each host by name"}
+	case isAmong(port, controlPorts):
+		return &Risk{Exposes: "the powers of that server", Advice: "that server acts outside the sandbox; start one inside if you can"}
+	}
+	return nil
+}
+
+func (s *Site) orLoopback(exposes, otherwise string) *Risk {
+	if !s.CanRedirect() || s.settings("loopback") != nil {
+		return &Risk{Exposes: exposes, Advice: otherwise}
+	}
+	return &Risk{Exposes: exposes, Advice: "--loopback lets the session listen and talk to itself, and to nobody else", Instead: []Flag{{Name: LoopbackFlag}}}
+}
+
+// Steady returns a net facet in the form that will hold for the next run: with both of
+// loopback's addresses if it has used the second, and with no port that the kernel picked.
+func (s *Site) Steady(facet grant.Facet) grant.Facet {
+	to := facet.Endpoint()
+	if policy.HostOf(facet) != policy.Loopback {
+		return facet
+	}
+	if facet.Mode() == grant.Listen && to.Port >= firstEphemeral && !s.command.mentions(strconv.Itoa(int(to.Port))) {
+		return policy.NetFacet(grant.Listen, grant.Endpoint{Host: "localhost"})
+	}
+	if to.Host == "::1" || s.command.mentions("localhost") {
+		to.Host = "localhost"
+	}
+	return policy.NetFacet(facet.Mode(), to)
+}
+
+// endpointIn returns the host and port that a variable names as a URL.
+func endpointIn(env []string, name string) (to grant.Endpoint, ok bool) {
+	i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+	if i < 0 {
+		return to, false
+	}
+	value := env[i][len(name)+1:]
+	if !strings.Contains(value, "://") {
+		value = "http://" + value
+	}
+	u, err := url.Parse(value)
+	if err != nil || u.Hostname() == "" {
+		return to, false
+	}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme], "1080"), 10, 16)
+	return grant.Endpoint{Host: strings.ToLower(u.Hostname()), Port: uint16(port)}, err == nil
+}
+
+// reaches reports whether a facet lets a program connect there, under any of loopback's names.
+func reaches(facet grant.Facet, to grant.Endpoint) bool {
+	facet, wanted := policy.WithDefaultPort(facet), policy.NetFacet(grant.Connect, to)
+	if policy.HostOf(facet) == policy.Loopback && policy.HostOf(wanted) == policy.Loopback {
+		wanted = policy.NetFacet(grant.Connect, grant.Endpoint{Host: facet.Endpoint().Host, Port: to.Port})
+	}
+	return wanted.Kind() == grant.Net && facet.Covers(wanted)
+}
+
+// proxyName says why a facet is taken to reach a proxy, or is "".
+func (s *Site) proxyName(facet grant.Facet) string {
+	for name := range strings.FieldsSeq(proxyVariables) {
+		for i := range s.env {
+			if to, ok := endpointIn(s.env[i:i+1], name); ok && reaches(facet, to) {
+				return "the proxy that " + name + " names"
+			}
+		}
+	}
+	if facet.Mode() == grant.Connect && isAmong(strconv.Itoa(int(facet.Endpoint().Port)), proxyPorts) {
+		return "a port that proxies use"
+	}
+	return ""
+}
+
+// baseURLs are the variables by which an agent is sent to another API host.
+const baseURLs = "ANTHROPIC_BASE_URL ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL OPENAI_BASE_URL OPENAI_API_BASE AIDER_OPENAI_API_BASE GOOGLE_GEMINI_BASE_URL"
+
+// StartWarnings says where the granted hosts will not do what the user expects. The environment is the command's own.
+func StartWarnings(granted []grant.Facet, env, outer []string) (warnings []string) {
+	isOpen := func(f grant.Facet) bool {
+		return f.Mode() == grant.Connect && policy.HostOf(f) == policy.AnyHost && f.Endpoint().Port == 0
+	}
+	if slices.ContainsFunc(granted, isOpen) {
+		return nil
+	}
+	site := Site{env: slices.Concat(env, outer)}
+	for _, facet := range granted {
+		if facet.Kind() != grant.Net {
+			continue
+		}
+		if proxy := site.proxyName(facet); proxy != "" {
+			warnings = append(warnings, fmt.Sprintf("%s reaches %s; through a proxy the command can reach any host, whatever the grant says", facet, proxy))
+		}
+	}
+	latestFirst := slices.Clone(env)
+	slices.Reverse(latestFirst)
+	for name := range strings.FieldsSeq(baseURLs) {
+		if to, ok := endpointIn(latestFirst, name); ok && !slices.ContainsFunc(granted, func(f grant.Facet) bool { return reaches(f, to) }) {
+			warnings = append(warnings, fmt.Sprintf("%s names a host that is not granted; add %s", name, quote(Flag{GrantFlag, "net:connect:" + to.String()})))
+		}
+	}
+	return warnings
+}
