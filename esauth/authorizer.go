@@ -24,12 +24,40 @@ type Caller interface {
 // Authorizer decides and records the events of a tree of sessions. It is for
 // event sources, whose half of the exchange is internal to this module.
 type Authorizer struct {
-	home func() string // canonical
+	home  func() string // canonical
+	hooks event.Hooks[Record]
 }
 
 // NewAuthorizer returns an authorizer that never suggests granting home.
 func NewAuthorizer(home string) *Authorizer {
 	return &Authorizer{home: sync.OnceValue(func() string { return resolve.Canonical(home) })}
+}
+
+// SetHooks must come before any session begins.
+func (a *Authorizer) SetHooks(hooks event.Hooks[Record]) { a.hooks = hooks }
+
+// NoteChange records a change of the session's grant.
+func (a *Authorizer) NoteChange(s *session.Session, c Change) {
+	announce(s, ChangeRecord, Record{Change: &c})
+}
+
+// holds keeps a call that would be denied waiting for the user. If it reports true, the call is the caller's to repeat.
+func (a *Authorizer) holds(s *session.Session, e *event.Event, r *ruling, caller Caller) bool {
+	waiter, canWait := caller.(event.Waiter)
+	if !s.Asks || !canWait || r.routine || r.needs == nil {
+		return false
+	}
+	record := a.decisionRecord(s, e, r, caller.Describe(), Enforcement{Outcome: NoOutcome})
+	if a.hooks.IsProbe != nil && a.hooks.IsProbe(record) {
+		return false
+	}
+	judgeAgain, leave := a.hooks.Hold(record)
+	if judgeAgain == nil {
+		return false
+	}
+	defer leave()
+	waiter.RepeatAfter(judgeAgain)
+	return true
 }
 
 // Begin opens a session with its start record. From then on deliver, which may
@@ -101,6 +129,12 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 
 	r := a.decide(s, op, e)
+	if r.denied() && !r.moot {
+		if a.holds(s, e, &r, caller) {
+			return
+		}
+		a.remember(s, e, &r, caller)
+	}
 	level, wanted := r.detail(), false
 	for reader := s; reader != nil; reader = reader.Parent {
 		wanted = wanted || session.State[journal](reader).detail >= level

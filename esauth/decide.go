@@ -72,7 +72,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {
 		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
-		if r = unlessGuarded(judge, op, e, r); !r.denied() && !result.denied() {
+		if r = unlessReserved(judge, op, e, unlessGuarded(judge, op, e, r)); !r.denied() && !result.denied() {
 			r = unlessUnable(judge, op, e, r)
 		}
 		if r.denied() {
@@ -82,7 +82,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 			}
 			r.needs = withWholeWorkTree(judge.Policy, r.needs)
 			for i := range r.needs {
-				r.needs[i].forChildren = judge.IsChildren()
+				r.needs[i].forChildren = judge.IsChildren() && !judge.Follows
 			}
 			if judge.Children != nil && judge.Children == result.deniedBy {
 				r.needs = slices.Concat(r.needs, result.needs)

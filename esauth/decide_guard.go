@@ -8,6 +8,7 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
 
@@ -82,4 +83,19 @@ func askGuards(guards *guard.Set, op Operation, e *event.Event) *guard.Refusal {
 		}
 	}
 	return refusal
+}
+
+// unlessReserved refuses what is contain's own, and offers no flag for it.
+func unlessReserved(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
+	const reason = "it is part of contain's own settings, which no session can reach"
+	if r.guard.Origin == guard.OriginReserved {
+		r.reason, r.needs = reason, nil
+	}
+	for _, dir := range s.Policy.Unreadable {
+		if !r.denied() && isRead(op) && resolve.Within(e.Object.Path, dir) && e.Held == policy.NoAccess {
+			r = deny(unix.ENOENT, reason)
+			r.routine = op != Read || !e.Object.Exists()
+		}
+	}
+	return r
 }

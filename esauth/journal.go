@@ -25,6 +25,7 @@ type journal struct {
 	mu        sync.Mutex
 	unreached []Unreached
 	ended     []Process
+	recent    []remembered // the latest last
 }
 
 func openJournal(s *session.Session) *journal {

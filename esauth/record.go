@@ -23,6 +23,7 @@ const (
 	StartRecord    RecordType = "start"
 	DecisionRecord RecordType = "decision"
 	EndRecord      RecordType = "end"
+	ChangeRecord   RecordType = "change"
 )
 
 // Record is one line of an audit log.
@@ -51,12 +52,40 @@ type Record struct {
 	Policy      Policy      `json:"policy,omitzero"`
 	Enforcement Enforcement `json:"enforcement,omitzero"`
 
+	// Set in a change record.
+	Change *Change `json:"change,omitempty"`
+
 	// Set in an end record. Status is the exit status of contain.
 	Status *int    `json:"status,omitempty"`
 	Counts *Counts `json:"counts,omitempty"`
 	// Ended are processes that outlived the command, and were killed. Both lists stop at 16.
 	Ended     []Process   `json:"ended,omitempty"`
 	Unreached []Unreached `json:"unreached,omitempty"`
+}
+
+// Change is an addition that the user made to a running session, or took back.
+type Change struct {
+	Action  Action   `json:"action"`
+	Specs   []string `json:"specs,omitempty"`
+	Unguard []string `json:"unguard,omitempty"`
+	// Children are the sessions that were open inside it.
+	Children []ChildChange `json:"children,omitempty"`
+}
+
+// Action is the direction of a change.
+type Action string
+
+// The actions.
+const (
+	Added   Action = "allow"
+	Revoked Action = "revoke"
+)
+
+// ChildChange says whether a change reached a child session. IsPrograms marks the one that the command's programs share.
+type ChildChange struct {
+	Session    string `json:"session"`
+	IsPrograms bool   `json:"programs,omitempty"`
+	HasChanged bool   `json:"changed"`
 }
 
 // Unreached is a granted host to which the last connection failed at once.
@@ -87,7 +116,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, links, loopback, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// Kind is private, links, loopback, live, ask, seed or descriptor, and in a dry run also project, profile, additions or env.
 	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`

@@ -1,11 +1,13 @@
 package exec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
@@ -18,12 +20,14 @@ type Rules struct {
 	policy *policy.Policy
 	full   bool
 	facets map[string][]grant.Facet // by argv[0]
+
+	widened atomic.Pointer[Rules]
 }
 
 // NewRules joins a policy's exec facets to their pins.
 func NewRules(p *policy.Policy, pins *Pins) *Rules {
 	r := &Rules{pins: pins, policy: p, facets: map[string][]grant.Facet{}}
-	for _, entry := range p.Entries {
+	for _, entry := range p.Now().Entries {
 		switch facet := entry.Facet; {
 		case facet.Kind() != grant.Exec:
 		case facet.Mode() == grant.Full:
@@ -36,15 +40,21 @@ func NewRules(p *policy.Policy, pins *Pins) *Rules {
 	return r
 }
 
+// Repin takes up a change in the policy's additions. The pins must cover every entry.
+func (r *Rules) Repin(p *policy.Policy, pins *Pins) { r.widened.Store(NewRules(p, pins)) }
+
+func (r *Rules) now() *Rules { return cmp.Or(r.widened.Load(), r) }
+
 // Full reports whether any readable program may start.
-func (r *Rules) Full() bool { return r.full }
+func (r *Rules) Full() bool { return r.now().full }
 
 // Pins returns the session's pins, for its children to inherit.
-func (r *Rules) Pins() *Pins { return r.pins }
+func (r *Rules) Pins() *Pins { return r.now().pins }
 
 // Admit returns the spec of the facet under which file may start with argv, or
 // the reason that there is none.
 func (r *Rules) Admit(file *resolve.Object, argv []string, isScript bool) (spec string, err error) {
+	r = r.now()
 	switch {
 	case r.full:
 		return "exec:full", nil
@@ -98,6 +108,7 @@ func (r *Rules) canBeRedirected(pin Pin, file *resolve.Object) bool {
 // AdmitsHop reports whether file is what name means on the "#!/usr/bin/env"
 // line of an admitted script.
 func (r *Rules) AdmitsHop(file *resolve.Object, name string, isScript bool) bool {
+	r = r.now()
 	pin, found := r.pins.interpreters[name]
 	if !found {
 		pin, found = r.pins.search.Pin(name)
@@ -112,6 +123,7 @@ func (r *Rules) AdmitsHop(file *resolve.Object, name string, isScript bool) bool
 // that spec brings read access to the file with it.
 func (r *Rules) Suggest(file *resolve.Object, argv []string) (spec string, readable bool) {
 	const full = "exec:full"
+	r = r.now()
 	if len(argv) == 0 || isLoader(file.Path) {
 		return full, false
 	}

@@ -3,6 +3,7 @@ package exec
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -94,6 +95,14 @@ func PinEntries(g grant.Grant, search Search, parent *Pins) (*Pins, error) {
 		pins.add(pin)
 	}
 	return pins, nil
+}
+
+// With returns these pins, and others for the entries that these lack. None of them moves.
+func (p *Pins) With(more *Pins) *Pins {
+	all := &Pins{search: p.search, entries: maps.Clone(more.entries), interpreters: maps.Clone(more.interpreters)}
+	maps.Copy(all.entries, p.entries)
+	maps.Copy(all.interpreters, p.interpreters)
+	return all
 }
 
 // add keeps a pin, with what a script needs besides.

@@ -82,6 +82,14 @@ type Cmd struct {
 	// OnWarning, if set, is told of anything that the user should know, such as a
 	// facet that a parent session lacks. Otherwise these are collected for Warnings.
 	OnWarning func(string)
+	// Annotate, if set, may change each record before anyone else sees it. What it marks as Routine is never asked about.
+	Annotate func(*esauth.Record)
+
+	// Ask, if positive, is how long a call that would be denied waits for an answer. No answer means no.
+	Ask time.Duration
+	// OnAsk returns whether to add the flags of a call that waits. It may be called from several goroutines, and its context ends
+	// with the question. If it is nil, the session is Live and the user answers with the contain command.
+	OnAsk func(context.Context, esauth.Record) bool
 
 	ctx context.Context
 	run
@@ -106,6 +114,8 @@ type Children struct {
 	Env []string
 	// Withhold names the variables that they do not get.
 	Withhold []string
+	// Follow gives them whatever is added to the session while it runs.
+	Follow bool
 }
 
 // Hardlinks says what may be done with a file that also has a name outside the grant.
@@ -195,7 +205,8 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 		req.Env = DefaultEnv()
 	}
 	c.addChildren(req)
-	return req, cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
+	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
+	return req, cmp.Or(err, c.addLive(req))
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {

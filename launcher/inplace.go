@@ -20,6 +20,8 @@ type run struct {
 	started bool
 	remote  atomic.Pointer[remote] // callbacks may use it while Start runs
 
+	user
+
 	delivering sync.Mutex // makes the callbacks one at a time
 	mu         sync.Mutex
 	records    []esauth.Record
@@ -43,10 +45,16 @@ func (c *Cmd) RunInPlace() error {
 			return startError(fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd))
 		}
 	}
-	result, err := supervisor.Run(req, supervisor.Client{
+	client := supervisor.Client{
 		Streams: [3]int{0, 1, 2}, HandOver: c.HandOver,
 		Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
-	})
+		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe,
+	}
+	if c.server != nil && req.Ask > 0 && c.OnAsk == nil {
+		client.Prompter = c.server
+	}
+	result, err := supervisor.Run(req, client)
+	c.closeServer()
 	if err != nil {
 		return startError(err)
 	}
@@ -117,6 +125,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 	if err != nil {
 		return nil, startError(err)
 	}
+	c.openServer(req)
 	return req, nil
 }
 
@@ -137,7 +146,14 @@ func (c *Cmd) conclude(result job.Result) error {
 }
 
 func (c *Cmd) record(r esauth.Record) {
-	if c.Detail != DetailDenials || !r.Observation.Routine {
+	if c.Annotate != nil {
+		c.Annotate(&r)
+	}
+	if c.server != nil {
+		c.server.Add(r)
+	}
+	isUnwanted := c.Detail == DetailDenials && r.Observation.Routine || c.Detail == DetailNone && r.Type == esauth.DecisionRecord
+	if !isUnwanted {
 		deliver(c, r, c.OnRecord, &c.records)
 	}
 }

@@ -24,6 +24,8 @@ type Settings struct {
 	Private []string
 	// Loopback lets the session talk to itself: it may listen on any port, for this machine alone, and use UDP among its own sockets.
 	Loopback bool
+	// Live opens the session to its user, who can list it, read its log and widen it with the contain command. It means nothing in a child session.
+	Live bool
 	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
 	Seeds []Seed
 }
@@ -48,6 +50,9 @@ func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
 		origin := job.Text(p.Name)
 		if p.Loopback && req.Loopback == "" {
 			req.Loopback = origin
+		}
+		if p.Live && req.Live == "" {
+			req.Live = origin
 		}
 		for _, dir := range p.Private {
 			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})

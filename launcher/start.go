@@ -34,6 +34,9 @@ type remote struct {
 	failure  *job.Failure
 	finished chan struct{} // closed once it has nothing more to say
 
+	changes   wire.Replies
+	questions sync.Map // by number, to the function that withdraws it
+
 	waited  sync.Once
 	outcome error
 }
@@ -54,6 +57,7 @@ func (c *Cmd) Start() error {
 		return startError(fmt.Errorf("cannot start the supervisor: %w", err))
 	}
 	c.remote.Store(r)
+	c.apply.Store(new(applier(r.change)))
 	go c.listen(r)
 	if err := r.conn.Send(wire.Message{Request: req}); errors.Is(err, wire.ErrTooLong) {
 		c.remote.Store(nil)
@@ -137,6 +141,9 @@ func (l lateReader) Read(p []byte) (int, error) {
 
 func (c *Cmd) listen(r *remote) {
 	defer close(r.finished)
+	defer c.closeServer()
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
 	for {
 		m, _, err := r.conn.Receive()
 		switch {
@@ -146,6 +153,8 @@ func (c *Cmd) listen(r *remote) {
 			c.record(*m.Record)
 		case m.Warning != "":
 			c.warn(string(m.Warning))
+		case m.Number != 0:
+			c.converse(ctx, r, m)
 		case m.PID != 0:
 			r.pid.Store(int64(m.PID))
 			close(r.running)

@@ -26,6 +26,10 @@ type Session struct {
 
 	// Children, if set, is the session of every program that the command starts.
 	Children *Session
+	// Follows says of such a session that it gets what the user adds to its parent.
+	Follows bool
+	// IsLive says that the user can see the session and widen it, and Asks that a denial waits for their answer.
+	IsLive, Asks bool
 	// Learning says that the session's operations are judged and never refused.
 	Learning bool
 	// Deprecated: Advisory is ignored. Learning has its meaning.

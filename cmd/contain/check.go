@@ -4,20 +4,19 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/check"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/launcher"
+	"github.com/contain/contain/internal/core/inquiry"
+	"github.com/contain/contain/internal/core/supervisor"
 )
 
 func operationNames() (names []string) {
-	for _, op := range check.Operations {
+	for _, op := range inquiry.Operations {
 		names = append(names, string(op))
 	}
 	return names
@@ -35,38 +34,53 @@ func defineCheck(flags *pflag.FlagSet) action {
 		if !slices.Contains(operationNames(), args[0]) {
 			return unknownWord("operation", args[0], operationNames())
 		}
-		cmd, err := s.command(nil, func(set *profile.Set) error { return set.Create(func(string) {}) }) // or it would deny what a run allows
-		if err != nil {
-			return err
-		}
-		cmd.OnWarning = func(string) {} // they are about a run
 		op, targets := esauth.Operation(args[0]), slices.Clone(args[1:])
-		for i, target := range targets {
-			if (target == "~" || strings.HasPrefix(target, "~/")) && (i == 0 || op != esauth.Execute) {
-				targets[i] = os.Getenv("HOME") + target[1:]
+		for i := range targets {
+			if i == 0 || op != esauth.Execute {
+				targets[i] = fromHome(targets[i])
 			}
 		}
-		records, err := cmd.Check(op, targets...)
+		var records []esauth.Record
+		var err error
+		caution := func(esauth.Record) string { return "" }
+		if hasScope := flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("json"); !hasScope && supervisor.InSession() {
+			records, err = checkOwnSession(op, targets)
+		} else {
+			records, caution, err = s.check(op, targets)
+		}
 		if err != nil {
 			return err
 		}
 		if resource := &records[0].Observation.Resource; resource.RequestedPath.Evidence != "" {
 			resource.RequestedPath.Value = args[1]
 		}
-		if err := printEvaluation(cmd, records, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
+		if err := printEvaluation(records, caution, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
 			return err
 		}
 		return errNo
 	}
 }
 
-func printEvaluation(cmd *launcher.Cmd, records []esauth.Record, asJSON bool) error {
+// check answers for a run with these flags.
+func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, caution func(esauth.Record) string, err error) {
+	cmd, err := s.command(nil, func(set *profile.Set) error { return set.Create(func(string) {}) }) // or it would deny what a run allows
+	if err != nil {
+		return nil, nil, err
+	}
+	cmd.OnWarning = func(string) {} // they are about a run
+	if records, err = cmd.Check(op, targets...); err != nil {
+		return nil, nil, err
+	}
+	starts, err := cmd.DryRun()
+	if err != nil {
+		return nil, nil, err
+	}
+	return records, advice.NewSite(starts[0], cmd.Env).Caution, nil
+}
+
+func printEvaluation(records []esauth.Record, caution func(esauth.Record) string, asJSON bool) error {
 	if !asJSON {
-		starts, err := cmd.DryRun()
-		if err != nil {
-			return err
-		}
-		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records, advice.NewSite(starts[0], cmd.Env).Caution)
+		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records, caution)
 	}
 	for _, r := range records {
 		if err := printJSON(r); err != nil {

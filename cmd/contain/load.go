@@ -66,7 +66,7 @@ func (s *scope) addOwn(own *profile.Set) {
 		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
 	}
 	for _, p := range own.Settings {
-		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback}
+		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live}
 		for _, seed := range p.Seeds {
 			settings.Seeds = append(settings.Seeds, launcher.Seed(seed))
 		}
@@ -89,7 +89,7 @@ func (s *scope) addTools(own *profile.Set, agent string, shared []profile.Refere
 		cmd.Children = &launcher.Children{Profiles: s.basics()}
 	}
 	c := cmd.Children
-	c.Grant, c.Withhold = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs)
+	c.Grant, c.Withhold, c.Follow = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs), true
 	c.Profiles = append(appendProfiles(c.Profiles, theirs), launcher.Profile{Name: agent, Grant: own.Installation(agent)})
 	return nil
 }

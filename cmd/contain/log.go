@@ -38,34 +38,48 @@ func defineLog(flags *pflag.FlagSet) action {
 	flags.BoolVar(&f.asReport, "report", false, "print each run's closing report, whole")
 	flags.BoolVarP(&f.follow, "follow", "f", false, "list the decisions, or the reports, as they are written")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON; with --list, the records themselves")
-	return func(args []string) (err error) {
+	return func(args []string) error {
 		switch {
-		case len(args) != 1:
-			return usageError("log", "expected one FILE, or - for standard input")
+		case len(args) > 1 || len(args) == 0 && len(f.filter.Sessions) > 1:
+			return usageError("log", "expected one FILE, - for standard input, or one live session")
 		case f.asReport && (f.list || f.asJSON):
 			return usageError("log", "--report goes with neither --list nor --json")
 		}
 		if err := completeFilter(&f.filter); err != nil {
 			return err
 		}
-		file := os.Stdin
-		if args[0] != "-" {
-			if file, err = os.Open(args[0]); err != nil {
-				return err
-			}
-			defer file.Close()
+		in, name, err := f.open(args)
+		if err != nil {
+			return err
 		}
+		defer in.Close()
 		out := bufio.NewWriter(os.Stdout)
-		err = f.print(out, file)
+		err = f.print(out, in, name)
 		// A write that failed makes every later one fail, and is not the log's fault.
 		return cmp.Or(out.Flush(), err)
 	}
 }
 
-func (f *logFlags) print(out *bufio.Writer, file *os.File) error {
-	var in io.Reader = file
+func (f *logFlags) open(args []string) (in io.ReadCloser, name string, err error) {
+	switch {
+	case len(args) == 0:
+		s, err := findSession(strings.Join(f.filter.Sessions, ""))
+		if err != nil {
+			return nil, "", fmt.Errorf("%w; or name a FILE", err)
+		}
+		f.filter.Sessions = nil // its log has its child sessions too
+		in, err = s.Log(f.follow)
+		return in, "session " + s.ID, err
+	case args[0] == "-":
+		return os.Stdin, args[0], nil
+	}
+	in, err = os.Open(args[0])
+	return in, args[0], err
+}
+
+func (f *logFlags) print(out *bufio.Writer, in io.Reader, name string) error {
 	if f.follow {
-		in, f.list = logs.Follow(file, out.Flush), !f.asReport
+		in, f.list = logs.Follow(in, out.Flush), !f.asReport
 	}
 	summary := logs.NewSummary()
 	replay := advice.Replay{Out: out, Format: advice.Format{Prefix: prefix, IsWhole: true}, Filter: f.filter, NamesRuns: f.follow}
@@ -76,15 +90,16 @@ func (f *logFlags) print(out *bufio.Writer, file *os.File) error {
 		case !f.filter.Matches(e):
 		case !f.list:
 			summary.Add(e)
-		case e.Type == esauth.DecisionRecord && f.asJSON:
+		case e.Type != esauth.DecisionRecord && e.Type != esauth.ChangeRecord:
+		case f.asJSON:
 			_, err = fmt.Fprintf(out, "%s\n", line)
-		case e.Type == esauth.DecisionRecord:
+		default:
 			_, err = fmt.Fprintln(out, report.Line(e))
 		}
 		return err
 	})
 	if err != nil {
-		return fmt.Errorf("%s: %w", file.Name(), err)
+		return fmt.Errorf("%s: %w", name, err)
 	}
 	if summary.TornLines = damage.Lines; damage.Lines > 0 {
 		warn(fmt.Sprintf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First))

@@ -4,6 +4,8 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -26,6 +28,10 @@ func contain(args []string) int {
 	}
 	flags, action := sub.flagSet()
 	err := flags.Parse(args)
+	if rest := flags.Args(); err == nil && isAskTime(args, rest) {
+		at := len(args) - len(rest)
+		return contain(slices.Concat([]string{sub.Name}, args[:at-1], []string{"--ask=" + rest[0]}, rest[1:]))
+	}
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
 		err = printHelp(sub)
@@ -35,4 +41,13 @@ func contain(args []string) int {
 		err = action(flags.Args())
 	}
 	return conclude(err)
+}
+
+// isAskTime reports whether what was taken for the command is the value of --ask, which is optional. No program is called "30s".
+func isAskTime(args, rest []string) bool {
+	if len(rest) == 0 || len(rest) == len(args) || args[len(args)-len(rest)-1] != "--ask" {
+		return false
+	}
+	_, err := time.ParseDuration(rest[0])
+	return err == nil
 }

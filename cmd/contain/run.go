@@ -72,6 +72,8 @@ func defineRun(flags *pflag.FlagSet) action {
 	var f runFlags
 	f.define(flags)
 	f.defineModes(flags)
+	flags.DurationVar(&f.cmd.Ask, "ask", 0, "hold a call that would be denied for `TIME`, until you answer with "+terminal.Hotkey+" or contain allow")
+	flags.Lookup("ask").NoOptDefVal = "1m"
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
 	asJSON := flags.Bool("json", false, "with --dry-run, print JSON")
 	showVersion := flags.Bool("version", false, "print the version")
@@ -138,8 +140,11 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 		}
 		listeners = append(listeners, log.Put, warnIfWritable(f.audit, cmd.OnWarning))
 	}
-	if len(listeners) > 0 {
-		cmd.OnRecord = f.annotating(cmd, listeners)
+	cmd.Annotate = f.annotator(cmd)
+	cmd.OnRecord = func(r esauth.Record) {
+		for _, listener := range listeners {
+			listener(r)
+		}
 	}
 
 	cmd.HandOver = []int{syscall.Stdin, syscall.Stdout}
@@ -148,7 +153,7 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 			cmd.HandOver = append(cmd.HandOver, int(file.Fd()))
 		}
 	}
-	if len(listeners) == 0 {
+	if len(listeners) == 0 && cmd.Ask == 0 {
 		cmd.HandOver = append(cmd.HandOver, syscall.Stderr) // there will be nothing to report
 	}
 
@@ -164,18 +169,15 @@ func (f *runFlags) writeReport(denials *advice.Report) {
 	_ = denials.Write(terminal.Stderr, advice.Format{Prefix: report.StyleFor(os.Stderr).Caution(prefix), IsWhole: f.whole})
 }
 
-// annotating adds to each record what only the command line knows, so that a log has all that the report is made from.
-func (f *runFlags) annotating(cmd *launcher.Cmd, listeners []func(esauth.Record)) func(esauth.Record) {
+// annotator adds to each record what only the command line knows, so that a log has all that the report is made from.
+func (f *runFlags) annotator(cmd *launcher.Cmd) func(*esauth.Record) {
 	sieve := advice.NewSieve(cmd.Args, f.probes)
 	withheld := advice.Withheld(cmd.Args, cmd.Env, closedDescriptors(cmd.ExtraFiles))
-	return func(r esauth.Record) {
-		if r.Type == esauth.StartRecord {
+	return func(r *esauth.Record) {
+		if r.Type == esauth.StartRecord && withheld != nil {
 			r.Settings, withheld = slices.Concat(r.Settings, withheld), nil
 		}
-		sieve.Mark(&r)
-		for _, listener := range listeners {
-			listener(r)
-		}
+		sieve.Mark(r)
 	}
 }
 

@@ -32,6 +32,26 @@ func subcommands() []subcommand {
 				"contain -g fs:ro:. -g exec:allowlist:git -- sh -c 'git log | git shortlog'",
 			},
 		}},
+		{defineSessions, manual.Command{
+			Name: "sessions", Usage: "sessions", Words: []string{},
+			Summary:  "List your live sessions.",
+			Examples: []string{"contain sessions"},
+		}},
+		{defineAllow, manual.Command{
+			Name: "allow", Usage: "allow [flags] [SPEC...]",
+			Summary:  "Add to a live session's grant. With no spec, pick from its denials.",
+			Examples: []string{"contain allow", "contain allow net:connect:pypi.org:443 fs:ro:~/Datasets", "contain allow --save --unguard .env"},
+		}},
+		{defineRevoke, manual.Command{
+			Name: "revoke", Usage: "revoke [flags] [SPEC...]",
+			Summary:  "Take an addition back.",
+			Examples: []string{"contain revoke net:connect:pypi.org:443"},
+		}},
+		{defineWhy, manual.Command{
+			Name: "why", Usage: "why [PATH|HOST]",
+			Summary:  "Inside a session, say what it was refused and what to ask the user for.",
+			Examples: []string{"contain why", "contain why pypi.org"},
+		}},
 		{defineProfiles, manual.Command{
 			Name: "profiles", Usage: "profiles [NAME|FILE]",
 			Summary: "List the profiles, or show one.",
@@ -55,8 +75,8 @@ func subcommands() []subcommand {
 			},
 		}},
 		{defineLog, manual.Command{
-			Name: "log", Usage: "log [flags] FILE",
-			Summary:  "Summarise an audit log by session and operation.",
+			Name: "log", Usage: "log [flags] [FILE]",
+			Summary:  "Summarise an audit log, or with no FILE that of a live session.",
 			Examples: []string{"contain log audit.jsonl", "contain log --report audit.jsonl", "contain log --follow --operation connect,execute audit.jsonl"},
 		}},
 		{defineCache, manual.Command{

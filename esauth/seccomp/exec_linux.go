@@ -3,10 +3,13 @@ package seccomp
 import (
 	"cmp"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
@@ -33,6 +36,9 @@ func execute(p place) handler {
 		e.Image = exec.Predict(file, e.Argv, c.View().Find)
 		defer e.Image.Close()
 		e.Launch = c.sandbox.launchOf(c.Thread(), e.Argv)
+		if landlock.CannotLoad(c.Session, file, e.Image.Loaded) {
+			e.Obstacle, e.Errno = landlock.NotLoadable, unix.EACCES
+		}
 
 		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing(), EditEnv: c.sandbox.editEnv}
 		x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad

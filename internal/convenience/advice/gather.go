@@ -93,11 +93,13 @@ func (r *Report) Add(record esauth.Record) {
 		r.unreachedByChildren = append(r.unreachedByChildren, record.Unreached...)
 	// What a child session denies of its own accord is for its launcher to report.
 	case r.sessions[record.Policy.DeniedBy] && (!o.Routine || o.MayMatter):
-		r.keep(r.denialOf(record))
+		d := denialOf(record)
+		d.tier = r.tierOf(d, o.Routine)
+		r.keep(d)
 	}
 }
 
-func (r *Report) denialOf(record esauth.Record) *denial {
+func denialOf(record esauth.Record) *denial {
 	o, p := record.Observation, record.Policy
 	resource := o.Resource
 	d := &denial{
@@ -114,17 +116,19 @@ func (r *Report) denialOf(record esauth.Record) *denial {
 	} else if isLinked && resource.NormalizedPath.Value != d.path {
 		d.requested = resource.RequestedPath.Value
 	}
-	switch kind := kindOf(o.Operation); {
-	case o.Routine:
-		d.tier = probe
-	case d.isGuarded() || kind != profile.ReadProbe && kind != profile.CallProbe:
-		d.tier = urgent
-	case r.site().isInStore(d.path):
-		d.tier = sensitive
-	default:
-		d.tier = passable
-	}
 	return d
+}
+
+func (r *Report) tierOf(d *denial, isRoutine bool) tier {
+	switch kind := kindOf(d.operation); {
+	case isRoutine:
+		return probe
+	case d.isGuarded() || kind != profile.ReadProbe && kind != profile.CallProbe:
+		return urgent
+	case r.site().isInStore(d.path):
+		return sensitive
+	}
+	return passable
 }
 
 // object is the path that the flags are most likely for.

@@ -121,7 +121,7 @@ const maxSpelledOut = 3
 
 // fitProfiles has a profile or -P stand in for the denials that it covers.
 func (s *Site) fitProfiles(open []*remedy) {
-	if len(open) == 0 {
+	if len(open) == 0 || s.isRunning {
 		return
 	}
 	var programs []string

@@ -34,6 +34,8 @@ type Site struct {
 	toolDirs []string
 	// usesTools says that git or a toolchain's program took part.
 	usesTools bool
+	// isRunning says that the advice is for a session that is not to be started again.
+	isRunning bool
 }
 
 // NewSite takes a session's start record, and the command's environment if that is known.

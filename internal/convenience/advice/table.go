@@ -88,11 +88,7 @@ func (s *Site) writeTable(text *strings.Builder, format Format, heading string, 
 	var rows strings.Builder
 	table := tabwriter.NewWriter(&rows, 0, 0, 2, ' ', 0)
 	for _, l := range lines {
-		target := s.targetOf(l.denial)
-		if l.others > 0 {
-			target += fmt.Sprintf(" and %d more", l.others)
-		}
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", report.Escape(string(l.operation)), target, report.Escape(cmp.Or(l.process.Name, "?")), l.fix)
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", report.Escape(string(l.operation)), s.targetsOf(l), report.Escape(cmp.Or(l.process.Name, "?")), l.fix)
 	}
 	_ = table.Flush()
 	text.WriteString(format.Prefix + heading + "\n")
@@ -118,6 +114,13 @@ func (s *Site) writeTable(text *strings.Builder, format Format, heading string, 
 	for _, caution := range slices.Compact(cautions) {
 		fmt.Fprintf(text, "  Caution: %s.\n", caution)
 	}
+}
+
+func (s *Site) targetsOf(l *line) string {
+	if l.others > 0 {
+		return fmt.Sprintf("%s and %d more", s.targetOf(l.denial), l.others)
+	}
+	return s.targetOf(l.denial)
 }
 
 // targetOf names what was denied, and how the program spelled it if a symlink makes that another name.

@@ -2,38 +2,22 @@
 package check
 
 import (
-	"errors"
 	"fmt"
-	"slices"
-	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/exec"
-	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
 
-// Operations are those that can be asked about.
-var Operations = []esauth.Operation{
-	esauth.Read, esauth.Write, esauth.Create, esauth.Open, esauth.Delete, esauth.Rename, esauth.Execute,
-	esauth.MetadataRead, esauth.MetadataWrite, esauth.DirectoryEnumerate, esauth.Link, esauth.Unknown,
-	esauth.Connect, esauth.Listen, esauth.PTY, esauth.Signal,
-}
-
 // Evaluate returns a decision record for the request's session, and another for
 // that of its programs if they are narrowed.
 func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
-	if !slices.Contains(Operations, op) {
-		return nil, fmt.Errorf("there is no operation %q", op)
-	}
 	req.TempDir = false
 	j, err := job.Prepare(req, job.Setting{Plan: p, Find: resolve.Find})
 	if err != nil {
@@ -41,11 +25,21 @@ func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []str
 	}
 	defer j.Close()
 
-	q := question{req: req, plan: p, policy: j.Session.Policy, op: op, asked: op, event: event.Event{Call: "check"}}
-	defer q.close()
-	if err := q.pose(targets); err != nil {
+	posed, err := inquiry.Pose(op, targets, inquiry.Place{
+		Search: req.Search(resolve.Find),
+		LookUp: func(path string, namesEntry bool) (*resolve.Object, error) {
+			return lookUp(j.Session.Policy, path, namesEntry)
+		},
+		Flags: func(fd int) int {
+			flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+			return flags
+		},
+	})
+	defer posed.Close()
+	if err != nil {
 		return nil, err
 	}
+	q := question{posed, req, p}
 	var records []esauth.Record
 	for s := j.Session; s != nil; s = s.Children {
 		r, err := q.answer(s)
@@ -59,7 +53,7 @@ func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []str
 }
 
 func (q *question) evaluate(s *session.Session, e event.Event) esauth.Record {
-	return esauth.NewAuthorizer(string(q.req.Home)).Evaluate(s, q.op, &e)
+	return esauth.NewAuthorizer(string(q.req.Home)).Evaluate(s, q.Op, &e)
 }
 
 // answer joins what policy says to what would happen.
@@ -83,110 +77,9 @@ func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
 	return r, err
 }
 
-// question is the event that the operation would be.
+// question is the event that the operation would be, and the run that it is asked of.
 type question struct {
-	req    *job.Request
-	plan   *plan.Plan
-	policy *policy.Policy // whose private directories the paths lead through
-	op     esauth.Operation
-	// asked is the operation as it was given. Binding a socket and writing a new file are judged as a create.
-	asked esauth.Operation
-	event event.Event
-}
-
-func (q *question) close() {
-	q.event.Object.Close()
-	q.event.Second.Close()
-	if q.event.Image != nil {
-		q.event.Image.Close()
-	}
-}
-
-func (q *question) pose(targets []string) (err error) {
-	e := &q.event
-	most := map[esauth.Operation]int{esauth.Rename: 2, esauth.Link: 2, esauth.Execute: len(targets)}[q.op]
-	switch {
-	case q.op == esauth.PTY:
-		e.Own = true
-		return nil
-	case len(targets) == 0 || targets[0] == "":
-		return fmt.Errorf("%s needs a target", q.op)
-	case len(targets) > max(1, most):
-		return fmt.Errorf("too many targets for %s", q.op)
-	}
-	target := targets[0]
-	switch q.op {
-	case esauth.Unknown, esauth.Signal:
-		e.Target = target // nothing that exists now is in a session yet to start
-		return nil
-	case esauth.Execute:
-		return q.poseExec(targets)
-	case esauth.Connect, esauth.Listen:
-		if !strings.HasPrefix(target, "/") && !strings.HasPrefix(target, ".") {
-			return q.poseEndpoint(target)
-		}
-		if q.op == esauth.Listen {
-			q.op = esauth.Create
-		}
-	case esauth.Rename, esauth.Link:
-		if e.Second, err = q.find(targets[len(targets)-1], true); err != nil {
-			return err
-		}
-		if len(targets) == 1 {
-			e.Second.Missing = syscall.ENOENT // some new name in the same directory
-		}
-	}
-	namesEntry := slices.Contains([]esauth.Operation{esauth.Create, esauth.Delete, esauth.Rename, esauth.Link}, q.op)
-	if e.Object, err = q.find(target, namesEntry); err != nil {
-		return err
-	}
-	switch {
-	case q.op == esauth.Write && !e.Object.Exists():
-		q.op = esauth.Create
-	case q.op == esauth.Read && e.Object.IsDir():
-		q.op = esauth.DirectoryEnumerate
-	}
-	if e.Object.ByDescriptor {
-		flags, _ := unix.FcntlInt(uintptr(e.Object.FD), unix.F_GETFL, 0)
-		if mode := flags & unix.O_ACCMODE; (q.op != esauth.Write || mode != unix.O_RDONLY) && (q.op != esauth.Read || mode != unix.O_WRONLY) {
-			e.Held = policy.WriteAccess
-		}
-	}
-	e.Own = e.Object.Path == "/dev/tty" || e.Object.Path == "/dev/ptmx"
-	return nil
-}
-
-func (q *question) find(path string, namesEntry bool) (*resolve.Object, error) {
-	if !strings.HasPrefix(path, "/") {
-		path = string(q.req.Dir) + "/" + path
-	}
-	o, err := lookUp(q.policy, path, namesEntry)
-	if err != nil {
-		return nil, fmt.Errorf("cannot resolve %q: %w", path, err)
-	}
-	return o, nil
-}
-
-func (q *question) poseExec(argv []string) (err error) {
-	pin, found := q.req.Search(resolve.Find).Pin(argv[0])
-	if !found {
-		return fmt.Errorf("%q is not on PATH", argv[0])
-	}
-	e := &q.event
-	if e.Object, err = q.find(pin.Found, false); err == nil {
-		e.Argv, e.Image = argv, exec.Predict(e.Object, argv, resolve.Find)
-	}
-	return err
-}
-
-func (q *question) poseEndpoint(target string) error {
-	facets, err := grant.ParseSpec("net:connect:" + target)
-	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
-		return fmt.Errorf("bad address %q: %s", target, bad.Reason)
-	}
-	q.event.Endpoint = policy.WithDefaultPort(facets[0]).Endpoint()
-	if q.event.Endpoint.Host == "localhost" {
-		q.event.Target, q.event.Endpoint.Host = q.event.Endpoint.String(), "127.0.0.1"
-	}
-	return nil
+	*inquiry.Posed
+	req  *job.Request
+	plan *plan.Plan
 }

@@ -15,7 +15,7 @@ func lookUp(_ *policy.Policy, path string, namesEntry bool) (*resolve.Object, er
 	return resolve.Find(path)
 }
 
-func (q *question) asSeenIn(*session.Session) event.Event { return q.event }
+func (q *question) asSeenIn(*session.Session) event.Event { return q.Event }
 
 // getsThrough answers for Seatbelt, which follows the policy but cannot count a file's names.
 func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event) (bool, error) {

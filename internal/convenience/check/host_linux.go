@@ -33,11 +33,11 @@ func lookUp(p *policy.Policy, path string, namesEntry bool) (*resolve.Object, er
 
 // asSeenIn returns the event with the session's own resolver files and /dev/shm, where the plan provides them.
 func (q *question) asSeenIn(s *session.Session) event.Event {
-	e := q.event
-	if !q.plan.Asks(q.op) {
+	e := q.Event
+	if !q.plan.Asks(q.Op) {
 		return e
 	}
-	if q.op == esauth.Read {
+	if q.Op == esauth.Read {
 		e.Object = cmp.Or(s.Policy.Served(e.Object), e.Object)
 	}
 	e.Object, e.Second = inPrivateShm(s, e.Object), inPrivateShm(s, e.Second)
@@ -83,11 +83,11 @@ func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event
 		return allows(landlock.Read, e.Object), nil
 	case op == esauth.DirectoryEnumerate:
 		return allows(landlock.List, e.Object), nil
-	case op == esauth.Write, op == esauth.Create && q.asked == esauth.Write:
+	case op == esauth.Write, op == esauth.Create && q.Asked == esauth.Write:
 		return allows(landlock.Write, e.Object), nil
 	case isAsked:
 		return true, nil
-	case q.asked == esauth.Listen:
+	case q.Asked == esauth.Listen:
 		return open.Listen && e.Object == nil, nil
 	case op == esauth.Connect:
 		return open.Connect && e.Object == nil, nil

@@ -19,8 +19,11 @@ type Filter struct {
 	NoProbes   bool
 }
 
-// Matches reports whether a record is selected. Start and end records only have a session.
+// Matches reports whether a record is selected. Start and end records only have a session, and a change is left out by any filter on decisions.
 func (f Filter) Matches(e *Entry) bool {
+	if e.Type == esauth.ChangeRecord && len(f.Operations)+len(f.Decisions)+len(f.Outcomes)+len(f.Programs)+len(f.Paths) > 0 {
+		return false
+	}
 	return f.HasSession(e.Session) && (e.Type != esauth.DecisionRecord || f.HasDecision(e))
 }
 

@@ -10,11 +10,11 @@ import (
 const pollInterval = 100 * time.Millisecond
 
 // Follow returns a reader that waits at the end of a file for more. It calls idle before any read that may wait.
-// A pipe still ends when its writer has gone.
-func Follow(file *os.File, idle func() error) io.Reader { return follower{file, idle} }
+// A pipe or a socket still ends when its writer has gone.
+func Follow(in io.Reader, idle func() error) io.Reader { return follower{in, idle} }
 
 type follower struct {
-	file *os.File
+	in   io.Reader
 	idle func() error
 }
 
@@ -23,17 +23,18 @@ func (f follower) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	for ; ; time.Sleep(pollInterval) {
-		n, err := f.file.Read(p)
-		if !errors.Is(err, io.EOF) {
+		n, err := f.in.Read(p)
+		file, isFile := f.in.(*os.File)
+		if !errors.Is(err, io.EOF) || !isFile {
 			return n, err
 		}
-		info, err := f.file.Stat()
+		info, err := file.Stat()
 		if err != nil || !info.Mode().IsRegular() {
 			return 0, io.EOF
 		}
-		if offset, err := f.file.Seek(0, io.SeekCurrent); err == nil && offset > info.Size() {
+		if offset, err := file.Seek(0, io.SeekCurrent); err == nil && offset > info.Size() {
 			// It was emptied, and is being written anew.
-			if _, err := f.file.Seek(0, io.SeekStart); err != nil {
+			if _, err := file.Seek(0, io.SeekStart); err != nil {
 				return 0, err
 			}
 		}

@@ -27,6 +27,7 @@ type Entry struct {
 	Parent  string
 	Command []string
 	Status  *int
+	Change  *esauth.Change
 	Counts  struct{ Lost uint64 }
 
 	Process     struct{ Name string }

@@ -14,7 +14,8 @@ const (
 	// OtherSessions is the id of that total.
 	OtherSessions = "(other sessions)"
 	maxCommand    = 512 // bytes kept of each command line
-	maxOperations = 64  // above the number of operations that exist
+	maxChanges    = 64
+	maxOperations = 64 // above the number of operations that exist
 )
 
 // Summary totals a log by session and operation, in bounded memory.
@@ -36,6 +37,7 @@ type SessionSummary struct {
 	Status     *int                        `json:"status,omitempty"`
 	Lost       uint64                      `json:"lost"`
 	Operations map[esauth.Operation]*Tally `json:"operations"`
+	Changes    []esauth.Change             `json:"changes,omitempty"`
 }
 
 // Tally counts the decisions on one operation.
@@ -58,6 +60,8 @@ func (s *Summary) Add(e *Entry) {
 	switch {
 	case e.Type == esauth.DecisionRecord:
 		session.count(e)
+	case e.Change != nil && len(session.Changes) < maxChanges:
+		session.Changes = append(session.Changes, *e.Change)
 	case e.Type == esauth.EndRecord:
 		session.Lost += e.Counts.Lost
 		if session.Session == e.Session {

@@ -3,9 +3,13 @@ package profile
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"os/exec"
+	"runtime"
+	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -33,8 +37,10 @@ func (h *host) findAgent(command string) (string, error) {
 }
 
 // agentOptions returns what an agent needs in order to run under guards with narrowed children, where no variable does the same.
-func (h *host) agentOptions(agent string) (options []string) {
-	if agent != "codex" {
+func (h *host) agentOptions(agent string, args []string) (options []string) {
+	if agent == "claude" {
+		return h.claudeHooks(args)
+	} else if agent != "codex" {
 		return nil
 	}
 	settings := []string{
@@ -52,4 +58,16 @@ func (h *host) agentOptions(agent string) (options []string) {
 		options = append(options, "-c", setting)
 	}
 	return options
+}
+
+// claudeHooks has Claude Code run contain why around each tool call. It takes only one --settings, so the user's own wins.
+func (h *host) claudeHooks(args []string) []string {
+	self, err := os.Executable()
+	isSettings := func(arg string) bool { return arg == "--settings" || strings.HasPrefix(arg, "--settings=") }
+	if err != nil || runtime.GOOS != "linux" || slices.ContainsFunc(args, isSettings) {
+		return nil
+	}
+	hook := []any{map[string]any{"hooks": []any{map[string]string{"type": "command", "command": report.Quote(self) + " why --hook"}}}}
+	settings, _ := json.Marshal(map[string]any{"hooks": map[string]any{"PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook}})
+	return []string{"--settings", string(settings)}
 }

@@ -48,14 +48,17 @@ type document struct {
 	hideDotenv, protectGit bool
 
 	private, seeds []item
-	loopback       bool
+	loopback, live bool
 
 	probes []item
+
+	// keyEnds has the offset of the end of each key, for whoever adds to a list.
+	keyEnds map[string]int
 }
 
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
-	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes",
+	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live",
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -69,7 +72,7 @@ type reader struct {
 }
 
 func parse(file string, data []byte) (*document, error) {
-	r := &reader{file: file, line: 1}
+	r := &reader{file: file, line: 1, document: document{keyEnds: map[string]int{}}}
 	r.Reset(bytes.TrimPrefix(data, []byte("\ufeff")))
 	if bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff")) {
 		return nil, r.at(0, "").faultf("the file is UTF-16; save it as UTF-8")
@@ -113,6 +116,7 @@ func (r *reader) readExpression(node *unstable.Node) (name string, err error) {
 	for each := node.Key(); each.Next(); {
 		parts = append(parts, string(each.Node().Data))
 		key = r.at(int(each.Node().Raw.Offset), "")
+		r.document.keyEnds[strings.Join(parts, ".")] = int(each.Node().Raw.Offset + each.Node().Raw.Length)
 	}
 	key.text = strings.Join(parts, ".")
 	switch {
@@ -137,7 +141,7 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
 		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
 	}
-	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback}
+	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live}
 	switch {
 	case lists[key.text] != nil:
 		*lists[key.text], err = r.readList(key, value)

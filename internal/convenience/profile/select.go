@@ -60,7 +60,7 @@ func (s *Selection) addAgent(agent string, h *host) {
 		s.Warnings = append(s.Warnings, fmt.Sprintf("the command does not get the state and keys of %s, since %v; -p %[1]s gives them", agent, err))
 		return
 	}
-	s.Argv, s.Agent = slices.Concat([]string{file}, h.agentOptions(agent), s.Argv[1:]), []Reference{{Name: agent}}
+	s.Argv, s.Agent = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:]), []Reference{{Name: agent}}
 	s.note("profile", agent+", for the command")
 }
 

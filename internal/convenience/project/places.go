@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,16 @@ func States() string { return ours("XDG_STATE_HOME", ".local/state") }
 
 // Config returns the directory of the user's own profiles and additions.
 func Config() string { return ours("XDG_CONFIG_HOME", ".config") }
+
+// Reserved returns the directories that no session may change: Config, and where that is for a shell without XDG_CONFIG_HOME.
+func Reserved() (dirs []string) {
+	for _, dir := range []string{Config(), ours("", ".config")} {
+		if dir != "" && !slices.Contains(dirs, dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	return dirs
+}
 
 func ours(variable, inHome string) string {
 	if base := EnvDir(variable, inHome); base != "" {

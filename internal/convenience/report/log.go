@@ -28,6 +28,9 @@ func WriteSummary(w io.Writer, summary *logs.Summary) error {
 		for _, op := range slices.Sorted(maps.Keys(s.Operations)) {
 			fmt.Fprintf(table, "  %s\t%s\n", Escape(string(op)), tallyText(s.Operations[op]))
 		}
+		for _, c := range s.Changes {
+			fmt.Fprintf(table, "  %s\t%s\n", Escape(string(c.Action)), Changed(c))
+		}
 		if s.Lost > 0 {
 			fmt.Fprintf(table, "  %s lost\n", Count(s.Lost, "record"))
 		}
@@ -64,8 +67,20 @@ func tallyText(t *logs.Tally) string {
 	return strings.Join(parts, ", ")
 }
 
-// Line puts a decision on one line.
+// Changed names what a change adds or takes back, as arguments.
+func Changed(c esauth.Change) string {
+	words := slices.Clone(c.Specs)
+	for _, pattern := range c.Unguard {
+		words = append(words, "--unguard", pattern)
+	}
+	return QuoteAll(words)
+}
+
+// Line puts a decision or a change on one line.
 func Line(e *logs.Entry) string {
+	if c := e.Change; c != nil {
+		return Escape(fmt.Sprintf("%s  %s  %-18s  %s  by the user", e.Time.Local().Format(time.DateTime), e.Session, c.Action, Changed(*c)))
+	}
 	o, what := e.Observation, string(e.Enforcement.Outcome)
 	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {
 		what = WouldDeny

@@ -59,7 +59,7 @@ func (l *Log) write(r esauth.Record) bool {
 	err := json.NewEncoder(&l.line).Encode(r)
 	if err == nil {
 		var n int
-		if n, err = l.file.Write(escapeControls(l.line.Bytes())); err != nil && n > 0 {
+		if n, err = l.file.Write(EscapeControls(l.line.Bytes())); err != nil && n > 0 {
 			l.takeBack(n)
 		}
 	}
@@ -69,9 +69,9 @@ func (l *Log) write(r esauth.Record) bool {
 	return err == nil
 }
 
-// escapeControls escapes what JSON lets through and a terminal would act on: DEL
+// EscapeControls escapes what JSON lets through and a terminal would act on: DEL
 // and the C1 controls. They can only occur inside strings.
-func escapeControls(line []byte) []byte {
+func EscapeControls(line []byte) []byte {
 	isControl := func(r rune) bool { return r >= 0x7f && r <= 0x9f }
 	if !bytes.ContainsFunc(line, isControl) {
 		return line

@@ -4,6 +4,7 @@ package event
 import (
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
@@ -123,3 +124,30 @@ const (
 	// Everything adds all other operations.
 	Everything
 )
+
+// Waiter is a caller whose call can be put off.
+type Waiter interface {
+	// RepeatAfter waits for a channel to be closed, and has the call handled anew.
+	RepeatAfter(<-chan struct{})
+}
+
+// Hooks are how the authorizer reaches the user. They take its records.
+type Hooks[Record any] struct {
+	// IsProbe, if not nil, knows more probes than the authorizer does.
+	IsProbe func(Record) bool
+	// Hold is needed by a session that asks. See package ask.
+	Hold func(Record) (judgeAgain <-chan struct{}, leave func())
+}
+
+// Told is a denial in the terms that a session may be told it in.
+type Told struct {
+	Time time.Time
+	// Verb is read, change, run, connect, listen or use. The operation itself would show what kind of file a hidden one is.
+	Verb string
+	// Name is the caller's own, made absolute.
+	Name   string
+	Reason string
+	Flags  []string
+	// IsHidden says that the session cannot see the path, and Exists that it may know that there is something there.
+	IsHidden, Exists bool
+}

@@ -26,6 +26,8 @@ type Place struct {
 	// A name is matched at any depth in these, and not among the system's files.
 	// Tools hold a tool's installation, cache or state, and Granted is the rest.
 	Granted, Tools []string
+	// Reserved are paths of contain's own, from which no exception lifts a guard.
+	Reserved []string
 	// Writable reports whether the grant allows writing a path.
 	Writable func(canonical string) bool
 }
@@ -45,6 +47,7 @@ type Set struct {
 	held        sync.Map // whether git holds a version of a file
 	surveyed    survey
 	hasLookedIn atomic.Bool
+	later       atomic.Pointer[later]
 }
 
 // Refusal is a guard's answer.
@@ -118,8 +121,14 @@ func (s *Set) Has(kind Kind) bool {
 
 // isExempt reports whether a path is beyond all the guards.
 func (s *Set) isExempt(canonical string, isRegular bool) bool {
-	return s.isTemporary(canonical) ||
-		slices.ContainsFunc(s.exceptions.find(canonical, isRegular), func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) })
+	if slices.ContainsFunc(s.place.Reserved, func(own string) bool { return resolve.Within(canonical, own) || resolve.Within(own, canonical) }) {
+		return false
+	}
+	found := s.exceptions.find(canonical, isRegular)
+	if l := s.later.Load(); l != nil {
+		found = append(found, l.exceptions.find(canonical, isRegular)...)
+	}
+	return s.isTemporary(canonical) || slices.ContainsFunc(found, func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) })
 }
 
 func (s *Set) isTemporary(canonical string) bool {
@@ -139,7 +148,8 @@ func (s *Set) isInProject(canonical string) bool {
 
 // isUsers reports whether a path is among the user's own files, and not only a tool's or the system's.
 func (s *Set) isUsers(canonical string) bool {
-	return s.isInProject(canonical) || within(canonical, s.place.Granted)
+	l := s.later.Load()
+	return s.isInProject(canonical) || within(canonical, s.place.Granted) || l != nil && within(canonical, l.granted)
 }
 
 func (s *Set) isGranted(canonical string) bool {

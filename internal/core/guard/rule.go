@@ -27,6 +27,9 @@ const (
 	maxPatternSize = 4096
 )
 
+// OriginReserved is that of the rules which keep a session from contain's own settings.
+const OriginReserved = "contain"
+
 // Rule is a guard, or an exception to the session's guards, as it was written.
 type Rule struct {
 	Kind    Kind

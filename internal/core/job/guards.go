@@ -15,18 +15,24 @@ type Guard struct {
 	Pattern, Origin Text
 }
 
+// RulesOf returns guards as the guard package has them.
+func RulesOf(guards []Guard) (rules []guard.Rule) {
+	for _, g := range guards {
+		rules = append(rules, guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)})
+	}
+	return rules
+}
+
 // addGuards gives the command's session its guards. Its programs have them as its descendants.
 func (j *Job) addGuards() error {
 	req, p := j.Request, j.Session.Policy
-	if len(req.Guards) == 0 {
+	rules, reserved := j.reserve()
+	if rules = append(rules, RulesOf(req.Guards)...); len(rules) == 0 {
 		return nil
 	}
-	rules := make([]guard.Rule, len(req.Guards))
-	for i, g := range req.Guards {
-		rules[i] = guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)}
-	}
 	place := guard.Place{
-		Dir: j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.stores(),
+		Reserved: reserved,
+		Dir:      j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.stores(),
 		Writable: func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) },
 	}
 	if j.TempDir != "" {

@@ -48,11 +48,14 @@ type Job struct {
 	Env      []string
 	TempDir  string
 	Warnings []string
+	// Lacking is what the session asked for, and its parent did not have in full.
+	Lacking grant.Grant
 
-	setting   Setting
-	search    exec.Search
-	private   []private
-	temporary []*scratch.Dir
+	childrenLack grant.Grant
+	setting      Setting
+	search       exec.Search
+	private      []private
+	temporary    []*scratch.Dir
 }
 
 // Prepare makes a job, which must be closed.
@@ -120,6 +123,7 @@ func (j *Job) prepare() error {
 		return err
 	}
 	j.Session.Learning = j.Plan.Learning
+	j.openToUser()
 	j.addSeeds()
 	if !found && len(req.Argv) > 0 {
 		return notFound(req.Argv[0])
@@ -250,6 +254,11 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 	p.MarkInstalled(j.Request.ToolProfiles)
 	j.addLoopback(p, outer)
 	j.warnDropped(dropped, p, outer)
+	if j.Session == nil {
+		j.Lacking = grantOf(dropped)
+	} else {
+		j.childrenLack = grantOf(dropped)
+	}
 	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
 		if pin := pins.All()[name]; pin.Replaceable(p) {
@@ -257,6 +266,14 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 		}
 	}
 	return &session.Session{ID: id, Parent: parent, Policy: p, Programs: exec.NewRules(p, pins)}, nil
+}
+
+func grantOf(wishes []policy.Wish) grant.Grant {
+	facets := make([]grant.Facet, len(wishes))
+	for i, wish := range wishes {
+		facets[i] = policy.WithDefaultPort(wish.Facet)
+	}
+	return grant.New(facets...)
 }
 
 func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
@@ -303,7 +320,7 @@ func (j *Job) StartRecord() esauth.Record {
 
 // Narrowed returns the job as the programs that its command starts have it.
 func (j *Job) Narrowed() *Job {
-	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, private: j.private}
+	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, Lacking: j.childrenLack, private: j.private}
 }
 
 // Close removes the temporary directories.

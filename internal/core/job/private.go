@@ -107,6 +107,12 @@ func (j *Job) addPrivate() {
 		in.Kept = p.Guards.ProtectedIn(in.Dir)
 		p.AddStandIn(in.StandIn)
 	}
+	j.MakeWays()
+}
+
+// MakeWays gives each private directory the directories that lead to what is granted in it.
+func (j *Job) MakeWays() {
+	p := j.Session.Policy
 	for _, in := range p.StandIns {
 		makeWays(in.Store, p.WaysIn(in))
 	}

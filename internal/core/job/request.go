@@ -41,6 +41,14 @@ type Request struct {
 	Seeds    []Seed `json:",omitempty"`
 	// ChildrenEnv is NAME=VALUE for a variable that the command's programs get, and NAME for one that they do not.
 	ChildrenEnv Texts `json:",omitempty"`
+	// The next four mean nothing in a child session. Live is the origin of that setting, if it is wanted.
+	Live Text `json:",omitempty"`
+	// Ask, if positive, is how long a call that would be denied waits for an answer.
+	Ask time.Duration `json:",omitempty"`
+	// ChildrenFollow gives the command's programs each addition too.
+	ChildrenFollow bool `json:",omitempty"`
+	// Reserved are the directories of contain's settings, which no session may change.
+	Reserved Texts `json:",omitempty"`
 	// Descriptors are those above 2 that the command inherits.
 	Descriptors []int `json:",omitempty"`
 

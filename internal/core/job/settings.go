@@ -41,6 +41,21 @@ func (j *Job) addLoopback(p, outer *policy.Policy) {
 	}
 }
 
+// openToUser is for an outermost session alone. Whoever starts a child session is contained, and is not the user.
+func (j *Job) openToUser() {
+	req, s := j.Request, j.Session
+	if s.Parent != nil || s.Learning {
+		return
+	}
+	s.IsLive, s.Asks = req.Live != "", req.Ask > 0 && j.Plan.CanWiden
+	if c := s.Children; c != nil && req.ChildrenFollow {
+		c.Follows, c.IsLive, c.Asks = true, s.IsLive, s.Asks
+	}
+	if req.Ask > 0 && !s.Asks {
+		j.warnf("nothing will be asked: %s", j.Plan.WhyFixed())
+	}
+}
+
 // addSeeds is for an outermost session alone. A child has its parent's, and could otherwise name any source.
 func (j *Job) addSeeds() {
 	p := j.Session.Policy
@@ -81,6 +96,12 @@ func (j *Job) settings() (all []esauth.Setting) {
 	}
 	if p.Loopback {
 		add("loopback", "", string(j.Request.Loopback))
+	}
+	if j.Session.IsLive {
+		add("live", "", string(j.Request.Live))
+	}
+	if j.Session.Asks {
+		add("ask", j.Request.Ask.String(), policy.OriginGrant)
 	}
 	for _, s := range p.Seeds {
 		add("seed", fmt.Sprintf("%s <- %s", p.Name(s.Dir), s), s.Origin)

@@ -23,6 +23,7 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 	if p.Mode == KernelOnly {
 		return cmp.Or(p.planGuards(own), p.planSettings(own), p.planKernelOnly(own, children))
 	}
+	p.CanWiden = !p.Learning
 	seesAll := p.Mode != Fast || own.AllGuards.Hides() || own.HasStandIns()
 	p.Traps = Traps{
 		Any: true,

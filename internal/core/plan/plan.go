@@ -62,11 +62,15 @@ type Plan struct {
 	// HoldsCallers says that a caller must be kept waiting while its call is performed,
 	// or a signal could make it ask again.
 	HoldsCallers bool
+	// CanWiden says that the supervisor can make a call which the floor would refuse, and so that the user can add to the grant.
+	CanWiden bool `json:",omitempty"`
 
 	// Rows follow from the fields above.
 	Rows []Row
 	// Warnings must be shown before the command starts.
 	Warnings []string
+
+	isSeatbelt bool
 }
 
 // Traps say which calls wait for the authorizer.
@@ -102,6 +106,17 @@ func (p *Plan) Asks(op esauth.Operation) bool {
 	return p.Traps.Any
 }
 
+// WhyFixed says why a plan cannot be widened.
+func (p *Plan) WhyFixed() string {
+	switch {
+	case p.Learning:
+		return "nothing is enforced while learning"
+	case p.isSeatbelt:
+		return "Seatbelt's profile is fixed when the command starts"
+	}
+	return "with --kernel-only the kernel's rules are all there is, and they are fixed when the command starts"
+}
+
 // Make plans an outermost session, or says why the host cannot hold its policy.
 // Children is the policy of the programs that the command starts, or nil.
 func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
@@ -114,6 +129,7 @@ func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
 	}
 	switch host.OS {
 	case "darwin":
+		p.isSeatbelt = true
 		return p, p.planDarwin(host, own, children)
 	case "linux":
 		return p, p.planLinux(host, own, children)

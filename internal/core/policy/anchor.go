@@ -169,7 +169,7 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 		_, allowed := p.AllowsNet(facet.Mode(), facet.Endpoint())
 		return allowed
 	}
-	return p.Grant.Covers(grant.New(facet))
+	return p.Now().Grant.Covers(grant.New(facet))
 }
 
 // meet attenuates entries by the parent. Where the result is one of the parent's
@@ -180,7 +180,7 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) [
 	for i, entry := range entries {
 		facets[i], origins[entry.Facet] = entry.Facet, entry.Origin
 	}
-	for _, root := range parent.Roots {
+	for _, root := range parent.Now().Roots {
 		if anchors[root.Path] == nil {
 			anchors[root.Path] = root.Anchor
 		}
@@ -188,7 +188,7 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) [
 	// The algebra does not know that a parent's localhost covers 127.0.0.1.
 	aliased := slices.DeleteFunc(slices.Clone(facets), func(f grant.Facet) bool { return f.Kind() != grant.Net || !parent.Covers(f) })
 	var meet []Entry
-	for _, facet := range parent.Grant.Union(grant.New(aliased...)).Attenuate(grant.New(facets...)).Facets() {
+	for _, facet := range parent.Now().Grant.Union(grant.New(aliased...)).Attenuate(grant.New(facets...)).Facets() {
 		origin, asked := origins[facet]
 		if !asked {
 			origin = OriginParent

@@ -107,7 +107,7 @@ func (p *Policy) NoteName(id resolve.ID, names ...string) { p.links.Hint(id, nam
 // linkRoots returns where the other names of a file are looked for.
 func (p *Policy) linkRoots() (paths []string) {
 	isSearched := func(root *Root) bool { return root != nil && (root.Access == WriteAccess || !inProgramTree(root.Path)) }
-	for _, root := range p.Roots {
+	for _, root := range p.Now().Roots {
 		if isSearched(root) && (root.Path == "/" || !isSearched(p.Reach(resolve.Dir(root.Path)).Root)) {
 			paths = append(paths, root.Path)
 		}

@@ -81,7 +81,7 @@ func (p *Policy) addNet(facet grant.Facet) {
 // An endpoint with no port is covered only by a facet for any port.
 func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
 	wanted, best := NetFacet(mode, to), netRule{}
-	for _, rule := range p.net {
+	for _, rule := range p.Now().net {
 		if wanted.Kind() == grant.Net && rule.pattern.Covers(wanted) && (best == netRule{} || best.pattern.Covers(rule.pattern)) {
 			best = rule
 		}
@@ -90,11 +90,11 @@ func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, boo
 }
 
 func (p *Policy) anyNet(test func(grant.Facet) bool) bool {
-	return slices.ContainsFunc(p.net, func(rule netRule) bool { return test(rule.granted) })
+	return slices.ContainsFunc(p.Now().net, func(rule netRule) bool { return test(rule.granted) })
 }
 
 // HasNet reports whether there is any net facet.
-func (p *Policy) HasNet() bool { return len(p.net) > 0 }
+func (p *Policy) HasNet() bool { return len(p.Now().net) > 0 }
 
 // Listens reports whether any address may be listened on.
 func (p *Policy) Listens() bool {
@@ -120,7 +120,7 @@ func (p *Policy) NamesHost(host string) bool {
 
 // HostNames returns the names in the net facets, apart from localhost.
 func (p *Policy) HostNames() (names []string) {
-	for _, rule := range p.net {
+	for _, rule := range p.Now().net {
 		if HostOf(rule.granted) == Name {
 			names = append(names, rule.granted.Endpoint().Host)
 		}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/guard"
@@ -43,6 +44,7 @@ const (
 	OriginCommand  = "command"
 	OriginPin      = "pinned program"
 	OriginParent   = "parent session"
+	OriginAddition = "addition"
 )
 
 // Entry is an effective facet and where it came from.
@@ -60,6 +62,8 @@ type Root struct {
 	Private bool
 	// IsInstalled marks a tool's read-only files.
 	IsInstalled bool
+	// IsAdded marks one that came after the launch, and so is in no rule of the kernel's.
+	IsAdded bool
 	// Anchor is what Path named at launch. It may have a handle until Release.
 	Anchor *resolve.Object
 }
@@ -74,7 +78,7 @@ func (r *Root) Moved() bool {
 	return err != nil || st.ID != r.Anchor.Stat().ID
 }
 
-// Policy is an anchored grant. It does not change once its session starts.
+// Policy is an anchored grant. Its fields do not change once its session starts. Its methods count the user's additions too.
 type Policy struct {
 	Entries   []Entry
 	Grant     grant.Grant
@@ -89,7 +93,10 @@ type Policy struct {
 	Loopback bool
 	// Seeds are those of the outermost session.
 	Seeds []*seed.Seed
+	// Unreadable are the directories of contain's own that the grant would otherwise let be read.
+	Unreadable []string
 
+	widened  atomic.Pointer[Policy]
 	parent   *Policy
 	tree     node
 	held     []*resolve.Object
@@ -170,7 +177,7 @@ func (p *Policy) Reach(canonical string) Reach {
 	if !strings.HasPrefix(canonical, "/") {
 		return reach
 	}
-	n, rest := &p.tree, canonical[1:]
+	n, rest := &p.Now().tree, canonical[1:]
 	for n != nil {
 		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.Private) && (rest == "" || r.isTree()) {
 			reach.Root = r

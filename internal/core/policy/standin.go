@@ -96,7 +96,7 @@ func (p *Policy) showsThrough(in StandIn, name, next string) bool {
 	if first, _, _ := strings.Cut(strings.TrimPrefix(name[len(in.Dir):]+"/"+next, "/"), "/"); slices.Contains(in.Kept, first) {
 		return true
 	}
-	n := p.tree.find(in.Dir)
+	n := p.Now().tree.find(in.Dir)
 	for part := range strings.SplitSeq(name[len(in.Dir):], "/") {
 		switch {
 		case part == "":
@@ -125,7 +125,7 @@ func (p *Policy) WaysIn(in StandIn) (ways []string) {
 			}
 		}
 	}
-	if top := p.tree.find(in.Dir); in.HasWays && top.root == nil {
+	if top := p.Now().tree.find(in.Dir); in.HasWays && top.root == nil {
 		visit(top, "")
 	}
 	return ways

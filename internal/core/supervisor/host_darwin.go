@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -10,10 +11,12 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/endpointsecurity"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/macos/sandbox"
 )
 
@@ -26,6 +29,10 @@ func openHost(req *job.Request, client Client) (host, error) {
 		return nil, err
 	}
 	return mac{s}, nil
+}
+
+func (m mac) Change(widen.Change) (esauth.Change, error) {
+	return esauth.Change{}, widen.Fixed(m.Plan())
 }
 
 func (m mac) start(relay *terminal.Relay) (process, error) {
@@ -47,6 +54,11 @@ func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 
 // InSession reports whether this process could start a child session, which on macOS none can.
 func InSession() bool { return false }
+
+// Inquire has nobody to ask: a contained process cannot reach its supervisor.
+func Inquire(inquiry.Question) (*inquiry.Answer, error) {
+	return nil, fmt.Errorf("on macOS a session cannot be asked from inside: %w", ErrNoSession)
+}
 
 // Guard is the life of a guardian.
 func Guard(args []string) { sandbox.Guard(processes, args) }

@@ -89,9 +89,12 @@ func launcherLimit() int {
 func (v *service) serve(parent *member, conn *wire.Conn) {
 	m, release, err := v.requests.ReceiveRequest(conn)
 	defer release() // the session keeps its request
-	if err != nil {
+	switch {
+	case err != nil:
 		err = fmt.Errorf("bad request for a child session: %w", err)
-	} else {
+	case m.Inquiry != nil:
+		err = v.answer(parent, conn, m.Inquiry)
+	default:
 		err = v.runChild(parent, conn, m.Request)
 	}
 	if err != nil {

@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"syscall"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -79,6 +81,10 @@ func (h *nested) listen() {
 }
 
 func (h *nested) Plan() *plan.Plan { return &h.granted.Plan }
+
+func (h *nested) Change(widen.Change) (esauth.Change, error) {
+	return esauth.Change{}, errors.New("only the user can widen a session, from outside it")
+}
 
 func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	streams := relay.Streams[:]

@@ -46,6 +46,7 @@ type outermost struct {
 	guardian *spawn.Guardian
 	process  *spawn.Process
 	umask    int
+	changes  changes
 
 	hasStarted bool
 	awaitSweep func()
@@ -61,6 +62,7 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}})
 	if err == nil {
 		h.service = &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
+		h.listenToUser(j, client)
 		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept})
 		for _, warning := range j.Warnings {
 			client.Warn(warning)
@@ -105,6 +107,7 @@ func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
 func (h *outermost) Terminate() { h.root.terminate() }
 
 func (h *outermost) Finish(result *job.Result) {
+	h.changes.end()
 	if h.process != nil {
 		h.process.Close()
 	}

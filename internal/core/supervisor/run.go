@@ -3,6 +3,8 @@
 package supervisor
 
 import (
+	"context"
+	"errors"
 	"os"
 	"os/signal"
 	"runtime"
@@ -17,12 +19,16 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/widen"
 )
 
 // grace is how long a session has between SIGTERM and SIGKILL.
 const grace = 2 * time.Second
 
-// Client is whoever the command is run for. Its functions must all be set.
+// ErrNoSession is the answer to an inquiry from a process that is not contained.
+var ErrNoSession = errors.New("this process is not in a session")
+
+// Client is whoever the command is run for. Its functions must be set, but for those that say otherwise.
 type Client struct {
 	Streams [3]int
 	// HandOver are those of the streams and descriptors that this process lets go of once the command has them.
@@ -35,11 +41,19 @@ type Client struct {
 	Signals <-chan syscall.Signal
 	// Stop ends the session as a timeout does.
 	Stop <-chan struct{}
+
+	// The rest may be nil. Opened is given the means to change the grant, before the command starts.
+	Opened func(change func(widen.Change) (esauth.Change, error))
+	// Ask is needed if the request asks.
+	Ask      func(context.Context, esauth.Record) bool
+	IsProbe  func(esauth.Record) bool
+	Prompter terminal.Prompter
 }
 
 // host holds a session: this process, or the supervisor that it runs under.
 type host interface {
 	Plan() *plan.Plan
+	Change(widen.Change) (esauth.Change, error)
 	start(*terminal.Relay) (process, error)
 	// Terminate sends SIGTERM to every process of the session.
 	Terminate()
@@ -101,7 +115,10 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	if relay.Controlling >= 0 {
 		catch(signals, faults)
 	}
-	relay.Begin()
+	if client.Opened != nil {
+		client.Opened(h.Change)
+	}
+	relay.Begin(client.Prompter)
 	p, err := h.start(relay)
 	relay.Started()
 	if err != nil {

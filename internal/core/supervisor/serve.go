@@ -1,14 +1,17 @@
 package supervisor
 
 import (
+	"context"
 	"os"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
 )
 
@@ -31,6 +34,8 @@ func Serve() error {
 		return os.ErrInvalid
 	}
 	signals, stop := make(chan syscall.Signal), make(chan struct{})
+	var answers wire.Replies
+	var change atomic.Pointer[func(widen.Change) (esauth.Change, error)]
 	go func() {
 		// If the launcher goes away, so does the session.
 		terminate := sync.OnceFunc(func() { close(stop) })
@@ -41,6 +46,10 @@ func Serve() error {
 				return
 			case m.Terminate:
 				terminate()
+			case m.IsYes != nil:
+				answers.Deliver(m)
+			case m.Change != nil:
+				go obey(conn, m, change.Load())
 			default:
 				signals <- m.Signal
 			}
@@ -56,12 +65,32 @@ func Serve() error {
 		Started:  func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
 		Signals:  signals,
 		Stop:     stop,
+		Opened:   func(apply func(widen.Change) (esauth.Change, error)) { change.Store(&apply) },
+		Ask: func(ctx context.Context, r esauth.Record) bool {
+			reply, err := answers.Await(ctx, conn, wire.Message{Question: &r})
+			if err != nil {
+				_ = conn.Send(wire.Message{Withdrawn: true, Number: reply.Number})
+			}
+			return err == nil && *reply.IsYes
+		},
 	})
 	records.Close()
 	if err != nil {
 		return conn.Send(wire.Message{Failure: job.Fail(err)})
 	}
 	return conn.Send(wire.Message{Result: &result})
+}
+
+func obey(conn *wire.Conn, m wire.Message, apply *func(widen.Change) (esauth.Change, error)) {
+	reply := wire.Message{Number: m.Number}
+	if apply == nil {
+		reply.Refused = "the session has not started"
+	} else if done, err := (*apply)(*m.Change); err != nil {
+		reply.Refused = job.Text(err.Error())
+	} else {
+		reply.Changed = &done
+	}
+	_ = conn.Send(reply)
 }
 
 // RoleVariable tells a re-executed program what it has been started for.

@@ -86,6 +86,7 @@ func writeAll(fd int, data []byte, stop int) error {
 // output copies one of the command's streams to the user's terminal.
 type output struct {
 	from, to int
+	modes    *screenModes // followed only if there may be a prompt
 
 	mu  sync.Mutex
 	buf [16 << 10]byte
@@ -115,6 +116,7 @@ func (o *output) drain() bool {
 		if n <= 0 {
 			return false
 		}
+		o.modes.follow(o.buf[:n])
 		_ = writeAll(o.to, o.buf[:n], none) // a terminal that is gone must not block the command
 	}
 	return true
@@ -144,6 +146,8 @@ func (r *Relay) pumpInput() {
 		n, err := transfer(unix.Read, r.user.fd, buf)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
+		case n > 0 && r.opensPrompt(buf[:n]):
+			r.prompt()
 		case n > 0:
 			r.noteKeys(buf[:n])
 			if writeAll(r.input, buf[:n], r.stop[0]) != nil {

@@ -34,6 +34,8 @@ type Relay struct {
 	draining sync.WaitGroup
 
 	sawInterruptKey atomic.Bool
+	prompter        Prompter // or nil
+	isInPaste       bool
 }
 
 // Attach replaces each stream that is a terminal: with a new pty if one is
@@ -159,8 +161,11 @@ func (r *Relay) findTerminal(isTerminal [3]bool) (keyboard, screen int) {
 }
 
 // Begin starts the copying. Under a pty the user's terminal becomes raw, so that
-// the command's own terminal interprets each key.
-func (r *Relay) Begin() {
+// the command's own terminal interprets each key. The prompter may be nil.
+func (r *Relay) Begin(prompter Prompter) {
+	if prompter != nil {
+		r.attachPrompter(prompter)
+	}
 	if r.user == nil {
 		return
 	}

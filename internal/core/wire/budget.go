@@ -62,7 +62,7 @@ func parseRequest(body []byte) (m Message, err error) {
 	if err := decoder.Decode(&m); err != nil {
 		return m, fmt.Errorf("%w; %w", err, ErrOtherRelease)
 	}
-	if _, err := decoder.Token(); err != io.EOF || m.Version != Version || m.Request == nil {
+	if _, err := decoder.Token(); err != io.EOF || m.Version != Version || m.Request == nil && m.Inquiry == nil {
 		return m, ErrOtherRelease
 	}
 	return m, nil

@@ -14,8 +14,10 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/widen"
 )
 
 const (
@@ -37,14 +39,28 @@ type Message struct {
 	Streams   bool           `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
 	Signal    syscall.Signal `json:",omitempty"`
 	Terminate bool           `json:",omitempty"`
+	// Inquiry comes in the place of a Request.
+	Inquiry *inquiry.Question `json:",omitempty"`
+	// These two are obeyed only from the launcher of an outermost session. Each goes with a Number.
+	Change *widen.Change `json:",omitempty"`
+	IsYes  *bool         `json:",omitempty"`
 
 	// From the supervisor.
-	Granted *Granted       `json:",omitempty"`
-	Ready   bool           `json:",omitempty"` // the streams have been noted
-	PID     int            `json:",omitempty"` // the command has started
-	Warning job.Text       `json:",omitempty"`
-	Record  *esauth.Record `json:",omitempty"`
-	Failure *job.Failure   `json:",omitempty"`
+	Granted *Granted        `json:",omitempty"`
+	Ready   bool            `json:",omitempty"` // the streams have been noted
+	PID     int             `json:",omitempty"` // the command has started
+	Warning job.Text        `json:",omitempty"`
+	Record  *esauth.Record  `json:",omitempty"`
+	Failure *job.Failure    `json:",omitempty"`
+	Answer  *inquiry.Answer `json:",omitempty"`
+	// These go with a Number. Changed, or Refused with the reason, answers a Change. Withdrawn ends a Question.
+	Changed   *esauth.Change `json:",omitempty"`
+	Refused   job.Text       `json:",omitempty"`
+	Question  *esauth.Record `json:",omitempty"`
+	Withdrawn bool           `json:",omitempty"`
+
+	// Number pairs a message with its reply.
+	Number uint64 `json:",omitempty"`
 
 	// From whichever end waited for the command.
 	Result *job.Result `json:",omitempty"`

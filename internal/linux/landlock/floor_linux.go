@@ -87,13 +87,37 @@ func Withholds(s *session.Session, use Use, o *resolve.Object) bool {
 
 // outrunsRules reports whether o is granted in a way that a rule made at launch cannot follow:
 // as part of the session's own /proc, in a private directory, as one file that may be replaced,
-// as the target of a package's symlink, or as a directory that is listed only because it is part of a work tree.
+// as the target of a package's symlink, as a directory that is listed only because it is part of a work tree, or by an addition.
 func outrunsRules(s *session.Session, o *resolve.Object) bool {
+	if isAdded(s, o) {
+		return true
+	}
 	root := s.Policy.Reach(o.Path).Root
 	if root == nil {
 		return o.Owner == resolve.SessionProcess || o.IsDir() && s.Policy.ShowsName(o) || s.Policy.ReadsByLink(o)
 	}
 	return o.Owner == resolve.SessionProcess || root.Private || !root.Anchor.IsDir()
+}
+
+func isAdded(s *session.Session, o *resolve.Object) bool {
+	for ; s != nil; s = s.Parent {
+		if !s.Policy.HasAdditions() {
+			continue
+		}
+		if root := s.Policy.Reach(o.Path).Root; root != nil && root.IsAdded {
+			return true
+		}
+	}
+	return false
+}
+
+// NotLoadable is the reason for an exec that CannotLoad.
+const NotLoadable = "the kernel runs no program from a tree that was added after the start; start again with that grant"
+
+// CannotLoad reports whether a program, or a file that it loads, is granted only by an addition. Nobody can run it in the kernel's place.
+func CannotLoad(s *session.Session, program *resolve.Object, loaded []*resolve.Object) bool {
+	lacksRule := func(o *resolve.Object) bool { return isAdded(s, o) && !Allows(s, Read, o) }
+	return lacksRule(program) || slices.ContainsFunc(loaded, lacksRule)
 }
 
 // Allows reports whether the layers of a session and of its ancestors all permit a use.

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/session"
 )
 
@@ -141,8 +142,16 @@ func (c call) noteListener(s socket, name string) {
 }
 
 // listensOn reports whether the session or a descendant has an open listener that matches.
-func (c call) listensOn(matches func(*listener) bool) bool {
-	return anyInFamily(c.Session, func(member *own) bool {
+func (c call) listensOn(matches func(*listener) bool) bool { return hasListener(c.Session, matches) }
+
+// ListensOn reports whether a connection to an endpoint would reach the session's own socket.
+func ListensOn(s *session.Session, to grant.Endpoint) bool {
+	addr, err := netip.ParseAddr(to.Host)
+	return hasListener(s, func(l *listener) bool { return l.accepts(netip.AddrPortFrom(addr, to.Port), err != nil, to.Host) })
+}
+
+func hasListener(s *session.Session, matches func(*listener) bool) bool {
+	return anyInFamily(s, func(member *own) bool {
 		return slices.ContainsFunc(member.listeners, func(l *listener) bool { return matches(l) && l.isOpen() })
 	})
 }

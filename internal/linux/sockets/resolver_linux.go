@@ -168,7 +168,7 @@ func (c call) newLookup() names.Lookup {
 		case s.Policy.ReachesAnyHost() && !s.Policy.NamesHost(name):
 			addrs, err := names.Resolve(name)
 			return addrs, err == nil
-		case s.Policy.NamesHost(name) || s.Learning: // learning sees the name when it is dialled
+		case s.Policy.NamesHost(name) || s.Learning || s.Asks: // the last two see the name, with its port, when it is dialled
 			return table.StandIns(name), true
 		default:
 			// There is no call to refuse: the query ends here, and the filter leaves it no other way out.

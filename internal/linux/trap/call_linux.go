@@ -30,6 +30,7 @@ type Call struct {
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
 
+	isPutOff        bool // it is to be handled anew
 	excludesChanges bool
 	isLowered       bool // its thread has only the caller's capabilities
 	umask           uint32
@@ -37,6 +38,31 @@ type Call struct {
 }
 
 func (c *Call) handle() {
+	for c.isPutOff = true; c.isPutOff; {
+		c.isPutOff = false
+		c.handleOnce()
+	}
+}
+
+// RepeatAfter implements event.Waiter. A signal has its handler run meanwhile, and the kernel then repeats the call.
+func (c *Call) RepeatAfter(ready <-chan struct{}) {
+	c.release()
+	AddBusy(c.Session, -1)
+	defer AddBusy(c.Session, 1)
+	w := Wait{Call: c}
+	err := w.Until(ready, 0)
+	for errors.Is(err, unix.EINTR) { // another thread may take that signal
+		err = w.Until(ready, 0)
+	}
+	if c.isPutOff = err == nil; errors.Is(err, RestartCall) {
+		err = RestartAlways
+	}
+	if err != nil {
+		c.Send(Failure(err))
+	}
+}
+
+func (c *Call) handleOnce() {
 	entry := &c.Table[c.Number]
 	c.Event, c.proceed, c.Repeatable, c.knowsUmask = event.Event{Call: entry.Name}, nil, false, false
 	c.Session = c.Root // the usual case, which spares a system call

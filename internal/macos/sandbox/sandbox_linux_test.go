@@ -210,7 +210,7 @@ func TestTerminal(t *testing.T) {
 		fd := int(user.Fd())
 		relay, err := terminal.Attach([3]int{fd, fd, fd}, r.Plan().Terminal)
 		require.NoError(t, err)
-		relay.Begin()
+		relay.Begin(nil)
 		r.command, err = r.Start(relay)
 		require.NoError(t, err)
 		relay.Started()

@@ -1,0 +1,215 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/advice"
+	"github.com/contain/contain/internal/convenience/live"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/project"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/guard"
+)
+
+// changeFlags are those of allow and revoke.
+type changeFlags struct {
+	session        string
+	specs, unguard []string
+}
+
+func (f *changeFlags) define(flags *pflag.FlagSet, unguard string) {
+	flags.StringVar(&f.session, "session", "", "the session whose id starts with `ID`; not needed if there is one, or one for this project")
+	flags.StringArrayVarP(&f.specs, "grant", "g", nil, "the same as a `SPEC`, so that a report's flags can be pasted")
+	flags.StringArrayVar(&f.unguard, "unguard", nil, unguard)
+}
+
+// change has each path start where it was typed.
+func (f *changeFlags) change(args []string) (c live.Change, here string, err error) {
+	if here, err = os.Getwd(); err != nil {
+		return c, "", fmt.Errorf("cannot tell the working directory: %w", err)
+	}
+	g, err := expandAll(slices.Concat(f.specs, args), here)
+	for _, pattern := range f.unguard {
+		c.Unguard = append(c.Unguard, guard.From(here, pattern))
+	}
+	c.Specs = g.Specs()
+	return c, here, err
+}
+
+func defineAllow(flags *pflag.FlagSet) action {
+	var f changeFlags
+	f.define(flags, "lift the guards from what matches `PATTERN` (repeatable)")
+	save := flags.Bool("save", false, "also add it to your settings for the project, which -P loads")
+	return func(args []string) error {
+		change, here, err := f.change(args)
+		if err != nil {
+			return err
+		}
+		isEmpty := len(change.Specs)+len(change.Unguard) == 0
+		s, err := live.Find(f.session, here)
+		switch {
+		case isEmpty && *save:
+			return usageError("allow", "--save needs a SPEC or --unguard")
+		case errors.Is(err, live.ErrNone) && *save:
+			return saveChange(live.Summary{Project: project.Root(here), LoadsAdditions: true}, change.Specs, change.Unguard)
+		case err != nil:
+			return err
+		case isEmpty:
+			return pick(s)
+		}
+		done, err := s.Apply(change)
+		if err != nil {
+			if *save {
+				err = fmt.Errorf("%w; nothing was saved, but you can add it to %s", err, project.Additions(s.Project))
+			}
+			return err
+		}
+		warnOfRisks(s, done)
+		if err := tellChange(s, done); err != nil || !*save {
+			return err
+		}
+		return saveChange(s.Summary, done.Specs, done.Unguard)
+	}
+}
+
+func warnOfRisks(s live.Session, done esauth.Change) {
+	site := advice.NewSite(esauth.Record{Dir: s.Project}, nil)
+	for _, spec := range done.Specs {
+		if risk := site.RiskOf(advice.Flag{Name: advice.GrantFlag, Value: spec}, ""); risk != nil {
+			warn(fmt.Sprintf("%s exposes %s; contain revoke takes it back", spec, risk.Exposes))
+		}
+	}
+}
+
+func saveChange(s live.Summary, specs, unguard []string) error {
+	file, err := profile.SaveAdditions(s.Project, specs, unguard)
+	if err != nil {
+		return fmt.Errorf("cannot save it: %w", err)
+	}
+	if !s.LoadsAdditions {
+		warn("only a run with -P loads what is saved")
+	}
+	_, err = fmt.Println("saved in " + report.Escape(file))
+	return err
+}
+
+func tellChange(s live.Session, c esauth.Change) error {
+	verb := map[esauth.Action]string{esauth.Added: "now has", esauth.Revoked: "no longer has"}[c.Action]
+	text := fmt.Sprintf("session %s %s %s\n", live.ShortID(s.ID), verb, report.Changed(c))
+	for _, child := range c.Children {
+		who := "the child session " + live.ShortID(child.Session)
+		if child.IsPrograms {
+			who = "the programs that its command starts (" + live.ShortID(child.Session) + ")"
+		}
+		switch {
+		case child.HasChanged:
+			text += "  and so for " + who + "\n"
+		case c.Action == esauth.Added && len(c.Specs) > 0:
+			text += "  not for " + who + ", which asked for less\n"
+		}
+	}
+	_, err := fmt.Print(text)
+	return err
+}
+
+// pick lists the choices, and then asks about each. With no input it only lists.
+func pick(s live.Session) error {
+	choices, err := s.Choices()
+	if err != nil {
+		return err
+	} else if len(choices) == 0 {
+		_, err := fmt.Printf("session %s has no denial that is not allowed by now\n", live.ShortID(s.ID))
+		return err
+	}
+	text := fmt.Sprintf("session %s, in %s:\n", live.ShortID(s.ID), report.Escape(s.Project))
+	for _, c := range choices {
+		if text += c.String(); c.IsWaiting {
+			text += "    it waits for your answer\n"
+		} else if c.Flags != nil && !live.CanTake(c) {
+			text += "    that takes a new start\n"
+		}
+	}
+	if _, err := fmt.Print(text); err != nil {
+		return err
+	}
+	answers, asked := bufio.NewScanner(os.Stdin), map[string]bool{}
+	var failure error
+	for _, c := range choices {
+		flags := report.QuoteAll(c.Flags)
+		if !live.CanTake(c) || asked[flags] {
+			continue
+		}
+		asked[flags] = true
+		key, ok := readAnswer(answers, flags)
+		if !ok {
+			break
+		} else if key == 0 {
+			continue
+		}
+		if err := live.Answer(s, s.Summary, c, key); err != nil {
+			warn(err.Error())
+			failure = errNo
+		}
+	}
+	return cmp.Or(answers.Err(), failure)
+}
+
+// readAnswer returns 0 for an empty line, which leaves the choice open.
+func readAnswer(answers *bufio.Scanner, flags string) (key byte, ok bool) {
+	for {
+		fmt.Fprintf(os.Stderr, "\n%s\n%s  Enter: later  q: quit > ", flags, live.Keys)
+		if !answers.Scan() {
+			fmt.Fprintln(os.Stderr)
+			return 0, false
+		}
+		switch answer := strings.ToLower(strings.TrimSpace(answers.Text())); answer {
+		case "":
+			return 0, true
+		case "q", "quit":
+			return 0, false
+		case "y", "yes", "a", "always", "n", "no":
+			return answer[0], true
+		}
+	}
+}
+
+func defineRevoke(flags *pflag.FlagSet) action {
+	var f changeFlags
+	f.define(flags, "guard `PATTERN` again (repeatable)")
+	return func(args []string) error {
+		change, here, err := f.change(args)
+		if err != nil {
+			return err
+		} else if len(change.Specs)+len(change.Unguard) == 0 {
+			return usageError("revoke", "expected a SPEC or --unguard; contain sessions --json shows the additions")
+		}
+		s, err := live.Find(f.session, here)
+		if err != nil {
+			return err
+		}
+		change.Revokes = true
+		done, err := s.Apply(change)
+		if err != nil {
+			return err
+		}
+		for _, entry := range slices.Concat(done.Specs, done.Unguard) {
+			if profile.IsSaved(s.Project, entry) {
+				warn(fmt.Sprintf("the next run has %s again, until you take it out of %s", entry, project.Additions(s.Project)))
+			}
+		}
+		if err := tellChange(s, done); err != nil {
+			return err
+		}
+		_, err = fmt.Println("What is open stays open: descriptors keep their files, connections and listening sockets, and programs keep running.")
+		return err
+	}
+}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/convenience/why"
+	"github.com/contain/contain/internal/core/inquiry"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/supervisor"
+)
+
+func defineWhy(flags *pflag.FlagSet) action {
+	asHook := flags.Bool("hook", false, "act as an agent's hook, before and after each tool call")
+	return func(args []string) error {
+		inquire := func() (*inquiry.Answer, error) { return supervisor.Inquire(inquiry.Question{}) }
+		switch {
+		case len(args) > 1 || len(args) == 1 && *asHook:
+			return usageError("why", "expected one PATH or HOST, or none")
+		case *asHook:
+			return why.Hook(os.Stdin, os.Stdout, inquire)
+		}
+		answer, err := inquire()
+		if errors.Is(err, supervisor.ErrNoSession) {
+			return fmt.Errorf("%w; from outside, contain allow shows a live session's denials", err)
+		} else if err != nil {
+			return err
+		}
+		text := "This command runs in a sandbox (contain), which has refused nothing lately.\n"
+		if len(args) == 1 {
+			here, _ := syscall.Getwd() // not os.Getwd, whose looks could be refused too
+			answer.Recent = why.About(answer.Recent, fromHome(args[0]), here)
+			text = fmt.Sprintf("The sandbox (contain) has not refused %s lately. contain check says what it would decide.\n", report.Quote(args[0]))
+		}
+		if len(answer.Recent) > 0 {
+			text = why.Explain(answer.Recent, answer.Live)
+		}
+		_, err = fmt.Print(text)
+		return err
+	}
+}
+
+func fromHome(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		return os.Getenv("HOME") + path[1:]
+	}
+	return path
+}
+
+// checkOwnSession asks the supervisor, since a process inside cannot see all that its grant goes by.
+func checkOwnSession(op esauth.Operation, targets []string) ([]esauth.Record, error) {
+	here, err := syscall.Getwd()
+	if err != nil {
+		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
+	}
+	answer, err := supervisor.Inquire(inquiry.Question{
+		Operation: op, Targets: targets, Dir: job.Text(here), SearchPath: job.Text(os.Getenv("PATH")), PID: os.Getpid(),
+	})
+	if err != nil {
+		return nil, err
+	}
+	r := esauth.Record{Version: esauth.FormatVersion, Type: esauth.DecisionRecord, Time: time.Now().UTC(), Session: answer.Session}
+	r.Observation = esauth.Observation{Operation: op, Call: "check", Target: strings.Join(targets, " ")}
+	r.Enforcement.Outcome = esauth.NoOutcome
+	if told := answer.Denied; told != nil {
+		r.Policy = esauth.Policy{Decision: esauth.Deny, Reason: told.Reason, Flags: told.Flags}
+	} else {
+		r.Policy = *answer.Allowed
+	}
+	return []esauth.Record{r}, nil
+}

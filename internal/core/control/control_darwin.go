@@ -1,0 +1,32 @@
+package control
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// A session that is granted the directory could reach these sockets. It could read a log there, but nothing can be widened on macOS.
+
+func prefix(stateDir string) string { return stateDir + "/live/" }
+
+func prepare(stateDir string) error { return os.MkdirAll(prefix(stateDir), 0o700) }
+
+// IDs returns those of the sessions that may be live. One that was killed has left its socket, so only Dial tells.
+func IDs(stateDir string) (ids []string, err error) {
+	entries, err := os.ReadDir(prefix(stateDir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		ids = append(ids, entry.Name())
+	}
+	return ids, err
+}
+
+func isUsers(socket, user int) bool {
+	peer, err := unix.GetsockoptXucred(socket, unix.SOL_LOCAL, unix.LOCAL_PEERCRED)
+	return err == nil && int(peer.Uid) == user
+}

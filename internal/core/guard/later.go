@@ -1,0 +1,35 @@
+package guard
+
+// later is what the user has changed since the session started.
+type later struct {
+	exceptions index
+	granted    []string
+}
+
+// Later prepares a change: the added trees, in which the guards that go by name are to hold too, the patterns that are
+// lifted, and more that protect. Apply replaces the earlier trees and exceptions. What protects stays.
+func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
+	l := &later{granted: granted}
+	var protecting []Glob
+	for _, r := range rules {
+		if err := r.Check(); err != nil {
+			return nil, err
+		}
+		g, err := anchor(r, s.place.Dir, s.place.Home)
+		switch {
+		case err != nil:
+			return nil, err
+		case r.Kind == Unguard:
+			l.exceptions.add(g)
+			s.followBase(g, &l.exceptions)
+		case r.Kind == Protect:
+			protecting = append(protecting, g)
+		}
+	}
+	return func() {
+		for _, g := range protecting {
+			s.protectAll(g)
+		}
+		s.later.Store(l)
+	}, nil
+}
