@@ -42,6 +42,7 @@ func init() {
 	register("time-connects ADDRESS COUNT", timeConnects)
 	register("time-stream ADDRESS MEBIBYTES", timeStream)
 	register("exec-without-getfd PATH [ARG...]", execWithoutGetfd)
+	register("send-line SOCKET TEXT", sendLine)
 	register("private-network DIR", privateNetwork)
 	register("add-interface ADDRESS", addInterface)
 }
@@ -269,6 +270,20 @@ func execWithoutGetfd(a []string) (any, error) {
 		}
 	}
 	return nil, unix.Exec(a[0], a, os.Environ())
+}
+
+// sendLine sends a line to a Unix socket, and returns all that comes back.
+func sendLine(a []string) (any, error) {
+	conn, err := net.Dial("unix", a[0])
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	if _, err := io.WriteString(conn, a[1]+"\n"); err != nil {
+		return nil, err
+	}
+	reply, err := io.ReadAll(conn)
+	return string(reply), err
 }
 
 // privateNetwork furnishes new network and mount namespaces: the files of DIR replace

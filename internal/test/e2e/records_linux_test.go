@@ -47,8 +47,15 @@ type record struct {
 		By      string `json:"by"`
 	} `json:"enforcement"`
 
+	Change change `json:"change"`
+
 	Status *int           `json:"status"`
 	Counts map[string]any `json:"counts"`
+}
+
+type change struct {
+	Action string   `json:"action"`
+	Specs  []string `json:"specs"`
 }
 
 type grantedFacet struct {

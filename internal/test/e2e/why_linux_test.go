@@ -1,0 +1,94 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestWhySaysWhatToAskTheUser(t *testing.T) {
+	f := newFixture(t)
+	f.write(".env", secretText)
+	d := f.asProject("-q").drive()
+	assert.Contains(t, d.does("$C why"), "has refused nothing")
+	d.does("$P read %s; $P read .env; $P fetch denied.test:80; $P read %s/missing", f.secret, f.decoy)
+
+	told := d.does("$C why")
+	assert.Contains(t, told, "sandbox")
+	assert.Contains(t, told, "- read "+f.secret+": it exists, but is outside the grant")
+	assert.Contains(t, told, "--unguard "+f.path(".env"))
+	assert.NotContains(t, told, "missing")
+	assert.NotContains(t, d.does("$C why http://denied.test/page"), f.secret)
+	assert.Contains(t, d.does("$C why denied.test"), "net:connect:denied.test")
+	assert.Contains(t, d.does("$C why other.test"), "has not refused other.test")
+
+	_, command, _ := strings.Cut(d.does("$C why %s | grep 'contain allow'", f.decoy), "try again: contain")
+	f.outside().sh(containPath + command).succeeds()
+	assert.Equal(t, "ok "+secretText, d.does("$P read %s", f.secret))
+	assert.Contains(t, f.subcommand("why").exits(125).stderr, "not in a session")
+}
+
+// Each question is asked of a file, of a directory and of nothing. The answers must not differ.
+func TestWhyAndCheckShowNothingThatIsHidden(t *testing.T) {
+	f := newFixture(t)
+	f.writeProgram(f.root+"/x1/name", "#!/bin/sh\n")
+	f.mkdir(f.root + "/x2/name")
+	f.symlink(f.secret, f.root+"/x3/name")
+	for _, session := range []runner{f.parent("-q"), f.parent("-q", live).nest("-q", execFull, ro(binDir), rw(f.project)), f.parent("-q", "--private", f.root+"/x4")} {
+		var answers []string
+		for _, dir := range []string{"x0", "x1", "x2", "x3"} {
+			const script = `for step in read stat exec unlink dial-unix; do "$1" $step "$3"; done; "$1" append "$3" x; "$2" why "$3"
+				for op in read write execute delete connect; do "$2" check $op "$3"; done`
+			answers = append(answers, strings.ReplaceAll(session.sh(script, probePath, containPath, f.root+"/"+dir+"/name").stdout, dir, "DIR"))
+		}
+		assert.Contains(t, answers[0], "whether or not it exists")
+		assert.Contains(t, answers[0], "start contain again with: --grant fs:ro:"+f.root+"/DIR/name")
+		assert.Equal(t, []string{answers[0], answers[0], answers[0]}, answers[1:])
+	}
+	told := f.parent(live).sh(`"$1" read "$3"; "$2" why`, probePath, containPath, f.root+"/x3/name").stdout
+	assert.Contains(t, told, "it exists")
+	assert.NotContains(t, told, f.secret)
+}
+
+func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, f netFixture) {
+		f.write(".env", secretText)
+		f.write("own", "")
+		d := f.contain("-P", ro(binDir), mayConnect("a.test:443")).drive()
+		own := f.vacantAddress()
+		d.does("$P greet %s then create up '' then linger >/dev/null & $P await up", own)
+		verdicts := func(want map[string]int) {
+			for question, status := range want {
+				assert.Regexp(t, fmt.Sprintf("\n%d$", status), d.does("$C check %s; echo $?", question), question)
+			}
+		}
+		verdicts(map[string]int{
+			"write own": 0, "create /tmp/new": 0, "read /etc/hosts": 0, "execute sh": 0, "connect a.test:443": 0, "connect " + own: 0, "read /proc/self/status": 0,
+			"listen localhost:80": 0, "read .env": 1, "write /usr/bin/env": 1, "connect a.test:80": 1, "read " + f.secret: 1, "pty": 1,
+		})
+		f.allow("fs:ro:" + f.decoy)
+		verdicts(map[string]int{"read " + f.secret: 0, "write " + f.secret: 1})
+	})
+}
+
+func TestHookTellsOfTheCallsOwnDenialsAndOfNothingElse(t *testing.T) {
+	f := newFixture(t)
+	earlier := f.write(f.root+"/earlier", "")
+	agent := f.writeProgram(f.root+"/bin/claude", "#!/bin/sh\nprintf '%s\\n' \"$@\" >arguments; while read -r line; do eval \"$line\" </dev/null; done; :\n")
+	d := &driven{process: f.asProject().start(agent)}
+	call := func(script string) string {
+		hook := `echo '{"hook_event_name": "%sToolUse", "tool_use_id": "1"}' | ` + containPath + " why --hook"
+		return d.does(hook+"; { %s; } >/dev/null 2>&1; "+hook, "Pre", script, "Post")
+	}
+	d.does("true <%s", earlier)
+	assert.Contains(t, f.read("arguments"), `"PostToolUseFailure":[{"hooks":[{"command":"`+containPath+` why --hook"`)
+	assert.Empty(t, call("cat missing ~/missing"))
+	for _, script := range []string{"cat " + f.secret, "true <" + f.secret} {
+		told := call(script)
+		assert.Regexp(t, `^{"hookSpecificOutput":{"additionalContext":".*contain allow --session \w+ fs:ro:`+f.secret+`.*","hookEventName":"PostToolUse"}}$`, told)
+		assert.NotContains(t, told, earlier)
+	}
+	assert.Empty(t, call(":"))
+}
