@@ -110,7 +110,7 @@ func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.T
 		}
 		return t
 	}
-	t.Reason, t.Exists = outsideGrant, s.IsLive && o.Exists()
+	t.Reason, t.Exists = outsideGrant, s.IsLive && o.Exists() && o.Owner != resolve.ForeignProcess
 	wanted := needPath(policy.ReadAccess, t.Name)
 	switch {
 	case r.guard.Kind != "":

@@ -56,3 +56,14 @@ func TestOnAskDecides(t *testing.T) {
 	}
 	assert.Empty(t, output(t, cmd))
 }
+
+func BenchmarkAllow(b *testing.B) {
+	g := grant.MustParse("fs:rw:" + b.TempDir())
+	cmd := shell(b.Context(), "exec sleep 600", "exec:full")
+	require.NoError(b, cmd.LoadGuardProfile())
+	require.NoError(b, cmd.Start())
+	for b.Loop() {
+		require.NoError(b, cmd.Allow(g))
+		require.NoError(b, cmd.Revoke(g))
+	}
+}

@@ -10,7 +10,7 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 )
 
-// readers open only what they are told to, so nothing that they are refused is a probe.
+// readers open only what they are told to, so nothing that they are refused is a probe, unless a profile says so of them by name.
 const readers = "cat head tail grep sed awk gawk mawk cut wc cp less more sysctl " + shells
 
 // Sieve tells probes from other denials.
@@ -33,8 +33,12 @@ func resolved(probes []profile.Probe) (all []profile.Probe) {
 
 func isProbe(probes []profile.Probe, op esauth.Operation, target string, by esauth.Process) bool {
 	return slices.ContainsFunc(probes, func(p profile.Probe) bool {
-		return p.Matches(kindOf(op), target, ProgramOf(by)) || p.Matches(kindOf(op), target, by.Name)
+		return (p.Programs != nil || !isAskedFor(op, by)) && (p.Matches(kindOf(op), target, ProgramOf(by)) || p.Matches(kindOf(op), target, by.Name))
 	})
+}
+
+func isAskedFor(op esauth.Operation, by esauth.Process) bool {
+	return op == esauth.Read && isAmong(ProgramOf(by), readers)
 }
 
 // Mark says in a record whether it is of a probe. What the user asked for by name is none.
@@ -46,10 +50,12 @@ func (s *Sieve) Mark(r *esauth.Record) {
 	path := o.Resource.CanonicalPath.Value
 	isNamed := s.command.mentions(path) || o.Operation == esauth.Connect && s.command.mentions(o.Target)
 	switch {
-	case o.Operation == esauth.Read && isAmong(ProgramOf(r.Process), readers), isNamed && o.Operation != esauth.MetadataRead:
+	case isNamed && o.Operation != esauth.MetadataRead:
 		o.Routine, o.MayMatter = false, false
 	case isProbe(s.probes(), o.Operation, cmp.Or(path, o.Target, o.Call), r.Process):
 		o.Routine, o.MayMatter = true, false
+	case isAskedFor(o.Operation, r.Process):
+		o.Routine, o.MayMatter = false, false
 	}
 }
 

@@ -35,10 +35,10 @@ func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []str
 			return flags
 		},
 	})
-	defer posed.Close()
 	if err != nil {
 		return nil, err
 	}
+	defer posed.Close()
 	q := question{posed, req, p}
 	var records []esauth.Record
 	for s := j.Session; s != nil; s = s.Children {

@@ -92,12 +92,12 @@ func (p Probe) Resolved() Probe {
 var systemProbes = []string{
 	"write /tmp/hsperfdata_*", "read /tmp/hsperfdata_*", // Java's counters
 	"write /var/cache/fontconfig", "write /usr/share/fonts", "write /usr/local/share/fonts",
-	"read /proc/[0-9]* by ps,pgrep,pkill,pidof,top,lsof",
+	"read /proc/[0-9]*", "read /etc/machine-id",
 	"read /proc/sys/crypto/fips_enabled", "read /proc/sys/kernel/random/boot_id", "read /proc/sys/kernel/cap_last_cap",
 	"read /sys/devices/system/node", "read /sys/kernel/mm/hugepages", "read /etc/selinux", "read /sys/fs/selinux",
 	"connect /run/nscd", "connect /run/systemd/userdb",
 	"connect registry.npmjs.org by npm?test*,npm?run*,npm?start*", // a check for a newer npm
-	"call io_uring_setup", "call fanotify_init",
+	"call fanotify_init by node,bun,java,chrom*",
 }
 
 // SystemProbes returns the probes that every run knows.

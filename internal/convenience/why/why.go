@@ -37,6 +37,11 @@ func About(recent []event.Told, target, dir string) []event.Told {
 
 // Explain puts denials into words. Session is the id of the live session, or "".
 func Explain(recent []event.Told, session string) string {
+	// Programs look at the directories on the way, which a grant of the file itself would show.
+	all := recent
+	recent = slices.DeleteFunc(slices.Clone(all), func(t event.Told) bool {
+		return t.Verb == "read" && slices.ContainsFunc(all, func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") })
+	})
 	isGuess := func(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
 	latest := func(wanted bool) []event.Told {
 		kind := slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool { return isGuess(t) != wanted })

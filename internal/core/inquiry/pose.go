@@ -42,13 +42,17 @@ type Posed struct {
 	place Place
 }
 
-// Pose looks an operation's targets up. The result must be closed, even after an error.
+// Pose looks an operation's targets up. The result must be closed.
 func Pose(op esauth.Operation, targets []string, place Place) (*Posed, error) {
 	q := &Posed{Op: op, Asked: op, Event: event.Event{Call: "check"}, place: place}
 	if !slices.Contains(Operations, op) {
-		return q, fmt.Errorf("there is no operation %q", op)
+		return nil, fmt.Errorf("there is no operation %q", op)
 	}
-	return q, q.pose(targets)
+	if err := q.pose(targets); err != nil {
+		q.Close()
+		return nil, err
+	}
+	return q, nil
 }
 
 // Close releases the files that were looked up.

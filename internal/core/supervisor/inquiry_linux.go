@@ -61,10 +61,10 @@ func (v *service) answer(m *member, conn *wire.Conn, q *inquiry.Question) error 
 			return unix.EINVAL
 		}
 		posed, err := inquiry.Pose(q.Operation, q.Targets, m.placeOf(q))
-		defer posed.Close()
 		if err != nil {
 			return err
 		}
+		defer posed.Close()
 		a.Allowed, a.Denied = v.judge(m, posed)
 	}
 	return conn.Send(wire.Message{Answer: a})

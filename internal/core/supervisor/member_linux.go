@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -112,7 +113,7 @@ func (m *member) terminate() {
 func (v *service) killSurvivors(m *member, matches func(label uint64) bool) {
 	pids, _ := procfs.Processes()
 	for _, pid := range pids {
-		if label, err := spawn.LabelOf(pid); err != nil || !matches(label) || hasFatalSignal(pid) {
+		if label, err := spawn.LabelOf(pid); err != nil || !matches(label) || hasFatalSignal(pid) || endsByItself(pid) {
 			continue
 		}
 		// One that is exiting has no file any more.
@@ -128,4 +129,10 @@ func hasFatalSignal(pid int) bool {
 	const fatal = 1<<(unix.SIGKILL-1) | 1<<(unix.SIGTERM-1)
 	status := procfs.Status(pid)
 	return (status.Bits("SigPnd", 16)|status.Bits("ShdPnd", 16))&fatal != 0
+}
+
+// endsByItself knows the helpers of Python and Go that only wait for their parent to go.
+func endsByItself(pid int) bool {
+	line, _ := procfs.Read(pid, "cmdline")
+	return strings.Contains(line, "from multiprocessing.") || strings.Contains(line, "** telemetry **")
 }

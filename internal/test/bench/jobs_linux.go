@@ -116,12 +116,17 @@ func (b *bench) jobs() []job {
 	return slices.Concat(jobs, b.guardJobs(jobs), b.projectJobs())
 }
 
-// projectJobs measure -P, in a repository beneath the home directory.
+// projectJobs measure --live, and -P in a repository beneath the home directory.
 func (b *bench) projectJobs() []job {
 	const dir = "home/module"
 	setUp := "cd home; " + makeModule + "; git init -q; go build"
 	bare, project := variant{name: "bare", wrapper: []string{"env", "-C", dir}}, variant{name: "-P", wrapper: []string{b.contain, "-C", dir, "-P", "--"}}
 	return []job{
+		{name: "live: start", rounds: 501, argv: []string{"/bin/true"}, variants: []variant{b.under("contain"), b.under("--live", "--live")}},
+		{
+			name: "live: allowed stat", rounds: 21, setUp: makeFile, calls: loopCalls, variants: []variant{b.under("contain"), b.under("--live", "--live")},
+			argv: []string{b.self, "loop", "stat", strconv.Itoa(loopCalls), b.project + "/a/b/file"},
+		},
 		{name: "project: start", rounds: 101, setUp: setUp, argv: []string{"/bin/true"}, variants: []variant{b.under("contain"), project}},
 		{
 			name: "project: first go build", rounds: 9, setUp: setUp, before: "rm -rf home/.cache/contain " + dir + "/m",

@@ -125,7 +125,7 @@ eval "$show" 2>/dev/null
 	c.run("claude").prints("[state] [" + secretText + "] [given]\nhosts\n[] [] [given]\n0\n")
 	assert.Equal(t, "edit\n", f.read("file"))
 	f.asProject("--children=fs:ro:~/.claude").env(pathWith(installed)).run("claude").prints("[state] [] []\nhosts\n[state] [] []\n0\n")
-	assert.Contains(t, c.run("claude").stderr, "--children fs:ro:"+f.home+"/.claude/token")
+	assert.Contains(t, c.run("claude").stderr, "[risky: exposes a credential] --grant fs:ro:"+f.home+"/.claude/token")
 	_, tools, _ := strings.Cut(c.dryRun("claude"), "grant of the programs that it starts")
 	assert.NotContains(t, tools, "net:connect")
 

@@ -20,7 +20,7 @@ func TestRefusedWriteTestIsLoggedAsBlocked(t *testing.T) {
 	mayWrite := call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.secret, unix.W_OK)
 	r := f.contain(ro(f.decoy)).probe(mayWrite...).answers("EACCES")
 	assert.Equal(t, "fs:rw:"+f.secret, r.blocked("metadataRead", f.secret).Policy.Suggestion)
-	assert.Empty(t, r.stderr, "a question is no reason for a report")
+	assert.Empty(t, f.contain(ro(f.decoy)).sh(`test -w "$1" || :`, f.secret).stderr, "a question is no reason for a report")
 	f.contain(rw(f.decoy)).probe(mayWrite...).succeeds()
 }
 
