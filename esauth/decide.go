@@ -104,9 +104,12 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
 	// Landlock would refuse these, and so must whoever acts in its place.
 	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
+	isDeep := func(o *resolve.Object) bool { return o != nil && resolve.IsDeep(o.Path) }
 	switch {
 	case e.Obstacle != "":
 		return deny(e.Errno, e.Obstacle)
+	case e.Performed && !isRead(op) && (isDeep(e.Object) || isDeep(e.Second)) && s.Policy.AllGuards.GoesByNames():
+		return deny(unix.ENAMETOOLONG, "guards cannot judge a path of 4,096 bytes or more")
 	case (e.Performed || op == MetadataWrite) && e.Held == policy.NoAccess && (isMoved(e.Object) || isMoved(e.Second)):
 		return deny(unix.EACCES, "the granted directory has been moved or replaced")
 	}

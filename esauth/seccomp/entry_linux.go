@@ -45,7 +45,7 @@ func inParent(o *resolve.Object, change entryChange) error {
 	if o.EndsInDots() {
 		return change(o.Handle(), path.Base(o.Requested)) // the kernel refuses these, with an errno for each call
 	}
-	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH|unix.O_DIRECTORY, 0)
+	dir, err := o.OpenParent()
 	if err != nil {
 		return err
 	}

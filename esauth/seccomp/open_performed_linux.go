@@ -43,7 +43,7 @@ func (c *call) create(flags int) (fd int, err error) {
 	}
 	mode := c.newMode(resolve.Dir(o.Path), c.open.mode&0o7777)
 	err = guards.Make(o, func() (err error) {
-		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o.Path, flags, mode) })
+		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o, flags, mode) })
 		return err
 	})
 	return fd, err
@@ -51,8 +51,16 @@ func (c *call) create(flags int) (fd int, err error) {
 
 func (c *call) isPlanted() bool { return c.open.has(unix.O_CREAT) && c.Object.RefusesCreate() }
 
-func create(name string, flags int, mode uint32) (int, error) {
-	fd, err := resolve.OpenCanonical(name, flags|unix.O_EXCL, mode)
+func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
+	name := o.Path
+	if resolve.IsDeep(name) {
+		err = inParent(o, func(dir int, name string) (err error) {
+			fd, err = unix.Openat(dir, name, flags|unix.O_EXCL|unix.O_CLOEXEC, mode)
+			return err
+		})
+		return fd, err
+	}
+	fd, err = resolve.OpenCanonical(name, flags|unix.O_EXCL, mode)
 	if !errors.Is(err, unix.EEXIST) || flags&unix.O_EXCL != 0 {
 		return fd, err
 	}

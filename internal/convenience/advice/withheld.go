@@ -1,7 +1,9 @@
 package advice
 
 import (
+	"cmp"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -97,27 +99,22 @@ type outcome struct {
 
 // variableNotes never has a value. A variable is pasted only if it holds no secret and lends no powers.
 func (s *Site) variableNotes(o outcome) (notes []note) {
-	var names []string
-	var paste []Flag
+	names, pastes := map[string][]string{}, map[string][]Flag{} // by advice
 	for _, name := range slices.Concat(s.settings(droppedEnv), s.settings(droppedSecret)) {
 		flags, advice, matters := s.weighVariable(name, o)
 		if !matters {
 			continue
 		}
-		if !s.wasDropped(name) {
-			flags = nil
-		}
-		if advice != "" {
-			notes = append(notes, note{fmt.Sprintf("%s was not passed; %s", report.Escape(name), advice), flags})
-		} else {
-			names, paste = append(names, report.Escape(name)), append(paste, flags...)
+		if names[advice] = append(names[advice], report.Escape(name)); s.wasDropped(name) {
+			pastes[advice] = append(pastes[advice], flags...)
 		}
 	}
-	if names != nil {
-		notes = append(notes, note{"not passed, as no -e names them: " + strings.Join(names, ", "), paste})
-		if len(names) == 1 {
-			notes[len(notes)-1].text = fmt.Sprintf("%s was not passed; -e %[1]s passes it", names[0])
+	for _, advice := range slices.Sorted(maps.Keys(names)) {
+		text := fmt.Sprintf("%s was not passed; %s", names[advice][0], cmp.Or(advice, "-e "+names[advice][0]+" passes it"))
+		if len(names[advice]) > 1 {
+			text = fmt.Sprintf("%s were not passed; %s", strings.Join(names[advice], ", "), cmp.Or(advice, "-e NAME passes one"))
 		}
+		notes = append(notes, note{text, pastes[advice]})
 	}
 	return notes
 }
@@ -135,7 +132,7 @@ func (s *Site) weighVariable(name string, o outcome) (paste []Flag, advice strin
 		if matters || isNamed {
 			paste = []Flag{{ProfileFlag, "environment"}}
 		}
-		return paste, "-p environment passes it, with its file", matters || isSuspect
+		return paste, "-p environment passes the certificates", matters || isSuspect
 	case forAgent:
 		if name != "SSH_AUTH_SOCK" {
 			return nil, "", isSuspect

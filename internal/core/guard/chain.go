@@ -35,6 +35,13 @@ func (c Chain) Names(canonical string) bool {
 	})
 }
 
+// GoesByNames reports whether there is a guard other than contain's own, which needs only the start of a path.
+func (c Chain) GoesByNames() bool {
+	return slices.ContainsFunc(c, func(s *Set) bool {
+		return slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Origin != OriginReserved })
+	})
+}
+
 // Has reports whether any session has a rule of some kind.
 func (c Chain) Has(kind Kind) bool {
 	return slices.ContainsFunc(c, func(s *Set) bool { return s.Has(kind) })

@@ -78,7 +78,7 @@ func pathOf(handle int) (string, error) {
 		case err == nil && stride == 1:
 			_ = unix.Close(above)
 			lastClimb.Store(int32(climbed + 1))
-			return name + strings.Repeat("/…", climbed+1), nil
+			return name + strings.Repeat(unknownName, climbed+1), nil
 		case err == nil:
 			stride, next = stride/2, 1
 		default:
@@ -92,6 +92,14 @@ func pathOf(handle int) (string, error) {
 
 // lastClimb is only a hint.
 var lastClimb atomic.Int32
+
+// OpenParent returns a handle on the directory that holds the object's name, following no symlink.
+func (o *Object) OpenParent() (int, error) {
+	if o.parent != 0 {
+		return procfs.Dup(o.parent - 1)
+	}
+	return OpenCanonical(Dir(o.Path), unix.O_PATH|unix.O_DIRECTORY, 0)
+}
 
 // Pin returns a handle that keeps the entry at a canonical path from being freed.
 func Pin(canonical string) (int, error) {

@@ -97,6 +97,7 @@ type Object struct {
 	Barred     bool // it stopped at a step that the mount, a setting or the call's own flags forbid
 
 	handle  int // plus one, so that the zero Object holds none
+	parent  int // likewise; kept only if the path IsDeep
 	stat    Stat
 	statted bool
 }
@@ -126,11 +127,25 @@ func (o *Object) IsDir() bool { return o.Stat().Is(unix.S_IFDIR) }
 
 // Close releases the handle. The description stays valid.
 func (o *Object) Close() {
+	if o != nil && o.parent != 0 {
+		_ = unix.Close(o.parent - 1)
+		o.parent = 0
+	}
 	if o != nil && o.handle != 0 {
 		_ = unix.Close(o.Handle())
 		o.handle = 0
 	}
 }
+
+const maxName = 256 // with its slash
+
+// IsDeep reports whether a canonical path is too long for the kernel to take. Some of its names may then be unknown.
+func IsDeep(canonical string) bool {
+	return len(canonical) >= unix.PathMax || len(canonical) >= unix.PathMax-maxName && strings.Contains(canonical, unknownName+"/")
+}
+
+// unknownName stands for a directory that the kernel would not name.
+const unknownName = "/…"
 
 // Normalized is the requested path made absolute and cleaned as text.
 func (o *Object) Normalized() string {

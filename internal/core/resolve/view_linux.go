@@ -90,6 +90,9 @@ func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) er
 		o.Close()
 		o.stat, o.statted = Stat{}, false
 	}
+	if o.parent = w.parent; err != nil {
+		o.Close()
+	}
 	return err
 }
 

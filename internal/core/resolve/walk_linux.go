@@ -25,12 +25,13 @@ var ErrSecondProc = fmt.Errorf("the path leads through a second mount of procfs:
 // us: /proc/self would be this process, and not the viewer.
 type walk struct {
 	View
-	o     *Object // where the walk stands
-	flags Flags
-	rest  string // what is still to be looked up
-	root  int    // under InRoot, the directory that "/" means
-	top   string // its path, or under Beneath the directory that may not be left
-	depth int    // directories entered by name, since the last symlink, and not yet left
+	o      *Object // where the walk stands
+	flags  Flags
+	rest   string // what is still to be looked up
+	root   int    // under InRoot, the directory that "/" means
+	top    string // its path, or under Beneath the directory that may not be left
+	parent int    // plus one: a handle on the directory of the last name, if that IsDeep
+	depth  int    // directories entered by name, since the last symlink, and not yet left
 	// knowsRoot says that the kernel would have looked the root up by now. Until then it takes it for another mount.
 	knowsRoot bool
 }
@@ -130,6 +131,9 @@ func (w *walk) step(name string) error {
 		}
 		return w.follow(name, -1)
 	}
+	if isLast {
+		w.keepParent(name)
+	}
 	handle, err := openEntering(!isLast || o.WantsDir && !keepLink || w.flags&Enter != 0, func(flags int) (int, error) {
 		return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
 	})
@@ -173,6 +177,18 @@ func (w *walk) step(name string) error {
 		w.markOwner(o)
 	}
 	return nil
+}
+
+// keepParent is for a change that the supervisor makes where no path leads.
+func (w *walk) keepParent(name string) {
+	if w.parent != 0 {
+		_ = unix.Close(w.parent - 1)
+		w.parent = 0
+	}
+	if len(w.o.Path) >= unix.PathMax-2*maxName && IsDeep(join(w.o.Path, name)) {
+		handle, _ := procfs.Dup(w.o.Handle()) // -1 if it fails
+		w.parent = handle + 1
+	}
 }
 
 // openEntering has an automount point mounted, if the lookup enters it. O_PATH alone would open what lies beneath the mount.

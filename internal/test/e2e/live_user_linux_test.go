@@ -110,3 +110,21 @@ func TestNoSessionPlantsTheSavedSettings(t *testing.T) {
 	r.env("XDG_CONFIG_HOME="+f.decoy).probe("mkdir", f.home+"/.config/contain").answers("EACCES")
 	assert.Contains(t, f.contain(rw("/"), "--kernel-only").run("true").stderr, "can change "+f.home+"/.config/contain")
 }
+
+// Keeping the settings has the supervisor make each change, which must not show.
+func TestGrantOfTheHomeStillReachesDeepPaths(t *testing.T) {
+	f := newFixture(t)
+	var steps []any
+	for name := strings.Repeat("a", 200); len(steps) < 25*14; {
+		steps = append(steps, "mkdir", name, "then", "chdir", name, "then", "create", "f", "text", "then", "rename", "f", "g", "then")
+	}
+	steps = append(steps, "read", "g")
+	r := f.contain(guardProfile).probe(steps...)
+	assert.Contains(t, r.answer(), "ENAMETOOLONG")
+	assert.Contains(t, r.stderr, "4,096 bytes")
+
+	f.contain(rw(f.home), execFull).sh("rm -r a*").succeeds()
+	f.contain(rw(f.home)).probe(steps...).answers("ok text")
+	f.contain(rw(f.home), execFull).sh("rm -r a*").succeeds()
+	assert.Len(t, f.snapshot("."), 1)
+}
