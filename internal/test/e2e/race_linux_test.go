@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// raceRounds divides the length of a race by CONTAIN_TEST_RACE_DIVISOR, which is for emulated processors.
+// raceRounds divides the length of a race by CONTAIN_TEST_RACE_DIVISOR, which CI and the emulated processors set.
 func raceRounds(full int) int {
 	divisor, _ := strconv.Atoi(os.Getenv("CONTAIN_TEST_RACE_DIVISOR"))
 	return full / max(divisor, 1)
