@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -26,6 +27,7 @@ type Caller interface {
 type Authorizer struct {
 	home  func() string // canonical
 	hooks event.Hooks[Record]
+	save  func(Operation, *event.Event) (done func(), err error)
 }
 
 // NewAuthorizer returns an authorizer that never suggests granting home.
@@ -35,6 +37,26 @@ func NewAuthorizer(home string) *Authorizer {
 
 // SetHooks must come before any session begins.
 func (a *Authorizer) SetHooks(hooks event.Hooks[Record]) { a.hooks = hooks }
+
+// SetJournal has each allowed change put to save first. If done is not nil, it follows the change.
+func (a *Authorizer) SetJournal(save func(Operation, *event.Event) (done func(), err error)) {
+	a.save = save
+}
+
+// saveOrDeny never lets a change be made unsaved.
+func (a *Authorizer) saveOrDeny(s *session.Session, e *event.Event, r *ruling) (done func()) {
+	done, err := a.save(r.op, e)
+	if err == nil {
+		return done
+	}
+	errno := unix.EIO
+	errors.As(err, &errno)
+	for s.Parent != nil {
+		s = s.Parent
+	}
+	*r = ruling{op: r.op, errno: errno, refusal: errno, deniedBy: s, reason: "it could not be saved for undo: " + err.Error()}
+	return done
+}
 
 // NoteChange records a change of the session's grant.
 func (a *Authorizer) NoteChange(s *session.Session, c Change) {
@@ -129,6 +151,10 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 
 	r := a.decide(s, op, e)
+	var settle func()
+	if a.save != nil && !r.denied() && !isRead(op) {
+		settle = a.saveOrDeny(s, e, &r)
+	}
 	if r.denied() && !r.moot {
 		if a.holds(s, e, &r, caller) {
 			return
@@ -150,7 +176,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 	}
 
-	enforcement := caller.Answer(event.Verdict{Errno: r.refusal})
+	enforcement := caller.Answer(event.Verdict{Errno: r.refusal, Settle: settle})
 	if r.denied() && enforcement.Outcome != Blocked {
 		enforcement = Enforcement{Outcome: NoOutcome}
 	}

@@ -25,6 +25,7 @@ type journal struct {
 	mu        sync.Mutex
 	unreached []Unreached
 	ended     []Process
+	changes   *Changes
 	recent    []remembered // the latest last
 }
 
@@ -72,9 +73,17 @@ func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
 	}
 }
 
+// NoteChanges takes the counts for a session's end record.
+func (a *Authorizer) NoteChanges(s *session.Session, changes *Changes) {
+	j := session.State[journal](s)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.changes = changes
+}
+
 func (j *journal) endRecord(status int) Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
-	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended)}
+	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended), Changes: j.changes}
 }

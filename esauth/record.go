@@ -61,6 +61,19 @@ type Record struct {
 	// Ended are processes that outlived the command, and were killed. Both lists stop at 16.
 	Ended     []Process   `json:"ended,omitempty"`
 	Unreached []Unreached `json:"unreached,omitempty"`
+	// Changes is set if the session has a journal.
+	Changes *Changes `json:"changes,omitempty"`
+}
+
+// Changes counts the files that a session has left otherwise than it found them. Directories are counted apart.
+type Changes struct {
+	Added       int `json:"added"`
+	Modified    int `json:"modified"`
+	Deleted     int `json:"deleted"`
+	Renamed     int `json:"renamed"`
+	Directories int `json:"directories"`
+	// Runnable are up to 8 of them that are likely to be run later, outside.
+	Runnable []string `json:"runnable,omitempty"`
 }
 
 // Change is an addition that the user made to a running session, or took back.
@@ -116,7 +129,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, links, loopback, live, ask, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// Kind is private, links, loopback, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
 	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`

@@ -71,6 +71,8 @@ type Cmd struct {
 	ReadPrograms bool
 	Hardlinks    Hardlinks
 	Mode         Mode
+	// JournalLimit bounds the bytes of the journal; past it, a change is refused. Zero means 8 GiB.
+	JournalLimit int64
 	// Timeout, if positive, ends the session: SIGTERM, then SIGKILL two seconds later.
 	Timeout time.Duration
 
@@ -206,7 +208,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 	}
 	c.addChildren(req)
 	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
-	return req, cmp.Or(err, c.addLive(req))
+	return req, cmp.Or(err, c.addLive(req), c.addJournal(req, isDry))
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {

@@ -21,6 +21,7 @@ type run struct {
 	remote  atomic.Pointer[remote] // callbacks may use it while Start runs
 
 	user
+	journalKey string // of the project, if there is a journal
 
 	delivering sync.Mutex // makes the callbacks one at a time
 	mu         sync.Mutex
@@ -130,6 +131,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 }
 
 func (c *Cmd) conclude(result job.Result) error {
+	c.pruneJournals()
 	if result.Terminal == job.TriedTerminal || result.Terminal == job.AskedForTerminal && result.Code != 0 {
 		c.warn("the command had pipes in place of the terminal; if it needs one, add --grant pty:on")
 	}

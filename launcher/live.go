@@ -95,7 +95,8 @@ func (c *Cmd) addLive(req *job.Request) error {
 	if req.Live != "" {
 		req.Detail = max(req.Detail, event.Denials)
 	}
-	req.ChildrenFollow, req.Reserved = c.Children != nil && c.Children.Follow, project.Reserved()
+	req.ChildrenFollow = c.Children != nil && c.Children.Follow
+	req.Reserved, req.Unreadable = project.Reserved()
 	return nil
 }
 

@@ -26,6 +26,8 @@ type Settings struct {
 	Loopback bool
 	// Live opens the session to its user, who can list it, read its log and widen it with the contain command. It means nothing in a child session.
 	Live bool
+	// Journal saves what the session changes, for contain changes and contain undo. A child session is covered by its outermost one's.
+	Journal bool
 	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
 	Seeds []Seed
 }

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/convenience/changes"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/report"
@@ -44,8 +47,28 @@ func defineCache(flags *pflag.FlagSet) action {
 				err = errors.Join(err, k.Remove())
 			}
 		}
-		return cmp.Or(err, printRemoved(chosen, *dryRun, *asJSON))
+		journals, failure := pruneJournals(all, chosen, args[0] == "clear", *dryRun)
+		if journals > 0 {
+			say(map[bool]string{false: "removed ", true: "would remove "}[*dryRun] + report.Count(journals, "journal"))
+		}
+		return cmp.Or(errors.Join(err, failure), printRemoved(chosen, *dryRun, *asJSON))
 	}
+}
+
+// pruneJournals removes the old ones, and all those of a project that is cleared. One that is gone may be what undo is wanted for.
+func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int, err error) {
+	now := time.Now()
+	if clears {
+		all, now = chosen, now.AddDate(1, 0, 0)
+	}
+	for _, k := range all {
+		count, failure := changes.Prune(k.Key, now, isDry)
+		removed, err = removed+count, errors.Join(err, failure)
+		if entries, _ := os.ReadDir(changes.Dir(k.Key)); !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
+			err = errors.Join(err, os.RemoveAll(changes.Dir(k.Key)))
+		}
+	}
+	return removed, err
 }
 
 // stale spares the private directories of a project that still exists, since nothing could make them again.
@@ -94,14 +117,14 @@ func printKept(all []*project.Kept, asJSON bool) error {
 		return printJSON(append([]*project.Kept{}, all...))
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "CACHES\tPRIVATE\tLAST USED\tPROJECT")
+	fmt.Fprintln(table, "CACHES\tPRIVATE\tJOURNALS\tLAST USED\tPROJECT")
 	megabytes := func(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
 	for _, k := range all {
 		name := report.Escape(cmp.Or(k.Root, k.Key))
 		if k.Gone {
 			name += " (gone)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", megabytes(k.CacheBytes), megabytes(k.PrivateBytes), k.LastUsed.Format(time.DateOnly), name)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", megabytes(k.CacheBytes), megabytes(k.PrivateBytes), megabytes(k.JournalBytes), k.LastUsed.Format(time.DateOnly), name)
 	}
 	return table.Flush()
 }

@@ -66,7 +66,7 @@ func (s *scope) addOwn(own *profile.Set) {
 		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
 	}
 	for _, p := range own.Settings {
-		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live}
+		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal}
 		for _, seed := range p.Seeds {
 			settings.Seeds = append(settings.Seeds, launcher.Seed(seed))
 		}

@@ -37,7 +37,7 @@ type scope struct {
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
-	flags.BoolVarP(&s.project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback, live")
+	flags.BoolVarP(&s.project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback, live and with a journal")
 	flags.StringArrayVarP(&s.grants, "grant", "g", nil, "add the facet `SPEC` (repeatable)")
 	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "add the profile `NAME|FILE`, or several with commas (repeatable)")
 	flags.BoolVar(&s.bare, "bare", false, "leave out the system profile")
@@ -49,6 +49,8 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.cmd.Private, "private", nil, "put an empty directory in the place of `DIR` (repeatable)")
 	flags.BoolVar(&s.cmd.Loopback, "loopback", false, "let the session listen on loopback, and talk to itself")
 	flags.BoolVar(&s.cmd.Live, "live", false, "let contain sessions list the session, and contain allow widen it")
+	flags.BoolVar(&s.cmd.Journal, "journal", false, "save what the session changes, for contain changes and contain undo")
+	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit", "refuse a change that would take the journal past `SIZE`; by default 8G")
 	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`; NAME may have a * (repeatable)")
 	flags.StringArrayVar(&s.envFiles, "env-file", nil, "set the variables in `FILE` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")

@@ -52,6 +52,16 @@ func subcommands() []subcommand {
 			Summary:  "Inside a session, say what it was refused and what to ask the user for.",
 			Examples: []string{"contain why", "contain why pypi.org"},
 		}},
+		{defineChanges, manual.Command{
+			Name: "changes", Usage: "changes [flags] [PATH...]",
+			Summary:  "List what this project's latest session changed.",
+			Examples: []string{"contain changes", "contain changes --diff src"},
+		}},
+		{defineUndo, manual.Command{
+			Name: "undo", Usage: "undo [flags] [PATH...]",
+			Summary:  "Put back what it changed. Exits 1 if a path is left as it is.",
+			Examples: []string{"contain undo --dry-run", "contain undo package.json", "contain undo --redo"},
+		}},
 		{defineProfiles, manual.Command{
 			Name: "profiles", Usage: "profiles [NAME|FILE]",
 			Summary: "List the profiles, or show one.",

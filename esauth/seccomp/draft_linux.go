@@ -87,8 +87,8 @@ func (c *call) openDraft() trap.Reply {
 	return c.Give(ends[1], err, c.open.has(unix.O_CLOEXEC))
 }
 
-// settleDrafts concludes those that their writers have closed.
-func (s *Source) settleDrafts() {
+// SettleDrafts concludes those that their writers have closed.
+func (s *Source) SettleDrafts() {
 	if s.drafts.count.Load() == 0 {
 		return
 	}

@@ -195,7 +195,7 @@ func (c *call) guardsNeedOpen(op esauth.Operation) bool {
 	if op == esauth.DirectoryEnumerate {
 		return guards.Hides() && !c.open.has(unix.O_DIRECTORY) // it could be raced to a hidden file
 	}
-	return op == esauth.Create && len(guards) > 0 // the floor would refuse to make the file, even for reading
+	return op == esauth.Create && c.Session.Policy.OrdersChanges() // the floor would refuse to make the file, even for reading
 }
 
 // use is what the floor has to govern, for the kernel to be left this open.

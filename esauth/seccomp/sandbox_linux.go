@@ -104,7 +104,7 @@ func (b *Sandbox) Members() func(label uint64) bool {
 
 // Close removes what was made for the session.
 func (b *Sandbox) Close() {
-	b.source.settleDrafts()
+	b.source.SettleDrafts()
 	sockets.Release(b.session)
 	b.mu.Lock()
 	for _, s := range b.streams {

@@ -27,7 +27,7 @@ func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
 			return c.Reply(trap.PassOn)
 		}
 		t.source.tracer.Reclaim(c)
-		t.source.settleDrafts()
+		t.source.SettleDrafts()
 		return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)})
 	}, cases...)
 }

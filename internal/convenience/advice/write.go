@@ -9,6 +9,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 )
 
@@ -31,12 +32,16 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		return nil // it never started
 	}
 	denials := withoutLooks(r.denials())
-	if len(denials) == 0 && r.end.Ended == nil && !r.hasFailed() && !slices.ContainsFunc(r.start.Settings, isWithheld) {
+	if len(denials) == 0 && r.end.Ended == nil && !hasChanges(r.end.Changes) && !r.hasFailed() && !slices.ContainsFunc(r.start.Settings, isWithheld) {
 		return nil
 	}
 	site := r.site()
 	all, o := r.choose(site.remedies(denials))
 	notes := r.notes(all, o)
+	isFull := slices.ContainsFunc(all, func(x *remedy) bool { return strings.HasSuffix(x.reason, journal.ErrFull.Error()) })
+	if isFull {
+		notes = append(notes, note{text: "--journal-limit SIZE lets the journal grow further"})
+	}
 
 	var text strings.Builder
 	isLearning := r.start.Mode == string(plan.Learn)
@@ -60,7 +65,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		flags = append(flags, n.paste...)
 	}
 	if !isLearning {
-		writePaste(&text, format, fewest(flags), o.hasFailed && len(all) > 0)
+		writePaste(&text, format, fewest(flags), o.hasFailed && len(all) > 0 && !isFull)
 	}
 	_, err := io.WriteString(w, text.String())
 	return err
@@ -97,17 +102,17 @@ func (r *Report) unreached() []esauth.Unreached {
 }
 
 func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
-	if r.wasStopped() {
-		return nil
-	}
 	site := r.site()
+	if r.wasStopped() {
+		return site.changeNotes(r.end.Changes)
+	}
 	if o.hasFailed {
 		notes = unreachedNotes(r.unreached())
 		if flags, names := site.programsAhead(all); flags != nil {
 			notes = append(notes, note{"the script also runs " + report.Escape(strings.Join(names, ", ")), flags})
 		}
 	}
-	return slices.Concat(notes, site.variableNotes(o), site.descriptorNotes(o), endedNotes(r.end.Ended))
+	return slices.Concat(notes, site.variableNotes(o), site.descriptorNotes(o), endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
 }
 
 func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool) {
@@ -128,4 +133,26 @@ func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool)
 	} else if isOwed {
 		text.WriteString(format.Prefix + "there is nothing to paste: no flag allows this safely\n")
 	}
+}
+
+func hasChanges(c *esauth.Changes) bool {
+	return c != nil && c.Added+c.Modified+c.Deleted+c.Renamed+c.Directories > 0
+}
+
+func (s *Site) changeNotes(c *esauth.Changes) []note {
+	if !hasChanges(c) {
+		return nil
+	}
+	text := "files: " + report.Effects(c.Added, c.Modified, c.Deleted, c.Renamed)
+	if c.Added+c.Modified+c.Deleted+c.Renamed == 0 {
+		text = "only directories changed"
+	}
+	var names []string
+	for _, path := range c.Runnable {
+		names = append(names, s.name(strings.TrimPrefix(path, s.Project+"/")))
+	}
+	if names != nil {
+		text += "; may later run outside: " + strings.Join(names, ", ")
+	}
+	return []note{{text: text + "; see contain changes, or contain undo"}}
 }

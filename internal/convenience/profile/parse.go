@@ -47,8 +47,8 @@ type document struct {
 	hide, protect, unguard []item
 	hideDotenv, protectGit bool
 
-	private, seeds []item
-	loopback, live bool
+	private, seeds          []item
+	loopback, live, journal bool
 
 	probes []item
 
@@ -58,7 +58,7 @@ type document struct {
 
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
-	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live",
+	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live", "journal",
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -141,7 +141,7 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
 		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
 	}
-	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live}
+	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live, "journal": &d.journal}
 	switch {
 	case lists[key.text] != nil:
 		*lists[key.text], err = r.readList(key, value)

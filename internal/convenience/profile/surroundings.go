@@ -9,10 +9,10 @@ import (
 
 // Settings is what one profile has beside its facets and guards, without those that it includes.
 type Settings struct {
-	Name           string
-	Private        []string
-	Loopback, Live bool
-	Seeds          []Seed
+	Name                    string
+	Private                 []string
+	Loopback, Live, Journal bool
+	Seeds                   []Seed
 }
 
 // Seed is a cache, and the user's own that it is filled from.
@@ -22,7 +22,7 @@ type Seed struct {
 }
 
 func (s *Set) addSettings(source *Source) error {
-	d, own := source.document, Settings{Name: source.Name, Loopback: source.document.loopback, Live: source.document.live}
+	d, own := source.document, Settings{Name: source.Name, Loopback: source.document.loopback, Live: source.document.live, Journal: source.document.journal}
 	for _, entry := range d.private {
 		dirs, err := s.host.paths(entry.text)
 		if err != nil {
@@ -43,7 +43,7 @@ func (s *Set) addSettings(source *Source) error {
 			}
 		}
 	}
-	if own.Loopback || own.Live || own.Private != nil || own.Seeds != nil {
+	if own.Loopback || own.Live || own.Journal || own.Private != nil || own.Seeds != nil {
 		s.Settings = append(s.Settings, own)
 	}
 	return nil

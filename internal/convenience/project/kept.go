@@ -26,6 +26,7 @@ type Kept struct {
 	LastUsed     time.Time `json:"last_used"`
 	CacheBytes   int64     `json:"cache_bytes"`
 	PrivateBytes int64     `json:"private_bytes"`
+	JournalBytes int64     `json:"journal_bytes"`
 
 	sparesPrivate bool
 }
@@ -34,7 +35,7 @@ type Kept struct {
 func List() ([]*Kept, error) {
 	isKey := regexp.MustCompile(`^\w*-[0-9a-f]{24}$`).MatchString
 	all := map[string]*Kept{}
-	for _, base := range []string{Caches(), States()} {
+	for _, base := range []string{Caches(), States(), Journals()} {
 		entries, err := os.ReadDir(base)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -62,6 +63,8 @@ func (k *Kept) add(base string) {
 	size := &k.CacheBytes
 	if base == States() {
 		size = &k.PrivateBytes
+	} else if base == Journals() {
+		size = &k.JournalBytes
 	}
 	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
@@ -80,11 +83,11 @@ func (k *Kept) add(base string) {
 
 // CachesAlone returns the part that the project's tools can make again.
 func (k Kept) CachesAlone() *Kept {
-	k.PrivateBytes, k.sparesPrivate = 0, true
+	k.PrivateBytes, k.JournalBytes, k.sparesPrivate = 0, 0, true
 	return &k
 }
 
-// Remove deletes it.
+// Remove deletes it, but for the journals. Those go one by one, since some may be in use.
 func (k *Kept) Remove() error {
 	err := scratch.RemoveTree(Caches(), k.Key)
 	if k.sparesPrivate {

@@ -26,14 +26,24 @@ func States() string { return ours("XDG_STATE_HOME", ".local/state") }
 // Config returns the directory of the user's own profiles and additions.
 func Config() string { return ours("XDG_CONFIG_HOME", ".config") }
 
-// Reserved returns the directories that no session may change: Config, and where that is for a shell without XDG_CONFIG_HOME.
-func Reserved() (dirs []string) {
-	for _, dir := range []string{Config(), ours("", ".config")} {
-		if dir != "" && !slices.Contains(dirs, dir) {
-			dirs = append(dirs, dir)
-		}
+// Journals returns the directory that holds every project's journals.
+func Journals() string { return beneath(States(), "/journals") }
+
+func beneath(dir, rest string) string {
+	if dir == "" {
+		return ""
 	}
-	return dirs
+	return dir + rest
+}
+
+// Reserved returns the directories that no session may change, and those in them that none may read. Each
+// is also given as it is for a shell that sets no XDG variable.
+func Reserved() (unchangeable, unreadable []string) {
+	journals, config := beneath(ours("", ".local/state"), "/journals"), ours("", ".config")
+	tidy := func(dirs ...string) []string {
+		return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" })
+	}
+	return tidy(Config(), config, Journals(), journals), tidy(beneath(Config(), "/projects"), beneath(config, "/projects"), Journals(), journals)
 }
 
 func ours(variable, inHome string) string {

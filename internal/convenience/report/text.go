@@ -108,3 +108,31 @@ func (s Style) Caution(text string) string { return s.paint("1;33", text) }
 
 // Good marks what works, or is allowed.
 func (s Style) Good(text string) string { return s.paint("32", text) }
+
+// Patch makes a patch safe to show on a terminal, in colour.
+func (s Style) Patch(patch string) string {
+	var text strings.Builder
+	for line := range strings.Lines(patch) {
+		pieces := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
+		for i := range pieces {
+			pieces[i] = Escape(pieces[i])
+		}
+		shown := strings.Join(pieces, "\t")
+		if code := map[byte]string{'+': "32", '-': "31", '@': "36", 'd': "1"}[line[0]]; code != "" {
+			shown = s.paint(code, shown)
+		}
+		text.WriteString(shown + "\n")
+	}
+	return text.String()
+}
+
+// Effects puts the counts of changed files into words, leaving out those that are zero.
+func Effects(added, modified, deleted, renamed int) string {
+	var parts []string
+	for i, n := range []int{added, modified, deleted, renamed} {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"added", "modified", "deleted", "renamed"}[i]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

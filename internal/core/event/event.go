@@ -108,6 +108,8 @@ func (n NextExec) LaunchOf(argv []string) Launch {
 type Verdict struct {
 	// Errno is what the call must fail with, or zero to let it go ahead.
 	Errno syscall.Errno
+	// Settle, if not nil, follows an operation that the supervisor makes, before any other change can begin.
+	Settle func()
 }
 
 // Detail is how much of a session is recorded.

@@ -104,6 +104,9 @@ func (j *Job) prepare() error {
 		return err
 	}
 	j.addPrivate()
+	if err := j.addJournal(); err != nil {
+		return err
+	}
 	var children *policy.Policy
 	if req.NarrowChildren {
 		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {

@@ -41,14 +41,16 @@ type Request struct {
 	Seeds    []Seed `json:",omitempty"`
 	// ChildrenEnv is NAME=VALUE for a variable that the command's programs get, and NAME for one that they do not.
 	ChildrenEnv Texts `json:",omitempty"`
-	// The next four mean nothing in a child session. Live is the origin of that setting, if it is wanted.
+	// The next six mean nothing in a child session. Live is the origin of that setting, if it is wanted.
 	Live Text `json:",omitempty"`
 	// Ask, if positive, is how long a call that would be denied waits for an answer.
 	Ask time.Duration `json:",omitempty"`
 	// ChildrenFollow gives the command's programs each addition too.
 	ChildrenFollow bool `json:",omitempty"`
-	// Reserved are the directories of contain's settings, which no session may change.
-	Reserved Texts `json:",omitempty"`
+	// Reserved are the directories of contain's settings and journals, which no session may change. Unreadable are those in them that none may read.
+	Reserved   Texts    `json:",omitempty"`
+	Unreadable Texts    `json:",omitempty"`
+	Journal    *Journal `json:",omitempty"`
 	// Descriptors are those above 2 that the command inherits.
 	Descriptors []int `json:",omitempty"`
 
@@ -59,6 +61,14 @@ type Request struct {
 	Detail       event.Detail
 	Timeout      time.Duration
 	DryRun       bool
+}
+
+// Journal asks for each change to be saved first.
+type Journal struct {
+	// Dir exists, and gets the journal's own directory. Caches is left out of it.
+	Dir, Caches     Text
+	Project, Origin Text
+	Limit           int64
 }
 
 // FitsFirstRelease reports whether nothing would be lost on a supervisor of the first release, which ignores the fields that it does not know.

@@ -9,10 +9,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// The user's profiles and saved additions widen later sessions, so no session may change them, whatever its grant.
-
-// SavedAdditions is the part of a reserved directory that cannot be read either.
-const SavedAdditions = "/projects"
+// The user's profiles and saved additions widen later sessions, and undo obeys the journals. So no session may change them, whatever its grant.
 
 // ReservedPaths returns a reserved directory's canonical path, and then the symlinks on the way to it.
 func ReservedPaths(dir string) []string {
@@ -28,19 +25,20 @@ func (j *Job) reserve() (rules []guard.Rule, paths []string) {
 	if j.setting.Parent != nil || req.Mode == plan.Learn {
 		return nil, nil
 	}
+	overlaps := func(names []string, access policy.Access) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return p.Reach(name).Allows(access) }) ||
+			slices.ContainsFunc(p.Roots, func(root *policy.Root) bool { return root.Access >= access && resolve.Within(root.Path, names[0]) })
+	}
+	for _, dir := range req.Unreadable {
+		if names := ReservedPaths(dir); overlaps(names[:1], policy.ReadAccess) {
+			p.Unreadable = append(p.Unreadable, names[0])
+		}
+	}
 	for _, dir := range req.Reserved {
-		names := ReservedPaths(dir)
-		overlaps := func(access policy.Access) bool {
-			return slices.ContainsFunc(names, func(name string) bool { return p.Reach(name).Allows(access) }) ||
-				slices.ContainsFunc(p.Roots, func(root *policy.Root) bool { return root.Access >= access && resolve.Within(root.Path, names[0]) })
-		}
-		if overlaps(policy.ReadAccess) {
-			p.Unreadable = append(p.Unreadable, names[0]+SavedAdditions)
-		}
-		switch {
-		case !overlaps(policy.WriteAccess):
+		switch names := ReservedPaths(dir); {
+		case !overlaps(names, policy.WriteAccess):
 		case req.Mode == plan.KernelOnly:
-			j.warnf("with --kernel-only the command can change %s, and so what later sessions are granted", dir)
+			j.warnf("with --kernel-only the command can change %s, and so what later sessions are granted, or what undo writes", dir)
 		default:
 			rules, paths = append(rules, guard.Rule{Kind: guard.Protect, Pattern: guard.Escape(dir), Origin: guard.OriginReserved}), append(paths, names...)
 		}

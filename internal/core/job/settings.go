@@ -1,12 +1,14 @@
 package job
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/seed"
 )
@@ -39,6 +41,28 @@ func (j *Job) addLoopback(p, outer *policy.Policy) {
 	if j.Request.Loopback == policy.OriginGrant && !p.Loopback && j.Session == nil {
 		j.warnf("--loopback is narrowed to what the parent session may listen on, since that one lacks it")
 	}
+}
+
+// addJournal comes before the plan, and before the policy of the command's programs.
+func (j *Job) addJournal() error {
+	asked, host := j.Request.Journal, j.setting.Host
+	var why string
+	switch {
+	case asked == nil || j.setting.Parent != nil || j.setting.Plan != nil:
+		return nil
+	case j.Request.Mode == plan.KernelOnly:
+		why = "with --kernel-only nobody sees a change before it is made"
+	case host.OS == "darwin" && host.NoAuthorizer != "":
+		why = "that needs Endpoint Security, which is not active"
+	default:
+		j.Session.Policy.IsJournalled = true
+		return nil
+	}
+	if asked.Origin == policy.OriginGrant {
+		return errors.New("there can be no journal: " + why)
+	}
+	j.warnf("this session has no journal, so its changes cannot be undone: %s", why)
+	return nil
 }
 
 // openToUser is for an outermost session alone. Whoever starts a child session is contained, and is not the user.
@@ -96,6 +120,9 @@ func (j *Job) settings() (all []esauth.Setting) {
 	}
 	if p.Loopback {
 		add("loopback", "", string(j.Request.Loopback))
+	}
+	if p.IsJournalled && j.Session.Parent == nil {
+		add("journal", "", string(j.Request.Journal.Origin))
 	}
 	if j.Session.IsLive {
 		add("live", "", string(j.Request.Live))

@@ -21,7 +21,7 @@ func (p *Plan) planGuards(own *policy.Policy) error {
 		return errors.New("nothing can be hidden in this session, since the outermost one runs with --fast and hides nothing; " +
 			"leave out --fast there, or hide something there too")
 	}
-	p.Floor.Cedes = landlock.Cession{Changes: len(guards) > 0, Reads: guards.Hides(), Lists: guards.Has(guard.Hide)}
+	p.Floor.Cedes = landlock.Cession{Changes: own.OrdersChanges(), Reads: guards.Hides(), Lists: guards.Has(guard.Hide)}
 	return nil
 }
 

@@ -99,7 +99,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 	p.links, p.linked = &links.Finder{Roots: p.linkRoots}, &linkedTargets{links: map[string]bool{}}
 	if parent != nil {
 		entries, p.links, p.AllGuards = meet(parent, entries, anchors), parent.links, parent.AllGuards
-		p.parent, p.Seeds, p.linked = parent, parent.Seeds, parent.linked
+		p.parent, p.Seeds, p.linked, p.IsJournalled = parent, parent.Seeds, parent.linked, parent.IsJournalled
 	}
 	p.adopt(entries, anchors)
 	return p, dropped, nil

@@ -93,6 +93,8 @@ type Policy struct {
 	Loopback bool
 	// Seeds are those of the outermost session.
 	Seeds []*seed.Seed
+	// IsJournalled says that the outermost session has a journal.
+	IsJournalled bool
 	// Unreadable are the directories of contain's own that the grant would otherwise let be read.
 	Unreadable []string
 
@@ -208,6 +210,9 @@ func (p *Policy) Detour(o *resolve.Object) (dir string, found bool) {
 }
 
 func (r *Root) isTree() bool { return r.Private || r.Anchor.IsDir() }
+
+// OrdersChanges reports whether the supervisor must make each change itself, one at a time.
+func (p *Policy) OrdersChanges() bool { return len(p.AllGuards) > 0 || p.IsJournalled }
 
 // PTY reports whether terminals are granted.
 func (p *Policy) PTY() bool { return p.pty }

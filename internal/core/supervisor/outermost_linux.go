@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
@@ -47,6 +48,8 @@ type outermost struct {
 	process  *spawn.Process
 	umask    int
 	changes  changes
+	journal  *journal.Session
+	warn     func(string)
 
 	hasStarted bool
 	awaitSweep func()
@@ -55,7 +58,7 @@ type outermost struct {
 func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
 	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
-	h, labels := &outermost{umask: -1, awaitSweep: func() {}}, spawn.NewLabels()
+	h, labels := &outermost{umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
 	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id string, tempDirs []string) (err error) {
 		h.guardian, err = startGuardian(uint64(labels), append([]string{path.Join(resolve.SharedMemory, scratch.Name(id))}, tempDirs...)...)
 		return err
@@ -68,6 +71,11 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 			client.Warn(warning)
 		}
 		h.root, err = h.add(j, client.Record)
+	}
+	if err == nil {
+		if h.journal, err = journal.Attach(j, h.authorizer, client.Streams[:]); err != nil {
+			h.end(h.root, job.StatusFailure)
+		}
 	}
 	if err != nil {
 		h.guardian.Dismiss()
@@ -117,6 +125,8 @@ func (h *outermost) Finish(result *job.Result) {
 		spawn.ReapDead()
 	}
 	h.root.sandbox.Settle()
+	h.source.SettleDrafts()
+	h.journal.End(h.warn)
 	result.Terminal = h.source.TerminalNeed()
 	h.end(h.root, result.Status())
 	h.guardian.Dismiss()

@@ -46,10 +46,13 @@ func (w *Widener) admitPath(o *resolve.Object, access policy.Access) error {
 	if resolve.Within("/dev/pts", o.Path) || o.Path == "/proc" || access == policy.WriteAccess && resolve.Within(o.Path, "/proc") {
 		return errors.New("only the kernel's rules can leave the terminals and processes out of it; name a narrower path")
 	}
-	for _, dir := range w.Job.Request.Reserved {
+	own := w.Job.Request.Unreadable
+	if access == policy.WriteAccess {
+		own = w.Job.Request.Reserved
+	}
+	for _, dir := range own {
 		overlaps := func(name string) bool { return resolve.Within(name, o.Path) || resolve.Within(o.Path, name) }
-		names := job.ReservedPaths(dir)
-		if access == policy.WriteAccess && slices.ContainsFunc(names, overlaps) || overlaps(names[0]+job.SavedAdditions) {
+		if slices.ContainsFunc(job.ReservedPaths(dir), overlaps) {
 			return fmt.Errorf("it would reach contain's own settings in %s; name a narrower path", dir)
 		}
 	}

@@ -164,7 +164,7 @@ func (c call) bindPath(s socket, to address) error {
 
 func (c call) bindChecked(binding spawn.Binding) (err error) {
 	o := &c.Object
-	if guards := c.Session.Policy.AllGuards; len(guards) > 0 || o.Redirected {
+	if guards := c.Session.Policy.AllGuards; c.Session.Policy.OrdersChanges() || o.Redirected {
 		return guards.Make(o, func() error { return c.bindGuarded(binding) })
 	}
 	// A path through /proc would lead elsewhere in the process that binds. So it binds the bare name in the directory that was checked.

@@ -117,6 +117,9 @@ func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 	case c.proceed != nil:
 		r = c.proceed()
 	}
+	if v.Settle != nil {
+		v.Settle()
+	}
 	if !c.Send(r) {
 		return esauth.Enforcement{Outcome: esauth.NoOutcome}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -77,6 +78,7 @@ type Sandbox struct {
 	warn       func(string)
 	launch     *launch
 	guardian   *guardian
+	journal    *journal.Session
 
 	mu      sync.Mutex
 	process *Process
@@ -109,6 +111,10 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 	s.authorizer.Begin(s.job.Session, s.job.StartRecord(), req.Detail, record)
 	if children := s.job.Session.Children; children != nil {
 		s.authorizer.Begin(children, s.job.StartRecord(), event.Nothing, nil)
+	}
+	if s.journal, err = journal.Attach(s.job, s.authorizer, []int{0, 1, 2}); err != nil {
+		s.Finish(&job.Result{Code: job.StatusFailure})
+		return nil, err
 	}
 	return s, nil
 }
@@ -183,6 +189,7 @@ func (s *Sandbox) Finish(result *job.Result) {
 	s.mu.Unlock()
 
 	s.release()
+	s.journal.End(s.warn)
 	if children := s.job.Session.Children; children != nil {
 		s.authorizer.End(children, result.Status())
 	}

@@ -1,0 +1,218 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/contain/contain/internal/convenience/changes"
+	"github.com/contain/contain/internal/convenience/live"
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/project"
+	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/core/journal"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/supervisor"
+)
+
+// journalled is a session's journal, and the paths in it that the user has named.
+type journalled struct {
+	*journal.Journal
+	paths []string
+}
+
+func findJournal(id string, args []string) (j journalled, err error) {
+	if supervisor.InSession() {
+		return j, errors.New("only the user can see and undo changes, and not from inside a session")
+	}
+	here, err := os.Getwd()
+	if err != nil {
+		return j, fmt.Errorf("cannot tell the working directory: %w", err)
+	}
+	here = resolve.Canonical(here)
+	for _, arg := range args {
+		// By its text, since the session may have put symlinks on the way.
+		name, err := profile.Absolute(arg, here)
+		if err != nil {
+			return j, err
+		}
+		name = filepath.Clean(name)
+		j.paths = append(j.paths, name, filepath.Join(resolve.Canonical(filepath.Dir(name)), filepath.Base(name)))
+	}
+	j.Journal, err = changes.Find(id, projectWithJournal(here))
+	return j, err
+}
+
+// projectWithJournal looks upwards too, since the session may have deleted the .git that made the project one.
+func projectWithJournal(here string) string {
+	root := project.Root(here)
+	for dir := root; project.Check(dir) == nil; dir = filepath.Dir(dir) {
+		if all, err := changes.Of(dir); all != nil || err != nil {
+			return dir
+		}
+	}
+	return root
+}
+
+// name is from the project's root, if the path is in it.
+func (j journalled) name(path string, isDir bool) string {
+	if rest, ok := strings.CutPrefix(path, string(j.Project)+"/"); ok {
+		path = rest
+	} else if path == string(j.Project) {
+		path = "."
+	}
+	if isDir {
+		path += "/"
+	}
+	return report.Escape(path)
+}
+
+// sayNothingChanged points to the last session that did change something.
+func (j journalled) sayNothingChanged(what string) {
+	all, _ := changes.Of(string(j.Project)) // it is only a hint
+	i := slices.IndexFunc(all, func(other *journal.Journal) bool {
+		summary, _ := other.Summary()
+		return summary.Paths > 0 && other.Started.Before(j.Started)
+	})
+	text := fmt.Sprintf("session %s has left %s", live.ShortID(j.Session), what)
+	if i >= 0 && j.paths == nil {
+		text += "; the one before is --session " + live.ShortID(all[i].Session)
+	}
+	say(text)
+}
+
+func defineChanges(flags *pflag.FlagSet) action {
+	id := flags.String("session", "", "the session whose id starts with `ID`, and not the project's latest")
+	showsAll := flags.Bool("all", false, "list what is in .git and in ignored directories too")
+	asDiff := flags.Bool("diff", false, "print a patch that git apply takes")
+	asJSON := flags.Bool("json", false, "print JSON")
+	sessions := flags.Bool("sessions", false, "list the project's journals")
+	return func(args []string) error {
+		if *asDiff && *asJSON || *sessions && (flags.NFlag() > 1 || len(args) > 0) {
+			return usageError("changes", "--diff does not go with --json, nor --sessions with anything else")
+		}
+		j, err := findJournal(*id, args)
+		if err != nil {
+			return err
+		} else if *sessions {
+			return printJournals(string(j.Project))
+		}
+		list, err := changes.List(j.Journal)
+		if err != nil {
+			return err
+		}
+		list = slices.DeleteFunc(list, func(c *changes.Change) bool {
+			return j.paths != nil && !slices.ContainsFunc(j.paths, func(dir string) bool {
+				return resolve.Within(c.Path, dir) || c.From != "" && resolve.Within(c.From, dir)
+			})
+		})
+		var folded []*changes.Folded
+		if !*showsAll && j.paths == nil {
+			list, folded = changes.Fold(list, string(j.Project))
+		}
+		if *asJSON {
+			return j.printJSON(list, folded)
+		} else if len(list)+len(folded) == 0 {
+			j.sayNothingChanged("no change")
+		}
+		out := bufio.NewWriter(os.Stdout)
+		if *asDiff {
+			err = j.writePatch(out, list, folded)
+		} else {
+			j.writeList(out, list, folded)
+		}
+		return cmp.Or(out.Flush(), err)
+	}
+}
+
+func (j journalled) printJSON(list []*changes.Change, folded []*changes.Folded) error {
+	type entry struct {
+		*changes.Change
+		// JSON cannot carry a name that is not UTF-8.
+		PathBytes []byte `json:"path_bytes,omitempty"`
+	}
+	entries := []entry{}
+	for _, c := range list {
+		if entries = append(entries, entry{Change: c}); strings.ToValidUTF8(c.Path, "") != c.Path {
+			entries[len(entries)-1].PathBytes = []byte(c.Path)
+		}
+	}
+	return printJSON(map[string]any{
+		"session": j.Session, "project": string(j.Project), "running": changes.IsRunning(j.Journal),
+		"changes": entries, "folded": append([]*changes.Folded{}, folded...),
+	})
+}
+
+func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*changes.Folded) {
+	for _, c := range list {
+		name := j.name(c.Path, c.IsDir)
+		if c.From != "" {
+			name = j.name(c.From, false) + " -> " + name
+		}
+		if c.IsStale {
+			name += "  (changed again since)"
+		}
+		fmt.Fprintf(out, "%-8s  %s\n", c.Effect, name)
+	}
+	for _, f := range folded {
+		counts := report.Effects(f.Counts[journal.Added], f.Counts[journal.Modified], f.Counts[journal.Deleted], f.Counts[journal.Renamed])
+		fmt.Fprintf(out, "%-8s  %s  (%s)\n", journal.Modified, j.name(f.Path, true), counts)
+	}
+}
+
+// writePatch fails if it had to leave a file out.
+func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*changes.Folded) (failure error) {
+	style, isShown := report.StyleFor(os.Stdout), term.IsTerminal(int(os.Stdout.Fd()))
+	for _, c := range list {
+		if c.IsDir && !c.HadContents() || strings.Contains(c.Path+"/", "/.git/") {
+			continue
+		}
+		patch, err := changes.Patch(c, string(j.Project))
+		if err != nil {
+			warn(fmt.Sprintf("the patch leaves out %s: %v", c.Path, err))
+			failure = errNo
+		} else if c.IsStale {
+			warn(fmt.Sprintf("the patch of %s includes what was changed since the session", c.Path))
+		}
+		if isShown {
+			patch = style.Patch(patch)
+		}
+		fmt.Fprint(out, patch)
+	}
+	for _, f := range folded {
+		if filepath.Base(f.Path) != ".git" {
+			say(fmt.Sprintf("the patch leaves out the ignored %s; --all includes it", f.Path))
+		}
+	}
+	return failure
+}
+
+func printJournals(root string) error {
+	all, err := changes.Of(root)
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "ID\tSTARTED\tPATHS\tCOMMAND")
+	for _, j := range all {
+		summary, isSealed := j.Summary()
+		paths := fmt.Sprint(summary.Paths)
+		if !isSealed {
+			paths = map[bool]string{true: "running", false: "killed"}[changes.IsRunning(j)]
+		}
+		var words []string
+		for _, word := range j.Command {
+			words = append(words, string(word))
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", live.ShortID(j.Session), j.Started.Local().Format(time.DateTime), paths, report.Shorten(report.QuoteAll(words), 60))
+	}
+	return cmp.Or(err, table.Flush())
+}

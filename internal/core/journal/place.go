@@ -1,0 +1,216 @@
+package journal
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// Place is a name in a directory that was reached through no symlink. The tree may have been arranged by an adversary.
+type Place struct {
+	Dir  int
+	Name string
+	Path string
+}
+
+// At opens a canonical path's directory. The place must be closed.
+func At(canonical string) (Place, error) {
+	dir, err := openDir(path.Dir(canonical))
+	if err != nil {
+		return Place{}, &fs.PathError{Op: "open", Path: path.Dir(canonical), Err: err}
+	}
+	return Place{dir, path.Base(canonical), canonical}, nil
+}
+
+// Close releases the directory.
+func (p Place) Close() { _ = unix.Close(p.Dir) }
+
+// Sibling is another name in the same directory, which is not closed apart.
+func (p Place) Sibling(name string) Place {
+	return Place{p.Dir, name, path.Join(path.Dir(p.Path), name)}
+}
+
+func isAbsence(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENAMETOOLONG)
+}
+
+// Look says what a path holds. One that leads through a symlink holds nothing.
+func Look(canonical string) (State, error) {
+	p, err := At(canonical)
+	if isAbsence(err) {
+		return State{}, nil
+	} else if err != nil {
+		return State{IsUnknown: true}, err
+	}
+	defer p.Close()
+	return p.Look()
+}
+
+// Look says what the place holds.
+func (p Place) Look() (s State, err error) {
+	var st unix.Stat_t
+	if err := unix.Fstatat(p.Dir, p.Name, &st, unix.AT_SYMLINK_NOFOLLOW); isAbsence(err) {
+		return s, nil
+	} else if err != nil {
+		return State{IsUnknown: true}, &fs.PathError{Op: "lstat", Path: p.Path, Err: err}
+	}
+	//nolint:unconvert // the types differ between systems
+	s = State{
+		Mode: uint32(st.Mode), UID: st.Uid, GID: st.Gid, Device: uint64(st.Dev), Inode: st.Ino, Links: uint64(st.Nlink),
+		Accessed: st.Atim.Nano(), Modified: st.Mtim.Nano(), Changed: st.Ctim.Nano(),
+	}
+	switch s.Kind() {
+	case unix.S_IFREG:
+		s.Size = st.Size
+	case unix.S_IFLNK:
+		target := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(p.Dir, p.Name, target)
+		s.Target = Name(target[:max(n, 0)])
+		return s, err
+	}
+	s.Attributes = p.attributes()
+	return s, nil
+}
+
+// attributes leaves out those that cannot be read, and the security module's labels, which it sets itself.
+func (p Place) attributes() (all map[Name][]byte) {
+	for name := range strings.SplitSeq(string(sized(func(into []byte) (int, error) { return unix.Llistxattr(p.spelling(), into) })), "\x00") {
+		if name == "" || name == "security.selinux" {
+			continue
+		}
+		if all == nil {
+			all = map[Name][]byte{}
+		}
+		all[Name(name)] = sized(func(into []byte) (int, error) { return unix.Lgetxattr(p.spelling(), name, into) })
+	}
+	return all
+}
+
+func sized(get func(into []byte) (int, error)) []byte {
+	size, err := get(nil)
+	if err != nil || size == 0 {
+		return []byte{}
+	}
+	value := make([]byte, size)
+	size, _ = get(value)
+	return value[:max(size, 0)]
+}
+
+// lending keeps a mode that is lent to one name of a file from being taken for the real one under another.
+var lending sync.Mutex
+
+// Open opens a regular file for reading. If its owner has taken that right away, it is lent for the moment.
+func (p Place) Open() (*os.File, error) {
+	open := func() (int, error) {
+		return unix.Openat(p.Dir, p.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	}
+	fd, err := open()
+	if errors.Is(err, unix.EACCES) {
+		lending.Lock()
+		defer lending.Unlock()
+		if s, _ := p.Look(); s.IsFile() && p.Chmod(s.Mode|0o400) == nil {
+			fd, err = open()
+			_ = p.Chmod(s.Mode)
+		}
+	}
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: p.Path, Err: err}
+	}
+	_ = unix.SetNonblock(fd, false)
+	file := os.NewFile(uintptr(fd), p.Path)
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		file.Close()
+		return nil, &fs.PathError{Op: "open", Path: p.Path, Err: unix.EINVAL}
+	}
+	return file, nil
+}
+
+// OpenFile is Open for a path.
+func OpenFile(canonical string) (*os.File, error) {
+	p, err := At(canonical)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	return p.Open()
+}
+
+// List returns the names in a directory.
+func List(canonical string) ([]string, error) {
+	p, err := At(canonical)
+	if err != nil {
+		return nil, err
+	}
+	defer p.Close()
+	fd, err := unix.Openat(p.Dir, p.Name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "list", Path: canonical, Err: err}
+	}
+	dir := os.NewFile(uintptr(fd), canonical)
+	defer dir.Close()
+	return dir.Readdirnames(0)
+}
+
+// Copy fills an empty file: by a reflink if it can, and otherwise with the holes left as holes.
+func Copy(to, from *os.File) error {
+	if clone(to, from) == nil {
+		return nil
+	}
+	info, err := from.Stat()
+	if err != nil {
+		return err
+	}
+	for at := int64(0); at < info.Size(); {
+		start, err := from.Seek(at, unix.SEEK_DATA)
+		if errors.Is(err, unix.ENXIO) {
+			break
+		}
+		if at, _ = from.Seek(start, unix.SEEK_HOLE); err != nil || at <= start {
+			start, at = 0, info.Size() // this filesystem does not say
+		}
+		_, fromErr := from.Seek(start, io.SeekStart)
+		_, toErr := to.Seek(start, io.SeekStart)
+		if _, err := io.Copy(to, io.LimitReader(from, at-start)); err != nil || fromErr != nil || toErr != nil {
+			return errors.Join(err, fromErr, toErr)
+		}
+	}
+	return to.Truncate(info.Size())
+}
+
+// haveSameContents compares two regular files of a size. One that cannot be read differs.
+func haveSameContents(a, b string, size int64) bool {
+	first, err := OpenFile(a)
+	if err != nil {
+		return false
+	}
+	defer first.Close()
+	second, err := OpenFile(b)
+	if err != nil {
+		return false
+	}
+	defer second.Close()
+	chunk := min(size+1, 64<<10)
+	x, y := make([]byte, chunk), make([]byte, chunk)
+	for {
+		n, xErr := io.ReadFull(first, x)
+		m, yErr := io.ReadFull(second, y)
+		if !bytes.Equal(x[:n], y[:m]) || xErr != nil || yErr != nil {
+			isEnd := func(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
+			return bytes.Equal(x[:n], y[:m]) && isEnd(xErr) && isEnd(yErr)
+		}
+	}
+}
+
+// LooksLike compares all that can be put back, but for a file's contents and the times.
+func (s *State) LooksLike(other *State) bool {
+	return s.Mode == other.Mode && s.Size == other.Size && s.Target == other.Target && s.UID == other.UID && s.GID == other.GID &&
+		maps.EqualFunc(s.Attributes, other.Attributes, bytes.Equal) && !s.IsUnknown && !other.IsUnknown
+}
