@@ -123,3 +123,18 @@ func BenchmarkMemoryOfLargeNestedRequests(b *testing.B) {
 		m.finish()
 	}
 }
+
+// Each file was there before, and is given another mode and then deleted.
+func BenchmarkMemoryOfAJournal(b *testing.B) {
+	const files = 200_000
+	for b.Loop() {
+		dir := b.TempDir()
+		b.Setenv("XDG_STATE_HOME", b.TempDir())
+		for i := range files {
+			require.NoError(b, os.WriteFile(fmt.Sprint(dir, "/", i), nil, 0o644))
+		}
+		m := startMeasured(b, "-q", journalled, rw(dir), execFull, "--", "/bin/sh", "-ec", `cd "$1"; chmod -R 700 .; find . -type f -delete; echo done; cat`, "sh", dir)
+		m.expect("done")
+		m.finish()
+	}
+}
