@@ -113,7 +113,7 @@ func (b *bench) jobs() []job {
 		{name: "in turn", wrapper: slices.Concat(parallel, sh(loop+"; "+loop))},
 		{name: "at once", wrapper: slices.Concat(parallel, sh(loop+" & "+loop+"; wait"))},
 	}})
-	return slices.Concat(jobs, b.guardJobs(jobs), b.projectJobs())
+	return slices.Concat(jobs, b.guardJobs(jobs), b.projectJobs(), b.journalJobs())
 }
 
 // projectJobs measure --live, and -P in a repository beneath the home directory.
