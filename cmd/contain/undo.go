@@ -43,6 +43,9 @@ func defineUndo(flags *pflag.FlagSet) action {
 		} else if result.IsLate {
 			warn("the session was killed, so what was changed between then and the first undo is taken for its work; --redo brings all back")
 		}
+		for _, dir := range result.Repositories {
+			say(fmt.Sprintf("git has used %s since, so what the session added to its objects stays", dir))
+		}
 		if err == nil && len(result.Outcomes) == 0 {
 			j.sayNothingChanged("nothing to restore")
 		}

@@ -39,6 +39,8 @@ type Result struct {
 	Outcomes []Outcome
 	// IsLate says that the session's end was noted only afterwards, so that changes in between pass for its own.
 	IsLate bool
+	// Repositories are the .git directories whose new objects stay, because they have been used since.
+	Repositories []string
 }
 
 // ErrChanged is the refusal of a path that has changed since.
@@ -62,8 +64,9 @@ func Undo(j *journal.Journal, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	outcomes, err := restore(j, next(j, undoPrefix, lastNumber(j, redonePrefix)+1), o)
-	return Result{outcomes, summary.IsLate}, err
+	result, err := restore(j, next(j, undoPrefix, lastNumber(j, redonePrefix)+1), o)
+	result.IsLate = summary.IsLate
+	return result, err
 }
 
 // ErrNoUndo says that there is nothing to redo.
@@ -87,11 +90,11 @@ func Redo(j *journal.Journal, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	outcomes, err := restore(undone, next(j, redoPrefix, 1), o)
-	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(outcomes, func(o Outcome) bool { return o.Err != nil }) {
+	result, err := restore(undone, next(j, redoPrefix, 1), o)
+	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Err != nil }) {
 		err = os.Rename(undone.Dir, inner(j, redonePrefix, number))
 	}
-	return Result{Outcomes: outcomes}, err
+	return result, err
 }
 
 func inner(j *journal.Journal, prefix string, number int) string {
@@ -136,10 +139,10 @@ func sealLate(j *journal.Journal) (journal.Summary, error) {
 }
 
 // restore saves what it replaces in a directory, which has a journal already if an earlier try was killed.
-func restore(from *journal.Journal, dir string, o Options) ([]Outcome, error) {
+func restore(from *journal.Journal, dir string, o Options) (result Result, err error) {
 	w := &work{from: from, options: o}
 	if err := w.load(); err != nil {
-		return nil, err
+		return result, err
 	}
 	earlier, err := journal.Open(dir)
 	switch {
@@ -153,17 +156,20 @@ func restore(from *journal.Journal, dir string, o Options) ([]Outcome, error) {
 		w.recorder, err = journal.Create(dir, h)
 	}
 	if err != nil {
-		return nil, err
+		return result, err
 	}
 	w.choose()
-	if o.DryRun {
-		w.recorder.Abandon()
-		return w.outcomes(), nil
+	result.Repositories = w.spareObjects()
+	if !o.DryRun {
+		w.run()
 	}
-	w.run()
-	if w.recorder.IsEmpty() {
+	switch result.Outcomes = w.outcomes(); {
+	case o.DryRun:
 		w.recorder.Abandon()
-		return w.outcomes(), os.RemoveAll(dir) // or redo would find this one
+		return result, nil
+	case w.recorder.IsEmpty():
+		w.recorder.Abandon()
+		return result, os.RemoveAll(dir) // or redo would find this one
 	}
-	return w.outcomes(), w.recorder.Seal(false, nil)
+	return result, w.recorder.Seal(false, nil)
 }

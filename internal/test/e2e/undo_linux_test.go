@@ -239,3 +239,25 @@ func TestUndoAfterAFailedRenameRacesADeletion(t *testing.T) {
 		f.contain(journalled).unaudited().probe("delete-under-failing-renames", "dir", files).answers("ok")
 	})
 }
+
+func TestToolsUndoCorruptsNoRepositoryThatWasUsedSince(t *testing.T) {
+	t.Parallel()
+	const first = "git init -q; git commit -qm first --allow-empty"
+	for name, c := range map[string]struct{ before, inside, afterwards string }{
+		"a commit of what was staged": {first, "git add -A", "git commit -qm mine"},
+		"a refreshed index":           {first, "git add -A; git commit -qm theirs", "touch -d 2020-01-01 work; git status"},
+		"a branch":                    {first, "git add -A; git commit -qm theirs", "git branch keep"},
+		"a new repository":            {"", first, "git add -A; git commit -qm mine"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.needTools("git")
+			f.write(f.home+"/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
+			f.outside().sh(c.before).succeeds()
+			f.asProject().sh("set -e; echo new >work; " + c.inside).succeeds()
+			f.outside().sh("set -e; sleep 0.05; " + c.afterwards).succeeds() // past the tick of the clock that files go by
+			assert.Contains(t, f.subcommand("undo").stderr, "git has used")
+			f.outside().sh("git fsck && git log --all -p && git diff --cached").succeeds()
+		})
+	}
+}

@@ -1,0 +1,62 @@
+package undo
+
+import (
+	"io/fs"
+	"path/filepath"
+	"strings"
+)
+
+// spareObjects keeps what the session added to a git repository that somebody else has used since. Their index,
+// commits and branches may refer to its objects, and would be corrupt without them. It returns those repositories.
+func (w *work) spareObjects() (spared []string) {
+	isUsed := map[string]bool{}
+	for _, it := range w.items {
+		above, rest, isInside := strings.Cut(it.path+"/", "/.git/")
+		if !isInside || !it.isChosen || it.Exists() {
+			continue
+		}
+		dir := above + "/.git"
+		if whole := w.byPath[dir]; !isAmongObjects(rest) && (whole == nil || whole.Exists()) {
+			continue // a repository that the session made is kept whole
+		}
+		if _, isKnown := isUsed[dir]; !isKnown {
+			if isUsed[dir] = w.wasUsedByOthers(dir); isUsed[dir] {
+				spared = append(spared, dir)
+			}
+		}
+		if isUsed[dir] {
+			it.isChosen, it.err = false, nil
+		}
+	}
+	return spared
+}
+
+// isAmongObjects takes a path from the repository's directory, with a slash at its end. Submodules and LFS have objects too.
+func isAmongObjects(path string) bool {
+	above, _, found := strings.Cut("/"+path, "/objects/")
+	return found && !strings.Contains(above+"/", "/refs/")
+}
+
+func (w *work) wasUsedByOthers(dir string) (isUsed bool) {
+	summary, _ := w.from.Summary()
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return nil //nolint:nilerr // git could not use it either
+		case entry.IsDir() && isAmongObjects(strings.TrimPrefix(path+"/", dir+"/")):
+			return fs.SkipDir
+		case entry.IsDir():
+			return nil
+		}
+		since := summary.Ended
+		if w.byPath[path] == nil {
+			since = w.from.Started
+		}
+		if info, err := entry.Info(); err == nil && info.ModTime().After(since) {
+			isUsed = true
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return isUsed
+}
