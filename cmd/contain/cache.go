@@ -57,11 +57,14 @@ func defineCache(flags *pflag.FlagSet) action {
 
 // pruneJournals removes the old ones, and all those of a project that is cleared. One that is gone may be what undo is wanted for.
 func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int, err error) {
-	now := time.Now()
 	if clears {
-		all, now = chosen, now.AddDate(1, 0, 0)
+		all = chosen
 	}
 	for _, k := range all {
+		now := time.Now()
+		if clears || k.Gone && !changes.HasAny(k.Key) {
+			now = now.AddDate(1, 0, 0) // all are old by then
+		}
 		count, failure := changes.Prune(k.Key, now, isDry)
 		removed, err = removed+count, errors.Join(err, failure)
 		if entries, _ := os.ReadDir(changes.Dir(k.Key)); !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {

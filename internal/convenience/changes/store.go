@@ -89,6 +89,15 @@ func Find(id, root string) (*journal.Journal, error) {
 	return journal.Open(found[0])
 }
 
+// HasAny reports whether one of a project's journals may record something.
+func HasAny(key string) bool {
+	dirs, err := names(Dir(key))
+	return err != nil || slices.ContainsFunc(dirs, func(dir string) bool {
+		summary, isSealed := (&journal.Journal{Dir: dir}).Summary()
+		return !isSealed || summary.Paths > 0
+	})
+}
+
 // IsRunning reports whether a journal's session is.
 func IsRunning(j *journal.Journal) bool {
 	if _, isSealed := j.Summary(); isSealed {
