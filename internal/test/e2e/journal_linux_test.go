@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 )
 
 func TestChangesListsTheNetEffect(t *testing.T) {
@@ -104,11 +105,12 @@ func TestJournalRefusesWhatItCannotSave(t *testing.T) {
 }
 
 func TestAsRootJournalOnAFullDiskRefusesTheChange(t *testing.T) {
-	f := newFixture(t)
+	f := newRootFixture(t)
 	large := strings.Repeat("x", 200<<10)
 	f.write("large", large)
-	r := f.outside().run("unshare", "-m", "sh", "-ec", `mount -t tmpfs -o size=100k none "$1"; export XDG_STATE_HOME=$1
-		exec "$2" --journal -g fs:rw:. -- "$3" create large text`, "sh", f.mkdir(f.root+"/store"), containPath, probePath).answers("ENOSPC")
+	store := f.mkdir(f.root + "/store")
+	small := call(unix.SYS_MOUNT, "str:none", "str:"+store, "str:tmpfs", 0, "str:size=100k")
+	r := f.contain(journalled).env("XDG_STATE_HOME="+store).mounting(small).probe("create", "large", "text").answers("ENOSPC")
 	assert.Contains(t, r.stderr, "no space left")
 	assert.Equal(t, large, f.read("large"))
 }
