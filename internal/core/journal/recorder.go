@@ -191,7 +191,7 @@ func (r *Recorder) Note(canonical string) error {
 	f := r.files[state.ID()]
 	// Past its names, the number of the inode has been used again.
 	isNumbered := state.IsFile() || state.isShared()
-	isKnown := isNumbered && f != nil && f.group != nil && f.group.names < f.group.first.Links
+	isKnown := state.Exists() && f != nil && f.group != nil && f.group.first.Kind() == state.Kind() && f.group.names < f.group.first.Links
 	if isKnown {
 		e.State, e.File = f.group.first, f.number // it may have been changed through another name
 	} else if isNumbered {

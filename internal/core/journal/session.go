@@ -157,7 +157,7 @@ func (s *Session) beforeChangeInPlace(o *resolve.Object) (err error) {
 
 func (s *Session) beforeWrite(o *resolve.Object) error {
 	st, r := o.Stat(), s.recorder
-	if !st.Is(unix.S_IFREG) || o.Anonymous {
+	if !st.Is(unix.S_IFREG) && !st.Is(unix.S_IFIFO) || o.Anonymous { // writing gives a FIFO a new time
 		return nil
 	}
 	if err := s.beforeChangeInPlace(o); err != nil {
