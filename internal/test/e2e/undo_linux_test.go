@@ -45,7 +45,9 @@ func TestUndoTakesBackRandomChanges(t *testing.T) {
 func TestUndoKeepsHolesAndLargeFiles(t *testing.T) {
 	f := newFixture(t)
 	f.outside().sh(`echo start >sparse; truncate -s 64M sparse; echo end >>sparse; head -c 20M /dev/urandom >large; ln large linked; mkfifo pipe used`).succeeds()
-	f.outside().undoes(func() { f.contain(journalled, execFull).sh(`echo >sparse; echo more >>large; rm pipe; echo 1<>used`).succeeds() })
+	f.outside().undoes(func() {
+		f.contain(journalled, execFull).sh(`echo >sparse; echo more >>large; rm pipe; echo 1<>used`).succeeds()
+	})
 	var st unix.Stat_t
 	require.NoError(t, unix.Stat(f.path("sparse"), &st))
 	assert.Less(t, st.Blocks*512, int64(1<<20))
