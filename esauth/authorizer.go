@@ -161,6 +161,9 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 		a.remember(s, e, &r, caller)
 	}
+	if op == Connect && !r.denied() {
+		noteAdmission(s, e.Endpoint)
+	}
 	level, wanted := r.detail(), false
 	for reader := s; reader != nil; reader = reader.Parent {
 		wanted = wanted || session.State[journal](reader).detail >= level
@@ -246,7 +249,9 @@ func (a *Authorizer) decisionRecord(s *session.Session, e *event.Event, r *rulin
 	if e.Target == "" && e.Endpoint.Host != "" {
 		record.Observation.Target = e.Endpoint.String()
 	}
-	if r.denied() {
+	if !r.denied() {
+		record.Enforcement.Route = e.Route
+	} else {
 		record.Policy.Decision, record.Policy.DeniedBy, record.Policy.Guard = Deny, r.deniedBy.ID, guardOf(r.guard)
 		record.Policy.Suggestion, record.Policy.Flags = a.suggest(a.withPrivateState(r.deniedBy, r.op, e, r.needs))
 	}

@@ -26,6 +26,7 @@ type journal struct {
 	unreached []Unreached
 	ended     []Process
 	changes   *Changes
+	admitted  map[grant.Endpoint]bool
 	recent    []remembered // the latest last
 }
 
@@ -61,6 +62,34 @@ func (a *Authorizer) NoteDial(s *session.Session, to grant.Endpoint, failure str
 	if failure != "" && len(j.unreached) < maxListed {
 		j.unreached = append(j.unreached, Unreached{Target: target, Error: failure})
 	}
+}
+
+// maxAdmitted names are remembered. After that one may be recorded a second time.
+const maxAdmitted = 4096
+
+// noteAdmission records a name's first use, in each session that has it by a domain alone.
+func noteAdmission(s *session.Session, to grant.Endpoint) {
+	for ; s != nil; s = s.Parent {
+		domain, isAdmitted := s.Policy.ByDomainAlone(to)
+		if !isAdmitted || !session.State[journal](s).isFirstUse(to) {
+			continue
+		}
+		r := Record{Change: &Change{Action: Admitted, Specs: []string{policy.NetFacet(grant.Connect, to).String()}, Domain: domain.String()}}
+		stamp(&r, ChangeRecord, s)
+		deliverDecision(s, r, new(event.Event), event.Decisions)
+	}
+}
+
+func (j *journal) isFirstUse(to grant.Endpoint) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.admitted[to] {
+		return false
+	} else if j.admitted == nil || len(j.admitted) == maxAdmitted {
+		j.admitted = map[grant.Endpoint]bool{}
+	}
+	j.admitted[to] = true
+	return true
 }
 
 // NoteEnded takes a process that outlived the command, and is about to be killed.

@@ -76,11 +76,13 @@ type Changes struct {
 	Runnable []string `json:"runnable,omitempty"`
 }
 
-// Change is an addition that the user made to a running session, or took back.
+// Change is an addition that the user made to a running session or took back, or a name that a domain admitted.
 type Change struct {
 	Action  Action   `json:"action"`
 	Specs   []string `json:"specs,omitempty"`
 	Unguard []string `json:"unguard,omitempty"`
+	// Domain is the one that admitted a name.
+	Domain string `json:"domain,omitempty"`
 	// Children are the sessions that were open inside it.
 	Children []ChildChange `json:"children,omitempty"`
 }
@@ -92,6 +94,8 @@ type Action string
 const (
 	Added   Action = "allow"
 	Revoked Action = "revoke"
+	// Admitted is the first use of a name beneath a domain.
+	Admitted Action = "admit"
 )
 
 // ChildChange says whether a change reached a child session. IsPrograms marks the one that the command's programs share.
@@ -129,7 +133,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, links, loopback, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// Kind is private, links, loopback, domain, proxy, secret, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
 	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`
@@ -218,6 +222,8 @@ const (
 type Enforcement struct {
 	Outcome Outcome `json:"outcome"`
 	By      string  `json:"by,omitempty"`
+	// Route is "proxy" or "relay" for a connection that is not direct.
+	Route string `json:"route,omitempty"`
 }
 
 // Operation is what a call comes to, whichever call it was.

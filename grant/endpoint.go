@@ -115,7 +115,7 @@ func parseHost(host string) (string, error) {
 	case strings.Contains(host, ":"):
 		return "", errors.New(`the host contains ":"; put an IPv6 address in brackets, as in [::1]:8080`)
 	case strings.Contains(host, anyHost):
-		return "", errors.New(`"*" must be the whole host; name each host, or write "*" alone for any`)
+		return "", errors.New(`"*" must be the whole host; name each host, write "*" alone for any, or admit a whole domain with --domain (in Go, Cmd.Domains)`)
 	}
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr.String(), nil

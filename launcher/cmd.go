@@ -112,6 +112,8 @@ func SystemProfile() Profile { return Profile{Name: policy.OriginSystem, Grant: 
 type Children struct {
 	Grant    grant.Grant
 	Profiles []Profile
+	// Domains are as in Settings.
+	Domains []string
 	// Env is NAME=VALUE for each variable that they get, unless the command gives one a value other than its own.
 	Env []string
 	// Withhold names the variables that they do not get.
@@ -208,7 +210,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 	}
 	c.addChildren(req)
 	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
-	return req, cmp.Or(err, c.addLive(req), c.addJournal(req, isDry))
+	return req, cmp.Or(err, c.addNetwork(req), c.addLive(req), c.addJournal(req, isDry))
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {

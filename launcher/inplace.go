@@ -90,6 +90,7 @@ func (c *Cmd) Check(op esauth.Operation, target ...string) ([]esauth.Record, err
 	if req.NarrowChildren {
 		req.Children = effective(starts[1])
 	}
+	req.Secrets = nil // their hosts are among the facets
 	return check.EvaluateWithin(starts[0].Guards, req, p, op, target)
 }
 

@@ -11,13 +11,12 @@ import (
 	"github.com/contain/contain/internal/convenience/changes"
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/supervisor"
 )
 
 // addJournal makes the directory of the project's journals, unless this is a dry run. Only a profile settles for having none.
 func (c *Cmd) addJournal(req *job.Request, isDry bool) error {
-	all := append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...)
+	all := c.allSettings()
 	i := slices.IndexFunc(all, func(p SettingProfile) bool { return p.Journal })
 	switch {
 	case c.JournalLimit < 0:

@@ -17,7 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/supervisor"
 )
 
-// Settings are what a session has beside its grant and its guards. The programs that the command starts have them too.
+// Settings are what a session has beside its grant and its guards. The programs that the command starts have them too, but for the domains.
 type Settings struct {
 	// Private are absolute paths of directories that each get an empty one in their place, with what is granted showing
 	// through. The one for /tmp ends with the session. The others last with the project, which is Dir or its repository.
@@ -28,6 +28,13 @@ type Settings struct {
 	Live bool
 	// Journal saves what the session changes, for contain changes and contain undo. A child session is covered by its outermost one's.
 	Journal bool
+	// Domains admit a name and those beneath it, each written NAME[:PORT]. A public suffix is refused.
+	Domains []string
+	// Secrets keep values out of the session.
+	Secrets []Secret
+	// Proxy is a company proxy's URL, ProxyFromEnvironment or NoProxy. The session reaches its hosts through it, and never sees it.
+	// A child session has its outermost one's.
+	Proxy string
 	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
 	Seeds []Seed
 }
@@ -48,7 +55,7 @@ type SettingProfile struct {
 
 // addSettings makes the directories that last, unless this is a dry run.
 func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
-	for _, p := range append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...) {
+	for _, p := range c.allSettings() {
 		origin := job.Text(p.Name)
 		if p.Loopback && req.Loopback == "" {
 			req.Loopback = origin

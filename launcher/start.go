@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strconv"
 	"sync"
@@ -17,6 +16,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
 )
@@ -74,37 +74,17 @@ func (c *Cmd) Start() error {
 }
 
 func (c *Cmd) startSupervisor() (*remote, error) {
-	self := "/proc/self/exe" // right even if the file has been replaced
-	name, err := os.Executable()
-	if runtime.GOOS != "linux" {
-		self = name
-	}
+	process, err := wire.Self(wire.SupervisorRole)
 	if err != nil {
 		return nil, err
 	}
-	// Held so that no other child inherits the pair before it is marked.
-	syscall.ForkLock.RLock()
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(ends[0])
-		syscall.CloseOnExec(ends[1])
-	}
-	syscall.ForkLock.RUnlock()
+	conn, theirs, err := wire.Pair()
 	if err != nil {
 		return nil, err
 	}
-	theirs := os.NewFile(uintptr(ends[1]), "launcher")
 	defer theirs.Close()
-	conn, err := wire.New(ends[0])
-	if err != nil {
-		return nil, err
-	}
-	process := &exec.Cmd{
-		Path: self, Args: []string{name},
-		// The whole environment, since the caller's other packages initialise with it.
-		Env:   append(os.Environ(), supervisor.RoleVariable+"="+supervisor.SupervisorRole, supervisor.DescriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles))),
-		Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, ExtraFiles: append(slices.Clone(c.ExtraFiles), theirs),
-	}
+	process.Env = append(process.Env, supervisor.DescriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles)))
+	process.Stdin, process.Stdout, process.Stderr, process.ExtraFiles = c.Stdin, c.Stdout, c.Stderr, append(slices.Clone(c.ExtraFiles), theirs)
 	r := &remote{process: process, conn: conn, unwatch: func() bool { return false }, running: make(chan struct{}), finished: make(chan struct{})}
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {
 		process.Stdin = lateReader{c.Stdin, r}
@@ -252,13 +232,20 @@ func (c *Cmd) Signal(sig os.Signal) error {
 // init takes over a process that this package started. Whoever sets the
 // variable must not gain by it, so a setuid program ignores it.
 func init() {
-	role := os.Getenv(supervisor.RoleVariable)
+	role := os.Getenv(wire.RoleVariable)
 	if role == "" || os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
 		return
 	}
-	if role == supervisor.GuardianRole {
+	var err error
+	switch role {
+	case wire.GuardianRole:
 		supervisor.Guard(os.Args[1:])
-	} else if err := supervisor.Serve(); err != nil {
+	case wire.RelayRole:
+		err = relay.Serve()
+	default:
+		err = supervisor.Serve()
+	}
+	if err != nil {
 		syscall.Exit(job.StatusFailure)
 	}
 	// Not os.Exit, which under -race or -cover would linger or write files.

@@ -3,12 +3,14 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
 	"golang.org/x/term"
 
 	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/launcher"
 )
@@ -18,7 +20,7 @@ func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) (err e
 	cmd := &s.cmd
 	setting := profile.Setting{
 		Dir: here, Project: cmp.Or(cmd.Dir, here), Grant: cmd.Grant, CanRedirect: s.canRedirect(), InSession: supervisor.InSession(),
-		OnTerminal: slices.ContainsFunc([]int{0, 1, 2}, term.IsTerminal),
+		IsProject: s.project, HasHosts: cmd.Domains != nil || cmd.Secrets != nil, OnTerminal: slices.ContainsFunc([]int{0, 1, 2}, term.IsTerminal),
 	}
 	var chosen profile.Selection
 	if s.project {
@@ -66,7 +68,10 @@ func (s *scope) addOwn(own *profile.Set) {
 		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
 	}
 	for _, p := range own.Settings {
-		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal}
+		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy}
+		for _, secret := range p.Secrets {
+			settings.Secrets = append(settings.Secrets, launcher.Secret{Name: secret.Name, Hosts: secret.Hosts})
+		}
 		for _, seed := range p.Seeds {
 			settings.Seeds = append(settings.Seeds, launcher.Seed(seed))
 		}
@@ -91,6 +96,25 @@ func (s *scope) addTools(own *profile.Set, agent string, shared []profile.Refere
 	c := cmd.Children
 	c.Grant, c.Withhold, c.Follow = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs), true
 	c.Profiles = append(appendProfiles(c.Profiles, theirs), launcher.Profile{Name: agent, Grant: own.Installation(agent)})
+	c.Domains = append(c.Domains, cmd.Domains...)
+	shareSecret := func(name string, hosts []string) {
+		if g, err := job.SecretHosts(hosts); err == nil { // the launch says what is wrong
+			c.Profiles = append(c.Profiles, launcher.Profile{Name: "secret " + name, Grant: g})
+		}
+	}
+	for _, secret := range cmd.Secrets {
+		if !slices.Contains(c.Withhold, secret.Name) {
+			shareSecret(secret.Name, secret.Hosts)
+		}
+	}
+	for _, p := range theirs.Settings {
+		c.Domains = append(c.Domains, p.Domains...)
+		for _, secret := range p.Secrets {
+			if os.Getenv(secret.Name) != "" {
+				shareSecret(secret.Name, secret.Hosts)
+			}
+		}
+	}
 	return nil
 }
 
@@ -110,8 +134,9 @@ func (s *scope) addChildrensProfiles(own *profile.Set, setting profile.Setting, 
 		}
 	}
 	for _, p := range theirs.Settings {
-		if !slices.ContainsFunc(own.Settings, func(other profile.Settings) bool { return other.Name == p.Name }) && (p.Loopback || p.Private != nil) {
-			theirs.Warnings = append(theirs.Warnings, fmt.Sprintf("children get only the command's private directories and loopback; add -p %s", p.Name))
+		cmd.Children.Domains = append(cmd.Children.Domains, p.Domains...)
+		if !slices.ContainsFunc(own.Settings, func(other profile.Settings) bool { return other.Name == p.Name }) && (p.Loopback || p.Private != nil || p.Secrets != nil) {
+			theirs.Warnings = append(theirs.Warnings, fmt.Sprintf("children get only the command's private directories, loopback and secrets; add -p %s", p.Name))
 		}
 	}
 	cmd.Children.Profiles, s.probes = appendProfiles(cmd.Children.Profiles, theirs), append(s.probes, theirs.Probes...)

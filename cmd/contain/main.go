@@ -4,7 +4,6 @@ package main
 import (
 	"errors"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -29,8 +28,7 @@ func contain(args []string) int {
 	flags, action := sub.flagSet()
 	err := flags.Parse(args)
 	if rest := flags.Args(); err == nil && isAskTime(args, rest) {
-		at := len(args) - len(rest)
-		return contain(slices.Concat([]string{sub.Name}, args[:at-1], []string{"--ask=" + rest[0]}, rest[1:]))
+		err = flags.Parse(append([]string{"--ask=" + rest[0]}, rest[1:]...))
 	}
 	switch {
 	case errors.Is(err, pflag.ErrHelp):

@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 )
@@ -185,6 +186,13 @@ func facetsOf(cmd *launcher.Cmd) []grant.Facet {
 	facets := cmd.Grant.Facets()
 	for _, p := range cmd.Profiles {
 		facets = append(facets, p.Grant.Facets()...)
+	}
+	for _, p := range append([]launcher.SettingProfile{{Settings: cmd.Settings}}, cmd.SettingProfiles...) {
+		for _, secret := range p.Secrets {
+			if hosts, _ := job.SecretHosts(secret.Hosts); os.Getenv(secret.Name)+secret.File+secret.Command != "" {
+				facets = append(facets, hosts.Facets()...)
+			}
+		}
 	}
 	return facets
 }

@@ -21,14 +21,15 @@ import (
 type scope struct {
 	cmd launcher.Cmd
 
-	project          bool
-	grants           []string
-	profiles         []string
-	bare             bool
-	children         []string
-	childrenProfiles []string
-	env, envFiles    []string
-	fast, kernelOnly bool
+	project                bool
+	grants                 []string
+	profiles               []string
+	bare                   bool
+	children               []string
+	childrenProfiles       []string
+	env, envFiles          []string
+	secrets, secretSources []string
+	fast, kernelOnly       bool
 
 	// notes are the settings that only the command line knows the origin of.
 	notes          []esauth.Setting
@@ -48,6 +49,10 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil, "what matches `PATTERN` is neither hidden nor protected (repeatable)")
 	flags.StringArrayVar(&s.cmd.Private, "private", nil, "put an empty directory in the place of `DIR` (repeatable)")
 	flags.BoolVar(&s.cmd.Loopback, "loopback", false, "let the session listen on loopback, and talk to itself")
+	flags.StringArrayVar(&s.cmd.Domains, "domain", nil, "admit the host `NAME[:PORT]` and every name beneath it (repeatable)")
+	flags.Var((*concealed)(&s.cmd.Proxy), "proxy", "reach the granted hosts through a proxy: `URL|env|none`")
+	flags.StringArrayVar(&s.secrets, "secret", nil, "pass a placeholder, swapped in HTTPS requests to those hosts: `VAR=HOST[:PORT][,...]` (repeatable)")
+	flags.StringArrayVar(&s.secretSources, "secret-from", nil, "take a secret from `VAR=file:PATH|VAR=command:LINE` (repeatable)")
 	flags.BoolVar(&s.cmd.Live, "live", false, "let contain sessions list the session, and contain allow widen it")
 	flags.BoolVar(&s.cmd.Journal, "journal", false, "save what the session changes, for contain changes and contain undo")
 	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit", "refuse a change that would take the journal past `SIZE`; by default 8G")
@@ -108,13 +113,20 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 	if err != nil {
 		return nil, err
 	}
+	for _, text := range s.secrets {
+		secret, err := launcher.ParseSecret(text)
+		if err != nil {
+			return nil, err
+		}
+		cmd.Secrets = append(cmd.Secrets, secret)
+	}
 	if s.project || s.profiles != nil || s.childrenProfiles != nil {
 		if err := s.addProfiles(here, loaded); err != nil {
 			return nil, err
 		}
 	}
 	s.addVariables(given)
-	return cmd, nil
+	return cmd, s.addSecretSources(here)
 }
 
 // anchorPaths has each path on the command line start where it was typed.

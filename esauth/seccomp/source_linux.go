@@ -29,6 +29,8 @@ type Config struct {
 	// Nest is given a connection to each process that asks for a child session.
 	Nest func(parent *Sandbox, connection int) error
 
+	// Relay is needed if the outermost session has a proxy or a secret.
+	Relay sockets.Relay
 	// Deprecated: these describe a filter only if Plan is nil.
 	ABI                                landlock.ABI
 	SkipOpens, SkipStat, WatchTerminal bool
@@ -72,7 +74,7 @@ func New(config Config) *Source {
 	t.addLegacy()
 	t.addProcesses()
 	t.addRefusals()
-	s.network = sockets.New(&s.server)
+	s.network = sockets.New(&s.server, config.Relay)
 	return s
 }
 

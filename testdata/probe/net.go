@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -37,6 +38,8 @@ func init() {
 	register("fetch HOST:PORT", func(a []string) (any, error) { return readAll(net.Dial("tcp", a[0])) })
 	register("fetch-tls HOST:PORT", fetchTLS)
 	register("lookup HOST PORT", lookUp)
+	register("forward HOST:PORT", forward)
+	register("look-up-many DOMAIN COUNT", lookUpMany)
 	register("pass-socket", passSocket)
 	register("count-late-closes PATH COUNT", countLateCloses)
 	register("time-connects ADDRESS COUNT", timeConnects)
@@ -339,4 +342,57 @@ func dropLentCapabilities() error {
 	}
 	sets[0].Inheritable, sets[1].Inheritable = 0, 0
 	return unix.Capset(&header, &sets[0])
+}
+
+// forward joins each client of a loopback port to a host, so that a test can make the session's connections. It returns that port's address.
+func forward(a []string) (any, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	pour := func(to, from net.Conn) {
+		_, _ = io.Copy(to, from)
+		_, _ = to.Close(), from.Close()
+	}
+	go func() {
+		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
+			if host, err := net.Dial("tcp", a[0]); err != nil {
+				client.Close()
+			} else {
+				go pour(host, client)
+				go pour(client, host)
+			}
+		}
+	}()
+	return listener.Addr(), nil
+}
+
+// lookUpMany asks the session's resolver for distinct names, on one connection, and counts those that have an address.
+func lookUpMany(a []string) (any, error) {
+	conn, err := net.Dial("tcp", "127.77.0.0:53")
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		for i := range number(a[1]) {
+			query := []byte{0, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0}
+			for label := range strings.SplitSeq("n"+strconv.Itoa(i)+"."+a[0]+".", ".") {
+				query = append(append(query, byte(len(label))), label...)
+			}
+			_, _ = conn.Write(slices.Concat([]byte{0, byte(len(query) + 4)}, query, []byte{0, 1, 0, 1}))
+		}
+	}()
+	found, replies := 0, bufio.NewReader(conn)
+	for range number(a[1]) {
+		size, err := replies.Peek(2)
+		if err != nil {
+			return nil, err
+		}
+		reply := make([]byte, 2+int(size[0])<<8+int(size[1]))
+		if _, err := io.ReadFull(replies, reply); err != nil {
+			return nil, err
+		}
+		found += int(reply[9])
+	}
+	return found, nil
 }

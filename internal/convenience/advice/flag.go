@@ -19,6 +19,7 @@ const (
 	ProfileFlag   = "-p"
 	childrenFlag  = "--children"
 	projectFlag   = "-P"
+	proxyFlag     = "--proxy"
 	envFlag       = "-e"
 	keepFlag      = "--keep-fd"
 )

@@ -36,7 +36,7 @@ func (s *Site) netRisk(facet grant.Facet) *Risk {
 	case addr.IsLinkLocalUnicast() || isAmong(to.Host, "metadata.google.internal fd00:ec2::254 100.100.100.200"):
 		return &Risk{Exposes: "this machine's cloud credentials", Advice: "pass it a narrower credential with -e"}
 	case s.proxyName(facet) != "":
-		return &Risk{Exposes: "every host, through a proxy", Advice: "grant the hosts themselves, if they can be reached without it"}
+		return &Risk{Exposes: "every host, through a proxy", Advice: "grant the hosts themselves, and give the proxy to --proxy"}
 	case to.Port == 53:
 		return &Risk{Exposes: "every host, through a resolver", Advice: "grant each host by name"}
 	case isAmong(port, controlPorts):
@@ -110,6 +110,35 @@ func (s *Site) proxyName(facet grant.Facet) string {
 	return ""
 }
 
+// domainNotes points out hosts that differ only in their first label, as those of a content network do.
+func (s *Site) domainNotes(all []*remedy) (notes []note) {
+	parentOf := func(f grant.Facet) (name, parent string) {
+		_, parent, _ = strings.Cut(f.Endpoint().Host, ".")
+		return f.Endpoint().Host, parent
+	}
+	known := s.Grant.Facets()
+	var denied []grant.Facet
+	for _, x := range all {
+		for _, flag := range x.paste {
+			if policy.HostOf(flag.Facet()) == policy.Name {
+				denied = append(denied, flag.Facet())
+			}
+		}
+	}
+	for _, facet := range denied {
+		name, parent := parentOf(facet)
+		isSibling := func(other grant.Facet) bool {
+			otherName, otherParent := parentOf(other)
+			return otherParent == parent && otherName != name
+		}
+		n := note{text: fmt.Sprintf("if its hosts keep changing, --domain %s admits every name beneath that", parent)}
+		if _, err := policy.ParseDomain(parent, ""); err == nil && slices.ContainsFunc(slices.Concat(known, denied), isSibling) && len(notes) == 0 {
+			notes = append(notes, n)
+		}
+	}
+	return notes
+}
+
 // baseURLs are the variables by which an agent is sent to another API host.
 const baseURLs = "ANTHROPIC_BASE_URL ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL OPENAI_BASE_URL OPENAI_API_BASE AIDER_OPENAI_API_BASE GOOGLE_GEMINI_BASE_URL"
 
@@ -127,7 +156,7 @@ func StartWarnings(granted []grant.Facet, env, outer []string) (warnings []strin
 			continue
 		}
 		if proxy := site.proxyName(facet); proxy != "" {
-			warnings = append(warnings, fmt.Sprintf("%s reaches %s; through a proxy the command can reach any host, whatever the grant says", facet, proxy))
+			warnings = append(warnings, fmt.Sprintf("%s reaches %s; through a proxy the command can reach any host, whatever the grant says, which --proxy prevents", facet, proxy))
 		}
 	}
 	latestFirst := slices.Clone(env)

@@ -94,7 +94,7 @@ func (s *Site) hasFacet(test func(grant.Facet) bool) bool {
 }
 
 func (s *Site) hasHosts() bool {
-	return s.hasFacet(func(f grant.Facet) bool { return f.Mode() == grant.Connect })
+	return s.settings("domain") != nil || s.hasFacet(func(f grant.Facet) bool { return f.Mode() == grant.Connect })
 }
 
 func (s *Site) isInProject(path string) bool {

@@ -102,10 +102,10 @@ func (s *Site) variableNotes(o outcome) (notes []note) {
 	names, pastes := map[string][]string{}, map[string][]Flag{} // by advice
 	for _, name := range slices.Concat(s.settings(droppedEnv), s.settings(droppedSecret)) {
 		flags, advice, matters := s.weighVariable(name, o)
-		if !matters {
+		if !matters || slices.ContainsFunc(s.settings("secret"), func(secret string) bool { return strings.HasPrefix(secret, name+"=") }) {
 			continue
 		}
-		if names[advice] = append(names[advice], report.Escape(name)); s.wasDropped(name) {
+		if names[advice] = append(names[advice], report.Escape(name)); s.wasDropped(name) || purposeOf(name) == forProxy {
 			pastes[advice] = append(pastes[advice], flags...)
 		}
 	}
@@ -126,8 +126,15 @@ func (s *Site) weighVariable(name string, o outcome) (paste []Flag, advice strin
 	plain := []Flag{{envFlag, name}}
 	switch purposeOf(name) {
 	case forProxy:
-		return nil, "", isSuspect || o.hasFailed && o.triedNetwork
+		matters = s.settings("proxy") == nil && o.hasFailed && (o.triedNetwork || isSuspect && s.hasHosts())
+		if matters && s.CanRedirect() && !s.isInSession() {
+			paste = []Flag{{proxyFlag, "env"}}
+		}
+		return paste, "--proxy env has contain reach the granted hosts through the proxy", matters
 	case forCertificates:
+		if s.settings("secret") != nil {
+			return nil, "", false // its certificates are among the relay's
+		}
 		matters = o.hasFailed && (s.hasHosts() || o.triedNetwork)
 		if matters || isNamed {
 			paste = []Flag{{ProfileFlag, "environment"}}

@@ -107,7 +107,7 @@ func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 		return site.changeNotes(r.end.Changes)
 	}
 	if o.hasFailed {
-		notes = unreachedNotes(r.unreached())
+		notes = append(unreachedNotes(r.unreached()), site.domainNotes(all)...)
 		if flags, names := site.programsAhead(all); flags != nil {
 			notes = append(notes, note{"the script also runs " + report.Escape(strings.Join(names, ", ")), flags})
 		}

@@ -56,7 +56,7 @@ func (s *Server) Add(r esauth.Record) {
 		s.open(r)
 	case r.Type == esauth.DecisionRecord && !o.Routine:
 		sum.Denials++
-	case r.Change != nil:
+	case r.Change != nil && r.Change.Action != esauth.Admitted:
 		sum.Additions, sum.Unguarded = updated(sum.Additions, r.Change.Specs, r.Change.Action), updated(sum.Unguarded, r.Change.Unguard, r.Change.Action)
 	}
 }

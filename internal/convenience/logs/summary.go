@@ -60,7 +60,7 @@ func (s *Summary) Add(e *Entry) {
 	switch {
 	case e.Type == esauth.DecisionRecord:
 		session.count(e)
-	case e.Change != nil && len(session.Changes) < maxChanges:
+	case e.Change != nil && e.Change.Action != esauth.Admitted && len(session.Changes) < maxChanges:
 		session.Changes = append(session.Changes, *e.Change)
 	case e.Type == esauth.EndRecord:
 		session.Lost += e.Counts.Lost

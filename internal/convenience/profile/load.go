@@ -24,6 +24,8 @@ type Setting struct {
 	Parent grant.Grant
 	// CanRedirect says that the run can have private directories and seeds, and OnTerminal that one of its streams is a terminal.
 	CanRedirect, OnTerminal bool
+	// IsProject says that the run has -P, and HasHosts that it has a domain or a secret apart from these profiles.
+	IsProject, HasHosts bool
 	// InSession says that the run is inside another, so that what cannot be had is left out.
 	InSession bool
 }
@@ -64,6 +66,7 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 	}
 	set := &Set{host: newHost(setting)}
 	set.host.placeCacheInSession(sources)
+	set.host.HasHosts = setting.HasHosts || slices.ContainsFunc(sources, (*Source).reachesHosts)
 	// What can be written must be known first: nothing found there is believed.
 	for _, source := range sources {
 		d, h := source.document, set.host

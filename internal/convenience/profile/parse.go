@@ -50,6 +50,9 @@ type document struct {
 	private, seeds          []item
 	loopback, live, journal bool
 
+	domains, secrets []item
+	proxy            string
+
 	probes []item
 
 	// keyEnds has the offset of the end of each key, for whoever adds to a list.
@@ -59,6 +62,7 @@ type document struct {
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
 	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live", "journal",
+	"domains", "secrets", "proxy",
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -140,6 +144,7 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
 		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
+		"domains": &d.domains, "secrets": &d.secrets,
 	}
 	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live, "journal": &d.journal}
 	switch {
@@ -155,6 +160,8 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		err = key.faultf("%s must be a quoted string", key.text)
 	case key.text == "description":
 		d.description = string(value.Data)
+	case key.text == "proxy":
+		d.proxy = string(value.Data)
 	default:
 		if d.hardlinks, err = policy.ParseHardlinks(string(value.Data)); err != nil {
 			err = key.fault(err)

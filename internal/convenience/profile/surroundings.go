@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 )
 
@@ -13,6 +14,9 @@ type Settings struct {
 	Private                 []string
 	Loopback, Live, Journal bool
 	Seeds                   []Seed
+	Domains                 []string
+	Secrets                 []Secret
+	Proxy                   string
 }
 
 // Seed is a cache, and the user's own that it is filled from.
@@ -43,7 +47,10 @@ func (s *Set) addSettings(source *Source) error {
 			}
 		}
 	}
-	if own.Loopback || own.Live || own.Journal || own.Private != nil || own.Seeds != nil {
+	if err := s.addNetwork(&own, d); err != nil {
+		return err
+	}
+	if !reflect.DeepEqual(own, Settings{Name: source.Name}) {
 		s.Settings = append(s.Settings, own)
 	}
 	return nil

@@ -124,9 +124,9 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		}
 		value = h.root
 	case kind == "if" || kind == "unless":
-		holds, isKnown := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal}[argument]
+		holds, isKnown := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject}[argument]
 		if !isKnown {
-			return nil, fmt.Errorf("${%s} is unknown; the conditions are private and terminal", name)
+			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal and project", name)
 		} else if holds == (kind == "if") {
 			return []string{""}, nil
 		}
@@ -139,6 +139,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 			return nil, fmt.Errorf("the default in ${%s} must start with ~/", name)
 		}
 		value = envDir(variable, fallback)
+	case kind == "host" && argument != "":
+		value = apiHost(argument)
 	case kind == "go" && argument != "":
 		value = h.goSetting(argument)
 	case toolDirs[name] != nil:
@@ -164,7 +166,7 @@ func (h *host) lookupStated(name string) ([]string, error) {
 }
 
 func (h *host) isOnline() bool {
-	return slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
+	return h.HasHosts || slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
 }
 
 // readTrusted returns the text of one of the user's files, or "" if a contained program could have chosen it.

@@ -79,7 +79,11 @@ func Changed(c esauth.Change) string {
 // Line puts a decision or a change on one line.
 func Line(e *logs.Entry) string {
 	if c := e.Change; c != nil {
-		return Escape(fmt.Sprintf("%s  %s  %-18s  %s  by the user", e.Time.Local().Format(time.DateTime), e.Session, c.Action, Changed(*c)))
+		by := "the user"
+		if c.Action == esauth.Admitted {
+			by = "the domain " + c.Domain
+		}
+		return Escape(fmt.Sprintf("%s  %s  %-18s  %s  by %s", e.Time.Local().Format(time.DateTime), e.Session, c.Action, Changed(*c), by))
 	}
 	o, what := e.Observation, string(e.Enforcement.Outcome)
 	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {

@@ -45,6 +45,8 @@ type Event struct {
 	Launch Launch
 
 	Endpoint grant.Endpoint
+	// Route is how an allowed connection is made, if not directly.
+	Route string
 	// Target describes a process, an abstract socket or an IPC object.
 	Target string
 

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/contain/contain/internal/core/trust"
 )
 
 // maxVariable is the kernel's bound on one environment variable.
@@ -27,12 +29,22 @@ func (j *Job) setEnv() {
 	if j.Plan.Unhidden && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
 		j.setDefault("GIT_CONFIG_GLOBAL", os.DevNull)
 	}
+	if j.TrustDir != "" {
+		j.Env = trust.Point(j.Env, j.TrustDir)
+	}
+	j.setPlaceholders()
+	j.hideProxy()
 	specs, _ := json.Marshal(j.Session.Policy.Grant.Specs()) // strings always encode
 	if len(grantVariable)+len(specs) < maxVariable {
 		j.Env = append(j.Env, grantVariable+string(specs))
 	} else {
 		j.warnf("CONTAIN_GRANT is not set: the grant is too long for a variable")
 	}
+}
+
+// Set gives the command a variable.
+func (j *Job) Set(name, value string) {
+	j.Env = append(slices.DeleteFunc(j.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") }), name+"="+value)
 }
 
 func (j *Job) setDefault(name, value string) {

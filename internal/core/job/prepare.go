@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
+	"github.com/contain/contain/internal/core/secret"
 	"github.com/contain/contain/session"
 )
 
@@ -48,9 +49,13 @@ type Job struct {
 	Env      []string
 	TempDir  string
 	Warnings []string
+	// TrustDir is where the relay puts the certificates that the session trusts, and Sources are those of an outermost session's secrets.
+	TrustDir string
+	Sources  []secret.Source
 	// Lacking is what the session asked for, and its parent did not have in full.
 	Lacking grant.Grant
 
+	placeholders map[string]string // of the outermost session, by variable
 	childrenLack grant.Grant
 	setting      Setting
 	search       exec.Search
@@ -96,11 +101,17 @@ func (j *Job) prepare() error {
 		extras = j.appendProgram(extras, command, policy.OriginCommand)
 	}
 
-	var err error
-	if j.Session, err = j.newSession(id, req.Facets, extras, parent); err != nil {
+	secrets, secretHosts, err := j.parseSecrets()
+	if err != nil {
+		return err
+	}
+	if j.Session, err = j.newSession(id, slices.Concat(req.Facets, secretHosts), extras, parent); err != nil {
 		return err
 	}
 	if err := j.addGuards(); err != nil {
+		return err
+	}
+	if err := j.addSecrets(secrets); err != nil {
 		return err
 	}
 	j.addPrivate()
@@ -113,6 +124,7 @@ func (j *Job) prepare() error {
 			return err
 		}
 		children = j.Session.Children.Policy
+		j.withholdSecrets(children)
 	}
 	switch {
 	case j.setting.Plan != nil:
@@ -256,6 +268,10 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 	}
 	p.MarkInstalled(j.Request.ToolProfiles)
 	j.addLoopback(p, outer)
+	if err := j.addNetwork(p, outer); err != nil {
+		p.Release()
+		return nil, err
+	}
 	j.warnDropped(dropped, p, outer)
 	if j.Session == nil {
 		j.Lacking = grantOf(dropped)
@@ -323,7 +339,10 @@ func (j *Job) StartRecord() esauth.Record {
 
 // Narrowed returns the job as the programs that its command starts have it.
 func (j *Job) Narrowed() *Job {
-	return &Job{Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, Lacking: j.childrenLack, private: j.private}
+	return &Job{
+		Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, Lacking: j.childrenLack, private: j.private,
+		TrustDir: j.TrustDir, placeholders: j.placeholders,
+	}
 }
 
 // Close removes the temporary directories.

@@ -41,8 +41,13 @@ type Request struct {
 	Seeds    []Seed `json:",omitempty"`
 	// ChildrenEnv is NAME=VALUE for a variable that the command's programs get, and NAME for one that they do not.
 	ChildrenEnv Texts `json:",omitempty"`
-	// The next six mean nothing in a child session. Live is the origin of that setting, if it is wanted.
-	Live Text `json:",omitempty"`
+	// Domains are the command's, and ChildrenDomains those of its programs.
+	Domains         []Domain `json:",omitempty"`
+	ChildrenDomains []Domain `json:",omitempty"`
+	Secrets         []Secret `json:",omitempty"`
+	// The next seven mean nothing in a child session. Live is the origin of that setting, if it is wanted.
+	Live  Text   `json:",omitempty"`
+	Proxy *Proxy `json:",omitempty"`
 	// Ask, if positive, is how long a call that would be denied waits for an answer.
 	Ask time.Duration `json:",omitempty"`
 	// ChildrenFollow gives the command's programs each addition too.
@@ -73,7 +78,7 @@ type Journal struct {
 
 // FitsFirstRelease reports whether nothing would be lost on a supervisor of the first release, which ignores the fields that it does not know.
 func (req *Request) FitsFirstRelease() bool {
-	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv) == 0 && req.Loopback == ""
+	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv)+len(req.Domains)+len(req.ChildrenDomains)+len(req.Secrets) == 0 && req.Loopback == ""
 }
 
 // Search returns where the request's programs are looked for.

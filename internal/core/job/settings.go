@@ -26,6 +26,9 @@ func (j *Job) settingWishes() (wishes []policy.Wish) {
 	if j.TempDir != "" {
 		wishes = appendPath(wishes, policy.WriteAccess, j.TempDir, policy.OriginTemp)
 	}
+	if j.TrustDir != "" {
+		wishes = appendPath(wishes, policy.ReadAccess, j.TrustDir, policy.OriginRelay)
+	}
 	for _, store := range j.stores() {
 		wishes = appendPath(wishes, policy.WriteAccess, store, policy.OriginPrivate)
 	}
@@ -121,6 +124,7 @@ func (j *Job) settings() (all []esauth.Setting) {
 	if p.Loopback {
 		add("loopback", "", string(j.Request.Loopback))
 	}
+	all = append(all, j.networkSettings()...)
 	if p.IsJournalled && j.Session.Parent == nil {
 		add("journal", "", string(j.Request.Journal.Origin))
 	}

@@ -40,7 +40,11 @@ func (j *Job) makeTempDirs(id string) error {
 
 func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
 	needsPlace := func(in private) bool { return in.isTemporary }
-	if !j.Request.TempDir && !slices.ContainsFunc(j.private, needsPlace) {
+	needsTrust := j.Request.Secrets != nil && j.setting.Parent == nil
+	if outer := j.setting.Parent; outer != nil {
+		j.TrustDir = outer.TrustDir
+	}
+	if !j.Request.TempDir && !needsTrust && !slices.ContainsFunc(j.private, needsPlace) {
 		return nil, nil
 	}
 	parent, err := j.setting.Find(base)
@@ -56,6 +60,10 @@ func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
 	if j.Request.TempDir {
 		j.TempDir = filepath.Join(parent.Path, scratch.Name(id))
 		dirs = append(dirs, j.TempDir)
+	}
+	if needsTrust {
+		j.TrustDir = filepath.Join(parent.Path, scratch.Name(id+"-trust"))
+		dirs = append(dirs, j.TrustDir)
 	}
 	for i := range j.private {
 		if in := &j.private[i]; in.isTemporary {

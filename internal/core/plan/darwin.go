@@ -42,7 +42,7 @@ func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
 		p.nameWhatSeatbeltLacks(own.Grant)
 	}
 	p.nameWhatGuardsLackInSeatbelt(own.Guards)
-	return cmp.Or(p.planDarwinSettings(own), p.planDarwinNetwork(own.Grant, children))
+	return cmp.Or(p.planDarwinSettings(own), p.planDarwinNetwork(own, children))
 }
 
 // needsClient returns something wanted that Seatbelt cannot hold at all, or "".
@@ -80,7 +80,7 @@ func (p *Plan) describeSeatbelt() {
 	p.hold(Kernel, "the error shows whether a path exists", esauth.MetadataRead, esauth.Open)
 	p.hold(Kernel, "by file, not by argv[0]; the command and the interpreters of allowed scripts can always start", esauth.Execute)
 	p.hold(Kernel, "named semaphores are shared; other processes' arguments and environment may be readable", esauth.Unknown)
-	p.hold(Kernel, "by port, to this machine or to any host; never by name", esauth.Connect)
+	p.hold(Kernel, "by port, to this machine or to any host; by name through the relay", esauth.Connect)
 	p.hold(Kernel, "not by address, and perhaps not by port", esauth.Listen)
 	p.hold(Kernel, "", esauth.PTY)
 	p.hold(Kernel, "but for SIGIO", esauth.Signal)
@@ -115,9 +115,16 @@ func (p *Plan) addClient(client Darwin, narrowsChildren bool) {
 }
 
 // planDarwinNetwork is the same with a client, which has no event for IP.
-func (p *Plan) planDarwinNetwork(g grant.Grant, children *policy.Policy) error {
+func (p *Plan) planDarwinNetwork(own, children *policy.Policy) error {
+	g := own.Grant
 	isNamed := func(f grant.Facet) bool { return policy.HostOf(f) == policy.Name || policy.HostOf(f) == policy.Address }
-	if facet, found := uncovered(g, isNamed); found {
+	_, namesHost := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Connect && isNamed(f) })
+	reaches := slices.ContainsFunc(g.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect && policy.HostOf(f) != policy.Loopback })
+	if p.RelayListens = namesHost || own.Domains != nil || own.Secrets != nil || own.Proxy != nil && reaches; p.RelayListens {
+		p.hold(Kernel, "to the relay alone, which holds the hosts; the system's certificate service can fetch what a certificate names", esauth.Connect)
+		p.Warnings = append(p.Warnings, "on macOS named hosts are reached only by programs that obey the proxy variables")
+	}
+	if facet, found := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Listen && isNamed(f) }); found {
 		anyHost := grant.Endpoint{Host: "*", Port: facet.Endpoint().Port}
 		return fmt.Errorf("macOS cannot hold %q: Seatbelt knows no host but localhost; grant net:%s:%s if any host will do",
 			facet, facet.Mode(), anyHost)
@@ -125,6 +132,11 @@ func (p *Plan) planDarwinNetwork(g grant.Grant, children *policy.Policy) error {
 	for _, facet := range g.Facets() {
 		if children != nil && facet.Kind() == grant.Net && !children.Covers(facet) {
 			return fmt.Errorf("macOS cannot keep %q from the programs that the command starts; give it to --children too", facet)
+		}
+	}
+	for _, d := range own.Domains {
+		if children != nil && !children.CoversDomain(d) {
+			return fmt.Errorf("macOS cannot keep the domain %s from the programs that the command starts", d)
 		}
 	}
 	if _, found := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Connect && policy.HostOf(f) == policy.Loopback }); found {
@@ -165,5 +177,5 @@ func darwinGaps(h Host) []Gap {
 			gaps = append(gaps, Gap{"Endpoint Security allows what is not answered in time, which leaves it to Seatbelt", "use macOS 27 or later"})
 		}
 	}
-	return append(gaps, Gap{"macOS holds no named hosts and no nested sessions, so both are refused", "grant ports, as in net:connect:*:443, or use Linux"})
+	return append(gaps, Gap{"macOS holds no nested sessions, and named hosts only for programs that obey the proxy variables", "grant ports, as in net:connect:*:22, or use Linux"})
 }

@@ -65,6 +65,8 @@ type Plan struct {
 	// CanWiden says that the supervisor can make a call which the floor would refuse, and so that the user can add to the grant.
 	CanWiden bool `json:",omitempty"`
 
+	// RelayListens says that hosts are held by the relay, as a proxy on a loopback port.
+	RelayListens bool `json:",omitempty"`
 	// Rows follow from the fields above.
 	Rows []Row
 	// Warnings must be shown before the command starts.

@@ -6,13 +6,15 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 )
 
-// planSettings refuses the private directories and the loopback that the traps cannot give.
+// planSettings refuses the settings that the traps cannot give.
 func (p *Plan) planSettings(own *policy.Policy) error {
 	switch {
 	case len(own.StandIns) > 0 && !p.Traps.Any:
 		return errors.New("--private needs the authorizer, so it cannot go with --kernel-only")
 	case own.Loopback && !p.Traps.Any:
 		return errors.New("--loopback needs the authorizer, so it cannot go with --kernel-only")
+	case !p.Traps.Any && (own.Domains != nil || own.Secrets != nil || own.Proxy != nil):
+		return errors.New("--domain, --proxy and --secret need the authorizer, so they cannot go with --kernel-only")
 	case len(own.StandIns) > 0 && (!p.Traps.Reads || !p.Traps.Stat):
 		return errors.New("this session can have no private directory, since the outermost one runs with --fast and has none; leave out --fast there")
 	}

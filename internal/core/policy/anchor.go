@@ -98,7 +98,8 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 	}
 	p.links, p.linked = &links.Finder{Roots: p.linkRoots}, &linkedTargets{links: map[string]bool{}}
 	if parent != nil {
-		entries, p.links, p.AllGuards = meet(parent, entries, anchors), parent.links, parent.AllGuards
+		entries, p.Domains = meet(parent, entries, anchors)
+		p.links, p.AllGuards, p.Secrets, p.Proxy = parent.links, parent.AllGuards, parent.Secrets, parent.Proxy
 		p.parent, p.Seeds, p.linked, p.IsJournalled = parent, parent.Seeds, parent.linked, parent.IsJournalled
 	}
 	p.adopt(entries, anchors)
@@ -174,7 +175,7 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 
 // meet attenuates entries by the parent. Where the result is one of the parent's
 // own roots, it keeps the parent's anchor.
-func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) []Entry {
+func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) ([]Entry, []Domain) {
 	origins := map[grant.Facet]string{}
 	facets := make([]grant.Facet, len(entries))
 	for i, entry := range entries {
@@ -187,15 +188,16 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) [
 	}
 	// The algebra does not know that a parent's localhost covers 127.0.0.1.
 	aliased := slices.DeleteFunc(slices.Clone(facets), func(f grant.Facet) bool { return f.Kind() != grant.Net || !parent.Covers(f) })
+	literals, domains := parent.shareOfDomains(facets)
 	var meet []Entry
-	for _, facet := range parent.Now().Grant.Union(grant.New(aliased...)).Attenuate(grant.New(facets...)).Facets() {
+	for _, facet := range parent.Now().Grant.Union(grant.New(append(aliased, literals...)...)).Attenuate(grant.New(facets...)).Facets() {
 		origin, asked := origins[facet]
 		if !asked {
 			origin = OriginParent
 		}
 		meet = append(meet, Entry{Facet: facet, Origin: origin})
 	}
-	return meet
+	return meet, domains
 }
 
 func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {

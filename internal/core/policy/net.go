@@ -77,9 +77,17 @@ func (p *Policy) addNet(facet grant.Facet) {
 	}
 }
 
-// AllowsNet returns the narrowest facet that covers an endpoint, if there is one.
+// AllowsNet returns the narrowest facet that covers an endpoint, or the literal one that a domain makes of it.
 // An endpoint with no port is covered only by a facet for any port.
 func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
+	if _, isAdmitted := p.ByDomainAlone(to); isAdmitted && mode == grant.Connect {
+		literal := NetFacet(mode, to)
+		return literal, literal.Kind() == grant.Net
+	}
+	return p.facetFor(mode, to)
+}
+
+func (p *Policy) facetFor(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
 	wanted, best := NetFacet(mode, to), netRule{}
 	for _, rule := range p.Now().net {
 		if wanted.Kind() == grant.Net && rule.pattern.Covers(wanted) && (best == netRule{} || best.pattern.Covers(rule.pattern)) {
@@ -93,8 +101,8 @@ func (p *Policy) anyNet(test func(grant.Facet) bool) bool {
 	return slices.ContainsFunc(p.Now().net, func(rule netRule) bool { return test(rule.granted) })
 }
 
-// HasNet reports whether there is any net facet.
-func (p *Policy) HasNet() bool { return len(p.Now().net) > 0 }
+// HasNet reports whether there is any net facet or domain.
+func (p *Policy) HasNet() bool { return len(p.Now().net)+len(p.Domains) > 0 }
 
 // Listens reports whether any address may be listened on.
 func (p *Policy) Listens() bool {
@@ -118,11 +126,18 @@ func (p *Policy) NamesHost(host string) bool {
 	return p.anyNet(func(f grant.Facet) bool { return f.Endpoint().Host == host })
 }
 
-// HostNames returns the names in the net facets, apart from localhost.
+// HostNames returns the names in the net facets and the secrets, apart from localhost.
 func (p *Policy) HostNames() (names []string) {
 	for _, rule := range p.Now().net {
 		if HostOf(rule.granted) == Name {
 			names = append(names, rule.granted.Endpoint().Host)
+		}
+	}
+	for _, secret := range p.Secrets {
+		for _, to := range secret.Hosts {
+			if HostOf(NetFacet(grant.Connect, to)) == Name && p.ReachesAnyHost() {
+				names = append(names, to.Host)
+			}
 		}
 	}
 	slices.Sort(names)
@@ -131,8 +146,14 @@ func (p *Policy) HostNames() (names []string) {
 
 // NeedsResolver reports whether lookups only work through the supervisor. A nil policy needs none.
 func (p *Policy) NeedsResolver() bool {
-	return p != nil && !p.OpenNetwork() && (p.ReachesAnyHost() || len(p.HostNames()) > 0)
+	if p == nil || p.UsesHostsResolver() {
+		return p != nil && p.Secrets != nil
+	}
+	return p.ReachesAnyHost() || len(p.HostNames())+len(p.Domains) > 0
 }
+
+// UsesHostsResolver reports whether the session makes its own queries, as outside.
+func (p *Policy) UsesHostsResolver() bool { return p.OpenNetwork() && p.Proxy == nil }
 
 // The files that set up name lookup. Unless its network is open, a session reads versions of its own.
 const (
@@ -146,7 +167,10 @@ const (
 func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 	for _, name := range [...]string{HostsFile, ResolverFile, HostConfFile} {
 		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort && !o.ByDescriptor
-		if isNamed && (p.NeedsResolver() || !p.OpenNetwork() && p.Reach(o.Path).Root != nil) {
+		if !isNamed || p.UsesHostsResolver() && (name != HostsFile || p.Secrets == nil) {
+			continue
+		}
+		if p.NeedsResolver() || p.Reach(o.Path).Root != nil {
 			return &resolve.Object{Requested: o.Requested, Base: o.Base, Left: o.Left, Path: name, Served: true}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/links"
+	"github.com/contain/contain/internal/core/proxy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/seed"
 )
@@ -41,6 +42,7 @@ const (
 	OriginTemp     = "temporary directory"
 	OriginPrivate  = "private directory"
 	OriginLoopback = "loopback"
+	OriginRelay    = "relay's certificates"
 	OriginCommand  = "command"
 	OriginPin      = "pinned program"
 	OriginParent   = "parent session"
@@ -91,6 +93,11 @@ type Policy struct {
 	StandIns []StandIn
 	// Loopback lets the session listen on this machine alone, whatever address it asks for, and use UDP among its own sockets.
 	Loopback bool
+	// Domains admit names that no facet has.
+	Domains []Domain
+	// Secrets are those of the outermost session that this one may use, and Proxy is that session's.
+	Secrets []Secret
+	Proxy   *proxy.Chooser
 	// Seeds are those of the outermost session.
 	Seeds []*seed.Seed
 	// IsJournalled says that the outermost session has a journal.

@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/widen"
+	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/macos/sandbox"
 )
 
@@ -68,7 +69,7 @@ const sandboxExec = "/usr/bin/sandbox-exec"
 func thisMac() sandbox.System {
 	return sandbox.System{
 		Launcher: sandboxExec, NoSeatbelt: whyNoSeatbelt(), Connect: connect, Processes: processes, PathOf: resolve.PathOf,
-		GuardianEnv: []string{RoleVariable + "=" + GuardianRole},
+		GuardianEnv: []string{wire.RoleVariable + "=" + wire.GuardianRole},
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
@@ -49,6 +50,7 @@ type outermost struct {
 	umask    int
 	changes  changes
 	journal  *journal.Session
+	relay    *relay.Client
 	warn     func(string)
 
 	hasStarted bool
@@ -65,8 +67,13 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}})
 	if err == nil {
 		h.service = &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
+		if h.relay, err = relay.Attach(j, h.authorizer); err != nil {
+			j.Close()
+		}
+	}
+	if err == nil {
 		h.listenToUser(j, client)
-		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept})
+		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay})
 		for _, warning := range j.Warnings {
 			client.Warn(warning)
 		}
@@ -78,6 +85,7 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 		}
 	}
 	if err != nil {
+		h.relay.Close()
 		h.guardian.Dismiss()
 		return nil, err
 	}
@@ -86,16 +94,16 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 
 func (h *outermost) Plan() *plan.Plan { return h.root.job.Plan }
 
-func (h *outermost) start(relay *terminal.Relay) (_ process, err error) {
+func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 	j, sandbox := h.root.job, h.root.sandbox
 	if err := spawn.AdoptOrphans(); err != nil {
 		return nil, err
 	}
 	h.hasStarted = true
 	reserveThreads()
-	sandbox.AdoptStreams(append(relay.Streams[:], j.Request.Descriptors...), relay.Controlling)
+	sandbox.AdoptStreams(append(streams.Streams[:], j.Request.Descriptors...), streams.Controlling)
 
-	c := newCommand(j.Request, j.Program, j.Env, relay)
+	c := newCommand(j.Request, j.Program, j.Env, streams)
 	h.source.Confine(c)
 	if j.Plan.Traps.Any {
 		c.Listen = func(listener int) {
@@ -125,6 +133,7 @@ func (h *outermost) Finish(result *job.Result) {
 		spawn.ReapDead()
 	}
 	h.root.sandbox.Settle()
+	h.relay.Close()
 	h.source.SettleDrafts()
 	h.journal.End(h.warn)
 	result.Terminal = h.source.TerminalNeed()

@@ -9,6 +9,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
@@ -44,7 +45,7 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 // startGuardian provides for this process being killed outright.
 func startGuardian(label uint64, dirs ...string) (*spawn.Guardian, error) {
 	argv := append([]string{"contain (guardian)", strconv.FormatUint(label, 10)}, dirs...)
-	g, err := spawn.StartGuardian(argv, []string{RoleVariable + "=" + GuardianRole})
+	g, err := spawn.StartGuardian(argv, []string{wire.RoleVariable + "=" + wire.GuardianRole})
 	if err != nil {
 		return nil, fmt.Errorf("cannot start a process: %w", err)
 	}

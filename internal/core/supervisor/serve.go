@@ -92,12 +92,3 @@ func obey(conn *wire.Conn, m wire.Message, apply *func(widen.Change) (esauth.Cha
 	}
 	_ = conn.Send(reply)
 }
-
-// RoleVariable tells a re-executed program what it has been started for.
-const RoleVariable = "CONTAIN_INTERNAL_ROLE"
-
-// The roles.
-const (
-	SupervisorRole = "supervisor"
-	GuardianRole   = "guardian"
-)

@@ -97,8 +97,32 @@ func New(fd int) (*Conn, error) {
 	return &Conn{socket: socket}, nil
 }
 
+// Pair returns a connection, and its other end as a file for a new process.
+func Pair() (*Conn, *os.File, error) {
+	// Held so that no other child inherits the pair before it is marked.
+	syscall.ForkLock.RLock()
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err == nil {
+		syscall.CloseOnExec(ends[0])
+		syscall.CloseOnExec(ends[1])
+	}
+	syscall.ForkLock.RUnlock()
+	if err != nil {
+		return nil, nil, err
+	}
+	theirs := os.NewFile(uintptr(ends[1]), "parent")
+	conn, err := New(ends[0])
+	if err != nil {
+		return nil, nil, errors.Join(err, theirs.Close())
+	}
+	return conn, theirs, nil
+}
+
 // Send sends a message, with copies of some descriptors.
-func (c *Conn) Send(m Message, fds ...int) error {
+func (c *Conn) Send(m Message, fds ...int) error { return c.SendValue(m, fds...) }
+
+// SendValue is Send for the messages of another conversation.
+func (c *Conn) SendValue(m any, fds ...int) error {
 	body, err := json.Marshal(m)
 	if err != nil {
 		return err
@@ -128,6 +152,12 @@ func tooLong(size int) error {
 // Receive returns the next message, and any descriptors that came with it.
 func (c *Conn) Receive() (Message, []int, error) { return c.receive(Decode) }
 
+// ReceiveValue is Receive for the messages of another conversation.
+func (c *Conn) ReceiveValue(m any) (fds []int, err error) {
+	_, fds, err = c.receive(func(r io.Reader, size int) (Message, error) { return Message{}, decodeInto(m, r, size) })
+	return fds, err
+}
+
 func (c *Conn) receive(decode func(r io.Reader, size int) (Message, error)) (m Message, fds []int, err error) {
 	var header [4]byte
 	control := make([]byte, syscall.CmsgSpace(4*maxDescriptors))
@@ -152,11 +182,16 @@ func (c *Conn) receive(decode func(r io.Reader, size int) (Message, error)) (m M
 
 // Decode reads a message of the given size, taking memory only as it arrives.
 func Decode(r io.Reader, size int) (m Message, err error) {
-	body, err := readBody(r, size)
-	if err == nil {
-		err = json.Unmarshal(body, &m)
-	}
+	err = decodeInto(&m, r, size)
 	return m, err
+}
+
+func decodeInto(m any, r io.Reader, size int) error {
+	body, err := readBody(r, size)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(body, m)
 }
 
 func readBody(r io.Reader, size int) ([]byte, error) {

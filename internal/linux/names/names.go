@@ -5,17 +5,19 @@
 package names
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 )
 
-// Stand-ins are numbered by their last two bytes. Neither range is routed, so
+// A stand-in is one of these addresses plus its name's number. Neither range is routed, so
 // one that escaped translation would reach no other machine.
 var (
-	standIns4 = netip.MustParsePrefix("127.77.0.0/16")
-	standIns6 = netip.MustParsePrefix("fd63:6f6e:7461:696e::/112")
+	firstStandIn4 = netip.AddrFrom4([4]byte{127, 77, 0, 0})
+	firstStandIn6 = netip.MustParseAddr("fd63:6f6e:7461:696e::")
 )
 
 // Nameserver is the address at which a session finds the supervisor's own.
@@ -29,9 +31,10 @@ const maxStandIns = 1<<16 - 1
 // Table numbers the names of one supervisor. Knowing a stand-in grants nothing:
 // each connection is still judged by name. The zero value is empty.
 type Table struct {
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	numbers map[string]int
 	names   []string
+	passing passing
 }
 
 // StandIns returns a name's two addresses, or none if the table is full.
@@ -50,25 +53,47 @@ func (t *Table) StandIns(name string) []netip.Addr {
 		number = len(t.names)
 		t.numbers[name] = number
 	}
-	v4, v6 := standIns4.Addr().As4(), standIns6.Addr().As16()
-	v4[2], v4[3] = byte(number>>8), byte(number)
-	copy(v6[14:], v4[2:])
-	return []netip.Addr{netip.AddrFrom4(v4), netip.AddrFrom16(v6)}
+	return standInsOf(number)
+}
+
+// PassingStandIns is StandIns for a name that the session chose, and so may be one of millions. It is forgotten if it goes unused.
+func (t *Table) PassingStandIns(name string) []netip.Addr {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return standInsOf(t.passing.numberOf(name))
+}
+
+func standInsOf(number int) (addrs []netip.Addr) {
+	for _, first := range []netip.Addr{firstStandIn4, firstStandIn6} {
+		bytes := first.As16()
+		binary.BigEndian.PutUint32(bytes[12:], binary.BigEndian.Uint32(bytes[12:])+uint32(number))
+		addrs = append(addrs, netip.AddrFrom16(bytes).Unmap())
+	}
+	return addrs
+}
+
+// numberOf returns zero for an address that is no stand-in.
+func numberOf(addr netip.Addr) int {
+	for _, first := range []netip.Addr{firstStandIn4, firstStandIn6} {
+		from, to := first.As16(), addr.As16()
+		if number := binary.BigEndian.Uint32(to[12:]) - binary.BigEndian.Uint32(from[12:]); [12]byte(from[:]) == [12]byte(to[:]) && number <= lastPassing {
+			return int(number)
+		}
+	}
+	return 0
 }
 
 // Name returns the name that an address stands in for, or else the address as text.
 func (t *Table) Name(addr netip.Addr) (host string, isNamed bool) {
-	if !standIns4.Contains(addr) && !standIns6.Contains(addr) {
-		return addr.String(), false
+	number := numberOf(addr)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if number > 0 && number <= len(t.names) {
+		return t.names[number-1], true
+	} else if name := t.passing.nameOf(number); name != "" {
+		return name, true
 	}
-	bytes := addr.As16()
-	number := int(bytes[14])<<8 | int(bytes[15])
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	if number == 0 || number > len(t.names) {
-		return addr.String(), false
-	}
-	return t.names[number-1], true
+	return addr.String(), false
 }
 
 // Hosts returns a hosts file for the granted names. The machine's own name is
@@ -89,4 +114,16 @@ func (t *Table) Hosts(granted []string, machine string) string {
 		fmt.Fprintf(&text, "127.0.0.1 %s\n", machine)
 	}
 	return text.String()
+}
+
+// Amend returns the host's own hosts file, with stand-ins for some names in place of any addresses that it has for them.
+func (t *Table) Amend(hosts string, diverted []string) string {
+	var text strings.Builder
+	for line := range strings.Lines(hosts) {
+		isDiverted := func(word string) bool {
+			return slices.Contains(diverted, strings.ToLower(strings.TrimSuffix(word, ".")))
+		}
+		text.WriteString(strings.Join(slices.DeleteFunc(strings.Fields(line), isDiverted), " ") + "\n")
+	}
+	return text.String() + t.Hosts(diverted, "")
 }

@@ -125,3 +125,32 @@ func FuzzAnswer(f *testing.F) {
 		require.LessOrEqual(t, len(packed), 512)
 	})
 }
+
+func TestAMillionPassingNamesExhaustNothing(t *testing.T) {
+	var table Table
+	granted, inUse, unused := table.StandIns("granted.test"), table.PassingStandIns("in-use.test"), table.PassingStandIns("unused.test")
+	for i := range 1_000_000 {
+		name := strconv.Itoa(i) + ".test"
+		if got, _ := table.Name(table.PassingStandIns(name)[i%2]); got != name {
+			t.Fatalf("the stand-in of %q leads to %q", name, got)
+		}
+		if i%1000 == 0 {
+			table.Name(inUse[0])
+		}
+	}
+	for name, addr := range map[string]netip.Addr{"granted.test": granted[0], "in-use.test": inUse[1], unused[0].String(): unused[0]} {
+		got, _ := table.Name(addr)
+		assert.Equal(t, name, got)
+	}
+	assert.LessOrEqual(t, len(table.passing.young.names)+len(table.passing.old.names), 2*generationSize)
+
+	table.passing.last = lastPassing - 1
+	assert.Equal(t, "127.127.255.255", table.PassingStandIns("last.test")[0].String())
+	assert.Equal(t, "127.78.0.1", table.PassingStandIns("wrapped.test")[0].String(), "the first number is still in use")
+}
+
+func TestAmendDivertsOnlyTheGivenNames(t *testing.T) {
+	hosts := new(Table).Amend("10.0.0.1 db API.test. # note\n", []string{"api.test"})
+	assert.Contains(t, hosts, "10.0.0.1 db # note\n")
+	assert.Contains(t, hosts, "127.77.0.1 api.test api.test.\n")
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
 )
@@ -88,8 +89,12 @@ func (c call) connectInternet(s socket, to address) error {
 		// Making this UDP socket was already recorded as needing every host, which covers this one.
 		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
 	}
+	way := c.chooseRoute(s)
 	return c.Perform(esauth.Connect, func() trap.Reply {
 		d := c.newDial(s)
+		if way.Kind() != route.Direct {
+			return d.dialRelay(way)
+		}
 		r := d.dialHost(to, ip, isNamed)
 		// With every host granted, a program has the same network as outside.
 		if isGranted && policy.HostOf(facet) != policy.AnyHost {
@@ -104,7 +109,10 @@ func (d *dial) dialHost(to address, ip netip.Addr, isNamed bool) trap.Reply {
 	candidates := []netip.Addr{ip}
 	if isNamed {
 		var err error
-		if candidates, err = d.resolve(d.Event.Endpoint.Host); err != nil {
+		if candidates, err = d.resolve(d.Event.Endpoint.Host); err == nil {
+			candidates, err = d.vet(candidates)
+		}
+		if err != nil {
 			return trap.Failure(err)
 		}
 	}

@@ -8,12 +8,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/blocking"
-	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/trap"
 )
-
-// headStart is how long one of a name's addresses gets before the next is tried.
-const headStart = 750 * time.Millisecond
 
 // dial is one connect that the supervisor makes for a caller.
 type dial struct {
@@ -72,7 +69,7 @@ func (d *dial) resolve(name string) ([]netip.Addr, error) {
 	found := make(chan struct{})
 	// It is never cancelled: a call that a signal restarts joins the same lookup.
 	go func() {
-		addrs, _ = names.Resolve(name)
+		addrs, _ = route.Resolve(name)
 		close(found)
 	}()
 	if err := d.wait(unix.ETIMEDOUT).Until(found, 0); err != nil {
@@ -88,7 +85,7 @@ func (d *dial) resolve(name string) ([]netip.Addr, error) {
 func (d *dial) failure(errno unix.Errno) string {
 	switch {
 	case d.isUnresolved:
-		return "this machine finds no address for the name"
+		return route.NoAddress
 	case d.failsLater:
 		return "the connection failed"
 	case errno == unix.ECONNREFUSED, errno == unix.EHOSTUNREACH, errno == unix.ENETUNREACH, errno == unix.ETIMEDOUT:
@@ -124,7 +121,7 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 		isLast, previous := i == len(targets)-1, err
 		err = d.try(targets[i])
 		if errors.Is(err, unix.EINPROGRESS) && (d.blocking || !isLast) || errors.Is(err, unix.EALREADY) && d.blocking {
-			patience := headStart
+			patience := route.HeadStart
 			if isLast {
 				patience = 0
 			}
@@ -132,8 +129,7 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 		}
 		switch {
 		case errors.Is(err, trap.ErrSlow):
-			_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC abandons it
-			_ = d.option(unix.SO_ERROR)
+			d.abandon()
 			err = unix.ETIMEDOUT
 			if i < given {
 				targets = append(targets, targets[i]) // try it again last, in case the others are dead
@@ -149,6 +145,12 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 		}
 	}
 	return trap.Failure(err)
+}
+
+// abandon leaves the socket as it was before the connect.
+func (d *dial) abandon() {
+	_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC
+	_ = d.option(unix.SO_ERROR)
 }
 
 // dialLocal connects to a Unix socket, which never stays in progress: with a

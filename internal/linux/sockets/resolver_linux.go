@@ -3,6 +3,7 @@ package sockets
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -11,9 +12,9 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
@@ -75,6 +76,10 @@ func (c call) resolverFile(name string) string {
 	r.lookers[procfs.Status(c.Thread()).Int("Tgid")] = true
 	switch name {
 	case policy.HostsFile:
+		if p := c.Session.Policy; p.UsesHostsResolver() {
+			own, _ := os.ReadFile(name)
+			return c.net.names.Amend(string(own), slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) }))
+		}
 		machine, _ := os.Hostname()
 		return c.net.names.Hosts(c.Session.Policy.HostNames(), machine)
 	case policy.ResolverFile:
@@ -91,42 +96,20 @@ func (c call) hasLookedUpNames() bool {
 	return r.lookers[pid]
 }
 
-// connectResolver connects the caller's socket to a loopback port that exists
-// for this one connection.
 func (c call) connectResolver(s socket) trap.Reply {
 	if s.option(unix.SO_TYPE) != unix.SOCK_STREAM || c.net.resolvers.isFull() {
 		return trap.Failure(unix.ECONNREFUSED)
 	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
-	if err != nil {
-		return trap.Failure(err)
-	}
-	server := socket{fd: fd}
-	defer server.close()
-	if err := unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err != nil {
-		return trap.Failure(err)
-	}
-	if err := unix.Listen(fd, 1); err != nil {
-		return trap.Failure(err)
-	}
-	local, _ := server.localAddress()
-	raw, _ := internetAddress(s.family, local.ip, 0)
-	r := c.AsCaller(func() trap.Reply { return c.newDial(s).dialInternet([][]byte{raw}) })
-	if r.Errno != 0 && r.Errno != unix.EINPROGRESS {
-		return r
-	}
-	blocking.Ready(fd, unix.POLLIN, time.Second)
-	accepted, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
-	if err != nil {
-		return trap.Failure(unix.ECONNREFUSED)
-	}
-	if client, _ := s.localAddress(); peer.(*unix.SockaddrInet4).Port != int(client.ip.Port()) {
-		_ = unix.Close(accepted) // someone else got there first
-		return trap.Failure(unix.ECONNREFUSED)
-	}
 	lookup := c.newLookup()
-	c.net.resolvers.serve(accepted, func(conn *os.File) { names.ServeStream(conn, lookup) })
-	return r
+	return c.AsCaller(func() trap.Reply {
+		d := c.newDial(s)
+		far, result := d.connectToSupervisor()
+		if far < 0 {
+			return trap.Failure(result)
+		}
+		c.net.resolvers.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
+		return d.conclude(result)
+	})
 }
 
 // giveResolverSocket serves musl, which only asks over UDP. It is known by asking
@@ -165,16 +148,22 @@ func (c call) newLookup() names.Lookup {
 		switch endpoint := (grant.Endpoint{Host: name}); {
 		case name == "*" || policy.NetFacet(grant.Connect, endpoint) == grant.Facet{}:
 			// No facet could name it.
-		case s.Policy.ReachesAnyHost() && !s.Policy.NamesHost(name):
-			addrs, err := names.Resolve(name)
-			return addrs, err == nil
-		case s.Policy.NamesHost(name) || s.Learning || s.Asks: // the last two see the name, with its port, when it is dialled
+		case s.Policy.NamesHost(name) || s.Policy.ReachesAnyHost() && s.Policy.HasSecretFor(name):
 			return table.StandIns(name), true
+		case s.Policy.ReachesAnyHost() && s.Policy.Proxy == nil && !s.Policy.InDomains(name):
+			addrs, err := route.Resolve(name)
+			return addrs, err == nil
+		case s.Policy.ReachesAnyHost() || s.Policy.InDomains(name) || s.Learning || s.Asks: // the name is judged, with its port, when it is dialled
+			return table.PassingStandIns(name), true
 		default:
+			e := &event.Event{Call: "lookup", Endpoint: endpoint}
+			if route.IsProxy(s, endpoint) {
+				e.Refusal = route.ProxyRefusal
+			}
 			// There is no call to refuse: the query ends here, and the filter leaves it no other way out.
 			trap.AddBusy(s, 1)
 			defer trap.AddBusy(s, -1)
-			authorizer.Authorize(s, esauth.Connect, &event.Event{Call: "lookup", Endpoint: endpoint}, trap.Stopped{Process: process, By: "resolver"})
+			authorizer.Authorize(s, esauth.Connect, e, trap.Stopped{Process: process, By: "resolver"})
 		}
 		return nil, false
 	}

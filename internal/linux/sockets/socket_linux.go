@@ -28,6 +28,7 @@ type Network struct {
 	spellings spellings
 	names     names.Table
 	resolvers resolvers
+	relay     Relay
 }
 
 type call struct {
@@ -54,8 +55,8 @@ func connectedKinds() (kinds [][]filter.Test) {
 }
 
 // New adds the socket calls to a server's table.
-func New(server *trap.Server) *Network {
-	n, t := new(Network), server.Table
+func New(server *trap.Server, relay Relay) *Network {
+	n, t := &Network{relay: relay}, server.Table
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
 	}

@@ -18,14 +18,14 @@ type guardian struct {
 	lifeline io.WriteCloser
 }
 
-func startGuardian(env []string, tempDir string) (*guardian, error) {
+func startGuardian(env []string, tempDirs ...string) (*guardian, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	// Out of the way of a signal to our process group.
 	g := &guardian{process: &exec.Cmd{
-		Path: self, Args: []string{"contain (guardian)", tempDir}, Env: env, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+		Path: self, Args: append([]string{"contain (guardian)"}, tempDirs...), Env: env, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}}
 	if g.lifeline, err = g.process.StdinPipe(); err != nil {
 		return nil, err

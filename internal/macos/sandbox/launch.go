@@ -31,9 +31,9 @@ type launch struct {
 	profile *seatbelt.Profile
 }
 
-func newLaunch(system System, j *job.Job) (*launch, error) {
+func newLaunch(system System, j *job.Job, relayPort int) (*launch, error) {
 	l := &launch{system: system, job: j, search: j.Request.Search(resolve.Find)}
-	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search)}
+	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search), RelayPort: relayPort}
 	return l, l.compile()
 }
 

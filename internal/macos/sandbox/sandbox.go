@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/session"
@@ -79,6 +80,7 @@ type Sandbox struct {
 	launch     *launch
 	guardian   *guardian
 	journal    *journal.Session
+	relay      *relay.Client
 
 	mu      sync.Mutex
 	process *Process
@@ -98,8 +100,11 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 	}
 	var err error
 	if s.job, err = job.Prepare(req, job.Setting{Host: host, Find: resolve.Find}); err == nil {
+		s.relay, err = relay.Attach(s.job, s.authorizer)
+	}
+	if err == nil {
 		// A dry run must refuse what a real one would.
-		s.launch, err = newLaunch(system, s.job)
+		s.launch, err = newLaunch(system, s.job, s.relay.Port())
 	}
 	if err != nil {
 		s.release()
@@ -126,8 +131,8 @@ func (s *Sandbox) Plan() *plan.Plan { return s.job.Plan }
 func (s *Sandbox) HasClient() bool { return s.source != nil }
 
 // Start starts the command.
-func (s *Sandbox) Start(relay *terminal.Relay) (*Process, error) {
-	ownTerminal, err := s.launch.attach(relay)
+func (s *Sandbox) Start(streams *terminal.Relay) (*Process, error) {
+	ownTerminal, err := s.launch.attach(streams)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +140,7 @@ func (s *Sandbox) Start(relay *terminal.Relay) (*Process, error) {
 		return nil, err
 	}
 	// Before Govern, which takes the next child for the command.
-	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDir); err != nil {
+	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDir, s.job.TrustDir); err != nil {
 		return nil, fmt.Errorf("cannot start the guardian: %w", err)
 	}
 
@@ -147,7 +152,7 @@ func (s *Sandbox) Start(relay *terminal.Relay) (*Process, error) {
 	if s.source != nil {
 		s.source.Govern(s.job.Session, ownTerminal)
 	}
-	pid, err := s.launch.start(relay)
+	pid, err := s.launch.start(streams)
 	if err != nil {
 		return nil, err
 	}
@@ -197,6 +202,7 @@ func (s *Sandbox) Finish(result *job.Result) {
 }
 
 func (s *Sandbox) release() {
+	s.relay.Close()
 	if s.source != nil {
 		_ = s.source.Close()
 	}

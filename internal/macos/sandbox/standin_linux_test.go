@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -13,7 +14,9 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 
@@ -24,6 +27,9 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == "-p":
 		syscall.Exit(standInForSandboxExec(os.Args[1:]))
+	case os.Getenv(wire.RoleVariable) == wire.RelayRole:
+		_ = relay.Serve()
+		syscall.Exit(0)
 	case os.Getenv(roleVariable) == "guardian":
 		Guard(linuxProcesses, os.Args[1:])
 		syscall.Exit(0)
@@ -48,6 +54,12 @@ func standInForSandboxExec(args []string) int {
 	// For the command to check what else the profile says.
 	own, _ := os.Readlink("/proc/self/fd/0")
 	env := append(os.Environ(), fmt.Sprint("STDIN_IOCTL=", m.Allows(seatbelttest.Query{Operation: "file-ioctl", Path: own})))
+	if proxy, _ := url.Parse(os.Getenv("https_proxy")); proxy != nil && proxy.Port() != "" {
+		reaches := func(address string) bool {
+			return m.Allows(seatbelttest.Query{Operation: "network-outbound", Protocol: "tcp", Address: address})
+		}
+		env = append(env, fmt.Sprint("REACHES=", reaches("localhost:"+proxy.Port()), reaches("localhost:1"), reaches("example.test:443")))
+	}
 	if file, _ := filepath.EvalSymlinks(command[0]); m.Allows(seatbelttest.Query{Operation: "process-exec", Path: file}) {
 		_ = syscall.Exec(command[0], command, env)
 	}

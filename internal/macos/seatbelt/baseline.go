@@ -66,12 +66,15 @@ const noTyping code = "(deny file-ioctl (ioctl-command 2147578994))\n"
 
 const internetSockets code = "(allow system-socket (socket-domain AF_INET) (socket-domain AF_INET6))\n"
 
-// anyHostServices resolve names and check certificates. They reach the network
-// for their caller, so they come only with a facet for any host.
-const anyHostServices code = `(allow network-outbound (literal "/private/var/run/mDNSResponder"))
+// nameServices reach the network for their caller, so they come only with a facet for any host.
+const nameServices code = `(allow network-outbound (literal "/private/var/run/mDNSResponder"))
 (allow file-read-metadata file-test-existence (literal "/private/var/run/mDNSResponder"))
 (allow mach-lookup
-  (global-name "com.apple.dnssd.service") (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.dnssd.service") (global-name "com.apple.SystemConfiguration.DNSConfiguration"))
+`
+
+// certificateServices are how Go's programs and Apple's verify a host.
+const certificateServices code = `(allow mach-lookup
   (global-name "com.apple.trustd") (global-name "com.apple.trustd.agent") (global-name "com.apple.TrustEvaluationAgent"))
 `
 

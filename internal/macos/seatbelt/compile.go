@@ -21,10 +21,12 @@ type Input struct {
 	Terminal string
 	// Streams are the files behind the standard streams, which fstat must reach.
 	Streams []string
+	// RelayPort is where the relay listens, if it does.
+	RelayPort int
 }
 
 // Compile returns a profile that denies whatever the policy does not allow. A net
-// facet that Seatbelt cannot express adds nothing; the planner refuses it first.
+// facet that Seatbelt cannot express adds nothing; it is left to the relay, or the planner refuses it.
 func Compile(in Input) (*Profile, error) {
 	w := &writer{numbers: map[string]int{}}
 	w.write(baseline)
@@ -55,7 +57,7 @@ func Compile(in Input) (*Profile, error) {
 	w.write(noTyping)
 
 	w.write("\n; Network.\n")
-	w.network(in.Policy)
+	w.network(in.Policy, in.RelayPort)
 	w.guards(in.Policy)
 	if w.err != nil {
 		return nil, w.err
@@ -114,12 +116,15 @@ func (w *writer) writing(roots []*policy.Root) {
 // hosts are the only two that Seatbelt knows.
 var hosts = map[policy.HostKind]code{policy.Loopback: "localhost", policy.AnyHost: "*"}
 
-func (w *writer) network(p *policy.Policy) {
+func (w *writer) network(p *policy.Policy, relayPort int) {
 	if !p.HasNet() {
 		return
 	}
 	w.write(internetSockets)
 	var outbound, inbound []code
+	if relayPort != 0 {
+		outbound = append(outbound, code(fmt.Sprintf(`(remote tcp "localhost:%d")`, relayPort)))
+	}
 	for _, facet := range p.Grant.Facets() {
 		host, port := hosts[policy.HostOf(facet)], code("*")
 		if number := facet.Endpoint().Port; number != 0 {
@@ -129,6 +134,7 @@ func (w *writer) network(p *policy.Policy) {
 		case host == "":
 		case facet.Mode() == grant.Listen:
 			inbound = append(inbound, code(fmt.Sprintf(`(local tcp "%s:%s")`, host, port)))
+		case host == "*" && p.Proxy != nil: // it would reach the proxy
 		default:
 			// Never a "local" filter, which would match every destination.
 			outbound = append(outbound, code(fmt.Sprintf(`(remote tcp "%s:%s")`, host, port)))
@@ -136,10 +142,13 @@ func (w *writer) network(p *policy.Policy) {
 	}
 	w.rule("allow network-outbound", outbound...)
 	w.rule("allow network-bind network-inbound", inbound...)
-	if p.ReachesAnyHost() {
-		w.write(anyHostServices)
+	if p.ReachesAnyHost() || relayPort != 0 {
+		w.write(certificateServices)
 	}
-	if p.OpenNetwork() {
+	if p.ReachesAnyHost() && p.Proxy == nil {
+		w.write(nameServices)
+	}
+	if p.UsesHostsResolver() {
 		w.write(openNetwork)
 	}
 }

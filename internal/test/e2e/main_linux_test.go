@@ -15,7 +15,11 @@ import (
 var binDir, containPath, probePath string
 
 func TestMain(m *testing.M) {
-	if err := runSuite(m); err != nil {
+	if url := os.Getenv("GO_CLIENT"); url != "" {
+		beGoClient(url)
+	} else if url := os.Getenv(benchClient); url != "" {
+		beBenchClient(url)
+	} else if err := runSuite(m); err != nil {
 		fmt.Fprintln(os.Stderr, "e2e:", err)
 		os.Exit(1)
 	}

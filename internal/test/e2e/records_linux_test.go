@@ -45,6 +45,7 @@ type record struct {
 	Enforcement struct {
 		Outcome string `json:"outcome"`
 		By      string `json:"by"`
+		Route   string `json:"route"`
 	} `json:"enforcement"`
 
 	Change change `json:"change"`

@@ -274,7 +274,7 @@ func TestStartWarnsOfAProxyAndOfAnUngrantedBaseURL(t *testing.T) {
 	}
 	const proxy, base = "https_proxy=http://user:" + secretText + "@proxy.test:8080", "ANTHROPIC_BASE_URL=https://gateway.test/" + secretText
 	assert.Equal(t, "contain: warning: net:connect:proxy.test:8080 reaches the proxy that https_proxy names; "+
-		"through a proxy the command can reach any host, whatever the grant says\n", warnings(proxy, mayConnect("proxy.test:8080")))
+		"through a proxy the command can reach any host, whatever the grant says, which --proxy prevents\n", warnings(proxy, mayConnect("proxy.test:8080")))
 	assert.Contains(t, warnings("http_proxy=127.0.0.1:8080", mayConnect("localhost")), "reaches the proxy")
 	assert.Empty(t, warnings(proxy, mayConnect("proxy.test:443"), mayConnect("other.test:8080")))
 

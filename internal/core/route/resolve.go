@@ -1,4 +1,4 @@
-package names
+package route
 
 import (
 	"context"
@@ -15,12 +15,21 @@ import (
 	"golang.org/x/sync/singleflight"
 )
 
+// NoAddress is why a name that does not resolve was not reached.
+const NoAddress = "this machine finds no address for the name"
+
+// HeadStart is how long one of a name's addresses gets before the next is tried.
+const HeadStart = 750 * time.Millisecond
+
 // resolveTimeout is above what a resolver's own retries take.
 const resolveTimeout = time.Minute
 
 // Resolve looks a name up as the host would, afresh. A name with a dot is taken
 // as written in full: under a search domain it would be another host than was granted.
 func Resolve(name string) ([]netip.Addr, error) {
+	if addr, err := netip.ParseAddr(name); err == nil {
+		return []netip.Addr{addr}, nil
+	}
 	addrs, err, _ := lookups.Do(name, func() (any, error) { return lookUp(name) })
 	return slices.Clone(addrs.([]netip.Addr)), err
 }

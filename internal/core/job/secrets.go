@@ -1,0 +1,155 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/secret"
+)
+
+// maxSecrets bounds the secrets of a session, and the hosts of each.
+const maxSecrets = 64
+
+// Secret asks for a placeholder in a variable. In a child session it has only a name and hosts.
+type Secret struct {
+	secret.Source
+	// Hosts are HOST[:PORT], with 443 as the default.
+	Hosts  Texts
+	Origin Text
+}
+
+// parseSecrets comes before the session, whose grant gains their hosts.
+func (j *Job) parseSecrets() (secrets []policy.Secret, hosts []Facets, err error) {
+	if len(j.Request.Secrets) > maxSecrets {
+		return nil, nil, fmt.Errorf("a session may have %d secrets", maxSecrets)
+	}
+	for _, asked := range j.Request.Secrets {
+		g, err := SecretHosts(asked.Hosts)
+		if err != nil {
+			return nil, nil, fmt.Errorf("cannot use the secret %s: %w", asked.Name, err)
+		}
+		s := policy.Secret{Name: asked.Name, Origin: string(asked.Origin)}
+		for _, facet := range g.Facets() {
+			s.Hosts = append(s.Hosts, facet.Endpoint())
+		}
+		secrets, hosts = append(secrets, s), append(hosts, FacetsOf(g, "secret "+s.Name, false))
+	}
+	return secrets, hosts, nil
+}
+
+// SecretHosts returns the facets that a secret's hosts come to.
+func SecretHosts(hosts []string) (grant.Grant, error) {
+	if len(hosts) == 0 || len(hosts) > maxSecrets {
+		return grant.Grant{}, fmt.Errorf("it must have from 1 to %d hosts", maxSecrets)
+	}
+	var facets []grant.Facet
+	for _, host := range hosts {
+		if strings.Contains(host, "*") {
+			return grant.Grant{}, errors.New("each of its hosts must be named in full")
+		}
+		// The text is not quoted, since it may be the value, given by mistake.
+		facet, err := policy.ParseHost("https://" + strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(host), "https://"), "/"))
+		if err != nil || policy.HostOf(facet) == policy.Name && !strings.Contains(host, ".") && len(host) >= 20 {
+			return grant.Grant{}, errors.New("write its HTTPS hosts as HOST[:PORT], and not its value")
+		}
+		facets = append(facets, facet)
+	}
+	return grant.New(facets...), nil
+}
+
+// addSecrets comes before the policy of the command's programs.
+func (j *Job) addSecrets(secrets []policy.Secret) error {
+	p := j.Session.Policy
+	if outer := j.setting.Parent; outer != nil {
+		j.placeholders = outer.placeholders
+		for _, s := range secrets {
+			if !slices.ContainsFunc(p.Secrets, s.IsWithin) {
+				return fmt.Errorf("the enclosing session has no secret %s for those hosts, and only an outermost session has a relay", s.Name)
+			}
+		}
+		return nil
+	}
+	p.Secrets, j.placeholders = secrets, map[string]string{}
+	for _, asked := range j.Request.Secrets {
+		source, err := j.vetSource(asked.Source)
+		if err != nil {
+			return fmt.Errorf("cannot use the secret %s: %w", asked.Name, err)
+		}
+		j.Sources = append(j.Sources, source)
+	}
+	return nil
+}
+
+// withholdSecrets takes from the command's programs the use of the variables that they do not get.
+func (j *Job) withholdSecrets(children *policy.Policy) {
+	isWithheld := func(s policy.Secret) bool { return slices.Contains(j.Request.ChildrenEnv, s.Name) }
+	if children.Secrets = slices.DeleteFunc(slices.Clone(children.Secrets), isWithheld); len(children.Secrets) == 0 {
+		children.Secrets = nil
+	}
+}
+
+// vetSource refuses a file that the session could read, and a command that it could change.
+func (j *Job) vetSource(s secret.Source) (secret.Source, error) {
+	p := j.Session.Policy
+	isWritable := func(canonical string) bool {
+		return p.Reach(canonical).Allows(policy.WriteAccess) && !p.Reach(canonical).Root.Anchor.Stat().Is(unix.S_IFCHR)
+	}
+	canChange := func(path string) bool {
+		o := j.setting.Find.Describe(path)
+		return o == nil || isWritable(o.Path) && !p.AllGuards.HidesFile(o.Path) || slices.ContainsFunc(o.Symlinks, isWritable)
+	}
+	if s.File != "" {
+		o := j.setting.Find.Describe(s.File)
+		if o != nil && o.Exists() && (canChange(s.File) || p.Reach(o.Path).Root != nil && !p.AllGuards.HidesFile(o.Path)) {
+			return s, fmt.Errorf("the command could read or replace %s; move it, or add --hide for it", s.File)
+		} else if o != nil && !o.Anonymous && o.Exists() {
+			s.File = o.Path
+		}
+	}
+	if s.Command == "" {
+		return s, nil
+	}
+	isUnsafe := func(dir string) bool { return !filepath.IsAbs(dir) || canChange(dir) }
+	s.Path = strings.Join(slices.DeleteFunc(filepath.SplitList(string(j.Request.SearchPath)), isUnsafe), ":")
+	for _, word := range strings.FieldsFunc(s.Command, func(r rune) bool { return strings.ContainsRune(" \t\n\"'`=;&|<>()", r) }) {
+		if rest, inHome := strings.CutPrefix(os.ExpandEnv(word), "~/"); inHome {
+			word = filepath.Join(string(j.Request.Home), rest)
+		} else if word = rest; strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") {
+			return s, fmt.Errorf("its command starts in /, so write %s in full", word)
+		}
+		if filepath.IsAbs(word) && !strings.HasPrefix(word, "//") && canChange(word) {
+			return s, fmt.Errorf("its command is run outside, and the session could change %s", word)
+		}
+	}
+	return s, nil
+}
+
+// TakePlaceholders is given the request's arguments, the environment and the changes to that for the command's programs, in a row and masked.
+func (j *Job) TakePlaceholders(placeholders map[string]string, masked []string) error {
+	req := j.Request
+	argv, rest := masked[:len(req.Argv)], masked[len(req.Argv):]
+	if !slices.Equal(argv, req.Argv) {
+		return errors.New("the command line holds the value of a secret; put the variable in single quotes, for a shell inside to expand")
+	}
+	j.Env, req.ChildrenEnv = slices.Clone(rest[:len(j.Env)]), rest[len(j.Env):]
+	maps.Copy(j.placeholders, placeholders)
+	j.setPlaceholders()
+	return nil
+}
+
+func (j *Job) setPlaceholders() {
+	for _, s := range j.Request.Secrets {
+		if placeholder := j.placeholders[s.Name]; placeholder != "" {
+			j.Set(s.Name, placeholder)
+		}
+	}
+}

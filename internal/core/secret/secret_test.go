@@ -1,0 +1,106 @@
+package secret
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const value = "sk-ant-api03-Zq8x7Lw0Vn3Rt5Yb9Kc2Md4Pf6Hg1Js"
+
+func load(t *testing.T, source Source) *Secret {
+	source.Name, source.Path = "KEY", "/usr/bin:/bin"
+	s, err := Load(t.Context(), source)
+	require.NoError(t, err)
+	return s
+}
+
+func TestPlaceholderHasTheShapeAndNothingOfTheValue(t *testing.T) {
+	for real, shape := range map[string]string{
+		value:                                   `^sk-ant-api03-placeholder\w+$`,
+		"ghp_0123456789abcdefXYZ0123456789abcd": `^ghp_[[:alnum:]]+$`,
+		"123e4567-e89b-12d3-a456-426614174000":  `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
+		"eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl":    `^eyJ\w{7}\.\w{10}\.\w{12}$`,
+		"correct-horse-battery":                 `^[[:alnum:]]+$`,
+	} {
+		got := placeholder("KEY", real)
+		assert.Regexp(t, shape, got)
+		assert.Len(t, got, len(real))
+		assert.NotEqual(t, got, placeholder("OTHER", real))
+	}
+	assert.Equal(t, placeholder("KEY", value), placeholder("KEY", strings.Replace(value, "Zq8x", "aB-_", 1)))
+}
+
+func TestSourcesAsPeopleSaveThem(t *testing.T) {
+	file := t.TempDir() + "/key"
+	for text, problem := range map[string]string{
+		value + "\n": "", "\ufeff" + value + " \r\n": "", "": "from 8 to", value + "\nuser: me\n": "more than one line",
+		"\xff\xfes\x00k\x00-\x00a\x00b\x00": "not plain UTF-8", strings.Repeat("x", 1<<20): "from 8 to",
+	} {
+		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+		for _, source := range []Source{{File: file}, {Command: "/bin/cat " + file}} {
+			if s, err := Load(t.Context(), source); problem == "" && assert.NoError(t, err) {
+				assert.Equal(t, value, s.current())
+			} else if assert.ErrorContains(t, err, problem) {
+				assert.NotContains(t, err.Error(), value)
+			}
+		}
+	}
+	_, err := Load(t.Context(), Source{Name: "KEY", Command: "echo locked >&2; exit 3"})
+	assert.EqualError(t, err, "cannot get the secret KEY: its command failed (exit status 3): locked")
+}
+
+func TestExpiredTokenIsRenewedBeforeItIsSent(t *testing.T) {
+	token := func(expiry time.Time) string {
+		return "eyJhbGci." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, expiry.Unix())) + ".c2ln"
+	}
+	file, stale, fresh := t.TempDir()+"/key", token(time.Now()), token(time.Now().Add(time.Hour))
+	require.NoError(t, os.WriteFile(file, []byte(stale), 0o600))
+	s := load(t, Source{Command: "cat " + file})
+	for _, next := range []string{fresh, "not-fetched-again"} {
+		require.NoError(t, os.WriteFile(file, []byte(next), 0o600))
+		header := http.Header{"Authorization": {"Bearer " + s.Placeholder}}
+		Put(t.Context(), header, []*Secret{s})
+		assert.Equal(t, "Bearer "+fresh, header.Get("Authorization"))
+	}
+	assert.Equal(t, s.Placeholder+s.Placeholder, MaskOf([]*Secret{s}).Text(stale+fresh))
+}
+
+// However a stream is cut, it keeps its length and all else, and shows no more than the harmless start of a value.
+func TestMaskOverAnyCuts(t *testing.T) {
+	s, random := load(t, Source{Value: value}), rand.New(rand.NewPCG(1, 2))
+	harmless := len("sk-ant-api03-") + harmlessBytes
+	for range 2000 {
+		var text string
+		for range 6 {
+			text += []string{value, value[:random.IntN(len(value))] + "!", "s", "data: x\n\n"}[random.IntN(4)]
+		}
+		var pieces []io.Reader
+		for rest := text; rest != ""; {
+			n := min(len(rest), 1+random.IntN(1<<random.IntN(7)))
+			pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
+		}
+		got, err := io.ReadAll(MaskOf([]*Secret{s}).Reader(iotest.DataErrReader(io.MultiReader(pieces...))))
+		require.NoError(t, err)
+		pattern := strings.ReplaceAll(text, value, fmt.Sprintf("%s.{%d}%s", value[:harmless-harmlessBytes], harmlessBytes, s.Placeholder[harmless:]))
+		require.Regexp(t, "^"+pattern+"$", string(got))
+	}
+}
+
+func TestMaskHoldsBackNoOrdinaryEnding(t *testing.T) {
+	reader := MaskOf([]*Secret{load(t, Source{Value: value})}).Reader(io.MultiReader(strings.NewReader("ask"), iotest.ErrReader(io.ErrNoProgress)))
+	buffer := make([]byte, 16)
+	n, err := reader.Read(buffer)
+	require.NoError(t, err)
+	assert.Equal(t, "ask", string(buffer[:n]))
+}

@@ -1,0 +1,69 @@
+package secret
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"net/http"
+	"strings"
+)
+
+// authenticationHeaders are the only ones that get a value. In another, such as one that a host stores with a file, the session could read it back.
+const authenticationHeaders = "Authorization X-Api-Key Api-Key Apikey X-Api-Token X-Goog-Api-Key X-Auth-Token X-Auth-Key X-Access-Token Private-Token Job-Token " +
+	"X-Vault-Token Circle-Token Dd-Api-Key Dd-Application-Key Ocp-Apim-Subscription-Key X-Jfrog-Art-Api X-Nuget-Apikey X-Figma-Token X-Subscription-Token"
+
+// Swap is the values that went into one request.
+type Swap struct {
+	used map[*Secret]string
+	// encoded masks the Basic credentials, in which a value cannot be seen.
+	encoded []pair
+}
+
+// Put replaces the placeholders in a request's authentication headers.
+func Put(ctx context.Context, header http.Header, secrets []*Secret) *Swap {
+	w := &Swap{used: map[*Secret]string{}}
+	for name := range strings.FieldsSeq(authenticationHeaders) {
+		for i, text := range header[name] {
+			scheme, encoded, _ := strings.Cut(text, " ")
+			login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+			if !strings.EqualFold(scheme, "Basic") || err != nil {
+				header[name][i] = w.replace(ctx, text, secrets)
+			} else if swapped := w.replace(ctx, string(login), secrets); swapped != string(login) {
+				swapped = base64.StdEncoding.EncodeToString([]byte(swapped))
+				header[name][i], w.encoded = scheme+" "+swapped, append(w.encoded, newPair(swapped, encoded))
+			} else {
+				header[name][i] = w.replace(ctx, text, secrets) // the placeholder may stand for a login that is encoded already
+			}
+		}
+	}
+	return w
+}
+
+func (w *Swap) replace(ctx context.Context, text string, secrets []*Secret) string {
+	for _, s := range secrets {
+		if !strings.Contains(text, s.Placeholder) {
+			continue
+		}
+		if value := s.current(); s.CanRenew() && hasExpired(value) {
+			_, _ = s.renew(ctx, value) // if that fails, the host will say so
+		}
+		w.used[s] = s.current()
+		text = strings.ReplaceAll(text, s.Placeholder, w.used[s])
+	}
+	return text
+}
+
+// IsEmpty reports whether the request had no placeholder where one belongs.
+func (w *Swap) IsEmpty() bool { return len(w.used) == 0 }
+
+// Renew fetches anew the values that a host has refused, and reports whether any has changed.
+func (w *Swap) Renew(ctx context.Context) (hasChanged bool, err error) {
+	for s, value := range w.used {
+		isNew, failure := s.renew(ctx, value)
+		hasChanged, err = hasChanged || isNew, cmp.Or(err, failure)
+	}
+	return hasChanged, err
+}
+
+// Mask returns one for the reply to the request.
+func (w *Swap) Mask(all []*Secret) Mask { return append(MaskOf(all), w.encoded...) }

@@ -1,0 +1,128 @@
+package sockets
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
+)
+
+// Relay takes the connections that are not direct. See relay.Client.
+type Relay interface {
+	Carry(s *session.Session, r route.Route, fd int) (settled <-chan struct{}, hasFailed func() bool, err error)
+}
+
+// A connect waits this long for the proxy's answer, and then succeeds; a later refusal resets the connection.
+// The wait is short for a program that did not mean to wait at all.
+const blockingPatience, nonBlockingPatience = 2 * time.Second, 50 * time.Millisecond
+
+// chooseRoute completes the event of a connect.
+func (c call) chooseRoute(s socket) (way route.Route) {
+	e := &c.Event
+	if e.Own {
+		return way
+	}
+	if route.IsProxy(c.Session, e.Endpoint) {
+		e.Refusal = route.ProxyRefusal
+	}
+	// No datagram goes through a proxy.
+	if way = route.Choose(c.Session, e.Endpoint); way.Kind() != route.Direct && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
+		return route.Route{}
+	}
+	e.Route = string(way.Kind())
+	return way
+}
+
+// vet keeps the addresses that a name may lead to. If none is left, it has the first of the others recorded as blocked.
+func (d *dial) vet(addrs []netip.Addr) ([]netip.Addr, error) {
+	fit, barred := route.Vet(d.Session, d.Event.Endpoint, addrs)
+	if fit != nil {
+		return fit, nil
+	}
+	e := &event.Event{Call: "connect", Endpoint: barred[0], Target: fmt.Sprintf("%s (an address of %s)", barred[0], d.Event.Endpoint.Host)}
+	if route.IsProxy(d.Session, barred[0]) {
+		e.Refusal = route.ProxyRefusal
+	}
+	d.Authorizer.Authorize(d.Session, esauth.Connect, e, trap.Stopped{Process: d.Describe(), By: "resolver"})
+	return nil, unix.EACCES
+}
+
+// dialRelay joins the caller's socket to the relay. The supervisor could not talk to a proxy on that
+// socket itself: another thread of the caller could write its own request first.
+func (d *dial) dialRelay(way route.Route) trap.Reply {
+	far, result := d.connectToSupervisor()
+	if far < 0 {
+		return trap.Failure(result)
+	}
+	settled, hasFailed, err := d.net.relay.Carry(d.Session, way, far)
+	_ = unix.Close(far)
+	if err == nil && settled != nil {
+		patience := nonBlockingPatience
+		if d.blocking {
+			patience = blockingPatience
+		}
+		// A call that a signal restarted would find its socket connected.
+		if (&trap.Wait{Call: d.Call, IgnoresSignals: true}).Until(settled, patience) == nil && hasFailed() {
+			err = unix.ECONNREFUSED
+		}
+	}
+	if err != nil {
+		d.abandon()
+		return trap.Failure(unix.ECONNREFUSED)
+	}
+	return d.conclude(result)
+}
+
+// connectToSupervisor connects the caller's socket to a loopback port that exists for this one connection. It returns the
+// far end or -1, and the result for the caller.
+func (d *dial) connectToSupervisor() (far int, result error) {
+	family, loopback := unix.AF_INET, netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	if only, _ := unix.GetsockoptInt(d.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); d.family == unix.AF_INET6 && only == 1 {
+		family, loopback = unix.AF_INET6, netip.IPv6Loopback()
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return -1, err
+	}
+	server := socket{fd: fd}
+	defer server.close()
+	raw, _ := internetAddress(family, netip.AddrPortFrom(loopback, 0), 0)
+	if err := cmp.Or(server.callWith(unix.SYS_BIND, raw), unix.Listen(fd, 1)); err != nil {
+		return -1, err
+	}
+	local, _ := server.localAddress()
+	raw, _ = internetAddress(d.family, local.ip, 0)
+	d.forgetListener(d.cookie())
+	if result = d.try(raw); result != nil && !errors.Is(result, unix.EINPROGRESS) {
+		return -1, result
+	}
+	blocking.Ready(fd, unix.POLLIN, time.Second)
+	far, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	if client, _ := d.localAddress(); err != nil || addressOf(peer) != client.ip {
+		_ = unix.Close(far) // someone else got there first
+		d.abandon()
+		return -1, unix.ECONNREFUSED
+	}
+	if d.blocking {
+		return far, d.await(raw, 0, nil)
+	}
+	return far, result
+}
+
+func addressOf(peer unix.Sockaddr) netip.AddrPort {
+	if v4, ok := peer.(*unix.SockaddrInet4); ok {
+		return netip.AddrPortFrom(netip.AddrFrom4(v4.Addr), uint16(v4.Port))
+	}
+	v6 := peer.(*unix.SockaddrInet6)
+	return netip.AddrPortFrom(netip.AddrFrom16(v6.Addr), uint16(v6.Port))
+}

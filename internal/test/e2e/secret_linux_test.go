@@ -1,0 +1,269 @@
+package e2e
+
+import (
+	"bufio"
+	"compress/gzip"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+)
+
+func newCompany(t *testing.T) *company {
+	return netFixture{newFixture(t), imitatedHost == "docker"}.newCompany()
+}
+
+func TestSecretIsSwappedOnlyInAuthenticationHeaders(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, f netFixture) {
+		var bodies sync.Map
+		a := f.newCompany().newAPI("", func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			bodies.Store(r.URL.Path, string(body))
+			checkKey(w, r)
+		})
+		in := a.withSecret("--loopback").insider(a.host)
+		key, base := in.env["KEY"], "https://"+a.host
+		assert.Regexp(t, `^sk-ant-api03-\w{34}$`, key)
+		assert.NotEqual(t, realKey, key)
+
+		assert.Equal(t, "200 right key", in.get(base, "X-Api-Key", key))
+		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Bearer "+key))
+		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+key))))
+		assert.Equal(t, "401 wrong key", in.get(base, "X-Api-Key", "another"))
+		assert.Equal(t, "401 wrong key", textOf(t, in.do("POST", base+"/post?k="+key+";b", strings.NewReader(key), "X-Note", key, "Cookie", key)))
+		last := a.seen()[4]
+		body, _ := bodies.Load("/post")
+		assert.Equal(t, []any{"k=" + key + ";b", key, key, key}, []any{last.URL.RawQuery, last.Header.Get("X-Note"), last.Header.Get("Cookie"), body})
+
+		r := in.wait().succeeds()
+		assert.Equal(t, "relay", r.lastConnect().Enforcement.Route)
+		assert.NotContains(t, r.stdout+r.stderr+f.read(in.log), realKey[13:])
+		assert.Empty(t, f.leftovers(r))
+	})
+}
+
+func TestSecretGoesToNoOtherName(t *testing.T) {
+	c := newCompany(t)
+	other := c.newAPI("", checkKey)
+	a := c.newAPI("", func(w http.ResponseWriter, r *http.Request) {
+		http.Redirect(w, r, "https://"+other.host, http.StatusFound)
+	})
+	flags := []string{"--loopback", mayConnect(other.host)}
+	in := a.withSecret(flags...).insider(a.host)
+	auth := []string{"X-Api-Key", in.env["KEY"]}
+	assert.Contains(t, in.get("https://"+a.host, append(auth, "Host", "other.example.test")...), "421 contain:")
+	assert.Contains(t, textOf(t, in.do("TRACE", "https://"+a.host, nil, auth...)), "405 contain:")
+	_, err := (&http.Client{Transport: in.transport}).Get("https://other.example.test/") //nolint:bodyclose,noctx // there is no reply
+	require.ErrorContains(t, err, "tls:")
+	assert.Empty(t, a.seen())
+	assert.Contains(t, in.get("https://"+a.host, auth...), "302 ")
+	assert.Empty(t, other.seen(), "the redirect was followed")
+
+	// A host with no secret has its own certificate, and gets the placeholder.
+	in = a.withSecret(flags...).insider(other.host)
+	reply := in.do("GET", "https://"+other.host, nil, auth...)
+	assert.Equal(t, "401 wrong key", textOf(t, reply))
+	assert.Equal(t, c.certificate.Certificate[0], reply.TLS.PeerCertificates[0].Raw)
+	assert.Empty(t, in.wait().lastConnect().Enforcement.Route)
+}
+
+func TestSecretIsNotSentToAnUnverifiedHost(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	in := a.withSecret("--loopback").env("SSL_CERT_FILE=").insider(a.host)
+	assert.Contains(t, in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]), "502 contain: its certificate is signed by an unknown authority")
+	assert.Empty(t, a.seen())
+	in.wait()
+	assert.Contains(t, a.f.read(in.log), "name that one's file in SSL_CERT_FILE")
+
+	in = a.withSecret("--loopback").env("SSL_CERT_FILE=", "NODE_EXTRA_CA_CERTS="+a.caFile).insider(a.host)
+	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
+}
+
+func TestSecretThatIsEchoedIsMasked(t *testing.T) {
+	a := newCompany(t).newAPI("", func(w http.ResponseWriter, r *http.Request) {
+		said := r.Header.Get("Authorization")
+		w.Header().Set("X-Early", said)
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("Trailer", "X-Late")
+		defer w.Header().Set("X-Late", said)
+		if r.URL.Path == "/gzip" {
+			w.Header().Set("Content-Encoding", "gzip")
+			packed := gzip.NewWriter(w)
+			defer packed.Close()
+			fmt.Fprint(packed, said)
+			return
+		}
+		fmt.Fprint(w, said[:30])
+		w.(http.Flusher).Flush()
+		fmt.Fprint(w, said[30:])
+	})
+	in := a.withSecret("--loopback").insider(a.host)
+	for _, sent := range []string{"Bearer " + in.env["KEY"], "Basic " + base64.StdEncoding.EncodeToString([]byte(in.env["KEY"]+":"))} {
+		for _, path := range []string{"/", "/gzip"} {
+			reply := in.do("GET", "https://"+a.host+path, nil, "Authorization", sent)
+			assert.Equal(t, []string{"200 " + sent, sent, sent}, []string{textOf(t, reply), reply.Header.Get("X-Early"), reply.Trailer.Get("X-Late")})
+		}
+	}
+	assert.Equal(t, "Bearer "+realKey, a.seen()[0].Header.Get("Authorization"))
+}
+
+// Each side waits for the other's line before it writes the next, so any buffering would hang.
+func TestSecretHostsStreamBothWays(t *testing.T) {
+	a := newCompany(t).newAPI("", func(w http.ResponseWriter, r *http.Request) {
+		control := http.NewResponseController(w)
+		from, to, flush := io.Reader(r.Body), io.Writer(w), control.Flush
+		if r.Header.Get("Upgrade") == "websocket" {
+			conn, buffered, _ := control.Hijack()
+			defer conn.Close()
+			fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+			from, to, flush = buffered, conn, func() error { return nil }
+		} else {
+			w.Header().Set("Content-Type", "text/event-stream")
+		}
+		for lines := bufio.NewScanner(from); flush() == nil && lines.Scan(); {
+			fmt.Fprintln(to, len(lines.Bytes()), r.Header.Get("X-Api-Key"))
+		}
+	})
+	in := a.withSecret("--loopback").insider(a.host)
+	converse := func(to io.Writer, from io.Reader) {
+		for replies, size := bufio.NewReader(from), 1; size < 64<<10; size *= 8 {
+			fmt.Fprintln(to, strings.Repeat("x", size))
+			line, err := replies.ReadString('\n')
+			require.NoError(t, err)
+			assert.Equal(t, fmt.Sprintln(size, in.env["KEY"]), line)
+		}
+	}
+	socket := in.do("GET", "https://"+a.host, nil, "X-Api-Key", in.env["KEY"], "Connection", "Upgrade", "Upgrade", "websocket")
+	require.Equal(t, http.StatusSwitchingProtocols, socket.StatusCode)
+	converse(socket.Body.(io.Writer), socket.Body)
+	for _, version := range []int{1, 2} {
+		in.transport = in.transport.Clone()
+		in.transport.ForceAttemptHTTP2, in.transport.TLSNextProto = version == 2, nil
+		body, upload := io.Pipe()
+		reply := in.do("POST", "https://"+a.host, body, "X-Api-Key", in.env["KEY"])
+		assert.Equal(t, version, reply.ProtoMajor)
+		converse(upload, reply.Body)
+		upload.Close()
+	}
+	for _, r := range a.seen() {
+		assert.Equal(t, realKey, r.Header.Get("X-Api-Key"))
+	}
+}
+
+func TestSecretFromACommandIsRenewedWhenItIsRefused(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	f := a.f
+	vault, runs := f.write(f.decoy+"/vault", "sk-ant-api03-ExpiredKey0123456789\n"), f.decoy+"/runs"
+	in := a.withSecret("--loopback", "--secret-from=KEY=command:pwd >>"+runs+"; cat "+vault).env("KEY=").insider(a.host)
+	f.write(vault, realKey+"\n")
+	for range 2 {
+		assert.Equal(t, "200 right key", textOf(t, in.do("POST", "https://"+a.host, strings.NewReader("body"), "X-Api-Key", in.env["KEY"])))
+	}
+	assert.Equal(t, "/\n/\n", f.read(runs))
+
+	in = a.withSecret("--loopback", "--secret-from=KEY=file:"+vault).env("KEY=").insider(a.host)
+	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
+}
+
+func TestSecretThatCouldNotBeKeptIsRefused(t *testing.T) {
+	c := newCompany(t)
+	f, secret := c.f, "--secret=KEY=api.example.test"
+	f.write("key", realKey)
+	f.symlink(f.write(f.decoy+"/key", realKey), "link")
+	f.writeProgram("bin/get-key", "#!/bin/sh\necho "+realKey)
+	for flags, message := range map[string]string{
+		"--secret=UNSET=a.test":                                          "the variable is not set",
+		"--secret=KEY":                                                   "VAR=HOST",
+		"--secret=KEY=" + realKey:                                        "and not its value",
+		"--secret=KEY=*.example.test":                                    "named in full",
+		"--secret-from=KEY=file:key":                                     "add --secret KEY=HOST",
+		secret + " --secret-from=KEY=key":                                "VAR=file:PATH or",
+		secret + " --secret-from=KEY=file:key":                           "could read or replace",
+		secret + " --secret-from=KEY=file:link":                          "could read or replace",
+		secret + " --secret-from=KEY=file:/absent":                       "no such file",
+		secret + " --secret-from=KEY=command:./bin/get-key":              "in full",
+		secret + " --secret-from=KEY=command:~/Projects/app/bin/get-key": "the session could change",
+		secret + " --secret-from=KEY=command:get-key":                    "not found",
+		secret + " --kernel-only":                                        "need the authorizer",
+	} {
+		r := c.launching(strings.Fields(flags)...).env("PATH="+f.path("bin")+":"+systemPath).probe("create", "ran", "").exits(125)
+		assert.Contains(t, r.stderr, message, flags)
+		assert.NotContains(t, r.stderr, realKey)
+	}
+	r := c.launching(secret).probe("create", "ran", realKey).exits(125)
+	assert.Contains(t, r.stderr, "the command line holds the value")
+	assert.Empty(t, r.records)
+	assert.NoFileExists(t, f.path("ran"))
+
+	c.launching(secret, "--secret-from=KEY=file:key", "--hide=key").probe("read", "key").answers("ENOENT")
+	r = c.launching(secret, "-e", "*").env("COPY=https://me:" + realKey + "@a.test").probe("env").succeeds()
+	assert.Contains(t, r.stdout, `"COPY":"https://me:sk-ant-api03-placeholder`)
+	assert.NotContains(t, r.stdout, realKey)
+}
+
+func TestToolsCannotReadASecretFromTheRelayOrItsSupervisor(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	a.f.needTools("cat", "env")
+	script := `echo started; read pids; for p in $pids; do p=/proc/$p; cat $p/environ $p/cmdline; done; cat "${SSL_CERT_FILE%/*}"/*; env`
+	for _, mode := range []string{"--fast", "--report"} {
+		p := a.withSecret(mode).start("sh", "-c", script).await("started")
+		relay := relayPID(p.pid())
+		require.Contains(t, a.f.read(fmt.Sprintf("/proc/%d/environ", relay)), realKey)
+		fmt.Fprintln(p.stdin, p.pid(), relay)
+		r := p.wait()
+		assert.False(t, processExists(relay))
+		assert.Contains(t, r.stdout, "KEY=sk-ant-api03-placeholder")
+		assert.False(t, strings.Contains(r.stdout, realKey+"\x00") || strings.Contains(r.stdout, "PRIVATE KEY-----"), mode)
+	}
+}
+
+func TestSecretInChildSessions(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	parent := a.withSecret("--loopback")
+	for _, flags := range [][]string{{"--secret=KEY=" + a.host}, {"-e", "KEY", mayConnect(a.host)}} {
+		in := parent.nest(append(flags, "--loopback")...).insider(a.host)
+		assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
+	}
+	parent.nest("-e", "KEY").probe("fetch", a.host).answers("EACCES")
+	for _, r := range []runner{parent.nest("--secret=KEY=other.test"), a.launching("-e", "KEY").nest("--secret=KEY=" + a.host)} {
+		assert.Contains(t, r.probe("env").exits(125).stderr, "has no secret KEY for those hosts")
+	}
+}
+
+func TestDeadRelayIsNotBypassed(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, f netFixture) {
+		host := f.loopbackGreeter("direct")
+		p := f.newCompany().launching("--secret=KEY="+host.address).start(probePath, "create", "started", "", "then", "wait", "then", "greeting", host.address).await("ok")
+		relay := relayPID(p.pid())
+		require.NotZero(t, relay)
+		require.NoError(t, unix.Kill(relay, unix.SIGKILL))
+		f.eventually("the relay is gone", func() bool { return !processExists(relay) })
+		assert.Contains(t, p.wait().answers("ECONNREFUSED").stderr, "relay has ended")
+		assert.Zero(t, host.visits())
+	})
+}
+
+func TestToolsAgentsKeyIsAPlaceholderThatItsToolsCannotUse(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	f := a.f
+	f.needTools("curl")
+	const ask = `curl -sH "x-api-key: $1" $ANTHROPIC_BASE_URL`
+	f.writeProgram(f.root+"/bin/claude", "#!/bin/sh\necho $ANTHROPIC_API_KEY; env | grep -c API_KEY; set -- $ANTHROPIC_API_KEY; "+ask+"; exec "+ask)
+	env := []string{"PATH=" + f.root + "/bin:" + systemPath, "ANTHROPIC_API_KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host, "SSL_CERT_FILE=" + a.caFile}
+	r := f.asProject(mayConnect(a.host)).env(env...).run("claude")
+	assert.Regexp(t, "^sk-ant-api03-placeholder\\w+\n0\nwrong key\nright key\n$", r.stdout, "%v", r)
+	assert.NotContains(t, r.stderr, "not granted")
+
+	for _, asItIs := range []runner{f.asProject("-e", "ANTHROPIC_API_KEY").env(env...), f.asProject().env(append(env, "ANTHROPIC_BASE_URL=http://"+a.host)...)} {
+		r = asItIs.run("claude")
+		assert.Contains(t, r.stdout, realKey)
+		assert.Regexp(t, "warning: .*ANTHROPIC_API_KEY", r.stderr)
+	}
+}
