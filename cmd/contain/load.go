@@ -16,11 +16,11 @@ import (
 )
 
 // addProfiles loads those that the flags name, and those that -P chooses.
-func (s *scope) addProfiles(here string, loaded func(*profile.Set) error) (err error) {
+func (s *scope) addProfiles(here string, given []string, loaded func(*profile.Set) error) (err error) {
 	cmd := &s.cmd
 	setting := profile.Setting{
 		Dir: here, Project: cmp.Or(cmd.Dir, here), Grant: cmd.Grant, CanRedirect: s.canRedirect(), InSession: supervisor.InSession(),
-		IsProject: s.project, HasHosts: cmd.Domains != nil || cmd.Secrets != nil, OnTerminal: slices.ContainsFunc([]int{0, 1, 2}, term.IsTerminal),
+		Env: given, IsProject: s.project, HasHosts: cmd.Domains != nil || cmd.Secrets != nil, OnTerminal: slices.ContainsFunc([]int{0, 1, 2}, term.IsTerminal),
 	}
 	var chosen profile.Selection
 	if s.project {

@@ -121,7 +121,7 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 		cmd.Secrets = append(cmd.Secrets, secret)
 	}
 	if s.project || s.profiles != nil || s.childrenProfiles != nil {
-		if err := s.addProfiles(here, loaded); err != nil {
+		if err := s.addProfiles(here, given, loaded); err != nil {
 			return nil, err
 		}
 	}

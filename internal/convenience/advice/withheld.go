@@ -126,8 +126,8 @@ func (s *Site) weighVariable(name string, o outcome) (paste []Flag, advice strin
 	plain := []Flag{{envFlag, name}}
 	switch purposeOf(name) {
 	case forProxy:
-		matters = s.settings("proxy") == nil && o.hasFailed && (o.triedNetwork || isSuspect && s.hasHosts())
-		if matters && s.CanRedirect() && !s.isInSession() {
+		matters = s.settings("proxy") == nil && (isSuspect || o.hasFailed && o.triedNetwork)
+		if matters && (o.triedNetwork || s.hasHosts()) && s.CanRedirect() && !s.isInSession() {
 			paste = []Flag{{proxyFlag, "env"}}
 		}
 		return paste, "--proxy env has contain reach the granted hosts through the proxy", matters

@@ -26,6 +26,8 @@ type Setting struct {
 	CanRedirect, OnTerminal bool
 	// IsProject says that the run has -P, and HasHosts that it has a domain or a secret apart from these profiles.
 	IsProject, HasHosts bool
+	// Env is the variables that the user gives the command.
+	Env []string
 	// InSession says that the run is inside another, so that what cannot be had is left out.
 	InSession bool
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/core/job"
@@ -46,7 +47,7 @@ func (s *Set) addNetwork(own *Settings, d *document) error {
 		for _, text := range texts {
 			name, hosts, _ := strings.Cut(text, "=")
 			if hosts == plainHTTP {
-				if os.Getenv(name) != "" {
+				if s.host.getenv(name) != "" {
 					s.Warnings = append(s.Warnings, name+" is not kept out of the session, since the API's address is not https://")
 				}
 				continue
@@ -61,16 +62,26 @@ func (s *Set) addNetwork(own *Settings, d *document) error {
 	return nil
 }
 
+// getenv prefers what the user gives the command.
+func (h *host) getenv(name string) string {
+	for _, variable := range slices.Backward(h.Env) {
+		if value, ok := strings.CutPrefix(variable, name+"="); ok {
+			return value
+		}
+	}
+	return os.Getenv(name)
+}
+
 // plainHTTP is what ${host:...} gives for an address at which no relay can serve.
 const plainHTTP = "(not https)"
 
 // apiHost takes VARIABLE|DEFAULT, and returns the host of the URL in that variable.
-func apiHost(argument string) string {
+func (h *host) apiHost(argument string) string {
 	variable, fallback, _ := strings.Cut(argument, "|")
-	if os.Getenv(variable) == "" {
+	if h.getenv(variable) == "" {
 		return fallback
 	}
-	if address, err := url.Parse(os.Getenv(variable)); err == nil && address.Scheme == "https" && address.Host != "" {
+	if address, err := url.Parse(h.getenv(variable)); err == nil && address.Scheme == "https" && address.Host != "" {
 		return address.Host
 	}
 	return plainHTTP

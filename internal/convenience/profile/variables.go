@@ -140,7 +140,7 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		}
 		value = envDir(variable, fallback)
 	case kind == "host" && argument != "":
-		value = apiHost(argument)
+		value = h.apiHost(argument)
 	case kind == "go" && argument != "":
 		value = h.goSetting(argument)
 	case toolDirs[name] != nil:

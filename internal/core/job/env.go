@@ -31,6 +31,7 @@ func (j *Job) setEnv() {
 	}
 	if j.TrustDir != "" {
 		j.Env = trust.Point(j.Env, j.TrustDir)
+		j.Request.ChildrenEnv = slices.DeleteFunc(j.Request.ChildrenEnv, trust.IsBundleVariable)
 	}
 	j.setPlaceholders()
 	j.hideProxy()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/shlex"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/grant"
@@ -97,19 +98,18 @@ func (j *Job) withholdSecrets(children *policy.Policy) {
 	}
 }
 
+// CanChange reports whether the session could change the file at a path, or where the path leads.
+func (j *Job) CanChange(path string) bool {
+	p, o := j.Session.Policy, j.setting.Find.Describe(path)
+	isWritable := func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) }
+	return o != nil && (isWritable(o.Path) && !o.Stat().Is(unix.S_IFCHR) && !p.AllGuards.HidesFile(o.Path) || slices.ContainsFunc(o.Symlinks, isWritable))
+}
+
 // vetSource refuses a file that the session could read, and a command that it could change.
 func (j *Job) vetSource(s secret.Source) (secret.Source, error) {
-	p := j.Session.Policy
-	isWritable := func(canonical string) bool {
-		return p.Reach(canonical).Allows(policy.WriteAccess) && !p.Reach(canonical).Root.Anchor.Stat().Is(unix.S_IFCHR)
-	}
-	canChange := func(path string) bool {
-		o := j.setting.Find.Describe(path)
-		return o == nil || isWritable(o.Path) && !p.AllGuards.HidesFile(o.Path) || slices.ContainsFunc(o.Symlinks, isWritable)
-	}
 	if s.File != "" {
-		o := j.setting.Find.Describe(s.File)
-		if o != nil && o.Exists() && (canChange(s.File) || p.Reach(o.Path).Root != nil && !p.AllGuards.HidesFile(o.Path)) {
+		p, o := j.Session.Policy, j.setting.Find.Describe(s.File)
+		if o != nil && o.Exists() && (j.CanChange(s.File) || p.Reach(o.Path).Root != nil && !p.AllGuards.HidesFile(o.Path)) {
 			return s, fmt.Errorf("the command could read or replace %s; move it, or add --hide for it", s.File)
 		} else if o != nil && !o.Anonymous && o.Exists() {
 			s.File = o.Path
@@ -118,19 +118,43 @@ func (j *Job) vetSource(s secret.Source) (secret.Source, error) {
 	if s.Command == "" {
 		return s, nil
 	}
-	isUnsafe := func(dir string) bool { return !filepath.IsAbs(dir) || canChange(dir) }
-	s.Path = strings.Join(slices.DeleteFunc(filepath.SplitList(string(j.Request.SearchPath)), isUnsafe), ":")
-	for _, word := range strings.FieldsFunc(s.Command, func(r rune) bool { return strings.ContainsRune(" \t\n\"'`=;&|<>()", r) }) {
-		if rest, inHome := strings.CutPrefix(os.ExpandEnv(word), "~/"); inHome {
-			word = filepath.Join(string(j.Request.Home), rest)
-		} else if word = rest; strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") {
+	dirs := slices.DeleteFunc(filepath.SplitList(string(j.Request.SearchPath)), func(dir string) bool { return !filepath.IsAbs(dir) || j.CanChange(dir) })
+	s.Path = strings.Join(dirs, ":")
+	for _, word := range wordsIn(os.ExpandEnv(s.Command)) {
+		if strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") {
 			return s, fmt.Errorf("its command starts in /, so write %s in full", word)
+		} else if rest, inHome := strings.CutPrefix(word, "~/"); inHome {
+			word = string(j.Request.Home) + "/" + rest
 		}
-		if filepath.IsAbs(word) && !strings.HasPrefix(word, "//") && canChange(word) {
-			return s, fmt.Errorf("its command is run outside, and the session could change %s", word)
+		paths, _ := filepath.Glob(filepath.Join("/", word))
+		if filepath.IsAbs(word) {
+			paths = append(paths, word)
+		}
+		for _, dir := range dirs {
+			paths = append(paths, filepath.Join(dir, word))
+		}
+		if i := slices.IndexFunc(paths, j.CanChange); i >= 0 {
+			return s, fmt.Errorf("its command is run outside, and the session could change %s", paths[i])
 		}
 	}
 	return s, nil
+}
+
+// wordsIn returns whatever a shell might take for a path in a line, or in a script that is quoted inside it.
+func wordsIn(line string) (words []string) {
+	const depth = 3
+	words = []string{line}
+	for range depth {
+		for _, text := range words {
+			parts := strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune("`=;&|<>()", r) })
+			for _, part := range append(parts, text) {
+				quoted, _ := shlex.Split(part)
+				words = slices.Concat(words, quoted, strings.Fields(part))
+			}
+		}
+		words = slices.Compact(slices.Sorted(slices.Values(words)))
+	}
+	return words
 }
 
 // TakePlaceholders is given the request's arguments, the environment and the changes to that for the command's programs, in a row and masked.

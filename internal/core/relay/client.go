@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/proxy"
 	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/core/secret"
 	"github.com/contain/contain/internal/core/trust"
@@ -55,7 +57,14 @@ func Attach(j *job.Job, a *esauth.Authorizer) (*Client, error) {
 			c.setup.Hosts = append(c.setup.Hosts, to.Host)
 		}
 	}
-	if p.Secrets == nil && !j.Plan.RelayListens {
+	verifies := p.Secrets != nil || slices.ContainsFunc(p.Proxy.Servers(), func(s *proxy.Server) bool { return s.Scheme == "https" })
+	for _, file := range slices.Concat(c.setup.Named.Bundles, c.setup.Named.Node) {
+		if absolute, _ := filepath.Abs(file); verifies && file != "" && !c.setup.LoadsRootsFirst && j.CanChange(absolute) {
+			c.setup.LoadsRootsFirst = true
+			j.Warnings = append(j.Warnings, fmt.Sprintf("the relay trusts the certificates in %s, which the command can change for the next run", file))
+		}
+	}
+	if p.Secrets == nil && !j.Plan.RelayListens && !c.setup.LoadsRootsFirst {
 		return c, nil
 	}
 	c.setup.Texts = slices.Concat(req.Argv, j.Env, req.ChildrenEnv)

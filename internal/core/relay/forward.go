@@ -20,7 +20,8 @@ import (
 )
 
 // maxReplayed is the largest body that is kept, so that its request can be sent again with a renewed secret.
-const maxReplayed = 1 << 20
+// All such bodies together may take replayBudget.
+const maxReplayed, replayBudget = 1 << 20, 16 << 20
 
 type orderKey struct{}
 
@@ -85,7 +86,7 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 	case r.Host != "" && !isNameOf(o.To, r.Host) || r.URL.Opaque != "":
 		fail(http.StatusMisdirectedRequest, "a request named another host")
 		return
-	case r.Method == http.MethodConnect || r.Method == http.MethodTrace:
+	case slices.Contains([]string{http.MethodConnect, http.MethodTrace, "TRACK"}, strings.ToUpper(r.Method)):
 		fail(http.StatusMethodNotAllowed, "the relay passes no "+r.Method+" request")
 		return
 	case upgrade != "" && !strings.EqualFold(upgrade, "websocket"):
@@ -117,6 +118,7 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Scheme == "https" {
 		return s.sendWithSecrets(r, o)
 	}
+	r.Header.Del("Max-Forwards") // it has a proxy answer in the host's place
 	reply, err := s.upstream().plain.RoundTrip(r)
 	if err != nil {
 		return nil, err
@@ -124,6 +126,9 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	if o.Proxy != nil && isProxysOwn(reply) {
 		_ = reply.Body.Close() // its page would name the proxy
 		return nil, &proxyRefusal{reply.StatusCode}
+	}
+	if p := o.Proxy; p != nil && p.Password != "" {
+		maskReply(reply, secret.Mask{}.WithLogin(p.User, p.Password))
 	}
 	reply.Header.Del("Via")
 	s.tell(o, 0, "")
@@ -141,8 +146,15 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	// A compressed reply could not be masked. Go asks for gzip itself, and unpacks it.
 	r.Header.Del("Accept-Encoding")
 	r.Header.Del("Sec-Websocket-Extensions")
-	if err := keepForReplay(r, secrets); err != nil {
-		return nil, err
+	if size := r.ContentLength; size > 0 && size <= maxReplayed && slices.ContainsFunc(secrets, (*secret.Secret).CanRenew) {
+		defer s.replayed.Add(-size)
+		if s.replayed.Add(size) <= replayBudget {
+			body, err := io.ReadAll(r.Body)
+			if err != nil {
+				return nil, err
+			}
+			r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+		}
 	}
 	reply, swap, err := s.send(r, secrets)
 	failure := ""
@@ -162,15 +174,6 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	s.tell(o, 0, failure)
 	maskReply(reply, swap.Mask(s.secrets))
 	return reply, nil
-}
-
-func keepForReplay(r *http.Request, secrets []*secret.Secret) error {
-	if r.ContentLength <= 0 || r.ContentLength > maxReplayed || !slices.ContainsFunc(secrets, (*secret.Secret).CanRenew) {
-		return nil
-	}
-	body, err := io.ReadAll(r.Body)
-	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
-	return err
 }
 
 func (s *server) send(r *http.Request, secrets []*secret.Secret) (*http.Response, *secret.Swap, error) {

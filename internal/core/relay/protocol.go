@@ -41,6 +41,8 @@ type setup struct {
 	Hosts    []string
 	Named    trust.Named
 	TrustDir job.Text
+	// LoadsRootsFirst is set if the session could change a file of them.
+	LoadsRootsFirst bool
 	// Texts are what the command is to be given, and come back masked.
 	Texts job.Texts
 	// Password is for the listeners, which other users of the machine can reach.

@@ -39,6 +39,7 @@ type server struct {
 	upstream func() *upstream
 
 	accepted connections
+	replayed atomic.Int64 // bytes that are kept
 	sending  sync.RWMutex // held by each tunnel until it has sent all that it was given
 	// hasFailed says that some failure has been told, which a later success may have to take back.
 	hasFailed atomic.Bool
@@ -69,6 +70,8 @@ func Serve() error {
 			settingUp.Go(func() { _ = control.SendValue(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number}) })
 		case m.Order != nil && len(fds) == 1:
 			go s.take(fds[0], m)
+		case m.Order != nil && s.password == "":
+			s.tell(m.Order, m.Number, "the relay has too many connections")
 		default:
 			s.replies.deliver(m)
 		}
@@ -92,6 +95,9 @@ func (s *server) setUp(ctx context.Context, asked *setup, listeners []int) *read
 	s.password, s.upstream = asked.Password, sync.OnceValue(func() *upstream { return s.newUpstream(asked.Named.Pool()) })
 	if err := cmp.Or(s.loadSecrets(ctx, asked), s.serveListeners(listeners)); err != nil {
 		return &ready{Failure: job.Text(err.Error())}
+	}
+	if asked.LoadsRootsFirst {
+		s.upstream()
 	}
 	go newHTTPServer(func(w http.ResponseWriter, r *http.Request) { s.forward(w, r, orderOf(r.Context())) }).Serve(s.accepted) //nolint:errcheck // it never ends
 	r, mask := &ready{Placeholders: map[string]string{}}, secret.MaskOf(s.secrets)

@@ -37,7 +37,9 @@ const (
 	// pause is how long a source is left alone once it has failed, or has given the same value again.
 	pause = 30 * time.Second
 	// keptValues are still masked after they have been replaced.
-	keptValues = 8
+	keptValues = 16
+	// burst renewals may come within one pause. A session can provoke them at will.
+	burst = 3
 )
 
 // Secret is a value, and what the session has in its place.
@@ -47,6 +49,7 @@ type Secret struct {
 
 	renewing  sync.Mutex
 	notBefore time.Time
+	renewals  [burst]time.Time         // the latest last
 	values    atomic.Pointer[[]string] // the current one first
 }
 
@@ -70,9 +73,10 @@ func (s *Secret) current() string { return (*s.values.Load())[0] }
 func (s *Secret) renew(ctx context.Context, stale string) (bool, error) {
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
-	if s.current() != stale || !s.CanRenew() || time.Now().Before(s.notBefore) {
+	if s.current() != stale || !s.CanRenew() || time.Now().Before(s.notBefore) || time.Since(s.renewals[0]) < pause {
 		return s.current() != stale, nil
 	}
+	s.renewals = [burst]time.Time(append(s.renewals[1:], time.Now()))
 	value, err := s.fetch(context.WithoutCancel(ctx)) // other requests may be waiting for it
 	if err != nil || value == stale || hasExpired(value) {
 		s.notBefore = time.Now().Add(pause)

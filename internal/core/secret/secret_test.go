@@ -76,14 +76,13 @@ func TestExpiredTokenIsRenewedBeforeItIsSent(t *testing.T) {
 	assert.Equal(t, s.Placeholder+s.Placeholder, MaskOf([]*Secret{s}).Text(stale+fresh))
 }
 
-// However a stream is cut, it keeps its length and all else, and shows no more than the harmless start of a value.
+// However a stream is cut, the value is replaced and all else is kept.
 func TestMaskOverAnyCuts(t *testing.T) {
 	s, random := load(t, Source{Value: value}), rand.New(rand.NewPCG(1, 2))
-	harmless := len("sk-ant-api03-") + harmlessBytes
 	for range 2000 {
 		var text string
 		for range 6 {
-			text += []string{value, value[:random.IntN(len(value))] + "!", "s", "data: x\n\n"}[random.IntN(4)]
+			text += " " + []string{value, value[:random.IntN(len(value))] + "!", "s", "data: x\n\n"}[random.IntN(4)]
 		}
 		var pieces []io.Reader
 		for rest := text; rest != ""; {
@@ -92,15 +91,36 @@ func TestMaskOverAnyCuts(t *testing.T) {
 		}
 		got, err := io.ReadAll(MaskOf([]*Secret{s}).Reader(iotest.DataErrReader(io.MultiReader(pieces...))))
 		require.NoError(t, err)
-		pattern := strings.ReplaceAll(text, value, fmt.Sprintf("%s.{%d}%s", value[:harmless-harmlessBytes], harmlessBytes, s.Placeholder[harmless:]))
-		require.Regexp(t, "^"+pattern+"$", string(got))
+		require.Equal(t, strings.ReplaceAll(text, value, s.Placeholder), string(got))
 	}
 }
 
-func TestMaskHoldsBackNoOrdinaryEnding(t *testing.T) {
-	reader := MaskOf([]*Secret{load(t, Source{Value: value})}).Reader(io.MultiReader(strings.NewReader("ask"), iotest.ErrReader(io.ErrNoProgress)))
-	buffer := make([]byte, 16)
-	n, err := reader.Read(buffer)
-	require.NoError(t, err)
-	assert.Equal(t, "ask", string(buffer[:n]))
+func TestMaskLetsOutAWordThatNothingFollows(t *testing.T) {
+	from, to := io.Pipe()
+	defer to.Close()
+	reader, buffer := MaskOf([]*Secret{load(t, Source{Value: value})}).Reader(from), make([]byte, len("say hello"))
+	for range 2 {
+		go fmt.Fprint(to, "say hello")
+		_, err := io.ReadFull(reader, buffer)
+		require.NoError(t, err)
+		assert.Equal(t, "say hello", string(buffer))
+	}
+}
+
+func TestMaskDelaysARightGuessNoMoreThanAWrongOne(t *testing.T) {
+	mask := MaskOf([]*Secret{load(t, Source{Value: value})})
+	for n := 1; n < len(value); n++ {
+		assert.Equal(t, mask.suspicious([]byte(" "+value[:n])), mask.suspicious([]byte(" "+value[:n-1]+"0")), n)
+	}
+}
+
+func TestRenewalsAreRationed(t *testing.T) {
+	runs := t.TempDir() + "/runs"
+	s := load(t, Source{Command: "echo >>" + runs + "; echo token-number-$$"})
+	for range 10 {
+		_, err := s.renew(t.Context(), s.current())
+		require.NoError(t, err)
+	}
+	text, _ := os.ReadFile(runs)
+	assert.Len(t, text, 1+burst)
 }

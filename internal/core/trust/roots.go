@@ -44,6 +44,12 @@ func NamedIn(env []string) (n Named) {
 	return n
 }
 
+// IsBundleVariable reports whether NAME=VALUE names such a file.
+func IsBundleVariable(variable string) bool {
+	n := NamedIn([]string{variable})
+	return n.Bundles != nil || n.Node != nil
+}
+
 // Pool returns the system's roots with the named ones.
 func (n Named) Pool() *x509.CertPool {
 	pool, err := x509.SystemCertPool()

@@ -105,7 +105,7 @@ func (c call) connectResolver(s socket) trap.Reply {
 		d := c.newDial(s)
 		far, result := d.connectToSupervisor()
 		if far < 0 {
-			return trap.Failure(result)
+			return d.conclude(result)
 		}
 		c.net.resolvers.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
 		return d.conclude(result)

@@ -62,7 +62,7 @@ func (d *dial) vet(addrs []netip.Addr) ([]netip.Addr, error) {
 func (d *dial) dialRelay(way route.Route) trap.Reply {
 	far, result := d.connectToSupervisor()
 	if far < 0 {
-		return trap.Failure(result)
+		return d.conclude(result)
 	}
 	settled, hasFailed, err := d.net.relay.Carry(d.Session, way, far)
 	_ = unix.Close(far)
@@ -86,6 +86,11 @@ func (d *dial) dialRelay(way route.Route) trap.Reply {
 // connectToSupervisor connects the caller's socket to a loopback port that exists for this one connection. It returns the
 // far end or -1, and the result for the caller.
 func (d *dial) connectToSupervisor() (far int, result error) {
+	// Some programs connect again to collect the result. The kernel then ignores the address.
+	if info, err := unix.GetsockoptTCPInfo(d.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State != unix.BPF_TCP_CLOSE {
+		nowhere, _ := internetAddress(d.family, netip.MustParseAddrPort("127.0.0.1:0"), 0)
+		return -1, d.try(nowhere)
+	}
 	family, loopback := unix.AF_INET, netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	if only, _ := unix.GetsockoptInt(d.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); d.family == unix.AF_INET6 && only == 1 {
 		family, loopback = unix.AF_INET6, netip.IPv6Loopback()

@@ -122,7 +122,7 @@ eval "$show" 2>/dev/null
 	f.write(f.home+"/.claude/token", "state\n")
 	installed := filepath.Dir(f.writeProgram(f.home+"/.local/bin/claude", agent))
 	c := f.asProject("--env=GIVEN_TOKEN=given").env("ANTHROPIC_API_KEY="+secretText, pathWith(installed))
-	c.run("claude").prints("[state] [" + secretText + "] [given]\nhosts\n[] [] [given]\n0\n")
+	assert.Regexp(t, `^\[state\] \[\w{14}\] \[given\]\nhosts\n\[\] \[\] \[given\]\n0\n$`, c.run("claude").stdout, "the key is a placeholder")
 	assert.Equal(t, "edit\n", f.read("file"))
 	f.asProject("--children=fs:ro:~/.claude").env(pathWith(installed)).run("claude").prints("[state] [] []\nhosts\n[state] [] []\n0\n")
 	assert.Contains(t, c.run("claude").stderr, "[risky: exposes a credential] --grant fs:ro:"+f.home+"/.claude/token")

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/unix"
 )
 
 // These tests name hosts that only the proxy knows. They have a network of their own, so that no mistake could send a query elsewhere.
@@ -28,6 +29,9 @@ func TestProxyCarriesOnlyGrantedHosts(t *testing.T) {
 			for _, wide := range []string{mayConnect("*:22"), "--domain=other.test"} {
 				c.launching("--proxy=env", "--fast", wide).env("HTTPS_PROXY="+p.url).probe("fetch", "other.test:22").answers("ok other")
 			}
+			nonBlocking := call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
+			connect := []any{"connect", "@2", "@1"}
+			granted.probe(steps([]any{"lookup", apiHost, 22}, nonBlocking, append([]any{"attempt"}, connect...), connect)...).answers("ok")
 			granted.nest(mayConnect(apiHost)).probe("fetch", apiHost+":22").answers("ok SSH-2.0")
 			f.asProject(mayConnect(apiHost)).env("https_proxy="+p.url, "SSL_CERT_FILE="+c.caFile).probe("fetch", apiHost+":22").answers("ok SSH-2.0")
 		}
@@ -100,6 +104,8 @@ func TestToolsWorkThroughAProxy(t *testing.T) {
 
 		through(mayConnect(apiHost+":80")).sh(`curl -s http://$1/a http://$1/b; curl -sH 'Host: other.test' http://$1/; curl -s --request-target http://other.test/ http://$1`, apiHost).
 			prints("fetched http://" + apiHost + "/a\nfetched http://" + apiHost + "/b\n" + strings.Repeat("contain: a request named another host\n", 2))
+		through(mayConnect(apiHost+":80")).sh(`curl -s http://$1/echo; curl -sX trace http://$1/`, apiHost).
+			prints("Basic " + strings.Repeat("x", 24) + "\ncontain: the relay passes no trace request\n")
 		through(mayConnect(apiTLS), ro(c.caFile)).sh(`curl -sS --cacert "$2" https://$1`, apiHost, c.caFile).prints("wrong key\n")
 		through("--secret=KEY="+apiHost).sh(`curl -sS -u me:$KEY https://$1`, apiHost).prints("right key\n")
 		assert.NotContains(t, strings.Join(p.requests(), " "), "other.test")

@@ -219,6 +219,8 @@ func (p *companyProxy) handle(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.Header.Get("Proxy-Authorization") != "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+proxyPassword)):
 		w.WriteHeader(http.StatusProxyAuthRequired)
+	case r.URL.Path == "/echo":
+		fmt.Fprintln(w, r.Header.Get("Proxy-Authorization"))
 	case r.Method != http.MethodConnect:
 		fmt.Fprintln(w, "fetched", r.RequestURI)
 	case !isKnown:

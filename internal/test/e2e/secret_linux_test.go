@@ -82,6 +82,7 @@ func TestSecretIsNotSentToAnUnverifiedHost(t *testing.T) {
 	in.wait()
 	assert.Contains(t, a.f.read(in.log), "name that one's file in SSL_CERT_FILE")
 
+	assert.Contains(t, a.withSecret().env("PIP_CERT="+a.f.write("ca.pem", "")).probe("env").stderr, "the command can change for the next run")
 	in = a.withSecret("--loopback").env("SSL_CERT_FILE=", "NODE_EXTRA_CA_CERTS="+a.caFile).insider(a.host)
 	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
 }
@@ -197,6 +198,12 @@ func TestSecretThatCouldNotBeKeptIsRefused(t *testing.T) {
 		assert.Contains(t, r.stderr, message, flags)
 		assert.NotContains(t, r.stderr, realKey)
 	}
+	spaced := f.writeProgram("my tools/get key", "#!/bin/sh\necho "+realKey)
+	f.symlink(spaced, f.decoy+"/linked")
+	for _, line := range []string{"'" + spaced + "'", `sh -c '"/` + spaced + `"|cat'`, "linked", "cat ~/Proj*/app/key", `sh "$HOME"/Projects/app/key`} {
+		r := c.launching(secret, "--secret-from=KEY=command:"+line).env("PATH="+f.decoy+":"+systemPath).probe("create", "ran", "").exits(125)
+		assert.Contains(t, r.stderr, "the session could change", line)
+	}
 	r := c.launching(secret).probe("create", "ran", realKey).exits(125)
 	assert.Contains(t, r.stderr, "the command line holds the value")
 	assert.Empty(t, r.records)
@@ -260,6 +267,7 @@ func TestToolsAgentsKeyIsAPlaceholderThatItsToolsCannotUse(t *testing.T) {
 	r := f.asProject(mayConnect(a.host)).env(env...).run("claude")
 	assert.Regexp(t, "^sk-ant-api03-placeholder\\w+\n0\nwrong key\nright key\n$", r.stdout, "%v", r)
 	assert.NotContains(t, r.stderr, "not granted")
+	f.asProject("-e", env[2]).env(env[0], env[1], env[3]).run("claude").answers("right key")
 
 	for _, asItIs := range []runner{f.asProject("-e", "ANTHROPIC_API_KEY").env(env...), f.asProject().env(append(env, "ANTHROPIC_BASE_URL=http://"+a.host)...)} {
 		r = asItIs.run("claude")
