@@ -106,7 +106,7 @@ fuzz:
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "gofmt would change: $$unformatted" >&2; exit 1; }
-	GOOS=linux golangci-lint run --build-tags slow,transparency,record,jobs ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
+	GOOS=linux golangci-lint run --build-tags slow,transparency,record,jobs,guest ./... $(PROBE) ./testdata/true ./internal/core/blocking/testdata/race
 	GOOS=darwin golangci-lint run --build-tags slow ./...
 	actionlint .github/workflows/*.yml
 	.ci/select nobody >/dev/null

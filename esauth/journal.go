@@ -26,6 +26,7 @@ type journal struct {
 	unreached []Unreached
 	ended     []Process
 	changes   *Changes
+	ending    Ending
 	admitted  map[grant.Endpoint]bool
 	recent    []remembered // the latest last
 }
@@ -102,6 +103,14 @@ func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
 	}
 }
 
+// NoteEnding takes the rest of a session's end record.
+func (a *Authorizer) NoteEnding(s *session.Session, ending Ending) {
+	j := session.State[journal](s)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.ending = ending
+}
+
 // NoteChanges takes the counts for a session's end record.
 func (a *Authorizer) NoteChanges(s *session.Session, changes *Changes) {
 	j := session.State[journal](s)
@@ -114,5 +123,5 @@ func (j *journal) endRecord(status int) Record {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
-	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended), Changes: j.changes}
+	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended), Changes: j.changes, Ending: j.ending}
 }

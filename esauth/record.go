@@ -58,11 +58,33 @@ type Record struct {
 	// Set in an end record. Status is the exit status of contain.
 	Status *int    `json:"status,omitempty"`
 	Counts *Counts `json:"counts,omitempty"`
+	Ending
 	// Ended are processes that outlived the command, and were killed. Both lists stop at 16.
 	Ended     []Process   `json:"ended,omitempty"`
 	Unreached []Unreached `json:"unreached,omitempty"`
 	// Changes is set if the session has a journal.
 	Changes *Changes `json:"changes,omitempty"`
+}
+
+// Ending is how a command ended. Exactly one of ExitCode, Signal and StartError is set.
+type Ending struct {
+	ExitCode *int `json:"exit_code,omitempty"`
+	// Signal is a name, such as SIGKILL.
+	Signal     string `json:"signal,omitempty"`
+	TimedOut   bool   `json:"timed_out,omitempty"`
+	StartError string `json:"start_error,omitempty"`
+	// Limit is "memory" or "processes", if the session reached that limit.
+	Limit string `json:"limit,omitempty"`
+	Usage *Usage `json:"usage,omitempty"`
+}
+
+// Usage is what a session's processes took.
+type Usage struct {
+	WallSeconds   float64 `json:"wall_seconds"`
+	UserSeconds   float64 `json:"user_seconds"`
+	SystemSeconds float64 `json:"system_seconds"`
+	// PeakMemory is in bytes. Under a memory limit it is that of the whole tree, and otherwise that of its largest process.
+	PeakMemory int64 `json:"peak_memory_bytes"`
 }
 
 // Changes counts the files that a session has left otherwise than it found them. Directories are counted apart.
@@ -133,7 +155,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, links, loopback, domain, proxy, secret, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// Kind is private, links, loopback, domain, proxy, secret, limit, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
 	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`

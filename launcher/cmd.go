@@ -19,6 +19,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/wire"
 )
 
 // Cmd is a contained command. It can be run once.
@@ -39,6 +41,8 @@ type Cmd struct {
 	Args []string
 	// Env is the command's environment. If nil, it is DefaultEnv.
 	Env []string
+	// Inherit names variables of the caller's that are added to Env, unless it has them.
+	Inherit []string
 	// Dir is the working directory. If empty, it is the caller's.
 	Dir string
 
@@ -93,7 +97,19 @@ type Cmd struct {
 	// with the question. If it is nil, the session is Live and the user answers with the contain command.
 	OnAsk func(context.Context, esauth.Record) bool
 
+	// Cancel and WaitDelay are as in exec.Cmd. Command sets Cancel to end the session as a timeout does. RunInPlace ignores both.
+	Cancel    func() error
+	WaitDelay time.Duration
+
+	// NamesFlags has errors and warnings name the flags of the contain command, and not these fields.
+	NamesFlags bool
+
+	// Process is set by Start, and ProcessState once the command has ended.
+	Process      *Process
+	ProcessState *ProcessState
+
 	ctx context.Context
+	loaded
 	run
 }
 
@@ -167,7 +183,34 @@ const (
 // Command returns a Cmd that runs name under a grant. When ctx is done, the
 // session is ended as by a timeout.
 func Command(ctx context.Context, g grant.Grant, name string, args ...string) *Cmd {
-	return &Cmd{Args: append([]string{name}, args...), Grant: g, ctx: ctx}
+	c := &Cmd{Args: append([]string{name}, args...), Grant: g, ctx: ctx}
+	c.Cancel = func() error { return c.send(wire.Message{Terminate: true}) }
+	return c
+}
+
+// Environ returns the variables that the command is given, apart from those that describe its session.
+func (c *Cmd) Environ() []string {
+	env := slices.Clone(c.Env)
+	if env == nil {
+		env = DefaultEnv()
+		if dir, err := filepath.Abs(c.Dir); c.Dir != "" && err == nil {
+			env = append(env, "PWD="+dir)
+		}
+	}
+	for _, name := range c.Inherit {
+		if value, isSet := os.LookupEnv(name); isSet && !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }) {
+			env = append(env, name+"="+value)
+		}
+	}
+	return append([]string{}, lastOfEach(env)...)
+}
+
+// String describes the command for people, as exec.Cmd does. It is not fit for a shell.
+func (c *Cmd) String() string {
+	if len(c.Args) == 0 {
+		return ""
+	}
+	return exec.Command(c.Args[0], c.Args[1:]...).String()
 }
 
 // DefaultEnv returns the few variables of this process that say nothing secret.
@@ -194,7 +237,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 		return nil, fmt.Errorf("unknown level of detail %d", c.Detail)
 	}
 	req := &job.Request{
-		Argv: c.Args, Env: lastOfEach(c.Env), Dir: job.Text(dir), Chdir: c.Dir != "",
+		Argv: c.Args, Env: c.Environ(), Dir: job.Text(dir), Chdir: c.Dir != "",
 		SearchPath: job.Text(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")),
 		Home:       job.Text(os.Getenv("HOME")),
 		TempBase:   job.Text(os.TempDir()),
@@ -205,9 +248,6 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 		Detail:    detail[c.Detail],
 	}
 	c.addGuards(req)
-	if c.Env == nil {
-		req.Env = DefaultEnv()
-	}
 	c.addChildren(req)
 	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
 	return req, cmp.Or(err, c.addNetwork(req), c.addLive(req), c.addJournal(req, isDry))

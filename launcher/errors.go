@@ -2,7 +2,7 @@ package launcher
 
 import (
 	"errors"
-	"fmt"
+	"os/exec"
 	"syscall"
 
 	"github.com/contain/contain/internal/core/job"
@@ -18,7 +18,7 @@ var (
 	ErrTimeout = errors.New("command timed out")
 )
 
-// StartError says why nothing ran. Besides ErrNotFound and ErrCannotRun it matches
+// StartError says why nothing ran. Besides ErrNotFound, which goes with exec.ErrNotFound, and ErrCannotRun it matches
 // the system's own error, so a granted path that is missing is fs.ErrNotExist.
 type StartError struct {
 	// Status is what contain exits with: 125, 126 or 127.
@@ -28,16 +28,16 @@ type StartError struct {
 	errno   syscall.Errno
 }
 
-func startError(err error) error {
+func (c *Cmd) startError(err error) error {
 	failure := job.Fail(err)
-	return &StartError{Status: failure.Status, message: string(failure.Message), errno: failure.Errno}
+	return &StartError{Status: failure.Status, message: c.phrase(string(failure.Message)), errno: failure.Errno}
 }
 
 func (e *StartError) Error() string { return e.message }
 
 // Is supports errors.Is.
 func (e *StartError) Is(target error) bool {
-	return target == ErrNotFound && e.Status == job.StatusNotFound ||
+	return (target == ErrNotFound || target == exec.ErrNotFound) && e.Status == job.StatusNotFound ||
 		target == ErrCannotRun && e.Status == job.StatusCannotRun ||
 		e.errno != 0 && errors.Is(e.errno, target)
 }
@@ -49,18 +49,26 @@ type ExitError struct {
 	Status int
 	// Signal is what killed the command, or zero.
 	Signal syscall.Signal
+	*ExitDetail
 
 	cause error // ErrTimeout, or the context's error
+}
+
+// ExitDetail is the rest of an ExitError. It is apart so that those can be compared.
+type ExitDetail struct {
+	*ProcessState
+	// Stderr is the start and the end of what the command wrote there, if Output collected it.
+	Stderr []byte
 }
 
 func (e *ExitError) Error() string {
 	switch {
 	case e.cause != nil:
 		return e.cause.Error()
-	case e.Signal != 0:
-		return "signal: " + e.Signal.String()
+	case e.ExitDetail != nil:
+		return e.String()
 	}
-	return fmt.Sprintf("exit status %d", e.Status)
+	return (&ProcessState{result: job.Result{Code: e.Status, Signal: e.Signal}}).String()
 }
 
 // Unwrap returns ErrTimeout or the context's error, if one ended the session.

@@ -1,6 +1,7 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -21,7 +22,11 @@ type run struct {
 	remote  atomic.Pointer[remote] // callbacks may use it while Start runs
 
 	user
-	journalKey string // of the project, if there is a journal
+	pipes
+	projectRoot string
+	session     string // known once it has a record
+	ending      esauth.Ending
+	journalKey  string // of the project, if there is a journal
 
 	delivering sync.Mutex // makes the callbacks one at a time
 	mu         sync.Mutex
@@ -43,7 +48,7 @@ func (c *Cmd) RunInPlace() error {
 	}
 	for _, fd := range req.Descriptors {
 		if int(c.ExtraFiles[fd-firstExtra].Fd()) != fd {
-			return startError(fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd))
+			return c.startError(fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd))
 		}
 	}
 	client := supervisor.Client{
@@ -57,7 +62,7 @@ func (c *Cmd) RunInPlace() error {
 	result, err := supervisor.Run(req, client)
 	c.closeServer()
 	if err != nil {
-		return startError(err)
+		return c.startError(err)
 	}
 	return c.conclude(result)
 }
@@ -70,6 +75,9 @@ func PassOnInterrupt() { supervisor.PassOnInterrupt() }
 // would make: the command's, and that of its programs if Children is set.
 func (c *Cmd) DryRun() ([]esauth.Record, error) {
 	_, _, starts, err := c.dryRun()
+	if err == nil {
+		starts[0].Settings = append(starts[0].Settings, c.lastNotes()...)
+	}
 	return starts, err
 }
 
@@ -110,7 +118,7 @@ func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, 
 		}})
 	}
 	if err != nil {
-		return nil, nil, nil, startError(err)
+		return nil, nil, nil, c.startError(err)
 	}
 	return req, p, starts, nil
 }
@@ -125,7 +133,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 	}
 	req, err := c.request(false)
 	if err != nil {
-		return nil, startError(err)
+		return nil, c.startError(err)
 	}
 	c.openServer(req)
 	return req, nil
@@ -136,7 +144,10 @@ func (c *Cmd) conclude(result job.Result) error {
 	if result.Terminal == job.TriedTerminal || result.Terminal == job.AskedForTerminal && result.Code != 0 {
 		c.warn("the command had pipes in place of the terminal; if it needs one, add --grant pty:on")
 	}
-	exit := &ExitError{Status: result.Status(), Signal: result.Signal}
+	// Only the outermost supervisor knows of limits.
+	result.Limit, result.Usage = cmp.Or(c.ending.Limit, result.Limit), cmp.Or(c.ending.Usage, result.Usage)
+	c.ProcessState = &ProcessState{pid: c.PID(), result: result}
+	exit := &ExitError{Status: result.Status(), Signal: result.Signal, ExitDetail: &ExitDetail{ProcessState: c.ProcessState}}
 	if result.TimedOut {
 		exit.cause = ErrTimeout
 	} else if result.Stopped {
@@ -149,8 +160,11 @@ func (c *Cmd) conclude(result job.Result) error {
 }
 
 func (c *Cmd) record(r esauth.Record) {
-	if c.Annotate != nil {
-		c.Annotate(&r)
+	c.annotate(&r)
+	if r.Type == esauth.StartRecord && c.session == "" {
+		c.session = r.Session
+	} else if r.Type == esauth.EndRecord && r.Session == c.session {
+		c.ending = r.Ending
 	}
 	if c.server != nil {
 		c.server.Add(r)
@@ -161,7 +175,16 @@ func (c *Cmd) record(r esauth.Record) {
 	}
 }
 
-func (c *Cmd) warn(warning string) { deliver(c, warning, c.OnWarning, &c.warnings) }
+func (c *Cmd) annotate(r *esauth.Record) {
+	if c.sieve != nil {
+		c.sieve.Mark(r)
+	}
+	if c.Annotate != nil {
+		c.Annotate(r)
+	}
+}
+
+func (c *Cmd) warn(warning string) { deliver(c, c.phrase(warning), c.OnWarning, &c.warnings) }
 
 func deliver[T any](c *Cmd, value T, callback func(T), collected *[]T) {
 	if callback != nil {

@@ -56,7 +56,8 @@ func (c *Cmd) change(change widen.Change) (esauth.Change, error) {
 	if change.Protect, err = c.guardsOfNewTrees(change); err != nil {
 		return esauth.Change{}, err
 	}
-	return (*apply)(change)
+	done, err := (*apply)(change)
+	return done, c.phraseError(err)
 }
 
 // guardsOfNewTrees returns what the guard profile would protect in them, had they been granted at launch.
@@ -113,9 +114,7 @@ func (c *Cmd) closeServer() {
 }
 
 func (c *Cmd) isProbe(r esauth.Record) bool {
-	if c.Annotate != nil {
-		c.Annotate(&r)
-	}
+	c.annotate(&r)
 	return r.Observation.Routine
 }
 

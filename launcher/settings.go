@@ -2,13 +2,12 @@ package launcher
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"syscall"
-
-	"golang.org/x/term"
 
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
@@ -35,9 +34,14 @@ type Settings struct {
 	// Proxy is a company proxy's URL, ProxyFromEnvironment or NoProxy. The session reaches its hosts through it, and never sees it.
 	// A child session has its outermost one's.
 	Proxy string
+	// Limits cap the whole tree, child sessions included. Each of the Cmd's own replaces a profile's; among profiles the lowest counts.
+	Limits
 	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
 	Seeds []Seed
 }
+
+// Limits are Memory in bytes, Processes, which counts threads too, and CPUs. Zero is no limit.
+type Limits = policy.Limits
 
 // Seed fills a cache that the session can write. When it asks for a file that Dir lacks, that is copied from Source, which
 // needs no grant and cannot be listed. Files directly in Source are left out, since tools keep their settings there.
@@ -63,6 +67,7 @@ func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
 		if p.Live && req.Live == "" {
 			req.Live = origin
 		}
+		addLimits(req, Limits.Or(c.Limits, p.Limits), p)
 		for _, dir := range p.Private {
 			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})
 		}
@@ -99,6 +104,20 @@ func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
 	return nil
 }
 
+// addLimits lowers a request's limits, and notes the origin of each that changes.
+func addLimits(req *job.Request, limits Limits, from SettingProfile) {
+	before := maps.Collect(req.Limits.All)
+	req.Limits = req.Limits.Lower(limits)
+	for name, value := range req.Limits.All {
+		if req.LimitOrigins == nil {
+			req.LimitOrigins = map[string]job.Text{}
+		}
+		if value != before[name] {
+			req.LimitOrigins[name] = job.Text(from.Name)
+		}
+	}
+}
+
 // unusable is a store that the supervisor will find to be no directory.
 const unusable = os.DevNull
 
@@ -125,14 +144,9 @@ func (c *Cmd) addDescriptors(req *job.Request) error {
 		if file == nil {
 			continue
 		}
-		var isTerminal bool
-		raw, err := file.SyscallConn()
-		if err == nil {
-			err = raw.Control(func(fd uintptr) { isTerminal = term.IsTerminal(int(fd)) })
-		}
-		if err != nil {
+		if _, err := file.Stat(); err != nil {
 			return fmt.Errorf("cannot pass descriptor %d: %w", firstExtra+i, syscall.EBADF)
-		} else if isTerminal {
+		} else if isTerminal(file) {
 			return fmt.Errorf("cannot pass descriptor %d: it is a terminal, which the command could read or reconfigure; pty:on gives it its own", firstExtra+i)
 		}
 		req.Descriptors = append(req.Descriptors, firstExtra+i)

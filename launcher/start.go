@@ -1,8 +1,6 @@
 package launcher
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/relay"
@@ -25,7 +24,6 @@ import (
 type remote struct {
 	process *exec.Cmd
 	conn    *wire.Conn
-	unwatch func() bool
 
 	pid     atomic.Int64
 	running chan struct{} // closed once pid is set
@@ -37,6 +35,11 @@ type remote struct {
 	changes   wire.Replies
 	questions sync.Map // by number, to the function that withdraws it
 
+	input        io.WriteCloser // if Stdin is not a file
+	fed          <-chan error
+	expiry       <-chan time.Time
+	cancellation chan error
+
 	waited  sync.Once
 	outcome error
 }
@@ -47,29 +50,43 @@ var errNotStarted = errors.New("launcher: the command has not been started")
 
 // Start starts the command. If it fails, the error is a *StartError or the
 // context's. Otherwise Wait must be called.
-func (c *Cmd) Start() error {
+func (c *Cmd) Start() (err error) {
+	if c.started {
+		return errStarted
+	}
+	defer func() {
+		if closeAll(c.childEnds); err != nil {
+			c.remote.Store(nil)
+			closeAll(c.parentEnds)
+		}
+	}()
 	req, err := c.begin()
 	if err != nil {
 		return err
 	}
 	r, err := c.startSupervisor()
 	if err != nil {
-		return startError(fmt.Errorf("cannot start the supervisor: %w", err))
+		return c.startError(fmt.Errorf("cannot start the supervisor: %w", err))
 	}
 	c.remote.Store(r)
 	c.apply.Store(new(applier(r.change)))
 	go c.listen(r)
 	if err := r.conn.Send(wire.Message{Request: req}); errors.Is(err, wire.ErrTooLong) {
-		c.remote.Store(nil)
 		r.conn.Close()
 		_ = r.wait()
-		return startError(err)
+		return c.startError(err)
 	}
-	r.unwatch = context.AfterFunc(c.context(), func() { _ = r.conn.Send(wire.Message{Terminate: true}) })
-	if !r.awaitStart() {
-		c.remote.Store(nil)
-		return startError(r.wait())
+	// Until there is a process for Cancel to act on, the context ends the session.
+	unwatch := context.AfterFunc(c.context(), func() { _ = r.conn.Send(wire.Message{Terminate: true}) })
+	hasStarted := r.awaitStart()
+	if unwatch(); !hasStarted {
+		return c.startError(r.wait())
 	}
+	c.Process, r.expiry = &Process{Pid: c.PID(), cmd: c}, after(c.Timeout)
+	if r.input != nil {
+		r.fed = feed(r.input, c.Stdin)
+	}
+	go func() { r.cancellation <- c.watchContext(r) }()
 	return nil
 }
 
@@ -85,9 +102,14 @@ func (c *Cmd) startSupervisor() (*remote, error) {
 	defer theirs.Close()
 	process.Env = append(process.Env, supervisor.DescriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles)))
 	process.Stdin, process.Stdout, process.Stderr, process.ExtraFiles = c.Stdin, c.Stdout, c.Stderr, append(slices.Clone(c.ExtraFiles), theirs)
-	r := &remote{process: process, conn: conn, unwatch: func() bool { return false }, running: make(chan struct{}), finished: make(chan struct{})}
+	process.WaitDelay = c.WaitDelay
+	r := &remote{process: process, conn: conn, running: make(chan struct{}), finished: make(chan struct{}), cancellation: make(chan error, 1)}
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {
-		process.Stdin = lateReader{c.Stdin, r}
+		process.Stdin = nil
+		if r.input, err = process.StdinPipe(); err != nil {
+			conn.Close()
+			return nil, err
+		}
 	}
 	if err := process.Start(); err != nil {
 		conn.Close()
@@ -103,20 +125,6 @@ func (r *remote) awaitStart() bool {
 	case <-r.finished:
 	}
 	return r.pid.Load() != 0
-}
-
-// lateReader is read only once the command has started. Package os/exec begins to
-// copy as soon as the supervisor starts, so a failed Start would consume the input, or hang on it.
-type lateReader struct {
-	from   io.Reader
-	remote *remote
-}
-
-func (l lateReader) Read(p []byte) (int, error) {
-	if !l.remote.awaitStart() {
-		return 0, io.EOF
-	}
-	return l.from.Read(p)
 }
 
 func (c *Cmd) listen(r *remote) {
@@ -147,7 +155,6 @@ func (c *Cmd) listen(r *remote) {
 // wait reaps the supervisor, and returns what went wrong apart from the command's own status.
 func (r *remote) wait() error {
 	<-r.finished
-	r.unwatch()
 	r.conn.Close()
 	err := r.process.Wait()
 	switch {
@@ -157,53 +164,6 @@ func (r *remote) wait() error {
 		return fmt.Errorf("the supervisor ended before the command did: %v", r.process.ProcessState)
 	}
 	return err
-}
-
-// Wait waits until the command has exited and nothing is left of its session.
-// If the command did not succeed, the error is an *ExitError. Further calls, from
-// any goroutine, return the same.
-func (c *Cmd) Wait() error {
-	r := c.remote.Load()
-	if r == nil {
-		return errNotStarted
-	}
-	r.waited.Do(func() {
-		r.outcome = r.wait()
-		if r.result != nil {
-			r.outcome = cmp.Or(c.conclude(*r.result), r.outcome)
-		}
-	})
-	return r.outcome
-}
-
-// Run is Start and then Wait.
-func (c *Cmd) Run() error {
-	if err := c.Start(); err != nil {
-		return err
-	}
-	return c.Wait()
-}
-
-// Output is Run, and returns what the command wrote to its standard output.
-func (c *Cmd) Output() ([]byte, error) {
-	if c.Stdout != nil {
-		return nil, errors.New("launcher: Stdout is already set")
-	}
-	var out bytes.Buffer
-	c.Stdout = &out
-	err := c.Run()
-	return out.Bytes(), err
-}
-
-// CombinedOutput is Run, and returns what the command wrote to either stream.
-func (c *Cmd) CombinedOutput() ([]byte, error) {
-	if c.Stdout != nil || c.Stderr != nil {
-		return nil, errors.New("launcher: Stdout or Stderr is already set")
-	}
-	var out bytes.Buffer
-	c.Stdout, c.Stderr = &out, &out
-	err := c.Run()
-	return out.Bytes(), err
 }
 
 // PID returns the command's process id, or 0 before Start.
@@ -218,12 +178,16 @@ func (c *Cmd) PID() int {
 // os.ErrProcessDone.
 func (c *Cmd) Signal(sig os.Signal) error {
 	number, ok := sig.(syscall.Signal)
-	switch r := c.remote.Load(); {
-	case r == nil:
-		return errNotStarted
-	case !ok || number < 0 || number > maxSignal:
+	if c.remote.Load() != nil && (!ok || number < 0 || number > maxSignal) {
 		return fmt.Errorf("launcher: cannot send %v", sig)
-	case r.conn.Send(wire.Message{Signal: number}) != nil:
+	}
+	return c.send(wire.Message{Signal: number})
+}
+
+func (c *Cmd) send(m wire.Message) error {
+	if r := c.remote.Load(); r == nil {
+		return errNotStarted
+	} else if r.conn.Send(m) != nil {
 		return os.ErrProcessDone
 	}
 	return nil

@@ -18,7 +18,6 @@ import (
 
 	"github.com/contain/contain/internal/convenience/changes"
 	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/journal"
@@ -41,14 +40,8 @@ func findJournal(id string, args []string) (j journalled, err error) {
 		return j, fmt.Errorf("cannot tell the working directory: %w", err)
 	}
 	here = resolve.Canonical(here)
-	for _, arg := range args {
-		// By its text, since the session may have put symlinks on the way.
-		name, err := profile.Absolute(arg, here)
-		if err != nil {
-			return j, err
-		}
-		name = filepath.Clean(name)
-		j.paths = append(j.paths, name, filepath.Join(resolve.Canonical(filepath.Dir(name)), filepath.Base(name)))
+	if j.paths, err = changes.Spellings(args, here); err != nil {
+		return j, err
 	}
 	j.Journal, err = changes.Find(id, projectWithJournal(here))
 	return j, err

@@ -9,7 +9,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/supervisor"
@@ -63,7 +62,7 @@ func defineCheck(flags *pflag.FlagSet) action {
 
 // check answers for a run with these flags.
 func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, caution func(esauth.Record) string, err error) {
-	cmd, err := s.command(nil, func(set *profile.Set) error { return set.Create(func(string) {}) }) // or it would deny what a run allows
+	cmd, err := s.command(nil, func(string) {})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -14,10 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/settings"
-	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/launcher"
 )
 
 // This file has the variables and descriptors that the user hands to the command.
@@ -51,28 +48,6 @@ func variables(files, flags []string, here string) (env []string, err error) {
 		}
 	}
 	return env, nil
-}
-
-// addVariables ranks what the user gave above every profile, for the command's programs too.
-func (s *scope) addVariables(given []string) {
-	cmd := &s.cmd
-	cmd.Env = append(cmd.Env, given...)
-	for _, variable := range given {
-		name, _, _ := strings.Cut(variable, "=")
-		s.note("env", name, policy.OriginGrant)
-		isNamed := func(secret launcher.Secret) bool { return secret.Name == name }
-		isByName := slices.ContainsFunc(s.env, func(flag string) bool { return flag == name || flag == variable })
-		for i := range cmd.SettingProfiles {
-			if p := &cmd.SettingProfiles[i]; isByName && project.Agent(p.Name) != "" && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
-				p.Secrets = slices.DeleteFunc(p.Secrets, isNamed)
-				warn(fmt.Sprintf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name))
-			}
-		}
-		if c := cmd.Children; c != nil {
-			c.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
-			c.Withhold = slices.DeleteFunc(c.Withhold, func(withheld string) bool { return withheld == name })
-		}
-	}
 }
 
 // maxDescriptor is above the numbers that shells choose.

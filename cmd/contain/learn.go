@@ -12,7 +12,6 @@ import (
 
 	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/learn"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
@@ -46,7 +45,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 			return runErr
 		}
 		text, gaps, err := findings.Profile(learn.Given{
-			Command: argv, Profiles: includable(f.loadedProfiles), Env: f.env, Hardlinks: cmd.Hardlinks,
+			Command: argv, Profiles: includable(cmd.LoadedProfiles()), Env: f.env, Hardlinks: cmd.Hardlinks,
 			Private: cmd.Private, Loopback: cmd.Loopback,
 		})
 		for _, gap := range gaps {
@@ -74,12 +73,11 @@ func checkWritable(name string) error {
 }
 
 // includable makes the names of profile files mean the same from another file.
-func includable(profiles []profile.Reference) (names []string) {
-	for _, p := range profiles {
-		if filepath.Base(p.Name) != p.Name || filepath.Ext(p.Name) == ".toml" {
-			p.Name, _ = filepath.Abs(p.Name)
+func includable(names []string) []string {
+	for i, name := range names {
+		if filepath.Base(name) != name || filepath.Ext(name) == ".toml" {
+			names[i], _ = filepath.Abs(name)
 		}
-		names = append(names, p.Name)
 	}
 	return names
 }

@@ -35,6 +35,9 @@ func contain(args []string) int {
 		err = printHelp(sub)
 	case err != nil:
 		err = flagError(sub, flags, err)
+		if flags.Lookup(resultFlag) != nil {
+			recordUsageError(args, err)
+		}
 	default:
 		err = action(flags.Args())
 	}

@@ -6,31 +6,32 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
+	"github.com/contain/contain/session"
 )
 
 // runFlags are the flags of a subcommand that starts a command.
 type runFlags struct {
 	scope
-	audit    string
-	auditAll bool
-	quiet    bool
-	whole    bool
-	dryRun   bool
-	keptFDs  []int
+	audit          string
+	auditAll       bool
+	quiet          bool
+	whole          bool
+	result         string
+	failsOnBlocked bool
+	keptFDs        []int
 }
 
 func (f *runFlags) define(flags *pflag.FlagSet) {
@@ -43,30 +44,15 @@ func (f *runFlags) define(flags *pflag.FlagSet) {
 	flags.BoolVarP(&f.quiet, "quiet", "q", false, "print no report and no warnings")
 }
 
-// loaded makes the directories that profiles ask for. A dry run names them instead.
-func (f *runFlags) loaded(set *profile.Set) error {
-	tell := func(message string) {
-		if !f.quiet || f.dryRun {
-			warn(message)
-		}
-	}
-	for _, message := range set.Warnings {
-		tell(message)
-	}
-	if !f.dryRun {
-		return set.Create(tell)
-	}
-	if unmade := set.Unmade(); len(unmade) > 0 {
-		warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
-	}
-	return nil
-}
-
 func (f *runFlags) prepare(argv []string) (cmd *launcher.Cmd, err error) {
 	if f.cmd.ExtraFiles, err = descriptors(f.keptFDs, argv); err != nil {
 		return nil, err
 	}
-	return f.command(argv, f.loaded)
+	return f.command(argv, func(message string) {
+		if !f.quiet || f.selection.DryRun {
+			warn(message)
+		}
+	})
 }
 
 func defineRun(flags *pflag.FlagSet) action {
@@ -75,36 +61,68 @@ func defineRun(flags *pflag.FlagSet) action {
 	f.defineModes(flags)
 	flags.DurationVar(&f.cmd.Ask, "ask", 0, "hold a call that would be denied for `TIME`, until you answer with "+terminal.Hotkey+" or contain allow")
 	flags.Lookup("ask").NoOptDefVal = "1m"
-	flags.BoolVar(&f.dryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
+	flags.StringVar(&f.result, resultFlag, "", "write how the command ended and what was blocked to `FILE`, as one JSON object")
+	flags.BoolVar(&f.failsOnBlocked, "fail-on-blocked", false, "exit 123 if the command succeeds and something was blocked")
+	flags.BoolVar(&f.selection.DryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
 	asJSON := flags.Bool("json", false, "with --dry-run, print JSON")
 	showVersion := flags.Bool("version", false, "print the version")
 	return func(argv []string) error {
 		switch {
 		case *showVersion:
 			return printVersion()
-		case len(argv) == 0 && !f.dryRun:
-			return usageError("run", "there is no command to run")
+		case f.selection.DryRun:
+			return f.printDryRun(argv, *asJSON)
+		case *asJSON:
+			warn("--json goes with --dry-run; for the outcome of a run as JSON, use --result FILE")
 		}
-		cmd, err := f.prepare(argv)
+		file, err := openResult(f.result)
 		if err != nil {
 			return err
 		}
-		if f.dryRun {
-			return printDryRun(cmd, f.notes, *asJSON)
+		denials, err := f.launch(argv)
+		outcome := resultOf(&f.cmd, err, conclude(err)) // now, so that the line to paste comes last
+		if denials != nil && !f.quiet {
+			f.writeReport(denials)
 		}
-		denials := advice.New(cmd.Env)
-		err = f.run(cmd, denials)
-		if meant := report.Closest(argv[0], subcommandNames()); errors.Is(err, launcher.ErrNotFound) && meant != "" && argv[0] == os.Args[1] {
-			err = fmt.Errorf("%w (did you mean contain %s?)", err, meant)
+		if denials != nil && (f.result != "" || f.failsOnBlocked) {
+			outcome.Blocked = denials.Blocked()
 		}
-		status := conclude(err) // now, so that the line to paste comes last
-		f.writeReport(denials)
-		return &launcher.ExitError{Status: status}
+		if f.failsOnBlocked && *outcome.Status == 0 && len(outcome.Blocked) > 0 {
+			*outcome.Status = job.StatusBlocked
+		}
+		if err := file.finish(outcome); err != nil {
+			return err
+		}
+		return &launcher.ExitError{Status: *outcome.Status}
 	}
 }
 
+// launch returns no report if it did not get as far as a run.
+func (f *runFlags) launch(argv []string) (*advice.Report, error) {
+	switch {
+	case len(argv) == 0:
+		return nil, usageError("run", "there is no command to run")
+	case f.failsOnBlocked && f.kernelOnly:
+		return nil, errors.New("--fail-on-blocked cannot go with --kernel-only, under which no denial is seen")
+	case f.failsOnBlocked && f.fast:
+		warn("under --fast a denied read may go unseen, and so not count for --fail-on-blocked")
+	}
+	cmd, err := f.prepare(argv)
+	if err != nil {
+		return nil, err
+	}
+	denials := advice.New(cmd.Env)
+	err = f.run(cmd, denials)
+	if errors.Is(err, launcher.ErrNotFound) && argv[0] == os.Args[1] {
+		if meant := report.Closest(argv[0], subcommandNames()); meant != "" {
+			err = fmt.Errorf("%w (did you mean contain %s?)", err, meant)
+		}
+	}
+	return denials, err
+}
+
 // run runs the command. The report and the listeners get each denial.
-func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...func(esauth.Record)) error {
+func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...func(esauth.Record)) (err error) {
 	switch {
 	case f.auditAll && f.audit == "":
 		return errors.New("--audit-all needs --audit FILE")
@@ -114,8 +132,10 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 		return errors.New("--timeout cannot be negative")
 	}
 	cmd.Detail = launcher.DetailNone
-	if !f.quiet {
+	if !f.quiet || f.result != "" || f.failsOnBlocked {
 		listeners = append(listeners, denials.Add)
+	}
+	if !f.quiet {
 		for _, warning := range advice.StartWarnings(facetsOf(cmd), cmd.Env, os.Environ()) {
 			warn(warning)
 		}
@@ -125,12 +145,16 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 	if len(listeners) > 0 {
 		cmd.Detail = launcher.DetailReport
 	}
+	hasSession := false
 	if f.audit != "" {
-		log, err := audit.Open(f.audit)
-		if err != nil {
+		var log *audit.Log
+		if log, err = audit.Open(f.audit); err != nil {
 			return err
 		}
 		defer func() {
+			if failure, ok := errors.AsType[*launcher.StartError](err); ok && !hasSession && failure.Status != job.StatusFailure {
+				logFailedStart(log, cmd, failure)
+			}
 			if err := log.Close(); err != nil {
 				warn(err.Error())
 			}
@@ -141,8 +165,9 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 		}
 		listeners = append(listeners, log.Put, warnIfWritable(f.audit, cmd.OnWarning))
 	}
-	cmd.Annotate = f.annotator(cmd)
+	cmd.Annotate = annotator(cmd)
 	cmd.OnRecord = func(r esauth.Record) {
+		hasSession = true
 		for _, listener := range listeners {
 			listener(r)
 		}
@@ -158,7 +183,7 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 		cmd.HandOver = append(cmd.HandOver, syscall.Stderr) // there will be nothing to report
 	}
 
-	err := cmd.RunInPlace()
+	err = cmd.RunInPlace()
 	if errors.Is(err, launcher.ErrTimeout) && !f.quiet {
 		say("the command was ended after " + cmd.Timeout.String())
 	}
@@ -170,16 +195,25 @@ func (f *runFlags) writeReport(denials *advice.Report) {
 	_ = denials.Write(terminal.Stderr, advice.Format{Prefix: report.StyleFor(os.Stderr).Caution(prefix), IsWhole: f.whole})
 }
 
-// annotator adds to each record what only the command line knows, so that a log has all that the report is made from.
-func (f *runFlags) annotator(cmd *launcher.Cmd) func(*esauth.Record) {
-	sieve := advice.NewSieve(cmd.Args, f.probes)
-	withheld := advice.Withheld(cmd.Args, cmd.Env, closedDescriptors(cmd.ExtraFiles))
+// annotator adds to the start record what only the command line knows, so that a log has all that the report is made from.
+func annotator(cmd *launcher.Cmd) func(*esauth.Record) {
+	withheld := advice.Withheld(cmd.Args, cmd.Environ(), closedDescriptors(cmd.ExtraFiles))
 	return func(r *esauth.Record) {
 		if r.Type == esauth.StartRecord && withheld != nil {
 			r.Settings, withheld = slices.Concat(r.Settings, withheld), nil
 		}
-		sieve.Mark(r)
 	}
+}
+
+// logFailedStart leaves a trace of a command that never got a session.
+func logFailedStart(log *audit.Log, cmd *launcher.Cmd, failure *launcher.StartError) {
+	start := esauth.Record{Version: esauth.FormatVersion, Time: time.Now().UTC(), Session: session.NewID()}
+	end := start
+	// Not the arguments, which have not been checked for a secret.
+	start.Type, start.Command, start.Grant = esauth.StartRecord, cmd.Args[:1], []esauth.Granted{}
+	end.Type, end.Status, end.Counts, end.StartError = esauth.EndRecord, &failure.Status, new(esauth.Counts), failure.Error()
+	log.Put(start)
+	log.Put(end)
 }
 
 func facetsOf(cmd *launcher.Cmd) []grant.Facet {
@@ -208,24 +242,17 @@ func warnIfWritable(file string, warn func(string)) func(esauth.Record) {
 	}
 }
 
-func printDryRun(cmd *launcher.Cmd, notes []esauth.Setting, asJSON bool) error {
+func (f *runFlags) printDryRun(argv []string, asJSON bool) error {
+	cmd, err := f.prepare(argv)
+	if err != nil {
+		return err
+	}
 	starts, err := cmd.DryRun()
 	if err != nil {
 		return err
 	}
-	starts[0].Settings = append(starts[0].Settings, lastOfEach(notes)...)
 	if asJSON {
 		return printJSON(starts)
 	}
 	return report.WriteStarts(os.Stdout, starts)
-}
-
-// lastOfEach keeps, of the notes for one variable, that of the value which counts.
-func lastOfEach(notes []esauth.Setting) (kept []esauth.Setting) {
-	for i, note := range notes {
-		if !slices.ContainsFunc(notes[i+1:], func(later esauth.Setting) bool { return later.Kind == note.Kind && later.Value == note.Value }) {
-			kept = append(kept, note)
-		}
-	}
-	return kept
 }

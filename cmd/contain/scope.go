@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/guard"
@@ -21,29 +22,20 @@ import (
 type scope struct {
 	cmd launcher.Cmd
 
-	project                bool
-	grants                 []string
-	profiles               []string
-	bare                   bool
-	children               []string
-	childrenProfiles       []string
+	selection              launcher.Selection
+	grants, children       []string
 	env, envFiles          []string
 	secrets, secretSources []string
 	fast, kernelOnly       bool
-
-	// notes are the settings that only the command line knows the origin of.
-	notes          []esauth.Setting
-	loadedProfiles []profile.Reference
-	probes         []profile.Probe
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
-	flags.BoolVarP(&s.project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback, live and with a journal")
+	flags.BoolVarP(&s.selection.Project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback, live and with a journal")
 	flags.StringArrayVarP(&s.grants, "grant", "g", nil, "add the facet `SPEC` (repeatable)")
-	flags.StringArrayVarP(&s.profiles, "profile", "p", nil, "add the profile `NAME|FILE`, or several with commas (repeatable)")
-	flags.BoolVar(&s.bare, "bare", false, "leave out the system profile")
+	flags.StringArrayVarP(&s.selection.Profiles, "profile", "p", nil, "add the profile `NAME|FILE`, or several with commas (repeatable)")
+	flags.BoolVar(&s.selection.Bare, "bare", false, "leave out the system profile")
 	flags.StringArrayVar(&s.children, "children", nil, "programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
-	flags.StringArrayVar(&s.childrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
+	flags.StringArrayVar(&s.selection.ChildrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
 	flags.StringArrayVar(&s.cmd.Hide, "hide", nil, "what matches `PATTERN` can be neither opened nor changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Protect, "protect", nil, "what matches `PATTERN` can be read but not changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil, "what matches `PATTERN` is neither hidden nor protected (repeatable)")
@@ -56,6 +48,9 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.cmd.Live, "live", false, "let contain sessions list the session, and contain allow widen it")
 	flags.BoolVar(&s.cmd.Journal, "journal", false, "save what the session changes, for contain changes and contain undo")
 	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit", "refuse a change that would take the journal past `SIZE`; by default 8G")
+	flags.Var((*byteSize)(&s.cmd.Memory), "memory", "end the process that takes the session past `SIZE` of memory")
+	flags.Func("processes", "let the session have `N` processes and threads", positive(&s.cmd.Processes, strconv.Atoi))
+	flags.Func("cpus", "let the session use `N` processors, or a fraction of one", positive(&s.cmd.CPUs, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }))
 	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`; NAME may have a * (repeatable)")
 	flags.StringArrayVar(&s.envFiles, "env-file", nil, "set the variables in `FILE` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
@@ -72,8 +67,6 @@ func (s *scope) mode() (launcher.Mode, error) {
 	switch {
 	case s.fast && s.kernelOnly:
 		return "", errors.New("--fast and --kernel-only are two modes; choose one")
-	case s.project && s.kernelOnly:
-		return "", errors.New("-P has guards and private directories, which need the authorizer, so it cannot go with --kernel-only")
 	case s.fast:
 		return launcher.ModeFast, nil
 	case s.kernelOnly:
@@ -82,23 +75,26 @@ func (s *scope) mode() (launcher.Mode, error) {
 	return launcher.ModeDefault, nil
 }
 
-// command completes the Cmd. It calls loaded with each set of profiles that the flags name.
-func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launcher.Cmd, error) {
+// command completes the Cmd. It calls loading with each warning about profiles.
+func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, error) {
 	here, err := os.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
 	}
 	cmd := &s.cmd
-	cmd.Args, cmd.Env, cmd.TempDir, cmd.ReadPrograms, cmd.OnWarning = argv, launcher.DefaultEnv(), true, true, warn
+	cmd.Args, cmd.Env, cmd.NamesFlags, cmd.OnWarning = argv, launcher.DefaultEnv(), true, loading
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	if cmd.Mode, err = s.mode(); err != nil {
 		return nil, err
 	}
 	if cmd.Grant, err = expandAll(s.grants, here); err != nil {
 		return nil, err
 	}
-	cmd.Profiles = s.basics()
-	if s.children != nil || s.childrenProfiles != nil {
-		cmd.Children = &launcher.Children{Profiles: s.basics()}
+	if !s.selection.Bare {
+		cmd.Profiles = []launcher.Profile{systemProfile()}
+	}
+	if s.children != nil {
+		cmd.Children = new(launcher.Children)
 		if cmd.Children.Grant, err = expandAll(s.children, here); err != nil {
 			return nil, err
 		}
@@ -109,8 +105,7 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 	if _, err := policy.ParseHardlinks(string(cmp.Or(cmd.Hardlinks, policy.DenyLinks))); err != nil {
 		return nil, fmt.Errorf("--%w", err)
 	}
-	given, err := variables(s.envFiles, s.env, here)
-	if err != nil {
+	if s.selection.Env, err = variables(s.envFiles, s.env, here); err != nil {
 		return nil, err
 	}
 	for _, text := range s.secrets {
@@ -120,12 +115,14 @@ func (s *scope) command(argv []string, loaded func(*profile.Set) error) (*launch
 		}
 		cmd.Secrets = append(cmd.Secrets, secret)
 	}
-	if s.project || s.profiles != nil || s.childrenProfiles != nil {
-		if err := s.addProfiles(here, given, loaded); err != nil {
-			return nil, err
-		}
+	for _, flag := range s.env {
+		name, _, _ := strings.Cut(flag, "=")
+		s.selection.Reveal = append(s.selection.Reveal, name)
 	}
-	s.addVariables(given)
+	if err := cmd.Load(s.selection); err != nil {
+		return nil, err
+	}
+	cmd.OnWarning = warn
 	return cmd, s.addSecretSources(here)
 }
 
@@ -150,18 +147,6 @@ func (s *scope) anchorPaths(here string) (err error) {
 		}
 	}
 	return nil
-}
-
-// basics are the profiles that every session starts from.
-func (s *scope) basics() []launcher.Profile {
-	if s.bare {
-		return nil
-	}
-	return []launcher.Profile{systemProfile()}
-}
-
-func (s *scope) note(kind, value, origin string) {
-	s.notes = append(s.notes, esauth.Setting{Kind: kind, Value: value, Origin: origin})
 }
 
 func expandAll(specs []string, dir string) (grant.Grant, error) {

@@ -42,7 +42,12 @@ func execute(p place) handler {
 
 		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing(), EditEnv: c.sandbox.editEnv}
 		x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad
-		x.Started = func(pid int) { sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e) }
+		x.Started = func(pid int) {
+			sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e)
+			if c.source.onExec != nil {
+				c.source.onExec(pid)
+			}
+		}
 		if x.Verify || x.NarrowTo != nil || x.Respell != nil {
 			return x.Run()
 		}

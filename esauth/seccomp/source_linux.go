@@ -31,6 +31,8 @@ type Config struct {
 
 	// Relay is needed if the outermost session has a proxy or a secret.
 	Relay sockets.Relay
+	// OnExec, if not nil, is told of each exec that is allowed.
+	OnExec func(pid int)
 	// Deprecated: these describe a filter only if Plan is nil.
 	ABI                                landlock.ABI
 	SkipOpens, SkipStat, WatchTerminal bool
@@ -42,6 +44,7 @@ type Source struct {
 	network *sockets.Network
 	tracer  *trace.Tracer
 	nest    func(parent *Sandbox, connection int) error
+	onExec  func(pid int)
 	// cookie, if not zero, is the fourth argument without which execve fails. Only
 	// the launch knows it, so the command starts and can start nothing.
 	cookie uint64
@@ -61,7 +64,7 @@ type call struct {
 // New returns a source with no sessions yet.
 func New(config Config) *Source {
 	p := config.plan()
-	s := &Source{nest: config.Nest, server: trap.Server{
+	s := &Source{nest: config.Nest, onExec: config.OnExec, server: trap.Server{
 		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
 		Surroundings: func(s *session.Session) resolve.Surroundings { return sandboxOf(s).Surroundings() },
 	}}
@@ -98,6 +101,9 @@ func (s *Source) Confine(c *spawn.Command) {
 
 // Serve starts answering the filter's notifications.
 func (s *Source) Serve(listener int) { s.server.Serve(listener) }
+
+// SessionOf returns nil for a process that is in none of the sessions.
+func (s *Source) SessionOf(pid int) *session.Session { return s.server.SessionOf(pid) }
 
 // ReapOrphans reaps this process's children as they die, from now on.
 func (s *Source) ReapOrphans() { s.tracer.Start() }

@@ -6,11 +6,11 @@
 package containtest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/contain/contain/esauth"
@@ -24,7 +24,9 @@ import (
 // directory (TempDir) and reading the programs that are named (ReadPrograms).
 // Each is a field of the result, and can be taken back before the start.
 //
-// If the command still runs when the test ends, its session is ended and waited for.
+// Under go test -cover it passes and grants GOCOVERDIR, so that a program built with -cover adds to the coverage.
+//
+// If the command still runs when the test ends, its session is ended and waited for. If the test has failed, what was blocked is logged.
 func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launcher.Cmd {
 	tb.Helper()
 	// Not tb.Context, which is already done in a cleanup function.
@@ -32,9 +34,18 @@ func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launche
 	cmd := launcher.Command(ctx, g, name, args...)
 	cmd.Profiles = []launcher.Profile{launcher.SystemProfile()}
 	cmd.TempDir, cmd.ReadPrograms = true, true
+	if dir := os.Getenv("GOCOVERDIR"); dir != "" {
+		dir, _ = filepath.Abs(dir)
+		coverage, _ := grant.Parse("fs:rw:" + dir) // without it the program says that it cannot write there
+		cmd.Profiles, cmd.Inherit = append(cmd.Profiles, launcher.Profile{Name: "coverage", Grant: coverage}), []string{"GOCOVERDIR"}
+	}
 	tb.Cleanup(func() {
 		cancel()
 		_ = cmd.Wait() // how it ended is the test's to check
+		if text := Report(cmd); text != "" && tb.Failed() {
+			tb.Helper()
+			tb.Logf("%q: %s", cmd.Args, text)
+		}
 	})
 	return cmd
 }
@@ -44,16 +55,32 @@ func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launche
 // resolves, or a host and port. An empty target matches any.
 func AssertBlocked(tb testing.TB, cmd *launcher.Cmd, op esauth.Operation, target string) {
 	tb.Helper()
-	blocked, _, ok := blockedIn(tb, cmd)
-	if !ok {
-		return
+	find(tb, cmd, op, target)
+}
+
+// AssertBlockedExisting is AssertBlocked for a file that existed when it was refused. A look for a missing
+// file is refused too, so AssertBlocked alone would pass with a decoy whose name is misspelt.
+func AssertBlockedExisting(tb testing.TB, cmd *launcher.Cmd, op esauth.Operation, path string) {
+	tb.Helper()
+	existed := func(r esauth.Record) bool { return r.Observation.Resource.Inode.Value != 0 }
+	if found := find(tb, cmd, op, path); found != nil && !slices.ContainsFunc(found, existed) {
+		tb.Errorf("%q: %s of %q was blocked, but there was no such file, so that shows nothing", cmd.Args, op, path)
 	}
-	for _, seen := range blocked {
-		if seen.Operation == op && concerns(seen, target) {
-			return
+}
+
+// find fails the test if there is no such denial.
+func find(tb testing.TB, cmd *launcher.Cmd, op esauth.Operation, target string) (found []esauth.Record) {
+	tb.Helper()
+	blocked, _, ok := blockedIn(tb, cmd)
+	for _, r := range blocked {
+		if r.Observation.Operation == op && concerns(r.Observation, target) {
+			found = append(found, r)
 		}
 	}
-	tb.Errorf("%q: %s of %q was not blocked; these were:%s", cmd.Args, op, target, list(blocked))
+	if ok && found == nil {
+		tb.Errorf("%q: %s of %q was not blocked; these were:%s", cmd.Args, op, target, list(blocked))
+	}
+	return found
 }
 
 // AssertNoneBlocked fails the test if the finished command was refused anything.
@@ -65,7 +92,7 @@ func AssertNoneBlocked(tb testing.TB, cmd *launcher.Cmd) {
 	if !ok {
 		return
 	}
-	notable := slices.DeleteFunc(blocked, func(seen esauth.Observation) bool { return seen.Routine })
+	notable := slices.DeleteFunc(blocked, func(r esauth.Record) bool { return r.Observation.Routine })
 	if len(notable) > 0 {
 		tb.Errorf("%q had operations blocked:%s", cmd.Args, list(notable))
 	} else if blind != "" {
@@ -75,7 +102,7 @@ func AssertNoneBlocked(tb testing.TB, cmd *launcher.Cmd) {
 
 // blockedIn returns what the records show as blocked and, if they may not show
 // all of it, why. It fails the test if the session's records are not there.
-func blockedIn(tb testing.TB, cmd *launcher.Cmd) (blocked []esauth.Observation, blind string, ok bool) {
+func blockedIn(tb testing.TB, cmd *launcher.Cmd) (blocked []esauth.Record, blind string, ok bool) {
 	tb.Helper()
 	records := cmd.Records()
 	if len(records) < 2 || records[len(records)-1].Type != esauth.EndRecord || records[len(records)-1].Session != records[0].Session {
@@ -92,7 +119,7 @@ func blockedIn(tb testing.TB, cmd *launcher.Cmd) (blocked []esauth.Observation, 
 	}
 	for _, r := range records {
 		if r.Enforcement.Outcome == esauth.Blocked {
-			blocked = append(blocked, r.Observation)
+			blocked = append(blocked, r)
 		}
 	}
 	return blocked, blind, true
@@ -108,21 +135,4 @@ func concerns(seen esauth.Observation, target string) bool {
 		}
 	}
 	return false
-}
-
-func list(observations []esauth.Observation) string {
-	const most = 20
-	if len(observations) == 0 {
-		return " none"
-	}
-	var text strings.Builder
-	for i, seen := range observations {
-		if i == most {
-			fmt.Fprintf(&text, "\n\tand %d more", len(observations)-most)
-			break
-		}
-		name := cmp.Or(seen.Target, seen.Resource.CanonicalPath.Value)
-		fmt.Fprintf(&text, "\n\t%s %q (%s)", seen.Operation, name, seen.Call)
-	}
-	return text.String()
 }

@@ -3,6 +3,7 @@ package containtest_test
 import (
 	"fmt"
 	"os"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -19,6 +20,7 @@ import (
 type recorder struct {
 	testing.TB
 	failures []string
+	logs     []string
 	cleanups []func()
 }
 
@@ -26,6 +28,11 @@ func (*recorder) Helper()            {}
 func (r *recorder) Cleanup(f func()) { r.cleanups = append(r.cleanups, f) }
 func (r *recorder) Errorf(format string, args ...any) {
 	r.failures = append(r.failures, fmt.Sprintf(format, args...))
+}
+
+func (r *recorder) Failed() bool { return r.failures != nil }
+func (r *recorder) Logf(format string, args ...any) {
+	r.logs = append(r.logs, fmt.Sprintf(format, args...))
 }
 
 func (r *recorder) finish() {
@@ -84,4 +91,49 @@ func TestCleanupEndsARunningCommand(t *testing.T) {
 	require.NoError(t, syscall.Kill(cmd.PID(), 0))
 	r.finish()
 	assert.Equal(t, syscall.ESRCH, syscall.Kill(cmd.PID(), 0))
+}
+
+func TestFailedTestLogsEachDenialOnceWithItsGrant(t *testing.T) {
+	secret := t.TempDir() + "/secret"
+	require.NoError(t, os.WriteFile(secret, nil, 0o600))
+	for _, fails := range []bool{false, true} {
+		r := new(recorder)
+		cmd := containtest.Command(r, grant.Grant{}, "cat", secret, secret, secret+"-misspelt")
+		require.Error(t, cmd.Run())
+		containtest.AssertBlockedExisting(r, cmd, esauth.Read, secret)
+		containtest.AssertBlocked(r, cmd, esauth.Read, secret+"-misspelt")
+		require.Empty(t, r.failures)
+		if fails {
+			containtest.AssertBlockedExisting(r, cmd, esauth.Read, secret+"-misspelt")
+			containtest.AssertNoneBlocked(r, cmd)
+		}
+		if r.finish(); !fails {
+			assert.Empty(t, r.logs)
+			continue
+		}
+		assert.Contains(t, r.failures[0], "there was no such file")
+		for _, text := range []string{r.failures[1], r.logs[0]} {
+			assert.Equal(t, 1, strings.Count(text, fmt.Sprintf(`read %q: needs "fs:ro:%s" in Grant`, secret, secret)), text)
+		}
+	}
+}
+
+func TestCoverageDirectoryIsPassedAndGranted(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("GOCOVERDIR", dir)
+	cmd := containtest.Command(t, grant.Grant{}, "sh", "-c", `: >"$GOCOVERDIR/counters"`)
+	cmd.Env = []string{"OWN=1"}
+	require.NoError(t, cmd.Run())
+	assert.FileExists(t, dir+"/counters")
+}
+
+func TestPTY(t *testing.T) {
+	cmd := containtest.Command(t, grant.MustParse("exec:full"), "sh", "-c", `stty size; printf 'name? ' >/dev/tty; read name; echo "hello $name"; read more`)
+	terminal := containtest.PTY(t, cmd)
+	require.NoError(t, cmd.Start())
+	terminal.Await("24 80\r\nname? ")
+	fmt.Fprint(terminal, "you\r")
+	terminal.Await("hello you")
+	fmt.Fprint(terminal, "\x03")
+	assert.EqualError(t, cmd.Wait(), "signal: interrupt")
 }

@@ -43,14 +43,16 @@ func (f Flag) Facet() grant.Facet {
 }
 
 // quote writes flags for a shell.
-func quote(flags ...Flag) string {
-	var words []string
+func quote(flags ...Flag) string { return report.QuoteAll(wordsOf(flags)) }
+
+func wordsOf(flags []Flag) []string {
+	words := []string{}
 	for _, f := range flags {
 		if words = append(words, f.Name); f.Value != "" {
 			words = append(words, f.Value)
 		}
 	}
-	return report.QuoteAll(words)
+	return words
 }
 
 // fewest drops each flag that repeats another, or that a wider one includes.

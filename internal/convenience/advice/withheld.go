@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/convenience/settings"
+	"github.com/contain/contain/internal/core/policy"
 )
 
 // This file tells of what a run lacked, other than by a denial.
@@ -183,6 +184,20 @@ func unreachedNotes(hosts []esauth.Unreached) (notes []note) {
 		notes = append(notes, note{text: report.Escape(host.Target + " is granted, but could not be reached: " + host.Error)})
 	}
 	return notes
+}
+
+func (s *Site) limitNotes(reached string) []note {
+	if reached == "" {
+		return nil
+	}
+	effect := map[string]string{policy.MemoryLimit: "so a process was ended", policy.ProcessesLimit: "so new processes or threads were refused or ended"}[reached]
+	limit := "an enclosing session's limit on " + reached
+	for _, setting := range s.settings("limit") {
+		if value, _, _ := strings.Cut(setting, " ("); strings.HasPrefix(value, reached+" ") {
+			limit = "the limit --" + value
+		}
+	}
+	return []note{{text: report.Escape(limit + " was reached, " + effect)}}
 }
 
 func endedNotes(ended []esauth.Process) []note {

@@ -32,7 +32,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		return nil // it never started
 	}
 	denials := withoutLooks(r.denials())
-	if len(denials) == 0 && r.end.Ended == nil && !hasChanges(r.end.Changes) && !r.hasFailed() && !slices.ContainsFunc(r.start.Settings, isWithheld) {
+	if len(denials) == 0 && r.end.Ended == nil && r.end.Limit == "" && !hasChanges(r.end.Changes) && !r.hasFailed() && !slices.ContainsFunc(r.start.Settings, isWithheld) {
 		return nil
 	}
 	site := r.site()
@@ -88,7 +88,7 @@ func (r *Report) choose(all []*remedy) ([]*remedy, outcome) {
 		// Clients open such sockets to choose among a host's addresses.
 		all = slices.DeleteFunc(all, func(x *remedy) bool { return isSpare(x) && x.target == "UDP" })
 	}
-	o.isExplained = slices.ContainsFunc(all, func(x *remedy) bool { return !isSpare(x) })
+	o.isExplained = r.end.Limit != "" || slices.ContainsFunc(all, func(x *remedy) bool { return !isSpare(x) })
 	if o.isExplained || !o.hasFailed || r.wasStopped() || r.unreached() != nil {
 		all = slices.DeleteFunc(all, isSpare)
 	}
@@ -104,7 +104,7 @@ func (r *Report) unreached() []esauth.Unreached {
 func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 	site := r.site()
 	if r.wasStopped() {
-		return site.changeNotes(r.end.Changes)
+		return append(site.limitNotes(r.end.Limit), site.changeNotes(r.end.Changes)...)
 	}
 	if o.hasFailed {
 		notes = append(unreachedNotes(r.unreached()), site.domainNotes(all)...)
@@ -112,7 +112,7 @@ func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 			notes = append(notes, note{"the script also runs " + report.Escape(strings.Join(names, ", ")), flags})
 		}
 	}
-	return slices.Concat(notes, site.variableNotes(o), site.descriptorNotes(o), endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
+	return slices.Concat(site.limitNotes(r.end.Limit), notes, site.variableNotes(o), site.descriptorNotes(o), endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
 }
 
 func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -110,4 +111,18 @@ func Fold(all []*Change, root string) (plain []*Change, folded []*Folded) {
 // HadContents reports whether the path was a file or a symlink.
 func (c *Change) HadContents() bool {
 	return c.oldMode&unix.S_IFMT == unix.S_IFREG || c.oldTarget != ""
+}
+
+// Spellings returns the names that a journal may have for the paths that a user gives.
+func Spellings(paths []string, dir string) (names []string, err error) {
+	for _, each := range paths {
+		// By its text, since the session may have put symlinks on the way.
+		name, err := profile.Absolute(each, resolve.Canonical(dir))
+		if err != nil {
+			return nil, err
+		}
+		name = path.Clean(name)
+		names = append(names, name, path.Join(resolve.Canonical(path.Dir(name)), path.Base(name)))
+	}
+	return names, nil
 }

@@ -89,7 +89,24 @@ func Examine() (*Diagnosis, error) {
 		d.Operations = p.Rows
 	}
 	d.Gaps = plan.Gaps(host)
+	if host.OS == "linux" && d.Mode != "" {
+		d.tryLimits()
+	}
 	return d, nil
+}
+
+// tryLimits finds out who holds them. A run is the only way to learn whether a control group can be had.
+func (d *Diagnosis) tryLimits() {
+	cmd := launcher.Command(context.Background(), grant.Grant{}, "/bin/sh", "-c", ":")
+	cmd.Profiles, cmd.Mode, cmd.Limits = []launcher.Profile{launcher.SystemProfile()}, d.Mode, launcher.Limits{Memory: 1 << 30, Processes: 64, CPUs: 1}
+	if !d.try("a command runs under limits", cmd.Run()) {
+		return
+	}
+	for _, warning := range cmd.Warnings() {
+		if strings.HasPrefix(warning, plan.SamplingWarning) {
+			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: "run under systemd, or in a control group of version 2 that is yours"})
+		}
+	}
 }
 
 const decoyText = "decoy"

@@ -2,6 +2,7 @@ package profile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -53,6 +54,8 @@ type document struct {
 	domains, secrets []item
 	proxy            string
 
+	limits policy.Limits
+
 	probes []item
 
 	// keyEnds has the offset of the end of each key, for whoever adds to a list.
@@ -62,7 +65,7 @@ type document struct {
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
 	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live", "journal",
-	"domains", "secrets", "proxy",
+	"domains", "secrets", "proxy", policy.MemoryLimit, policy.ProcessesLimit, policy.CPUsLimit,
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -156,6 +159,8 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		*switches[key.text] = string(value.Data) == "true"
 	case key.text == "version":
 		err = checkVersion(key, value)
+	case key.text == policy.MemoryLimit || key.text == policy.ProcessesLimit || key.text == policy.CPUsLimit:
+		err = d.readLimit(key, string(value.Data))
 	case value.Kind != unstable.String:
 		err = key.faultf("%s must be a quoted string", key.text)
 	case key.text == "description":
@@ -168,6 +173,26 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		}
 	}
 	return err
+}
+
+func (d *document) readLimit(key item, text string) (err error) {
+	var limit policy.Limits
+	switch text = strings.ReplaceAll(text, "_", ""); key.text {
+	case policy.MemoryLimit:
+		limit.Memory, err = policy.ParseSize(text)
+	case policy.ProcessesLimit:
+		limit.Processes, _ = strconv.Atoi(text)
+	default:
+		limit.CPUs, _ = strconv.ParseFloat(text, 64)
+	}
+	if err == nil && limit == (policy.Limits{}) {
+		err = fmt.Errorf("%s must be a positive number, and a whole one for processes", key.text)
+	}
+	if err = cmp.Or(err, limit.Check()); err != nil {
+		return key.fault(err)
+	}
+	d.limits = d.limits.Or(limit)
+	return nil
 }
 
 func (r *reader) readList(key item, value *unstable.Node) (list []item, err error) {

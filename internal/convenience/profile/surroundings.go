@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
+
+	"github.com/contain/contain/internal/core/policy"
 )
 
 // Settings is what one profile has beside its facets and guards, without those that it includes.
@@ -16,6 +18,7 @@ type Settings struct {
 	Seeds                   []Seed
 	Domains                 []string
 	Secrets                 []Secret
+	Limits                  policy.Limits
 	Proxy                   string
 }
 
@@ -26,7 +29,7 @@ type Seed struct {
 }
 
 func (s *Set) addSettings(source *Source) error {
-	d, own := source.document, Settings{Name: source.Name, Loopback: source.document.loopback, Live: source.document.live, Journal: source.document.journal}
+	d, own := source.document, Settings{Name: source.Name, Limits: source.document.limits, Loopback: source.document.loopback, Live: source.document.live, Journal: source.document.journal}
 	for _, entry := range d.private {
 		dirs, err := s.host.paths(entry.text)
 		if err != nil {

@@ -1,13 +1,20 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
 )
 
 // Exit statuses of contain itself.
 const (
+	StatusBlocked    = 123
 	StatusTimeout    = 124
 	StatusFailure    = 125
 	StatusCannotRun  = 126
@@ -57,6 +64,28 @@ type Result struct {
 	Stopped  bool // at the launcher's request
 	// Terminal says whether it missed a terminal that it was not given.
 	Terminal TerminalNeed
+	// StartError is why it never ran, if it did not.
+	StartError Text          `json:",omitempty"`
+	Usage      *esauth.Usage `json:",omitempty"`
+	// Limit is the one that the session reached, if any.
+	Limit string `json:",omitempty"`
+}
+
+// NotStarted returns the result of a command that an error kept from running.
+func NotStarted(err error) *Result {
+	failure := Fail(err)
+	return &Result{Code: failure.Status, StartError: failure.Message}
+}
+
+// Ending returns the result as records have it.
+func (r Result) Ending() esauth.Ending {
+	e := esauth.Ending{TimedOut: r.TimedOut, StartError: string(r.StartError), Limit: r.Limit, Usage: r.Usage}
+	if r.Signal != 0 {
+		e.Signal = cmp.Or(unix.SignalName(r.Signal), "SIG"+strconv.Itoa(int(r.Signal)))
+	} else if r.StartError == "" {
+		e.ExitCode = &r.Code
+	}
+	return e
 }
 
 // TerminalNeed is how sure it is that a command wanted a terminal.

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -115,6 +116,7 @@ func (j *Job) prepare() error {
 		return err
 	}
 	j.addPrivate()
+	j.addLimits()
 	if err := j.addJournal(); err != nil {
 		return err
 	}
@@ -163,7 +165,7 @@ func (req *Request) check() error {
 		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
 	}
 	_, err := policy.ParseHardlinks(string(req.Hardlinks))
-	return err
+	return cmp.Or(err, req.Limits.Check())
 }
 
 func (j *Job) warnf(format string, args ...any) {

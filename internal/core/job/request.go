@@ -45,6 +45,9 @@ type Request struct {
 	Domains         []Domain `json:",omitempty"`
 	ChildrenDomains []Domain `json:",omitempty"`
 	Secrets         []Secret `json:",omitempty"`
+	// LimitOrigins has the origin of each limit, by its name.
+	Limits       policy.Limits   `json:",omitzero"`
+	LimitOrigins map[string]Text `json:",omitempty"`
 	// The next seven mean nothing in a child session. Live is the origin of that setting, if it is wanted.
 	Live  Text   `json:",omitempty"`
 	Proxy *Proxy `json:",omitempty"`
@@ -78,7 +81,7 @@ type Journal struct {
 
 // FitsFirstRelease reports whether nothing would be lost on a supervisor of the first release, which ignores the fields that it does not know.
 func (req *Request) FitsFirstRelease() bool {
-	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv)+len(req.Domains)+len(req.ChildrenDomains)+len(req.Secrets) == 0 && req.Loopback == ""
+	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv)+len(req.Domains)+len(req.ChildrenDomains)+len(req.Secrets) == 0 && req.Loopback == "" && req.Limits == policy.Limits{}
 }
 
 // Search returns where the request's programs are looked for.

@@ -29,6 +29,9 @@ func (j *Job) settingWishes() (wishes []policy.Wish) {
 	if j.TrustDir != "" {
 		wishes = appendPath(wishes, policy.ReadAccess, j.TrustDir, policy.OriginRelay)
 	}
+	if group := j.setting.Host.Cgroup.Dir; group != "" {
+		wishes = appendPath(wishes, policy.ReadAccess, group, policy.OriginLimits) // runtimes size themselves by it
+	}
 	for _, store := range j.stores() {
 		wishes = appendPath(wishes, policy.WriteAccess, store, policy.OriginPrivate)
 	}
@@ -44,6 +47,19 @@ func (j *Job) addLoopback(p, outer *policy.Policy) {
 	if j.Request.Loopback == policy.OriginGrant && !p.Loopback && j.Session == nil {
 		j.warnf("--loopback is narrowed to what the parent session may listen on, since that one lacks it")
 	}
+}
+
+// addLimits keeps, in a child session, those that are lower than its ancestors'.
+func (j *Job) addLimits() {
+	asked, p := j.Request.Limits, j.Session.Policy
+	outer := p.AllLimits()
+	if asked.Lower(outer) != asked.Or(outer) {
+		j.warnf("a child session can only lower a limit, so the parent session's still applies")
+	}
+	p.Limits = asked.Only(func(name string) bool {
+		isNamed := func(other string) bool { return other == name }
+		return asked.Lower(outer).Only(isNamed) != outer.Only(isNamed)
+	})
 }
 
 // addJournal comes before the plan, and before the policy of the command's programs.
@@ -125,6 +141,9 @@ func (j *Job) settings() (all []esauth.Setting) {
 		add("loopback", "", string(j.Request.Loopback))
 	}
 	all = append(all, j.networkSettings()...)
+	for name, value := range p.Limits.All {
+		add("limit", name+" "+value+" ("+j.Plan.LimitHolder(name)+")", string(j.Request.LimitOrigins[name]))
+	}
 	if p.IsJournalled && j.Session.Parent == nil {
 		add("journal", "", string(j.Request.Journal.Origin))
 	}

@@ -41,7 +41,9 @@ type Host struct {
 	NoDescriptorCopies bool
 	// OnTerminal says that one of the launcher's streams is a terminal.
 	OnTerminal bool
-	Darwin     Darwin
+	// Cgroup is looked for only if the run has a limit.
+	Cgroup Cgroup
+	Darwin Darwin
 }
 
 // Plan is how one session is enforced.
@@ -67,6 +69,8 @@ type Plan struct {
 
 	// RelayListens says that hosts are held by the relay, as a proxy on a loopback port.
 	RelayListens bool `json:",omitempty"`
+	// Sampled are the session's limits that no control group holds.
+	Sampled policy.Limits `json:",omitzero"`
 	// Rows follow from the fields above.
 	Rows []Row
 	// Warnings must be shown before the command starts.
@@ -134,7 +138,9 @@ func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
 		p.isSeatbelt = true
 		return p, p.planDarwin(host, own, children)
 	case "linux":
-		return p, p.planLinux(host, own, children)
+		err := p.planLinux(host, own, children)
+		p.planLimits(host.Cgroup, own)
+		return p, err
 	}
 	return nil, fmt.Errorf("%s is not supported", host.OS)
 }
@@ -147,6 +153,7 @@ func (p Plan) Child(own, children *policy.Policy) (*Plan, error) {
 			"and names no host; leave out --fast there, or grant addresses here"}
 	}
 	err := cmp.Or(p.planGuards(own), p.planSettings(own))
+	p.planLimits(Cgroup{WhyNot: "a child session has no control group of its own"}, own)
 	p.describeLinux()
 	return &p, err
 }

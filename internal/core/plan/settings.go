@@ -25,6 +25,9 @@ func (p *Plan) planDarwinSettings(own *policy.Policy) error {
 	if len(own.StandIns) > 0 {
 		return errors.New("macOS cannot put one directory in the place of another, so --private is refused")
 	}
+	if own.Limits != (policy.Limits{}) {
+		return errors.New("macOS has no way to cap a process tree, so --memory, --processes and --cpus are refused")
+	}
 	if own.Loopback {
 		p.Warnings = append(p.Warnings, "on macOS --loopback only lets the session listen; to connect to itself it needs net:connect:localhost:PORT")
 	}

@@ -43,6 +43,7 @@ const (
 	OriginPrivate  = "private directory"
 	OriginLoopback = "loopback"
 	OriginRelay    = "relay's certificates"
+	OriginLimits   = "limits"
 	OriginCommand  = "command"
 	OriginPin      = "pinned program"
 	OriginParent   = "parent session"
@@ -98,6 +99,8 @@ type Policy struct {
 	// Secrets are those of the outermost session that this one may use, and Proxy is that session's.
 	Secrets []Secret
 	Proxy   *proxy.Chooser
+	// Limits are the session's own.
+	Limits Limits
 	// Seeds are those of the outermost session.
 	Seeds []*seed.Seed
 	// IsJournalled says that the outermost session has a journal.

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/linux/limits"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
@@ -23,6 +24,7 @@ type service struct {
 	authorizer *esauth.Authorizer
 	source     *seccomp.Source
 	requests   wire.Budget
+	keeper     limits.Keeper
 
 	mu        sync.Mutex
 	launchers int // connected from inside
@@ -30,8 +32,9 @@ type service struct {
 
 // member is what the supervisor keeps for a session.
 type member struct {
-	job     *job.Job
-	sandbox *seccomp.Sandbox
+	job        *job.Job
+	sandbox    *seccomp.Sandbox
+	processors []int // that its command is tied to, if any
 
 	// Guarded by the service's lock.
 	launchers map[*wire.Conn]bool // connected from this session; nil once it is ending
@@ -51,7 +54,7 @@ func (v *service) add(j *job.Job, deliver func(esauth.Record)) (*member, error) 
 	}
 	if j.Session.Children != nil {
 		if _, err := v.addSession(j.Narrowed(), event.Nothing, nil); err != nil {
-			v.end(m, job.StatusFailure)
+			v.end(m, job.NotStarted(err))
 			return nil, err
 		}
 	}
@@ -72,13 +75,14 @@ func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esaut
 		landlock.Release(j.Session)
 		return nil, err
 	}
+	m.processors = v.keeper.Add(j.Session, j.Plan, m.sandbox.SharedMemoryPath())
 	v.authorizer.Begin(j.Session, j.StartRecord(), detail, deliver)
 	close(m.begun)
 	return m, nil
 }
 
 // end closes a session whose processes are dead, and its descendants with it.
-func (v *service) end(m *member, status int) {
+func (v *service) end(m *member, result *job.Result) {
 	m.ended.Do(func() {
 		<-m.begun
 		s := m.job.Session
@@ -86,14 +90,16 @@ func (v *service) end(m *member, status int) {
 		v.dismissLaunchers(m)
 		for _, other := range s.Family() {
 			if other == s.Children {
-				v.end(session.State[member](other), status)
+				v.end(session.State[member](other), &job.Result{Code: result.Code, Signal: result.Signal, TimedOut: result.TimedOut, StartError: result.StartError})
 			} else if other.Parent == s {
-				v.end(session.State[member](other), job.Result{Signal: unix.SIGKILL}.Status())
+				v.end(session.State[member](other), &job.Result{Signal: unix.SIGKILL})
 			}
 		}
+		v.keeper.End(s, result)
 		m.sandbox.Close()
 		landlock.Release(s)
-		v.authorizer.End(s, status)
+		v.authorizer.NoteEnding(s, result.Ending())
+		v.authorizer.End(s, result.Status())
 		if !s.IsChildren() {
 			m.job.Close()
 		}

@@ -125,7 +125,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 	}
 	result := job.Result{Signal: syscall.SIGKILL}
 	err = child.sandbox.WithRuleset(func(ruleset int) error {
-		granted := wire.Granted{Program: job.Text(j.Program), Env: j.Env, PTY: j.Plan.Terminal, Plan: *j.Plan, Join: child.sandbox.JoinArguments()}
+		granted := wire.Granted{Program: job.Text(j.Program), Env: j.Env, PTY: j.Plan.Terminal, Plan: *j.Plan, Join: child.sandbox.JoinArguments(), Processors: child.processors}
 		return conn.Send(wire.Message{Granted: &granted}, ruleset)
 	})
 	if err == nil {
@@ -137,7 +137,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 		v.killSurvivors(child, child.sandbox.Members())
 		child.sandbox.Settle()
 	}
-	v.end(child, result.Status())
+	v.end(child, &result)
 	return err
 }
 

@@ -25,6 +25,7 @@ type nested struct {
 	granted *wire.Granted
 	ruleset int
 	process *spawn.Process
+	meter   job.Meter
 }
 
 type reply struct {
@@ -96,7 +97,7 @@ func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	}
 	reserveThreads()
 	c := newCommand(h.req, string(h.granted.Program), h.granted.Env, relay)
-	c.Ruleset, c.Join = h.ruleset, h.granted.Join
+	c.Ruleset, c.Join, c.Processors, h.meter = h.ruleset, h.granted.Join, h.granted.Processors, job.NewMeter()
 	if h.process, err = startCommand(c); err != nil {
 		return nil, err
 	}
@@ -108,6 +109,7 @@ func (h *nested) Terminate() { _ = h.conn.Send(wire.Message{Terminate: true}) }
 func (h *nested) Finish(result *job.Result) {
 	if h.process != nil {
 		h.process.Close()
+		result.Usage = h.meter.Read()
 	}
 	_ = syscall.Close(h.ruleset)
 	_ = h.conn.Send(wire.Message{Result: result})

@@ -16,10 +16,12 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/linux/limits"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -48,6 +50,7 @@ type outermost struct {
 	guardian *spawn.Guardian
 	process  *spawn.Process
 	umask    int
+	meter    job.Meter
 	changes  changes
 	journal  *journal.Session
 	relay    *relay.Client
@@ -60,9 +63,15 @@ type outermost struct {
 func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
 	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
+	var group *limits.Group
+	if hasLimits := req.Limits != (policy.Limits{}) && req.Limits.Check() == nil; hasLimits && req.DryRun {
+		machine.Cgroup = limits.Foresee(req.Limits)
+	} else if hasLimits {
+		group, machine.Cgroup = limits.Claim(req.Limits)
+	}
 	h, labels := &outermost{umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
 	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id string, tempDirs []string) (err error) {
-		h.guardian, err = startGuardian(uint64(labels), append([]string{path.Join(resolve.SharedMemory, scratch.Name(id))}, tempDirs...)...)
+		h.guardian, err = startGuardian(uint64(labels), append([]string{path.Join(resolve.SharedMemory, scratch.Name(id)), machine.Cgroup.Dir}, tempDirs...)...)
 		return err
 	}})
 	if err == nil {
@@ -73,7 +82,8 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}
 	if err == nil {
 		h.listenToUser(j, client)
-		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay})
+		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay, OnExec: h.keeper.NoteExec})
+		h.keeper.Group, h.keeper.SessionOf = group, h.source.SessionOf
 		for _, warning := range j.Warnings {
 			client.Warn(warning)
 		}
@@ -81,12 +91,13 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}
 	if err == nil {
 		if h.journal, err = journal.Attach(j, h.authorizer, client.Streams[:]); err != nil {
-			h.end(h.root, job.StatusFailure)
+			h.end(h.root, job.NotStarted(err))
 		}
 	}
 	if err != nil {
 		h.relay.Close()
 		h.guardian.Dismiss()
+		group.Remove()
 		return nil, err
 	}
 	return h, nil
@@ -105,6 +116,7 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 
 	c := newCommand(j.Request, j.Program, j.Env, streams)
 	h.source.Confine(c)
+	c.Cgroup, c.Processors, h.meter = h.keeper.Group.Entrance(), h.root.processors, job.NewMeter()
 	if j.Plan.Traps.Any {
 		c.Listen = func(listener int) {
 			// The command has its umask by now. Files made for it must get that one alone.
@@ -132,13 +144,17 @@ func (h *outermost) Finish(result *job.Result) {
 		h.killSurvivors(h.root, spawn.LabelsOf(h.root.sandbox.Label()).Has)
 		spawn.ReapDead()
 	}
+	if h.process != nil {
+		result.Usage = h.meter.Read()
+	}
 	h.root.sandbox.Settle()
 	h.relay.Close()
 	h.source.SettleDrafts()
 	h.journal.End(h.warn)
 	result.Terminal = h.source.TerminalNeed()
-	h.end(h.root, result.Status())
+	h.end(h.root, result)
 	h.guardian.Dismiss()
+	h.keeper.Group.Remove()
 	h.awaitSweep()
 	if h.umask >= 0 {
 		unix.Umask(h.umask)

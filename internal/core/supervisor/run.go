@@ -106,7 +106,7 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	}
 	relay, err := terminal.Attach(client.Streams, h.Plan().Terminal)
 	if err != nil {
-		h.Finish(&job.Result{Code: job.StatusFailure})
+		h.Finish(job.NotStarted(err))
 		return job.Result{}, err
 	}
 	defer relay.Close()
@@ -122,7 +122,7 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	p, err := h.start(relay)
 	relay.Started()
 	if err != nil {
-		h.Finish(&job.Result{Code: job.Fail(err).Status})
+		h.Finish(job.NotStarted(err))
 		return job.Result{}, err
 	}
 	handOver(client.HandOver)

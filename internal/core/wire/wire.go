@@ -74,6 +74,8 @@ type Granted struct {
 	Plan    plan.Plan
 	// Join are the arguments of the prctl that enters the session.
 	Join [3]uintptr
+	// Processors, if any, are those that the command is to be tied to.
+	Processors []int `json:",omitempty"`
 }
 
 // Conn is one end. Send is safe for concurrent use.

@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
@@ -41,6 +42,10 @@ type Command struct {
 	Streams   [3]int
 	Extra     []int // more descriptors that it inherits, under the numbers that they have here
 	Terminal  int   // becomes the controlling terminal; -1 for none
+
+	// Cgroup, if not zero, is the cgroup.procs of a group to join. Processors, if any, are all that it may run on.
+	Cgroup     int
+	Processors []int
 
 	Ruleset int // a Landlock ruleset; -1 for none
 	Filter  []unix.SockFilter
@@ -160,6 +165,13 @@ func (s *script) prepare(c *Command) {
 		group := s.try(unix.SYS_GETPID)
 		s.must("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSPGRP, pointer(s, &group.result))
 	}
+	if c.Cgroup != 0 {
+		s.must("join the control group", unix.SYS_WRITE, uintptr(c.Cgroup), s.text("0"), 1)
+	}
+	if len(c.Processors) > 0 {
+		set := SetOf(c.Processors)
+		s.must("choose the processors", unix.SYS_SCHED_SETAFFINITY, 0, uintptr(binary.Size(set)), pointer(s, set))
+	}
 	if c.Dir != "" {
 		s.must(StepChdir, unix.SYS_CHDIR, s.text(c.Dir))
 	}
@@ -171,6 +183,15 @@ func (s *script) prepare(c *Command) {
 			s.try(unix.SYS_RT_SIGACTION, uintptr(sig), defaultAction, 0, 8)
 		}
 	}
+}
+
+// SetOf returns some processors as the kernel takes them.
+func SetOf(processors []int) *unix.CPUSet {
+	set := new(unix.CPUSet)
+	for _, i := range processors {
+		set.Set(i)
+	}
+	return set
 }
 
 // confine writes the steps that cannot be undone, and returns the filter's.

@@ -80,6 +80,7 @@ type Sandbox struct {
 	launch     *launch
 	guardian   *guardian
 	journal    *journal.Session
+	meter      job.Meter
 	relay      *relay.Client
 
 	mu      sync.Mutex
@@ -118,7 +119,7 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 		s.authorizer.Begin(children, s.job.StartRecord(), event.Nothing, nil)
 	}
 	if s.journal, err = journal.Attach(s.job, s.authorizer, []int{0, 1, 2}); err != nil {
-		s.Finish(&job.Result{Code: job.StatusFailure})
+		s.Finish(job.NotStarted(err))
 		return nil, err
 	}
 	return s, nil
@@ -152,6 +153,7 @@ func (s *Sandbox) Start(streams *terminal.Relay) (*Process, error) {
 	if s.source != nil {
 		s.source.Govern(s.job.Session, ownTerminal)
 	}
+	s.meter = job.NewMeter()
 	pid, err := s.launch.start(streams)
 	if err != nil {
 		return nil, err
@@ -182,6 +184,7 @@ func (s *Sandbox) Finish(result *job.Result) {
 		if err := p.tree.kill(); err != nil {
 			s.warn("some of the session's processes may still be running: " + err.Error())
 		}
+		result.Usage = s.meter.Read()
 		if result.Code == statusBadProfile && s.failure == nil && s.launch.profileIsRejected() {
 			s.failure = errors.New("the command did not start: this macOS rejects the Seatbelt profile")
 		}
@@ -198,6 +201,7 @@ func (s *Sandbox) Finish(result *job.Result) {
 	if children := s.job.Session.Children; children != nil {
 		s.authorizer.End(children, result.Status())
 	}
+	s.authorizer.NoteEnding(s.job.Session, result.Ending())
 	s.authorizer.End(s.job.Session, result.Status())
 }
 

@@ -1,9 +1,10 @@
-package main
+package launcher
 
 import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 
@@ -12,26 +13,30 @@ import (
 	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/launcher"
 )
 
-// addProfiles loads those that the flags name, and those that -P chooses.
-func (s *scope) addProfiles(here string, given []string, loaded func(*profile.Set) error) (err error) {
-	cmd := &s.cmd
+// addProfiles loads those that are named, and those that the project chooses.
+func (s *loader) addProfiles(here string) error {
+	cmd := s.cmd
+	start, err := filepath.Abs(cmd.Dir)
+	if err != nil {
+		return err
+	}
 	setting := profile.Setting{
-		Dir: here, Project: cmp.Or(cmd.Dir, here), Grant: cmd.Grant, CanRedirect: s.canRedirect(), InSession: supervisor.InSession(),
-		Env: given, IsProject: s.project, HasHosts: cmd.Domains != nil || cmd.Secrets != nil, OnTerminal: slices.ContainsFunc([]int{0, 1, 2}, term.IsTerminal),
+		Dir: here, Project: start, Grant: cmd.Grant, CanRedirect: s.canRedirect(), InSession: supervisor.InSession(),
+		Env: s.Env, IsProject: s.Project, HasHosts: cmd.Domains != nil || cmd.Secrets != nil, OnTerminal: slices.ContainsFunc([]any{cmd.Stdin, cmd.Stdout, cmd.Stderr}, isTerminal),
 	}
 	var chosen profile.Selection
-	if s.project {
+	if s.Project {
 		if chosen, err = profile.Select(cmd.Args, setting); err != nil {
 			return err
 		}
-		cmd.Args, s.notes = chosen.Argv, append(s.notes, chosen.Notes...)
+		cmd.Args, cmd.notes = chosen.Argv, append(cmd.notes, chosen.Notes...)
+		s.addTestRun()
 	}
-	shared := slices.Concat(chosen.Profiles, profile.References(s.profiles, here))
-	s.loadedProfiles = slices.Concat(chosen.Agent, shared)
-	own, err := profile.Load(s.loadedProfiles, setting)
+	shared := slices.Concat(chosen.Profiles, profile.References(s.Profiles, here))
+	cmd.references = slices.Concat(chosen.Agent, shared)
+	own, err := profile.Load(cmd.references, setting)
 	if err != nil {
 		return err
 	}
@@ -42,40 +47,40 @@ func (s *scope) addProfiles(here string, given []string, loaded func(*profile.Se
 			return err
 		}
 	}
-	if s.childrenProfiles != nil {
-		if err := s.addChildrensProfiles(own, setting, loaded); err != nil {
+	if s.ChildrenProfiles != nil {
+		if err := s.addChildrensProfiles(own, setting); err != nil {
 			return err
 		}
 	}
-	return loaded(own)
+	return s.create(own)
 }
 
 // canRedirect reports whether profiles may ask for private directories. Under --fast they would undo it, unless something else has already.
-func (s *scope) canRedirect() bool {
+func (s *loader) canRedirect() bool {
 	if supervisor.InSession() {
-		trial := launcher.Cmd{Settings: launcher.Settings{Private: []string{"/tmp"}}, TempDir: true, Profiles: []launcher.Profile{systemProfile()}}
+		trial := Cmd{Settings: Settings{Private: []string{"/tmp"}}, TempDir: true, Profiles: []Profile{SystemProfile()}}
 		_, err := trial.DryRun()
 		return err == nil
 	}
-	return runtime.GOOS == "linux" && !s.kernelOnly && (!s.fast || s.project || s.cmd.Private != nil)
+	return runtime.GOOS == "linux" && s.cmd.Mode != ModeKernelOnly && (s.cmd.Mode != ModeFast || s.Project || s.cmd.Private != nil)
 }
 
-func (s *scope) addOwn(own *profile.Set) {
-	cmd := &s.cmd
+func (s *loader) addOwn(own *profile.Set) {
+	cmd := s.cmd
 	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
 	cmd.Profiles, s.probes = appendProfiles(cmd.Profiles, own), append(s.probes, own.Probes...)
 	for _, g := range own.Guards {
-		cmd.GuardProfiles = append(cmd.GuardProfiles, launcher.GuardProfile{Name: g.Name, Guards: launcher.Guards(g.Rules)})
+		cmd.GuardProfiles = append(cmd.GuardProfiles, GuardProfile{Name: g.Name, Guards: Guards(g.Rules)})
 	}
 	for _, p := range own.Settings {
-		settings := launcher.Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy}
+		settings := Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy, Limits: p.Limits}
 		for _, secret := range p.Secrets {
-			settings.Secrets = append(settings.Secrets, launcher.Secret{Name: secret.Name, Hosts: secret.Hosts})
+			settings.Secrets = append(settings.Secrets, Secret{Name: secret.Name, Hosts: secret.Hosts})
 		}
 		for _, seed := range p.Seeds {
-			settings.Seeds = append(settings.Seeds, launcher.Seed(seed))
+			settings.Seeds = append(settings.Seeds, Seed(seed))
 		}
-		cmd.SettingProfiles = append(cmd.SettingProfiles, launcher.SettingProfile{Name: p.Name, Settings: settings})
+		cmd.SettingProfiles = append(cmd.SettingProfiles, SettingProfile{Name: p.Name, Settings: settings})
 	}
 	for _, v := range own.Env {
 		cmd.Env = append(cmd.Env, v.String())
@@ -84,22 +89,20 @@ func (s *scope) addOwn(own *profile.Set) {
 }
 
 // addTools gives an agent's programs all that it has but for its own profile, of which they keep the installation. The user's --children adds to that.
-func (s *scope) addTools(own *profile.Set, agent string, shared []profile.Reference, setting profile.Setting) error {
-	cmd := &s.cmd
+func (s *loader) addTools(own *profile.Set, agent string, shared []profile.Reference, setting profile.Setting) error {
+	cmd := s.cmd
 	theirs, err := profile.Load(shared, setting)
 	if err != nil {
 		return err
 	}
-	if cmd.Children == nil {
-		cmd.Children = &launcher.Children{Profiles: s.basics()}
-	}
+	s.narrowChildren()
 	c := cmd.Children
 	c.Grant, c.Withhold, c.Follow = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs), true
-	c.Profiles = append(appendProfiles(c.Profiles, theirs), launcher.Profile{Name: agent, Grant: own.Installation(agent)})
+	c.Profiles = append(appendProfiles(c.Profiles, theirs), Profile{Name: agent, Grant: own.Installation(agent)})
 	c.Domains = append(c.Domains, cmd.Domains...)
 	shareSecret := func(name string, hosts []string) {
 		if g, err := job.SecretHosts(hosts); err == nil { // the launch says what is wrong
-			c.Profiles = append(c.Profiles, launcher.Profile{Name: "secret " + name, Grant: g})
+			c.Profiles = append(c.Profiles, Profile{Name: "secret " + name, Grant: g})
 		}
 	}
 	for _, secret := range cmd.Secrets {
@@ -118,13 +121,13 @@ func (s *scope) addTools(own *profile.Set, agent string, shared []profile.Refere
 	return nil
 }
 
-func (s *scope) addChildrensProfiles(own *profile.Set, setting profile.Setting, loaded func(*profile.Set) error) error {
-	cmd := &s.cmd
+func (s *loader) addChildrensProfiles(own *profile.Set, setting profile.Setting) error {
+	cmd := s.cmd
 	setting.Grant, setting.Parent = cmd.Children.Grant, cmd.Grant
 	for _, p := range cmd.Profiles {
 		setting.Parent = setting.Parent.Union(p.Grant)
 	}
-	theirs, err := profile.Load(profile.References(s.childrenProfiles, setting.Dir), setting)
+	theirs, err := profile.Load(profile.References(s.ChildrenProfiles, setting.Dir), setting)
 	if err != nil {
 		return err
 	}
@@ -144,12 +147,29 @@ func (s *scope) addChildrensProfiles(own *profile.Set, setting profile.Setting, 
 		cmd.Children.Env = append(cmd.Children.Env, v.String())
 		s.note("env", v.Name+" (for its programs)", v.Profile)
 	}
-	return loaded(theirs)
+	return s.create(theirs)
 }
 
-func appendProfiles(profiles []launcher.Profile, set *profile.Set) []launcher.Profile {
+func appendProfiles(profiles []Profile, set *profile.Set) []Profile {
 	for _, p := range set.Profiles {
-		profiles = append(profiles, launcher.Profile(p))
+		profiles = append(profiles, Profile(p))
 	}
 	return profiles
+}
+
+// addTestRun serves go test -exec.
+func (s *loader) addTestRun() {
+	if g := profile.TestRun(s.cmd.Args); len(g.Facets()) > 0 {
+		s.cmd.Profiles, s.cmd.Inherit = append(s.cmd.Profiles, Profile{Name: "go test", Grant: g}), append(s.cmd.Inherit, "GOCOVERDIR", "GORACE")
+	}
+}
+
+func isTerminal(stream any) (is bool) {
+	// Not by Fd, which would change the file's mode.
+	if file, ok := stream.(*os.File); ok && file != nil {
+		if raw, err := file.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { is = term.IsTerminal(int(fd)) })
+		}
+	}
+	return is
 }

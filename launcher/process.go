@@ -1,0 +1,87 @@
+package launcher
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/job"
+)
+
+// Process is the running command, as an os.Process would be.
+type Process struct {
+	Pid int
+
+	cmd *Cmd
+}
+
+// Signal is [Cmd.Signal].
+func (p *Process) Signal(sig os.Signal) error { return p.cmd.Signal(sig) }
+
+// Kill kills the command, which ends its session.
+func (p *Process) Kill() error { return p.Signal(os.Kill) }
+
+// ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage is that of the whole session.
+type ProcessState struct {
+	pid    int
+	result job.Result
+}
+
+// Pid returns the command's process id.
+func (s *ProcessState) Pid() int { return s.pid }
+
+// Exited reports whether the command exited, and was not killed.
+func (s *ProcessState) Exited() bool { return s.result.Signal == 0 }
+
+// Success reports whether it exited with 0.
+func (s *ProcessState) Success() bool { return s.ExitCode() == 0 }
+
+// ExitCode returns -1 if the command has not exited, or was killed.
+func (s *ProcessState) ExitCode() int {
+	if s == nil || !s.Exited() {
+		return -1
+	}
+	return s.result.Code
+}
+
+// Sys returns a syscall.WaitStatus.
+func (s *ProcessState) Sys() any { return syscall.WaitStatus(s.result.Code<<8 | int(s.result.Signal)) }
+
+// Ending returns the facts of the session's end record, among them any limit that it reached and its peak memory.
+func (s *ProcessState) Ending() esauth.Ending { return s.result.Ending() }
+
+func (s *ProcessState) usage() esauth.Usage { return *cmp.Or(s.result.Usage, new(esauth.Usage)) }
+
+// UserTime returns the processor time that the session's programs took.
+func (s *ProcessState) UserTime() time.Duration {
+	return time.Duration(s.usage().UserSeconds * float64(time.Second))
+}
+
+// SystemTime returns the processor time that the kernel took for them.
+func (s *ProcessState) SystemTime() time.Duration {
+	return time.Duration(s.usage().SystemSeconds * float64(time.Second))
+}
+
+// SysUsage returns a *syscall.Rusage with the two times and Maxrss.
+func (s *ProcessState) SysUsage() any {
+	return &syscall.Rusage{
+		Utime: syscall.NsecToTimeval(int64(s.UserTime())), Stime: syscall.NsecToTimeval(int64(s.SystemTime())), Maxrss: s.usage().PeakMemory / job.MaxrssUnit(),
+	}
+}
+
+func (s *ProcessState) String() string {
+	if s == nil {
+		return "<nil>"
+	}
+	text := fmt.Sprint("exit status ", s.result.Code)
+	if !s.Exited() {
+		text = "signal: " + s.result.Signal.String()
+	}
+	if s.result.Limit != "" {
+		text += " (the limit on " + s.result.Limit + " was reached)"
+	}
+	return text
+}
