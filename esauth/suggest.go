@@ -128,7 +128,7 @@ func isProbe(op Operation, o *resolve.Object) bool {
 // mayMatter reports whether the call would have had a useful answer outside.
 func mayMatter(op Operation, e *event.Event) bool {
 	if e.Object == nil {
-		return op == Signal || e.Endpoint.Host != ""
+		return op == Signal || e.Endpoint.Host != "" || op == Unknown && e.Target != ""
 	}
 	return e.Object.Exists() && (e.TestsWrite || op == Read || op == DirectoryEnumerate || op == Connect)
 }

@@ -21,6 +21,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -34,6 +35,9 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/wire"
 )
+
+// system is a variable so that the tests can plan for a Mac.
+var system = runtime.GOOS
 
 // Cmd is a contained command. It can be run once.
 type Cmd struct {
@@ -136,6 +140,8 @@ type Children struct {
 	Withhold []string
 	// Follow gives them whatever is added to the session while it runs.
 	Follow bool
+
+	isBundles bool // the project bundle asked for it, and settles for less on macOS
 }
 
 // Hardlinks says what may be done with a file that also has a name outside the grant.

@@ -33,7 +33,8 @@ type Selection struct {
 
 // loaded is what Load has learnt.
 type loaded struct {
-	sieve *advice.Sieve
+	sieve    *advice.Sieve
+	isBundle bool
 	// notes say why things were chosen.
 	notes      []esauth.Setting
 	references []profile.Reference
@@ -57,7 +58,7 @@ func (c *Cmd) Load(selection Selection) error {
 		return c.phraseError(errors.New("-P has guards and private directories, which need the authorizer, so it cannot go with --kernel-only"))
 	}
 	s := &loader{Selection: selection, cmd: c}
-	c.Env, c.TempDir, c.ReadPrograms = c.Environ(), true, true
+	c.Env, c.TempDir, c.ReadPrograms, c.isBundle = c.Environ(), true, true, s.Project
 	if !s.Bare && !slices.ContainsFunc(c.Profiles, isSystem) {
 		c.Profiles = append(c.Profiles, SystemProfile())
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 
 	"golang.org/x/term"
@@ -62,7 +61,7 @@ func (s *loader) canRedirect() bool {
 		_, err := trial.DryRun()
 		return err == nil
 	}
-	return runtime.GOOS == "linux" && s.cmd.Mode != ModeKernelOnly && (s.cmd.Mode != ModeFast || s.Project || s.cmd.Private != nil)
+	return system == "linux" && s.cmd.Mode != ModeKernelOnly && (s.cmd.Mode != ModeFast || s.Project || s.cmd.Private != nil)
 }
 
 func (s *loader) addOwn(own *profile.Set) {
@@ -73,7 +72,7 @@ func (s *loader) addOwn(own *profile.Set) {
 		cmd.GuardProfiles = append(cmd.GuardProfiles, GuardProfile{Name: g.Name, Guards: Guards(g.Rules)})
 	}
 	for _, p := range own.Settings {
-		settings := Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy, Limits: p.Limits}
+		settings := Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy, Limits: p.Limits, Preferences: p.Preferences}
 		for _, secret := range p.Secrets {
 			settings.Secrets = append(settings.Secrets, Secret{Name: secret.Name, Hosts: secret.Hosts})
 		}
@@ -95,8 +94,10 @@ func (s *loader) addTools(own *profile.Set, agent string, shared []profile.Refer
 	if err != nil {
 		return err
 	}
+	isOwn := cmd.Children != nil
 	s.narrowChildren()
 	c := cmd.Children
+	c.isBundles = !isOwn
 	c.Grant, c.Withhold, c.Follow = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs), true
 	c.Profiles = append(appendProfiles(c.Profiles, theirs), Profile{Name: agent, Grant: own.Installation(agent)})
 	c.Domains = append(c.Domains, cmd.Domains...)

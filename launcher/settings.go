@@ -5,7 +5,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"syscall"
 
@@ -36,6 +35,8 @@ type Settings struct {
 	Proxy string
 	// Limits cap the whole tree, child sessions included. Each of the Cmd's own replaces a profile's; among profiles the lowest counts.
 	Limits
+	// Preferences are the domains of macOS's preferences that the session may read, such as com.example.tool.
+	Preferences []string
 	// Seeds keep caches from starting cold. They work in an outermost session on Linux, where the authorizer sees every lookup.
 	Seeds []Seed
 }
@@ -68,6 +69,9 @@ func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
 			req.Live = origin
 		}
 		addLimits(req, Limits.Or(c.Limits, p.Limits), p)
+		if system == "darwin" {
+			req.Preferences, req.IsBundle = append(req.Preferences, p.Preferences...), c.isBundle
+		}
 		for _, dir := range p.Private {
 			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})
 		}
@@ -126,12 +130,12 @@ func (c *Cmd) addChildren(req *job.Request) {
 		return
 	}
 	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, c.Children.Grant, c.Children.Profiles)
-	if runtime.GOOS == "linux" {
+	if system == "linux" {
 		req.ChildrenEnv = slices.Concat(c.Children.Withhold, lastOfEach(c.Children.Env))
 		return
 	}
 	req.Env = lastOfEach(slices.Concat(c.Children.Env, req.Env)) // only the command can hand them down
-	if c.Children.Withhold != nil {
+	if req.MayShare = c.Children.isBundles; c.Children.Withhold != nil && !req.MayShare {
 		c.warn("on macOS the programs that the command starts get its variables, secrets included")
 	}
 }

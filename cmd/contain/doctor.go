@@ -35,9 +35,15 @@ func defineDoctor(flags *pflag.FlagSet) action {
 
 func printDiagnosis(d *doctor.Diagnosis) error {
 	style, table := report.StyleFor(os.Stdout), tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if d.Release != "" {
+		_ = printVersion()
+		fmt.Fprintf(table, "%s; paste all of this into a bug report\n", report.Escape(d.Release))
+	}
 	fmt.Fprintf(table, "host: %s\n\n", d.Host)
 	for _, t := range d.Trials {
-		if t.Passed {
+		if t.Skipped {
+			fmt.Fprintf(table, "skip  %s: %s\n", t.Name, t.Problem)
+		} else if t.Passed {
 			fmt.Fprintf(table, "%s    %s\n", style.Good("ok"), t.Name)
 		} else {
 			fmt.Fprintf(table, "%s  %s: %s\n", style.Bad("FAIL"), t.Name, report.Escape(t.Problem))

@@ -1,6 +1,7 @@
 package endpointsecurity
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,7 +28,7 @@ func TestConformanceVectors(t *testing.T) {
 			v, err := v.Plant(f.path("tree"))
 			require.NoError(t, err)
 			specs := append(v.Grant, "fs:ro:"+f.path("bin/command"))
-			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: []job.Facets{{Specs: specs}}})
+			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: []job.Facets{{Specs: specs}}, Guards: v.Guards})
 
 			got := f.deliver(f.messageFor(v, command))
 
@@ -73,4 +74,18 @@ func (f *fixture) messageFor(v conformance.Vector, actor proc) message {
 		return f.execOf(actor, v.Object, "", v.Argv...)
 	}
 	return m
+}
+
+func TestHereDocumentsAndTheListOfDevicesAreLeftToSeatbelt(t *testing.T) {
+	for _, specs := range [][]string{nil, {"pty:on"}} {
+		t.Run(fmt.Sprint(specs), func(t *testing.T) {
+			f := newFixture(t, system{})
+			command := f.start(f.request(specs...))
+			create := func(name string) answer {
+				return f.deliver(message{actor: command, kind: libes.AuthCreate, files: []string{"/private/var/tmp"}, name: name})
+			}
+			assert.Equal(t, []answer{allowed, denied}, []answer{create("sh-thd-12"), create("other")})
+			assert.Equal(t, specs != nil, f.deliver(message{actor: command, kind: libes.AuthReaddir, files: []string{"/dev"}}) == allowed)
+		})
+	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/macos/libes"
+	"github.com/contain/contain/internal/macos/seatbelt"
 )
 
 // A translation turns an event into its checks. With none, there is nothing to rule on.
@@ -87,10 +88,24 @@ func (r *request) translate() []check {
 	}
 	in := &reader{request: r, Payload: r.message.Event()}
 	checks := translate(in)
+	if in.refusal == "" {
+		checks = slices.DeleteFunc(checks, r.isLeftToSeatbelt)
+	}
 	for i := range checks {
 		checks[i].Refusal = in.refusal
 	}
 	return checks
+}
+
+// isLeftToSeatbelt knows what every profile allows beside the grant: bash's here-documents, and the list of devices for ttyname.
+func (r *request) isLeftToSeatbelt(c check) bool {
+	switch c.op { //nolint:exhaustive // the others are always judged
+	case esauth.Read, esauth.Write, esauth.Create, esauth.Delete, esauth.MetadataRead:
+		return seatbelt.IsHereDocument(c.Object.Path)
+	case esauth.DirectoryEnumerate:
+		return c.Object.Path == "/dev" && r.member.session.Policy.PTY()
+	}
+	return false
 }
 
 func (r *reader) object(file *libes.File) *resolve.Object {
@@ -260,11 +275,8 @@ func (r *reader) utimes() []check {
 
 func (r *reader) bind() []check { return []check{r.on(esauth.Create, r.entry(0))} }
 
-// resolverSocket is how programs look names up. The floor opens it by net facets, which name no path.
-const resolverSocket = "/private/var/run/mDNSResponder"
-
 func (r *reader) connect() []check {
-	if o := r.file(0); o.Path != resolverSocket || r.refusal != "" {
+	if o := r.file(0); o.Path != seatbelt.ResolverSocket || r.refusal != "" {
 		return []check{r.on(esauth.Connect, o)}
 	}
 	return nil

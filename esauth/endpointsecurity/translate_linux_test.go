@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/macos/libes"
+	"github.com/contain/contain/internal/macos/seatbelt"
 )
 
 // ruled delivers a message and returns the record that its answer rests on.
@@ -150,7 +151,7 @@ func TestWhatEveryProgramNeeds(t *testing.T) {
 		"crossing /dev/stderr":    {message{kind: libes.AuthReadlink, files: []string{"/dev/stderr"}}, allowed},
 		"listing /tmp":            {message{kind: libes.AuthReaddir, files: []string{"/tmp"}}, denied},
 		"a link to elsewhere":     {message{kind: libes.AuthReadlink, files: f.paths("out/aside")}, denied},
-		"the resolver, as a rule": {message{kind: libes.AuthUIPCConnect, files: []string{resolverSocket}}, allowed},
+		"the resolver, as a rule": {message{kind: libes.AuthUIPCConnect, files: []string{seatbelt.ResolverSocket}}, allowed},
 	} {
 		c.actor = command
 		assert.Equal(t, c.want, f.deliver(c.message), name)

@@ -52,6 +52,7 @@ type denial struct {
 	reason    string
 	guard     esauth.Guard
 	isBlocked bool
+	isFromLog bool // of macOS
 	tier      tier
 }
 
@@ -107,6 +108,7 @@ func denialOf(record esauth.Record) *denial {
 		path: resource.CanonicalPath.Value, destination: o.Destination.CanonicalPath.Value, isDir: resource.FileType.Value == "directory",
 		parent: cmp.Or(o.Destination.ParentPath.Value, resource.ParentPath.Value),
 		flags:  FlagsOf(p.Flags), reason: p.Reason, guard: p.Guard, isBlocked: record.Enforcement.Outcome == esauth.Blocked,
+		isFromLog: record.Enforcement.By == esauth.BySystemLog,
 	}
 	isLinked := resource.Symlinks.Value != "none"
 	if o.Operation == esauth.Execute && len(o.Argv) > 0 {

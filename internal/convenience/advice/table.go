@@ -41,12 +41,20 @@ func (s *Site) writeSections(text *strings.Builder, format Format, all []*remedy
 		if blocked[0].tier == probe {
 			heading += ", of a kind that programs often do without"
 		}
-		s.writeTable(text, format, heading, blocked, dropped)
+		s.writeTable(text, format, heading+qualify(all), blocked, dropped)
 		dropped = 0
 	}
 	if observed != nil {
 		s.writeTable(text, format, report.Count(len(observed)+dropped, "operation")+": "+report.WouldDeny, observed, dropped)
 	}
+}
+
+// qualify says so if the list is only what macOS has logged.
+func qualify(all []*remedy) string {
+	if slices.ContainsFunc(all, func(r *remedy) bool { return r.isFromLog }) {
+		return " (as the system logged them; possibly incomplete)"
+	}
+	return ""
 }
 
 // linesOf groups ranked remedies, and counts those that there is no room for.

@@ -54,7 +54,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 	if len(pasted) > 0 {
 		site.writeSections(&text, format, all, dropped)
 	} else if len(all) > 0 {
-		fmt.Fprintf(&text, "%s%s blocked, and the command did without; --report lists them\n", format.Prefix, report.Count(len(all)+dropped, "operation"))
+		fmt.Fprintf(&text, "%s%s blocked%s, and the command did without; --report lists them\n", format.Prefix, report.Count(len(all)+dropped, "operation"), qualify(all))
 	}
 	var flags []Flag
 	for _, x := range pasted {

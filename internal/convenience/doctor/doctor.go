@@ -22,9 +22,11 @@ import (
 
 // Diagnosis is what was found.
 type Diagnosis struct {
-	Host   string    `json:"host"`
-	Trials []Trial   `json:"trials"`
-	Mode   plan.Mode `json:"mode,omitempty"` // the best that works, if any does
+	Host string `json:"host"`
+	// Release is that of the system, on macOS.
+	Release string    `json:"release,omitempty"`
+	Trials  []Trial   `json:"trials"`
+	Mode    plan.Mode `json:"mode,omitempty"` // the best that works, if any does
 	// Operations are the guarantees in that mode.
 	Operations []plan.Row `json:"operations"`
 	Gaps       []plan.Gap `json:"gaps"`
@@ -32,8 +34,10 @@ type Diagnosis struct {
 
 // Trial is one real attempt.
 type Trial struct {
-	Name    string `json:"name"`
-	Passed  bool   `json:"passed"`
+	Name   string `json:"name"`
+	Passed bool   `json:"passed"`
+	// Skipped says that it could not be tried, and Problem then why. It counts as passed.
+	Skipped bool   `json:"skipped,omitempty"`
 	Problem string `json:"problem,omitempty"`
 }
 
@@ -91,6 +95,8 @@ func Examine() (*Diagnosis, error) {
 	d.Gaps = plan.Gaps(host)
 	if host.OS == "linux" && d.Mode != "" {
 		d.tryLimits()
+	} else if host.OS == "darwin" && d.Mode != "" {
+		d.tryMac(dir)
 	}
 	return d, nil
 }

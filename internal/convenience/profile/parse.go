@@ -51,8 +51,8 @@ type document struct {
 	private, seeds          []item
 	loopback, live, journal bool
 
-	domains, secrets []item
-	proxy            string
+	domains, secrets, preferences []item
+	proxy                         string
 
 	limits policy.Limits
 
@@ -65,7 +65,7 @@ type document struct {
 var keys = []string{
 	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
 	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live", "journal",
-	"domains", "secrets", "proxy", policy.MemoryLimit, policy.ProcessesLimit, policy.CPUsLimit,
+	"domains", "secrets", "proxy", "preferences", policy.MemoryLimit, policy.ProcessesLimit, policy.CPUsLimit,
 }
 
 // reader walks TOML's syntax tree, since decoding into a struct would lose the
@@ -147,7 +147,7 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
 		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
 		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
-		"domains": &d.domains, "secrets": &d.secrets,
+		"domains": &d.domains, "secrets": &d.secrets, "preferences": &d.preferences,
 	}
 	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live, "journal": &d.journal}
 	switch {

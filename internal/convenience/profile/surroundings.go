@@ -18,6 +18,7 @@ type Settings struct {
 	Seeds                   []Seed
 	Domains                 []string
 	Secrets                 []Secret
+	Preferences             []string
 	Limits                  policy.Limits
 	Proxy                   string
 }
@@ -49,6 +50,9 @@ func (s *Set) addSettings(source *Source) error {
 				s.firstCopies = append(s.firstCopies, seed)
 			}
 		}
+	}
+	for _, entry := range d.preferences {
+		own.Preferences = append(own.Preferences, entry.text)
 	}
 	if err := s.addNetwork(&own, d); err != nil {
 		return err

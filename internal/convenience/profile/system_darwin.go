@@ -14,6 +14,8 @@ var systemFiles = []string{
 	"/var/select", "/var/select/developer_dir", "/var/db/xcode_select_link",
 	"/Library/Developer/CommandLineTools", "/Applications/Xcode.app/Contents", "/Library/Preferences/com.apple.dt.Xcode.plist",
 
+	// The Python of python.org.
+	"/Library/Frameworks/Python.framework",
 	// Homebrew on Apple silicon. On Intel it lies in /usr.
 	"/opt/homebrew/bin", "/opt/homebrew/sbin", "/opt/homebrew/lib", "/opt/homebrew/libexec", "/opt/homebrew/include",
 	"/opt/homebrew/share", "/opt/homebrew/opt", "/opt/homebrew/Cellar", "/opt/homebrew/Frameworks",

@@ -33,6 +33,7 @@ func (j *Job) setEnv() {
 		j.Env = trust.Point(j.Env, j.TrustDir)
 		j.Request.ChildrenEnv = slices.DeleteFunc(j.Request.ChildrenEnv, trust.IsBundleVariable)
 	}
+	j.pointToUserDirs()
 	j.setPlaceholders()
 	j.hideProxy()
 	specs, _ := json.Marshal(j.Session.Policy.Grant.Specs()) // strings always encode

@@ -37,6 +37,8 @@ type Setting struct {
 	Plan *plan.Plan
 	// Parent is the session that the request comes from, if any.
 	Parent *Job
+	// UserDirs are macOS's own for this user, the temporary one first. The session gets a directory in each.
+	UserDirs []string
 	// Guard, if set, is told the session's id and its temporary directories, before any is made.
 	Guard func(sessionID string, tempDirs []string) error
 }
@@ -56,6 +58,7 @@ type Job struct {
 	// Lacking is what the session asked for, and its parent did not have in full.
 	Lacking grant.Grant
 
+	userDirs     []string
 	placeholders map[string]string // of the outermost session, by variable
 	childrenLack grant.Grant
 	setting      Setting
@@ -121,7 +124,8 @@ func (j *Job) prepare() error {
 		return err
 	}
 	var children *policy.Policy
-	if req.NarrowChildren {
+	j.setting.Host.Darwin.SharesNetwork = req.MayShare
+	if req.NarrowChildren && !j.mustShareAll() {
 		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
 			return err
 		}
@@ -142,6 +146,7 @@ func (j *Job) prepare() error {
 	j.Session.Learning = j.Plan.Learning
 	j.openToUser()
 	j.addSeeds()
+	j.nameWhatMacLacks()
 	if !found && len(req.Argv) > 0 {
 		return notFound(req.Argv[0])
 	}
@@ -345,6 +350,14 @@ func (j *Job) Narrowed() *Job {
 		Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, Lacking: j.childrenLack, private: j.private,
 		TrustDir: j.TrustDir, placeholders: j.placeholders,
 	}
+}
+
+// TempDirs returns all the directories that end with the session.
+func (j *Job) TempDirs() (dirs []string) {
+	for _, dir := range j.temporary {
+		dirs = append(dirs, dir.Path)
+	}
+	return dirs
 }
 
 // Close removes the temporary directories.

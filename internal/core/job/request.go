@@ -59,6 +59,11 @@ type Request struct {
 	Reserved   Texts    `json:",omitempty"`
 	Unreadable Texts    `json:",omitempty"`
 	Journal    *Journal `json:",omitempty"`
+	// These three are for macOS. MayShare lets the command's programs have what cannot be kept from them, IsBundle asks
+	// for all that the session lacks in one line, and Preferences are the domains that it may read.
+	MayShare    bool  `json:",omitempty"`
+	IsBundle    bool  `json:",omitempty"`
+	Preferences Texts `json:",omitempty"`
 	// Descriptors are those above 2 that the command inherits.
 	Descriptors []int `json:",omitempty"`
 

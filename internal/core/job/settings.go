@@ -26,6 +26,9 @@ func (j *Job) settingWishes() (wishes []policy.Wish) {
 	if j.TempDir != "" {
 		wishes = appendPath(wishes, policy.WriteAccess, j.TempDir, policy.OriginTemp)
 	}
+	for _, dir := range j.userDirs {
+		wishes = appendPath(wishes, policy.WriteAccess, dir, policy.OriginTemp)
+	}
 	if j.TrustDir != "" {
 		wishes = appendPath(wishes, policy.ReadAccess, j.TrustDir, policy.OriginRelay)
 	}
@@ -64,15 +67,15 @@ func (j *Job) addLimits() {
 
 // addJournal comes before the plan, and before the policy of the command's programs.
 func (j *Job) addJournal() error {
-	asked, host := j.Request.Journal, j.setting.Host
+	asked := j.Request.Journal
 	var why string
 	switch {
 	case asked == nil || j.setting.Parent != nil || j.setting.Plan != nil:
 		return nil
 	case j.Request.Mode == plan.KernelOnly:
 		why = "with --kernel-only nobody sees a change before it is made"
-	case host.OS == "darwin" && host.NoAuthorizer != "":
-		why = "that needs Endpoint Security, which is not active"
+	case j.hasSeatbeltAlone():
+		why = noJournalOnMac
 	default:
 		j.Session.Policy.IsJournalled = true
 		return nil
@@ -80,7 +83,9 @@ func (j *Job) addJournal() error {
 	if asked.Origin == policy.OriginGrant {
 		return errors.New("there can be no journal: " + why)
 	}
-	j.warnf("this session has no journal, so its changes cannot be undone: %s", why)
+	if !j.isOnMac() {
+		j.warnf("this session has no journal, so its changes cannot be undone: %s", why)
+	}
 	return nil
 }
 
@@ -155,6 +160,9 @@ func (j *Job) settings() (all []esauth.Setting) {
 	}
 	for _, s := range p.Seeds {
 		add("seed", fmt.Sprintf("%s <- %s", p.Name(s.Dir), s), s.Origin)
+	}
+	for _, domain := range j.Request.Preferences {
+		add("preferences", domain, "profile")
 	}
 	for _, fd := range j.Request.Descriptors {
 		add("descriptor", strconv.Itoa(fd), policy.OriginGrant)

@@ -15,6 +15,8 @@ func (j *Job) makeTempDirs(id string) error {
 	base := string(j.Request.TempBase)
 	if outer := j.setting.Parent; outer != nil && outer.TempDir != "" {
 		base = outer.TempDir
+	} else if j.setting.UserDirs != nil {
+		base = j.setting.UserDirs[0]
 	}
 	failure := func(err error) error {
 		return fmt.Errorf("cannot make a temporary directory in %q (set TMPDIR to one that is writable): %w", base, err)
@@ -60,6 +62,9 @@ func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
 	if j.Request.TempDir {
 		j.TempDir = filepath.Join(parent.Path, scratch.Name(id))
 		dirs = append(dirs, j.TempDir)
+	}
+	if j.Request.TempDir && j.setting.UserDirs != nil {
+		dirs = append(dirs, j.placeUserDirs(id)...)
 	}
 	if needsTrust {
 		j.TrustDir = filepath.Join(parent.Path, scratch.Name(id+"-trust"))

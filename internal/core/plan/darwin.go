@@ -17,6 +17,8 @@ type Darwin struct {
 	NoSeatbelt string
 	// Descendants and FailClosed describe the Endpoint Security client, if there is one.
 	Descendants, FailClosed bool
+	// SharesNetwork lets the command's programs have its hosts, since macOS cannot keep those from them.
+	SharesNetwork bool
 }
 
 // planDarwin plans for Seatbelt, and for Endpoint Security on top if there is a
@@ -42,7 +44,12 @@ func (p *Plan) planDarwin(host Host, own, children *policy.Policy) error {
 		p.nameWhatSeatbeltLacks(own.Grant)
 	}
 	p.nameWhatGuardsLackInSeatbelt(own.Guards)
-	return cmp.Or(p.planDarwinSettings(own), p.planDarwinNetwork(own, children))
+	return cmp.Or(p.planDarwinSettings(own), p.planDarwinNetwork(own, pick(host.Darwin.SharesNetwork, nil, children)))
+}
+
+// Lack names something that is not held: in a few words, and in a warning.
+func (p *Plan) Lack(words, warning string) {
+	p.Lacks, p.Warnings = append(p.Lacks, words), append(p.Warnings, warning)
 }
 
 // needsClient returns something wanted that Seatbelt cannot hold at all, or "".
@@ -72,12 +79,12 @@ func uncovered(g grant.Grant, isHard func(grant.Facet) bool) (grant.Facet, bool)
 }
 
 func (p *Plan) describeSeatbelt() {
-	const linked = "denials are not explained; hard links that were already there are not held"
+	const linked = "denials are known only from the system's log; hard links that were already there are not held"
 	p.hold(Kernel, linked, esauth.Read)
-	p.hold(Kernel, "/ can be listed", esauth.DirectoryEnumerate)
-	p.hold(Kernel, linked, esauth.Write)
+	p.hold(Kernel, "/ can be listed, and with pty:on /dev", esauth.DirectoryEnumerate)
+	p.hold(Kernel, linked+"; the here-documents of other shells can be raced", esauth.Write)
 	p.hold(Kernel, "", esauth.Create, esauth.Delete, esauth.Rename, esauth.Link, esauth.MetadataWrite)
-	p.hold(Kernel, "the error shows whether a path exists", esauth.MetadataRead, esauth.Open)
+	p.hold(Kernel, "the error shows whether a path exists; a watch may show the names of outside files as they change", esauth.MetadataRead, esauth.Open)
 	p.hold(Kernel, "by file, not by argv[0]; the command and the interpreters of allowed scripts can always start", esauth.Execute)
 	p.hold(Kernel, "named semaphores are shared; other processes' arguments and environment may be readable", esauth.Unknown)
 	p.hold(Kernel, "by port, to this machine or to any host; by name through the relay", esauth.Connect)
@@ -95,7 +102,8 @@ func (p *Plan) nameWhatSeatbeltLacks(g grant.Grant) {
 	default:
 		unheld += ", the command or its interpreter starting again"
 	}
-	p.Warnings = []string{"Seatbelt alone does not enforce: " + unheld + "; denials are neither explained nor recorded"}
+	p.Lack("checks on argv[0] and on earlier hard links, a sure end to detached processes, a complete report",
+		"Seatbelt alone does not enforce: "+unheld+"; denials are known only as far as the system logs them")
 }
 
 func (p *Plan) addClient(client Darwin, narrowsChildren bool) {
@@ -103,13 +111,13 @@ func (p *Plan) addClient(client Darwin, narrowsChildren bool) {
 	p.hold(Authorizer, "the kernel holds the file too; says which programs start, not what an allowed one loads", esauth.Execute)
 	if p.Mode == Fast {
 		p.Mode = Default
-		p.Warnings = append(p.Warnings, "--fast changes nothing on macOS")
+		p.Lack("any gain from --fast", "--fast changes nothing on macOS")
 	}
 	if narrowsChildren {
-		p.Warnings = append(p.Warnings, "--children does not narrow stat, which Endpoint Security cannot refuse")
+		p.Lack("a check on its programs' stat", "--children does not narrow stat, which Endpoint Security cannot refuse")
 	}
 	if !client.FailClosed {
-		p.Warnings = append(p.Warnings, "Endpoint Security fails open on this macOS: under load, argv, hard links and "+
+		p.Lack("an Endpoint Security that fails closed", "Endpoint Security fails open on this macOS: under load, argv, hard links and "+
 			"--children can go unchecked before the session is ended; Seatbelt holds the rest")
 	}
 }
@@ -122,7 +130,7 @@ func (p *Plan) planDarwinNetwork(own, children *policy.Policy) error {
 	reaches := slices.ContainsFunc(g.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect && policy.HostOf(f) != policy.Loopback })
 	if p.RelayListens = namesHost || own.Domains != nil || own.Secrets != nil || own.Proxy != nil && reaches; p.RelayListens {
 		p.hold(Kernel, "to the relay alone, which holds the hosts; the system's certificate service can fetch what a certificate names", esauth.Connect)
-		p.Warnings = append(p.Warnings, "on macOS named hosts are reached only by programs that obey the proxy variables")
+		p.Lack("hosts for programs that ignore proxy variables", "on macOS named hosts are reached only by programs that obey the proxy variables")
 	}
 	if facet, found := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Listen && isNamed(f) }); found {
 		anyHost := grant.Endpoint{Host: "*", Port: facet.Endpoint().Port}
@@ -140,11 +148,11 @@ func (p *Plan) planDarwinNetwork(own, children *policy.Policy) error {
 		}
 	}
 	if _, found := uncovered(g, func(f grant.Facet) bool { return f.Mode() == grant.Connect && policy.HostOf(f) == policy.Loopback }); found {
-		p.Warnings = append(p.Warnings, "to Seatbelt, localhost is every address of this machine")
+		p.Lack("a localhost that is loopback alone", "to Seatbelt, localhost is every address of this machine")
 	}
 	isNarrow := func(f grant.Facet) bool { return f.Mode() == grant.Listen && f.Endpoint() != grant.Endpoint{Host: "*"} }
 	if _, found := uncovered(g, isNarrow); found {
-		p.Warnings = append(p.Warnings, "Seatbelt does not hold net:listen to its address, and may not to its port: other machines can connect")
+		p.Lack("servers that other machines cannot reach", "Seatbelt does not hold net:listen to its address, and may not to its port: other machines can connect")
 	}
 	return nil
 }
@@ -166,7 +174,7 @@ func darwinGaps(h Host) []Gap {
 	gaps := []Gap{}
 	if h.NoAuthorizer != "" {
 		gaps = append(gaps, Gap{
-			"Endpoint Security is not active, so denials are not recorded, and argv-exact, --children and learn are refused: " + h.NoAuthorizer,
+			"Endpoint Security is not active, so denials are known only from the system's log, and argv-exact, --children and learn are refused: " + h.NoAuthorizer,
 			"use a build that is signed with Apple's entitlement, as docs/macos.md describes",
 		})
 	} else {

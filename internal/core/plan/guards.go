@@ -51,5 +51,5 @@ func (p *Plan) nameWhatGuardsLackInSeatbelt(guards *guard.Set) {
 		lacks = append(lacks, "git's settings cannot be changed at all, so init, clone, remote add and push -u need --unguard",
 			"bare repositories and a rebase's to-do list are not protected")
 	}
-	p.Warnings = append(p.Warnings, "Seatbelt holds guards by path alone: "+strings.Join(lacks, "; "))
+	p.Lack("guards that follow a moved directory"+pick(guards.Has(guard.ProtectGit), ", any change to git's settings", ""), "Seatbelt holds guards by path alone: "+strings.Join(lacks, "; "))
 }

@@ -76,6 +76,9 @@ type Plan struct {
 	// Warnings must be shown before the command starts.
 	Warnings []string
 
+	// Lacks has a few words for each warning on macOS.
+	Lacks []string `json:"-"`
+
 	isSeatbelt bool
 }
 

@@ -29,7 +29,7 @@ func (p *Plan) planDarwinSettings(own *policy.Policy) error {
 		return errors.New("macOS has no way to cap a process tree, so --memory, --processes and --cpus are refused")
 	}
 	if own.Loopback {
-		p.Warnings = append(p.Warnings, "on macOS --loopback only lets the session listen; to connect to itself it needs net:connect:localhost:PORT")
+		p.Lack("connections to its own servers", "on macOS --loopback only lets the session listen; to connect to itself it needs net:connect:localhost:PORT")
 	}
 	return nil
 }

@@ -68,9 +68,29 @@ const sandboxExec = "/usr/bin/sandbox-exec"
 
 func thisMac() sandbox.System {
 	return sandbox.System{
-		Launcher: sandboxExec, NoSeatbelt: whyNoSeatbelt(), Connect: connect, Processes: processes, PathOf: resolve.PathOf,
+		Launcher: sandboxExec, Log: "/usr/bin/log", UserDirs: userDirs(),
+		NoSeatbelt: whyNoSeatbelt(), Connect: connect, Processes: processes, PathOf: resolve.PathOf,
 		GuardianEnv: []string{wire.RoleVariable + "=" + wire.GuardianRole},
 	}
+}
+
+// userDirs asks confstr for the temporary directory, the cache and the third of the user's own. It returns all or none.
+func userDirs() (dirs []string) {
+	const userDir, tempDir, cacheDir = 65536, 65537, 65538
+	address, err := purego.Dlsym(purego.RTLD_DEFAULT, "confstr")
+	if err != nil {
+		return nil
+	}
+	var confstr func(name int32, buffer []byte, size uintptr) uintptr
+	purego.RegisterFunc(&confstr, address)
+	for _, name := range []int32{tempDir, cacheDir, userDir} {
+		buffer := make([]byte, unix.PathMax)
+		if confstr(name, buffer, uintptr(len(buffer))) == 0 {
+			return nil
+		}
+		dirs = append(dirs, unix.ByteSliceToString(buffer))
+	}
+	return dirs
 }
 
 func whyNoSeatbelt() string {

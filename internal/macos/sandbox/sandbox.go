@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/macos/denials"
 	"github.com/contain/contain/session"
 )
 
@@ -25,6 +26,10 @@ import (
 type System struct {
 	// Launcher is the path of sandbox-exec.
 	Launcher string
+	// Log is the path of the program that reads the system's log, or "".
+	Log string
+	// UserDirs are as in job.Setting.
+	UserDirs []string
 	// NoSeatbelt is why it cannot apply a profile, or "".
 	NoSeatbelt string
 	// Connect creates a client. If that fails later, it calls fatal on a goroutine of its own.
@@ -80,6 +85,7 @@ type Sandbox struct {
 	launch     *launch
 	guardian   *guardian
 	journal    *journal.Session
+	denials    *denials.Stream
 	meter      job.Meter
 	relay      *relay.Client
 
@@ -100,7 +106,7 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 		host, s.source = system.connect(s.authorizer, s.abort)
 	}
 	var err error
-	if s.job, err = job.Prepare(req, job.Setting{Host: host, Find: resolve.Find}); err == nil {
+	if s.job, err = job.Prepare(req, job.Setting{Host: host, Find: resolve.Find, UserDirs: system.UserDirs}); err == nil {
 		s.relay, err = relay.Attach(s.job, s.authorizer)
 	}
 	if err == nil {
@@ -141,10 +147,11 @@ func (s *Sandbox) Start(streams *terminal.Relay) (*Process, error) {
 		return nil, err
 	}
 	// Before Govern, which takes the next child for the command.
-	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDir, s.job.TrustDir); err != nil {
+	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDirs()...); err != nil {
 		return nil, fmt.Errorf("cannot start the guardian: %w", err)
 	}
 
+	s.followLog()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -161,6 +168,18 @@ func (s *Sandbox) Start(streams *terminal.Relay) (*Process, error) {
 	s.guardian.watch(pid)
 	s.process = &Process{pid: pid, tree: tree{leader: pid, list: s.system.Processes, source: s.source}}
 	return s.process, nil
+}
+
+// followLog gets a report for a session that has no client, if anyone wants one.
+func (s *Sandbox) followLog() {
+	if s.source != nil || s.system.Log == "" || s.job.Request.Detail == event.Nothing {
+		return
+	}
+	var err error
+	s.denials, err = denials.Follow(s.system.Log, s.launch.input.Tag, func(d denials.Denial) { d.Record(s.authorizer, s.job.Session, resolve.Find) })
+	if err != nil {
+		s.warn("no denial will be reported, since the system's log cannot be read: " + err.Error())
+	}
 }
 
 // abort ends a session that the client can no longer vouch for.
@@ -207,6 +226,7 @@ func (s *Sandbox) Finish(result *job.Result) {
 
 func (s *Sandbox) release() {
 	s.relay.Close()
+	s.denials.Close()
 	if s.source != nil {
 		_ = s.source.Close()
 	}

@@ -73,6 +73,7 @@ func (r *run) finish() job.Result {
 	require.False(r.t, stopped)
 	result := job.Result{Code: code, Signal: sig}
 	r.Finish(&result)
+	result.Usage = nil
 	return result
 }
 

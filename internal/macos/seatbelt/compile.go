@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -23,13 +24,20 @@ type Input struct {
 	Streams []string
 	// RelayPort is where the relay listens, if it does.
 	RelayPort int
+	// Preferences are the domains that may be read.
+	Preferences []string
+	// Tag, if set, marks the session's denials in the system's log.
+	Tag string
 }
 
 // Compile returns a profile that denies whatever the policy does not allow. A net
 // facet that Seatbelt cannot express adds nothing; it is left to the relay, or the planner refuses it.
 func Compile(in Input) (*Profile, error) {
 	w := &writer{numbers: map[string]int{}}
-	w.write(baseline)
+	if in.Tag != "" {
+		w.logged = " (with message " + w.name(in.Tag) + ")"
+	}
+	w.write(code(strings.Replace(string(baseline), "(deny default)", "(deny default"+string(w.logged)+")", 1)))
 	readable := w.rootFilters(outermost(in.Policy, policy.ReadAccess))
 
 	w.write("\n; Reading.\n")
@@ -58,6 +66,12 @@ func Compile(in Input) (*Profile, error) {
 
 	w.write("\n; Network.\n")
 	w.network(in.Policy, in.RelayPort)
+	if in.Preferences != nil {
+		w.write("\n; Preferences.\n" + preferenceServices)
+	}
+	for _, domain := range in.Preferences {
+		w.rule("allow user-preference-read", "(preference-domain "+w.name(domain)+")")
+	}
 	w.guards(in.Policy)
 	if w.err != nil {
 		return nil, w.err

@@ -1,12 +1,14 @@
 // Package seatbelt compiles a policy to a profile for macOS's sandbox-exec. It
 // builds on every platform, so that it can be tested on any.
 //
-// The text of a profile is made of this package's constants, of numbers, and of the
+// The text of a profile is made of this package's constants, of numbers, of plain names, and of the
 // wildcard parts of guards, as regexOf spells them. Every path is a parameter, which Seatbelt never reads as code or as a pattern.
 package seatbelt
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -57,7 +59,7 @@ func CheckPath(path string) error {
 	return fmt.Errorf("cannot name %q in a Seatbelt profile: it %s", path, fault)
 }
 
-// code is profile text. No string from outside this package is converted to it, except by regexOf.
+// code is profile text. No string from outside this package is converted to it, except by regexOf and name.
 type code string
 
 // writer builds a profile, and keeps the first error.
@@ -65,6 +67,7 @@ type writer struct {
 	text    strings.Builder
 	paths   []string
 	numbers map[string]int
+	logged  code // ends each rule that denies
 	err     error
 }
 
@@ -77,8 +80,19 @@ func (w *writer) rule(head code, filters ...code) {
 		for _, filter := range chunk {
 			w.write("\n  " + filter)
 		}
+		if strings.HasPrefix(string(head), "deny") {
+			w.write(w.logged)
+		}
 		w.write(")\n")
 	}
+}
+
+// name quotes a text that is sure to stay text.
+func (w *writer) name(text string) code {
+	if !regexp.MustCompile(`^[\w.-]+$`).MatchString(text) {
+		w.err = cmp.Or(w.err, fmt.Errorf("cannot name %q in a Seatbelt profile: it may have only letters, digits, dots, dashes and underscores", text))
+	}
+	return code(`"` + text + `"`)
 }
 
 func (w *writer) pathFilter(kind code, path string) code {

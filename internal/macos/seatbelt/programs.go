@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/resolve"
@@ -61,10 +62,14 @@ func (c *collector) add(name string) {
 	}
 }
 
-// BehindStub returns where the real program may be, best first, if file is one of Apple's stubs.
+// BehindStub returns where the real program may be, best first, if file is one of Apple's stubs or Python's.
 func BehindStub(file string) (candidates []string) {
 	if file == "/bin/sh" {
 		return []string{"/private/var/select/sh"}
+	}
+	// In a framework, bin/python3 only starts the application that is the interpreter.
+	if version, name, _ := strings.Cut(file, "/bin/python"); strings.HasSuffix(resolve.Dir(version), ".framework/Versions") && !strings.Contains(name, "/") {
+		return []string{version + "/Resources/Python.app/Contents/MacOS/Python"}
 	}
 	if resolve.Dir(file) != "/usr/bin" {
 		return nil

@@ -9,6 +9,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/test/conformance"
@@ -46,6 +48,9 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			v, err := v.Plant(root)
 			require.NoError(t, err)
 			p := anchor(t, resolve.Find, v.Grant...)
+			guards, err := guard.New(job.RulesOf(v.Guards), guard.Place{Dir: root, Granted: []string{root}})
+			require.NoError(t, err)
+			p.SetGuards(guards)
 			planned, err := plan.Make(plan.Host{OS: "darwin", NoAuthorizer: "no client"}, plan.Default, p, nil)
 			if err != nil {
 				require.Equal(t, "argv", v.Needs, err)

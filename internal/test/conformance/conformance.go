@@ -15,6 +15,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/testdata/vectors"
 )
 
@@ -23,6 +26,8 @@ type Vector struct {
 	Name string
 	// Grant is the file's specs and then the case's own.
 	Grant []string
+	// Guards are the file's.
+	Guards []job.Guard `toml:"-"`
 	// Action is a key of the actions table.
 	Action string
 	// Path is as the program spells it. To is the new name in a rename or link.
@@ -94,9 +99,9 @@ func loadFile(name string) ([]Vector, error) {
 		return nil, err
 	}
 	var file struct {
-		Grant []string
-		Tree  map[string]string
-		Cases []Vector
+		Grant, Hide, Protect, Unguard []string
+		Tree                          map[string]string
+		Cases                         []Vector
 	}
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file); err != nil {
 		return nil, err
@@ -108,6 +113,11 @@ func loadFile(name string) ([]Vector, error) {
 		}
 		v.Name = strings.TrimSuffix(name, ".toml") + "/" + v.Name
 		v.Grant, v.tree = slices.Concat(file.Grant, v.Grant), file.Tree
+		for kind, patterns := range map[guard.Kind][]string{guard.Hide: file.Hide, guard.Protect: file.Protect, guard.Unguard: file.Unguard} {
+			for _, pattern := range patterns {
+				v.Guards = append(v.Guards, job.Guard{Kind: kind, Pattern: job.Text(pattern), Origin: policy.OriginGrant})
+			}
+		}
 	}
 	return file.Cases, nil
 }

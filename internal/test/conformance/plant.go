@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/job"
 )
 
 // Plant makes the vector's tree in root, an empty directory with a canonical
@@ -30,6 +33,10 @@ func (v Vector) Plant(root string) (Vector, error) {
 	}
 
 	v.Grant, v.Argv, v.SearchPath = each(v.Grant, expand), each(v.Argv, expand), root+"/bin"
+	v.Guards = slices.Clone(v.Guards)
+	for i := range v.Guards {
+		v.Guards[i].Pattern = job.Text(expand(string(v.Guards[i].Pattern)))
+	}
 	var err error
 	if v.Path, v.Object, err = locate(root, v.Path, actions[v.Action].namesEntry); err == nil && v.To != "" {
 		v.To, v.Destination, err = locate(root, v.To, true)

@@ -118,7 +118,11 @@ func TestConformanceVectors(t *testing.T) {
 	require.NotEmpty(t, vectors)
 	inEverySetting(t, func(t *testing.T, s setting) {
 		for _, v := range vectors {
-			t.Run(v.Name, func(t *testing.T) { s.conforms(newFixture(t), v) })
+			if v.Guards == nil {
+				t.Run(v.Name, func(t *testing.T) { s.conforms(newFixture(t), v) })
+			} else if s.mode == launcher.ModeDefault || s.mode == launcher.ModeFast { // the others enforce no guard
+				t.Run(v.Name, func(t *testing.T) { s.conformsUnderGuards(newFixture(t), v) })
+			}
 		}
 	})
 }
@@ -172,6 +176,25 @@ func (s setting) conforms(f *fixture, v conformance.Vector) {
 	require.NotEmpty(t, decisions, "no %s of %s is recorded: %v", v.Operation(), v.Object, r)
 	assert.EqualValues(t, v.Decision, decisions[0].Policy.Decision, "%+v", decisions[0])
 	assert.Equal(t, !happened, decisions[0].Enforcement.Outcome == "blocked", "%+v", decisions[0])
+}
+
+func (s setting) conformsUnderGuards(f *fixture, v conformance.Vector) {
+	tree := f.mkdir(f.root + "/tree")
+	v, err := v.Plant(tree)
+	require.NoError(f.t, err)
+	flags := s.flags(v.Grant)
+	for _, g := range v.Guards {
+		flags = append(flags, "--"+string(g.Kind)+"="+string(g.Pattern))
+	}
+	assertUnchanged := f.guard(tree)
+	assert.Equal(f.t, v.Decision, f.subcommand(slices.Concat([]string{"check", "--json"}, flags, questionFor(v))...).verdict().Decision)
+	r := f.containOnly(flags...).probe(probeSteps(v)...)
+	if v.Decision == esauth.Allow {
+		r.succeeds()
+		return
+	}
+	assert.NotEmpty(f.t, r.exits(1).blocked(string(v.Operation()), v.Object).Policy.Guard)
+	assertUnchanged()
 }
 
 // verdictOn is what check must say of a vector.

@@ -34,7 +34,7 @@ func TestWhatSeatbeltCannotHoldIsRefused(t *testing.T) {
 	for refusal, args := range map[string][]string{
 		"cannot see arguments": {"--kernel-only", "-g", "exec:argv-exact:ls -l", "--", "echo", "ran"},
 		"--children needs":     {"--kernel-only", "--children", "exec:full", "--", "echo", "ran"},
-		"knows no host":        {"-g", "net:connect:example.test", "--", "echo", "ran"},
+		"--journal":            {"--kernel-only", "--journal", "--", "echo", "ran"},
 		"do not nest":          {"-g", "exec:full", "--", containPath, "--", "echo", "ran"},
 	} {
 		got := contain(t, args...)
@@ -45,7 +45,7 @@ func TestWhatSeatbeltCannotHoldIsRefused(t *testing.T) {
 	assert.Equal(t, "ran\n", contain(t, "--kernel-only", "--", "echo", "ran").stdout)
 }
 
-func TestOnlyAClientSaysBlocked(t *testing.T) {
+func TestDenialsComeFromAClientOrTheSystemsLog(t *testing.T) {
 	doctor := contain(t, "doctor", "--json")
 	require.Equal(t, 0, doctor.status, doctor.stdout)
 	var diagnosis struct{ Host string }
@@ -58,7 +58,8 @@ func TestOnlyAClientSaysBlocked(t *testing.T) {
 	require.Equal(t, statusRefused, got.status, got.stderr)
 	log, err := os.ReadFile(dir + "/log")
 	require.NoError(t, err)
-	assert.Equal(t, hasClient, strings.Contains(string(log), `"outcome":"blocked"`))
+	assert.Contains(t, string(log), `"outcome":"blocked"`)
+	assert.Equal(t, !hasClient, strings.Contains(string(log), `"by":"system log"`))
 	assert.Equal(t, !hasClient, strings.Contains(got.stderr, "Seatbelt alone does not enforce"))
 }
 

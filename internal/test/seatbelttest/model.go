@@ -30,6 +30,7 @@ type rule struct {
 	allows     bool
 	operations []string
 	filters    []filter
+	message    string
 }
 
 // Model is a profile that has been read.
@@ -78,6 +79,10 @@ func (m *Model) addRule(f form) error {
 			r.operations = append(r.operations, part.atom)
 			continue
 		}
+		if message, ok := strings.CutPrefix(part.String(), "with message "); ok {
+			r.message = message
+			continue
+		}
 		matches, err := m.filter(part)
 		if err != nil {
 			return err
@@ -111,7 +116,7 @@ func (m *Model) filter(f form) (filter, error) {
 	case "remote", "local":
 		return addressFilter(kind == "local", value, f.list[len(f.list)-1].atom)
 	case "target", "extension", "vnode-type", "global-name", "socket-domain", "fcntl-command", "ioctl-command",
-		"sysctl-name", "sysctl-name-prefix", "sysctl-name-regex":
+		"sysctl-name", "sysctl-name-prefix", "sysctl-name-regex", "local-name", "xpc-service-name-prefix", "preference-domain", "ipc-posix-name-prefix":
 		return func(q Query) bool { return slices.Contains(q.Facts, f.String()) }, nil
 	}
 	return nil, fmt.Errorf("unknown filter: %s", f)
@@ -156,8 +161,13 @@ func addressFilter(local bool, protocol, address string) (filter, error) {
 
 // Allows answers a query. A named operation outranks a starred one, and that the
 // default; then a filtered rule outranks an unfiltered one; then the last wins.
-func (m *Model) Allows(q Query) bool {
-	best, allows := -1, false
+func (m *Model) Allows(q Query) bool { return m.ruleFor(q).allows }
+
+// Message returns what the rule that answers a query adds to the log.
+func (m *Model) Message(q Query) string { return m.ruleFor(q).message }
+
+func (m *Model) ruleFor(q Query) (chosen rule) {
+	best := -1
 	for _, r := range m.rules {
 		if r.filters != nil && !slices.ContainsFunc(r.filters, func(matches filter) bool { return matches(q) }) {
 			continue
@@ -173,9 +183,9 @@ func (m *Model) Allows(q Query) bool {
 				continue
 			}
 			if rank >= best {
-				best, allows = rank, r.allows
+				best, chosen = rank, r
 			}
 		}
 	}
-	return allows
+	return chosen
 }

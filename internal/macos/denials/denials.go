@@ -1,0 +1,111 @@
+// Package denials reads what Seatbelt refused a session from the system's log. Without Endpoint Security there is no
+// other source. The system drops and merges lines as it likes, so silence proves nothing.
+package denials
+
+import (
+	"encoding/json"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/exec"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/seatbelt"
+	"github.com/contain/contain/session"
+)
+
+// Denial is one line of the log.
+type Denial struct {
+	Process           esauth.Process
+	Operation, Target string
+}
+
+var format = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?s)^(?:\d+ duplicate reports? for )?Sandbox: (.{1,64}?)\((\d{1,9})\) deny\(\d+\) ([a-z*-]+) ?(.*)$`)
+})
+
+// Parse takes a line of "log stream --style ndjson". Any process can write to the log, so only the kernel's lines count.
+func Parse(line []byte, tag string) (d Denial, ok bool) {
+	var entry struct {
+		ProcessID       *int
+		SenderImagePath string
+		EventMessage    string
+	}
+	if json.Unmarshal(line, &entry) != nil || entry.ProcessID == nil || *entry.ProcessID != 0 || path.Base(entry.SenderImagePath) != "Sandbox" {
+		return d, false
+	}
+	message, isOurs := strings.CutSuffix(strings.TrimRight(entry.EventMessage, "\n"), "\n"+tag)
+	found := format().FindStringSubmatch(message)
+	if !isOurs || found == nil {
+		return d, false
+	}
+	pid, _ := strconv.Atoi(found[2])
+	return Denial{esauth.Process{PID: pid, Name: found[1]}, found[3], found[4]}, true
+}
+
+// operations are Seatbelt's that have a path, each before any that it starts with.
+var operations = [...]struct {
+	prefix string
+	op     esauth.Operation
+}{
+	{"file-read-data", esauth.Read}, {"file-map-executable", esauth.Read}, {"file-clone", esauth.Read},
+	{"file-read", esauth.MetadataRead}, {"file-test-existence", esauth.MetadataRead},
+	{"file-write-data", esauth.Write}, {"file-link", esauth.Write}, {"file-write-create", esauth.Create}, {"file-write-unlink", esauth.Delete},
+	{"file-write", esauth.MetadataWrite}, {"process-exec", esauth.Execute}, {"network-outbound", esauth.Connect}, {"network-bind", esauth.Create},
+}
+
+// Record has the authorizer explain a denial.
+func (d Denial) Record(a *esauth.Authorizer, s *session.Session, find resolve.Finder) {
+	op, e := d.event(find)
+	if a.Evaluate(s, op, e).Policy.Decision != esauth.Deny {
+		e.Refusal = "Seatbelt refused it, though the grant allows it"
+	}
+	a.Authorize(s, op, e, refused(d.Process))
+}
+
+func (d Denial) event(find resolve.Finder) (esauth.Operation, *event.Event) {
+	e := &event.Event{Call: d.Operation}
+	// The log has the port, and never the host.
+	if port, err := strconv.ParseUint(d.Target[strings.LastIndexByte(d.Target, ':')+1:], 10, 16); err == nil && !path.IsAbs(d.Target) {
+		e.Endpoint = grant.Endpoint{Host: "*", Port: uint16(port)}
+		if d.Operation == "network-outbound" {
+			return esauth.Connect, e
+		} else if strings.HasPrefix(d.Operation, "network-") {
+			return esauth.Listen, e
+		}
+		e.Endpoint = grant.Endpoint{}
+	}
+	for _, known := range operations {
+		if !strings.HasPrefix(d.Operation, known.prefix) || !path.IsAbs(d.Target) || d.Target == seatbelt.ResolverSocket {
+			continue
+		}
+		if e.Object = find.Describe(d.Target); e.Object == nil {
+			break
+		}
+		switch {
+		case known.op == esauth.Read && e.Object.IsDir():
+			return esauth.DirectoryEnumerate, e
+		case known.op == esauth.Execute:
+			e.Argv = []string{d.Target}
+			e.Image = &exec.Image{Program: e.Object}
+		}
+		return known.op, e
+	}
+	// Every program asks for some services that it does without.
+	e.Target, e.Routine = strings.TrimSpace(d.Operation+" "+d.Target), true
+	return esauth.Unknown, e
+}
+
+// refused is a caller that the kernel has answered already.
+type refused esauth.Process
+
+func (r refused) Describe() esauth.Process { return esauth.Process(r) }
+
+func (refused) Answer(event.Verdict) esauth.Enforcement {
+	return esauth.Enforcement{Outcome: esauth.Blocked, By: esauth.BySystemLog}
+}
