@@ -47,6 +47,7 @@ func init() {
 	register("exec-without-getfd PATH [ARG...]", execWithoutGetfd)
 	register("send-line SOCKET TEXT", sendLine)
 	register("private-network DIR", privateNetwork)
+	register("add-address ADDRESS", addAddress)
 	register("add-interface ADDRESS", addInterface)
 }
 
@@ -317,6 +318,16 @@ func privateNetwork(a []string) (any, error) {
 	return nil, errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback),
 		os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0),
 		dropLentCapabilities())
+}
+
+// addAddress gives the loopback of a private network another address, which any user can do there.
+func addAddress(a []string) (any, error) {
+	if resolver, _ := os.ReadFile("/etc/resolv.conf"); !strings.Contains(string(resolver), "127.0.0.153") {
+		fatal("add-address needs a private network")
+	}
+	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	request, _ := unix.NewIfreq("lo:1")
+	return nil, errors.Join(err, request.SetInet4Addr(netip.MustParseAddr(a[0]).AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
 }
 
 // addInterface gives a private network a second interface, which lasts as long as this process. It needs root.

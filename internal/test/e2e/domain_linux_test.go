@@ -40,7 +40,7 @@ func TestDomainAdmitsTheNamesBeneathIt(t *testing.T) {
 
 		r = f.contain(mayConnect("edge1.example.test")).probe("fetch", "edge2.example.test:443")
 		assert.Contains(t, r.stderr, "--domain example.test admits")
-	}, "add-interface", publicAddress, "then")
+	}, "add-address", publicAddress, "then")
 }
 
 func TestDomainLeadsToNoInternalAddressByDNS(t *testing.T) {
@@ -62,7 +62,7 @@ func TestDomainLeadsToNoInternalAddressByDNS(t *testing.T) {
 		f.contain("--domain=example.test", mayConnect(apiTLS)).probe("fetch", apiTLS).answers("ok inner")
 		f.greeter("tcp", "127.0.0.4:443", "listed")
 		f.contain("--domain=listed.test").probe("fetch", "listed.test:443").answers("ok listed")
-	}, "add-interface", publicAddress, "then")
+	}, "add-address", publicAddress, "then")
 }
 
 func TestDomainInChildSessions(t *testing.T) {
@@ -79,7 +79,7 @@ func TestDomainInChildSessions(t *testing.T) {
 		for _, flag := range []string{"--domain=" + apiTLS, mayConnect(apiTLS), mayConnect(apiHost), mayConnect("*")} {
 			parent.nest(flag).probe("fetch", apiTLS).answers("ok reached")
 		}
-	}, "add-interface", publicAddress, "then")
+	}, "add-address", publicAddress, "then")
 }
 
 func TestDomainThatAnyoneCouldJoinIsRefused(t *testing.T) {
