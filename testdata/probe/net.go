@@ -290,12 +290,16 @@ func sendLine(a []string) (any, error) {
 	return string(reply), err
 }
 
+// isInPrivateNetwork says that an earlier step has found the network to be this process's own.
+var isInPrivateNetwork bool
+
 // privateNetwork furnishes new network and mount namespaces: the files of DIR replace
 // those of /etc, and loopback comes up with every port free to bind.
 func privateNetwork(a []string) (any, error) {
 	if interfaces, err := net.Interfaces(); err != nil || interfaces[0].Flags&net.FlagUp != 0 {
 		fatal("private-network needs namespaces of its own")
 	}
+	isInPrivateNetwork = true
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, err
 	}
@@ -322,7 +326,7 @@ func privateNetwork(a []string) (any, error) {
 
 // addAddress gives the loopback of a private network another address, which any user can do there.
 func addAddress(a []string) (any, error) {
-	if resolver, _ := os.ReadFile("/etc/resolv.conf"); !strings.Contains(string(resolver), "127.0.0.153") {
+	if !isInPrivateNetwork {
 		fatal("add-address needs a private network")
 	}
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
