@@ -228,6 +228,12 @@ func redacted(r Record) Record {
 	return r
 }
 
+// Allows is Evaluate for the decision alone.
+func (a *Authorizer) Allows(s *session.Session, op Operation, e *event.Event) bool {
+	r := a.decide(s, op, e)
+	return !r.denied()
+}
+
 // Evaluate says what policy makes of an event that nobody is waiting on.
 func (a *Authorizer) Evaluate(s *session.Session, op Operation, e *event.Event) Record {
 	r := a.decide(s, op, e)

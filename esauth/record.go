@@ -243,6 +243,9 @@ const (
 // BySystemLog marks a denial that is known only from macOS's log, which may lack others.
 const BySystemLog = "system log"
 
+// ByView marks what the mount view has refused.
+const ByView = "view"
+
 // Enforcement is the third fact: what the operating system did.
 type Enforcement struct {
 	Outcome Outcome `json:"outcome"`

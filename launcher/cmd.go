@@ -79,6 +79,8 @@ type Cmd struct {
 	ReadPrograms bool
 	Hardlinks    Hardlinks
 	Mode         Mode
+	// NoView keeps ModeFast from using a mount view on a host that allows one.
+	NoView bool
 	// JournalLimit bounds the bytes of the journal; past it, a change is refused. Zero means 8 GiB.
 	JournalLimit int64
 	// Timeout, if positive, ends the session: SIGTERM, then SIGKILL two seconds later.
@@ -161,7 +163,8 @@ type Mode = plan.Mode
 const (
 	// ModeDefault asks the authorizer about every operation.
 	ModeDefault = plan.Default
-	// ModeFast leaves read-only opens to the kernel, and does not enforce stat.
+	// ModeFast leaves stat and read-only opens to the kernel. Where the host allows no
+	// mount view, stat is then not enforced, and a denied read is not recorded.
 	ModeFast = plan.Fast
 	// ModeKernelOnly runs with no authorizer, for hosts where it cannot run.
 	ModeKernelOnly = plan.KernelOnly
@@ -251,6 +254,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 		TempDir:    c.TempDir, ReadPrograms: c.ReadPrograms, Timeout: c.Timeout,
 		Hardlinks: cmp.Or(c.Hardlinks, HardlinksDeny),
 		Mode:      cmp.Or(c.Mode, ModeDefault),
+		NoView:    c.NoView,
 		Detail:    detail[c.Detail],
 	}
 	c.addGuards(req)

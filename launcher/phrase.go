@@ -7,7 +7,7 @@ import (
 
 // fields are what a Go caller has in place of each flag. A longer flag comes before one that it starts with.
 var fields = [...]struct{ flag, field string }{
-	{"--kernel-only", "ModeKernelOnly"}, {"--fast", "ModeFast"}, {"--grant pty:on", `"pty:on" to Grant`}, {"--grant", "Grant"},
+	{"--kernel-only", "ModeKernelOnly"}, {"--fast", "ModeFast"}, {"--no-view", "NoView"}, {"--grant pty:on", `"pty:on" to Grant`}, {"--grant", "Grant"},
 	{"--children", "Children"}, {"--hide", "Hide"}, {"--protect", "Protect"}, {"--unguard", "Unguard"}, {"--hardlinks", "Hardlinks"},
 	{"--private", "Private"}, {"--loopback", "Loopback"}, {"--domain (in Go, Cmd.Domains)", "Domains"}, {"--domain", "Domains"}, {"--proxy", "Proxy"},
 	{"--secret-from", "a Value, File or Command"}, {"--secret", "Secrets"}, {"--memory", "Memory"}, {"--processes", "Processes"}, {"--cpus", "CPUs"},

@@ -59,7 +59,8 @@ func (s *scope) define(flags *pflag.FlagSet) {
 
 // defineModes adds the flags that choose how much the authorizer sees.
 func (s *scope) defineModes(flags *pflag.FlagSet) {
-	flags.BoolVar(&s.fast, "fast", false, "quicker: stat is not enforced, and unless a host is named, denied reads are not explained")
+	flags.BoolVar(&s.fast, "fast", false, "leave stat and reads to the kernel, in a mount view of the grant where the host allows one")
+	flags.BoolVar(&s.cmd.NoView, "no-view", false, "with --fast, use no mount view: stat is then not enforced, and most denied reads are not explained")
 	flags.BoolVar(&s.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
 }
 

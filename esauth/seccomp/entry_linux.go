@@ -21,7 +21,7 @@ import (
 type entryChange func(dir int, name string) error
 
 func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
-	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) {
+	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) && !c.crossesMounts() {
 		return c.Authorize(op, nil)
 	}
 	guards := c.Session.Policy.AllGuards
@@ -35,6 +35,12 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 		}
 		return trap.Done(guards.Put(&c.Second, apply))
 	})
+}
+
+// crossesMounts reports whether only the view would keep a rename or link from working. A descriptor may be of either side's mounts.
+func (c *call) crossesMounts() bool {
+	from, to := c.Event.Object, c.Event.Second
+	return c.source.view != nil && to != nil && (from.ByDescriptor || !c.source.view.Joins(from.Path, to.Path))
 }
 
 // inParent applies a change at the path that was checked.

@@ -26,6 +26,17 @@ func inspect(p place, op esauth.Operation, redirected inspection) handler {
 	}
 }
 
+// ofHostsFile handles a call that reads what the view's skeleton does not pass on.
+func ofHostsFile(p place, redirected inspection) handler {
+	return func(c *call) error {
+		if answered, err := c.resolveInspected(p); answered || err != nil {
+			return err
+		}
+		c.Object.Strays = c.Object.Strays || c.isServed(&c.Object)
+		return c.authorizeInspection(p, esauth.MetadataRead, redirected)
+	}
+}
+
 func (c *call) resolveInspected(p place) (answered bool, err error) {
 	s, err := c.spelling(p)
 	if err != nil {
@@ -35,15 +46,23 @@ func (c *call) resolveInspected(p place) (answered bool, err error) {
 		// This is fstat, as some C libraries spell it, or a call that will fail.
 		return true, c.Reply(trap.PassOn)
 	}
-	o := &c.Object
-	c.Event.Object = o
-	if err := c.resolveSpelling(o, s); err != nil {
+	if err := c.resolveMetadata(s); err != nil {
 		return false, err
 	}
 	const knownFlags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT | unix.AT_EACCESS |
 		unix.AT_STATX_FORCE_SYNC | unix.AT_STATX_DONT_SYNC
-	if o.Redirected && c.option(p.flags)&^knownFlags != 0 {
+	if c.Object.Strays && c.option(p.flags)&^knownFlags != 0 {
 		return false, unix.EINVAL // the call is performed here, so the kernel will not check its flags
+	}
+	return false, nil
+}
+
+// resolveMetadata fills in the event of a metadata read.
+func (c *call) resolveMetadata(s spelling) error {
+	o := &c.Object
+	c.Event.Object = o
+	if err := c.resolveSpelling(o, s); err != nil {
+		return err
 	}
 	c.describeOwnership(o)
 	c.Event.NoFollow = s.lookup&resolve.NoFollow != 0
@@ -54,7 +73,7 @@ func (c *call) resolveInspected(p place) (answered bool, err error) {
 			c.describeOwnership(&c.Second)
 		}
 	}
-	return false, nil
+	return nil
 }
 
 // describeOwnership notes what makes an object the caller's to look at, grant or no grant.
@@ -68,7 +87,7 @@ func (c *call) describeOwnership(o *resolve.Object) {
 
 func (c *call) authorizeInspection(p place, op esauth.Operation, redirected inspection) error {
 	switch o := &c.Object; {
-	case !o.Redirected:
+	case !o.Strays:
 		return c.Authorize(op, nil)
 	case !o.Exists():
 		return c.Authorize(op, func() trap.Reply { return trap.Failure(o.Missing) })
@@ -109,7 +128,7 @@ func readlink(p place) handler {
 		if resolve.Within(c.Object.Path, "/usr") && c.Object.Stat().Is(unix.S_IFLNK) {
 			c.Session.Policy.NoteLink(c.Object.Path) // realpath goes on to the target by its own name
 		}
-		c.Object.Redirected = c.Object.Redirected || c.linksIntoStore()
+		c.Object.Strays = c.Object.Strays || c.linksIntoStore()
 		return c.authorizeInspection(p, esauth.MetadataRead, readlinkInto(p.path+1))
 	}
 }
@@ -165,7 +184,7 @@ func attributes(p place, redirected inspection) handler {
 }
 
 func checkAccess(p place, modeArg int) handler {
-	ask := metadata(p, func(c *call) trap.Reply {
+	ask := ofHostsFile(p, func(c *call) trap.Reply {
 		return trap.Done(unix.Faccessat(unix.AT_FDCWD, c.Object.HandlePath(), uint32(c.Args[modeArg]), unix.AT_EACCESS))
 	})
 	return func(c *call) error {

@@ -1,6 +1,8 @@
 package seccomp
 
 import (
+	"os"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
@@ -56,9 +58,18 @@ func chown(p place, userArg int) handler {
 	return func(c *call) error {
 		c.Repeatable = true
 		return c.modify(p, func(o *resolve.Object) error {
-			return unix.Fchownat(o.Handle(), "", c.Int(userArg), c.Int(userArg+1), unix.AT_EMPTY_PATH)
+			return unix.Fchownat(o.Handle(), "", c.owner(userArg, os.Geteuid()), c.owner(userArg+1, os.Getegid()), unix.AT_EMPTY_PATH)
 		})
 	}
+}
+
+// owner returns the id in an argument. A program that copies an owner whom the view shows as nobody changes none.
+func (c *call) owner(arg, own int) int {
+	const nobody, unchanged = 65534, -1
+	if id := c.Int(arg); id != nobody || id == own || !c.source.view.HidesOwners() {
+		return id
+	}
+	return unchanged
 }
 
 // timeFormat reads the two timestamps that an argument points to.

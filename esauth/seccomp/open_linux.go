@@ -88,7 +88,7 @@ func (c *call) openAs(p place, r openRequest) error {
 		return err
 	}
 	o := &c.Object
-	if r.has(unix.O_PATH) && o.Redirected {
+	if r.has(unix.O_PATH) && o.Strays {
 		// An O_PATH descriptor cannot be handed over. Openat2 cannot be repeated, since its flags are in memory.
 		if c.Number != unix.SYS_OPENAT2 && c.source.tracer.CanRespell(c.Thread()) {
 			return c.authorizeRespelled(esauth.Open, p.path)
@@ -155,7 +155,7 @@ func (c *call) redirectTmpfile() error {
 	}
 	o.Close()
 	err := c.View().Lookup(o, unix.AT_FDCWD, b.tempDir, 0)
-	o.Redirected = true
+	o.Strays = true
 	return err
 }
 
@@ -179,7 +179,7 @@ func (c *call) authorizeOpen(op esauth.Operation) error {
 		}
 		return c.Authorize(op, nil)
 	}
-	if o.Redirected && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
+	if o.Strays && (o.Owner == resolve.SessionProcess || o.Path == "/proc") {
 		// Opened here, it would escape the kernel's checks on who opens it.
 		c.Event.Obstacle, c.Event.Errno = "a symlink in a private directory leads into /proc", unix.EACCES
 	}

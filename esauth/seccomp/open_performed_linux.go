@@ -74,7 +74,32 @@ func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
 
 // reopen opens the very file that was checked.
 func (c *call) reopen(flags int) (int, error) {
-	return c.openUnderOwnRules(func() (int, error) { return c.Object.Reopen(flags) })
+	o, reopen := &c.Object, c.Object.Reopen
+	if c.opensInView(flags) {
+		reopen = func(flags int) (int, error) { return c.source.view.Reopen(o, flags) }
+	}
+	return c.openUnderOwnRules(func() (int, error) { return reopen(flags) })
+}
+
+// opensInView reports whether the host's descriptor would not do. From a directory's, ".." would lead out of the view.
+// A served file's would not be the file that lstat finds, and a program's own rules may be on the skeleton.
+func (c *call) opensInView(flags int) bool {
+	o := &c.Object
+	switch {
+	case c.source.view == nil:
+		return false
+	case o.IsDir():
+		return true
+	case flags&changingFlags != 0 || o.Strays || o.ByDescriptor || !o.Stat().Is(unix.S_IFREG):
+		return false
+	}
+	ownRules, _ := c.OwnRules.Of(c.Thread()) // an error comes again when the file is opened
+	return ownRules != nil || c.isServed(o)
+}
+
+// isServed reports whether it is the skeleton of the view that has a file.
+func (c *call) isServed(o *resolve.Object) bool {
+	return c.source.view != nil && !o.Anonymous && c.source.view.Serves(o.Path)
 }
 
 func (c *call) openUnderOwnRules(open func() (int, error)) (fd int, err error) {

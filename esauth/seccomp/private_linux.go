@@ -35,6 +35,34 @@ func (s surroundings) Above(canonical string) string {
 	return s.session.Policy.Above(canonical)
 }
 
+func (s surroundings) Mounts() resolve.Mounts {
+	if s.source.view == nil {
+		return nil
+	}
+	return s.source.view
+}
+
+// IsMounted relies on the view having the outermost session's private directories, and no other's.
+func (s surroundings) IsMounted(canonical string) bool {
+	if s.source.view == nil {
+		return false
+	}
+	for inner := s.session; inner.Parent != nil; inner = inner.Parent {
+		if len(inner.Policy.StandIns) > 0 {
+			return false
+		}
+	}
+	return s.session.Parent == nil || canonical != s.shm.path && canonical != resolve.Dir(resolve.SharedMemory)
+}
+
+// spell returns the path by which the kernel would bring the caller to one of the host's files.
+func (c *call) spell(canonical string) string {
+	if c.source.view == nil {
+		return canonical
+	}
+	return c.source.view.Name(canonical)
+}
+
 // Surroundings returns what makes the session's view of the files differ from the host's.
 func (b *Sandbox) Surroundings() resolve.Surroundings { return surroundings{b} }
 
@@ -48,7 +76,7 @@ func (c *call) authorizeRespelled(op esauth.Operation, pathArg int) error {
 		} else if o.Anonymous || o.Unlinked {
 			return trap.Failure(unix.ENOENT)
 		}
-		if err := c.source.tracer.Respell(c.Call, trace.Respelling{PathArg: pathArg, Path: o.Path}); err != nil {
+		if err := c.source.tracer.Respell(c.Call, trace.Respelling{PathArg: pathArg, Path: c.spell(o.Path)}); err != nil {
 			return trap.Failure(err)
 		}
 		return trap.Reply{Outcome: esauth.Passed, Sent: true}
@@ -65,15 +93,15 @@ func (c *call) needRespelling() {
 // respellExec returns how to start what the kernel would not find, or nil if it would.
 func (c *call) respellExec(pathArg int) *trace.Respelling {
 	e := &c.Event
-	isRedirected := func(o *resolve.Object) bool { return o.Redirected }
-	if !c.Object.Redirected && !slices.ContainsFunc(e.Image.Loaded, isRedirected) {
+	strays := func(o *resolve.Object) bool { return o.Strays }
+	if !c.Object.Strays && !slices.ContainsFunc(e.Image.Loaded, strays) {
 		return nil
 	}
 	c.needRespelling()
-	if loader := len(e.Image.Loaded) - 1; loader >= 0 && e.Image.Loaded[loader] != e.Image.Program && e.Image.Loaded[loader].Redirected {
+	if loader := len(e.Image.Loaded) - 1; loader >= 0 && e.Image.Loaded[loader] != e.Image.Program && e.Image.Loaded[loader].Strays {
 		e.Obstacle, e.Errno = "the kernel cannot find a dynamic loader in a private directory", unix.ENOENT
 	}
-	with := &trace.Respelling{PathArg: pathArg, Path: c.realSpelling(e.Image.Program)}
+	with := &trace.Respelling{PathArg: pathArg, Path: c.spell(c.realSpelling(e.Image.Program))}
 	if e.Image.Script {
 		// The interpreter is started in the script's stead, as the kernel would do, so that the script keeps its name.
 		with.ArgvArg, with.Argv = pathArg+1, e.Image.Argv

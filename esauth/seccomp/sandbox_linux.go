@@ -57,7 +57,11 @@ func (s *Source) Add(setup Setup) (*Sandbox, error) {
 	} else if b.session.Parent == nil {
 		s.server.Root = b.session
 	}
-	return b, b.session.Open()
+	err := b.session.Open()
+	if s.view != nil && b.session.Parent == nil {
+		s.view.SetJudge(&s.judge)
+	}
+	return b, err
 }
 
 // Session returns the session that the sandbox is for.

@@ -48,7 +48,7 @@ func (b *Sandbox) makeSharedMemory() {
 	m := &b.shm
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.dir == nil && !m.removed {
+	if m.dir == nil && !m.removed && (b.session.Parent != nil || !b.source.view.HasSharedMemory()) {
 		m.dir, _ = scratch.Make(m.path)
 	}
 }

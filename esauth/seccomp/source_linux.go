@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/linux/view"
 	"github.com/contain/contain/session"
 )
 
@@ -31,6 +32,8 @@ type Config struct {
 
 	// Relay is needed if the outermost session has a proxy or a secret.
 	Relay sockets.Relay
+	// View is needed if the plan has one.
+	View *view.View
 	// OnExec, if not nil, is told of each exec that is allowed.
 	OnExec func(pid int)
 	// Deprecated: these describe a filter only if Plan is nil.
@@ -43,6 +46,8 @@ type Source struct {
 	server  trap.Server
 	network *sockets.Network
 	tracer  *trace.Tracer
+	view    *view.View // or nil
+	judge   viewJudge
 	nest    func(parent *Sandbox, connection int) error
 	onExec  func(pid int)
 	// cookie, if not zero, is the fourth argument without which execve fails. Only
@@ -72,6 +77,10 @@ func New(config Config) *Source {
 		s.cookie = rand.Uint64() | 1
 	}
 	s.tracer = trace.New(&s.server)
+	s.judge.source, s.judge.reads = s, map[int]untrappedRead{}
+	if s.view = config.View; s.view != nil {
+		s.server.OnAllowed = s.judge.notePassages
+	}
 	t := table{s.server.Table, s, p}
 	t.addFiles()
 	t.addLegacy()

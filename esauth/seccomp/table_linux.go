@@ -48,6 +48,16 @@ func (t table) trapOpen(number int, name string, p place) {
 	if !t.Traps.Reads {
 		t.Table[number].Rule = filter.Rule{trap.If(filter.HasAny(flagsArg, changingFlags))}
 	}
+	t.source.judge.reads[number] = untrappedRead{name, p, flagsArg}
+}
+
+func (t table) trapStat(number int, name string, p place, redirected inspection) {
+	mayFollow := p.lookup&resolve.NoFollow == 0
+	t.trapIf(t.Traps.Stat || t.Traps.FollowingStat && mayFollow, number, name, metadata(p, redirected))
+	if t.Traps.FollowingStat && p.flags != absent {
+		t.Table[number].Rule = filter.Rule{trap.If(filter.Masked(p.flags, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, 0))}
+	}
+	t.source.judge.reads[number] = untrappedRead{name, p, absent}
 }
 
 func metadata(p place, redirected inspection) handler {
@@ -67,9 +77,9 @@ func (t table) addFiles() {
 	t.trap(unix.SYS_EXECVE, "execve", execute(path))
 	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4)))
 
-	t.trapIf(t.Traps.Stat, unix.SYS_NEWFSTATAT, "newfstatat", metadata(at(0, 1).withFlags(3), statInto(2)))
-	t.trapIf(t.Traps.Stat, unix.SYS_STATX, "statx", metadata(at(0, 1).withFlags(2), statx))
-	t.trap(unix.SYS_STATFS, "statfs", metadata(path, statfs))
+	t.trapStat(unix.SYS_NEWFSTATAT, "newfstatat", at(0, 1).withFlags(3), statInto(2))
+	t.trapStat(unix.SYS_STATX, "statx", at(0, 1).withFlags(2), statx)
+	t.trap(unix.SYS_STATFS, "statfs", ofHostsFile(path, statfs))
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
 	t.trap(unix.SYS_READLINKAT, "readlinkat", readlink(at(0, 1)))

@@ -17,8 +17,8 @@ func (t table) addLegacy() {
 	t.trap(unix.SYS_CREAT, "creat", func(c *call) error {
 		return c.openAs(path, openRequest{unix.O_CREAT | unix.O_WRONLY | unix.O_TRUNC, uint32(c.Args[1])})
 	})
-	t.trapIf(t.Traps.Stat, unix.SYS_STAT, "stat", metadata(path, statInto(1)))
-	t.trapIf(t.Traps.Stat, unix.SYS_LSTAT, "lstat", metadata(noFollow, statInto(1)))
+	t.trapStat(unix.SYS_STAT, "stat", path, statInto(1))
+	t.trapStat(unix.SYS_LSTAT, "lstat", noFollow, statInto(1))
 	t.trap(unix.SYS_ACCESS, "access", checkAccess(path, 1))
 	t.trap(unix.SYS_READLINK, "readlink", readlink(path))
 

@@ -63,7 +63,7 @@ func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
 	op, isAllowed := r.Observation.Operation, r.Policy.Decision == esauth.Allow
 	happens := isAllowed || s.Learning
 	if !s.Learning && (isAllowed || !p.Asks(op)) {
-		happens, err = q.getsThrough(s, op, &e)
+		happens, err = q.getsThrough(s, op, &e, isAllowed)
 	}
 	switch {
 	case happens && !isAllowed:

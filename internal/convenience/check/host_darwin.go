@@ -18,7 +18,7 @@ func lookUp(_ *policy.Policy, path string, namesEntry bool) (*resolve.Object, er
 func (q *question) asSeenIn(*session.Session) event.Event { return q.Event }
 
 // getsThrough answers for Seatbelt, which follows the policy but cannot count a file's names.
-func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event) (bool, error) {
+func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event, _ bool) (bool, error) {
 	if !q.plan.Asks(op) {
 		s.Policy.Hardlinks = policy.AllowLinks
 	}

@@ -20,7 +20,9 @@ import (
 // alone is a session of which this process is the only member.
 type alone struct{ *policy.Policy }
 
-func (alone) Sees(pid int) bool { return pid == os.Getpid() }
+func (alone) Sees(pid int) bool      { return pid == os.Getpid() }
+func (alone) Mounts() resolve.Mounts { return nil }
+func (alone) IsMounted(string) bool  { return false }
 
 func lookUp(p *policy.Policy, path string, namesEntry bool) (*resolve.Object, error) {
 	var flags resolve.Flags
@@ -34,7 +36,7 @@ func lookUp(p *policy.Policy, path string, namesEntry bool) (*resolve.Object, er
 // asSeenIn returns the event with the session's own resolver files and /dev/shm, where the plan provides them.
 func (q *question) asSeenIn(s *session.Session) event.Event {
 	e := q.Event
-	if !q.plan.Asks(q.Op) {
+	if !q.plan.Asks(q.Op) && !q.plan.View {
 		return e
 	}
 	if q.Op == esauth.Read {
@@ -65,12 +67,13 @@ func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
 }
 
 // getsThrough answers for the floor and the filter, once the authorizer has allowed the event or if it is not asked.
-func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event) (bool, error) {
+func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event, isAllowed bool) (bool, error) {
 	defer landlock.Release(s)
 	if err := landlock.Build(s, q.plan.Floor); err != nil {
 		return false, err
 	}
-	isAsked, open := q.plan.Asks(op), q.plan.Open
+	// The skeleton serves what the rules cannot follow, as the supervisor would.
+	isAsked, open := q.plan.Asks(op) || q.plan.View && isAllowed, q.plan.Open
 	allows := func(use landlock.Use, objects ...*resolve.Object) bool {
 		return !slices.ContainsFunc(objects, func(o *resolve.Object) bool {
 			return o != nil && !landlock.Allows(s, use, o) && (!isAsked || landlock.Withholds(s, use, o))
@@ -98,5 +101,5 @@ func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event
 	case op == esauth.PTY:
 		return q.plan.Terminal && allows(landlock.Write, e.Object), nil
 	}
-	return q.plan.Row(op).Holder == plan.Nobody, nil
+	return q.plan.Row(op).Holder == plan.Nobody || q.plan.View && e.Object != nil && resolve.Within(e.Object.Path, "/proc"), nil
 }

@@ -41,6 +41,8 @@ type Setting struct {
 	UserDirs []string
 	// Guard, if set, is told the session's id and its temporary directories, before any is made.
 	Guard func(sessionID string, tempDirs []string) error
+	// Mount, if set, builds the mount view for a plan that has one. Nothing else shows whether the host allows it.
+	Mount func(*Job) error
 }
 
 // Job is a session that is ready to start.
@@ -138,7 +140,7 @@ func (j *Job) prepare() error {
 	case outer != nil:
 		j.Plan, err = outer.Plan.Child(j.Session.Policy, children)
 	default:
-		j.Plan, err = plan.Make(j.setting.Host, req.Mode, j.Session.Policy, children)
+		j.Plan, err = j.makePlan(children)
 	}
 	if err != nil {
 		return err
@@ -155,6 +157,23 @@ func (j *Job) prepare() error {
 	j.setEnv()
 	j.warnOfUnseenWorkTrees()
 	return j.checkDir()
+}
+
+func (j *Job) makePlan(children *policy.Policy) (*plan.Plan, error) {
+	req, host := j.Request, j.setting.Host
+	host.View = plan.View{MayWork: j.setting.Mount != nil, Asks: req.Ask > 0, IsLive: req.Live != "", HasSeeds: len(req.Seeds) > 0}
+	if req.NoView {
+		host.View = plan.View{WhyNot: "it was turned off"}
+	}
+	p, err := plan.Make(host, req.Mode, j.Session.Policy, children)
+	if err != nil || !p.View {
+		return p, err
+	}
+	if err := j.setting.Mount(j); err != nil {
+		host.View = plan.View{WhyNot: err.Error()}
+		return plan.Make(host, req.Mode, j.Session.Policy, children)
+	}
+	return p, nil
 }
 
 func (req *Request) check() error {

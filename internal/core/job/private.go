@@ -104,7 +104,7 @@ func (j *Job) addPrivate() {
 			j.warnOfIdlePrivate(in.Dir, root)
 		}
 		// Or one session could leave settings in the store that a later one, with a wider grant, would obey.
-		in.Kept = p.Guards.ProtectedIn(in.Dir)
+		in.Kept, in.Lasts = p.Guards.ProtectedIn(in.Dir), !in.isTemporary
 		p.AddStandIn(in.StandIn)
 	}
 	j.MakeWays()

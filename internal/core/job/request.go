@@ -71,6 +71,7 @@ type Request struct {
 	ReadPrograms bool // grant reading the command and the pinned programs
 	Hardlinks    policy.Hardlinks
 	Mode         plan.Mode
+	NoView       bool `json:",omitempty"`
 	Detail       event.Detail
 	Timeout      time.Duration
 	DryRun       bool

@@ -107,7 +107,7 @@ func (j *Job) openToUser() {
 // addSeeds is for an outermost session alone. A child has its parent's, and could otherwise name any source.
 func (j *Job) addSeeds() {
 	p := j.Session.Policy
-	if j.setting.Parent != nil || !j.Plan.Traps.Stat {
+	if j.setting.Parent != nil || !j.Plan.Traps.SeesFiles() {
 		return
 	}
 	isWritable := func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) }
@@ -139,7 +139,12 @@ func (j *Job) settings() (all []esauth.Setting) {
 			add("private", in.Dir+" (lasts with the project)", in.origin)
 		}
 	}
-	if p.HasSystemLinks() && j.Plan.Traps.Stat {
+	if j.Plan.View {
+		add("view", "mounted", string(plan.Fast))
+	} else if j.Plan.NoView != "" {
+		add("no-view", "("+j.Plan.NoView+")", string(plan.Fast))
+	}
+	if p.HasSystemLinks() && (j.Plan.Traps.Stat || j.Plan.View) {
 		add("links", "from /usr into /etc", policy.OriginSystem)
 	}
 	if p.Loopback {

@@ -17,9 +17,11 @@ func (p *Plan) planGuards(own *policy.Policy) error {
 	switch {
 	case len(guards) > 0 && !p.Traps.Any:
 		return errors.New("guards need the authorizer, so --hide, --protect and the guard profile cannot go with --kernel-only")
-	case guards.Hides() && (!p.Traps.Reads || !p.Traps.Stat):
+	case guards.Hides() && !p.Traps.SeesFiles():
 		return errors.New("nothing can be hidden in this session, since the outermost one runs with --fast and hides nothing; " +
 			"leave out --fast there, or hide something there too")
+	case guards.Has(guard.Hide) && !p.Traps.Stat:
+		return errors.New("--hide cannot be held in this session, since the outermost one runs with --fast and has none; add --no-view there")
 	}
 	p.Floor.Cedes = landlock.Cession{Changes: own.OrdersChanges(), Reads: guards.Hides(), Lists: guards.Has(guard.Hide)}
 	return nil

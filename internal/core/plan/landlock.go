@@ -37,6 +37,7 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 		Datagrams:     own.Loopback,
 		Siblings:      children != nil && p.Floor.Signals,
 	}
+	p.planView(host.View, own, children)
 	err := p.planGuards(own)
 	p.describeLinux()
 	return err
@@ -82,6 +83,9 @@ func pick[T any](condition bool, yes, no T) T {
 	return no
 }
 
+const unheldReads = "hard links that were already there and the other end of a pipe are not held, " +
+	"nor is /proc, beyond other processes' memory, environment and descriptors"
+
 // describeLinux works the rows out from the floor and the traps. It never looks at the mode.
 func (p *Plan) describeLinux() {
 	const (
@@ -92,7 +96,7 @@ func (p *Plan) describeLinux() {
 	)
 	t := p.Traps
 	p.hold(Kernel, pick(t.Reads, raced+"; so are the machine-wide files of /proc and what ps shows",
-		unheld+", nor is /proc, beyond other processes' memory, environment and descriptors"), esauth.Read)
+		"denials are not explained; "+unheldReads), esauth.Read)
 	p.hold(Kernel, pick(t.Reads, "the top of /proc can be listed, and shows every process id; the rest of /proc by a race",
 		"denials are not explained; /proc can be listed"), esauth.DirectoryEnumerate)
 	p.hold(Kernel, pick(t.Any, raced, unheld)+memoryFiles+
@@ -110,5 +114,6 @@ func (p *Plan) describeLinux() {
 	p.hold(gate, pick(t.Any, "", "all addresses or none; net:connect:* lets UDP ports be bound"), esauth.Listen)
 	p.hold(Kernel, pick(t.Any, "", "no new ptys"), esauth.PTY)
 	p.hold(pick(p.Floor.Signals, Kernel, pick(t.Any, Authorizer, Nobody)), "", esauth.Signal)
+	p.describeView()
 	p.describeGuards()
 }

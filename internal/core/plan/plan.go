@@ -43,6 +43,7 @@ type Host struct {
 	OnTerminal bool
 	// Cgroup is looked for only if the run has a limit.
 	Cgroup Cgroup
+	View   View
 	Darwin Darwin
 }
 
@@ -57,6 +58,9 @@ type Plan struct {
 	Unhidden bool
 	// Floor is what Landlock governs.
 	Floor landlock.Scope
+	// View says that the tree of sessions lives in a mount view. NoView is why one under --fast does not.
+	View   bool   `json:",omitempty"`
+	NoView string `json:",omitempty"`
 	// Traps are the same for a whole tree of sessions, which has one filter.
 	Traps Traps
 	// Open is what the filter leaves open to everyone, where there is no authorizer.
@@ -79,7 +83,7 @@ type Plan struct {
 	// Lacks has a few words for each warning on macOS.
 	Lacks []string `json:"-"`
 
-	isSeatbelt bool
+	isSeatbelt, isChild bool
 }
 
 // Traps say which calls wait for the authorizer.
@@ -88,6 +92,8 @@ type Traps struct {
 	Any   bool
 	Reads bool // opens that change nothing
 	Stat  bool
+	// FollowingStat is only the stats that follow a symlink.
+	FollowingStat bool `json:",omitempty"`
 	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
 	// the floor must hold every flag that a racing thread could set.
 	OpenHow bool
@@ -151,7 +157,7 @@ func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
 // Child plans a session inside this one. It is enforced even if its parent is being learnt.
 func (p Plan) Child(own, children *policy.Policy) (*Plan, error) {
 	p.Learning, p.Terminal, p.Rows, p.Warnings = false, own.PTY(), nil, nil
-	if !p.Traps.Reads && (own.NeedsResolver() || children.NeedsResolver()) {
+	if p.isChild = true; !p.SeesReads() && (own.NeedsResolver() || children.NeedsResolver()) {
 		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
 			"and names no host; leave out --fast there, or grant addresses here"}
 	}

@@ -15,7 +15,9 @@ func (p *Plan) planSettings(own *policy.Policy) error {
 		return errors.New("--loopback needs the authorizer, so it cannot go with --kernel-only")
 	case !p.Traps.Any && (own.Domains != nil || own.Secrets != nil || own.Proxy != nil):
 		return errors.New("--domain, --proxy and --secret need the authorizer, so they cannot go with --kernel-only")
-	case len(own.StandIns) > 0 && (!p.Traps.Reads || !p.Traps.Stat):
+	case len(own.StandIns) > 0 && !p.Traps.Stat && p.View:
+		return errors.New("this session can have no private directory, since the outermost one's mount view is fixed; leave out --fast there")
+	case len(own.StandIns) > 0 && !p.Traps.Stat:
 		return errors.New("this session can have no private directory, since the outermost one runs with --fast and has none; leave out --fast there")
 	}
 	return nil

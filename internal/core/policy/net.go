@@ -162,10 +162,13 @@ const (
 	HostConfFile = "/etc/host.conf"
 )
 
+// ResolverFiles are all of those.
+var ResolverFiles = []string{HostsFile, ResolverFile, HostConfFile}
+
 // Served returns the file that the supervisor serves to a reader of o, or nil if
 // there is none. It goes by the directory entry, which may be a symlink or absent.
 func (p *Policy) Served(o *resolve.Object) *resolve.Object {
-	for _, name := range [...]string{HostsFile, ResolverFile, HostConfFile} {
+	for _, name := range ResolverFiles {
 		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort && !o.ByDescriptor
 		if !isNamed || p.UsesHostsResolver() && (name != HostsFile || p.Secrets == nil) {
 			continue

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -15,6 +17,8 @@ type StandIn struct {
 	Dir, Store string
 	// HasWays says that the directories between Dir and a granted path are private too. Otherwise they are the host's.
 	HasWays bool
+	// Lasts says that the store outlives the session, and may be another's at the same time.
+	Lasts bool
 	// Kept are the names in Dir that stay the host's, granted or not.
 	Kept []string
 }
@@ -115,26 +119,54 @@ func (p *Policy) showsThrough(in StandIn, name, next string) bool {
 }
 
 // WaysIn returns the directories that a store needs, so that the granted paths seem to lie in it. They are relative, and parents come first.
-func (p *Policy) WaysIn(in StandIn) (ways []string) {
-	var visit func(n *node, way string)
-	visit = func(n *node, way string) {
-		for name, child := range n.children {
-			if child.root == nil && !child.isShown && len(child.children) > 0 {
-				ways = append(ways, path.Join(way, name))
-				visit(child, path.Join(way, name))
-			}
-		}
-	}
-	if top := p.Now().tree.find(in.Dir); in.HasWays && top.root == nil {
-		visit(top, "")
-	}
+func (p *Policy) WaysIn(in StandIn) []string {
+	ways, _ := p.grantedIn(in)
 	return ways
 }
 
-// find returns the node of a path that has been inserted.
+// ShownIn returns the outermost paths in a private directory that stay the host's.
+func (p *Policy) ShownIn(in StandIn) (shown []string) {
+	_, ends := p.grantedIn(in)
+	for _, name := range slices.Concat(ends, in.Kept) {
+		shown = append(shown, path.Join(in.Dir, name))
+	}
+	return shown
+}
+
+// ShowsFilesThrough reports whether a private directory has a name of the host's that need not stay the same directory.
+func (p *Policy) ShowsFilesThrough() bool {
+	isFile := func(name string) bool {
+		st, err := resolve.Lstat(name)
+		return err == nil && !st.Is(unix.S_IFDIR)
+	}
+	return slices.ContainsFunc(p.StandIns, func(in StandIn) bool { return len(in.Kept) > 0 || slices.ContainsFunc(p.ShownIn(in), isFile) })
+}
+
+// grantedIn returns the private ways to what is granted in a private directory, and the host's entries at which they end.
+func (p *Policy) grantedIn(in StandIn) (ways, ends []string) {
+	var visit func(n *node, way string)
+	visit = func(n *node, way string) {
+		for name, child := range n.children {
+			if name = path.Join(way, name); in.HasWays && child.root == nil && !child.isShown && len(child.children) > 0 {
+				ways = append(ways, name)
+				visit(child, name)
+			} else {
+				ends = append(ends, name)
+			}
+		}
+	}
+	if top := p.Now().tree.find(in.Dir); top != nil && top.root == nil {
+		visit(top, "")
+	}
+	return ways, ends
+}
+
+// find returns the node of a path that has been inserted, or nil.
 func (n *node) find(canonical string) *node {
 	for name := range strings.SplitSeq(canonical[1:], "/") {
-		n = n.children[name]
+		if n = n.children[name]; n == nil {
+			break
+		}
 	}
 	return n
 }

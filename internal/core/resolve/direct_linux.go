@@ -17,6 +17,8 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		base, err := procfs.DescriptorPath(v.TID, dirfd)
 		if err != nil || base[0] != '/' || strings.HasSuffix(base, deletedSuffix) {
 			return false
+		} else if m := v.mounts(); m != nil && (base == "/" || m.HostPath(base) != base) {
+			return false // see onHost
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
 		if name = strings.TrimPrefix(name, "./"); name == "." {

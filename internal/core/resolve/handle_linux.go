@@ -26,6 +26,9 @@ func (o *Object) moveTo(handle int, canonical string) {
 // adopt moves o to a handle that was not reached by name.
 func (v View) adopt(o *Object, handle int) error {
 	name, err := pathOf(handle)
+	if m := v.mounts(); m != nil && err == nil {
+		handle, name, err = onHost(m, handle, name)
+	}
 	o.moveTo(handle, name)
 	if err != nil {
 		return err

@@ -90,7 +90,8 @@ type Object struct {
 
 	Anonymous  bool // a pipe, socket or memory file: Path is only a label
 	Unlinked   bool // Path was one of its names, and no longer is
-	Redirected bool // the lookup crossed a private directory, so the kernel would end elsewhere
+	Redirected bool // the lookup crossed a private directory, so this process would end elsewhere by the same path
+	Strays     bool // the viewer would too, if the kernel were left its call
 	Served     bool // the supervisor makes up its contents, so it has no inode
 	WantsDir   bool // the spelling ended in a slash
 	CutShort   bool // a walk stopped before the last component, so nothing may be made at Path

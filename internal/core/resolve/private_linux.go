@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A private directory is crossed as a mount point would be. The kernel knows nothing of
-// it, so a call whose lookup was Redirected cannot be left to the kernel as it is.
+// A private directory is crossed as a mount point would be. Unless it is one, the kernel
+// knows nothing of it, and the call cannot be left to the kernel as it is.
 
 // cross moves the walk to where the next name is looked up in dir, and reports whether that is elsewhere.
 func (w *walk) cross(dir string) bool {
@@ -49,5 +49,6 @@ func (w *walk) jump(canonical string) bool {
 	}
 	w.o.moveTo(handle, canonical)
 	w.o.Redirected, w.o.ByDescriptor = true, false
+	w.o.Strays = w.o.Strays || !w.Surroundings.IsMounted(canonical)
 	return true
 }

@@ -53,6 +53,10 @@ type Surroundings interface {
 	Locate(canonical, next string) string
 	// Above returns where ".." leads from a directory that stands in for another, or else "".
 	Above(canonical string) string
+	// Mounts returns nil for a session that lives among the host's.
+	Mounts() Mounts
+	// IsMounted reports whether the session's mounts lead the kernel to a directory, as Locate and Above do a lookup.
+	IsMounted(canonical string) bool
 }
 
 // View is the filesystem as one thread of another process sees it.
@@ -76,6 +80,14 @@ func (v View) Find(untrustedPath string) (*Object, error) {
 // that is absent or unreachable is a result; an error means there is no
 // telling what the path names.
 func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) error {
+	err := v.lookUp(o, dirfd, untrustedPath, flags)
+	if m := v.mounts(); m != nil && err == nil {
+		o.Strays = o.Strays || m.Misses(o)
+	}
+	return err
+}
+
+func (v View) lookUp(o *Object, dirfd int, untrustedPath string, flags Flags) error {
 	*o = Object{Requested: untrustedPath}
 	switch {
 	case untrustedPath == "":

@@ -41,6 +41,11 @@ func (h *outermost) Change(change widen.Change) (esauth.Change, error) {
 		return esauth.Change{}, os.ErrProcessDone
 	}
 	done, err := c.widener.Apply(change)
+	if err == nil && h.view != nil {
+		if err := h.view.Follow(); err != nil {
+			h.warn("the change may not show in a private directory: " + err.Error())
+		}
+	}
 	if err == nil {
 		h.authorizer.NoteChange(c.widener.Job.Session, done)
 		c.questions.Wake()

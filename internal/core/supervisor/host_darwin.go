@@ -24,6 +24,8 @@ import (
 // mac is the supervisor of one session. Seatbelt lets none nest in it.
 type mac struct{ *sandbox.Sandbox }
 
+func (mac) whileIdle(stop func()) { stop() }
+
 func openHost(req *job.Request, client Client) (host, error) {
 	s, err := sandbox.Open(thisMac(), req, client.Record, client.Warn)
 	if err != nil {

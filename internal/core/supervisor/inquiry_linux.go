@@ -103,7 +103,7 @@ func (m *member) placeOf(q *inquiry.Question) inquiry.Place {
 func (v *service) judge(m *member, q *inquiry.Posed) (*esauth.Policy, *event.Told) {
 	s, e := m.job.Session, q.Event
 	switch {
-	case q.Op == esauth.Read && s.Policy.Served(e.Object) != nil && m.job.Plan.Asks(q.Op):
+	case q.Op == esauth.Read && s.Policy.Served(e.Object) != nil && m.job.Plan.SeesReads():
 		e.Object = s.Policy.Served(e.Object)
 	case q.Op == esauth.Connect && e.Object == nil:
 		e.Own = sockets.ListensOn(s, e.Endpoint)

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/linux/view"
 	"github.com/contain/contain/session"
 )
 
@@ -23,6 +24,7 @@ import (
 type service struct {
 	authorizer *esauth.Authorizer
 	source     *seccomp.Source
+	view       *view.View // or nil
 	requests   wire.Budget
 	keeper     limits.Keeper
 
@@ -70,6 +72,11 @@ func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esaut
 	j.Session.Policy.Release()
 	if err == nil {
 		m.sandbox, err = v.source.Add(seccomp.Setup{Session: j.Session, TempDir: j.TempDir, EditEnv: j.ChildrensEnv()})
+	}
+	if err == nil {
+		if err = v.admitSkeleton(j.Session); err != nil {
+			j.Session.Close()
+		}
 	}
 	if err != nil {
 		landlock.Release(j.Session)

@@ -104,6 +104,8 @@ func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	return h.process, nil
 }
 
+func (*nested) whileIdle(stop func()) { stop() }
+
 func (h *nested) Terminate() { _ = h.conn.Send(wire.Message{Terminate: true}) }
 
 func (h *nested) Finish(result *job.Result) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"time"
 
@@ -69,20 +68,26 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	} else if hasLimits {
 		group, machine.Cgroup = limits.Claim(req.Limits)
 	}
-	h, labels := &outermost{umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
-	j, err := job.Prepare(req, job.Setting{Host: machine, Find: resolve.Find, Guard: func(id string, tempDirs []string) (err error) {
-		h.guardian, err = startGuardian(uint64(labels), append([]string{path.Join(resolve.SharedMemory, scratch.Name(id)), machine.Cgroup.Dir}, tempDirs...)...)
+	h, labels := &outermost{service: new(service), umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
+	setting := job.Setting{Host: machine, Find: resolve.Find}
+	setting.Guard = func(id string, tempDirs []string) (err error) {
+		h.guardian, err = startGuardian(uint64(labels), append([]string{sharedMemoryOf(id), machine.Cgroup.Dir}, tempDirs...)...)
 		return err
-	}})
+	}
+	setting.Mount = func(j *job.Job) (err error) {
+		h.view, err = buildView(j)
+		return err
+	}
+	j, err := job.Prepare(req, setting)
 	if err == nil {
-		h.service = &service{authorizer: esauth.NewAuthorizer(string(req.Home))}
+		h.authorizer = esauth.NewAuthorizer(string(req.Home))
 		if h.relay, err = relay.Attach(j, h.authorizer); err != nil {
 			j.Close()
 		}
 	}
 	if err == nil {
 		h.listenToUser(j, client)
-		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay, OnExec: h.keeper.NoteExec})
+		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay, View: h.view, OnExec: h.keeper.NoteExec})
 		h.keeper.Group, h.keeper.SessionOf = group, h.source.SessionOf
 		for _, warning := range j.Warnings {
 			client.Warn(warning)
@@ -96,6 +101,7 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}
 	if err != nil {
 		h.relay.Close()
+		h.view.Close()
 		h.guardian.Dismiss()
 		group.Remove()
 		return nil, err
@@ -116,6 +122,9 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 
 	c := newCommand(j.Request, j.Program, j.Env, streams)
 	h.source.Confine(c)
+	if h.view != nil {
+		c.Root, c.Dir = h.view.Root, resolve.Canonical(string(j.Request.Dir))
+	}
 	c.Cgroup, c.Processors, h.meter = h.keeper.Group.Entrance(), h.root.processors, job.NewMeter()
 	if j.Plan.Traps.Any {
 		c.Listen = func(listener int) {
@@ -152,6 +161,7 @@ func (h *outermost) Finish(result *job.Result) {
 	h.source.SettleDrafts()
 	h.journal.End(h.warn)
 	result.Terminal = h.source.TerminalNeed()
+	h.view.Close()
 	h.end(h.root, result)
 	h.guardian.Dismiss()
 	h.keeper.Group.Remove()

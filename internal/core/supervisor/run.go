@@ -55,6 +55,8 @@ type host interface {
 	Plan() *plan.Plan
 	Change(widen.Change) (esauth.Change, error)
 	start(*terminal.Relay) (process, error)
+	// whileIdle runs something that stops this process, at a moment when all its threads can stop.
+	whileIdle(stop func())
 	// Terminate sends SIGTERM to every process of the session.
 	Terminate()
 	// Finish kills what is left, removes what was made and writes the end record.

@@ -100,6 +100,6 @@ func (w *watch) mirrorStop(sig syscall.Signal) {
 		return
 	}
 	wasRaw := w.relay.Pause()
-	suspend(wasRaw && !w.suspending)
+	w.host.whileIdle(func() { suspend(wasRaw && !w.suspending) })
 	w.forward(syscall.SIGCONT)
 }

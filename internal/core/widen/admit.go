@@ -15,16 +15,16 @@ const again = "; start the command again with it"
 
 // admit says why a facet cannot be added, if it cannot.
 func (w *Widener) admit(a policy.Addition) error {
-	seesReads := w.Job.Plan.Traps.Reads
+	seesReads := w.Job.Plan.SeesReads()
 	switch facet := a.Facet; facet.Kind() {
 	case grant.FS:
 		if !seesReads {
-			return errors.New("under --fast the kernel alone decides what can be read, and its rules are fixed" + again)
+			return errors.New("under --fast with no mount view the kernel alone decides what can be read, and its rules are fixed" + again)
 		}
 		return w.admitPath(a.Anchor, policy.AccessOf(facet))
 	case grant.Net:
 		if !seesReads && policy.HostOf(facet) == policy.Name {
-			return errors.New("under --fast names resolve only if one was granted at the start; add an address, or start again")
+			return errors.New("under --fast with no mount view names resolve only if one was granted at the start; add an address, or start again")
 		}
 		return nil
 	case grant.Exec:

@@ -1,6 +1,7 @@
 package landlock
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -60,6 +61,22 @@ func Build(s *session.Session, scope Scope) error {
 	f.scope, f.ruleset, f.rules = scope, os.NewFile(uintptr(fd), "ruleset"), make(map[string]rule, len(s.Policy.Roots))
 	f.guards = s.Policy.AllGuards
 	return f.fill(s.Policy)
+}
+
+// AllowReading adds a rule for a file or tree that is none of the host's, and so bears on no question about those.
+func AllowReading(s *session.Session, handle int, mayRun bool) error {
+	st, err := resolve.Fstat(handle)
+	rights := uint64(unix.LANDLOCK_ACCESS_FS_READ_FILE)
+	if mayRun {
+		rights |= unix.LANDLOCK_ACCESS_FS_EXECUTE
+	}
+	if st.Is(unix.S_IFDIR) {
+		rights |= unix.LANDLOCK_ACCESS_FS_READ_DIR
+	}
+	if err = cmp.Or(err, addRule(Ruleset(s), handle, rights)); err != nil {
+		return fmt.Errorf("add a Landlock rule for the mount view: %w", err)
+	}
+	return nil
 }
 
 // SocketsIn returns a layer under which all that can be made is a socket beneath a directory.

@@ -57,8 +57,7 @@ func Holds(s *session.Session, use Use, o *resolve.Object) bool {
 			return false
 		}
 	}
-	// The kernel would look a redirected path up somewhere else.
-	return !o.Redirected && (!outrunsRules(s, o) || Allows(s, use, o))
+	return !o.Strays && (!outrunsRules(s, o) || Allows(s, use, o))
 }
 
 // cedes reports whether the layer leaves a use to the supervisor.

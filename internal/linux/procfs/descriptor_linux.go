@@ -68,6 +68,19 @@ func Reopen(fd, flags int) (int, error) {
 	return unix.Openat(ownDescriptors(), strconv.Itoa(fd), flags, 0)
 }
 
+// OpenText returns a descriptor of a file that holds a text, and that cannot be written through it.
+func OpenText(text string) (int, error) {
+	memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(memory)
+	if _, err := unix.Write(memory, []byte(text)); err != nil {
+		return -1, err
+	}
+	return Reopen(memory, unix.O_RDONLY|unix.O_CLOEXEC)
+}
+
 // OwnDescriptorPath returns the kernel's name for one of this process's descriptors.
 func OwnDescriptorPath(fd int) (string, error) {
 	return Readlink(root(), "self/fd/"+strconv.Itoa(fd))

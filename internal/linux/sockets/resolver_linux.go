@@ -62,28 +62,37 @@ func (r *resolvers) has(s socket) bool {
 
 // Serve answers the open of a file that the session has its own version of. See policy.Served.
 func (n *Network) Serve(c *trap.Call, closeOnExec bool) error {
-	text := call{c, n}.resolverFile(c.Event.Object.Path)
+	name := c.Event.Object.Path
+	n.NoteReader(c.Thread(), name)
+	text := n.ResolverFile(c.Session.Policy, name)
 	return c.Authorize(esauth.Read, func() trap.Reply { return c.GiveText(text, closeOnExec) })
 }
 
-func (c call) resolverFile(name string) string {
-	r := &c.net.resolvers
+// NoteReader takes a thread that opens one of those files.
+func (n *Network) NoteReader(tid int, name string) {
+	r := &n.resolvers
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.lookers == nil || len(r.lookers) == maxLookers {
 		r.lookers = map[int]bool{}
 	}
-	r.lookers[procfs.Status(c.Thread()).Int("Tgid")] = true
+	r.lookers[procfs.Status(tid).Int("Tgid")] = true
+	if name == policy.ResolverFile {
+		n.server.Mark(tid) // see giveResolverSocket
+	}
+}
+
+// ResolverFile returns a session's version of one of those files.
+func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 	switch name {
 	case policy.HostsFile:
-		if p := c.Session.Policy; p.UsesHostsResolver() {
+		if p.UsesHostsResolver() {
 			own, _ := os.ReadFile(name)
-			return c.net.names.Amend(string(own), slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) }))
+			return n.names.Amend(string(own), slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) }))
 		}
 		machine, _ := os.Hostname()
-		return c.net.names.Hosts(c.Session.Policy.HostNames(), machine)
+		return n.names.Hosts(p.HostNames(), machine)
 	case policy.ResolverFile:
-		c.Mark() // see giveResolverSocket
 		return names.ResolverConfig
 	}
 	return "multi on\n" // or glibc returns only a name's first address

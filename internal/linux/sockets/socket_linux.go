@@ -23,6 +23,7 @@ import (
 
 // Network is what a supervisor keeps about the sockets of all its sessions.
 type Network struct {
+	server    *trap.Server
 	kept      *keptSockets // nil if sockets can be copied from the caller
 	bindings  bindings
 	spellings spellings
@@ -56,7 +57,7 @@ func connectedKinds() (kinds [][]filter.Test) {
 
 // New adds the socket calls to a server's table.
 func New(server *trap.Server, relay Relay) *Network {
-	n, t := &Network{relay: relay}, server.Table
+	n, t := &Network{server: server, relay: relay}, server.Table
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
 	}

@@ -47,7 +47,8 @@ type Command struct {
 	Cgroup     int
 	Processors []int
 
-	Ruleset int // a Landlock ruleset; -1 for none
+	Root    *Root // to live in, if not nil; it then needs a Dir
+	Ruleset int   // a Landlock ruleset; -1 for none
 	Filter  []unix.SockFilter
 	// Listen is given the filter's listener, and must have it served, since the
 	// exec is its first notification. If nil, no listener is made.
@@ -172,6 +173,9 @@ func (s *script) prepare(c *Command) {
 		set := SetOf(c.Processors)
 		s.must("choose the processors", unix.SYS_SCHED_SETAFFINITY, 0, uintptr(binary.Size(set)), pointer(s, set))
 	}
+	if c.Root != nil {
+		s.enter(c.Root)
+	}
 	if c.Dir != "" {
 		s.must(StepChdir, unix.SYS_CHDIR, s.text(c.Dir))
 	}
@@ -202,7 +206,7 @@ func (s *script) confine(c *Command) (filter *step) {
 	}
 	// Disarms setuid programs, and keeps root from regaining capabilities at exec.
 	s.must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.dropCapabilities()
+	s.dropCapabilities(c.Root != nil)
 	if c.Ruleset >= 0 {
 		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, landlock.Ours<<32|uintptr(c.Ruleset))
 	}
@@ -222,10 +226,11 @@ func (s *script) confine(c *Command) (filter *step) {
 	return s.must(StepFilter, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, pointer(s, program))
 }
 
-func (s *script) dropCapabilities() {
+// dropCapabilities goes by this process's own. Entering a Root may have given the new one all the others.
+func (s *script) dropCapabilities(mayHaveMore bool) {
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	held, err := procfs.Capabilities(0)
-	if err == nil && held == [2]unix.CapUserData{} {
+	if err == nil && held == [2]unix.CapUserData{} && !mayHaveMore {
 		return
 	}
 	if held[0].Effective&(1<<unix.CAP_SETPCAP) != 0 {

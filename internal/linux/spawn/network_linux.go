@@ -19,9 +19,8 @@ func NewNetwork() (*Network, error) {
 	up.SetUint16(unix.IFF_UP)
 
 	s := new(script)
-	const cwd = unix.AT_FDCWD & (1<<32 - 1)
-	user := s.must("keep the namespace", unix.SYS_OPENAT, cwd, s.text("/proc/self/ns/user"), unix.O_CLOEXEC)
-	net := s.must("keep the namespace", unix.SYS_OPENAT, cwd, s.text("/proc/self/ns/net"), unix.O_CLOEXEC)
+	user := s.must("keep the namespace", unix.SYS_OPENAT, atCwd, s.text("/proc/self/ns/user"), unix.O_CLOEXEC)
+	net := s.must("keep the namespace", unix.SYS_OPENAT, atCwd, s.text("/proc/self/ns/net"), unix.O_CLOEXEC)
 	err = s.runToEnd(unix.CLONE_NEWUSER | unix.CLONE_NEWNET)
 	n := &Network{user.descriptor(), net.descriptor()}
 	if err != nil {

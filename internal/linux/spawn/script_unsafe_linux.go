@@ -123,7 +123,10 @@ func (s *script) closeAllBut(fd int) {
 	s.must("close descriptors", unix.SYS_CLOSE_RANGE, 0, uintptr(fd-1), 0)
 }
 
-const lastDescriptor = 1<<32 - 1
+const (
+	lastDescriptor = 1<<32 - 1
+	atCwd          = unix.AT_FDCWD & lastDescriptor
+)
 
 // ChildInfo is the part of the kernel's siginfo that waitid fills in.
 type ChildInfo struct {

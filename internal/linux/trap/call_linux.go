@@ -88,8 +88,8 @@ func (c *Call) handleOnce() {
 	}
 }
 
-// Mark sets FollowsMark in the thread's next trapped call.
-func (c *Call) Mark() { c.marks[uint8(c.TID)].Store(c.TID) }
+// Mark sets FollowsMark in a thread's next trapped call.
+func (s *Server) Mark(tid int) { s.marks[uint8(tid)].Store(uint32(tid)) }
 
 // Authorize puts the event to the authorizer, which answers it. If that allows it,
 // proceed says how it ends; if proceed is nil, the kernel runs it.
@@ -111,6 +111,9 @@ func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
 // Answer implements esauth.Caller.
 func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 	r := PassOn
+	if v.Errno == 0 && c.OnAllowed != nil {
+		c.OnAllowed(&c.Event)
+	}
 	switch {
 	case v.Errno != 0:
 		r = Reply{Errno: v.Errno, Outcome: esauth.Blocked}
@@ -193,15 +196,7 @@ func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 
 // GiveText ends an open by handing over a file that holds a text, and that cannot be written.
 func (c *Call) GiveText(text string, closeOnExec bool) Reply {
-	memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
-	if err != nil {
-		return Failure(err)
-	}
-	defer unix.Close(memory)
-	if _, err := unix.Write(memory, []byte(text)); err != nil {
-		return Failure(err)
-	}
-	fd, err := unix.Open(procfs.OwnDescriptor(memory), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := procfs.OpenText(text)
 	return c.Give(fd, err, closeOnExec)
 }
 

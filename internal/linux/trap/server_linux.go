@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
@@ -32,6 +33,8 @@ type Server struct {
 	Labels       spawn.Labels
 	Listener     filter.Listener
 	OwnRules     ownrules.Registry
+	// OnAllowed, if not nil, is shown each event before its call goes ahead.
+	OnAllowed func(*event.Event)
 	// Changes is held by each call that changes a file in a guarded session.
 	Changes sync.Mutex
 

@@ -24,6 +24,9 @@ const (
 	longPatience  = 20 * time.Minute
 )
 
+// isAllInView repeats tests of the default mode under --fast, on a host that allows the mount view.
+var isAllInView = os.Getenv("CONTAIN_TEST_VIEW") != ""
+
 // Flags for the facets that tests use most.
 const execFull = "--grant=exec:full"
 
@@ -111,6 +114,9 @@ func (r runner) start(argv ...string) *process {
 			require.NoError(t, err)
 			p.log = dir + "/audit.jsonl"
 			prefix = append(prefix, "--audit", p.log)
+		}
+		if isAllInView && !slices.Contains(r.flags, kernelOnly) {
+			prefix = append(prefix, "--fast")
 		}
 		argv = slices.Concat(prefix, r.flags, []string{"--"}, argv)
 	}

@@ -1,0 +1,62 @@
+package resolve
+
+import (
+	"path"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Mounts are those of a viewer who lives in a mount namespace that was made for it. Its lookups are
+// still made among the host's mounts, so each of its descriptors is first exchanged for the host's same file.
+type Mounts interface {
+	// HostPath returns which of the host's files a path there names.
+	HostPath(name string) string
+	// IsSkeleton reports whether a file is only a likeness of the host's by the same path.
+	IsSkeleton(ID) bool
+	// Misses reports whether the viewer's own lookup would not come to the object.
+	Misses(*Object) bool
+}
+
+func (v View) mounts() Mounts {
+	if v.Surroundings == nil {
+		return nil
+	}
+	return v.Surroundings.Mounts()
+}
+
+// Identify is Fstat for the ID alone. It asks no server, so it cannot wait.
+func Identify(handle int) (ID, error) {
+	var st unix.Statx_t
+	err := unix.Statx(handle, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &st)
+	return ID{Dev: unix.Mkdev(st.Dev_major, st.Dev_minor), Ino: st.Ino}, err
+}
+
+// onHost takes over a viewer's handle, and returns one on the host's same file, with its path.
+func onHost(m Mounts, handle int, name string) (_ int, canonical string, err error) {
+	id, err := Identify(handle)
+	if err != nil || !path.IsAbs(name) {
+		return handle, name, err
+	}
+	if m.IsSkeleton(id) {
+		name = strings.TrimSuffix(name, deletedSuffix)
+	}
+	canonical = m.HostPath(name)
+	// What the supervisor has handed over has the host's name already.
+	for _, candidate := range []string{canonical, name} {
+		twin, err := Pin(candidate)
+		if err != nil {
+			continue
+		}
+		if twinID, _ := Identify(twin); twinID == id || m.IsSkeleton(id) {
+			_ = unix.Close(handle)
+			return twin, candidate, nil
+		}
+		_ = unix.Close(twin)
+	}
+	// The kernel gives the name of the root to whatever has been moved out of its mount.
+	if m.IsSkeleton(id) || strings.TrimSuffix(name, deletedSuffix) == "/" {
+		err = unix.ENOENT
+	}
+	return handle, canonical, err
+}

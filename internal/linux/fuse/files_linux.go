@@ -1,0 +1,67 @@
+package fuse
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+
+	"golang.org/x/sys/unix"
+)
+
+func (s *Server) open(tid int, n *node) (any, error) {
+	if len(s.files) >= s.maxFiles {
+		return nil, unix.ENFILE
+	}
+	fd, err := s.tree.Open(tid, n.path)
+	if err != nil {
+		return nil, err
+	}
+	reply := openReply{File: uint64(fd), Flags: noFlush}
+	if n.entry.IsVolatile {
+		reply.Flags |= directIO
+	} else if now := (Entry{}); unix.Fstat(fd, &now.Stat) != nil || keyOf(n.path, &now) != n.key {
+		// It has been replaced since the lookup, and its pages must not be cached as the old file's.
+		_ = unix.Close(fd)
+		return nil, unix.ESTALE
+	}
+	s.files[reply.File] = true
+	return reply, nil
+}
+
+func (s *Server) useFile(op uint32, body []byte) (any, error) {
+	var r fileRequest
+	if _, err := binary.Decode(body, binary.NativeEndian, &r); err != nil || !s.files[r.File] {
+		return nil, unix.EBADF
+	}
+	fd, size := int(r.File), int(min(r.Size, maxRead))
+	switch op {
+	case opRead:
+		data := make([]byte, size)
+		n, err := unix.Pread(fd, data, r.Offset)
+		return data[:max(n, 0)], err
+	case opReaddir:
+		return list(fd, r.Offset, size)
+	}
+	delete(s.files, r.File)
+	return nil, unix.Close(fd)
+}
+
+// list returns as many entries as fit, from a place that an earlier entry gave.
+func list(dir int, place int64, size int) (entries []byte, err error) {
+	if _, err := unix.Seek(dir, place, io.SeekStart); err != nil {
+		return nil, err
+	}
+	raw := make([]byte, size)
+	n, err := unix.Getdents(dir, raw)
+	for raw = raw[:max(n, 0)]; len(raw) > 0; {
+		var e hostEntry
+		nameAt, _ := binary.Decode(raw, binary.NativeEndian, &e)
+		name, _, _ := bytes.Cut(raw[nameAt:e.Size], []byte{0})
+		longer := append(encode(entries, directoryEntry{e.Ino, e.Next, uint32(len(name)), uint32(e.Type)}), name...)
+		if longer = append(longer, make([]byte, -len(longer)&7)...); len(longer) > size {
+			break
+		}
+		entries, raw = longer, raw[e.Size:]
+	}
+	return entries, err
+}

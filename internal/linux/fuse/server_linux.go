@@ -1,0 +1,169 @@
+// Package fuse serves a read-only filesystem to the kernel, one request at a time.
+// It knows the protocol, and leaves what there is and who may see it to a Tree.
+package fuse
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// maxRequest is the least buffer that the kernel accepts.
+	maxRequest = 8192
+	maxRead    = 128 << 10
+	// forEver is how long the kernel may keep a fixed entry, in seconds.
+	forEver = 1 << 30
+)
+
+// Tree is the filesystem. Its paths are absolute, and each method is told which thread is asking.
+type Tree interface {
+	// Lookup is for a thread that is walking a path.
+	Lookup(tid int, path string) (Entry, error)
+	// Describe is for one that has found the file already. After an error it is told what was last known.
+	Describe(tid int, path string) (Entry, error)
+	// Open returns a descriptor for reading the file, or listing the directory.
+	Open(tid int, path string) (fd int, err error)
+}
+
+// Entry is what is known of a file.
+type Entry struct {
+	Stat   unix.Stat_t
+	Target string // of a symlink
+	// IsFixed lets the kernel keep the entry, and show it to anyone without asking again.
+	IsFixed bool
+	// IsVolatile says that the file's size tells nothing, or that its text depends on the reader.
+	IsVolatile bool
+}
+
+// Server holds what the kernel has been told of a tree.
+type Server struct {
+	tree     Tree
+	nodes    nodes
+	files    map[uint64]bool // the descriptors that are open for callers
+	maxFiles int
+	request  [maxRequest]byte
+}
+
+// New returns a server that keeps no more than maxFiles open.
+func New(tree Tree, maxFiles int) *Server {
+	return &Server{tree: tree, nodes: newNodes(), files: map[uint64]bool{}, maxFiles: maxFiles}
+}
+
+// Rescue returns a reply that fails a request, without the request's id at its end, and where the id of the latest
+// request is kept. Not even SIGKILL ends the wait for a request that has been read, so a process that shares this
+// one's memory must stand ready to answer it. The kernel repeats a lookup that fails in this way.
+func (s *Server) Rescue() (reply []byte, latest *[8]byte) {
+	const idAt = 8
+	return encodeReply(0, nil, unix.ESTALE)[:idAt], (*[8]byte)(s.request[idAt:])
+}
+
+// Serve answers requests until the filesystem is gone or the device is closed.
+func (s *Server) Serve(device *os.File) {
+	for {
+		n, err := device.Read(s.request[:])
+		if err != nil {
+			break
+		}
+		if reply := s.answer(s.request[:n]); reply != nil {
+			_, _ = device.Write(reply) // the caller may have been rescued
+		}
+	}
+	for fd := range s.files {
+		_ = unix.Close(int(fd))
+	}
+}
+
+// answer returns nil for a request that takes no reply.
+func (s *Server) answer(request []byte) []byte {
+	var h requestHeader
+	size, err := binary.Decode(request, binary.NativeEndian, &h)
+	if err != nil {
+		return nil
+	}
+	body := request[size:]
+	if h.Op == opForget || h.Op == opBatchForget {
+		s.forget(h, body)
+		return nil
+	}
+	reply, err := s.serve(h, body)
+	return encodeReply(h.Unique, reply, err)
+}
+
+func encodeReply(unique uint64, body any, err error) []byte {
+	h := replyHeader{Size: uint32(binary.Size(replyHeader{})), Unique: unique}
+	if errno := unix.EIO; err != nil {
+		errors.As(err, &errno)
+		h.Error, body = -int32(errno), nil
+	}
+	if body == nil {
+		return encode(nil, h)
+	}
+	h.Size += uint32(binary.Size(body))
+	return encode(encode(make([]byte, 0, h.Size), h), body)
+}
+
+func encode(to []byte, value any) []byte {
+	to, _ = binary.Append(to, binary.NativeEndian, value) // every value has a fixed size
+	return to
+}
+
+func (s *Server) serve(h requestHeader, body []byte) (reply any, err error) {
+	switch h.Op {
+	case opInit:
+		return initReply{Major: majorVersion, Minor: minorVersion, MaxReadahead: maxRead, Flags: parallelLookups | cacheSymlinks, MaxWrite: 4096}, nil
+	case opStatfs:
+		return statfsReply{BlockSize: 4096, MaxName: unix.NAME_MAX}, nil
+	case opRead, opReaddir, opRelease, opReleasedir:
+		return s.useFile(h.Op, body)
+	}
+	n, tid := s.nodes.byID[h.Node], int(h.Thread)
+	switch {
+	case h.Op != opLookup && h.Op != opGetattr && h.Op != opReadlink && h.Op != opOpen && h.Op != opOpendir:
+		return nil, unix.ENOSYS
+	case n == nil:
+		return nil, unix.ESTALE
+	case h.Op == opLookup:
+		name, _, _ := bytes.Cut(body, []byte{0})
+		return s.lookup(tid, n, string(name))
+	case h.Op == opGetattr:
+		if e, err := s.tree.Describe(tid, n.path); err == nil && keyOf(n.path, &e) == n.key {
+			n.entry = e
+		}
+		return attributesReply{Life: n.life(), Attributes: n.attributes()}, nil
+	case h.Op == opReadlink:
+		return []byte(n.entry.Target), nil
+	}
+	return s.open(tid, n)
+}
+
+func (s *Server) lookup(tid int, dir *node, name string) (any, error) {
+	path, err := dir.child(name)
+	if err != nil {
+		return nil, err
+	}
+	e, err := s.tree.Lookup(tid, path)
+	if err != nil {
+		return nil, err
+	}
+	n := s.nodes.meet(path, e)
+	return entryReply{Node: n.id, EntryLife: n.life(), AttributesLife: n.life(), Attributes: n.attributes()}, nil
+}
+
+func (s *Server) forget(h requestHeader, body []byte) {
+	const countSize = 8
+	if len(body) < countSize {
+		return
+	} else if h.Op == opForget {
+		s.nodes.forget(h.Node, binary.NativeEndian.Uint64(body))
+		return
+	}
+	all := make([]forgetRequest, (len(body)-countSize)/binary.Size(forgetRequest{}))
+	_, _ = binary.Decode(body[countSize:], binary.NativeEndian, all)
+	for _, one := range all {
+		s.nodes.forget(one.Node, one.Lookups)
+	}
+}

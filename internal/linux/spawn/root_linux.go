@@ -1,0 +1,231 @@
+package spawn
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/blocking"
+)
+
+// rescueAfter is the least time, and half the most, that a request to the skeleton goes unanswered once it has been read.
+const rescueAfter = time.Second
+
+// Mount puts a tree or a file in a Root.
+type Mount struct {
+	// At is the place in the root. From is a path of the host's or, with OfSkeleton, of the skeleton's.
+	At, From   string
+	OfSkeleton bool
+	NoDevices  bool
+	// Mounted is set to describe what was found at From, if that is the host's.
+	Mounted unix.Stat_t
+}
+
+// Skeleton is the FUSE filesystem on which a Root is built.
+type Skeleton interface {
+	// Serve takes the device over, and returns when that is of no more use.
+	Serve(device *os.File)
+	// Rescue returns the start of a reply that fails a request, and where to find the request's id, which ends it.
+	Rescue() (reply []byte, latest *[8]byte)
+}
+
+// Root is a mount namespace whose root is a skeleton with mounts on it. Its keeper is
+// a process that builds it, and then stays to rescue requests that this one has left unanswered.
+type Root struct {
+	// Top is the root directory. Bare is the same without the mounts.
+	Top, Bare int
+
+	namespaces  uintptr
+	keeper, pid int // a pidfd, and its number
+	lifeline    int
+	script      *script
+}
+
+// The keeper and its helpers start with these descriptors or open them in this order, so their numbers are known beforehand.
+const (
+	contactFD = iota // the lifeline, or for a helper the keeper's pidfd
+	bareFD
+	topFD
+	spareFD
+	deviceFD
+)
+
+// NewRoot builds one, in a user namespace of its own if the caller may not mount. That maps only the caller's own ids.
+func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	r := &Root{Top: -1, Bare: -1, namespaces: unix.CLONE_NEWNS, keeper: -1, lifeline: ends[0], script: new(script)}
+	s := r.script
+	s.try(unix.SYS_SETSID) // so that it is not stopped with this process
+	s.try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.text("(keeper)"))
+	s.renumber(ends[1])
+	if inUserNamespace {
+		r.namespaces |= unix.CLONE_NEWUSER
+		s.mapOwnIDs()
+	}
+	s.mountSkeleton(!inUserNamespace)
+	s.mountAll(mounts)
+	s.must("report", unix.SYS_WRITE, contactFD, s.text("."), 1)
+	end := s.keepWatch(skeleton.Rescue())
+
+	// With no exit signal, it is hidden from a wait for ordinary children.
+	r.pid, err = s.start(r.namespaces, end)
+	_ = unix.Close(ends[1])
+	if err != nil {
+		_ = unix.Close(r.lifeline)
+		return nil, fmt.Errorf("cannot make a namespace: %w", err)
+	}
+	if r.keeper, err = unix.PidfdOpen(r.pid, 0); err == nil {
+		err = r.await(skeleton)
+	}
+	if err = cmp.Or(s.failure(), err); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// await receives the skeleton, and serves it while the keeper makes the mounts.
+func (r *Root) await(skeleton Skeleton) error {
+	rights, size := make([]byte, unix.CmsgSpace(3*4)), 0
+	_, err := blocking.Call(func() (n int, err error) {
+		n, size, _, _, err = unix.Recvmsg(r.lifeline, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
+		return n, err
+	})
+	var fds []int
+	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
+		fds, _ = unix.ParseUnixRights(&messages[0])
+	}
+	if len(fds) == 3 {
+		r.Top, r.Bare = fds[0], fds[1]
+		go skeleton.Serve(os.NewFile(uintptr(fds[2]), "skeleton"))
+		if n, _ := blocking.Call(func() (int, error) { return unix.Read(r.lifeline, make([]byte, 1)) }); n == 1 {
+			return nil
+		}
+	}
+	return cmp.Or(err, errors.New("the process that makes the mounts was killed"))
+}
+
+// renumber leaves the process with these descriptors alone, numbered from zero.
+func (s *script) renumber(fds ...int) {
+	for number, fd := range fds {
+		s.must("arrange descriptors", unix.SYS_DUP3, uintptr(fd), uintptr(number), 0)
+	}
+	s.must("close descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), lastDescriptor, 0)
+}
+
+func (s *script) mapOwnIDs() {
+	const what, file = "map the user's id into a namespace", contactFD + 1
+	same := func(id int) string { return fmt.Sprintf("%d %[1]d 1", id) }
+	for _, setting := range [][2]string{{"setgroups", "deny"}, {"uid_map", same(os.Geteuid())}, {"gid_map", same(os.Getegid())}} {
+		s.must(what, unix.SYS_OPENAT, atCwd, s.text("/proc/self/"+setting[0]), unix.O_WRONLY)
+		s.must(what, unix.SYS_WRITE, file, s.text(setting[1]), uintptr(len(setting[1])))
+		s.try(unix.SYS_CLOSE, file)
+	}
+}
+
+// mountSkeleton mounts it twice over the host's root, which stays the keeper's own, and sends both with the device.
+func (s *script) mountSkeleton(checksModes bool) {
+	const what, context, empty = "mount a FUSE filesystem", bareFD, unix.MOVE_MOUNT_F_EMPTY_PATH
+	s.must("mount in a namespace", unix.SYS_MOUNT, 0, s.text("/"), 0, unix.MS_REC|unix.MS_SLAVE)
+	s.must(what, unix.SYS_FSOPEN, s.text("fuse"), 0)
+	s.must("open /dev/fuse", unix.SYS_OPENAT, atCwd, s.text("/dev/fuse"), unix.O_RDWR|unix.O_NONBLOCK)
+	s.must(what, unix.SYS_DUP3, topFD, deviceFD, 0)
+	s.try(unix.SYS_CLOSE, topFD)
+	for _, option := range [][2]string{
+		{"source", "contain"}, {"fd", strconv.Itoa(deviceFD)}, {"rootmode", "40000"},
+		{"user_id", strconv.Itoa(os.Geteuid())}, {"group_id", strconv.Itoa(os.Getegid())},
+	} {
+		s.must(what, unix.SYS_FSCONFIG, context, unix.FSCONFIG_SET_STRING, s.text(option[0]), s.text(option[1]), 0)
+	}
+	if checksModes {
+		s.must(what, unix.SYS_FSCONFIG, context, unix.FSCONFIG_SET_FLAG, s.text("default_permissions"), 0, 0)
+	}
+	s.must(what, unix.SYS_FSCONFIG, context, unix.FSCONFIG_CMD_CREATE, 0, 0, 0)
+	s.must(what, unix.SYS_FSMOUNT, context, 0, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOATIME)
+	s.must(what, unix.SYS_DUP3, topFD, bareFD, 0)
+	s.try(unix.SYS_CLOSE, topFD)
+	s.must(what, unix.SYS_MOVE_MOUNT, bareFD, s.text(""), atCwd, s.text("/"), empty)
+	s.must(what, unix.SYS_OPEN_TREE, bareFD, s.text(""), unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH)
+	s.must(what, unix.SYS_MOVE_MOUNT, topFD, s.text(""), bareFD, s.text(""), empty|unix.MOVE_MOUNT_T_EMPTY_PATH)
+
+	rights := unix.UnixRights(topFD, bareFD, deviceFD)
+	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
+	s.must(what, unix.SYS_SENDMSG, contactFD, pointer(s, message), 0)
+}
+
+func (s *script) mountAll(mounts []*Mount) {
+	const flags = unix.OPEN_TREE_CLONE | unix.AT_SYMLINK_NOFOLLOW
+	empty := s.text("")
+	for _, m := range mounts {
+		what := "mount " + m.At
+		if m.OfSkeleton {
+			s.must(what, unix.SYS_OPEN_TREE, bareFD, s.text("."+m.From), flags)
+		} else {
+			s.must(what, unix.SYS_OPEN_TREE, atCwd, s.text(m.From), flags|unix.AT_RECURSIVE)
+			s.must(what, unix.SYS_FSTAT, spareFD, pointer(s, &m.Mounted))
+		}
+		if m.NoDevices {
+			s.must(what, unix.SYS_MOUNT_SETATTR, spareFD, empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
+				pointer(s, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV}), unix.MOUNT_ATTR_SIZE_VER0)
+		}
+		s.must(what, unix.SYS_MOVE_MOUNT, spareFD, empty, topFD, s.text("."+m.At), unix.MOVE_MOUNT_F_EMPTY_PATH)
+		s.try(unix.SYS_CLOSE, spareFD)
+	}
+}
+
+// keepWatch writes the keeper's loop, and returns its last step. Each round answers the request
+// that was the latest a round ago, which the kernel ignores if that has been answered since.
+func (s *script) keepWatch(reply []byte, latest *[8]byte) (end *step) {
+	const pipeOut, pipeIn = spareFD, deviceFD + 1 // by which it copies memory
+	reply = append(reply, make([]byte, len(latest))...)
+	patience := unix.NsecToTimeval(rescueAfter.Nanoseconds())
+	s.try(unix.SYS_SETSOCKOPT, contactFD, unix.SOL_SOCKET, unix.SO_RCVTIMEO, pointer(s, &patience), 16)
+	s.try(unix.SYS_PIPE2, pointer(s, new([2]int32)), unix.O_NONBLOCK)
+	wait := s.try(unix.SYS_READ, contactFD, pointer(s, new(byte)), 1)
+	s.try(unix.SYS_WRITE, deviceFD, pointer(s, &reply[0]), uintptr(len(reply)))
+	s.try(unix.SYS_WRITE, pipeIn, pointer(s, latest), uintptr(len(latest)))
+	last := s.try(unix.SYS_READ, pipeOut, pointer(s, &reply[len(reply)-len(latest)]), uintptr(len(latest)))
+	last.ifPositive, last.ifZero, last.ifError = wait, wait, wait
+	wait.ifZero = s.exit(0)
+	return wait.ifZero
+}
+
+// Change removes some mounts, and adds others, which must be of the skeleton.
+func (r *Root) Change(remove []string, add []*Mount) error {
+	s := new(script)
+	s.renumber(r.keeper, r.Bare, r.Top)
+	s.must("enter the namespace", unix.SYS_SETNS, contactFD, r.namespaces)
+	s.must("enter the namespace", unix.SYS_FCHDIR, topFD)
+	for _, at := range remove {
+		s.try(unix.SYS_UMOUNT2, s.text("."+at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // it may have gone with its file
+	}
+	s.mountAll(add)
+	return s.runToEnd(0)
+}
+
+// enter writes the steps by which a command comes to live in the root. It may then have every capability, until they are dropped.
+func (s *script) enter(r *Root) {
+	const what = "enter the mount view"
+	s.must(what, unix.SYS_SETNS, uintptr(r.keeper), r.namespaces)
+	s.must(what, unix.SYS_FCHDIR, uintptr(r.Top))
+	s.must(what, unix.SYS_CHROOT, s.text("."))
+}
+
+// Close ends the keeper. The mounts go with the last process that lives among them, and the skeleton's service with those.
+func (r *Root) Close() {
+	for _, fd := range []int{r.Top, r.Bare, r.keeper, r.lifeline} {
+		_ = unix.Close(fd)
+	}
+	_ = unix.Kill(r.pid, unix.SIGKILL) // an unreaped child: the pid is still its own
+	_, _ = Wait(unix.P_PID, r.pid, unix.WEXITED|unix.WALL)
+	runtime.KeepAlive(r.script)
+}

@@ -1,0 +1,145 @@
+package view
+
+import (
+	"maps"
+	"path"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+const (
+	controlGroups = "/sys/fs/cgroup"
+	// loaderCache is read by nearly every program that starts.
+	loaderCache = "/etc/ld.so.cache"
+)
+
+type kind uint8
+
+const (
+	bind  kind = iota // a path of the host's, in its own place
+	store             // the contents of a private directory
+	graft             // the skeleton again, where another mount would cover it
+)
+
+type mount struct {
+	spawn.Mount
+	kind kind
+	file resolve.Stat // what is meant to be mounted
+}
+
+// layout is the view's mounts, by their places. Whatever none of them covers is the skeleton's to serve.
+type layout map[string]*mount
+
+// holder returns the mount in which a path of the view lies, or nil for the skeleton itself.
+func (l layout) holder(name string) *mount {
+	for ; name != "/"; name = resolve.Dir(name) {
+		if m := l[name]; m != nil {
+			return m
+		}
+	}
+	return nil
+}
+
+func (l layout) inOrder() (all []*mount) {
+	for _, at := range slices.Sorted(maps.Keys(l)) {
+		all = append(all, l[at])
+	}
+	return all
+}
+
+// add leaves out what the host lacks.
+func (l layout) add(k kind, at, from string) *mount {
+	m := &mount{Mount: spawn.Mount{At: at, From: from, OfSkeleton: k == graft}, kind: k}
+	var err error
+	if m.file, err = resolve.Lstat(from); err == nil {
+		l[at] = m
+	}
+	return m
+}
+
+// addGrafts shows what is granted in each private directory through it.
+func (l layout) addGrafts(p *policy.Policy, private []policy.StandIn) {
+	for _, in := range private {
+		for _, name := range p.ShownIn(in) {
+			if l[name] == nil && l.storeOf(name) == nil {
+				l.add(graft, name, name)
+			}
+		}
+	}
+}
+
+// storeOf returns the mount of the store in which a path of the host's lies, or nil.
+func (l layout) storeOf(canonical string) *mount {
+	for _, m := range l {
+		if m.kind == store && resolve.Within(canonical, m.From) {
+			return m
+		}
+	}
+	return nil
+}
+
+func arrange(p *policy.Policy, private []policy.StandIn) layout {
+	l := layout{}
+	l.add(bind, "/proc", "/proc")
+	if p.PTY() {
+		l.add(bind, "/dev/tty", "/dev/tty")
+		l.add(bind, "/dev/pts", "/dev/pts").NoDevices = true // for ttyname; only the supervisor opens one
+	}
+	for _, in := range private {
+		l.add(store, in.Dir, in.Store)
+	}
+	l.addGrafts(p, private)
+	roots := slices.SortedFunc(slices.Values(p.Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
+	origins := map[string]string{}
+	for _, entry := range p.Entries {
+		origins[entry.Facet.String()] = entry.Origin
+	}
+	for _, root := range roots {
+		m := l.holder(root.Path)
+		isCovered := m != nil && (m.kind == bind || m.kind == store && m.At == root.Path)
+		if !isCovered && l.storeOf(root.Path) == nil && !isServed(root, origins[root.Spec]) {
+			l[root.Path] = &mount{Mount: spawn.Mount{At: root.Path, From: root.Path}, file: *root.Anchor.Stat()}
+		}
+	}
+	return l
+}
+
+// isServed reports whether a root is left to the skeleton. That spares the start a mount for each of the system's
+// files, and lets /etc show as the user's own: ssh refuses settings that seem to be nobody's.
+func isServed(root *policy.Root, origin string) bool {
+	st := root.Anchor.Stat()
+	isSystems := origin == policy.OriginSystem
+	isData := st.Is(unix.S_IFREG) && st.Mode&0o111 == 0
+	switch {
+	case root.Access == policy.WriteAccess || root.Path == loaderCache:
+		return false
+	case resolve.Within(root.Path, "/etc"):
+		return isData || st.Is(unix.S_IFDIR) || isSystems || slices.Contains(policy.ResolverFiles, root.Path)
+	}
+	return isSystems && (isData || st.Is(unix.S_IFREG) && st.Size == 0)
+}
+
+// steps returns the mounts in the order in which they are made.
+func (l layout) steps(p *policy.Policy) (all []*spawn.Mount) {
+	// Runtimes look for their limits where the table of mounts has the control groups. So those are mounted, and covered at once.
+	if reach := p.Reach(controlGroups); reach.Ancestor && reach.Root == nil && l.holder(controlGroups) == nil {
+		all = []*spawn.Mount{{At: controlGroups, From: controlGroups}, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
+	}
+	for _, m := range l.inOrder() {
+		all = append(all, &m.Mount)
+	}
+	return all
+}
+
+// hostPath returns which of the host's files a path of the view names.
+func (l layout) hostPath(name string) string {
+	if m := l.holder(name); m != nil && m.kind == store {
+		return path.Join(m.From, name[len(m.At):])
+	}
+	return name
+}

@@ -1,0 +1,214 @@
+// Package view is the second floor on Linux: a mount namespace that holds the grant and nothing else.
+//
+// Its root is a skeleton, served by this process over FUSE, and the granted trees are mounted on that. So
+// a read within the grant never leaves the kernel, and a lookup of anything else comes here to be explained.
+// This process stays among the host's mounts, and judges every call by the host's paths.
+package view
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
+	"github.com/contain/contain/internal/linux/fuse"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+// View is that of an outermost session, and of all the sessions in it.
+type View struct {
+	Root *spawn.Root
+
+	policy       *policy.Policy
+	private      []policy.StandIn
+	shm          *scratch.Dir
+	skeleton     *skeleton
+	device       uint64 // the skeleton's
+	first        layout
+	layout       atomic.Pointer[layout] // with the grafts of additions
+	placeholders placeholders
+	// entering is held while a thread of this process may be waiting for the skeleton.
+	entering sync.RWMutex
+}
+
+// Build makes the view of a policy, or says why this host does not allow it. Shm is where to keep its /dev/shm.
+func Build(p *policy.Policy, workingDir, shm string) (*View, error) {
+	held, err := procfs.Capabilities(0)
+	mayMount := held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	if err != nil || !mayMount && held != [2]unix.CapUserData{} {
+		return nil, errors.New("this process lacks CAP_SYS_ADMIN, and would lose its other capabilities in a user namespace")
+	}
+	if err := unix.Faccessat(unix.AT_FDCWD, "/dev/fuse", unix.R_OK|unix.W_OK, unix.AT_EACCESS); err != nil {
+		return nil, fmt.Errorf("cannot open /dev/fuse: %w", err)
+	}
+	v := &View{policy: p, private: slices.Clone(p.StandIns)}
+	if !p.ShowsThrough(resolve.SharedMemory, "") {
+		if v.shm, err = scratch.Make(shm); err == nil { // a host may have none
+			v.private = append(v.private, policy.StandIn{Dir: resolve.SharedMemory, Store: shm})
+		}
+	}
+	if err := v.mount(workingDir, !mayMount); err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
+	v.first = arrange(v.policy, v.private)
+	v.layout.Store(&v.first)
+	v.placeholders.lock(v.private)
+	for _, m := range v.first {
+		v.placeholders.make(v.first, m)
+	}
+	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
+	v.skeleton.ownsRoots = inUserNamespace
+	var files unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it cannot fail
+	// An eighth of this process's descriptors can be held open for callers.
+	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, int(min(files.Cur/8, 1<<16))), v.first.steps(v.policy), inUserNamespace); err != nil {
+		return err
+	}
+	for _, m := range v.first {
+		if !m.OfSkeleton && resolve.StatOf(&m.Mounted).ID != m.file.ID {
+			return fmt.Errorf("%s was replaced while it was being mounted", m.From)
+		}
+	}
+	top, err := resolve.Identify(v.Root.Top)
+	v.device = top.Dev
+	return err
+}
+
+// SetJudge has the skeleton serve more than the ways to the mounts.
+func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
+
+// Follow has the private directories show what has been added to the grant, and no longer what has been taken back.
+// Elsewhere the skeleton does so by itself.
+func (v *View) Follow() error {
+	before, after := *v.layout.Load(), maps.Clone(v.first)
+	after.addGrafts(v.policy, v.private)
+	var remove []string
+	var add []*spawn.Mount
+	for at := range before {
+		if after[at] == nil {
+			remove = append(remove, at)
+		}
+	}
+	for _, m := range after.inOrder() {
+		if before[m.At] != nil {
+			after[m.At] = before[m.At]
+		} else {
+			v.placeholders.make(after, m)
+			add = append(add, &m.Mount)
+		}
+	}
+	if len(add)+len(remove) == 0 {
+		return nil
+	}
+	err := v.Root.Change(remove, add)
+	v.layout.Store(&after)
+	return err
+}
+
+// HostPath implements resolve.Mounts.
+func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
+
+// IsSkeleton implements resolve.Mounts.
+func (v *View) IsSkeleton(id resolve.ID) bool { return id.Dev == v.device }
+
+// Name returns where one of the host's files is in the view.
+func (v *View) Name(canonical string) string {
+	if m := v.layout.Load().storeOf(canonical); m != nil {
+		return path.Join(m.At, canonical[len(m.From):])
+	}
+	return canonical
+}
+
+// Misses reports whether the kernel, given the path by which an object was found, would come to another file or to none.
+func (v *View) Misses(o *resolve.Object) bool {
+	l := *v.layout.Load()
+	if m := l.storeOf(o.Path); m != nil {
+		// A store is not mounted under its own name.
+		return !o.Redirected && !o.ByDescriptor && !resolve.Within(o.Base, m.From)
+	}
+	m := l[o.Path]
+	return m != nil && !m.file.Is(unix.S_IFDIR) && m.file.ID != o.Stat().ID
+}
+
+// Serves reports whether it is the skeleton, and no mount of the host's, that has a path.
+func (v *View) Serves(canonical string) bool {
+	m := v.layout.Load().holder(v.Name(canonical))
+	return m == nil || m.kind == graft
+}
+
+// Joins reports whether two paths lie in one mount, so that the kernel can rename or link one to the other.
+func (v *View) Joins(a, b string) bool {
+	l := *v.layout.Load()
+	m := l.holder(v.Name(resolve.Dir(a)))
+	return m != nil && m.kind != graft && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
+}
+
+// Open opens one of the host's files where the view has it, following no symlink.
+func (v *View) Open(canonical string, flags int) (int, error) {
+	v.entering.RLock()
+	defer v.entering.RUnlock()
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	return unix.Openat2(v.Root.Top, "."+v.Name(canonical), &how)
+}
+
+// Reopen is Open for the very object that was judged.
+func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
+	handle, err := v.Open(o.Path, unix.O_PATH)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(handle)
+	if id, err := resolve.Identify(handle); err != nil || id != o.Stat().ID && !v.IsSkeleton(id) {
+		return -1, unix.ENOENT
+	}
+	v.entering.RLock()
+	defer v.entering.RUnlock()
+	return procfs.Reopen(handle, flags|unix.O_CLOEXEC|unix.O_NOCTTY)
+}
+
+// WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from stopping.
+func (v *View) WhileIdle(stop func()) {
+	if v != nil {
+		v.entering.Lock()
+		defer v.entering.Unlock()
+	}
+	stop()
+}
+
+// HasSharedMemory reports whether the view has made the outermost session's /dev/shm.
+func (v *View) HasSharedMemory() bool { return v != nil && v.shm != nil }
+
+// HidesOwners reports whether other users and groups show as the overflow id.
+func (v *View) HidesOwners() bool { return v != nil && v.skeleton.ownsRoots }
+
+// IsOwn reports whether a thread is this process's.
+func IsOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
+
+// Close removes the view, if there is one.
+func (v *View) Close() {
+	if v == nil {
+		return
+	}
+	if v.Root != nil {
+		v.Root.Close()
+	}
+	v.placeholders.remove()
+	if v.shm != nil {
+		_ = v.shm.Remove()
+	}
+}
