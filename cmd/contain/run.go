@@ -104,21 +104,29 @@ func (f *runFlags) launch(argv []string) (*advice.Report, error) {
 		return nil, usageError("run", "there is no command to run")
 	case f.failsOnBlocked && f.kernelOnly:
 		return nil, errors.New("--fail-on-blocked cannot go with --kernel-only, under which no denial is seen")
-	case f.failsOnBlocked && f.fast:
-		warn("under --fast a denied read may go unseen, and so not count for --fail-on-blocked")
 	}
 	cmd, err := f.prepare(argv)
 	if err != nil {
 		return nil, err
 	}
 	denials := advice.New(cmd.Env)
-	err = f.run(cmd, denials)
+	var listeners []func(esauth.Record)
+	if f.failsOnBlocked {
+		listeners = append(listeners, warnOfUnseenReads)
+	}
+	err = f.run(cmd, denials, listeners...)
 	if errors.Is(err, launcher.ErrNotFound) && argv[0] == os.Args[1] {
 		if meant := report.Closest(argv[0], subcommandNames()); meant != "" {
 			err = fmt.Errorf("%w (did you mean contain %s?)", err, meant)
 		}
 	}
 	return denials, err
+}
+
+func warnOfUnseenReads(r esauth.Record) {
+	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, func(s esauth.Setting) bool { return s.Kind == "no-view" }) {
+		warn("under --fast with no mount view a denied read may go unseen, and so not count for --fail-on-blocked")
+	}
 }
 
 // run runs the command. The report and the listeners get each denial.

@@ -1,6 +1,8 @@
 package seccomp
 
 import (
+	"cmp"
+	"os"
 	"slices"
 	"sync"
 
@@ -32,7 +34,7 @@ type untrappedRead struct {
 type viewJudge struct {
 	source *Source
 	reads  map[int]untrappedRead
-	// passages are the directories outside the grant that an allowed path has crossed, to a symlink that leads into it.
+	// passages are the directories outside the grant that an allowed path has crossed: to a symlink that leads into it, or to a work tree.
 	passages sync.Map
 }
 
@@ -65,6 +67,11 @@ func (j *viewJudge) notePassages(e *event.Event) {
 		objects = append(objects, e.Image.Loaded...)
 	}
 	p := j.source.server.Root.Policy
+	noteWayTo := func(name string) {
+		for dir := resolve.Dir(name); dir != "/" && !resolve.Within(dir, "/proc") && !p.Reach(dir).Visible(); dir = resolve.Dir(dir) {
+			j.passages.Store(dir, true)
+		}
+	}
 	for _, o := range objects {
 		if o == nil {
 			continue
@@ -72,9 +79,10 @@ func (j *viewJudge) notePassages(e *event.Event) {
 			j.passages.Store(resolve.Dir(o.Path), true)
 		}
 		for _, link := range o.Symlinks {
-			for dir := resolve.Dir(link); dir != "/" && !resolve.Within(dir, "/proc") && !p.Reach(dir).Visible(); dir = resolve.Dir(dir) {
-				j.passages.Store(dir, true)
-			}
+			noteWayTo(link)
+		}
+		if o.Exists() && !o.ByDescriptor && !o.Anonymous {
+			noteWayTo(o.Path)
 		}
 	}
 }
@@ -165,11 +173,14 @@ func (j *viewJudge) Text(tid int, canonical string, isOpening bool) (string, boo
 	switch {
 	case s == nil || o == nil:
 		return "", false
-	case s.Policy.Served(o) == nil:
-		text := account.Completed(canonical)
-		return text, text != "" && j.source.server.Authorizer.Allows(s, esauth.Read, &event.Event{Object: o})
-	case !j.source.server.Authorizer.Allows(s, esauth.Read, &event.Event{Object: s.Policy.Served(o)}):
+	case !j.source.server.Authorizer.Allows(s, esauth.Read, &event.Event{Object: cmp.Or(s.Policy.Served(o), o)}):
 		return "", false
+	case account.Completed(canonical) != "":
+		return account.Completed(canonical), true
+	case s.Policy.Served(o) == nil:
+		// As a text too, so that it is one file to every session, and a child's rule can name it.
+		text, err := os.ReadFile(canonical)
+		return string(text), err == nil
 	case isOpening:
 		j.source.network.NoteReader(tid, canonical)
 	}

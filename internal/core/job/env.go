@@ -29,6 +29,9 @@ func (j *Job) setEnv() {
 	if j.Plan.Unhidden && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
 		j.setDefault("GIT_CONFIG_GLOBAL", os.DevNull)
 	}
+	if j.Plan.View {
+		j.setDefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1") // each granted tree is a mount, and its repository may lie above it
+	}
 	if j.TrustDir != "" {
 		j.Env = trust.Point(j.Env, j.TrustDir)
 		j.Request.ChildrenEnv = slices.DeleteFunc(j.Request.ChildrenEnv, trust.IsBundleVariable)

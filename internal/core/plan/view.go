@@ -18,7 +18,7 @@ type View struct {
 }
 
 // planView puts the view under --fast where it can, and then traps only the reads that the view would get wrong.
-func (p *Plan) planView(v View, own, children *policy.Policy) {
+func (p *Plan) planView(v View, own *policy.Policy) {
 	if p.Mode != Fast {
 		return
 	}
@@ -40,8 +40,8 @@ func (p *Plan) planView(v View, own, children *policy.Policy) {
 	// A mount would go on showing a file that has been replaced, and a seed is fetched when it is looked for.
 	isChanging := own.HasStandIns() && (v.IsLive || v.HasSeeds || own.ShowsFilesThrough())
 	p.Traps.FollowingStat = !p.Traps.Stat && (own.AllGuards.Hides() || isChanging)
-	// The layer of the command's programs has no rule for an addition.
-	p.Traps.Reads = p.Traps.SeesFiles() || v.IsLive && children != nil
+	// The layer of a child session has no rule for an addition.
+	p.Traps.Reads = p.Traps.SeesFiles() || v.IsLive
 }
 
 // SeesFiles reports whether each stat that would find a file's contents waits for the authorizer, if not each lstat.

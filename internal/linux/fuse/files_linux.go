@@ -12,7 +12,7 @@ func (s *Server) open(tid int, n *node) (any, error) {
 	if len(s.files) >= s.maxFiles {
 		return nil, unix.ENFILE
 	}
-	fd, err := s.tree.Open(tid, n.path)
+	fd, err := unlocked(s, func() (int, error) { return s.tree.Open(tid, n.path) })
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +37,10 @@ func (s *Server) useFile(op uint32, body []byte) (any, error) {
 	switch op {
 	case opRead:
 		data := make([]byte, size)
-		n, err := unix.Pread(fd, data, r.Offset)
+		n, err := unlocked(s, func() (int, error) { return unix.Pread(fd, data, r.Offset) })
 		return data[:max(n, 0)], err
 	case opReaddir:
-		return list(fd, r.Offset, size)
+		return unlocked(s, func() ([]byte, error) { return list(fd, r.Offset, size) })
 	}
 	delete(s.files, r.File)
 	return nil, unix.Close(fd)

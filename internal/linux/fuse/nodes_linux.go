@@ -87,13 +87,21 @@ func (n *node) life() uint64 {
 	return 0
 }
 
+// number tells apart the files of several filesystems. Git's index has the lower half of a file's own, so that is kept.
+func (n *node) number() uint64 {
+	hash := fnv.New64a()
+	if n.ino == 0 {
+		_, _ = hash.Write([]byte(n.path))
+		return hash.Sum64()>>1 | 1
+	}
+	_, _ = hash.Write(encode(nil, n.dev))
+	return n.ino ^ hash.Sum64()>>33<<32
+}
+
 func (n *node) attributes() attributes {
 	st := &n.entry.Stat
-	// The files come from several filesystems, whose own numbers would collide.
-	number := fnv.New64()
-	_, _ = number.Write([]byte(n.path))
 	return attributes{
-		Ino: (number.Sum64()^n.ino)>>16 + 1, Size: uint64(st.Size), Blocks: uint64(st.Blocks),
+		Ino: n.number(), Size: uint64(st.Size), Blocks: uint64(st.Blocks),
 		Accessed: st.Atim.Sec, Modified: st.Mtim.Sec, Changed: st.Ctim.Sec,
 		AccessedNano: uint32(st.Atim.Nsec), ModifiedNano: uint32(st.Mtim.Nsec), ChangedNano: uint32(st.Ctim.Nsec),
 		Mode: st.Mode, Links: max(1, uint32(st.Nlink)), UID: st.Uid, GID: st.Gid, Device: uint32(st.Rdev), //nolint:unconvert // Nlink's width differs by platform

@@ -1,4 +1,4 @@
-// Package fuse serves a read-only filesystem to the kernel, one request at a time.
+// Package fuse serves a read-only filesystem to the kernel.
 // It knows the protocol, and leaves what there is and who may see it to a Tree.
 package fuse
 
@@ -7,6 +7,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"os"
+	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,6 +19,11 @@ const (
 	maxRead    = 128 << 10
 	// forEver is how long the kernel may keep a fixed entry, in seconds.
 	forEver = 1 << 30
+
+	// Requests are served one at a time, but one that has met a hung mount is passed over, and later failed.
+	passOverAfter = 100 * time.Millisecond
+	failAfter     = 5 * time.Second
+	idAt          = 8 // in a request and in a reply
 )
 
 // Tree is the filesystem. Its paths are absolute, and each method is told which thread is asking.
@@ -42,10 +49,12 @@ type Entry struct {
 // Server holds what the kernel has been told of a tree.
 type Server struct {
 	tree     Tree
-	nodes    nodes
-	files    map[uint64]bool // the descriptors that are open for callers
 	maxFiles int
 	request  [maxRequest]byte
+
+	mu    sync.Mutex // let go of only to wait for the host's files
+	nodes nodes
+	files map[uint64]bool // the descriptors that are open for callers
 }
 
 // New returns a server that keeps no more than maxFiles open.
@@ -57,7 +66,6 @@ func New(tree Tree, maxFiles int) *Server {
 // request is kept. Not even SIGKILL ends the wait for a request that has been read, so a process that shares this
 // one's memory must stand ready to answer it. The kernel repeats a lookup that fails in this way.
 func (s *Server) Rescue() (reply []byte, latest *[8]byte) {
-	const idAt = 8
 	return encodeReply(0, nil, unix.ESTALE)[:idAt], (*[8]byte)(s.request[idAt:])
 }
 
@@ -68,13 +76,31 @@ func (s *Server) Serve(device *os.File) {
 		if err != nil {
 			break
 		}
-		if reply := s.answer(s.request[:n]); reply != nil {
-			_, _ = device.Write(reply) // the caller may have been rescued
+		request := bytes.Clone(s.request[:n])
+		relief := time.AfterFunc(passOverAfter, func() {
+			failure := encodeReply(binary.NativeEndian.Uint64(request[idAt:]), nil, unix.ESTALE)
+			time.AfterFunc(failAfter, func() { _, _ = device.Write(failure) })
+			s.Serve(device)
+		})
+		if reply := s.answer(request); reply != nil {
+			_, _ = device.Write(reply) // the kernel ignores a second reply
+		}
+		if !relief.Stop() {
+			return
 		}
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for fd := range s.files {
 		_ = unix.Close(int(fd))
 	}
+}
+
+// unlocked runs something that may wait for the host's files.
+func unlocked[T any](s *Server, wait func() (T, error)) (T, error) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	return wait()
 }
 
 // answer returns nil for a request that takes no reply.
@@ -84,6 +110,8 @@ func (s *Server) answer(request []byte) []byte {
 	if err != nil {
 		return nil
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	body := request[size:]
 	if h.Op == opForget || h.Op == opBatchForget {
 		s.forget(h, body)
@@ -130,7 +158,8 @@ func (s *Server) serve(h requestHeader, body []byte) (reply any, err error) {
 		name, _, _ := bytes.Cut(body, []byte{0})
 		return s.lookup(tid, n, string(name))
 	case h.Op == opGetattr:
-		if e, err := s.tree.Describe(tid, n.path); err == nil && keyOf(n.path, &e) == n.key {
+		e, err := unlocked(s, func() (Entry, error) { return s.tree.Describe(tid, n.path) })
+		if err == nil && keyOf(n.path, &e) == n.key {
 			n.entry = e
 		}
 		return attributesReply{Life: n.life(), Attributes: n.attributes()}, nil
@@ -145,7 +174,7 @@ func (s *Server) lookup(tid int, dir *node, name string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := s.tree.Lookup(tid, path)
+	e, err := unlocked(s, func() (Entry, error) { return s.tree.Lookup(tid, path) })
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // rescueAfter is the least time, and half the most, that a request to the skeleton goes unanswered once it has been read.
-const rescueAfter = time.Second
+const rescueAfter = 3 * time.Second
 
 // Mount puts a tree or a file in a Root.
 type Mount struct {
@@ -53,7 +53,7 @@ const (
 	bareFD
 	topFD
 	spareFD
-	deviceFD
+	deviceFD = spareFD // once the mounts are made
 )
 
 // NewRoot builds one, in a user namespace of its own if the caller may not mount. That maps only the caller's own ids.
@@ -74,6 +74,7 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 	s.mountSkeleton(!inUserNamespace)
 	s.mountAll(mounts)
 	s.must("report", unix.SYS_WRITE, contactFD, s.text("."), 1)
+	s.try(unix.SYS_RECVMSG, contactFD, pointer(s, messageWith(0)), 0)
 	end := s.keepWatch(skeleton.Rescue())
 
 	// With no exit signal, it is hidden from a wait for ordinary children.
@@ -93,7 +94,8 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 	return r, nil
 }
 
-// await receives the skeleton, and serves it while the keeper makes the mounts.
+// await receives the skeleton, and serves it while the keeper makes the mounts. Only then does the keeper get the
+// device back: holding that, it would wait for ever for its own request if this process were killed.
 func (r *Root) await(skeleton Skeleton) error {
 	rights, size := make([]byte, unix.CmsgSpace(3*4)), 0
 	_, err := blocking.Call(func() (n int, err error) {
@@ -108,7 +110,7 @@ func (r *Root) await(skeleton Skeleton) error {
 		r.Top, r.Bare = fds[0], fds[1]
 		go skeleton.Serve(os.NewFile(uintptr(fds[2]), "skeleton"))
 		if n, _ := blocking.Call(func() (int, error) { return unix.Read(r.lifeline, make([]byte, 1)) }); n == 1 {
-			return nil
+			return unix.Sendmsg(r.lifeline, make([]byte, 1), unix.UnixRights(fds[2]), nil, unix.MSG_NOSIGNAL)
 		}
 	}
 	return cmp.Or(err, errors.New("the process that makes the mounts was killed"))
@@ -134,14 +136,14 @@ func (s *script) mapOwnIDs() {
 
 // mountSkeleton mounts it twice over the host's root, which stays the keeper's own, and sends both with the device.
 func (s *script) mountSkeleton(checksModes bool) {
-	const what, context, empty = "mount a FUSE filesystem", bareFD, unix.MOVE_MOUNT_F_EMPTY_PATH
+	const what, context, device, empty = "mount a FUSE filesystem", bareFD, spareFD, unix.MOVE_MOUNT_F_EMPTY_PATH
 	s.must("mount in a namespace", unix.SYS_MOUNT, 0, s.text("/"), 0, unix.MS_REC|unix.MS_SLAVE)
 	s.must(what, unix.SYS_FSOPEN, s.text("fuse"), 0)
 	s.must("open /dev/fuse", unix.SYS_OPENAT, atCwd, s.text("/dev/fuse"), unix.O_RDWR|unix.O_NONBLOCK)
-	s.must(what, unix.SYS_DUP3, topFD, deviceFD, 0)
+	s.must(what, unix.SYS_DUP3, topFD, device, 0)
 	s.try(unix.SYS_CLOSE, topFD)
 	for _, option := range [][2]string{
-		{"source", "contain"}, {"fd", strconv.Itoa(deviceFD)}, {"rootmode", "40000"},
+		{"source", "contain"}, {"fd", strconv.Itoa(device)}, {"rootmode", "40000"},
 		{"user_id", strconv.Itoa(os.Geteuid())}, {"group_id", strconv.Itoa(os.Getegid())},
 	} {
 		s.must(what, unix.SYS_FSCONFIG, context, unix.FSCONFIG_SET_STRING, s.text(option[0]), s.text(option[1]), 0)
@@ -156,10 +158,14 @@ func (s *script) mountSkeleton(checksModes bool) {
 	s.must(what, unix.SYS_MOVE_MOUNT, bareFD, s.text(""), atCwd, s.text("/"), empty)
 	s.must(what, unix.SYS_OPEN_TREE, bareFD, s.text(""), unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH)
 	s.must(what, unix.SYS_MOVE_MOUNT, topFD, s.text(""), bareFD, s.text(""), empty|unix.MOVE_MOUNT_T_EMPTY_PATH)
+	s.must(what, unix.SYS_SENDMSG, contactFD, pointer(s, messageWith(topFD, bareFD, device)), 0)
+	s.try(unix.SYS_CLOSE, device)
+}
 
-	rights := unix.UnixRights(topFD, bareFD, deviceFD)
-	message := &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
-	s.must(what, unix.SYS_SENDMSG, contactFD, pointer(s, message), 0)
+// messageWith returns a message of one byte that carries some descriptors, or has room for as many.
+func messageWith(fds ...int) *unix.Msghdr {
+	rights := unix.UnixRights(fds...)
+	return &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
 }
 
 func (s *script) mountAll(mounts []*Mount) {
@@ -185,7 +191,7 @@ func (s *script) mountAll(mounts []*Mount) {
 // keepWatch writes the keeper's loop, and returns its last step. Each round answers the request
 // that was the latest a round ago, which the kernel ignores if that has been answered since.
 func (s *script) keepWatch(reply []byte, latest *[8]byte) (end *step) {
-	const pipeOut, pipeIn = spareFD, deviceFD + 1 // by which it copies memory
+	const pipeOut, pipeIn = deviceFD + 1, deviceFD + 2 // by which it copies memory
 	reply = append(reply, make([]byte, len(latest))...)
 	patience := unix.NsecToTimeval(rescueAfter.Nanoseconds())
 	s.try(unix.SYS_SETSOCKOPT, contactFD, unix.SOL_SOCKET, unix.SO_RCVTIMEO, pointer(s, &patience), 16)

@@ -91,7 +91,9 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 		l.add(bind, "/dev/pts", "/dev/pts").NoDevices = true // for ttyname; only the supervisor opens one
 	}
 	for _, in := range private {
-		l.add(store, in.Dir, in.Store)
+		if root := p.Reach(in.Dir).Root; root == nil || root.Path != in.Dir { // or all of it shows through
+			l.add(store, in.Dir, in.Store)
+		}
 	}
 	l.addGrafts(p, private)
 	roots := slices.SortedFunc(slices.Values(p.Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })

@@ -141,8 +141,13 @@ func (v *View) Misses(o *resolve.Object) bool {
 		// A store is not mounted under its own name.
 		return !o.Redirected && !o.ByDescriptor && !resolve.Within(o.Base, m.From)
 	}
-	m := l[o.Path]
-	return m != nil && !m.file.Is(unix.S_IFDIR) && m.file.ID != o.Stat().ID
+	m := l.holder(o.Path)
+	if m == nil || m.kind != bind {
+		return false
+	}
+	// A mount stays with its file when the host gives the name to another.
+	now, err := resolve.Lstat(m.From)
+	return err != nil || now.ID != m.file.ID
 }
 
 // Serves reports whether it is the skeleton, and no mount of the host's, that has a path.
