@@ -15,7 +15,7 @@ PROBE := ./testdata/probe
 UNPRIVILEGED := 65534
 
 .PHONY: build install dist bench demo check fuzz lint cross clean test test-race test-slow test-transparency test-jobs test-matrix
-.PHONY: test-unprivileged test-hosts test-kernels test-places test-place-nobody test-place-docker test-place-6.1 test-place-6.12
+.PHONY: test-unprivileged test-hosts test-kernels test-places test-place-nobody test-place-view test-place-docker test-place-6.1 test-place-6.12
 
 build:
 	$(BUILD) -ldflags '-s -X main.version=$(VERSION)' -o $(BINARY) ./cmd/contain
@@ -82,10 +82,13 @@ test-kernels:
 	.ci/kernels $(KERNELS)
 
 # The part of those three that CI runs, by the table in .ci/places.
-test-places: test-place-nobody test-place-docker test-place-6.1 test-place-6.12
+test-places: test-place-nobody test-place-view test-place-docker test-place-6.1 test-place-6.12
 
 test-place-nobody:
 	run=$$(.ci/select nobody) && RUN=$$run USERS=$(UNPRIVILEGED) .ci/hosts plain
+
+test-place-view:
+	run=$$(.ci/select view) && RUN=$$run USERS=$(UNPRIVILEGED) .ci/hosts view
 
 test-place-docker:
 	run=$$(.ci/select docker) && RUN=$$run USERS=0 .ci/hosts docker
@@ -95,7 +98,7 @@ test-place-6.1 test-place-6.12: test-place-%:
 
 # Every test in every place, as each user, with no skip allowed. Needs root, and installs what else it needs.
 test-matrix:
-	.ci/run lint cross test test-slow test-transparency test-unprivileged test-hosts test-kernels
+	.ci/run lint cross test test-slow test-transparency test-unprivileged test-place-view test-hosts test-kernels
 
 # A short run of each fuzz target. What it finds is left under the package's testdata/fuzz, to be committed.
 FUZZTIME := 20s

@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
@@ -124,7 +125,7 @@ func (f *runFlags) launch(argv []string) (*advice.Report, error) {
 }
 
 func warnOfUnseenReads(r esauth.Record) {
-	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, func(s esauth.Setting) bool { return s.Kind == "no-view" }) {
+	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, func(s esauth.Setting) bool { return s.Kind == plan.NoViewSetting }) {
 		warn("under --fast with no mount view a denied read may go unseen, and so not count for --fail-on-blocked")
 	}
 }

@@ -33,6 +33,9 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 		case esauth.Delete:
 			return trap.Done(guards.Delete(&c.Object, apply))
 		}
+		if op == esauth.Rename && c.crossesMounts() {
+			c.source.view.NoteMove(&c.Object)
+		}
 		return trap.Done(guards.Put(&c.Second, apply))
 	})
 }

@@ -16,19 +16,26 @@ func init() {
 	register("race-symlink GRANTED DECOY FLIPS ROUNDS", raceSymlink)
 }
 
-// racePath flips a path in memory. The two differ in one byte, so the kernel never sees a mixture.
 func racePath(a []string) (any, error) {
-	granted, decoy := a[0], a[1]
+	path, flip, err := flippable(a[0], a[1])
+	if err != nil {
+		return nil, err
+	}
+	return race(path, number(a[2]), number(a[3]), flip)
+}
+
+// flippable returns a path in memory, and what flips it. The two differ in one byte, so the kernel never sees a mixture.
+func flippable(granted, decoy string) (path []byte, flip func() error, err error) {
 	for i := range min(len(granted), len(decoy)) {
 		if granted[i] != decoy[i] && granted[:i] == decoy[:i] && granted[i+1:] == decoy[i+1:] {
-			path := []byte(granted + "\x00")
-			return race(path, number(a[2]), number(a[3]), func() error {
+			path = []byte(granted + "\x00")
+			return path, func() error {
 				path[i] ^= granted[i] ^ decoy[i]
 				return nil
-			})
+			}, nil
 		}
 	}
-	return nil, errors.New("the paths must differ in exactly one byte")
+	return nil, nil, errors.New("the paths must differ in exactly one byte")
 }
 
 // raceSymlink flips a symlink in the working directory.

@@ -69,7 +69,6 @@ func Examine() (*Diagnosis, error) {
 
 	host := supervisor.Probe()
 	d := &Diagnosis{Host: host.String(), Operations: []plan.Row{}}
-	// Fast mode leaves the read to the kernel alone.
 	floorMode, hasClient := launcher.ModeFast, host.OS == "darwin" && host.NoAuthorizer == ""
 	if host.OS == "darwin" {
 		floorMode = launcher.ModeKernelOnly
@@ -93,6 +92,9 @@ func Examine() (*Diagnosis, error) {
 		d.Operations = p.Rows
 	}
 	d.Gaps = plan.Gaps(host)
+	if host.OS == "linux" && d.Mode == plan.Default {
+		d.tryView(decoy)
+	}
 	if host.OS == "linux" && d.Mode != "" {
 		d.tryLimits()
 	} else if host.OS == "darwin" && d.Mode != "" {
@@ -103,8 +105,8 @@ func Examine() (*Diagnosis, error) {
 
 // tryLimits finds out who holds them. A run is the only way to learn whether a control group can be had.
 func (d *Diagnosis) tryLimits() {
-	cmd := launcher.Command(context.Background(), grant.Grant{}, "/bin/sh", "-c", ":")
-	cmd.Profiles, cmd.Mode, cmd.Limits = []launcher.Profile{launcher.SystemProfile()}, d.Mode, launcher.Limits{Memory: 1 << 30, Processes: 64, CPUs: 1}
+	cmd := shell(d.Mode, ":")
+	cmd.Limits = launcher.Limits{Memory: 1 << 30, Processes: 64, CPUs: 1}
 	if !d.try("a command runs under limits", cmd.Run()) {
 		return
 	}
@@ -117,18 +119,28 @@ func (d *Diagnosis) tryLimits() {
 
 const decoyText = "decoy"
 
-func runShell(mode launcher.Mode, specs []string, script string, args ...string) (*launcher.Cmd, string, error) {
-	g, err := grant.Parse(specs...)
-	if err != nil {
-		return nil, "", err
-	}
-	cmd := launcher.Command(context.Background(), g, "/bin/sh", append([]string{"-c", script, "sh"}, args...)...)
-	cmd.Profiles, cmd.Mode, cmd.Timeout = []launcher.Profile{launcher.SystemProfile()}, mode, 30*time.Second
+// shell has no mount view, so that --fast leaves a read to Landlock alone.
+func shell(mode launcher.Mode, script string, args ...string) *launcher.Cmd {
+	cmd := launcher.Command(context.Background(), grant.Grant{}, "/bin/sh", append([]string{"-c", script, "sh"}, args...)...)
+	cmd.Profiles, cmd.Mode, cmd.NoView, cmd.Timeout = []launcher.Profile{launcher.SystemProfile()}, mode, true, 30*time.Second
+	return cmd
+}
+
+// output does not mind the exit status.
+func output(cmd *launcher.Cmd) (string, error) {
 	out, err := cmd.Output()
 	if _, ran := errors.AsType[*launcher.ExitError](err); ran {
 		err = nil
 	}
-	return cmd, strings.TrimSpace(string(out)), err
+	return strings.TrimSpace(string(out)), err
+}
+
+func runShell(mode launcher.Mode, specs []string, script string, args ...string) (cmd *launcher.Cmd, out string, err error) {
+	cmd = shell(mode, script, args...)
+	if cmd.Grant, err = grant.Parse(specs...); err == nil {
+		out, err = output(cmd)
+	}
+	return cmd, out, err
 }
 
 // readDecoy reads it with and without a grant.

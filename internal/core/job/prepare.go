@@ -161,7 +161,7 @@ func (j *Job) prepare() error {
 
 func (j *Job) makePlan(children *policy.Policy) (*plan.Plan, error) {
 	req, host := j.Request, j.setting.Host
-	host.View = plan.View{MayWork: j.setting.Mount != nil, Asks: req.Ask > 0, IsLive: req.Live != "", HasSeeds: len(req.Seeds) > 0}
+	host.View.MayWork, host.View.Asks, host.View.IsLive, host.View.HasSeeds = j.setting.Mount != nil, req.Ask > 0, req.Live != "", len(req.Seeds) > 0
 	if req.NoView {
 		host.View = plan.View{WhyNot: "it was turned off"}
 	}

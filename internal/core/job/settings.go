@@ -142,7 +142,7 @@ func (j *Job) settings() (all []esauth.Setting) {
 	if j.Plan.View {
 		add("view", "mounted", string(plan.Fast))
 	} else if j.Plan.NoView != "" {
-		add("no-view", "("+j.Plan.NoView+")", string(plan.Fast))
+		add(plan.NoViewSetting, "("+j.Plan.NoView+")", string(plan.Fast))
 	}
 	if p.HasSystemLinks() && (j.Plan.Traps.Stat || j.Plan.View) {
 		add("links", "from /usr into /etc", policy.OriginSystem)

@@ -37,7 +37,7 @@ func (p *Plan) planLinux(host Host, own, children *policy.Policy) error {
 		Datagrams:     own.Loopback,
 		Siblings:      children != nil && p.Floor.Signals,
 	}
-	p.planView(host.View, own)
+	p.planView(host.View, own, children)
 	err := p.planGuards(own)
 	p.describeLinux()
 	return err

@@ -6,23 +6,31 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
+
+// NoViewSetting is the kind of the setting in which a start record says why --fast has no view.
+const NoViewSetting = "no-view"
 
 // View is what bears on the mount view of a run, beside its policy.
 type View struct {
 	// MayWork says that it is to be tried. If it is not, WhyNot is the reason.
 	MayWork bool
 	WhyNot  string
-	// These say that the run has --ask, that it is live, and that it has seeds.
-	Asks, IsLive, HasSeeds bool
+	// These say that the run has --ask, that it is live, that it has seeds, and that it is given a descriptor of a directory.
+	Asks, IsLive, HasSeeds, InheritsDir bool
 }
 
 // planView puts the view under --fast where it can, and then traps only the reads that the view would get wrong.
-func (p *Plan) planView(v View, own *policy.Policy) {
+func (p *Plan) planView(v View, own, children *policy.Policy) {
 	if p.Mode != Fast {
 		return
 	}
 	isWritable := func(name string) bool { return own.Reach(name).Allows(policy.WriteAccess) }
+	isKeptFromChildren := func(root *policy.Root) bool {
+		isAround := func(in policy.StandIn) bool { return resolve.Within(root.Path, in.Dir) }
+		return slices.ContainsFunc(own.StandIns, isAround) && !children.Reach(root.Path).Allows(root.Access)
+	}
 	switch {
 	case !v.MayWork:
 		p.NoView = v.WhyNot
@@ -33,12 +41,16 @@ func (p *Plan) planView(v View, own *policy.Policy) {
 	case slices.ContainsFunc(policy.ResolverFiles, isWritable):
 		p.NoView = "the grant can change the resolver's files in /etc, which the view would serve"
 		return
+	case children != nil && slices.ContainsFunc(own.Roots, isKeptFromChildren), children != nil && own.HasStandIns() && v.IsLive && !own.AllGuards.Hides():
+		p.NoView = "the command's programs share its private directory, and could read all that is mounted in it"
+		return
 	}
 	p.View = true
 	// A caller that the view kept waiting could not be killed, and the view knows nothing of what is hidden in a mount.
-	p.Traps.Stat = v.Asks || own.AllGuards.Has(guard.Hide)
+	// From an inherited directory, ".." leads among the host's mounts.
+	p.Traps.Stat = v.Asks || own.AllGuards.Has(guard.Hide) || v.InheritsDir
 	// A mount would go on showing a file that has been replaced, and a seed is fetched when it is looked for.
-	isChanging := own.HasStandIns() && (v.IsLive || v.HasSeeds || own.ShowsFilesThrough())
+	isChanging := own.HasStandIns() && (v.IsLive || v.HasSeeds) || own.ShowsFilesThrough()
 	p.Traps.FollowingStat = !p.Traps.Stat && (own.AllGuards.Hides() || isChanging)
 	// The layer of a child session has no rule for an addition.
 	p.Traps.Reads = p.Traps.SeesFiles() || v.IsLive

@@ -133,13 +133,13 @@ func (p *Policy) ShownIn(in StandIn) (shown []string) {
 	return shown
 }
 
-// ShowsFilesThrough reports whether a private directory has a name of the host's that need not stay the same directory.
+// ShowsFilesThrough reports whether a private directory, or /dev/shm, has a name of the host's that need not stay the same directory.
 func (p *Policy) ShowsFilesThrough() bool {
 	isFile := func(name string) bool {
 		st, err := resolve.Lstat(name)
 		return err == nil && !st.Is(unix.S_IFDIR)
 	}
-	return slices.ContainsFunc(p.StandIns, func(in StandIn) bool { return len(in.Kept) > 0 || slices.ContainsFunc(p.ShownIn(in), isFile) })
+	return slices.ContainsFunc(append([]StandIn{{Dir: "/dev/shm"}}, p.StandIns...), func(in StandIn) bool { return len(in.Kept) > 0 || slices.ContainsFunc(p.ShownIn(in), isFile) })
 }
 
 // grantedIn returns the private ways to what is granted in a private directory, and the host's entries at which they end.

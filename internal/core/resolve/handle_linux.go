@@ -14,6 +14,7 @@ import (
 const (
 	deletedSuffix = " (deleted)"
 	maxClimb      = 4096 // directories between a start and the nearest one that has a name
+	maxRenames    = 8    // of a file, while its path is being found
 	maxStride     = 1024 // as many ".." as fit in a path
 )
 
@@ -27,7 +28,7 @@ func (o *Object) moveTo(handle int, canonical string) {
 func (v View) adopt(o *Object, handle int) error {
 	name, err := pathOf(handle)
 	if m := v.mounts(); m != nil && err == nil {
-		handle, name, err = onHost(m, handle, name)
+		handle, name, err = onHost(m, handle, name, maxRenames)
 	}
 	o.moveTo(handle, name)
 	if err != nil {

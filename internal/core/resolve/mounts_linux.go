@@ -14,6 +14,8 @@ type Mounts interface {
 	HostPath(name string) string
 	// IsSkeleton reports whether a file is only a likeness of the host's by the same path.
 	IsSkeleton(ID) bool
+	// Moved returns where a file is that has been moved out of its mount, or "".
+	Moved(ID) string
 	// Misses reports whether the viewer's own lookup would not come to the object.
 	Misses(*Object) bool
 }
@@ -32,31 +34,39 @@ func Identify(handle int) (ID, error) {
 	return ID{Dev: unix.Mkdev(st.Dev_major, st.Dev_minor), Ino: st.Ino}, err
 }
 
-// onHost takes over a viewer's handle, and returns one on the host's same file, with its path.
-func onHost(m Mounts, handle int, name string) (_ int, canonical string, err error) {
+// onHost takes over a viewer's handle, and returns one on the host's same file, with its path. It tries again if that is renamed meanwhile.
+func onHost(m Mounts, handle int, name string, tries int) (_ int, canonical string, err error) {
 	id, err := Identify(handle)
 	if err != nil || !path.IsAbs(name) {
 		return handle, name, err
 	}
-	if m.IsSkeleton(id) {
-		name = strings.TrimSuffix(name, deletedSuffix)
+	if canonical = m.HostPath(name); m.IsSkeleton(id) {
+		canonical = strings.TrimSuffix(canonical, deletedSuffix)
 	}
-	canonical = m.HostPath(name)
 	// What the supervisor has handed over has the host's name already.
-	for _, candidate := range []string{canonical, name} {
+	for _, candidate := range []string{canonical, name, m.Moved(id)} {
 		twin, err := Pin(candidate)
 		if err != nil {
 			continue
 		}
-		if twinID, _ := Identify(twin); twinID == id || m.IsSkeleton(id) {
+		if twinID, _ := Identify(twin); twinID == id || m.IsSkeleton(id) && candidate == canonical {
 			_ = unix.Close(handle)
 			return twin, candidate, nil
 		}
 		_ = unix.Close(twin)
 	}
-	// The kernel gives the name of the root to whatever has been moved out of its mount.
-	if m.IsSkeleton(id) || strings.TrimSuffix(name, deletedSuffix) == "/" {
+	if now, err := pathOf(handle); err == nil && now != name && tries > 1 {
+		return onHost(m, handle, now, tries-1)
+	}
+	// The kernel gives the name of the root to what has left its mount. In a store a
+	// mount can be moved, so there a name with no twin is no guide to what a file is.
+	if m.IsSkeleton(id) || strings.TrimSuffix(name, deletedSuffix) == "/" || canonical != name && !isDeletedFile(handle) {
 		err = unix.ENOENT
 	}
 	return handle, canonical, err
+}
+
+func isDeletedFile(handle int) bool {
+	st, err := Fstat(handle)
+	return err == nil && st.Links == 0 && !st.Is(unix.S_IFDIR)
 }

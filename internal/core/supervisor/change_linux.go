@@ -43,7 +43,7 @@ func (h *outermost) Change(change widen.Change) (esauth.Change, error) {
 	done, err := c.widener.Apply(change)
 	if err == nil && h.view != nil {
 		if err := h.view.Follow(); err != nil {
-			h.warn("the change may not show in a private directory: " + err.Error())
+			h.warn("the mount view has not followed the change: " + err.Error())
 		}
 	}
 	if err == nil {

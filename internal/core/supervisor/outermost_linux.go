@@ -62,6 +62,7 @@ type outermost struct {
 func openOutermost(req *job.Request, client Client) (host, error) {
 	machine := Probe()
 	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
+	machine.View.InheritsDir = req.Mode == plan.Fast && slices.ContainsFunc(append(client.Streams[:], req.Descriptors...), isDirectory)
 	var group *limits.Group
 	if hasLimits := req.Limits != (policy.Limits{}) && req.Limits.Check() == nil; hasLimits && req.DryRun {
 		machine.Cgroup = limits.Foresee(req.Limits)

@@ -18,6 +18,11 @@ func sharedMemoryOf(sessionID string) string {
 	return path.Join(resolve.SharedMemory, scratch.Name(sessionID))
 }
 
+func isDirectory(fd int) bool {
+	st, _ := resolve.Fstat(fd)
+	return st.Is(unix.S_IFDIR)
+}
+
 func buildView(j *job.Job) (*view.View, error) {
 	return view.Build(j.Session.Policy, resolve.Canonical(string(j.Request.Dir)), sharedMemoryOf(j.Session.ID))
 }

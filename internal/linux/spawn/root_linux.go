@@ -17,16 +17,6 @@ import (
 // rescueAfter is the least time, and half the most, that a request to the skeleton goes unanswered once it has been read.
 const rescueAfter = 3 * time.Second
 
-// Mount puts a tree or a file in a Root.
-type Mount struct {
-	// At is the place in the root. From is a path of the host's or, with OfSkeleton, of the skeleton's.
-	At, From   string
-	OfSkeleton bool
-	NoDevices  bool
-	// Mounted is set to describe what was found at From, if that is the host's.
-	Mounted unix.Stat_t
-}
-
 // Skeleton is the FUSE filesystem on which a Root is built.
 type Skeleton interface {
 	// Serve takes the device over, and returns when that is of no more use.
@@ -38,20 +28,22 @@ type Skeleton interface {
 // Root is a mount namespace whose root is a skeleton with mounts on it. Its keeper is
 // a process that builds it, and then stays to rescue requests that this one has left unanswered.
 type Root struct {
-	// Top is the root directory. Bare is the same without the mounts.
-	Top, Bare int
+	// Top is the root directory.
+	Top int
 
+	bare, host  int // the root without its mounts, and the host's root in the namespace
 	namespaces  uintptr
 	keeper, pid int // a pidfd, and its number
 	lifeline    int
 	script      *script
 }
 
-// The keeper and its helpers start with these descriptors or open them in this order, so their numbers are known beforehand.
+// The keeper opens these descriptors in this order, so their numbers are known beforehand.
 const (
-	contactFD = iota // the lifeline, or for a helper the keeper's pidfd
+	lifelineFD = iota
 	bareFD
 	topFD
+	hostFD
 	spareFD
 	deviceFD = spareFD // once the mounts are made
 )
@@ -62,19 +54,26 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 	if err != nil {
 		return nil, err
 	}
-	r := &Root{Top: -1, Bare: -1, namespaces: unix.CLONE_NEWNS, keeper: -1, lifeline: ends[0], script: new(script)}
+	r := &Root{Top: -1, bare: -1, host: -1, namespaces: unix.CLONE_NEWNS, keeper: -1, lifeline: ends[0], script: new(script)}
 	s := r.script
 	s.try(unix.SYS_SETSID) // so that it is not stopped with this process
 	s.try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.text("(keeper)"))
-	s.renumber(ends[1])
+	s.must("arrange descriptors", unix.SYS_DUP3, uintptr(ends[1]), lifelineFD, 0)
+	s.must("close descriptors", unix.SYS_CLOSE_RANGE, lifelineFD+1, lastDescriptor, 0)
 	if inUserNamespace {
 		r.namespaces |= unix.CLONE_NEWUSER
 		s.mapOwnIDs()
 	}
 	s.mountSkeleton(!inUserNamespace)
-	s.mountAll(mounts)
-	s.must("report", unix.SYS_WRITE, contactFD, s.text("."), 1)
-	s.try(unix.SYS_RECVMSG, contactFD, pointer(s, messageWith(0)), 0)
+	for _, m := range mounts {
+		if s.copyTree(m, bareFD, hostFD); !m.OfSkeleton {
+			s.must("mount "+m.At, unix.SYS_FSTAT, spareFD, pointer(s, &m.found))
+		}
+		s.attach(m, spareFD, topFD)
+		s.try(unix.SYS_CLOSE, spareFD)
+	}
+	s.must("report", unix.SYS_WRITE, lifelineFD, s.text("."), 1)
+	s.try(unix.SYS_RECVMSG, lifelineFD, pointer(s, messageWith(0)), 0)
 	end := s.keepWatch(skeleton.Rescue())
 
 	// With no exit signal, it is hidden from a wait for ordinary children.
@@ -87,7 +86,7 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 	if r.keeper, err = unix.PidfdOpen(r.pid, 0); err == nil {
 		err = r.await(skeleton)
 	}
-	if err = cmp.Or(s.failure(), err); err != nil {
+	if err = cmp.Or(s.failure(), err, checkFound(mounts)); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -97,7 +96,7 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 // await receives the skeleton, and serves it while the keeper makes the mounts. Only then does the keeper get the
 // device back: holding that, it would wait for ever for its own request if this process were killed.
 func (r *Root) await(skeleton Skeleton) error {
-	rights, size := make([]byte, unix.CmsgSpace(3*4)), 0
+	rights, size := make([]byte, unix.CmsgSpace(4*4)), 0
 	_, err := blocking.Call(func() (n int, err error) {
 		n, size, _, _, err = unix.Recvmsg(r.lifeline, make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
 		return n, err
@@ -106,26 +105,18 @@ func (r *Root) await(skeleton Skeleton) error {
 	if messages, _ := unix.ParseSocketControlMessage(rights[:size]); len(messages) == 1 {
 		fds, _ = unix.ParseUnixRights(&messages[0])
 	}
-	if len(fds) == 3 {
-		r.Top, r.Bare = fds[0], fds[1]
-		go skeleton.Serve(os.NewFile(uintptr(fds[2]), "skeleton"))
+	if len(fds) == 4 {
+		r.Top, r.bare, r.host = fds[0], fds[1], fds[2]
+		go skeleton.Serve(os.NewFile(uintptr(fds[3]), "skeleton"))
 		if n, _ := blocking.Call(func() (int, error) { return unix.Read(r.lifeline, make([]byte, 1)) }); n == 1 {
-			return unix.Sendmsg(r.lifeline, make([]byte, 1), unix.UnixRights(fds[2]), nil, unix.MSG_NOSIGNAL)
+			return unix.Sendmsg(r.lifeline, make([]byte, 1), unix.UnixRights(fds[3]), nil, unix.MSG_NOSIGNAL)
 		}
 	}
 	return cmp.Or(err, errors.New("the process that makes the mounts was killed"))
 }
 
-// renumber leaves the process with these descriptors alone, numbered from zero.
-func (s *script) renumber(fds ...int) {
-	for number, fd := range fds {
-		s.must("arrange descriptors", unix.SYS_DUP3, uintptr(fd), uintptr(number), 0)
-	}
-	s.must("close descriptors", unix.SYS_CLOSE_RANGE, uintptr(len(fds)), lastDescriptor, 0)
-}
-
 func (s *script) mapOwnIDs() {
-	const what, file = "map the user's id into a namespace", contactFD + 1
+	const what, file = "map the user's id into a namespace", lifelineFD + 1
 	same := func(id int) string { return fmt.Sprintf("%d %[1]d 1", id) }
 	for _, setting := range [][2]string{{"setgroups", "deny"}, {"uid_map", same(os.Geteuid())}, {"gid_map", same(os.Getegid())}} {
 		s.must(what, unix.SYS_OPENAT, atCwd, s.text("/proc/self/"+setting[0]), unix.O_WRONLY)
@@ -134,7 +125,7 @@ func (s *script) mapOwnIDs() {
 	}
 }
 
-// mountSkeleton mounts it twice over the host's root, which stays the keeper's own, and sends both with the device.
+// mountSkeleton mounts it twice over the host's root, which stays the keeper's own, and sends all three with the device.
 func (s *script) mountSkeleton(checksModes bool) {
 	const what, context, device, empty = "mount a FUSE filesystem", bareFD, spareFD, unix.MOVE_MOUNT_F_EMPTY_PATH
 	s.must("mount in a namespace", unix.SYS_MOUNT, 0, s.text("/"), 0, unix.MS_REC|unix.MS_SLAVE)
@@ -158,7 +149,8 @@ func (s *script) mountSkeleton(checksModes bool) {
 	s.must(what, unix.SYS_MOVE_MOUNT, bareFD, s.text(""), atCwd, s.text("/"), empty)
 	s.must(what, unix.SYS_OPEN_TREE, bareFD, s.text(""), unix.OPEN_TREE_CLONE|unix.AT_EMPTY_PATH)
 	s.must(what, unix.SYS_MOVE_MOUNT, topFD, s.text(""), bareFD, s.text(""), empty|unix.MOVE_MOUNT_T_EMPTY_PATH)
-	s.must(what, unix.SYS_SENDMSG, contactFD, pointer(s, messageWith(topFD, bareFD, device)), 0)
+	s.must(what, unix.SYS_OPENAT, atCwd, s.text("/"), unix.O_PATH)
+	s.must(what, unix.SYS_SENDMSG, lifelineFD, pointer(s, messageWith(topFD, bareFD, hostFD, device)), 0)
 	s.try(unix.SYS_CLOSE, device)
 }
 
@@ -168,35 +160,15 @@ func messageWith(fds ...int) *unix.Msghdr {
 	return &unix.Msghdr{Iov: &unix.Iovec{Base: new(byte), Len: 1}, Iovlen: 1, Control: &rights[0], Controllen: uint64(len(rights))}
 }
 
-func (s *script) mountAll(mounts []*Mount) {
-	const flags = unix.OPEN_TREE_CLONE | unix.AT_SYMLINK_NOFOLLOW
-	empty := s.text("")
-	for _, m := range mounts {
-		what := "mount " + m.At
-		if m.OfSkeleton {
-			s.must(what, unix.SYS_OPEN_TREE, bareFD, s.text("."+m.From), flags)
-		} else {
-			s.must(what, unix.SYS_OPEN_TREE, atCwd, s.text(m.From), flags|unix.AT_RECURSIVE)
-			s.must(what, unix.SYS_FSTAT, spareFD, pointer(s, &m.Mounted))
-		}
-		if m.NoDevices {
-			s.must(what, unix.SYS_MOUNT_SETATTR, spareFD, empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
-				pointer(s, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NODEV}), unix.MOUNT_ATTR_SIZE_VER0)
-		}
-		s.must(what, unix.SYS_MOVE_MOUNT, spareFD, empty, topFD, s.text("."+m.At), unix.MOVE_MOUNT_F_EMPTY_PATH)
-		s.try(unix.SYS_CLOSE, spareFD)
-	}
-}
-
 // keepWatch writes the keeper's loop, and returns its last step. Each round answers the request
 // that was the latest a round ago, which the kernel ignores if that has been answered since.
 func (s *script) keepWatch(reply []byte, latest *[8]byte) (end *step) {
 	const pipeOut, pipeIn = deviceFD + 1, deviceFD + 2 // by which it copies memory
 	reply = append(reply, make([]byte, len(latest))...)
 	patience := unix.NsecToTimeval(rescueAfter.Nanoseconds())
-	s.try(unix.SYS_SETSOCKOPT, contactFD, unix.SOL_SOCKET, unix.SO_RCVTIMEO, pointer(s, &patience), 16)
+	s.try(unix.SYS_SETSOCKOPT, lifelineFD, unix.SOL_SOCKET, unix.SO_RCVTIMEO, pointer(s, &patience), 16)
 	s.try(unix.SYS_PIPE2, pointer(s, new([2]int32)), unix.O_NONBLOCK)
-	wait := s.try(unix.SYS_READ, contactFD, pointer(s, new(byte)), 1)
+	wait := s.try(unix.SYS_READ, lifelineFD, pointer(s, new(byte)), 1)
 	s.try(unix.SYS_WRITE, deviceFD, pointer(s, &reply[0]), uintptr(len(reply)))
 	s.try(unix.SYS_WRITE, pipeIn, pointer(s, latest), uintptr(len(latest)))
 	last := s.try(unix.SYS_READ, pipeOut, pointer(s, &reply[len(reply)-len(latest)]), uintptr(len(latest)))
@@ -205,20 +177,7 @@ func (s *script) keepWatch(reply []byte, latest *[8]byte) (end *step) {
 	return wait.ifZero
 }
 
-// Change removes some mounts, and adds others, which must be of the skeleton.
-func (r *Root) Change(remove []string, add []*Mount) error {
-	s := new(script)
-	s.renumber(r.keeper, r.Bare, r.Top)
-	s.must("enter the namespace", unix.SYS_SETNS, contactFD, r.namespaces)
-	s.must("enter the namespace", unix.SYS_FCHDIR, topFD)
-	for _, at := range remove {
-		s.try(unix.SYS_UMOUNT2, s.text("."+at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // it may have gone with its file
-	}
-	s.mountAll(add)
-	return s.runToEnd(0)
-}
-
-// enter writes the steps by which a command comes to live in the root. It may then have every capability, until they are dropped.
+// enter writes the steps by which a process comes to live in the root. It may then have every capability, until they are dropped.
 func (s *script) enter(r *Root) {
 	const what = "enter the mount view"
 	s.must(what, unix.SYS_SETNS, uintptr(r.keeper), r.namespaces)
@@ -228,7 +187,7 @@ func (s *script) enter(r *Root) {
 
 // Close ends the keeper. The mounts go with the last process that lives among them, and the skeleton's service with those.
 func (r *Root) Close() {
-	for _, fd := range []int{r.Top, r.Bare, r.keeper, r.lifeline} {
+	for _, fd := range []int{r.Top, r.bare, r.host, r.keeper, r.lifeline} {
 		_ = unix.Close(fd)
 	}
 	_ = unix.Kill(r.pid, unix.SIGKILL) // an unreaped child: the pid is still its own

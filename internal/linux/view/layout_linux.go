@@ -4,6 +4,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -29,7 +30,8 @@ const (
 type mount struct {
 	spawn.Mount
 	kind kind
-	file resolve.Stat // what is meant to be mounted
+	// isLost says that the skeleton has told the kernel of another file or of none in its place, which undoes the mount.
+	isLost atomic.Bool
 }
 
 // layout is the view's mounts, by their places. Whatever none of them covers is the skeleton's to serve.
@@ -56,7 +58,7 @@ func (l layout) inOrder() (all []*mount) {
 func (l layout) add(k kind, at, from string) *mount {
 	m := &mount{Mount: spawn.Mount{At: at, From: from, OfSkeleton: k == graft}, kind: k}
 	var err error
-	if m.file, err = resolve.Lstat(from); err == nil {
+	if m.File, err = resolve.Lstat(from); err == nil {
 		l[at] = m
 	}
 	return m
@@ -96,16 +98,22 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 		}
 	}
 	l.addGrafts(p, private)
-	roots := slices.SortedFunc(slices.Values(p.Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
+	for _, dir := range p.Unreadable {
+		l.add(graft, dir, dir)
+	}
+	roots := slices.SortedFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
 	origins := map[string]string{}
 	for _, entry := range p.Entries {
 		origins[entry.Facet.String()] = entry.Origin
 	}
 	for _, root := range roots {
-		m := l.holder(root.Path)
-		isCovered := m != nil && (m.kind == bind || m.kind == store && m.At == root.Path)
-		if !isCovered && l.storeOf(root.Path) == nil && !isServed(root, origins[root.Spec]) {
-			l[root.Path] = &mount{Mount: spawn.Mount{At: root.Path, From: root.Path}, file: *root.Anchor.Stat()}
+		m := &mount{Mount: spawn.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
+		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
+		// Landlock's rule for a store holds for all that is mounted in it.
+		m.ReadOnly = !p.Reach(m.At).Allows(policy.WriteAccess) && slices.ContainsFunc(private, func(in policy.StandIn) bool { return isAround(in.Dir) })
+		isStore := l.storeOf(m.At) != nil || l[m.At] != nil && l[m.At].kind == store
+		if !isStore && !l.shows(m) && !isServed(root, origins[root.Spec]) && !slices.ContainsFunc(p.Unreadable, isAround) {
+			l[m.At] = m
 		}
 	}
 	return l
@@ -118,6 +126,8 @@ func isServed(root *policy.Root, origin string) bool {
 	isSystems := origin == policy.OriginSystem
 	isData := st.Is(unix.S_IFREG) && st.Mode&0o111 == 0
 	switch {
+	case root.IsAdded && (root.Path == "/" || resolve.Within(root.Path, "/dev") || resolve.Within(root.Path, "/etc")):
+		return true // a mount could show the terminals, or cover the resolver's files
 	case root.Access == policy.WriteAccess || root.Path == loaderCache:
 		return false
 	case resolve.Within(root.Path, "/etc"):
@@ -130,7 +140,7 @@ func isServed(root *policy.Root, origin string) bool {
 func (l layout) steps(p *policy.Policy) (all []*spawn.Mount) {
 	// Runtimes look for their limits where the table of mounts has the control groups. So those are mounted, and covered at once.
 	if reach := p.Reach(controlGroups); reach.Ancestor && reach.Root == nil && l.holder(controlGroups) == nil {
-		all = []*spawn.Mount{{At: controlGroups, From: controlGroups}, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
+		all = []*spawn.Mount{&layout{}.add(bind, controlGroups, controlGroups).Mount, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
 	}
 	for _, m := range l.inOrder() {
 		all = append(all, &m.Mount)

@@ -1,9 +1,11 @@
 package view
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -11,7 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// placeholders are the entries in a store on which its mounts stand. They are empty, and told by their mode of 0.
+// placeholders are the entries in a store on which its mounts stand. They are empty, and told by their mode of 1000.
 //
 // Removing one would take its mount from every session that shares the store. So each
 // holds a lock on the directory above a lasting store, and the last to end removes them.
@@ -33,23 +35,33 @@ func (p *placeholders) lock(private []policy.StandIn) {
 	}
 }
 
-// make ignores a failure, since the mount then fails and says why.
-func (p *placeholders) make(l layout, m *mount) {
+// make fails if the way to the place is not the store's own directories. The kernel would follow a symlink there.
+func (p *placeholders) make(l layout, m *mount) error {
 	holder := l.holder(resolve.Dir(m.At))
 	if holder == nil || holder.kind != store {
-		return
+		return nil
 	}
 	where := l.hostPath(resolve.Dir(m.At))
 	dir, err := resolve.OpenCanonical(where, unix.O_PATH|unix.O_DIRECTORY, 0)
 	if err != nil {
-		return
+		return fmt.Errorf("cannot enter the private %s: %w", resolve.Dir(m.At), err)
 	}
 	defer unix.Close(dir)
 	p.dirs[where] = true
-	if m.file.Is(unix.S_IFDIR) {
-		_ = unix.Mkdirat(dir, path.Base(m.At), 0)
+	// The name may be taken already. If what has it will not do, the mount says so.
+	if m.File.Is(unix.S_IFDIR) {
+		_ = unix.Mkdirat(dir, path.Base(m.At), unix.S_ISVTX)
 	} else {
-		_ = unix.Mknodat(dir, path.Base(m.At), unix.S_IFREG, 0)
+		_ = unix.Mknodat(dir, path.Base(m.At), unix.S_IFREG|unix.S_ISVTX, 0)
+	}
+	return nil
+}
+
+// release removes that of a mount which has been taken off, unless another session may have one on it.
+func (p *placeholders) release(l layout, at string) {
+	where := l.hostPath(resolve.Dir(at))
+	if p.dirs[where] && !slices.ContainsFunc(p.locks, func(lock *os.File) bool { return resolve.Within(where, lock.Name()) }) {
+		removePlaceholders(where, path.Base(at))
 	}
 }
 
@@ -58,7 +70,7 @@ func (p *placeholders) remove() {
 		if unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
 			for dir := range p.dirs {
 				if resolve.Within(dir, lock.Name()) {
-					removePlaceholders(dir)
+					removePlaceholders(dir, "")
 				}
 			}
 		}
@@ -66,7 +78,8 @@ func (p *placeholders) remove() {
 	}
 }
 
-func removePlaceholders(canonical string) {
+// removePlaceholders removes those in a directory, or only the one that is named.
+func removePlaceholders(canonical, name string) {
 	dir, err := resolve.OpenRoot(canonical)
 	if err != nil {
 		return
@@ -74,7 +87,10 @@ func removePlaceholders(canonical string) {
 	defer dir.Close()
 	entries, _ := fs.ReadDir(dir.FS(), ".")
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && (info.Mode() == fs.ModeDir || info.Mode() == 0 && info.Size() == 0) {
+		if name != "" && entry.Name() != name {
+			continue
+		}
+		if info, err := entry.Info(); err == nil && (info.Mode() == fs.ModeSticky|fs.ModeDir || info.Mode() == fs.ModeSticky && info.Size() == 0) {
 			_ = dir.Remove(entry.Name())
 		}
 	}

@@ -50,15 +50,16 @@ type acquaintance struct {
 	sight Sight
 	// isDir keeps it a directory, and with that its mounts, whatever becomes of the host's.
 	isDir bool
+	file  *mount // that is mounted there, if it is no directory
 }
 
 func newSkeleton(p *policy.Policy, l layout, workingDir string) *skeleton {
-	s := &skeleton{known: map[string]acquaintance{"/": {Metadata, true}}}
+	s := &skeleton{known: map[string]acquaintance{"/": {sight: Metadata, isDir: true}}}
 	knowDirs := func(name string) {
 		for ; s.known[name].sight == Nothing; name = resolve.Dir(name) {
-			s.known[name] = acquaintance{Passage, true}
+			s.known[name] = acquaintance{sight: Passage, isDir: true}
 			if p.Reach(name).Visible() {
-				s.known[name] = acquaintance{Metadata, true}
+				s.known[name] = acquaintance{sight: Metadata, isDir: true}
 			}
 		}
 	}
@@ -72,7 +73,9 @@ func newSkeleton(p *policy.Policy, l layout, workingDir string) *skeleton {
 	}
 	for at, m := range l {
 		knowDirs(resolve.Dir(at))
-		s.known[at] = acquaintance{Metadata, m.file.Is(unix.S_IFDIR)}
+		if s.known[at] = (acquaintance{sight: Metadata, isDir: true}); !m.File.Is(unix.S_IFDIR) {
+			s.known[at] = acquaintance{sight: Metadata, file: m}
+		}
 	}
 	return s
 }
@@ -97,9 +100,14 @@ func (s *skeleton) find(tid int, name string, isLookup bool) (fuse.Entry, error)
 	o := findOnHost(name)
 	defer o.Close()
 	known, judge := s.known[name], s.judge.Load()
+	if known.file != nil && o.Stat().ID != known.file.File.ID {
+		known.file.isLost.Store(true)
+	}
 	switch {
+	case known.sight == Passage && o.IsDir() && judge != nil && (*judge).Shows(tid, o) == Metadata:
+		return s.describe(o, false)
 	case known.isDir && (known.sight == Passage || !o.IsDir()):
-		return passage(true), nil
+		return passage(), nil
 	case known.isDir || o.Stat().Is(unix.S_IFCHR) && known.sight != Nothing:
 		return s.describe(o, true)
 	case known.sight != Nothing:
@@ -124,7 +132,7 @@ func (s *skeleton) find(tid int, name string, isLookup bool) (fuse.Entry, error)
 		// Every program is started through such links as /lib.
 		return s.describe(o, o.Stat().Is(unix.S_IFLNK) && (slices.Contains(policy.ProgramTrees, name) || name == "/home"))
 	case sight == Passage && o.IsDir():
-		return passage(false), nil
+		return passage(), nil
 	}
 	return fuse.Entry{}, unix.ENOENT
 }
@@ -133,9 +141,7 @@ func owned(mode uint32) unix.Stat_t {
 	return unix.Stat_t{Mode: mode, Uid: uint32(os.Geteuid()), Gid: uint32(os.Getegid())}
 }
 
-func passage(isFixed bool) fuse.Entry {
-	return fuse.Entry{Stat: owned(unix.S_IFDIR | 0o111), IsFixed: isFixed}
-}
+func passage() fuse.Entry { return fuse.Entry{Stat: owned(unix.S_IFDIR | 0o111)} }
 
 func (s *skeleton) describe(o *resolve.Object, isFixed bool) (e fuse.Entry, err error) {
 	if !o.Exists() {

@@ -8,7 +8,6 @@ package view
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -35,7 +34,9 @@ type View struct {
 	skeleton     *skeleton
 	device       uint64 // the skeleton's
 	first        layout
-	layout       atomic.Pointer[layout] // with the grafts of additions
+	layers       []layer
+	layout       atomic.Pointer[layout] // the first, with the layers
+	moved        moved
 	placeholders placeholders
 	// entering is held while a thread of this process may be waiting for the skeleton.
 	entering sync.RWMutex
@@ -69,7 +70,9 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	v.layout.Store(&v.first)
 	v.placeholders.lock(v.private)
 	for _, m := range v.first {
-		v.placeholders.make(v.first, m)
+		if err := v.placeholders.make(v.first, m); err != nil {
+			return err
+		}
 	}
 	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
 	v.skeleton.ownsRoots = inUserNamespace
@@ -79,11 +82,6 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, int(min(files.Cur/8, 1<<16))), v.first.steps(v.policy), inUserNamespace); err != nil {
 		return err
 	}
-	for _, m := range v.first {
-		if !m.OfSkeleton && resolve.StatOf(&m.Mounted).ID != m.file.ID {
-			return fmt.Errorf("%s was replaced while it was being mounted", m.From)
-		}
-	}
 	top, err := resolve.Identify(v.Root.Top)
 	v.device = top.Dev
 	return err
@@ -91,34 +89,6 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 
 // SetJudge has the skeleton serve more than the ways to the mounts.
 func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
-
-// Follow has the private directories show what has been added to the grant, and no longer what has been taken back.
-// Elsewhere the skeleton does so by itself.
-func (v *View) Follow() error {
-	before, after := *v.layout.Load(), maps.Clone(v.first)
-	after.addGrafts(v.policy, v.private)
-	var remove []string
-	var add []*spawn.Mount
-	for at := range before {
-		if after[at] == nil {
-			remove = append(remove, at)
-		}
-	}
-	for _, m := range after.inOrder() {
-		if before[m.At] != nil {
-			after[m.At] = before[m.At]
-		} else {
-			v.placeholders.make(after, m)
-			add = append(add, &m.Mount)
-		}
-	}
-	if len(add)+len(remove) == 0 {
-		return nil
-	}
-	err := v.Root.Change(remove, add)
-	v.layout.Store(&after)
-	return err
-}
 
 // HostPath implements resolve.Mounts.
 func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
@@ -147,7 +117,7 @@ func (v *View) Misses(o *resolve.Object) bool {
 	}
 	// A mount stays with its file when the host gives the name to another.
 	now, err := resolve.Lstat(m.From)
-	return err != nil || now.ID != m.file.ID
+	return err != nil || now.ID != m.File.ID || m.isLost.Load()
 }
 
 // Serves reports whether it is the skeleton, and no mount of the host's, that has a path.
@@ -213,6 +183,7 @@ func (v *View) Close() {
 		v.Root.Close()
 	}
 	v.placeholders.remove()
+	v.moved.close()
 	if v.shm != nil {
 		_ = v.shm.Remove()
 	}

@@ -55,7 +55,7 @@ func TestCheckAgreesWithARunOnSpecialPaths(t *testing.T) {
 func TestCheckInASessionHasThatSessionsPlan(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, os.Link(f.write("elsewhere/file", "text"), f.mkdir("inner")+"/linked"))
-	for want, flags := range map[esauth.Decision][]string{esauth.NotGoverned: {"--fast"}, esauth.Deny: {"--fast", mayConnect("granted.test")}} {
+	for want, flags := range map[esauth.Decision][]string{esauth.NotGoverned: {fast}, esauth.Deny: {fast, noView, mayConnect("granted.test")}} {
 		question := []string{containPath, "check", "--json", ro(f.path("inner")), "read", "inner/linked"}
 		assert.Equal(t, want, f.parent(flags...).run(question...).verdict().Decision)
 		assert.Equal(t, want != esauth.Deny, f.parent(flags...).nest(ro(f.path("inner"))).probe("read", "inner/linked").status == 0)

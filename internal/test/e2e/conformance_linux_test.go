@@ -24,11 +24,13 @@ import (
 type setting struct {
 	mode  launcher.Mode
 	named bool
+	// inView lets --fast use the mount view, which this host has.
+	inView bool
 }
 
 // seesOpens reports whether the authorizer is asked about opens that only read.
 func (s setting) seesOpens() bool {
-	return s.mode != launcher.ModeKernelOnly && (s.mode != launcher.ModeFast || s.named)
+	return s.mode != launcher.ModeKernelOnly && (s.mode != launcher.ModeFast || s.named && !s.inView)
 }
 
 func (s setting) grant(specs []string) []string {
@@ -42,6 +44,9 @@ func (s setting) flags(specs []string) (flags []string) {
 	if s.mode == launcher.ModeFast || s.mode == launcher.ModeKernelOnly {
 		flags = append(flags, "--"+string(s.mode))
 	}
+	if s.mode == launcher.ModeFast && !s.inView {
+		flags = append(flags, noView)
+	}
 	for _, spec := range s.grant(specs) {
 		flags = append(flags, "--grant="+spec)
 	}
@@ -51,9 +56,13 @@ func (s setting) flags(specs []string) (flags []string) {
 func inEverySetting(t *testing.T, test func(*testing.T, setting)) {
 	t.Parallel()
 	for _, mode := range []launcher.Mode{launcher.ModeDefault, launcher.ModeFast, launcher.ModeKernelOnly, launcher.ModeLearn} {
-		t.Run(string(mode)+"/plain", func(t *testing.T) { t.Parallel(); test(t, setting{mode, false}) })
-		t.Run(string(mode)+"/named", func(t *testing.T) { t.Parallel(); test(t, setting{mode, true}) })
+		t.Run(string(mode)+"/plain", func(t *testing.T) { t.Parallel(); test(t, setting{mode: mode}) })
+		t.Run(string(mode)+"/named", func(t *testing.T) { t.Parallel(); test(t, setting{mode: mode, named: true}) })
 	}
+	t.Run("view", func(t *testing.T) {
+		newViewFixture(t)
+		test(t, setting{mode: launcher.ModeFast, named: true, inView: true})
+	})
 }
 
 // attempt runs the probe with only these specs, and records everything.
@@ -168,7 +177,8 @@ func (s setting) conforms(f *fixture, v conformance.Vector) {
 
 	decisions := r.decisions(string(v.Operation()), v.Object)
 	isAsked := map[string]bool{"read": s.seesOpens(), "list": s.seesOpens(), "getattr": s.mode != launcher.ModeFast}
-	if asked, differs := isAsked[v.Action]; s.mode == launcher.ModeKernelOnly || differs && !asked {
+	isExplained := s.inView && !happened // what is allowed there never leaves the kernel
+	if asked, differs := isAsked[v.Action]; s.mode == launcher.ModeKernelOnly || differs && !asked && !isExplained {
 		assert.Empty(t, decisions)
 		assert.NotEqual(t, "authorizer", holder)
 		return

@@ -60,7 +60,6 @@ func (f *fixture) withHungFile(dir string, r runner) runner {
 	})
 }
 
-// The name keeps it from the emulated kernels, which have no FUSE.
 func TestToolsHungMountHoldsUpOnlyThoseWhoUseIt(t *testing.T) {
 	t.Parallel()
 	for _, dir := range []string{"mount point", "../hidden"} {

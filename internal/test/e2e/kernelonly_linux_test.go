@@ -87,8 +87,8 @@ func TestHoldersOfOtherOperationsAreWhoTheTableSays(t *testing.T) {
 					r.succeeds()
 					continue
 				}
-				assert.Regexp(t, `^(EACCES|EPERM)$`, r.answer(), "%v", r)
-				assert.NotRegexp(t, `^(EACCES|EPERM)$`, f.outside().probe(args...).answer(), "the control of %s", operation)
+				assert.Regexp(t, `^(EACCES|EPERM|ENOENT)$`, r.answer(), "%v", r)
+				assert.NotRegexp(t, `^(EACCES|EPERM|ENOENT)$`, f.outside().probe(args...).answer(), "the control of %s", operation)
 			}
 			bystander.wait().succeeds()
 		})

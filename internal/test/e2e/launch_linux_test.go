@@ -213,14 +213,14 @@ func TestBareLeavesOutTheSystemProfile(t *testing.T) {
 	f.contain().probe("open", "/bin/sh", unix.O_RDONLY).succeeds()
 }
 
-func TestFastLeavesReadsToTheKernel(t *testing.T) {
+func TestFastWithNoViewLeavesReadsToTheKernel(t *testing.T) {
 	f := newFixture(t)
-	r := f.contain("--fast").probe("read", f.secret).answers("EACCES")
+	r := f.contain(fast, noView).probe("read", f.secret).answers("EACCES")
 	assert.Empty(t, r.decisions("", f.secret))
-	f.contain("--fast").probe("list", f.decoy).answers("EACCES")
-	f.contain("--fast").probe(call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.secret, unix.R_OK)...).answers("ENOENT")
-	f.contain("--fast", ro(f.decoy)).probe("read", f.secret).answers("ok " + secretText)
-	f.contain("--fast").probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "read", "file").answers("ok text")
+	f.contain(fast, noView).probe("list", f.decoy).answers("EACCES")
+	f.contain(fast, noView).probe(call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.secret, unix.R_OK)...).answers("ENOENT")
+	f.contain(fast, noView, ro(f.decoy)).probe("read", f.secret).answers("ok " + secretText)
+	f.contain(fast, noView).probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "read", "file").answers("ok text")
 }
 
 func TestDryRunShowsTheGrantAndRunsNothing(t *testing.T) {

@@ -171,7 +171,7 @@ func TestAddedProgramsAndWhatCannotBeAdded(t *testing.T) {
 func TestModesThatCannotBeWidenedSaySo(t *testing.T) {
 	f := newFixture(t)
 	for mode, reason := range map[string]string{"--fast": "under --fast", "--kernel-only": "fixed when the command starts"} {
-		d := f.parent(live, mode).drive()
+		d := f.parent(live, mode, noView).drive()
 		assert.Contains(t, f.subcommand("allow", "fs:ro:"+f.decoy).exits(125).stderr, reason)
 		assert.NotContains(t, d.does("$P read %s", f.secret), secretText)
 		d.wait()

@@ -145,7 +145,7 @@ func TestNoFlagOfAChildWeakensTheParent(t *testing.T) {
 
 	r := f.parent().nest("--fast").probe("stat", f.secret).answers("ENOENT")
 	assert.Contains(t, r.stderr, "parent's mode")
-	f.parent("--fast").nest("--fast").probe("stat", f.secret).succeeds()
+	f.parent(fast, noView).nest(fast).probe("stat", f.secret).succeeds()
 
 	r = f.parent().nest(rw(f.project), "--hardlinks=allow").probe("read", "linked").exits(1)
 	assert.Contains(t, r.stderr, "still applies")

@@ -47,7 +47,7 @@ func TestNetUngrantedNameIsReportedAndNeverAskedFor(t *testing.T) {
 			r = f.contain(flags...).probe("fetch", "secret.test:80").answers("ENODATA")
 			assert.Contains(t, r.stderr, "--grant net:connect:secret.test")
 		}
-		f.contain("--fast").probe("fetch", "secret.test:80").answers("EACCES")
+		f.contain(fast, noView).probe("fetch", "secret.test:80").answers("EACCES")
 		f.contain(mayConnect(apiTLS)).probe("greeting", resolverAddress+":53").answers("EACCES")
 		assert.Empty(t, zone.queries())
 		f.contain(f.pasted(r, "connect")...).probe("fetch", "secret.test:80").answers("ok reached")
@@ -170,7 +170,7 @@ func TestNetChildSessionsNarrowNames(t *testing.T) {
 		standIn := agent.probe("lookup", apiHost, 443).value()
 		agent.probe(steps([]any{"fetch", apiTLS}, asTool("greeting", standIn))...).prints("ok api\nEACCES\n")
 
-		r := f.launching("--fast", mayConnect("*")).nest(mayConnect(apiTLS)).probe("fetch", apiTLS).answers("EACCES")
+		r := f.launching(fast, noView, mayConnect("*")).nest(mayConnect(apiTLS)).probe("fetch", apiTLS).answers("EACCES")
 		assert.Contains(t, r.stderr, "host names will not resolve")
 		assert.Equal(t, []string{apiHost}, zone.queries())
 	})

@@ -19,7 +19,7 @@ func copyProbe(to string) []any { return []any{"spawn", "/bin/cp", probePath, to
 func TestPrivateDirectoryHidesTheHostsAndLasts(t *testing.T) {
 	f := newFixture(t)
 	unchanged := f.guard(f.decoy)
-	for _, flags := range [][]string{{private(f.decoy)}, {private(f.decoy), "--fast"}} {
+	for _, flags := range [][]string{{private(f.decoy)}, {private(f.decoy), fast, noView}} {
 		c := f.contain(flags...)
 		r := c.probe("read", f.secret).answers("ENOENT")
 		assert.Equal(t, "fs:ro:"+f.secret, r.blocked("read", f.secret).Policy.Suggestion)

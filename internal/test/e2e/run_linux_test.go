@@ -24,9 +24,6 @@ const (
 	longPatience  = 20 * time.Minute
 )
 
-// isAllInView repeats tests of the default mode under --fast, on a host that allows the mount view.
-var isAllInView = os.Getenv("CONTAIN_TEST_VIEW") != ""
-
 // Flags for the facets that tests use most.
 const execFull = "--grant=exec:full"
 
@@ -38,6 +35,7 @@ type runner struct {
 	f         *fixture
 	contained bool
 	audited   bool
+	needsView bool
 	flags     []string
 	patience  time.Duration
 	adjust    []func(*exec.Cmd)
@@ -98,6 +96,7 @@ type process struct {
 	stdin          io.WriteCloser // nil if the runner supplied the input
 	stdout, stderr output
 	log            string
+	needsView      bool
 	hangGuard      context.Context
 	exited         chan struct{}
 	waitErr        error
@@ -106,7 +105,7 @@ type process struct {
 func (r runner) start(argv ...string) *process {
 	t := r.f.t
 	t.Helper()
-	p := &process{f: r.f, exited: make(chan struct{})}
+	p := &process{f: r.f, needsView: r.needsView, exited: make(chan struct{})}
 	if r.contained {
 		prefix := []string{containPath}
 		if r.audited {
@@ -116,7 +115,7 @@ func (r runner) start(argv ...string) *process {
 			prefix = append(prefix, "--audit", p.log)
 		}
 		if isAllInView && !slices.Contains(r.flags, kernelOnly) {
-			prefix = append(prefix, "--fast")
+			prefix = append(prefix, fast)
 		}
 		argv = slices.Concat(prefix, r.flags, []string{"--"}, argv)
 	}
@@ -185,6 +184,7 @@ func (p *process) wait() result {
 	require.NotErrorIs(t, p.waitErr, exec.ErrWaitDelay, "a descendant still holds the output: %v", r)
 	if p.log != "" {
 		r.records = readRecords(t, p.log)
+		require.True(t, !p.needsView || strings.Contains(p.f.read(p.log), `"kind":"view"`), "there was no view: %v", r)
 	}
 	return r
 }

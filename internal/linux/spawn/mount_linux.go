@@ -1,0 +1,98 @@
+package spawn
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// Mount puts a tree or a file in a Root.
+type Mount struct {
+	// At is the place in the root. From is a path of the host's or, with OfSkeleton, of the skeleton's.
+	At, From   string
+	OfSkeleton bool
+	// File is what must be found at a path of the host's.
+	File                resolve.Stat
+	NoDevices, ReadOnly bool
+
+	found unix.Stat_t
+}
+
+// copyTree writes the step that opens a copy of what is to be mounted.
+func (s *script) copyTree(m *Mount, bare, host int) *step {
+	from, flags := bare, uintptr(unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_SYMLINK_NOFOLLOW)
+	if !m.OfSkeleton {
+		from, flags = host, flags|unix.AT_RECURSIVE
+	}
+	return s.must("mount "+m.At, unix.SYS_OPEN_TREE, uintptr(from), s.text("."+m.From), flags)
+}
+
+// attach writes the steps that put the copy in its place, and returns the last.
+func (s *script) attach(m *Mount, tree, top int) *step {
+	what, empty, attributes := "mount "+m.At, s.text(""), new(unix.MountAttr)
+	if m.NoDevices {
+		attributes.Attr_set |= unix.MOUNT_ATTR_NODEV
+	}
+	if m.ReadOnly {
+		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	if attributes.Attr_set != 0 {
+		s.must(what, unix.SYS_MOUNT_SETATTR, uintptr(tree), empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, pointer(s, attributes), unix.MOUNT_ATTR_SIZE_VER0)
+	}
+	return s.must(what, unix.SYS_MOVE_MOUNT, uintptr(tree), empty, uintptr(top), s.text("."+m.At), unix.MOVE_MOUNT_F_EMPTY_PATH)
+}
+
+// checkFound must pass before a command can reach the mounts. The kernel follows a symlink on the way to a tree.
+func checkFound(mounts []*Mount) error {
+	for _, m := range mounts {
+		if !m.OfSkeleton && resolve.StatOf(&m.found).ID != m.File.ID {
+			return fmt.Errorf("%s has been replaced", m.From)
+		}
+	}
+	return nil
+}
+
+// helper starts a script that runs in the namespace, and shares this process's descriptors.
+func (r *Root) helper() *script {
+	s := new(script)
+	s.enter(r)
+	return s
+}
+
+// Add makes all of some mounts, or none. The others must lie within the first.
+func (r *Root) Add(mounts []*Mount) error {
+	copier, attacher := r.helper(), r.helper()
+	var trees, moves []*step
+	for _, m := range mounts {
+		trees = append(trees, copier.copyTree(m, r.bare, r.host))
+	}
+	err := copier.runToEnd(0)
+	for i, m := range mounts {
+		if tree := trees[i].descriptor(); tree >= 0 {
+			defer unix.Close(tree)
+			if !m.OfSkeleton {
+				err = cmp.Or(err, unix.Fstat(tree, &m.found))
+			}
+			moves = append(moves, attacher.attach(m, tree, r.Top))
+		}
+	}
+	if err = cmp.Or(err, checkFound(mounts)); err != nil {
+		return err
+	}
+	isFailed := func(st *step) bool { return st.outcome() < 0 }
+	if err = attacher.runToEnd(0); slices.ContainsFunc(attacher.steps[slices.Index(attacher.steps, moves[0])+1:], isFailed) {
+		_ = r.Unmount(mounts[0].At)
+	}
+	return err
+}
+
+// Unmount takes off the uppermost mount at a place, and those within it.
+func (r *Root) Unmount(at string) error {
+	s := r.helper()
+	s.try(unix.SYS_UMOUNT2, s.text(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // it may have gone with its file
+	return s.runToEnd(0)
+}

@@ -1,0 +1,99 @@
+package view
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/spawn"
+)
+
+// layer is a tree that was mounted after the start, and the mounts within it. What it covers stays
+// beneath it, for the processes that are in there and for when the layer is taken off again.
+type layer []*mount
+
+func (l layer) top() string { return l[0].At }
+
+// with returns the layout as a layer leaves it.
+func (l layout) with(added layer) layout {
+	after := maps.Clone(l)
+	maps.DeleteFunc(after, func(at string, _ *mount) bool { return resolve.Within(at, added.top()) })
+	for _, m := range added {
+		after[m.At] = m
+	}
+	return after
+}
+
+// shows reports whether the layout has a mount, or another that does its work.
+func (l layout) shows(m *mount) bool {
+	holder := l.holder(m.At)
+	switch {
+	case holder == nil:
+		return false
+	case holder.kind == bind && m.kind != store:
+		return !holder.ReadOnly || m.ReadOnly || m.kind == graft
+	}
+	return holder.At == m.At && holder.kind == m.kind
+}
+
+// Follow mounts what has been added to the grant, and takes off what has been taken back.
+// Where a mount fails, the skeleton still serves the files, unless they lie in a private directory.
+func (v *View) Follow() error {
+	wanted := arrange(v.policy, v.private)
+	errs := []error{v.dropLayers(wanted)}
+	all := wanted.inOrder()
+	for _, m := range all {
+		if now := *v.layout.Load(); !now.shows(m) {
+			isOutside := func(other *mount) bool { return !resolve.Within(other.At, m.At) }
+			errs = append(errs, v.addLayer(now, slices.DeleteFunc(slices.Clone(all), isOutside)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (v *View) dropLayers(wanted layout) error {
+	var kept, dropped []layer
+	for _, l := range v.layers {
+		overlaps := func(other layer) bool {
+			return resolve.Within(l.top(), other.top()) || resolve.Within(other.top(), l.top())
+		}
+		if slices.ContainsFunc(l, func(m *mount) bool { return !wanted.shows(m) }) || slices.ContainsFunc(dropped, overlaps) {
+			dropped = append(dropped, l)
+		} else {
+			kept = append(kept, l)
+		}
+	}
+	now := v.first
+	for _, l := range kept {
+		now = now.with(l)
+	}
+	for _, l := range slices.Backward(dropped) {
+		if err := v.Root.Unmount(l.top()); err != nil {
+			return err
+		}
+		if now[l.top()] == nil {
+			v.placeholders.release(now, l.top())
+		}
+	}
+	v.layers = kept
+	v.layout.Store(&now)
+	return nil
+}
+
+func (v *View) addLayer(now layout, added layer) error {
+	after := now.with(added)
+	var mounts []*spawn.Mount
+	for _, m := range added {
+		if err := v.placeholders.make(after, m); err != nil {
+			return err
+		}
+		mounts = append(mounts, &m.Mount)
+	}
+	if err := v.Root.Add(mounts); err != nil {
+		return err
+	}
+	v.layers = append(v.layers, added)
+	v.layout.Store(&after)
+	return nil
+}
