@@ -9,8 +9,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/resolve"
 )
 
 // WriteStarts prints what start records say: each facet with its origin, and
@@ -57,15 +55,4 @@ func WriteStarts(w io.Writer, starts []esauth.Record) error {
 		fmt.Fprintf(table, "  %s\t%s\n", op, first.HeldBy[op])
 	}
 	return table.Flush()
-}
-
-// IsWritable reports whether a start record's grant lets the command change a
-// file, or a symlink on the way to it.
-func IsWritable(start esauth.Record, file string) bool {
-	o := resolve.Describe(file)
-	return o != nil && o.Stat().Major == 0 && slices.ContainsFunc(start.Grant, func(g esauth.Granted) bool {
-		root, isWritable := strings.CutPrefix(g.Spec, policy.WriteAccess.Spec(""))
-		within := func(name string) bool { return resolve.Within(name, root) }
-		return isWritable && (within(o.Path) || slices.ContainsFunc(o.Symlinks, within))
-	})
 }
