@@ -22,25 +22,14 @@ import (
 // A listen is judged by that: getsockname can show an address that the socket
 // will not keep, and cannot show that any port would have done.
 type bindings struct {
-	mu            sync.Mutex
-	recent, older map[uint64]grant.Endpoint // by cookie
+	mu       sync.Mutex
+	byCookie generations[grant.Endpoint]
 }
 
-// maxBindings bounds each generation. A socket that is forgotten counts as unbound.
-const maxBindings = 8192
-
-func (b *bindings) set(cookie uint64, endpoint grant.Endpoint) {
-	if b.recent == nil || len(b.recent) == maxBindings {
-		b.older, b.recent = b.recent, map[uint64]grant.Endpoint{}
-	}
-	b.recent[cookie] = endpoint
-}
-
+// get needs the lock. A socket that has been forgotten counts as unbound.
 func (b *bindings) get(cookie uint64) grant.Endpoint {
-	for _, generation := range []map[uint64]grant.Endpoint{b.recent, b.older} {
-		if endpoint, ok := generation[cookie]; ok {
-			return endpoint
-		}
+	if endpoint, found := b.byCookie.get(cookie); found {
+		return endpoint
 	}
 	return grant.Endpoint{Host: "0.0.0.0"} // where listen puts an unbound socket
 }
@@ -107,7 +96,7 @@ func (c call) bindInternet(s socket, to address) error {
 		}
 		err := c.bindTo(s, raw)
 		if err == nil {
-			b.set(s.cookie(), endpoint)
+			b.byCookie.set(s.cookie(), endpoint)
 		}
 		return trap.Done(err)
 	}

@@ -28,7 +28,7 @@ func connect(c call) error {
 		return err
 	case s.family == unix.AF_NETLINK, s.isInternet() && to.family == unix.AF_UNSPEC:
 		// Neither reaches a host: netlink talks to the kernel, and AF_UNSPEC disconnects.
-		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
+		return c.makeUnjudged(s, unix.SYS_CONNECT, to)
 	case s.family == unix.AF_UNIX && to.ip.IsValid() && s.option(unix.SO_TYPE) == unix.SOCK_SEQPACKET:
 		return c.connectInert(to)
 	case s.family == unix.AF_UNIX && to.path == "" && to.abstract == "":
@@ -45,6 +45,11 @@ func connect(c call) error {
 		return c.useConfined(s, to, unix.SYS_CONNECT)
 	}
 	return c.connectInternet(s, to)
+}
+
+// makeUnjudged makes a connect or a bind that raises no question of policy.
+func (c call) makeUnjudged(s socket, number uintptr, to address) error {
+	return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(number, to.raw)) }))
 }
 
 func (c call) connectLocal(s socket, to address) error {
@@ -87,7 +92,7 @@ func (c call) connectInternet(s socket, to address) error {
 	}
 	if c.Session.Learning && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
 		// Making this UDP socket was already recorded as needing every host, which covers this one.
-		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(unix.SYS_CONNECT, to.raw)) }))
+		return c.makeUnjudged(s, unix.SYS_CONNECT, to)
 	}
 	way := c.chooseRoute(s)
 	return c.Perform(esauth.Connect, func() trap.Reply {

@@ -96,7 +96,7 @@ func (c call) isConfined(s socket) bool {
 func (c call) useConfined(s socket, to address, number uintptr) error {
 	isHarmless := number == unix.SYS_BIND && to.ip.Port() == 0 || number == unix.SYS_CONNECT && to.ip.Port() == muslProbePort
 	if isLocal(to) && (s.isOnIsland() || isHarmless) || number == unix.SYS_BIND && s.isOnIsland() {
-		return c.Reply(c.AsCaller(func() trap.Reply { return trap.Done(s.callWith(number, to.raw)) }))
+		return c.makeUnjudged(s, number, to)
 	}
 	return c.refuseDatagrams()
 }

@@ -14,32 +14,27 @@ import (
 // spellings are the paths that programs gave to the sockets that they bound in a private directory.
 // The kernel has another, and programs publish what getsockname gives.
 type spellings struct {
-	mu            sync.Mutex
-	recent, older map[uint64]string // by inode
+	mu      sync.Mutex
+	byInode generations[string]
 }
 
 func (t *spellings) note(s socket, spelling string) {
 	st, _ := resolve.Fstat(s.fd)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.recent == nil || len(t.recent) == maxBindings {
-		t.older, t.recent = t.recent, map[uint64]string{}
-	}
-	t.recent[st.ID.Ino] = spelling
+	t.byInode.set(st.ID.Ino, spelling)
 }
 
 func (t *spellings) of(tid, fd int) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.recent == nil {
+	if t.byInode.isEmpty() {
 		return ""
 	}
 	name, _ := procfs.DescriptorPath(tid, fd)
 	inode, _ := procfs.SocketInode(name)
-	if spelling, found := t.recent[inode]; found {
-		return spelling
-	}
-	return t.older[inode]
+	spelling, _ := t.byInode.get(inode)
+	return spelling
 }
 
 func getsockname(c call) error {
