@@ -16,7 +16,6 @@ package launcher
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -29,8 +28,6 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/wire"
@@ -235,41 +232,6 @@ func DefaultEnv() []string {
 }
 
 func (c *Cmd) context() context.Context { return cmp.Or(c.ctx, context.Background()) }
-
-func (c *Cmd) request(isDry bool) (*job.Request, error) {
-	dir, err := filepath.Abs(c.Dir)
-	if err != nil {
-		return nil, err
-	}
-	detail := map[Detail]event.Detail{DetailDefault: event.Decisions, DetailAll: event.Everything, DetailDenials: event.Denials, DetailReport: event.Denials}
-	if c.Detail < DetailDefault || c.Detail > DetailReport {
-		return nil, fmt.Errorf("unknown level of detail %d", c.Detail)
-	}
-	req := &job.Request{
-		Argv: c.Args, Env: c.Environ(), Dir: job.Text(dir), Chdir: c.Dir != "",
-		SearchPath: job.Text(cmp.Or(os.Getenv("PATH"), "/usr/local/bin:/usr/bin:/bin")),
-		Home:       job.Text(os.Getenv("HOME")),
-		TempBase:   job.Text(os.TempDir()),
-		Facets:     facetsOf(policy.OriginGrant, c.Grant, c.Profiles),
-		TempDir:    c.TempDir, ReadPrograms: c.ReadPrograms, Timeout: c.Timeout,
-		Hardlinks: cmp.Or(c.Hardlinks, HardlinksDeny),
-		Mode:      cmp.Or(c.Mode, ModeDefault),
-		NoView:    c.NoView,
-		Detail:    detail[c.Detail],
-	}
-	c.addGuards(req)
-	c.addChildren(req)
-	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
-	return req, cmp.Or(err, c.addNetwork(req), c.addLive(req), c.addJournal(req, isDry))
-}
-
-func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {
-	facets := []job.Facets{job.FacetsOf(g, origin, false)}
-	for _, p := range profiles {
-		facets = append(facets, job.FacetsOf(p.Grant, p.Name, true))
-	}
-	return facets
-}
 
 // lastOfEach keeps the last value of each variable, as package os/exec does.
 func lastOfEach(env []string) (unique []string) {

@@ -41,10 +41,6 @@ func ParseSecret(text string) (Secret, error) {
 	return Secret{Name: name, Hosts: hosts}, err
 }
 
-func (c *Cmd) allSettings() []SettingProfile {
-	return append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...)
-}
-
 func (c *Cmd) addNetwork(req *job.Request) error {
 	hasProxy := false
 	for _, p := range c.allSettings() {

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
-	"syscall"
 
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
@@ -56,6 +54,10 @@ type Seed struct {
 type SettingProfile struct {
 	Name string
 	Settings
+}
+
+func (c *Cmd) allSettings() []SettingProfile {
+	return append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...)
 }
 
 // addSettings makes the directories that last, unless this is a dry run.
@@ -124,36 +126,3 @@ func addLimits(req *job.Request, limits Limits, from SettingProfile) {
 
 // unusable is a store that the supervisor will find to be no directory.
 const unusable = os.DevNull
-
-func (c *Cmd) addChildren(req *job.Request) {
-	if c.Children == nil {
-		return
-	}
-	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, c.Children.Grant, c.Children.Profiles)
-	if system == "linux" {
-		req.ChildrenEnv = slices.Concat(c.Children.Withhold, lastOfEach(c.Children.Env))
-		return
-	}
-	req.Env = lastOfEach(slices.Concat(c.Children.Env, req.Env)) // only the command can hand them down
-	if req.MayShare = c.Children.isBundles; c.Children.Withhold != nil && !req.MayShare {
-		c.warn("on macOS the programs that the command starts get its variables, secrets included")
-	}
-}
-
-// firstExtra is the descriptor that the first of ExtraFiles becomes.
-const firstExtra = 3
-
-func (c *Cmd) addDescriptors(req *job.Request) error {
-	for i, file := range c.ExtraFiles {
-		if file == nil {
-			continue
-		}
-		if _, err := file.Stat(); err != nil {
-			return fmt.Errorf("cannot pass descriptor %d: %w", firstExtra+i, syscall.EBADF)
-		} else if isTerminal(file) {
-			return fmt.Errorf("cannot pass descriptor %d: it is a terminal, which the command could read or reconfigure; pty:on gives it its own", firstExtra+i)
-		}
-		req.Descriptors = append(req.Descriptors, firstExtra+i)
-	}
-	return nil
-}

@@ -1,0 +1,62 @@
+package launcher
+
+import (
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/check"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/core/wire"
+)
+
+// DryRun runs nothing, and returns the start record of each session that Run
+// would make: the command's, and that of its programs if Children is set.
+func (c *Cmd) DryRun() ([]esauth.Record, error) {
+	_, _, starts, err := c.dryRun()
+	if err == nil {
+		starts[0].Settings = append(starts[0].Settings, c.lastNotes()...)
+	}
+	return starts, err
+}
+
+// Check says what would be decided if the command tried an operation, in its mode.
+// It runs nothing. The target is a path, two for a rename or link, a
+// command line for Execute, or HOST:PORT. If Children is set, a second record
+// answers for the programs that the command starts.
+func (c *Cmd) Check(op esauth.Operation, target ...string) ([]esauth.Record, error) {
+	// Only a dry run knows what an enclosing session leaves of the grant, and how that is enforced.
+	req, p, starts, err := c.dryRun()
+	if err != nil {
+		return nil, err
+	}
+	if p.Mode == "" {
+		return nil, wire.ErrOtherRelease
+	}
+	req.Facets = effective(starts[0])
+	if req.NarrowChildren {
+		req.Children = effective(starts[1])
+	}
+	req.Secrets = nil // their hosts are among the facets
+	return check.EvaluateWithin(starts[0].Guards, req, p, op, target)
+}
+
+func effective(start esauth.Record) (facets []job.Facets) {
+	for _, g := range start.Grant {
+		facets = append(facets, job.Facets{Specs: []string{g.Spec}, Origin: job.Text(g.Origin), Optional: true})
+	}
+	return facets
+}
+
+func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, err error) {
+	if req, err = c.request(true); err == nil {
+		p, err = supervisor.DryRun(req, supervisor.Client{Streams: [3]int{-1, -1, -1}, Warn: c.warn, Record: func(r esauth.Record) {
+			if r.Type == esauth.StartRecord {
+				starts = append(starts, r)
+			}
+		}})
+	}
+	if err != nil {
+		return nil, nil, nil, c.startError(err)
+	}
+	return req, p, starts, nil
+}

@@ -1,0 +1,61 @@
+package launcher
+
+import (
+	"slices"
+
+	"github.com/contain/contain/esauth"
+)
+
+// Records returns the records so far, unless OnRecord is set. After Wait they
+// are complete.
+func (c *Cmd) Records() []esauth.Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.records)
+}
+
+// Warnings returns the warnings so far, unless OnWarning is set.
+func (c *Cmd) Warnings() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.warnings)
+}
+
+func (c *Cmd) record(r esauth.Record) {
+	c.annotate(&r)
+	if r.Type == esauth.StartRecord && c.session == "" {
+		c.session = r.Session
+	} else if r.Type == esauth.EndRecord && r.Session == c.session {
+		c.ending = r.Ending
+	}
+	if c.server != nil {
+		c.server.Add(r)
+	}
+	isUnwanted := c.Detail == DetailDenials && r.Observation.Routine || c.Detail == DetailNone && r.Type == esauth.DecisionRecord
+	if !isUnwanted {
+		deliver(c, r, c.OnRecord, &c.records)
+	}
+}
+
+func (c *Cmd) annotate(r *esauth.Record) {
+	if c.sieve != nil {
+		c.sieve.Mark(r)
+	}
+	if c.Annotate != nil {
+		c.Annotate(r)
+	}
+}
+
+func (c *Cmd) warn(warning string) { deliver(c, c.phrase(warning), c.OnWarning, &c.warnings) }
+
+func deliver[T any](c *Cmd, value T, callback func(T), collected *[]T) {
+	if callback != nil {
+		c.delivering.Lock()
+		defer c.delivering.Unlock()
+		callback(value)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*collected = append(*collected, value)
+}
