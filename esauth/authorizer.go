@@ -38,7 +38,7 @@ func NewAuthorizer(home string) *Authorizer {
 // SetHooks must come before any session begins.
 func (a *Authorizer) SetHooks(hooks event.Hooks[Record]) { a.hooks = hooks }
 
-// SetJournal has each allowed change put to save first. If done is not nil, it follows the change.
+// SetJournal has save called before each allowed change. If that returns a done, it is called after the change.
 func (a *Authorizer) SetJournal(save func(Operation, *event.Event) (done func(), err error)) {
 	a.save = save
 }
@@ -85,9 +85,9 @@ func (a *Authorizer) holds(s *session.Session, e *event.Event, r *ruling, caller
 // Begin opens a session with its start record. From then on deliver, which may
 // be nil, gets the session's records, possibly from several goroutines at once.
 func (a *Authorizer) Begin(s *session.Session, start Record, detail event.Detail, deliver func(Record)) {
-	j := session.State[journal](s)
-	j.detail, j.deliver = detail, deliver
-	j.open.Store(true)
+	l := session.State[ledger](s)
+	l.detail, l.deliver = detail, deliver
+	l.open.Store(true)
 
 	start.Children, start.Grant = s.IsChildren(), []Granted{}
 	for _, entry := range s.Policy.Entries {
@@ -121,16 +121,16 @@ func guardOf(r guard.Rule) Guard {
 
 // End closes a session with its end record.
 func (a *Authorizer) End(s *session.Session, status int) {
-	if j := openJournal(s); j != nil && j.open.Swap(false) {
-		announce(s, EndRecord, j.endRecord(status))
+	if l := openLedger(s); l != nil && l.open.Swap(false) {
+		announce(s, EndRecord, l.endRecord(status))
 	}
 }
 
 func announce(s *session.Session, kind RecordType, r Record) {
 	stamp(&r, kind, s)
 	for ; s != nil; s = s.Parent {
-		if j := session.State[journal](s); j.deliver != nil {
-			j.deliver(r)
+		if l := session.State[ledger](s); l.deliver != nil {
+			l.deliver(r)
 		}
 	}
 }
@@ -145,7 +145,7 @@ func stamp(r *Record, kind RecordType, s *session.Session) {
 // Authorize takes one event through decision, answer and record. A caller
 // whose session is nil, or has ended, is denied.
 func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event, caller Caller) {
-	if openJournal(s) == nil {
+	if openLedger(s) == nil {
 		caller.Answer(event.Verdict{Errno: unix.EACCES})
 		return
 	}
@@ -166,7 +166,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 	level, wanted := r.detail(), false
 	for reader := s; reader != nil; reader = reader.Parent {
-		wanted = wanted || session.State[journal](reader).detail >= level
+		wanted = wanted || session.State[ledger](reader).detail >= level
 	}
 	var process Process
 	var asked time.Time // taken before the answer, so that one thread's records sort in the order of its calls
@@ -185,7 +185,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 
 	for reader := s; reader != nil; reader = reader.Parent {
-		session.State[journal](reader).count(&r, enforcement)
+		session.State[ledger](reader).count(&r, enforcement)
 	}
 	if wanted {
 		record := a.decisionRecord(s, e, &r, process, enforcement)
@@ -196,17 +196,17 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 
 func deliverDecision(s *session.Session, r Record, e *event.Event, level event.Detail) {
 	for ; s != nil; s = s.Parent {
-		j := session.State[journal](s)
-		if j.deliver == nil || j.detail < level {
+		l := session.State[ledger](s)
+		if l.deliver == nil || l.detail < level {
 			continue
 		}
 		// A child session's launcher runs inside the parent, and must not learn what
 		// the parent hides. At the least detail, only files that exist are recorded,
 		// so even a redacted record would tell it that.
 		if outer := s.Parent; outer == nil || !hides(outer, e) {
-			j.deliver(r)
-		} else if j.detail > event.Denials {
-			j.deliver(redacted(r))
+			l.deliver(r)
+		} else if l.detail > event.Denials {
+			l.deliver(redacted(r))
 		}
 	}
 }

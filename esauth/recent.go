@@ -22,7 +22,7 @@ const (
 
 type remembered struct {
 	event.Told
-	// These are for telling a probe, which is put off until somebody asks.
+	// These are for recognising a probe, which is done only when somebody asks.
 	op         Operation
 	call, path string
 	process    Process
@@ -49,11 +49,11 @@ func (a *Authorizer) remember(s *session.Session, e *event.Event, r *ruling, cal
 	if s.IsChildren() {
 		s = s.Parent
 	}
-	j := session.State[journal](s)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.recent = slices.DeleteFunc(j.recent, func(old remembered) bool { return old.Name == entry.Name && old.Verb == entry.Verb })
-	j.recent = append(j.recent[max(0, len(j.recent)+1-maxRecent):], entry)
+	l := session.State[ledger](s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.recent = slices.DeleteFunc(l.recent, func(old remembered) bool { return old.Name == entry.Name && old.Verb == entry.Verb })
+	l.recent = append(l.recent[max(0, len(l.recent)+1-maxRecent):], entry)
 }
 
 // Recent returns what a session may be told of its latest denials, oldest first.
@@ -62,10 +62,10 @@ func (a *Authorizer) Recent(s *session.Session) (told []event.Told) {
 	if s.IsChildren() {
 		owner = s.Parent
 	}
-	j := session.State[journal](owner)
-	j.mu.Lock()
-	entries := slices.Clone(j.recent)
-	j.mu.Unlock()
+	l := session.State[ledger](owner)
+	l.mu.Lock()
+	entries := slices.Clone(l.recent)
+	l.mu.Unlock()
 	for _, entry := range entries {
 		record := Record{Process: entry.process, Observation: Observation{Operation: entry.op, Call: entry.call}, Policy: Policy{Decision: Deny}}
 		if entry.op != Unknown {

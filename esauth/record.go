@@ -155,7 +155,7 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, links, loopback, domain, proxy, secret, limit, preferences, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
+	// Kind is private, view, no-view, links, loopback, domain, proxy, secret, limit, preferences, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
 	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`

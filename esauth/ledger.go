@@ -14,8 +14,8 @@ import (
 // maxListed bounds each list of an end record.
 const maxListed = 16
 
-// journal is where one session's records go. Those of its descendants go there too.
-type journal struct {
+// ledger is where one session's records go. Those of its descendants go there too.
+type ledger struct {
 	detail  event.Detail
 	deliver func(Record)
 	open    atomic.Bool // between Begin and End
@@ -31,23 +31,23 @@ type journal struct {
 	recent    []remembered // the latest last
 }
 
-func openJournal(s *session.Session) *journal {
-	if s == nil || !session.State[journal](s).open.Load() {
+func openLedger(s *session.Session) *ledger {
+	if s == nil || !session.State[ledger](s).open.Load() {
 		return nil
 	}
-	return session.State[journal](s)
+	return session.State[ledger](s)
 }
 
-func (j *journal) count(r *ruling, enforcement Enforcement) {
+func (l *ledger) count(r *ruling, enforcement Enforcement) {
 	switch {
 	case r.moot:
 	case !r.denied():
-		j.allowed.Add(1)
+		l.allowed.Add(1)
 	case enforcement.Outcome == Blocked:
-		j.blocked.Add(1)
+		l.blocked.Add(1)
 		fallthrough
 	default:
-		j.denied.Add(1)
+		l.denied.Add(1)
 	}
 }
 
@@ -56,12 +56,12 @@ func (a *Authorizer) NoteDial(s *session.Session, to grant.Endpoint, failure str
 	if policy.HostOf(policy.NetFacet(grant.Connect, to)) == policy.Loopback {
 		to.Host = "localhost" // clients try each of its addresses
 	}
-	j, target := session.State[journal](s), to.String()
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.unreached = slices.DeleteFunc(j.unreached, func(u Unreached) bool { return u.Target == target })
-	if failure != "" && len(j.unreached) < maxListed {
-		j.unreached = append(j.unreached, Unreached{Target: target, Error: failure})
+	l, target := session.State[ledger](s), to.String()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.unreached = slices.DeleteFunc(l.unreached, func(u Unreached) bool { return u.Target == target })
+	if failure != "" && len(l.unreached) < maxListed {
+		l.unreached = append(l.unreached, Unreached{Target: target, Error: failure})
 	}
 }
 
@@ -72,7 +72,7 @@ const maxAdmitted = 4096
 func noteAdmission(s *session.Session, to grant.Endpoint) {
 	for ; s != nil; s = s.Parent {
 		domain, isAdmitted := s.Policy.ByDomainAlone(to)
-		if !isAdmitted || !session.State[journal](s).isFirstUse(to) {
+		if !isAdmitted || !session.State[ledger](s).isFirstUse(to) {
 			continue
 		}
 		r := Record{Change: &Change{Action: Admitted, Specs: []string{policy.NetFacet(grant.Connect, to).String()}, Domain: domain.String()}}
@@ -81,47 +81,47 @@ func noteAdmission(s *session.Session, to grant.Endpoint) {
 	}
 }
 
-func (j *journal) isFirstUse(to grant.Endpoint) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.admitted[to] {
+func (l *ledger) isFirstUse(to grant.Endpoint) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.admitted[to] {
 		return false
-	} else if j.admitted == nil || len(j.admitted) == maxAdmitted {
-		j.admitted = map[grant.Endpoint]bool{}
+	} else if l.admitted == nil || len(l.admitted) == maxAdmitted {
+		l.admitted = map[grant.Endpoint]bool{}
 	}
-	j.admitted[to] = true
+	l.admitted[to] = true
 	return true
 }
 
 // NoteEnded takes a process that outlived the command, and is about to be killed.
 func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
-	j := session.State[journal](s)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if len(j.ended) < maxListed {
-		j.ended = append(j.ended, p)
+	l := session.State[ledger](s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.ended) < maxListed {
+		l.ended = append(l.ended, p)
 	}
 }
 
 // NoteEnding takes the rest of a session's end record.
 func (a *Authorizer) NoteEnding(s *session.Session, ending Ending) {
-	j := session.State[journal](s)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.ending = ending
+	l := session.State[ledger](s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ending = ending
 }
 
 // NoteChanges takes the counts for a session's end record.
 func (a *Authorizer) NoteChanges(s *session.Session, changes *Changes) {
-	j := session.State[journal](s)
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.changes = changes
+	l := session.State[ledger](s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.changes = changes
 }
 
-func (j *journal) endRecord(status int) Record {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	counts := Counts{Allowed: j.allowed.Load(), Denied: j.denied.Load(), Blocked: j.blocked.Load()}
-	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(j.unreached), Ended: slices.Clone(j.ended), Changes: j.changes, Ending: j.ending}
+func (l *ledger) endRecord(status int) Record {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	counts := Counts{Allowed: l.allowed.Load(), Denied: l.denied.Load(), Blocked: l.blocked.Load()}
+	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(l.unreached), Ended: slices.Clone(l.ended), Changes: l.changes, Ending: l.ending}
 }
