@@ -138,9 +138,8 @@ func (d *denial) object() string { return cmp.Or(d.destination, d.path) }
 
 func (d *denial) isGuarded() bool { return d.guard != (esauth.Guard{}) }
 
-func (d *denial) isLook() bool {
-	return d.operation == esauth.MetadataRead || d.operation == esauth.Open
-}
+// IsLook reports whether an operation only finds a file, and neither reads nor changes it.
+func IsLook(op esauth.Operation) bool { return op == esauth.MetadataRead || op == esauth.Open }
 
 func (r *Report) keep(d *denial) {
 	identity := []string{string(d.operation), cmp.Or(d.target, d.path, d.call), d.destination, quote(d.flags...), d.reason}

@@ -40,7 +40,7 @@ func (s *Site) netRisk(facet grant.Facet) *Risk {
 	case to.Port == 53:
 		return &Risk{Exposes: "every host, through a resolver", Advice: "grant each host by name"}
 	case isAmong(port, controlPorts):
-		return &Risk{Exposes: "the powers of that server", Advice: "that server acts outside the sandbox; start one inside if you can"}
+		return &Risk{Exposes: "the powers of that server", Advice: serverAdvice}
 	}
 	return nil
 }

@@ -14,7 +14,7 @@ func withoutLooks(denials []*denial) []*denial {
 		if d.tier == probe {
 			continue
 		}
-		if !d.isLook() {
+		if !IsLook(d.operation) {
 			used[d.path] = true
 		}
 		for dir := d.path; dir != "" && dir != "/" && d.flags != nil; {
@@ -22,7 +22,7 @@ func withoutLooks(denials []*denial) []*denial {
 			used[dir] = true
 		}
 	}
-	return slices.DeleteFunc(denials, func(d *denial) bool { return d.isLook() && used[d.path] })
+	return slices.DeleteFunc(denials, func(d *denial) bool { return IsLook(d.operation) && used[d.path] })
 }
 
 // rank takes remedies that are the latest first. Within a tier, what a process met last comes before what it passed over.

@@ -56,7 +56,8 @@ func (s *Site) remedies(denials []*denial) []*remedy {
 	return all
 }
 
-// passOverFallout pastes no listing that a tool's script made after it was refused a program: "$(dirname $0)/boot/*" had become "/boot/*".
+// passOverFallout pastes no flag for a directory that a shell listed after it was refused a program.
+// With dirname refused, "$(dirname $0)/boot/*" becomes "/boot/*".
 func passOverFallout(all []*remedy) {
 	var refused time.Time
 	for _, r := range all {
@@ -71,7 +72,8 @@ func passOverFallout(all []*remedy) {
 	}
 }
 
-// followListeners keeps a port of the host's closed if the session was itself to listen on it.
+// followListeners gives a connection to a port on which the session tried to listen the listener's flags.
+// Its own would open that port of the host's.
 func followListeners(all []*remedy) {
 	listeners := map[string]*remedy{}
 	for _, r := range all {
@@ -116,7 +118,7 @@ func (s *Site) leadToAgent(r *remedy) {
 	}
 }
 
-// maxSpelledOut denials keep their own flags on their lines, though a profile is pasted for them.
+// If a profile is pasted for no more than maxSpelledOut denials, their lines still show their own flags.
 const maxSpelledOut = 3
 
 // fitProfiles has a profile or -P stand in for the denials that it covers.
@@ -190,7 +192,7 @@ const walkers = "ls find du tree cp mv rsync tar zip grep rg diff git make"
 // onlyLooksAtDir reports whether the call asked no more than whether a directory is there.
 func (d *denial) onlyLooksAtDir() bool {
 	isOwn := len(d.flags) > 0 && d.flags[0].Facet().Path() == d.path && d.flags[0].Facet().Mode() == grant.ReadOnly
-	return d.isDir && d.isLook() && isOwn && !strings.Contains(d.call, "chdir") && !strings.Contains(d.call, "watch") &&
+	return d.isDir && IsLook(d.operation) && isOwn && !strings.Contains(d.call, "chdir") && !strings.Contains(d.call, "watch") &&
 		!isAmong(ProgramOf(d.process), walkers) && !isAmong(d.process.Name, walkers)
 }
 

@@ -131,8 +131,9 @@ func (s *Site) orPrivate(exposes, dir, object string) *Risk {
 }
 
 const (
-	sshAdvice = "-p ssh logs in and signs through your agent, with no key readable"
-	gpgAdvice = "-p gpg signs through your agent, with no key readable"
+	sshAdvice    = "-p ssh logs in and signs through your agent, with no key readable"
+	gpgAdvice    = "-p gpg signs through your agent, with no key readable"
+	serverAdvice = "that server acts outside the sandbox; start one inside if you can"
 )
 
 func (s *Site) credentialRisk(path, exposes string) *Risk {
@@ -159,7 +160,7 @@ var (
 
 // socketRisk passes a server's socket only if the user chose it, or if it is known to lend nothing.
 func (s *Site) socketRisk(path string) *Risk {
-	r := &Risk{Exposes: "the powers of the server behind " + filepath.Base(s.name(path)), Advice: "that server acts outside the sandbox; start one inside if you can"}
+	r := &Risk{Exposes: "the powers of the server behind " + filepath.Base(s.name(path)), Advice: serverAdvice}
 	switch {
 	case s.isSSHAgent(path):
 		r.Advice = sshAdvice

@@ -84,7 +84,7 @@ func (f *Findings) Add(r esauth.Record) {
 		f.looked[file] = true // mkdir -p on its way down, which needs only to be told that it exists
 		return
 	}
-	if changesEntry(o) && !slices.Contains(r.Policy.Flags, "--hardlinks") {
+	if changesEntry(o) && !slices.Contains(r.Policy.Flags, advice.HardlinksFlag) {
 		f.addEntry(o.Resource)
 		f.addEntry(o.Destination)
 		return
@@ -92,13 +92,13 @@ func (f *Findings) Add(r esauth.Record) {
 	if r.Policy.Flags == nil && !f.isOnTheWay(o) {
 		f.addGap(string(o.Operation), cmp.Or(file, o.Target, o.Call), r.Policy.Reason)
 	}
-	for flag := range slices.Chunk(r.Policy.Flags, 2) {
-		facets, _ := grant.ParseSpec(flag[1])
+	for _, flag := range advice.FlagsOf(r.Policy.Flags) {
+		facets, _ := grant.ParseSpec(flag.Value)
 		for _, facet := range facets {
 			f.addFacet(facet, o)
 		}
-		if flag[0] == "--hardlinks" {
-			f.hardlinks = policy.Looser(f.hardlinks, policy.Hardlinks(flag[1]))
+		if flag.Name == advice.HardlinksFlag {
+			f.hardlinks = policy.Looser(f.hardlinks, policy.Hardlinks(flag.Value))
 		}
 	}
 }
@@ -120,7 +120,7 @@ func changesEntry(o esauth.Observation) bool {
 // isOnTheWay reports whether it was only a look at the home directory or at one
 // above it. Granting anything beneath allows that much.
 func (f *Findings) isOnTheWay(o esauth.Observation) bool {
-	return (o.Operation == esauth.MetadataRead || o.Operation == esauth.Open) && f.site.IsTooWide(o.Resource.CanonicalPath.Value)
+	return advice.IsLook(o.Operation) && f.site.IsTooWide(o.Resource.CanonicalPath.Value)
 }
 
 func (f *Findings) addFacet(facet grant.Facet, o esauth.Observation) {
@@ -129,7 +129,7 @@ func (f *Findings) addFacet(facet grant.Facet, o esauth.Observation) {
 		f.programs[facet] = o.Resource.CanonicalPath.Value
 	case grant.FS:
 		access := policy.AccessOf(facet)
-		onlyLooked := o.Operation == esauth.MetadataRead || o.Operation == esauth.Open
+		onlyLooked := advice.IsLook(o.Operation)
 		if st, err := resolve.Lstat(facet.Path()); err == nil && onlyLooked && st.Is(unix.S_IFDIR) {
 			f.looked[facet.Path()] = true
 			return

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -58,13 +57,7 @@ func sessionHeading(s *logs.SessionSummary) string {
 }
 
 func tallyText(t *logs.Tally) string {
-	var parts []string
-	for i, n := range []uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned} {
-		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"allowed", "blocked", WouldDeny, "not governed"}[i]))
-		}
-	}
-	return strings.Join(parts, ", ")
+	return nonZero([]uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned}, "allowed", "blocked", WouldDeny, "not governed")
 }
 
 // Changed names what a change adds or takes back, as arguments.

@@ -126,12 +126,17 @@ func (s Style) Patch(patch string) string {
 	return text.String()
 }
 
-// Effects puts the counts of changed files into words, leaving out those that are zero.
+// Effects puts the counts of changed files into words.
 func Effects(added, modified, deleted, renamed int) string {
+	return nonZero([]int{added, modified, deleted, renamed}, "added", "modified", "deleted", "renamed")
+}
+
+// nonZero lists each count that is not zero, with its label.
+func nonZero[N int | uint64](counts []N, labels ...string) string {
 	var parts []string
-	for i, n := range []int{added, modified, deleted, renamed} {
+	for i, n := range counts {
 		if n > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", n, []string{"added", "modified", "deleted", "renamed"}[i]))
+			parts = append(parts, fmt.Sprintf("%d %s", n, labels[i]))
 		}
 	}
 	return strings.Join(parts, ", ")

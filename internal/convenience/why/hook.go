@@ -39,8 +39,7 @@ func Hook(in io.Reader, out io.Writer, inquire func() (*inquiry.Answer, error)) 
 	if err != nil {
 		return err
 	}
-	// Most files that programs look for do not exist.
-	isNoNews := func(t event.Told) bool { return t.Time.Before(began) || t.IsHidden && !t.Exists && t.Verb == "read" }
+	isNoNews := func(t event.Told) bool { return t.Time.Before(began) || isGuess(t) }
 	recent := slices.DeleteFunc(answer.Recent, isNoNews)
 	if len(recent) == 0 {
 		return nil

@@ -15,8 +15,11 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Each of the two kinds has this many lines, or the many files that programs look for would crowd the rest out.
+// maxLines are for guesses, and as many again for the other denials, which guesses would otherwise crowd out.
 const maxLines = 8
+
+// isGuess reports whether a denial is a read of a file that may not exist, as most that programs look for do not.
+func isGuess(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
 
 // About keeps the denials of a path, of what lies beneath it, of a program or of a host.
 func About(recent []event.Told, target, dir string) []event.Told {
@@ -42,7 +45,6 @@ func Explain(recent []event.Told, session string) string {
 	recent = slices.DeleteFunc(slices.Clone(all), func(t event.Told) bool {
 		return t.Verb == "read" && slices.ContainsFunc(all, func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") })
 	})
-	isGuess := func(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
 	latest := func(wanted bool) []event.Told {
 		kind := slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool { return isGuess(t) != wanted })
 		kind = kind[max(0, len(kind)-maxLines):]
@@ -53,7 +55,7 @@ func Explain(recent []event.Told, session string) string {
 	text.WriteString("This command runs in a sandbox (contain), which refused the following. The error that a program gave may have been misleading.\n")
 	hasFlags := false
 	for _, t := range slices.Concat(latest(false), latest(true)) {
-		fmt.Fprintf(&text, "- %s %s: %s\n", t.Verb, report.Quote(t.Name), Reason(t))
+		fmt.Fprintf(&text, "- %s %s: %s\n", t.Verb, report.Quote(t.Name), reason(t))
 		if t.Flags != nil {
 			fmt.Fprintf(&text, "  %s\n", remedy(t, session))
 			hasFlags = true
@@ -67,8 +69,8 @@ func Explain(recent []event.Told, session string) string {
 	return text.String()
 }
 
-// Reason says no more of a hidden path than the supervisor has.
-func Reason(t event.Told) string {
+// reason says no more of a hidden path than the supervisor has.
+func reason(t event.Told) string {
 	switch {
 	case t.Exists:
 		return "it exists, but is outside the grant"

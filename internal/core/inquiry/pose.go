@@ -1,7 +1,6 @@
 package inquiry
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -141,11 +139,11 @@ func (q *Posed) poseExec(argv []string) (err error) {
 }
 
 func (q *Posed) poseEndpoint(target string) error {
-	facets, err := grant.ParseSpec("net:connect:" + target)
-	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
-		return fmt.Errorf("bad address %q: %s", target, bad.Reason)
+	facet, err := policy.ParseHost(target)
+	if err != nil {
+		return fmt.Errorf("bad address %q: %w", target, err)
 	}
-	q.Event.Endpoint = policy.WithDefaultPort(facets[0]).Endpoint()
+	q.Event.Endpoint = facet.Endpoint()
 	if q.Event.Endpoint.Host == "localhost" {
 		q.Event.Target, q.Event.Endpoint.Host = q.Event.Endpoint.String(), "127.0.0.1"
 	}

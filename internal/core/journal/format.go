@@ -28,6 +28,7 @@ const (
 	endFile     = "end"
 	summaryFile = "summary"
 	filesDir    = "files"
+	draftFile   = "draft" // what is being written, until it is renamed
 )
 
 // Name is text that need not be UTF-8. It is stored with Go's escapes.

@@ -301,7 +301,7 @@ func (r *Recorder) SaveContents(number uint64, from *os.File) error {
 
 // SaveContents copies a file under a number, all or not at all.
 func (j *Journal) SaveContents(number uint64, from *os.File) error {
-	draft := filepath.Join(j.Dir, "draft")
+	draft := filepath.Join(j.Dir, draftFile)
 	to, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err

@@ -92,7 +92,7 @@ func (j *Journal) HasSameContents(e *Entry, now *State) bool {
 }
 
 func (j *Journal) writeWhole(name string, write func(*json.Encoder) error) error {
-	file, err := os.OpenFile(filepath.Join(j.Dir, "draft"), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(filepath.Join(j.Dir, draftFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
