@@ -81,6 +81,7 @@ Every run also gets the system profile, a private temporary directory and read a
 		page.WriteString(".fi\n")
 	}
 	page.WriteString(".SH EXIT STATUS\nThat of the command, or:\n")
+	item("123", "The command succeeded under --fail-on-blocked, and something was blocked.")
 	item("124", "The timeout passed.")
 	item("125", "contain failed, or was used wrongly. Nothing ran.")
 	item("126", "The command cannot start.")
