@@ -97,7 +97,7 @@ func PinEntries(g grant.Grant, search Search, parent *Pins) (*Pins, error) {
 	return pins, nil
 }
 
-// With returns these pins, and others for the entries that these lack. None of them moves.
+// With returns these pins and more. An entry that both have keeps its file.
 func (p *Pins) With(more *Pins) *Pins {
 	all := &Pins{search: p.search, entries: maps.Clone(more.entries), interpreters: maps.Clone(more.interpreters)}
 	maps.Copy(all.entries, p.entries)

@@ -22,7 +22,7 @@ const (
 	maxDeclined = 4096
 	// respite is how long a question that got no answer is not asked again. A program often repeats a failed call in another form.
 	respite = time.Minute
-	// grace is how long a question outlasts its calls. One that takes a signal leaves, and comes back.
+	// grace is how long a question outlasts its calls, since a call that takes a signal leaves and then comes back.
 	grace = 250 * time.Millisecond
 )
 

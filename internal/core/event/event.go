@@ -146,7 +146,7 @@ type Hooks[Record any] struct {
 // Told is a denial in the terms that a session may be told it in.
 type Told struct {
 	Time time.Time
-	// Verb is read, change, run, connect, listen or use. The operation itself would show what kind of file a hidden one is.
+	// Verb is read, change, run, connect, listen, signal or use. The operation itself would show what kind of file a hidden one is.
 	Verb string
 	// Name is the caller's own, made absolute.
 	Name   string

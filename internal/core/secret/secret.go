@@ -1,5 +1,5 @@
 // Package secret keeps the values that a session must not have: it fetches them, gives each a placeholder, puts
-// them into a request's headers and takes them out of what comes back. Only the relay's process uses it.
+// them into a request's headers and takes them out of what comes back. Only the relay's process does any of that.
 package secret
 
 import (

@@ -42,7 +42,7 @@ type item struct {
 	err                error
 }
 
-// mark is enough of a state to tell that it has changed. It leaves the inode out, since undoing a later session gives a file a new one.
+// mark is enough of a state to tell that it has changed.
 type mark struct {
 	mode              uint32
 	isSame, isUnknown bool
@@ -51,6 +51,7 @@ type mark struct {
 	id                resolve.ID
 }
 
+// fits ignores the inode, since undoing a later session gives a file a new one.
 func (m mark) fits(now *journal.State) bool {
 	return m.isUnknown || m.mode == now.Mode && m.size == now.Size && m.target == now.Target && (m.modified == now.Modified || !now.IsFile())
 }

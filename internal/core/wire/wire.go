@@ -31,7 +31,7 @@ const (
 	maxDescriptors = 4
 )
 
-// Message has one of its fields set.
+// Message has one of its fields set, apart from Version and Number.
 type Message struct {
 	// From the launcher.
 	Version   int            `json:",omitempty"` // goes with Request

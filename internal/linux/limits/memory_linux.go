@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// handicap: any process but the command counts as larger by the limit over this, when one has to go.
+	// When a process has to go, any but the command counts as larger than it is, by the limit divided by handicap.
 	handicap = 2
 	// sweepInterval is how often each process's descriptors are searched for files that have no name.
 	sweepInterval = 100 * time.Millisecond

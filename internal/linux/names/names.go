@@ -1,4 +1,4 @@
-// Package names lets a session reach hosts by name, with no proxy and no query
+// Package names lets a session reach hosts by name, with no query
 // of its own. Each granted name gets a stand-in address in the session's hosts
 // file; dialling that address says which name is meant, and only then is the
 // name resolved, outside.

@@ -173,8 +173,9 @@ func (c call) bindChecked(binding spawn.Binding) (err error) {
 
 func fitsAddress(o *resolve.Object) bool { return familyBytes+len(o.Path) < unix.SizeofSockaddrUnix }
 
-// bindGuarded binds where the session's layer allows no change or is not asked, under a layer for that one directory. The address keeps
-// its spelling, which programs read back. No guarded process can change what that means before the call is answered.
+// bindGuarded is for a guarded or journalled session and for a private directory. It binds under a layer for
+// that one directory, and not the session's. The address keeps its spelling, which programs read back.
+// No guarded process can change what that means before the call is answered.
 func (c call) bindGuarded(binding spawn.Binding) error {
 	o := &c.Object
 	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
