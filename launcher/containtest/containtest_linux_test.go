@@ -81,7 +81,8 @@ func TestAssertionsFailWhenTheyShould(t *testing.T) {
 	assert.Contains(t, noneBlocked(containtest.Command(t, grant.Grant{}, "true")), "no complete records")
 	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.OnRecord = func(esauth.Record) {} })), "no complete records")
 	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Detail = launcher.DetailNone })), "DetailNone")
-	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Mode = launcher.ModeFast })), "fast")
+	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Mode, c.NoView = launcher.ModeFast, true })), "fast")
+	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Mode = launcher.ModeFast }, "fs:ro:"+dir+"/secret")), "fast")
 }
 
 func TestCleanupEndsARunningCommand(t *testing.T) {
