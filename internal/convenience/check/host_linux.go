@@ -66,11 +66,20 @@ func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
 	return &resolve.Object{Requested: o.Requested, Path: private + rest, Missing: unix.ENOENT}
 }
 
+// isOutOfView reports whether the mount view keeps the kernel from a file that its rules would admit.
+func isOutOfView(p *policy.Policy, o *resolve.Object) bool {
+	_, isDetour := p.Detour(o)
+	return isDetour || slices.ContainsFunc(p.Unreadable, func(dir string) bool { return resolve.Within(o.Path, dir) })
+}
+
 // getsThrough answers for the floor and the filter, once the authorizer has allowed the event or if it is not asked.
 func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event, isAllowed bool) (bool, error) {
 	defer landlock.Release(s)
 	if err := landlock.Build(s, q.plan.Floor); err != nil {
 		return false, err
+	}
+	if q.plan.View && !isAllowed && e.Object != nil && isOutOfView(s.Policy, e.Object) {
+		return false, nil
 	}
 	// The skeleton serves what the rules cannot follow, as the supervisor would.
 	isAsked, open := q.plan.Asks(op) || q.plan.View && isAllowed, q.plan.Open

@@ -106,7 +106,7 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 	for _, entry := range p.Entries {
 		origins[entry.Facet.String()] = entry.Origin
 	}
-	for _, root := range roots {
+	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.Private }) {
 		m := &mount{Mount: spawn.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
 		// Landlock's rule for a store holds for all that is mounted in it.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 const loopCalls = 20_000
@@ -20,10 +21,18 @@ func (b *bench) emptySupervisor() variant {
 	return variant{name: "empty supervisor", wrapper: []string{b.self, "echo"}}
 }
 
-// everyone returns bare, the empty supervisor, contain's two modes and each peer that is installed.
+// everyone returns bare, the empty supervisor, each way to run contain and each peer that is installed.
 func (b *bench) everyone(flags ...string) []variant {
-	ours := []variant{{name: "bare"}, b.emptySupervisor(), b.under("contain", flags...), b.under("contain --fast", append(flags, "--fast")...)}
+	with := func(more ...string) variant {
+		return b.under(strings.Join(append([]string{"contain"}, more...), " "), slices.Concat(flags, more)...)
+	}
+	ours := []variant{{name: "bare"}, b.emptySupervisor(), with(), with("--fast"), with("--fast", "--no-view"), with("-P"), with("-P", "--fast")}
 	return append(ours, b.peers()...)
+}
+
+// sh returns a script's command line. Its tools keep their caches in the project, so that every sandbox can use them.
+func sh(script string) []string {
+	return []string{"sh", "-ec", `export GOCACHE="$PWD/cache/go" npm_config_cache="$PWD/cache/npm" npm_config_update_notifier=false; ` + script}
 }
 
 // peers get the same files, and no network.
@@ -75,11 +84,29 @@ const (
 	makeModule = `mkdir -p module; cd module; printf 'module m\ngo 1.21\n' >go.mod
 		printf 'package main\nimport "fmt"\nfunc main() { fmt.Println(sum(1, 2)) }\nfunc sum(a, b int) int { return a + b }\n' >m.go
 		printf 'package main\nimport "testing"\nfunc TestSum(t *testing.T) { if sum(1, 2) != 3 { t.Fail() } }\n' >m_test.go`
+	// makePackages packs 20 packages of 250 files each, and locks a project that needs them.
+	makePackages = `[ -d npm ] || { mkdir -p npm/app; cd npm
+		for p in $(seq 20); do
+			mkdir -p package/lib; printf '{"name": "p%d", "version": "1.0.0"}' $p >package/package.json
+			for f in $(seq 250); do echo "module.exports = $f" >package/lib/$f.js; done
+			tar -czf p$p.tgz package
+		done
+		cd app; echo '{}' >package.json; npm install --no-audit ../p*.tgz; }`
+	installPackages = "cd npm/app; npm ci --no-audit"
+	// makePythonTests writes 200 modules, each with a test that uses a temporary file.
+	makePythonTests = `mkdir -p python; cd python; for n in $(seq 200); do cat >test_$n.py <<-END; done
+		import asyncio, json, sqlite3, tempfile, unittest
+		class Test(unittest.TestCase):
+		    def test_round_trip(self):
+		        with tempfile.NamedTemporaryFile("w+") as file:
+		            json.dump(list(range($n)), file)
+		            file.seek(0)
+		            self.assertEqual($n, len(json.load(file)))
+		END`
 )
 
 func (b *bench) jobs() []job {
 	tools := []string{"-g", "exec:full", "-g", "fs:ro:" + b.goroot}
-	sh := func(script string) []string { return []string{"sh", "-ec", script} }
 	var jobs []job
 	add := func(j job) { jobs = append(jobs, j) }
 
@@ -92,14 +119,16 @@ func (b *bench) jobs() []job {
 		add(job{name: "allowed " + call + ", fast", rounds: 41, argv: loop, calls: loopCalls, setUp: makeFile, variants: []variant{
 			{name: "Landlock alone", wrapper: []string{b.self, "landlock"}},
 			{name: "Landlock and an empty filter", wrapper: []string{b.self, "landlock+filter"}},
-			b.under("contain --fast", "--fast"),
+			b.under("contain --fast", "--fast"), b.under("contain --fast --no-view", "--fast", "--no-view"),
 		}})
 	}
 	add(job{name: "grep -r", rounds: 9, setUp: makeTree, argv: []string{"grep", "-r", "--exclude-dir=.git", "package unsafe", "tree"}, variants: b.everyone()})
 	add(job{name: "git status", rounds: 15, setUp: makeTree, argv: []string{"git", "-C", "tree", "status", "-s"}, variants: b.everyone(tools...)})
 	add(job{name: "warm go build and test", rounds: 11, setUp: makeModule, argv: sh("cd module; go build; go test -count=1"), variants: b.everyone(tools...)})
-	add(job{name: "cold go build", rounds: 5, setUp: makeModule, before: "rm -rf home/.cache module/m", argv: sh("cd module; go build"), variants: b.everyone(tools...)})
+	add(job{name: "cold go build", rounds: 5, setUp: makeModule, before: "rm -rf cache/go module/m", argv: sh("cd module; go build"), variants: b.everyone(tools...)})
 	add(job{name: "python3 -m venv", rounds: 5, before: "rm -rf venv", argv: []string{"/usr/bin/python3", "-m", "venv", "venv"}, variants: b.everyone(tools...)})
+	add(job{name: "npm ci", rounds: 7, setUp: makePackages, argv: sh(installPackages), variants: b.everyone(tools...)})
+	add(job{name: "python3 -m unittest", rounds: 9, setUp: makePythonTests, argv: sh("cd python; /usr/bin/python3 -m unittest -q"), variants: b.everyone(tools...)})
 	add(job{name: "1,000 execs under an allowlist", rounds: 7, variants: b.everyone("-g", "exec:allowlist:/bin/true"),
 		argv: sh(`i=0; while [ $i -lt 1000 ]; do /bin/true; i=$((i + 1)); done`)})
 
@@ -116,10 +145,10 @@ func (b *bench) jobs() []job {
 	return slices.Concat(jobs, b.guardJobs(jobs), b.projectJobs(), b.journalJobs())
 }
 
-// projectJobs measure --live, and -P in a repository beneath the home directory.
+// projectJobs measure --live, and the caches of -P.
 func (b *bench) projectJobs() []job {
-	const dir = "home/module"
-	setUp := "cd home; " + makeModule + "; git init -q; go build"
+	const dir = "../home/module"
+	setUp := "cd ../home; " + makeModule + "; git init -q; go build"
 	bare, project := variant{name: "bare", wrapper: []string{"env", "-C", dir}}, variant{name: "-P", wrapper: []string{b.contain, "-C", dir, "-P", "--"}}
 	return []job{
 		{name: "live: start", rounds: 501, argv: []string{"/bin/true"}, variants: []variant{b.under("contain"), b.under("--live", "--live")}},
@@ -127,9 +156,8 @@ func (b *bench) projectJobs() []job {
 			name: "live: allowed stat", rounds: 21, setUp: makeFile, calls: loopCalls, variants: []variant{b.under("contain"), b.under("--live", "--live")},
 			argv: []string{b.self, "loop", "stat", strconv.Itoa(loopCalls), b.project + "/a/b/file"},
 		},
-		{name: "project: start", rounds: 101, setUp: setUp, argv: []string{"/bin/true"}, variants: []variant{b.under("contain"), project}},
 		{
-			name: "project: first go build", rounds: 9, setUp: setUp, before: "rm -rf home/.cache/contain " + dir + "/m",
+			name: "project: first go build", rounds: 9, setUp: setUp, before: "rm -rf ../home/.cache/contain " + dir + "/m",
 			argv: []string{"go", "build"}, variants: []variant{bare, project},
 		},
 		{name: "project: later go build", rounds: 9, setUp: setUp, before: "rm -f " + dir + "/m", argv: []string{"go", "build"}, variants: []variant{bare, project}},

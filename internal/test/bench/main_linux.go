@@ -78,14 +78,14 @@ func newBench(binary string, scale float64) *bench {
 	check(err)
 	b.project = b.root + "/project"
 	check(os.MkdirAll(b.project+"/tmp", 0o755))
-	check(os.Mkdir(b.project+"/home", 0o755)) // not the project itself, in which srt masks .gitconfig
+	check(os.Mkdir(b.root+"/home", 0o755))
 	return b
 }
 
 func (b *bench) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = b.project
-	cmd.Env = []string{"HOME=" + b.project + "/home", "PATH=" + b.goroot + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "TMPDIR=" + b.project + "/tmp"}
+	cmd.Env = []string{"HOME=" + b.root + "/home", "PATH=" + b.goroot + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "TMPDIR=" + b.project + "/tmp"}
 	return cmd
 }
 

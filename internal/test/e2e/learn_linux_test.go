@@ -163,7 +163,7 @@ func TestDoctorTriesThisHost(t *testing.T) {
 	}
 	require.NoError(t, json.Unmarshal([]byte(f.subcommand("doctor", "--json").succeeds().stdout), &diagnosis))
 	assert.Equal(t, "default", diagnosis.Mode)
-	assert.Len(t, diagnosis.Trials, 5)
+	assert.Len(t, diagnosis.Trials, map[bool]int{false: 5, true: 6}[hostHasView()])
 	assert.Len(t, diagnosis.Operations, 16)
 	assert.Regexp(t, `metadataWrite +authorizer`, f.subcommand("doctor").succeeds().stdout)
 	assert.Len(t, f.snapshot(f.root+"/tmp"), 1, "it left files behind")

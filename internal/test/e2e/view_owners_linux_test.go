@@ -21,7 +21,8 @@ func TestToolsAsRootWorkOnOthersFilesInTheView(t *testing.T) {
 	require.NoError(t, os.Chown(f.write("theirs/mine", "text"), stranger, other))
 	f.write(f.root+"/ssh/ssh_config", "Include /etc/ssh/ssh_config.d/*.conf\n")
 	settings := f.write(f.root+"/ssh/ssh_config.d/port.conf", "Port 2222\n")
-	c := f.inView(ro("/etc/ssh")).asStranger(mount(f.root+"/ssh", "/etc/ssh", "", unix.MS_BIND))
+	users := f.write(f.root+"/passwd", fmt.Sprintf("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\nuser:x:%d:%[1]d::%s:/bin/sh\n", stranger, f.home))
+	c := f.inView(ro("/etc/ssh")).asStranger(mount(f.root+"/ssh", "/etc/ssh", "", unix.MS_BIND), mount(users, "/etc/passwd", "", unix.MS_BIND))
 	require.NoError(t, os.Chown(settings, 0, 0))
 
 	c.run("stat", "-c", "%u:%g", "theirs/file", "theirs/mine").answers(fmt.Sprint(stranger, ":65534"))
@@ -33,7 +34,8 @@ func TestToolsAsRootWorkOnOthersFilesInTheView(t *testing.T) {
 		"unpacked/theirs/file": "mkdir unpacked && tar -c theirs | tar -xp -C unpacked",
 		"cloned/theirs/file":   gitIdentity + "git init -q && git add theirs && git commit -qm first && git diff --exit-code && git clone -q . cloned",
 	} {
-		assert.Empty(t, c.sh("(" + script + ") 2>errors; status=$?; cat errors; exit $status").succeeds().stdout[len(c.sh(":").stdout):])
+		c.sh("(" + script + ") 2>errors").succeeds()
+		assert.Empty(t, f.read("errors"), script)
 		info, err := os.Stat(f.path(copied))
 		require.NoError(t, err)
 		assert.Equal(t, "text", f.read(copied))

@@ -35,10 +35,11 @@ func TestViewKeepsAReadOnlyTreeSoWhenItsMountIsMoved(t *testing.T) {
 	assert.Regexp(t, "^E[A-Z]+$", d.does("$P create %s/moved/tree/file changed", f.decoy))
 
 	// Nor is the next session's mount led astray.
-	assert.Equal(t, "ok", d.does("$P symlink moved %s/way", f.decoy))
 	d.wait()
-	assert.Contains(t, f.contain(fast, private(f.decoy), ro(tree)).dryRun(), "view")
-	f.contain(fast, private(f.decoy), ro(tree)).probe("chdir", f.decoy+"/moved/tree", "then", "create", "file", "changed")
+	f.contain(private(f.decoy)).probe("symlink", "moved", f.decoy+"/way").answers("ok")
+	r := f.contain(fast, private(f.decoy), ro(tree)).start(probePath, "read", f.decoy+"/moved/tree/file")
+	r.wait().answers("ENOENT")
+	assert.Contains(t, f.read(r.log), "cannot enter the private")
 }
 
 func TestViewIsNotUsedWhereToolsCouldReadTheAgentsFiles(t *testing.T) {

@@ -4,6 +4,7 @@ package release
 
 import (
 	"debug/elf"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -32,4 +33,18 @@ func TestDistributedFilesRunTheMainJob(t *testing.T) {
 	output(t, dist, nil, "dpkg-deb", "-x", "contain_1.2.3_"+runtime.GOARCH+".deb", "deb")
 	runsMainJob(t, dist+"/deb/usr/bin")
 	assert.FileExists(t, dist+"/deb/usr/share/man/man1/contain.1.gz")
+
+	// The AppArmor profile is put in place only for a version that can read it, and goes with the package.
+	output(t, dist, nil, "dpkg-deb", "-e", "contain_1.2.3_"+runtime.GOARCH+".deb", "control")
+	hasProfileAfter := func(script, action string) bool {
+		output(t, dist, nil, "env", "DPKG_ROOT="+dist+"/deb", "control/"+script, action)
+		target, err := os.Readlink(dist + "/deb/etc/apparmor.d/contain")
+		return err == nil && assert.Contains(t, output(t, dist, nil, "cat", "deb"+target), "userns,")
+	}
+	require.NoError(t, os.MkdirAll(dist+"/deb/etc/apparmor.d/abi", 0o755))
+	assert.False(t, hasProfileAfter("postinst", "configure"))
+	require.NoError(t, os.WriteFile(dist+"/deb/etc/apparmor.d/abi/4.0", nil, 0o644))
+	assert.True(t, hasProfileAfter("postinst", "configure"))
+	assert.True(t, hasProfileAfter("prerm", "upgrade"))
+	assert.False(t, hasProfileAfter("prerm", "remove"))
 }
