@@ -45,8 +45,10 @@ func refuse(c *call) error { return c.Refuse() }
 func (t table) trapOpen(number int, name string, p place) {
 	flagsArg := p.path + 1
 	t.trap(number, name, openFile(p, flagsArg))
-	if !t.Traps.Reads {
-		t.Table[number].Rule = filter.Rule{trap.If(filter.HasAny(flagsArg, changingFlags))}
+	if changes := trap.If(filter.HasAny(flagsArg, changingFlags)); !t.Traps.Reads {
+		t.Table[number].Rule = filter.Rule{changes}
+	} else if t.Traps.PassesDirectories {
+		t.Table[number].Rule = filter.Rule{changes, trap.If(filter.Masked(flagsArg, unix.O_DIRECTORY, 0))}
 	}
 	t.source.judge.reads[number] = untrappedRead{name, p, flagsArg}
 }

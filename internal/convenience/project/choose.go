@@ -33,14 +33,6 @@ var toolchains = []toolchain{
 	{"browser", "chromium chromium-browser google-chrome* firefox playwright", "playwright.config.*"},
 }
 
-// Toolchains returns the names of all the profiles that a project can choose.
-func Toolchains() (names []string) {
-	for _, t := range toolchains {
-		names = append(names, t.profile)
-	}
-	return names
-}
-
 // ToolchainOf returns the profile that a command's name chooses, or "".
 func ToolchainOf(command string) string {
 	for _, t := range toolchains {
@@ -73,11 +65,12 @@ func Choose(command, dir, root string) (chosen []Choice) {
 	return chosen
 }
 
+// matches takes patterns with one * at most. It is asked of thousands of names at each start.
 func matches(patterns []string, file string) bool {
 	name := filepath.Base(file)
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		isMatch, _ := filepath.Match(pattern, name)
-		return isMatch
+		before, after, hasStar := strings.Cut(pattern, "*")
+		return name == pattern || hasStar && strings.HasPrefix(name, before) && strings.HasSuffix(name[len(before):], after)
 	})
 }
 

@@ -161,7 +161,8 @@ func (j *Job) prepare() error {
 
 func (j *Job) makePlan(children *policy.Policy) (*plan.Plan, error) {
 	req, host := j.Request, j.setting.Host
-	host.View.MayWork, host.View.Asks, host.View.IsLive, host.View.HasSeeds = j.setting.Mount != nil, req.Ask > 0, req.Live != "", len(req.Seeds) > 0
+	host.View.MayWork, host.View.Asks, host.View.IsLive = j.setting.Mount != nil, req.Ask > 0, req.Live != ""
+	host.View.HasSeeds, host.View.ListsSeeds = len(req.Seeds) > 0, slices.ContainsFunc(req.Seeds, func(s Seed) bool { return s.Lists })
 	if req.NoView {
 		host.View = plan.View{WhyNot: "it was turned off"}
 	}

@@ -92,6 +92,8 @@ type Traps struct {
 	Any   bool
 	Reads bool // opens that change nothing
 	Stat  bool
+	// PassesDirectories leaves the opens with O_DIRECTORY out of Reads.
+	PassesDirectories bool `json:",omitempty"`
 	// FollowingStat is only the stats that follow a symlink.
 	FollowingStat bool `json:",omitempty"`
 	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
@@ -113,8 +115,10 @@ type Traps struct {
 // Asks reports whether every call that comes to an operation waits for the authorizer.
 func (p *Plan) Asks(op esauth.Operation) bool {
 	switch op {
-	case esauth.Read, esauth.DirectoryEnumerate, esauth.Open:
+	case esauth.Read, esauth.Open:
 		return p.Traps.Reads
+	case esauth.DirectoryEnumerate:
+		return p.Traps.Reads && !p.Traps.PassesDirectories
 	case esauth.MetadataRead:
 		return p.Traps.Stat
 	}

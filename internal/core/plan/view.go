@@ -17,8 +17,10 @@ type View struct {
 	// MayWork says that it is to be tried. If it is not, WhyNot is the reason.
 	MayWork bool
 	WhyNot  string
-	// These say that the run has --ask, that it is live, that it has seeds, and that it is given a descriptor of a directory.
-	Asks, IsLive, HasSeeds, InheritsDir bool
+	// These say that the run has --ask, that it is live, and that it is given a descriptor of a directory.
+	Asks, IsLive, InheritsDir bool
+	// HasSeeds says that it has some, and ListsSeeds that one of them is filled when a directory is listed.
+	HasSeeds, ListsSeeds bool
 }
 
 // planView puts the view under --fast where it can, and then traps only the reads that the view would get wrong.
@@ -54,6 +56,7 @@ func (p *Plan) planView(v View, own, children *policy.Policy) {
 	p.Traps.FollowingStat = !p.Traps.Stat && (own.AllGuards.Hides() || isChanging)
 	// The layer of a child session has no rule for an addition.
 	p.Traps.Reads = p.Traps.SeesFiles() || v.IsLive
+	p.Traps.PassesDirectories = p.Traps.Reads && !p.Traps.Stat && !v.ListsSeeds && children == nil
 }
 
 // SeesFiles reports whether each stat that would find a file's contents waits for the authorizer, if not each lstat.
@@ -70,10 +73,12 @@ func (p *Plan) describeView() {
 	unexplained := pick(p.isChild, "denials within the outermost grant are not explained; ", "")
 	if !p.Traps.Reads {
 		p.hold(Kernel, unexplained+unheldReads, esauth.Read)
+	}
+	if !p.Asks(esauth.DirectoryEnumerate) {
 		p.hold(Kernel, unexplained+"/proc can be listed", esauth.DirectoryEnumerate)
 	}
 	if !p.isChild {
 		p.hold(Kernel, pick(p.Traps.Stat, "", shown), esauth.MetadataRead)
-		p.hold(Kernel, pick(p.Traps.Reads, "", shown), esauth.Open)
+		p.hold(Kernel, pick(p.Asks(esauth.DirectoryEnumerate), "", shown), esauth.Open)
 	}
 }

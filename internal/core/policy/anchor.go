@@ -48,9 +48,9 @@ var (
 	errProcess  = errors.New("a session always sees its own processes in /proc, and never others")
 )
 
-// cheapHandles bounds the descriptors that anchors keep for the floor to use. Past
-// 64, a threaded process waits milliseconds for its table to grow.
-const cheapHandles = 56
+// cheapHandles bounds the descriptors that anchors keep for the floor to use. Past 64, a threaded process
+// waits 10 ms for its table to grow, so this leaves room for the mount view, the journal and the floor's own.
+const cheapHandles = 40
 
 // Release closes the handles that anchors have kept.
 func (p *Policy) Release() {

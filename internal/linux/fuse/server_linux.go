@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/blocking"
 )
 
 const (
@@ -69,10 +71,10 @@ func (s *Server) Rescue() (reply []byte, latest *[8]byte) {
 	return encodeReply(0, nil, unix.ESTALE)[:idAt], (*[8]byte)(s.request[idAt:])
 }
 
-// Serve answers requests until the filesystem is gone or the device is closed.
+// Serve answers requests until the filesystem is gone. It waits in the read itself: Go's poller can be milliseconds late.
 func (s *Server) Serve(device *os.File) {
 	for {
-		n, err := device.Read(s.request[:])
+		n, err := blocking.Call(func() (int, error) { return device.Read(s.request[:]) })
 		if err != nil {
 			break
 		}

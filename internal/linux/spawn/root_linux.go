@@ -130,7 +130,7 @@ func (s *script) mountSkeleton(checksModes bool) {
 	const what, context, device, empty = "mount a FUSE filesystem", bareFD, spareFD, unix.MOVE_MOUNT_F_EMPTY_PATH
 	s.must("mount in a namespace", unix.SYS_MOUNT, 0, s.text("/"), 0, unix.MS_REC|unix.MS_SLAVE)
 	s.must(what, unix.SYS_FSOPEN, s.text("fuse"), 0)
-	s.must("open /dev/fuse", unix.SYS_OPENAT, atCwd, s.text("/dev/fuse"), unix.O_RDWR|unix.O_NONBLOCK)
+	s.must("open /dev/fuse", unix.SYS_OPENAT, atCwd, s.text("/dev/fuse"), unix.O_RDWR)
 	s.must(what, unix.SYS_DUP3, topFD, device, 0)
 	s.try(unix.SYS_CLOSE, topFD)
 	for _, option := range [][2]string{

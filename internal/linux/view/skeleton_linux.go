@@ -70,6 +70,9 @@ func newSkeleton(p *policy.Policy, l layout, workingDir string) *skeleton {
 	}
 	for _, root := range p.Roots {
 		knowDirs(resolve.Dir(root.Path))
+		if resolve.Within(root.Path, "/sys") && root.Anchor.Stat().Is(unix.S_IFREG) {
+			s.known[root.Path] = acquaintance{sight: Metadata} // each Go or Java program reads its limits there
+		}
 	}
 	for at, m := range l {
 		knowDirs(resolve.Dir(at))
@@ -153,7 +156,8 @@ func (s *skeleton) describe(o *resolve.Object, isFixed bool) (e fuse.Entry, err 
 	if own := owned(0); s.ownsRoots && e.Stat.Uid == 0 {
 		e.Stat.Uid, e.Stat.Gid = own.Uid, own.Gid
 	}
-	e.IsFixed, e.IsVolatile = isFixed, o.Stat().Is(unix.S_IFREG) && resolve.Within(o.Path, "/sys")
+	e.IsVolatile = o.Stat().Is(unix.S_IFREG) && resolve.Within(o.Path, "/sys")
+	e.IsFixed = isFixed || e.IsVolatile && s.known[o.Path].sight != Nothing
 	return e, err
 }
 
