@@ -133,7 +133,7 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 func unlessTestsWrite(s *session.Session, e *event.Event, r ruling) ruling {
 	o := e.Object
 	isOwn := e.Own || o.ByDescriptor || o.Owner != resolve.NoProcess
-	if !e.TestsWrite || r.denied() || !o.Exists() || isOwn || s.Policy.Reach(o.Path).Allows(policy.WriteAccess) {
+	if !e.TestsWrite || r.denied() || !o.Exists() || isOwn || s.Policy.CanWrite(o.Path) {
 		return r
 	}
 	r = deny(unix.EACCES, notWritable, needPath(policy.WriteAccess, o.Path))

@@ -93,7 +93,7 @@ func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.T
 		t.Name = e.Endpoint.String()
 	}
 	o := e.Object
-	if (r.op == Rename || r.op == Link) && s.Policy.Reach(resolve.Dir(o.Path)).Allows(policy.WriteAccess) && r.guard.Kind == "" {
+	if (r.op == Rename || r.op == Link) && s.Policy.CanWrite(resolve.Dir(o.Path)) && r.guard.Kind == "" {
 		o = e.Second
 	}
 	if o != nil {

@@ -128,12 +128,12 @@ func (p *Pins) add(pin Pin) {
 
 // Replaceable reports whether a command under p can change what the entry runs.
 func (pin Pin) Replaceable(p *policy.Policy) bool {
-	return p.Reach(cmp.Or(pin.File, filepath.Clean(pin.Found))).Allows(policy.WriteAccess) || canChangeAny(p, pin.Links)
+	return p.CanWrite(cmp.Or(pin.File, filepath.Clean(pin.Found))) || canChangeAny(p, pin.Links)
 }
 
 // canChangeAny reports whether any of the paths lies in a directory that p lets be written.
 func canChangeAny(p *policy.Policy, paths []string) bool {
-	return slices.ContainsFunc(paths, func(path string) bool { return p.Reach(resolve.Dir(path)).Allows(policy.WriteAccess) })
+	return slices.ContainsFunc(paths, func(path string) bool { return p.CanWrite(resolve.Dir(path)) })
 }
 
 // All returns the pinned entries, by name.

@@ -34,8 +34,8 @@ func (f *changeFlags) define(flags *pflag.FlagSet, unguard string) {
 
 // change has each path start where it was typed.
 func (f *changeFlags) change(args []string) (c live.Change, here string, err error) {
-	if here, err = os.Getwd(); err != nil {
-		return c, "", fmt.Errorf("cannot tell the working directory: %w", err)
+	if here, err = workingDir(); err != nil {
+		return c, "", err
 	}
 	g, err := expandAll(slices.Concat(f.specs, args), here)
 	for _, pattern := range f.unguard {

@@ -35,9 +35,9 @@ func findJournal(id string, args []string) (j journalled, err error) {
 	if supervisor.InSession() {
 		return j, errors.New("only the user can see and undo changes, and not from inside a session")
 	}
-	here, err := os.Getwd()
+	here, err := workingDir()
 	if err != nil {
-		return j, fmt.Errorf("cannot tell the working directory: %w", err)
+		return j, err
 	}
 	here = resolve.Canonical(here)
 	if j.paths, err = changes.Spellings(args, here); err != nil {

@@ -138,7 +138,7 @@ func completeFilter(f *logs.Filter) error {
 	if f.Paths == nil {
 		return nil
 	}
-	here, err := os.Getwd()
+	here, err := workingDir()
 	if err != nil {
 		return err
 	}

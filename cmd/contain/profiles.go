@@ -56,9 +56,9 @@ func listProfiles(asJSON bool) error {
 
 // showProfile prints a profile as it is written, fit to be copied and changed.
 func showProfile(reference string, asJSON bool) error {
-	here, err := os.Getwd()
+	here, err := workingDir()
 	if err != nil {
-		return fmt.Errorf("cannot tell the working directory: %w", err)
+		return err
 	}
 	source, err := profile.Find(reference, here)
 	if err != nil {

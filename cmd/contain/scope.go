@@ -78,9 +78,9 @@ func (s *scope) mode() (launcher.Mode, error) {
 
 // command completes the Cmd. It calls loading with each warning about profiles.
 func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, error) {
-	here, err := os.Getwd()
+	here, err := workingDir()
 	if err != nil {
-		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
+		return nil, err
 	}
 	cmd := &s.cmd
 	cmd.Args, cmd.Env, cmd.NamesFlags, cmd.OnWarning = argv, launcher.DefaultEnv(), true, loading
@@ -171,4 +171,12 @@ func systemProfile() launcher.Profile {
 		}
 	}
 	return system
+}
+
+func workingDir() (string, error) {
+	here, err := os.Getwd()
+	if err != nil {
+		return "", fmt.Errorf("cannot tell the working directory: %w", err)
+	}
+	return here, nil
 }

@@ -52,9 +52,9 @@ func sessionRow(s live.Session) string {
 }
 
 func findSession(id string) (live.Session, error) {
-	here, err := os.Getwd()
+	here, err := workingDir()
 	if err != nil {
-		return live.Session{}, fmt.Errorf("cannot tell the working directory: %w", err)
+		return live.Session{}, err
 	}
 	return live.Find(id, here)
 }

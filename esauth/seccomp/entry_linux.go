@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"errors"
 	"path"
 
 	"golang.org/x/sys/unix"
@@ -40,7 +41,7 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 	})
 }
 
-// crossesMounts reports whether only the view would keep a rename or link from working. A descriptor may be of either side's mounts.
+// crossesMounts reports whether only the view could keep a rename or link from working. A descriptor may be of either side's mounts.
 func (c *call) crossesMounts() bool {
 	from, to := c.Event.Object, c.Event.Second
 	return c.source.view != nil && to != nil && (from.ByDescriptor || !c.source.view.Joins(from.Path, to.Path))
@@ -173,11 +174,25 @@ func link(from, to place) handler {
 			if !o.Exists() {
 				return o.Missing
 			}
-			return inParent(&c.Second, func(dir int, name string) error {
-				return unix.Linkat(unix.AT_FDCWD, o.HandlePath(), dir, name, unix.AT_SYMLINK_FOLLOW)
-			})
+			return inParent(&c.Second, c.linkObject)
 		})
 	}
+}
+
+func (c *call) linkObject(dir int, name string) error {
+	o := &c.Object
+	err := unix.Linkat(unix.AT_FDCWD, o.HandlePath(), dir, name, unix.AT_SYMLINK_FOLLOW)
+	if !errors.Is(err, unix.EXDEV) || !o.Unlinked || c.source.view == nil {
+		return err
+	}
+	// A file with no name cannot be found among the host's mounts, so it is given one in the view's.
+	id, _ := resolve.Identify(dir)
+	twin, viewErr := c.source.view.Find(resolve.Dir(c.Second.Path), id)
+	if viewErr != nil {
+		return err
+	}
+	defer unix.Close(twin)
+	return unix.Linkat(unix.AT_FDCWD, o.HandlePath(), twin, name, unix.AT_SYMLINK_FOLLOW)
 }
 
 func (c *call) noteNames() {

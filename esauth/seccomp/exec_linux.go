@@ -113,7 +113,7 @@ func (c *call) narrowing() *session.Session {
 	if c.Session.Children == nil {
 		return nil
 	}
-	if command := c.sandbox.command(); c.Thread() == command || procfs.Status(c.Thread()).Int("Tgid") == command {
+	if procfs.Leader(c.Thread()) == c.sandbox.command() {
 		return nil
 	}
 	return c.Session.Children

@@ -150,7 +150,7 @@ func (c *call) openOperation() esauth.Operation {
 // redirectTmpfile serves tmpfile(3), which asks for /tmp whatever TMPDIR says.
 func (c *call) redirectTmpfile() error {
 	b, o := c.sandbox, &c.Object
-	if o.Path != "/tmp" || b.tempDir == "" || b.session.Policy.Reach(o.Path).Allows(policy.WriteAccess) {
+	if o.Path != "/tmp" || b.tempDir == "" || b.session.Policy.CanWrite(o.Path) {
 		return nil
 	}
 	o.Close()

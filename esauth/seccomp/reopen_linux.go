@@ -102,7 +102,7 @@ func (c *call) mayWriteMemory(o *resolve.Object) bool {
 	if path.Base(o.Path) != "mem" || !c.Session.Programs.Full() {
 		return false
 	}
-	caller, target := procfs.Status(c.Thread()).Int("Tgid"), procfs.Status(o.PID)
+	caller, target := procfs.Leader(c.Thread()), procfs.Status(o.PID)
 	// A status that cannot be read has -1 for every number.
 	return caller > 0 && (target.Int("Tgid") == caller || procfs.Status(target.Int("TracerPid")).Int("Tgid") == caller)
 }

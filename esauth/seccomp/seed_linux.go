@@ -1,7 +1,6 @@
 package seccomp
 
 import (
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/seed"
 )
@@ -10,7 +9,7 @@ import (
 func (c *call) seedOf(o *resolve.Object) (found *seed.Seed) {
 	p := c.Session.Policy
 	for _, s := range p.Seeds {
-		if resolve.Within(o.Path, s.Dir) && (found == nil || len(s.Dir) > len(found.Dir)) && p.Reach(o.Path).Allows(policy.WriteAccess) {
+		if resolve.Within(o.Path, s.Dir) && (found == nil || len(s.Dir) > len(found.Dir)) && p.CanWrite(o.Path) {
 			found = s
 		}
 	}

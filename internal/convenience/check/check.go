@@ -15,9 +15,9 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Evaluate returns a decision record for the request's session, and another for
+// evaluateRequest returns a decision record for the request's session, and another for
 // that of its programs if they are narrowed.
-func Evaluate(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
+func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
 	req.TempDir = false
 	j, err := job.Prepare(req, job.Setting{Plan: p, Find: resolve.Find})
 	if err != nil {

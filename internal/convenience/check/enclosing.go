@@ -10,9 +10,9 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 )
 
-// EvaluateWithin is Evaluate for a caller that may itself be in a session. The guards are those of its start record.
+// EvaluateWithin is evaluateRequest for a caller that may itself be in a session. The guards are those of its start record.
 func EvaluateWithin(guards []esauth.Guard, req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
-	records, err := Evaluate(req, p, op, targets)
+	records, err := evaluateRequest(req, p, op, targets)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ var changes = []esauth.Operation{esauth.Write, esauth.MetadataWrite, esauth.Crea
 
 // askGuards returns the refusal of one of a request's guards, or nil.
 func askGuards(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) (*esauth.Policy, error) {
-	answers, err := Evaluate(req, p, op, targets)
+	answers, err := evaluateRequest(req, p, op, targets)
 	switch {
 	case err != nil:
 		return nil, err

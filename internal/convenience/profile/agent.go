@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -51,7 +52,7 @@ func (h *host) agentOptions(agent string, args []string) (options []string) {
 	}
 	// It would ask whether to trust the project, and stop when it cannot save the answer.
 	root, _ := json.Marshal(h.root) // TOML quotes alike
-	if config, _ := readSmall(under(envDir("CODEX_HOME", ".codex"), "config.toml")); !strings.Contains(string(config), string(root)) {
+	if config, _ := readSmall(under(project.EnvDir("CODEX_HOME", ".codex"), "config.toml")); !strings.Contains(string(config), string(root)) {
 		settings = append(settings, fmt.Sprintf(`projects={%s={trust_level="untrusted"}}`, root))
 	}
 	for _, setting := range settings {

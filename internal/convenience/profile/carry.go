@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/settings"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -82,7 +83,7 @@ func (h *host) settingsCopy(tool string) ([]string, error) {
 	case "maven":
 		text = h.mavenSettings()
 	case "gradle":
-		text = settings.ParseProperties(h.readForCopy(envDir("GRADLE_USER_HOME", ".gradle") + "/gradle.properties")).Carried()
+		text = settings.ParseProperties(h.readForCopy(project.EnvDir("GRADLE_USER_HOME", ".gradle") + "/gradle.properties")).Carried()
 	case "gpg":
 		text = h.gpgPublicKeys()
 	case "zsh":

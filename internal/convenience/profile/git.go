@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -48,7 +49,7 @@ func (h *host) gitPrograms() []string {
 // gitSettings returns the user's configuration files and the files that they
 // name. The credentials that git keeps beside them are not among these.
 func (h *host) gitSettings() (paths []string) {
-	files := []string{underHome(".gitconfig"), envDir("GIT_CONFIG_GLOBAL", ""), envDir("GIT_CONFIG_SYSTEM", ""), "/etc/gitconfig"}
+	files := []string{underHome(".gitconfig"), project.EnvDir("GIT_CONFIG_GLOBAL", ""), project.EnvDir("GIT_CONFIG_SYSTEM", ""), "/etc/gitconfig"}
 	for _, git := range h.onPath("git") {
 		files = append(files, filepath.Dir(filepath.Dir(git))+"/etc/gitconfig") // Homebrew's and conda's
 	}
@@ -65,7 +66,7 @@ func (h *host) gitSettings() (paths []string) {
 			continue
 		}
 		for _, included := range h.gitPaths(file, "include.path", "includeif.*.path") {
-			files = append(files, fromDir(filepath.Dir(file), included))
+			files = append(files, gitdata.From(filepath.Dir(file), included))
 		}
 		for _, named := range h.gitPaths(file, "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir") {
 			if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
@@ -74,13 +75,6 @@ func (h *host) gitSettings() (paths []string) {
 		}
 	}
 	return paths
-}
-
-func fromDir(dir, path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return dir + "/" + path
 }
 
 // gitRepository returns what a linked worktree or a submodule needs of the
@@ -94,11 +88,11 @@ func (h *host) gitRepository() (readable, writable []string) {
 		}
 		top = filepath.Dir(top)
 	}
-	target, isPointer := strings.CutPrefix(readLine(top+"/.git"), "gitdir: ")
+	target, isPointer := gitdata.PointerTarget(readLine(top + "/.git"))
 	if !isPointer {
 		return nil, nil
 	}
-	dir := resolve.Canonical(fromDir(top, target))
+	dir := resolve.Canonical(gitdata.From(top, target))
 	switch common := filepath.Dir(filepath.Dir(dir)); {
 	case isWorktreeOf(top, dir) && exists(common+"/HEAD") && exists(common+"/objects"):
 		// The shared hooks and configuration stay read-only.
@@ -121,7 +115,7 @@ func isWorktreeOf(top, dir string) bool {
 	back := readLine(dir + "/gitdir")
 	// Only its directory is resolved: the project can make its .git a symlink to another worktree's.
 	return filepath.Base(filepath.Dir(dir)) == "worktrees" && filepath.Base(back) == ".git" &&
-		resolve.Canonical(fromDir(dir, filepath.Dir(back))) == top
+		resolve.Canonical(gitdata.From(dir, filepath.Dir(back))) == top
 }
 
 func (h *host) isSubmoduleOf(top, dir string) bool {
@@ -129,7 +123,7 @@ func (h *host) isSubmoduleOf(top, dir string) bool {
 	isModule := strings.HasPrefix(inside, "modules/") && resolve.Within(top, superproject) ||
 		strings.HasPrefix(inside, "worktrees/") && strings.Contains(inside, "/modules/")
 	return ok && isModule && slices.ContainsFunc(h.gitPaths(dir+"/config", "core.worktree"), func(back string) bool {
-		return resolve.Canonical(fromDir(dir, back)) == top
+		return resolve.Canonical(gitdata.From(dir, back)) == top
 	})
 }
 

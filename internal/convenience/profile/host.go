@@ -165,6 +165,4 @@ func underHome(path string) string {
 	return ""
 }
 
-func envDir(variable, inHome string) string { return project.EnvDir(variable, inHome) }
-
-func xdgConfig() string { return envDir("XDG_CONFIG_HOME", ".config") }
+func xdgConfig() string { return project.EnvDir("XDG_CONFIG_HOME", ".config") }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/google/shlex"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -63,7 +64,7 @@ func isPrivateKey(file string) bool {
 
 // askGnuPG runs one of its programs on the user's own keys. That starts the agent, if it is not running.
 func (h *host) askGnuPG(program string, args ...string) string {
-	home := envDir("GNUPGHOME", ".gnupg")
+	home := project.EnvDir("GNUPGHOME", ".gnupg")
 	if !exists(home) || h.isSuspect(home) {
 		return ""
 	}

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/settings"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
@@ -46,17 +47,17 @@ func (h *host) glob(dir string, patterns ...string) (found []string) {
 // toolDirs are the places where tools keep their files, each found as the tool would.
 var toolDirs = map[string]func() string{
 	"ccache": func() string {
-		return cmp.Or(envDir("CCACHE_DIR", ""), existing(underHome(".ccache")), under(envDir("XDG_CACHE_HOME", ".cache"), "ccache"))
+		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), existing(underHome(".ccache")), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "ccache"))
 	},
 	"uv:cache": func() string {
-		return cmp.Or(envDir("UV_CACHE_DIR", ""), under(envDir("XDG_CACHE_HOME", ".cache"), "uv"))
+		return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "uv"))
 	},
 	"pnpm:home": func() string {
-		return cmp.Or(envDir("PNPM_HOME", ""), under(envDir("XDG_DATA_HOME", ".local/share"), "pnpm"))
+		return cmp.Or(project.EnvDir("PNPM_HOME", ""), under(project.EnvDir("XDG_DATA_HOME", ".local/share"), "pnpm"))
 	},
 	// Gradle complains if it is told of a cache that is not there.
 	"gradle:downloads": func() string {
-		if caches := under(envDir("GRADLE_USER_HOME", ".gradle"), "caches"); exists(caches + "/modules-2") {
+		if caches := under(project.EnvDir("GRADLE_USER_HOME", ".gradle"), "caches"); exists(caches + "/modules-2") {
 			return caches
 		}
 		return ""
@@ -80,7 +81,7 @@ func existing(path string) string {
 func isJDK(dir string) bool { return exists(dir+"/release") && isProgram(dir+"/bin/java") }
 
 func (h *host) jdk() []string {
-	if home := envDir("JAVA_HOME", ""); isJDK(home) && !h.isSuspect(home) && !h.isPersonal(resolve.Canonical(home)) {
+	if home := project.EnvDir("JAVA_HOME", ""); isJDK(home) && !h.isSuspect(home) && !h.isPersonal(resolve.Canonical(home)) {
 		return []string{home}
 	}
 	return nil
@@ -105,14 +106,14 @@ func (h *host) poetryEnvironments() []string {
 		dir = filepath.Dir(dir)
 	}
 	sum := sha256.Sum256([]byte(dir))
-	cache := cmp.Or(envDir("POETRY_CACHE_DIR", ""), under(envDir("XDG_CACHE_HOME", ".cache"), "pypoetry"))
-	base := cmp.Or(envDir("POETRY_VIRTUALENVS_PATH", ""), under(cache, "virtualenvs"))
+	cache := cmp.Or(project.EnvDir("POETRY_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "pypoetry"))
+	base := cmp.Or(project.EnvDir("POETRY_VIRTUALENVS_PATH", ""), under(cache, "virtualenvs"))
 	return h.glob(base, "*-"+base64.URLEncoding.EncodeToString(sum[:])[:8]+"-py*")
 }
 
 // shellFiles returns the start-up files of bash and zsh that set no secret, and warns of the others.
 func (h *host) shellFiles() (files []string) {
-	zsh := envDir("ZDOTDIR", ".")
+	zsh := project.EnvDir("ZDOTDIR", ".")
 	for _, file := range []string{
 		underHome(".bashrc"), underHome(".bash_profile"), underHome(".bash_login"), underHome(".bash_aliases"), underHome(".profile"),
 		zsh + "/.zshenv", zsh + "/.zprofile", zsh + "/.zshrc", zsh + "/.zlogin",

@@ -138,7 +138,7 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		if hasFallback && !inHome {
 			return nil, fmt.Errorf("the default in ${%s} must start with ~/", name)
 		}
-		value = envDir(variable, fallback)
+		value = project.EnvDir(variable, fallback)
 	case kind == "host" && argument != "":
 		value = h.apiHost(argument)
 	case kind == "go" && argument != "":

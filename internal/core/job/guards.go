@@ -33,7 +33,7 @@ func (j *Job) addGuards() error {
 	place := guard.Place{
 		Reserved: reserved,
 		Dir:      j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.stores(),
-		Writable: func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) },
+		Writable: p.CanWrite,
 	}
 	if j.TempDir != "" {
 		place.Temp = append(place.Temp, j.TempDir)

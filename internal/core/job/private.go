@@ -90,7 +90,7 @@ func (j *Job) findPrivate(name, store string) (in policy.StandIn, err error) {
 // findStore returns "" for a directory that the session cannot have.
 func (j *Job) findStore(name string) string {
 	o := resolve.Finder(j.findVisible).Describe(name)
-	if outer := j.setting.Parent; o == nil || !o.IsDir() || outer != nil && !outer.Session.Policy.Reach(o.Path).Allows(policy.WriteAccess) {
+	if outer := j.setting.Parent; o == nil || !o.IsDir() || outer != nil && !outer.Session.Policy.CanWrite(o.Path) {
 		return ""
 	}
 	return o.Path

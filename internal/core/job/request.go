@@ -3,7 +3,13 @@
 package job
 
 import (
+	"cmp"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/contain/contain/exec"
@@ -48,7 +54,7 @@ type Request struct {
 	// LimitOrigins has the origin of each limit, by its name.
 	Limits       policy.Limits   `json:",omitzero"`
 	LimitOrigins map[string]Text `json:",omitempty"`
-	// The next seven mean nothing in a child session. Live is the origin of that setting, if it is wanted.
+	// These, down to Journal, mean nothing in a child session. Live is the origin of that setting, if it is wanted.
 	Live  Text   `json:",omitempty"`
 	Proxy *Proxy `json:",omitempty"`
 	// Ask, if positive, is how long a call that would be denied waits for an answer.
@@ -151,4 +157,20 @@ func (t *Texts) UnmarshalJSON(data []byte) error {
 		(*t)[i] = string(text)
 	}
 	return err
+}
+
+func (req *Request) check() error {
+	hasNUL := func(text string) bool { return strings.IndexByte(text, 0) >= 0 }
+	switch {
+	case len(req.Argv) == 0 && !req.DryRun:
+		return errors.New("there is no command to run")
+	case slices.ContainsFunc(req.Argv, hasNUL) || slices.ContainsFunc(slices.Concat(req.Env, req.ChildrenEnv), hasNUL) || hasNUL(string(req.Dir)):
+		return errors.New("an argument, a variable or the directory contains a NUL byte")
+	case len(strings.Join(req.ChildrenEnv, " "))+8*len(req.ChildrenEnv) > maxChildrenEnv:
+		return fmt.Errorf("the variables of the command's programs may take %d KiB", maxChildrenEnv>>10)
+	case !filepath.IsAbs(string(req.Dir)):
+		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
+	}
+	_, err := policy.ParseHardlinks(string(req.Hardlinks))
+	return cmp.Or(err, req.Limits.Check())
 }

@@ -101,8 +101,7 @@ func (j *Job) withholdSecrets(children *policy.Policy) {
 // CanChange reports whether the session could change the file at a path, or where the path leads.
 func (j *Job) CanChange(path string) bool {
 	p, o := j.Session.Policy, j.setting.Find.Describe(path)
-	isWritable := func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) }
-	return o != nil && (isWritable(o.Path) && !o.Stat().Is(unix.S_IFCHR) && !p.AllGuards.HidesFile(o.Path) || slices.ContainsFunc(o.Symlinks, isWritable))
+	return o != nil && (p.CanWrite(o.Path) && !o.Stat().Is(unix.S_IFCHR) && !p.AllGuards.HidesFile(o.Path) || slices.ContainsFunc(o.Symlinks, p.CanWrite))
 }
 
 // vetSource refuses a file that the session could read, and a command that it could change.

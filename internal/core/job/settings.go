@@ -110,14 +110,13 @@ func (j *Job) addSeeds() {
 	if j.setting.Parent != nil || !j.Plan.Traps.SeesFiles() {
 		return
 	}
-	isWritable := func(canonical string) bool { return p.Reach(canonical).Allows(policy.WriteAccess) }
 	for _, asked := range j.Request.Seeds {
 		cache, source := j.setting.Find.Describe(string(asked.Dir)), j.setting.Find.Describe(string(asked.Source))
 		// An earlier run could have left a symlink, to have the copies made where it may not write.
-		if cache == nil || source == nil || !source.IsDir() || slices.ContainsFunc(cache.Symlinks, isWritable) {
+		if cache == nil || source == nil || !source.IsDir() || slices.ContainsFunc(cache.Symlinks, p.CanWrite) {
 			continue
 		}
-		if dir := p.Locate(cache.Path, ""); dir != source.Path && isWritable(dir) {
+		if dir := p.Locate(cache.Path, ""); dir != source.Path && p.CanWrite(dir) {
 			p.Seeds = append(p.Seeds, &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Origin: string(asked.Origin)})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/scratch"
 )
 
@@ -54,7 +53,7 @@ func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
 		return nil, err
 	}
 	defer parent.Close()
-	if outer := j.setting.Parent; outer != nil && !outer.Session.Policy.Reach(parent.Path).Allows(policy.WriteAccess) {
+	if outer := j.setting.Parent; outer != nil && !outer.Session.Policy.CanWrite(parent.Path) {
 		j.warnf("there is no temporary directory: the parent session cannot write %q", base)
 		j.private = slices.DeleteFunc(j.private, needsPlace)
 		return nil, nil

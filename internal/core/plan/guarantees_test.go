@@ -12,9 +12,17 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
+// inView names a column. It is no mode.
+const inView Mode = "view"
+
 // byABI describes one part of a row, with the versions of Landlock if it differs among them.
 func byABI(t *testing.T, mode Mode, row int, part func(Row) string) string {
-	at := func(abi landlock.ABI) string { return part(planFor(t, abi, mode).Rows[row]) }
+	at := func(abi landlock.ABI) string {
+		if mode == inView {
+			return part(viewPlan(t, abi, View{}, policyOf(t), nil).Rows[row])
+		}
+		return part(planFor(t, abi, mode).Rows[row])
+	}
 	var spans []string
 	first := landlock.Refer
 	for abi := first; abi < newestABI; abi++ {
@@ -34,13 +42,13 @@ func byABI(t *testing.T, mode Mode, row int, part func(Row) string) string {
 }
 
 func TestGuaranteeTablesAreThePlanners(t *testing.T) {
-	holders := "| Operation | default | `--fast` | `--kernel-only` | `learn` |\n|---|---|---|---|---|\n"
+	holders := "| Operation | default | `--fast` in the view | `--fast` with none | `--kernel-only` | `learn` |\n|---|---|---|---|---|---|\n"
 	limits := "| Operation | Mode | Limit |\n|---|---|---|\n"
 	for i, row := range planFor(t, newestABI, Default).Rows {
 		holders += fmt.Sprintf("| `%s` |", row.Operation)
 		var texts []string
 		modesOf := map[string][]string{}
-		for _, mode := range modes {
+		for _, mode := range slices.Insert(slices.Clone(modes), 1, inView) {
 			holders += " " + byABI(t, mode, i, func(r Row) string { return string(r.Holder) }) + " |"
 			text := strings.ReplaceAll(byABI(t, mode, i, func(r Row) string { return r.Limit }), "*", `\*`)
 			if modesOf[text] = append(modesOf[text], string(mode)); text != "" && !slices.Contains(texts, text) {

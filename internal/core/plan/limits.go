@@ -26,7 +26,7 @@ type Cgroup struct {
 }
 
 func (p *Plan) planLimits(group Cgroup, own *policy.Policy) {
-	if group.Dir != "" && !p.Learning && (own.Reach(group.Dir).Allows(policy.WriteAccess) || writesBeneath(own, "/sys/fs/cgroup")) {
+	if group.Dir != "" && !p.Learning && (own.CanWrite(group.Dir) || writesBeneath(own, "/sys/fs/cgroup")) {
 		group = Cgroup{WhyNot: "the command could change its own control group"}
 	}
 	p.Sampled = own.Limits.Only(func(name string) bool { return !slices.Contains(group.Holds, name) })

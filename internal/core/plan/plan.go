@@ -1,5 +1,5 @@
 // Package plan chooses how a policy is enforced, from the mode and what the host
-// can do. It is pure, and nothing else looks at either: the floor, the filter and
+// can do. It is pure. The floor, the filter and
 // the handlers obey the plan, and check, --dry-run, doctor and the guarantee table
 // in the docs describe it.
 package plan

@@ -147,6 +147,7 @@ func childOf(t *testing.T, parent *Plan, own *policy.Policy) *Plan {
 func TestChildHasTheTrapsOfTheOutermostSession(t *testing.T) {
 	named := policyOf(t, "net:connect:a.test", "pty:on")
 	trapping := planFor(t, newestABI, Fast, "net:connect:a.test")
+	trapping.isChild = true
 	assert.Equal(t, trapping, childOf(t, trapping, policyOf(t)))
 
 	child := childOf(t, planFor(t, newestABI, Fast, "net:connect:*"), named)

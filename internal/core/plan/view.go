@@ -28,7 +28,6 @@ func (p *Plan) planView(v View, own, children *policy.Policy) {
 	if p.Mode != Fast {
 		return
 	}
-	isWritable := func(name string) bool { return own.Reach(name).Allows(policy.WriteAccess) }
 	isKeptFromChildren := func(root *policy.Root) bool {
 		isAround := func(in policy.StandIn) bool { return resolve.Within(root.Path, in.Dir) }
 		return slices.ContainsFunc(own.StandIns, isAround) && !children.Reach(root.Path).Allows(root.Access)
@@ -40,7 +39,7 @@ func (p *Plan) planView(v View, own, children *policy.Policy) {
 	case own.Reach("/dev/pts").Root != nil:
 		p.NoView = "the grant covers /dev/pts, and only Landlock can leave the terminals out of it"
 		return
-	case slices.ContainsFunc(policy.ResolverFiles, isWritable):
+	case slices.ContainsFunc(policy.ResolverFiles, own.CanWrite):
 		p.NoView = "the grant can change the resolver's files in /etc, which the view would serve"
 		return
 	case children != nil && slices.ContainsFunc(own.Roots, isKeptFromChildren), children != nil && own.HasStandIns() && v.IsLive && !own.AllGuards.Hides():

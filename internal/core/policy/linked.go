@@ -45,7 +45,7 @@ func (p *Policy) NoteLink(link string) {
 		outermost = outermost.parent
 	}
 	// No link on the way may be one that a session could have made.
-	isPlanted := func(name string) bool { return outermost.Reach(name).Allows(WriteAccess) }
+	isPlanted := outermost.CanWrite
 	if o := resolve.Describe(link); o != nil && o.Exists() && resolve.Within(resolve.Dir(o.Path), "/etc") && !slices.ContainsFunc(o.Symlinks, isPlanted) {
 		t.paths = append(t.paths, o.Path)
 	}

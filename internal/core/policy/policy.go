@@ -243,3 +243,6 @@ func (p *Policy) Ways() (ways []string) {
 	slices.Sort(ways)
 	return ways
 }
+
+// CanWrite reports whether a path lies in a writable root. It knows nothing of guards or hard links.
+func (p *Policy) CanWrite(canonical string) bool { return p.Reach(canonical).Allows(WriteAccess) }

@@ -29,6 +29,8 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 	}
 	if flags&(NoFollow|Entry) != 0 {
 		openFlags |= unix.O_NOFOLLOW
+	} else if flags&Creating == 0 && strings.HasSuffix(o.Requested, "/") { // as git spells each directory
+		name, openFlags, o.WantsDir = name[:len(name)-1], openFlags|unix.O_DIRECTORY, true
 	}
 	for isPlain(name) && !v.differsBySession(name) && len(o.Symlinks) < maxSymlinks {
 		fd, err := openEntering(flags&Enter != 0, func(flags int) (int, error) { return OpenCanonical(name, openFlags|flags, 0) })
@@ -37,8 +39,10 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 			o.Path, o.handle = name, fd+1
 			return true
 		case unix.ENOENT:
-			o.Path, o.Missing = name, unix.ENOENT
-			return true
+			if !o.WantsDir {
+				o.Path, o.Missing = name, unix.ENOENT
+			}
+			return !o.WantsDir
 		case unix.ELOOP:
 			name, known = o.replaceSymlink(name, known)
 		default:

@@ -12,6 +12,8 @@ import (
 type Mounts interface {
 	// HostPath returns which of the host's files a path there names.
 	HostPath(name string) string
+	// IsInStore reports whether a path of the host's is among the contents of a private directory.
+	IsInStore(canonical string) bool
 	// IsSkeleton reports whether a file is only a likeness of the host's by the same path.
 	IsSkeleton(ID) bool
 	// Moved returns where a file is that has been moved out of its mount, or "".
@@ -58,15 +60,18 @@ func onHost(m Mounts, handle int, name string, tries int) (_ int, canonical stri
 	if now, err := pathOf(handle); err == nil && now != name && tries > 1 {
 		return onHost(m, handle, now, tries-1)
 	}
-	// The kernel gives the name of the root to what has left its mount. In a store a
-	// mount can be moved, so there a name with no twin is no guide to what a file is.
-	if m.IsSkeleton(id) || strings.TrimSuffix(name, deletedSuffix) == "/" || canonical != name && !isDeletedFile(handle) {
-		err = unix.ENOENT
+	former, isDeleted := strings.CutSuffix(name, deletedSuffix)
+	if m.IsSkeleton(id) || former == "/" { // the kernel calls whatever has left its mount so
+		return handle, canonical, unix.ENOENT
+	} else if canonical == name {
+		return handle, name, nil
 	}
-	return handle, canonical, err
-}
-
-func isDeletedFile(handle int) bool {
-	st, err := Fstat(handle)
-	return err == nil && st.Links == 0 && !st.Is(unix.S_IFDIR)
+	// In a store a mount can be moved, so a name with no twin is no guide there. A deleted file is judged by its other names.
+	if st, err := Fstat(handle); err != nil || !isDeleted || st.Is(unix.S_IFDIR) {
+		return handle, canonical, unix.ENOENT
+	}
+	if _, err := Lstat(Dir(canonical)); err != nil && m.IsInStore(name) {
+		return handle, name, nil
+	}
+	return handle, canonical, nil
 }

@@ -95,7 +95,7 @@ func (v View) lookUp(o *Object, dirfd int, untrustedPath string, flags Flags) er
 	case flags&(Exact|limiting) == 0 && v.direct(o, dirfd, flags):
 		return nil
 	}
-	o.Symlinks = nil
+	o.Symlinks, o.WantsDir = nil, false
 	w := walk{View: v, o: o, flags: flags, root: -1}
 	err := w.run(dirfd)
 	if err != nil || !o.Exists() {

@@ -48,7 +48,7 @@ func (v *service) admitSkeleton(s *session.Session) error {
 		}
 	}
 	for _, name := range served {
-		handle, err := v.view.Open(name, unix.O_PATH)
+		handle, err := v.view.Open(name)
 		if err != nil {
 			continue // it has gone
 		}

@@ -39,7 +39,7 @@ func (w *Widener) admit(a policy.Addition) error {
 func (w *Widener) admitPath(o *resolve.Object, access policy.Access) error {
 	p := w.Job.Session.Policy
 	// The session is running, and may have asked for this very path.
-	isPlanted := func(link string) bool { return p.Reach(resolve.Dir(link)).Allows(policy.WriteAccess) }
+	isPlanted := func(link string) bool { return p.CanWrite(resolve.Dir(link)) }
 	if i := slices.IndexFunc(o.Symlinks, isPlanted); i >= 0 {
 		return fmt.Errorf("the command can change the symlink %s, which now leads to %s; name that if it is meant", o.Symlinks[i], o.Path)
 	}

@@ -76,7 +76,7 @@ func (n *Network) NoteReader(tid int, name string) {
 	if r.lookers == nil || len(r.lookers) == maxLookers {
 		r.lookers = map[int]bool{}
 	}
-	r.lookers[procfs.Status(tid).Int("Tgid")] = true
+	r.lookers[procfs.Leader(tid)] = true
 	if name == policy.ResolverFile {
 		n.server.Mark(tid) // see giveResolverSocket
 	}
@@ -99,7 +99,7 @@ func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 }
 
 func (c call) hasLookedUpNames() bool {
-	pid, r := procfs.Status(c.Thread()).Int("Tgid"), &c.net.resolvers
+	pid, r := procfs.Leader(c.Thread()), &c.net.resolvers
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.lookers[pid]

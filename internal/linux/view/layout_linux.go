@@ -110,7 +110,7 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 		m := &mount{Mount: spawn.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
 		// Landlock's rule for a store holds for all that is mounted in it.
-		m.ReadOnly = !p.Reach(m.At).Allows(policy.WriteAccess) && slices.ContainsFunc(private, func(in policy.StandIn) bool { return isAround(in.Dir) })
+		m.ReadOnly = !p.CanWrite(m.At) && slices.ContainsFunc(private, func(in policy.StandIn) bool { return isAround(in.Dir) })
 		isStore := l.storeOf(m.At) != nil || l[m.At] != nil && l[m.At].kind == store
 		if !isStore && !l.shows(m) && !isServed(root, origins[root.Spec]) && !slices.ContainsFunc(p.Unreadable, isAround) {
 			l[m.At] = m

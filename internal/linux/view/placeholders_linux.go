@@ -13,7 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// placeholders are the entries in a store on which its mounts stand. They are empty, and told by their mode of 1000.
+// placeholders are the entries in a store on which its mounts stand. They are empty, and told by their modes: 1500 for a directory and 1000 for a file.
 //
 // Removing one would take its mount from every session that shares the store. So each
 // holds a lock on the directory above a lasting store, and the last to end removes them.
@@ -50,7 +50,7 @@ func (p *placeholders) make(l layout, m *mount) error {
 	p.dirs[where] = true
 	// The name may be taken already. If what has it will not do, the mount says so.
 	if m.File.Is(unix.S_IFDIR) {
-		_ = unix.Mkdirat(dir, path.Base(m.At), unix.S_ISVTX)
+		_ = unix.Mkdirat(dir, path.Base(m.At), unix.S_ISVTX|0o500)
 	} else {
 		_ = unix.Mknodat(dir, path.Base(m.At), unix.S_IFREG|unix.S_ISVTX, 0)
 	}
@@ -90,7 +90,7 @@ func removePlaceholders(canonical, name string) {
 		if name != "" && entry.Name() != name {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && (info.Mode() == fs.ModeSticky|fs.ModeDir || info.Mode() == fs.ModeSticky && info.Size() == 0) {
+		if info, err := entry.Info(); err == nil && (info.Mode() == fs.ModeSticky|fs.ModeDir|0o500 || info.Mode() == fs.ModeSticky && info.Size() == 0) {
 			_ = dir.Remove(entry.Name())
 		}
 	}

@@ -93,6 +93,9 @@ func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
 // HostPath implements resolve.Mounts.
 func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
 
+// IsInStore implements resolve.Mounts.
+func (v *View) IsInStore(canonical string) bool { return v.layout.Load().storeOf(canonical) != nil }
+
 // IsSkeleton implements resolve.Mounts.
 func (v *View) IsSkeleton(id resolve.ID) bool { return id.Dev == v.device }
 
@@ -133,24 +136,34 @@ func (v *View) Joins(a, b string) bool {
 	return m != nil && m.kind != graft && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
 }
 
-// Open opens one of the host's files where the view has it, following no symlink.
-func (v *View) Open(canonical string, flags int) (int, error) {
+// Open returns a handle on what the view has in the place of one of the host's paths, following no symlink.
+func (v *View) Open(canonical string) (int, error) {
 	v.entering.RLock()
 	defer v.entering.RUnlock()
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC | unix.O_NOFOLLOW), Resolve: unix.RESOLVE_NO_SYMLINKS}
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
 	return unix.Openat2(v.Root.Top, "."+v.Name(canonical), &how)
 }
 
-// Reopen is Open for the very object that was judged.
+// Find returns a handle in the view on one of the host's files, or on the skeleton's likeness of it.
+func (v *View) Find(canonical string, file resolve.ID) (int, error) {
+	handle, err := v.Open(canonical)
+	if err != nil {
+		return -1, err
+	}
+	if id, err := resolve.Identify(handle); err != nil || id != file && !v.IsSkeleton(id) {
+		_ = unix.Close(handle)
+		return -1, unix.ENOENT
+	}
+	return handle, nil
+}
+
+// Reopen opens the very object that was judged, in the view.
 func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
-	handle, err := v.Open(o.Path, unix.O_PATH)
+	handle, err := v.Find(o.Path, o.Stat().ID)
 	if err != nil {
 		return -1, err
 	}
 	defer unix.Close(handle)
-	if id, err := resolve.Identify(handle); err != nil || id != o.Stat().ID && !v.IsSkeleton(id) {
-		return -1, unix.ENOENT
-	}
 	v.entering.RLock()
 	defer v.entering.RUnlock()
 	return procfs.Reopen(handle, flags|unix.O_CLOEXEC|unix.O_NOCTTY)

@@ -123,6 +123,18 @@ func TestViewRenamesAndLinksBetweenGrantedTrees(t *testing.T) {
 	assert.FileExists(t, f.path("back"))
 }
 
+func TestViewNamesATemporaryFile(t *testing.T) {
+	f := newViewFixture(t)
+	for i, flags := range [][]string{nil, {journalled}, {guardProfile}} {
+		for _, dir := range []string{f.project, f.decoy, "/dev/shm"} {
+			name := fmt.Sprint(dir, "/named", i)
+			link := call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:/proc/self/fd/99", unix.AT_FDCWD, "str:"+name, unix.AT_SYMLINK_FOLLOW)
+			f.inView(append(flags, private(f.decoy))...).
+				probe(steps([]any{"open", dir, unix.O_TMPFILE | unix.O_RDWR}, call(unix.SYS_DUP3, "@1", 99, 0), link, []any{"lstat", name})...).succeeds()
+		}
+	}
+}
+
 func TestViewFollowsAGrantedFileThatIsReplaced(t *testing.T) {
 	f := newViewFixture(t)
 	shared, err := os.CreateTemp("/dev/shm", "e2e")
