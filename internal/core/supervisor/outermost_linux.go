@@ -124,7 +124,11 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 	c := newCommand(j.Request, j.Program, j.Env, streams)
 	h.source.Confine(c)
 	if h.view != nil {
-		c.Root, c.Dir = h.view.Root, resolve.Canonical(string(j.Request.Dir))
+		if c.RootDir, err = h.view.Open(resolve.Canonical(string(j.Request.Dir))); err != nil {
+			return nil, fmt.Errorf("cannot enter %q in the mount view: %w", j.Request.Dir, err)
+		}
+		defer unix.Close(c.RootDir)
+		c.Root = h.view.Root
 	}
 	c.Cgroup, c.Processors, h.meter = h.keeper.Group.Entrance(), h.root.processors, job.NewMeter()
 	if j.Plan.Traps.Any {

@@ -19,6 +19,8 @@ type watch struct {
 
 	suspending bool // we were asked to stop, and have passed that on
 	gotSIGINT  bool
+	// hasContinued says that the command was continued ahead of our own SIGCONT. Passed on late, that could undo the next Ctrl-Z.
+	hasContinued bool
 }
 
 func (w *watch) untilExit(timeout time.Duration) job.Result {
@@ -75,8 +77,10 @@ func (w *watch) forward(sig syscall.Signal) {
 		// Our own write failed, and the writer has seen the error.
 	case syscall.SIGCONT:
 		w.suspending = false
-		w.relay.Resume()
-		_ = w.process.SignalGroup(sig)
+		if w.relay.Resume(); !w.hasContinued {
+			_ = w.process.SignalGroup(sig)
+		}
+		w.hasContinued = false
 	case syscall.SIGWINCH:
 		w.relay.Resize()
 		if w.relay.Controlling < 0 {
@@ -101,5 +105,7 @@ func (w *watch) mirrorStop(sig syscall.Signal) {
 	}
 	wasRaw := w.relay.Pause()
 	w.host.whileIdle(func() { suspend(wasRaw && !w.suspending) })
+	w.hasContinued = false
 	w.forward(syscall.SIGCONT)
+	w.hasContinued = true
 }

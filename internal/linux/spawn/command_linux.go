@@ -47,8 +47,11 @@ type Command struct {
 	Cgroup     int
 	Processors []int
 
-	Root    *Root // to live in, if not nil; it then needs a Dir
-	Ruleset int   // a Landlock ruleset; -1 for none
+	// Root, if not nil, is where it lives. RootDir is then a handle on its working directory there.
+	Root    *Root
+	RootDir int
+
+	Ruleset int // a Landlock ruleset; -1 for none
 	Filter  []unix.SockFilter
 	// Listen is given the filter's listener, and must have it served, since the
 	// exec is its first notification. If nil, no listener is made.
@@ -175,8 +178,7 @@ func (s *script) prepare(c *Command) {
 	}
 	if c.Root != nil {
 		s.enter(c.Root)
-	}
-	if c.Dir != "" {
+	} else if c.Dir != "" {
 		s.must(StepChdir, unix.SYS_CHDIR, s.text(c.Dir))
 	}
 	// Go's handlers must be gone before signals are unblocked. What our own parent
@@ -253,12 +255,18 @@ func (s *script) launch(c *Command, progress int) {
 	}
 	// Not left to the exec, which waits for the supervisor. Should that die, this process would hold
 	// its listener and its guardian's lifeline open, and wait for ever.
-	first := 3
-	for _, kept := range slices.Sorted(slices.Values(append([]int{progress}, c.Extra...))) {
+	first, needed := 3, append([]int{progress}, c.Extra...)
+	if c.Root != nil {
+		needed = append(needed, c.RootDir)
+	}
+	for _, kept := range slices.Sorted(slices.Values(needed)) {
 		s.try(unix.SYS_CLOSE_RANGE, uintptr(first), uintptr(kept-1), 0)
 		first = kept + 1
 	}
 	s.try(unix.SYS_CLOSE_RANGE, uintptr(first), lastDescriptor, 0)
+	if c.Root != nil {
+		s.must(StepChdir, unix.SYS_FCHDIR, uintptr(c.RootDir)) // this can wait for the supervisor too
+	}
 	for _, fd := range c.Extra {
 		s.must("pass a descriptor", unix.SYS_FCNTL, uintptr(fd), unix.F_SETFD, 0)
 	}

@@ -72,6 +72,8 @@ func NewRoot(skeleton Skeleton, mounts []*Mount, inUserNamespace bool) (*Root, e
 		s.attach(m, spareFD, topFD)
 		s.try(unix.SYS_CLOSE, spareFD)
 	}
+	// The kernel keeps the skeleton's answer, so a command that enters never waits while it holds this process's descriptors.
+	s.must("enter the mount view", unix.SYS_FCHDIR, topFD)
 	s.must("report", unix.SYS_WRITE, lifelineFD, s.text("."), 1)
 	s.try(unix.SYS_RECVMSG, lifelineFD, pointer(s, messageWith(0)), 0)
 	end := s.keepWatch(skeleton.Rescue())
