@@ -22,6 +22,9 @@ import (
 type entryChange func(dir int, name string) error
 
 func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
+	if v := c.source.view; v != nil && op == esauth.Rename && (v.CarriesMounts(c.Object.Path) || v.CarriesMounts(c.Second.Path)) {
+		c.Event.Obstacle, c.Event.Errno = "a granted path is mounted beneath it", unix.EBUSY
+	}
 	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) && !c.crossesMounts() {
 		return c.Authorize(op, nil)
 	}
@@ -35,7 +38,7 @@ func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
 			return trap.Done(guards.Delete(&c.Object, apply))
 		}
 		if op == esauth.Rename && c.crossesMounts() {
-			c.source.view.NoteMove(&c.Object)
+			c.source.view.NoteMove(c.Object.Stat().ID, c.Second.Path)
 		}
 		return trap.Done(guards.Put(&c.Second, apply))
 	})

@@ -17,7 +17,7 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		base, err := procfs.DescriptorPath(v.TID, dirfd)
 		if err != nil || base[0] != '/' || strings.HasSuffix(base, deletedSuffix) {
 			return false
-		} else if m := v.mounts(); m != nil && (base == "/" || m.HostPath(base) != base) {
+		} else if v.mounts() != nil && !v.isHostsName(dirfd, base) {
 			return false // see onHost
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))

@@ -12,20 +12,35 @@ func (s *Server) open(tid int, n *node) (any, error) {
 	if len(s.files) >= s.maxFiles {
 		return nil, unix.ENFILE
 	}
-	fd, err := unlocked(s, func() (int, error) { return s.tree.Open(tid, n.path) })
+	isVolatile := n.entry.IsVolatile
+	fd, err := unlocked(s, func() (int, error) {
+		fd, err := s.tree.Open(tid, n.path)
+		if now := (Entry{}); err == nil && !isVolatile && (unix.Fstat(fd, &now.Stat) != nil || keyOf(n.path, &now) != n.key) {
+			// It has been replaced since the lookup, and its pages must not be cached as the old file's.
+			_ = unix.Close(fd)
+			return -1, unix.ESTALE
+		}
+		return fd, err
+	})
 	if err != nil {
 		return nil, err
 	}
 	reply := openReply{File: uint64(fd), Flags: noFlush}
-	if n.entry.IsVolatile {
+	if isVolatile {
 		reply.Flags |= directIO
-	} else if now := (Entry{}); unix.Fstat(fd, &now.Stat) != nil || keyOf(n.path, &now) != n.key {
-		// It has been replaced since the lookup, and its pages must not be cached as the old file's.
-		_ = unix.Close(fd)
-		return nil, unix.ESTALE
 	}
 	s.files[reply.File] = true
 	return reply, nil
+}
+
+// takeBack releases a file that was opened for a request which had been failed meanwhile.
+func (s *Server) takeBack(request, reply []byte) {
+	var h requestHeader
+	_, _ = binary.Decode(request, binary.NativeEndian, &h)
+	if body := reply[binary.Size(replyHeader{}):]; (h.Op == opOpen || h.Op == opOpendir) && len(body) > 0 {
+		h.Op = opRelease
+		s.answer(encode(encode(nil, h), fileRequest{File: binary.NativeEndian.Uint64(body)}))
+	}
 }
 
 func (s *Server) useFile(op uint32, body []byte) (any, error) {
@@ -43,7 +58,7 @@ func (s *Server) useFile(op uint32, body []byte) (any, error) {
 		return unlocked(s, func() ([]byte, error) { return list(fd, r.Offset, size) })
 	}
 	delete(s.files, r.File)
-	return nil, unix.Close(fd)
+	return unlocked(s, func() (any, error) { return nil, unix.Close(fd) })
 }
 
 // list returns as many entries as fit, from a place that an earlier entry gave.

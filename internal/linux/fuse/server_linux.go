@@ -85,7 +85,9 @@ func (s *Server) Serve(device *os.File) {
 			s.Serve(device)
 		})
 		if reply := s.answer(request); reply != nil {
-			_, _ = device.Write(reply) // the kernel ignores a second reply
+			if _, err := device.Write(reply); err != nil { // the kernel takes no second reply
+				s.takeBack(request, reply)
+			}
 		}
 		if !relief.Stop() {
 			return

@@ -54,6 +54,13 @@ func DescriptorPath(tid, fd int) (string, error) {
 	return readlink(root(), append(descriptorName(buf[:0], tid, fd), 0))
 }
 
+// IdentifyDescriptor returns the device and inode of a thread's descriptor, or zeros. It asks no filesystem's server.
+func IdentifyDescriptor(tid, fd int) (dev, ino uint64) {
+	var st unix.Statx_t
+	_ = unix.Statx(root(), string(descriptorName(nil, tid, fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &st)
+	return unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino
+}
+
 // OwnDescriptor names one of this process's descriptors.
 func OwnDescriptor(fd int) string { return "/proc/self/fd/" + strconv.Itoa(fd) }
 

@@ -2,12 +2,14 @@ package spawn
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"slices"
+	"os"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
 )
 
 // Mount puts a tree or a file in a Root.
@@ -20,7 +22,11 @@ type Mount struct {
 	NoDevices, ReadOnly bool
 
 	found unix.Stat_t
+	tree  *os.File // of the first in an Add
 }
+
+// Close lets go of a mount that was added, and leaves it in place.
+func (m *Mount) Close() { _ = m.tree.Close() }
 
 // copyTree writes the step that opens a copy of what is to be mounted.
 func (s *script) copyTree(m *Mount, bare, host int) *step {
@@ -31,8 +37,8 @@ func (s *script) copyTree(m *Mount, bare, host int) *step {
 	return s.must("mount "+m.At, unix.SYS_OPEN_TREE, uintptr(from), s.text("."+m.From), flags)
 }
 
-// attach writes the steps that put the copy in its place, and returns the last.
-func (s *script) attach(m *Mount, tree, top int) *step {
+// attach writes the steps that put the copy in its place.
+func (s *script) attach(m *Mount, tree, top int) {
 	what, empty, attributes := "mount "+m.At, s.text(""), new(unix.MountAttr)
 	if m.NoDevices {
 		attributes.Attr_set |= unix.MOUNT_ATTR_NODEV
@@ -43,7 +49,7 @@ func (s *script) attach(m *Mount, tree, top int) *step {
 	if attributes.Attr_set != 0 {
 		s.must(what, unix.SYS_MOUNT_SETATTR, uintptr(tree), empty, unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, pointer(s, attributes), unix.MOUNT_ATTR_SIZE_VER0)
 	}
-	return s.must(what, unix.SYS_MOVE_MOUNT, uintptr(tree), empty, uintptr(top), s.text("."+m.At), unix.MOVE_MOUNT_F_EMPTY_PATH)
+	s.must(what, unix.SYS_MOVE_MOUNT, uintptr(tree), empty, uintptr(top), s.text("."+m.At), unix.MOVE_MOUNT_F_EMPTY_PATH)
 }
 
 // checkFound must pass before a command can reach the mounts. The kernel follows a symlink on the way to a tree.
@@ -66,33 +72,40 @@ func (r *Root) helper() *script {
 // Add makes all of some mounts, or none. The others must lie within the first.
 func (r *Root) Add(mounts []*Mount) error {
 	copier, attacher := r.helper(), r.helper()
-	var trees, moves []*step
+	var trees []*step
 	for _, m := range mounts {
 		trees = append(trees, copier.copyTree(m, r.bare, r.host))
 	}
 	err := copier.runToEnd(0)
 	for i, m := range mounts {
 		if tree := trees[i].descriptor(); tree >= 0 {
-			defer unix.Close(tree)
+			if i == 0 {
+				m.tree = os.NewFile(uintptr(tree), m.At)
+			} else {
+				defer unix.Close(tree)
+			}
 			if !m.OfSkeleton {
 				err = cmp.Or(err, unix.Fstat(tree, &m.found))
 			}
-			moves = append(moves, attacher.attach(m, tree, r.Top))
+			attacher.attach(m, tree, r.Top)
 		}
 	}
-	if err = cmp.Or(err, checkFound(mounts)); err != nil {
-		return err
+	if err = cmp.Or(err, checkFound(mounts)); err == nil {
+		err = attacher.runToEnd(0)
 	}
-	isFailed := func(st *step) bool { return st.outcome() < 0 }
-	if err = attacher.runToEnd(0); slices.ContainsFunc(attacher.steps[slices.Index(attacher.steps, moves[0])+1:], isFailed) {
-		_ = r.Unmount(mounts[0].At)
+	if err != nil && mounts[0].tree != nil {
+		_ = r.Remove(mounts[0])
 	}
 	return err
 }
 
-// Unmount takes off the uppermost mount at a place, and those within it.
-func (r *Root) Unmount(at string) error {
+// Remove takes off what an Add has made, given its first mount. It goes by the handle, since the mount may have been moved.
+func (r *Root) Remove(m *Mount) error {
+	defer m.Close()
 	s := r.helper()
-	s.try(unix.SYS_UMOUNT2, s.text(at), unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) // it may have gone with its file
-	return s.runToEnd(0)
+	s.must("unmount "+m.At, unix.SYS_UMOUNT2, s.text(procfs.OwnDescriptor(int(m.tree.Fd()))), unix.MNT_DETACH)
+	if err := s.runToEnd(0); !errors.Is(err, unix.EINVAL) { // it has gone with its file
+		return err
+	}
+	return nil
 }

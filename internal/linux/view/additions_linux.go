@@ -31,6 +31,8 @@ func (l layout) shows(m *mount) bool {
 	switch {
 	case holder == nil:
 		return false
+	case holder.kind == bind && m.kind == bind && holder.At == m.At && holder.File.ID != m.File.ID:
+		return false
 	case holder.kind == bind && m.kind != store:
 		return !holder.ReadOnly || m.ReadOnly || m.kind == graft
 	}
@@ -44,7 +46,14 @@ func (v *View) Follow() error {
 	errs := []error{v.dropLayers(wanted)}
 	all := wanted.inOrder()
 	for _, m := range all {
-		if now := *v.layout.Load(); !now.shows(m) {
+		now := *v.layout.Load()
+		switch holder := now.holder(m.At); {
+		case now.shows(m):
+		case !now.hasBeneath(m.At):
+			errs = append(errs, v.addLayer(now, layer{m}))
+		case holder == nil || holder.kind == graft:
+			// The skeleton serves it. A mount would cover those beneath it, and take a process that entered them along when it went.
+		default:
 			isOutside := func(other *mount) bool { return !resolve.Within(other.At, m.At) }
 			errs = append(errs, v.addLayer(now, slices.DeleteFunc(slices.Clone(all), isOutside)))
 		}
@@ -69,7 +78,7 @@ func (v *View) dropLayers(wanted layout) error {
 		now = now.with(l)
 	}
 	for _, l := range slices.Backward(dropped) {
-		if err := v.Root.Unmount(l.top()); err != nil {
+		if err := v.Root.Remove(&l[0].Mount); err != nil {
 			return err
 		}
 		if now[l.top()] == nil {

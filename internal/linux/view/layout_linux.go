@@ -47,6 +47,15 @@ func (l layout) holder(name string) *mount {
 	return nil
 }
 
+func (l layout) hasBeneath(name string) bool {
+	for at := range l {
+		if at != name && resolve.Within(at, name) {
+			return true
+		}
+	}
+	return false
+}
+
 func (l layout) inOrder() (all []*mount) {
 	for _, at := range slices.Sorted(maps.Keys(l)) {
 		all = append(all, l[at])
@@ -101,7 +110,7 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 	for _, dir := range p.Unreadable {
 		l.add(graft, dir, dir)
 	}
-	roots := slices.SortedFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
+	roots := slices.SortedStableFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
 	origins := map[string]string{}
 	for _, entry := range p.Entries {
 		origins[entry.Facet.String()] = entry.Origin

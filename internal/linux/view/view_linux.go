@@ -83,8 +83,14 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 		return err
 	}
 	top, err := resolve.Identify(v.Root.Top)
-	v.device = top.Dev
-	return err
+	if v.device = top.Dev; err != nil {
+		return err
+	}
+	dir, err := v.Open(workingDir)
+	if err != nil {
+		return fmt.Errorf("the working directory is not in it: %w", err)
+	}
+	return unix.Close(dir)
 }
 
 // SetJudge has the skeleton serve more than the ways to the mounts.
@@ -105,6 +111,26 @@ func (v *View) Name(canonical string) string {
 		return path.Join(m.At, canonical[len(m.From):])
 	}
 	return canonical
+}
+
+// Places implements resolve.Mounts.
+func (v *View) Places(handle int, name string) bool {
+	m := v.layout.Load().holder(name)
+	if m == nil {
+		return false
+	}
+	top, err := v.Open(m.At)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(top)
+	return resolve.InOneMount(top, handle)
+}
+
+// CarriesMounts reports whether a path is a store's directory that leads to a mount, which would move with it.
+func (v *View) CarriesMounts(canonical string) bool {
+	l := *v.layout.Load()
+	return l.storeOf(canonical) != nil && l.hasBeneath(v.Name(canonical))
 }
 
 // Misses reports whether the kernel, given the path by which an object was found, would come to another file or to none.
@@ -133,7 +159,8 @@ func (v *View) Serves(canonical string) bool {
 func (v *View) Joins(a, b string) bool {
 	l := *v.layout.Load()
 	m := l.holder(v.Name(resolve.Dir(a)))
-	return m != nil && m.kind != graft && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
+	// A process may still be in what a later mount has covered.
+	return m != nil && m.kind != graft && m == v.first[m.At] && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
 }
 
 // Open returns a handle on what the view has in the place of one of the host's paths, following no symlink.
@@ -192,11 +219,13 @@ func (v *View) Close() {
 	if v == nil {
 		return
 	}
+	for _, l := range v.layers {
+		l[0].Close()
+	}
 	if v.Root != nil {
 		v.Root.Close()
 	}
 	v.placeholders.remove()
-	v.moved.close()
 	if v.shm != nil {
 		_ = v.shm.Remove()
 	}

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -27,7 +28,8 @@ func TestViewKeepsAReadOnlyTreeSoWhenItsMountIsMoved(t *testing.T) {
 	tree := filepath.Dir(f.write(f.decoy+"/way/tree/file", "text"))
 	defer f.guard(f.decoy)()
 	d := f.inView(private(f.decoy), ro(tree)).drive()
-	require.Equal(t, "ok", d.does("$P rename %[1]s/way %[1]s/moved", f.decoy))
+	require.Equal(t, "EBUSY", d.does("$P rename %[1]s/way %[1]s/moved", f.decoy))
+	f.moveWayInAnotherSession()
 	require.Equal(t, "ok text", d.does("$P read %s/moved/tree/file", f.decoy))
 	for _, step := range []string{"write file changed", "chmod file 511", "create new text", "unlink file"} {
 		assert.Regexp(t, `\nE[A-Z]+$|^EACCES in step 1$`, d.does("$P chdir %s/moved/tree then %s", f.decoy, step))
@@ -40,6 +42,70 @@ func TestViewKeepsAReadOnlyTreeSoWhenItsMountIsMoved(t *testing.T) {
 	r := f.contain(fast, private(f.decoy), ro(tree)).start(probePath, "read", f.decoy+"/moved/tree/file")
 	r.wait().answers("ENOENT")
 	assert.Contains(t, f.read(r.log), "cannot enter the private")
+}
+
+// moveWayInAnotherSession changes the lasting store that stands in for the decoy.
+func (f *fixture) moveWayInAnotherSession() {
+	f.contain(private(f.decoy)).probe("rename", f.decoy+"/way", f.decoy+"/moved").succeeds()
+}
+
+func TestViewRevokesAnAdditionWhoseMountHasBeenMoved(t *testing.T) {
+	f := newViewFixture(t)
+	tree := filepath.Dir(f.write(f.decoy+"/way/tree/file", "text"))
+	d := f.inView(private(f.decoy), live).drive()
+	f.allow("fs:rw:" + tree)
+	f.moveWayInAnotherSession()
+	require.Equal(t, "ok text", d.does("$P read %s/moved/tree/file", f.decoy))
+	f.subcommand("revoke", "fs:rw:"+tree).succeeds()
+	assert.Equal(t, "ENOENT", d.does("$P read %s/moved/tree/file", f.decoy))
+	d.wait()
+}
+
+// The kernel names a directory in a mount that has been taken off as if that mount were the root.
+func TestViewTakesNoRevokedTreeForTheProject(t *testing.T) {
+	f := newViewFixture(t)
+	f.write("file", "own")
+	f.write(f.decoy+f.project+"/file", secretText)
+	defer f.guard(f.decoy)()
+	defer f.guard(f.project)()
+	d := f.inView(live, journalled).drive()
+	f.allow("fs:ro:" + f.decoy)
+	assert.Equal(t, "ok "+secretText, d.does("cd %s && $P read file", f.decoy+f.project))
+	f.subcommand("revoke", "fs:ro:"+f.decoy).succeeds()
+	for _, name := range []string{"file", "././file", "/proc/self/cwd/file"} {
+		for _, step := range []string{"read %s", "write %s changed", "chmod %s 384"} {
+			assert.Regexp(t, "^(ENOENT|EACCES)$", d.does("$P "+step, name), step, name)
+		}
+	}
+	d.wait()
+}
+
+func TestViewStrandsNobodyInATreeThatIsStillGranted(t *testing.T) {
+	f := newViewFixture(t)
+	near, err := os.MkdirTemp("/tmp", "e2e")
+	require.NoError(t, err)
+	defer os.RemoveAll(near)
+	d := f.inView(live, private("/tmp")).drive()
+	f.allow("fs:rw:"+f.mkdir(near+"/a"), "fs:rw:"+f.mkdir(near+"/b"))
+	for dir, revoked := range map[string]string{f.project: "fs:ro:" + f.home + "/Projects", near + "/b": "fs:rw:" + near + "/a"} {
+		f.allow(revoked)
+		assert.Equal(t, "ok\nok", d.does("$P chdir %s then create old text", dir))
+		assert.Equal(t, "ok", d.does("cd %s && $P rename old %[1]s/new", dir))
+		f.subcommand("revoke", revoked).succeeds()
+		assert.Equal(t, "ok "+dir+"\nok\nok texts", d.does("$P getcwd then append new s then read new"))
+	}
+	d.wait()
+}
+
+func TestViewMountsADirectoryThatIsReplacedAndAllowedAgain(t *testing.T) {
+	f := newViewFixture(t)
+	d := f.inView(live).drive()
+	f.allow("fs:ro:" + f.decoy)
+	require.NoError(t, os.Rename(f.decoy, f.root+"/old"))
+	f.write(f.decoy+"/new", "text")
+	f.allow("fs:rw:" + f.decoy)
+	assert.Equal(t, "ok [new]", d.does("$P list %s", f.decoy))
+	d.wait()
 }
 
 func TestViewIsNotUsedWhereToolsCouldReadTheAgentsFiles(t *testing.T) {
