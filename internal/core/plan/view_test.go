@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
 )
@@ -72,5 +74,21 @@ func TestOnlyFastHasAView(t *testing.T) {
 		p, err := Make(host, mode, policyOf(t), nil)
 		require.NoError(t, err)
 		assert.Equal(t, mode == Fast, p.View, mode)
+	}
+}
+
+func TestChildIsNotSaidToBeHeldByTheView(t *testing.T) {
+	inView := childOf(t, viewPlan(t, newestABI, View{}, policyOf(t), nil), policyOf(t))
+	without := childOf(t, planFor(t, newestABI, Fast), policyOf(t))
+	rowOf := func(p *Plan, op esauth.Operation) Row {
+		return p.Rows[slices.IndexFunc(p.Rows, func(r Row) bool { return r.Operation == op })]
+	}
+	for _, op := range []esauth.Operation{esauth.MetadataRead, esauth.Open} {
+		assert.Equal(t, Nobody, rowOf(inView, op).Holder, op)
+		assert.Equal(t, rowOf(without, op), rowOf(inView, op))
+	}
+	for _, op := range []esauth.Operation{esauth.Read, esauth.DirectoryEnumerate} {
+		assert.Equal(t, Kernel, rowOf(inView, op).Holder, op)
+		assert.Contains(t, rowOf(inView, op).Limit, "denials within the outermost grant are not explained")
 	}
 }
