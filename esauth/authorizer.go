@@ -49,13 +49,18 @@ func (a *Authorizer) saveOrDeny(s *session.Session, e *event.Event, r *ruling) (
 	if err == nil {
 		return done
 	}
+	r.fail(s, "it could not be saved for undo: ", err)
+	return done
+}
+
+// fail denies an allowed call, because something that had to come before it has failed.
+func (r *ruling) fail(s *session.Session, reason string, err error) {
 	errno := unix.EIO
 	errors.As(err, &errno)
 	for s.Parent != nil {
 		s = s.Parent
 	}
-	*r = ruling{op: r.op, errno: errno, refusal: errno, deniedBy: s, reason: "it could not be saved for undo: " + err.Error()}
-	return done
+	*r = ruling{op: r.op, errno: errno, refusal: errno, deniedBy: s, reason: reason + err.Error()}
 }
 
 // NoteChange records a change of the session's grant.
@@ -154,6 +159,11 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	var settle func()
 	if a.save != nil && !r.denied() && !isRead(op) {
 		settle = a.saveOrDeny(s, e, &r)
+	}
+	if !r.denied() {
+		if err := e.Notes.Commit(); err != nil {
+			r.fail(s, "the guards could not take note of it: ", err)
+		}
 	}
 	if r.denied() && !r.moot {
 		if a.holds(s, e, &r, caller) {

@@ -68,6 +68,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	if opensTerminal(s, op, e) {
 		op = PTY
 	}
+	e.Notes = nil
 	var result ruling
 	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {

@@ -61,20 +61,21 @@ func failsAnyway(guards *guard.Set, op Operation, e *event.Event) unix.Errno {
 }
 
 func askGuards(guards *guard.Set, op Operation, e *event.Event) *guard.Refusal {
-	o := e.Object
+	o, change := e.Object, e.Change
+	change.Notes = &e.Notes
 	switch {
 	case op == Write:
-		return guards.Write(o, e.Change)
+		return guards.Write(o, change)
 	case op == MetadataWrite, op == Create && e.Unnamed:
 		return guards.Alter(o)
 	case op == Create:
-		return guards.Create(o, e.Change)
+		return guards.Create(o, change)
 	case op == Delete:
 		return guards.Remove(o)
 	case op == Rename:
-		return guards.Rename(o, e.Second, e.Change)
+		return guards.Rename(o, e.Second, change)
 	case op == Link:
-		return guards.Link(o, e.Second)
+		return guards.Link(o, e.Second, change.Notes)
 	}
 	refusal := guards.Look(o, op == MetadataRead && (e.NoFollow || e.Attributes))
 	if op == Execute && e.Image != nil {

@@ -120,11 +120,15 @@ type Cmd struct {
 type Profile struct {
 	Name  string
 	Grant grant.Grant
+
+	label
 }
 
 // SystemProfile returns what ordinary programs need: programs and libraries,
 // a few files of /etc, /proc and /sys, and the null device and its kin.
-func SystemProfile() Profile { return Profile{Name: policy.OriginSystem, Grant: profile.System()} }
+func SystemProfile() Profile {
+	return Profile{Name: policy.OriginSystem, Grant: profile.System(), label: label{policy.OriginSystem}}
+}
 
 // Children is the grant of the programs that a command starts. They get its meet
 // with the command's own.

@@ -1,7 +1,10 @@
 package launcher
 
 import (
+	"slices"
+
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/convenience/check"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
@@ -32,12 +35,24 @@ func (c *Cmd) Check(op esauth.Operation, target ...string) ([]esauth.Record, err
 	if p.Mode == "" {
 		return nil, wire.ErrOtherRelease
 	}
-	req.Facets = effective(starts[0])
+	req.Facets = append(effective(starts[0]), c.unmadeIn(c.Profiles)...)
 	if req.NarrowChildren {
-		req.Children = effective(starts[1])
+		req.Children = append(effective(starts[1]), c.unmadeIn(c.Children.Profiles)...)
 	}
 	req.Secrets = nil // their hosts are among the facets
 	return check.EvaluateWithin(starts[0].Guards, req, p, op, target)
+}
+
+// unmadeIn returns the facets of the directories that a run would make first. It returns none inside a session, where making them may be refused.
+func (c *Cmd) unmadeIn(profiles []Profile) (facets []job.Facets) {
+	for _, p := range profiles {
+		for _, facet := range p.Grant.Facets() {
+			if slices.Contains(c.unmade, facet.Path()) && !supervisor.InSession() {
+				facets = append(facets, job.FacetsOf(grant.New(facet), p.origin(p.Name), false))
+			}
+		}
+	}
+	return facets
 }
 
 func effective(start esauth.Record) (facets []job.Facets) {

@@ -14,6 +14,7 @@ import (
 // a slash matches that name at any depth, and one with a slash starts from Dir, / or ~.
 type Guards struct {
 	// Hide is what can be neither opened nor changed, and Protect is what can only be read.
+	// A pattern in Protect that starts with ! leaves paths out of what the others there protect.
 	Hide, Protect []string
 	// Unguard is the exceptions. It lifts no guard of an enclosing session.
 	Unguard []string
@@ -27,6 +28,8 @@ type Guards struct {
 type GuardProfile struct {
 	Name string
 	Guards
+
+	label
 }
 
 // LoadGuardProfile adds the built-in profile "guard". Call it once Dir and Grant are set: they say where the project is.
@@ -37,21 +40,25 @@ func (c *Cmd) LoadGuardProfile() error {
 	}
 	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: c.Grant})
 	if err == nil {
-		c.GuardProfiles = append(c.GuardProfiles, GuardProfile{guards.Name, Guards(guards.Rules)})
+		c.GuardProfiles = append(c.GuardProfiles, guardProfileOf(guards))
 	}
 	return err
+}
+
+func guardProfileOf(g profile.Guards) GuardProfile {
+	return GuardProfile{Name: g.Name, Guards: Guards(g.Rules), label: label{g.Name}}
 }
 
 func (c *Cmd) addGuards(req *job.Request) {
 	req.Guards = c.rules(policy.OriginGrant)
 	for _, p := range c.GuardProfiles {
-		req.Guards = append(req.Guards, p.rules(p.Name)...)
+		req.Guards = append(req.Guards, p.rules(p.origin(p.Name))...)
 	}
 	if caches := project.Caches(); req.Guards != nil && caches != "" {
 		req.Unguarded = job.Text(caches)
 	}
 	for _, p := range c.Profiles {
-		if profile.IsTool(p.Name) {
+		if profile.IsTool(p.origin(p.Name)) {
 			req.ToolProfiles = append(req.ToolProfiles, p.Name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/launcher/containtest"
 )
@@ -53,4 +54,19 @@ func TestBadPatternStopsTheStart(t *testing.T) {
 	cmd := shell(t.Context(), "true")
 	cmd.Hide = []string{"[a"}
 	assert.ErrorContains(t, cmd.Start(), `cannot hide "[a"`)
+}
+
+func TestProfileOfTheCallersGainsNothingByItsName(t *testing.T) {
+	dir := filepath.Dir(decoy(t))
+	require.NoError(t, os.WriteFile(dir+"/.env", []byte("secret\n"), 0o600))
+	for _, name := range []string{"mine", "go", "system"} {
+		for isHidden, want := range map[bool]string{true: "", false: "secret\n"} {
+			cmd := shell(t.Context(), printFile(dir+"/.env")+"; true")
+			cmd.Profiles = append(cmd.Profiles, launcher.Profile{Name: name, Grant: grant.MustParse("fs:ro:" + dir)})
+			cmd.HideDotenv, cmd.Protect = isHidden, []string{"other"}
+			out, err := cmd.Output()
+			require.NoError(t, err)
+			assert.Equal(t, want, string(out), name)
+		}
+	}
 }

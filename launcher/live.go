@@ -64,7 +64,7 @@ func (c *Cmd) change(change widen.Change) (esauth.Change, error) {
 func (c *Cmd) guardsOfNewTrees(change widen.Change) (rules []job.Guard, err error) {
 	g, err := grant.Parse(change.Specs...)
 	writes := slices.ContainsFunc(change.Specs, func(spec string) bool { return strings.HasPrefix(spec, policy.WriteAccess.Spec("")) })
-	if err != nil || change.Revokes || !writes || !slices.ContainsFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.Name == "guard" }) {
+	if err != nil || change.Revokes || !writes || !slices.ContainsFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.loadedAs == "guard" }) {
 		return nil, err
 	}
 	dir, err := filepath.Abs(c.Dir)

@@ -27,7 +27,7 @@ type Selection struct {
 	Env []string
 	// Reveal names those of an agent's keys that are passed as they are.
 	Reveal []string
-	// DryRun makes no directory, and warns of those that are left out.
+	// DryRun makes no directory, and warns of those that are left out. Check still counts them as granted.
 	DryRun bool
 }
 
@@ -38,6 +38,8 @@ type loaded struct {
 	// notes say why things were chosen.
 	notes      []esauth.Setting
 	references []profile.Reference
+	// unmade are the granted directories that a dry run did not make.
+	unmade []string
 }
 
 type loader struct {
@@ -91,7 +93,7 @@ func (c *Cmd) LoadedProfiles() (names []string) {
 	return names
 }
 
-func isSystem(p Profile) bool { return p.Name == policy.OriginSystem }
+func isSystem(p Profile) bool { return p.origin(p.Name) == policy.OriginSystem }
 
 // narrowChildren gives the command's programs its system profile.
 func (s *loader) narrowChildren() {
@@ -111,6 +113,7 @@ func (s *loader) create(set *profile.Set) error {
 		return set.Create(s.cmd.warn)
 	}
 	if unmade := set.Unmade(); len(unmade) > 0 {
+		s.cmd.unmade = append(s.cmd.unmade, unmade...)
 		s.cmd.warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
 	}
 	return nil
@@ -146,7 +149,7 @@ func (s *loader) addVariables() {
 		isNamed := func(secret Secret) bool { return secret.Name == name }
 		for i := range cmd.SettingProfiles {
 			p := &cmd.SettingProfiles[i]
-			if project.Agent(p.Name) != "" && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
+			if p.loadedAs != "" && project.Agent(p.loadedAs) == p.loadedAs && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
 				p.Secrets = slices.DeleteFunc(p.Secrets, isNamed)
 				cmd.warn(fmt.Sprintf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name))
 			}

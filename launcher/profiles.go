@@ -69,7 +69,7 @@ func (s *loader) addOwn(own *profile.Set) {
 	cmd.Hardlinks = cmp.Or(cmd.Hardlinks, own.Hardlinks)
 	cmd.Profiles, s.probes = appendProfiles(cmd.Profiles, own), append(s.probes, own.Probes...)
 	for _, g := range own.Guards {
-		cmd.GuardProfiles = append(cmd.GuardProfiles, GuardProfile{Name: g.Name, Guards: Guards(g.Rules)})
+		cmd.GuardProfiles = append(cmd.GuardProfiles, guardProfileOf(g))
 	}
 	for _, p := range own.Settings {
 		settings := Settings{Private: p.Private, Loopback: p.Loopback, Live: p.Live, Journal: p.Journal, Domains: p.Domains, Proxy: p.Proxy, Limits: p.Limits, Preferences: p.Preferences}
@@ -79,7 +79,7 @@ func (s *loader) addOwn(own *profile.Set) {
 		for _, seed := range p.Seeds {
 			settings.Seeds = append(settings.Seeds, Seed(seed))
 		}
-		cmd.SettingProfiles = append(cmd.SettingProfiles, SettingProfile{Name: p.Name, Settings: settings})
+		cmd.SettingProfiles = append(cmd.SettingProfiles, SettingProfile{Name: p.Name, Settings: settings, label: label{p.Name}})
 	}
 	for _, v := range own.Env {
 		cmd.Env = append(cmd.Env, v.String())
@@ -99,7 +99,7 @@ func (s *loader) addTools(own *profile.Set, agent string, shared []profile.Refer
 	c := cmd.Children
 	c.isBundles = !isOwn
 	c.Grant, c.Withhold, c.Follow = c.Grant.Union(cmd.Grant), own.SecretsBeyond(theirs), true
-	c.Profiles = append(appendProfiles(c.Profiles, theirs), Profile{Name: agent, Grant: own.Installation(agent)})
+	c.Profiles = append(appendProfiles(c.Profiles, theirs), Profile{Name: agent, Grant: own.Installation(agent), label: label{agent}})
 	c.Domains = append(c.Domains, cmd.Domains...)
 	shareSecret := func(name string, hosts []string) {
 		if g, err := job.SecretHosts(hosts); err == nil { // the launch says what is wrong
@@ -153,7 +153,7 @@ func (s *loader) addChildrensProfiles(own *profile.Set, setting profile.Setting)
 
 func appendProfiles(profiles []Profile, set *profile.Set) []Profile {
 	for _, p := range set.Profiles {
-		profiles = append(profiles, Profile(p))
+		profiles = append(profiles, Profile{Name: p.Name, Grant: p.Grant, label: label{p.Name}})
 	}
 	return profiles
 }

@@ -44,7 +44,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {
 	facets := []job.Facets{job.FacetsOf(g, origin, false)}
 	for _, p := range profiles {
-		facets = append(facets, job.FacetsOf(p.Grant, p.Name, true))
+		facets = append(facets, job.FacetsOf(p.Grant, p.origin(p.Name), true))
 	}
 	return facets
 }

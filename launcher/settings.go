@@ -54,10 +54,17 @@ type Seed struct {
 type SettingProfile struct {
 	Name string
 	Settings
+
+	label
 }
 
+// allSettings returns the Cmd's own settings and those of its profiles, each named by its origin.
 func (c *Cmd) allSettings() []SettingProfile {
-	return append([]SettingProfile{{policy.OriginGrant, c.Settings}}, c.SettingProfiles...)
+	all := []SettingProfile{{Name: policy.OriginGrant, Settings: c.Settings}}
+	for _, p := range c.SettingProfiles {
+		all = append(all, SettingProfile{Name: p.origin(p.Name), Settings: p.Settings})
+	}
+	return all
 }
 
 // addSettings makes the directories that last, unless this is a dry run.

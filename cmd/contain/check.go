@@ -62,6 +62,7 @@ func defineCheck(flags *pflag.FlagSet) action {
 
 // check answers for a run with these flags.
 func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, caution func(esauth.Record) string, err error) {
+	s.selection.DryRun = true // a question makes no directory, and copies no file
 	cmd, err := s.command(nil, func(string) {})
 	if err != nil {
 		return nil, nil, err

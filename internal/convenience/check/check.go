@@ -3,6 +3,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
 )
@@ -19,7 +21,7 @@ import (
 // that of its programs if they are narrowed.
 func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
 	req.TempDir = false
-	j, err := job.Prepare(req, job.Setting{Plan: p, Find: resolve.Find})
+	j, err := job.Prepare(req, job.Setting{Plan: p, Find: findAsIfMade(req)})
 	if err != nil {
 		return nil, err
 	}
@@ -52,6 +54,30 @@ func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, target
 	return records, nil
 }
 
+// findAsIfMade finds an empty directory for each facet that is not optional and whose path does not exist. A run would make it first.
+func findAsIfMade(req *job.Request) resolve.Finder {
+	return func(name string) (*resolve.Object, error) {
+		o, err := resolve.Find(name)
+		isGranted := func(f job.Facets) bool {
+			return !f.Optional && (slices.Contains(f.Specs, policy.ReadAccess.Spec(name)) || slices.Contains(f.Specs, policy.WriteAccess.Spec(name)))
+		}
+		if err != nil || o.Missing != unix.ENOENT || !slices.ContainsFunc(slices.Concat(req.Facets, req.Children), isGranted) {
+			return o, err
+		}
+		o.Close()
+		return resolve.Known(o.Path, resolve.Stat{Mode: unix.S_IFDIR | 0o700}), nil
+	}
+}
+
+// isUnmade reports whether an object lies in a granted directory that does not exist yet, and so can have no rule in the kernel.
+func isUnmade(p *policy.Policy, o *resolve.Object) bool {
+	if o == nil {
+		return false
+	}
+	root := p.Reach(o.Path).Root
+	return root != nil && root.Anchor != nil && root.Anchor.Stat().ID == resolve.ID{}
+}
+
 func (q *question) evaluate(s *session.Session, e event.Event) esauth.Record {
 	return esauth.NewAuthorizer(string(q.req.Home)).Evaluate(s, q.Op, &e)
 }
@@ -62,7 +88,7 @@ func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
 	r = q.evaluate(s, e)
 	op, isAllowed := r.Observation.Operation, r.Policy.Decision == esauth.Allow
 	happens := isAllowed || s.Learning
-	if !s.Learning && (isAllowed || !p.Asks(op)) {
+	if !s.Learning && (isAllowed && !isUnmade(s.Policy, e.Object) && !isUnmade(s.Policy, e.Second) || !isAllowed && !p.Asks(op)) {
 		happens, err = q.getsThrough(s, op, &e, isAllowed)
 	}
 	switch {

@@ -9,11 +9,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
 
 	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/settings"
+	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -173,14 +173,9 @@ func goSettingsFile() string {
 func gitParameters() string {
 	quote := func(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 	var pairs []string
-	count, _ := strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT"))
-	for i := range count {
-		name, isSet := os.LookupEnv("GIT_CONFIG_KEY_" + strconv.Itoa(i))
-		if !isSet {
-			break
-		}
-		if value, ok := settings.Carry(name, os.Getenv("GIT_CONFIG_VALUE_"+strconv.Itoa(i))); ok {
-			pairs = append(pairs, quote(name)+"="+quote(value))
+	for _, v := range gitdata.CountedVariables() {
+		if value, ok := settings.Carry(v.Key, v.Value); ok {
+			pairs = append(pairs, quote(v.Key)+"="+quote(value))
 		}
 	}
 	return strings.Join(pairs, " ")

@@ -6,25 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// gitPaths returns the paths that one configuration file gives for some keys, in which * stands for a subsection.
-func (h *host) gitPaths(file string, keys ...string) (paths []string) {
-	data, _ := readSmall(file) // git too passes over a file that is absent
-	all, _ := gitdata.ParseConfig(string(data))
-	for _, s := range all {
-		if s.Value == "" || !slices.Contains(keys, s.Key()) && !slices.Contains(keys, s.Section+".*."+s.Name) {
-			continue
-		}
-		if rest, inHome := strings.CutPrefix(s.Value, "~/"); inHome {
-			s.Value = underHome(rest)
-		}
-		paths = append(paths, s.Value)
-	}
-	return paths
+// gitUser reads the user's configuration, and believes none of its files that a contained program could have written.
+func (h *host) gitUser() gitdata.User {
+	return gitdata.User{Home: underHome(""), Trusts: func(file string) bool { return !h.isSuspect(file) }}
 }
 
 // gitPrograms returns the names under which git starts itself, and the helpers that speak to another repository.
@@ -49,29 +37,15 @@ func (h *host) gitPrograms() []string {
 // gitSettings returns the user's configuration files and the files that they
 // name. The credentials that git keeps beside them are not among these.
 func (h *host) gitSettings() (paths []string) {
-	files := []string{underHome(".gitconfig"), project.EnvDir("GIT_CONFIG_GLOBAL", ""), project.EnvDir("GIT_CONFIG_SYSTEM", ""), "/etc/gitconfig"}
-	for _, git := range h.onPath("git") {
-		files = append(files, filepath.Dir(filepath.Dir(git))+"/etc/gitconfig") // Homebrew's and conda's
-	}
 	if config := xdgConfig(); config != "" {
-		files, paths = append(files, config+"/git/config"), []string{config + "/git/ignore", config + "/git/attributes"}
+		paths = []string{config + "/git/ignore", config + "/git/attributes"}
 	}
-	for i := 0; i < len(files) && i < maxProfiles; i++ {
-		file := files[i]
-		if !exists(file) || slices.Contains(paths, file) {
-			continue
-		}
-		paths = append(paths, file)
-		if h.isSuspect(file) {
-			continue
-		}
-		for _, included := range h.gitPaths(file, "include.path", "includeif.*.path") {
-			files = append(files, gitdata.From(filepath.Dir(file), included))
-		}
-		for _, named := range h.gitPaths(file, "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir") {
-			if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
-				paths = append(paths, named)
-			}
+	user := h.gitUser()
+	shared := user.Shared()
+	paths = append(paths, slices.DeleteFunc(shared.Files, func(file string) bool { return !exists(file) })...)
+	for _, named := range user.Paths(shared.Settings, "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir") {
+		if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
+			paths = append(paths, named)
 		}
 	}
 	return paths
@@ -102,7 +76,7 @@ func (h *host) gitRepository() (readable, writable []string) {
 				writable = append(writable, path)
 			}
 		}
-	case h.isSubmoduleOf(top, dir):
+	case isSubmoduleOf(top, dir):
 		readable, writable = []string{dir}, []string{dir}
 	}
 	if !touches(top, h.writable) {
@@ -118,12 +92,17 @@ func isWorktreeOf(top, dir string) bool {
 		resolve.Canonical(gitdata.From(dir, filepath.Dir(back))) == top
 }
 
-func (h *host) isSubmoduleOf(top, dir string) bool {
+func isSubmoduleOf(top, dir string) bool {
 	superproject, inside, ok := strings.Cut(dir, "/.git/")
 	isModule := strings.HasPrefix(inside, "modules/") && resolve.Within(top, superproject) ||
 		strings.HasPrefix(inside, "worktrees/") && strings.Contains(inside, "/modules/")
-	return ok && isModule && slices.ContainsFunc(h.gitPaths(dir+"/config", "core.worktree"), func(back string) bool {
-		return resolve.Canonical(gitdata.From(dir, back)) == top
+	if !ok || !isModule {
+		return false
+	}
+	text, _ := gitdata.ReadFile(dir + "/config") // a file that cannot be read points nowhere
+	settings, _ := gitdata.ParseConfig(text)
+	return slices.ContainsFunc(settings, func(s gitdata.Setting) bool {
+		return s.Is("core.worktree") && resolve.Canonical(gitdata.From(dir, s.Value)) == top
 	})
 }
 

@@ -35,12 +35,6 @@ func BuiltinGuards(setting Setting) (Guards, error) {
 	return set.Guards[0], nil
 }
 
-// IsTool reports whether a profile of this name comes with contain, and grants a tool's files and not the user's.
-func IsTool(name string) bool {
-	_, err := builtin.Open("builtin/" + name + extension)
-	return err == nil && name != Bundle
-}
-
 func (s *Set) addGuards(source *Source) error {
 	d := source.document
 	if len(d.hide)+len(d.protect)+len(d.unguard) == 0 && !d.hideDotenv && !d.protectGit {

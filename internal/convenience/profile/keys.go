@@ -18,11 +18,10 @@ func (h *host) sshFiles() (files []string) {
 	for _, config := range []string{underHome(".ssh/config"), "/etc/ssh/ssh_config"} {
 		files = append(files, h.sshConfigs(config)...)
 	}
-	for _, config := range h.gitSettings() {
-		for _, named := range h.gitPaths(config, "user.signingkey", "gpg.ssh.allowedsignersfile", "gpg.ssh.revocationfile") {
-			if filepath.IsAbs(named) && !h.isSuspect(config) {
-				files = append(files, named, named+".pub")
-			}
+	user := h.gitUser()
+	for _, named := range user.Paths(user.Shared().Settings, "user.signingkey", "gpg.ssh.allowedsignersfile", "gpg.ssh.revocationfile") {
+		if filepath.IsAbs(named) {
+			files = append(files, named, named+".pub")
 		}
 	}
 	// Each goes by its contents, whatever it is called.

@@ -71,6 +71,7 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 	set.host.HasHosts = setting.HasHosts || slices.ContainsFunc(sources, (*Source).reachesHosts)
 	// What can be written must be known first: nothing found there is believed.
 	for _, source := range sources {
+		source.relabel()
 		d, h := source.document, set.host
 		known := len(h.writable)
 		h.Dir = cmp.Or(source.dir, setting.Dir)

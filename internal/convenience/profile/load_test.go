@@ -112,7 +112,7 @@ func TestIncludes(t *testing.T) {
 	for _, p := range set.Profiles {
 		names = append(names, p.Name)
 	}
-	assert.Equal(t, []string{"c", "base.toml", "~/shared/left.toml", "c"}, names)
+	assert.Equal(t, []string{"c", "base.toml", "~/shared/left.toml", userFile("c")}, names)
 	assert.Equal(t, "[A=base A=mine]", fmt.Sprint(set.Env[len(set.Env)-2:]))
 	assert.Equal(t, policy.ReadLinks, set.Hardlinks)
 

@@ -28,6 +28,8 @@ type Event struct {
 	Attributes bool
 	// Change is what a write, create or rename would leave at the path.
 	Change guard.Change
+	// Notes is what the guards, having judged the event, must remember if it goes ahead.
+	Notes guard.Notes
 	// NoReplace says that a rename must fail if its new name is taken.
 	NoReplace bool
 	// Unnamed says that a file is created in the directory Object, with no name.

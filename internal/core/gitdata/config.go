@@ -5,6 +5,7 @@ package gitdata
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -20,6 +21,14 @@ func (s Setting) Key() string {
 		return s.Section + "." + s.Name
 	}
 	return s.Section + "." + s.Subsection + "." + s.Name
+}
+
+// Is reports whether the setting has one of some keys, in which * stands for any subsection.
+func (s Setting) Is(keys ...string) bool {
+	if s.Subsection == "" {
+		return slices.Contains(keys, s.Section+"."+s.Name)
+	}
+	return slices.Contains(keys, s.Key()) || slices.Contains(keys, s.Section+".*."+s.Name)
 }
 
 // configReader follows git's parser step by step. A general INI library differs

@@ -81,24 +81,6 @@ func TestConfigIsReadAsGitReadsIt(t *testing.T) {
 	assert.Greater(t, valid, 200)
 }
 
-func TestOnlyKnownSettingsAreHarmless(t *testing.T) {
-	for text, want := range map[string]bool{
-		"[user]name=a": true, `[branch "a"]merge=refs/heads/a`: true, `[remote "o"]url=git@example.test:a/b`: true,
-		`[remote "o"]url=https://[::1]/a`: true, "[core]fsmonitor=true": true, "[alias]st=status -s": true, `[submodule "a"]update=rebase`: true,
-
-		"[core]fsmonitor=./a": false, "[CORE]HooksPath=a": false, "[core]sshCommand=a": false, "[core]pager=a": false, "[core]editor=a": false,
-		"[include]path=a": false, `[includeIf "gitdir:/"]path=a`: false, "[credential]helper=a": false, `[filter "a"]clean=a`: false,
-		`[diff "a"]textconv=a`: false, `[merge "a"]driver=a`: false, "[gpg]program=a": false, "[init]templateDir=a": false, "[unheard]of=a": false,
-		`[remote "o"]url=ext::a`: false, `[remote "o"]url=-oProxyCommand=a`: false, `[remote "o"]uploadpack=a`: false, `[submodule "a"]update=!a`: false,
-		"[alias]a=!a": false, "[alias]a=-c core.pager=a log": false, "[alias]a=rebase -x a": false, "[alias]a=diff --output=a": false,
-	} {
-		settings, err := ParseConfig(text)
-		require.NoError(t, err)
-		require.Len(t, settings, 1)
-		assert.Equal(t, want, settings[0].IsHarmless(), text)
-	}
-}
-
 // storeVersions makes a repository with blobs that are alike enough to be packed as deltas.
 func storeVersions(t *testing.T, format string) (dir string, versions []string, ids string) {
 	dir = tempDir(t)
@@ -171,18 +153,4 @@ func TestAnotherRepositorysObjectsAreNotFollowedTo(t *testing.T) {
 	require.NoError(t, os.Symlink(other+"/objects", dir+"/objects"))
 	assert.False(t, Holds(dir, versions[0]))
 	assert.True(t, Holds(other, versions[0]))
-}
-
-func TestSourcesFollowIncludesAndEnd(t *testing.T) {
-	dir := tempDir(t)
-	for name, text := range map[string]string{
-		"config": "[include]path=a\n[core]hooksPath=hooks", "a": "[includeIf \"onbranch:x\"]path=~/b", "b": "[core]hooksPath=~/hooks", "loop": "[include]path=loop",
-	} {
-		require.NoError(t, os.WriteFile(dir+"/"+name, []byte(text), 0o644))
-	}
-	included, hooks := Sources(dir, dir+"/config", dir+"/absent")
-	assert.Equal(t, []string{dir + "/a", dir + "/b"}, included)
-	assert.Equal(t, []string{"hooks", dir + "/hooks"}, hooks)
-	included, _ = Sources(dir, dir+"/loop")
-	assert.Len(t, included, maxIncluded)
 }

@@ -1,79 +1,127 @@
 package gitdata
 
 import (
+	"path/filepath"
 	"slices"
 	"strings"
 )
 
-// harmlessNames lists, by section, the settings that run nothing whatever their value.
-// A "*" stands for every name. What is not listed is not harmless: git and its
-// add-ons gain settings that run programs, and no list of those stays complete.
-var harmlessNames = map[string]string{
-	"add": "*", "advice": "*", "am": "*", "apply": "*", "author": "*", "checkout": "*", "clean": "*", "color": "*",
-	"column": "*", "committer": "*", "feature": "*",
-	"grep": "*", "i18n": "*", "index": "*", "log": "*", "notes": "*", "pack": "*", "pretty": "*", "push": "*",
-	"repack": "*", "rerere": "*", "sparse": "*", "stash": "*", "status": "*", "tag": "*", "user": "*", "versionsort": "*", "worktree": "*",
+// A setting is harmless if, because of it, a git outside would run no program, contact no other place, send nothing more,
+// and write or discard nothing more. What is not listed is not harmless: git and its add-ons gain settings, and no
+// list of the dangerous ones stays complete. Where a remote leads depends on other settings too; Remotes answers that.
 
-	"blame":  "blankboundary coloring date ignorerevsfile markignoredlines markunblamablelines showemail showroot",
-	"branch": "autosetupmerge autosetuprebase description gh-merge-base merge rebase sort vscode-merge-base",
-	"commit": "cleanup gpgsign status verbose",
-	"core": "abbrev autocrlf bare bigfilethreshold checkstat commentchar commentstring commitgraph compression eol excludesfile filemode fscache " +
-		"fsync fsyncmethod fsyncobjectfiles ignorecase logallrefupdates longpaths multipackindex precomposeunicode preloadindex quotepath " +
-		"repositoryformatversion safecrlf sharedrepository sparsecheckout sparsecheckoutcone splitindex symlinks trustctime untrackedcache whitespace",
+// harmlessNames lists, by section, the settings that are harmless whatever their value. A "*" stands for every name.
+var harmlessNames = map[string]string{
+	"advice": "*", "color": "*", "column": "*", "pretty": "*",
+
+	"add":       "ignoreerrors",
+	"am":        "keepcr messageid threeway",
+	"apply":     "ignorewhitespace whitespace",
+	"author":    "email name",
+	"blame":     "blankboundary coloring date markignoredlines markunblamablelines showemail showroot",
+	"branch":    "autosetupmerge autosetuprebase description gh-merge-base github-pr-base-branch github-pr-owner-number merge rebase sort vscode-merge-base",
+	"checkout":  "guess thresholdforparallelism workers",
+	"commit":    "cleanup gpgsign status verbose",
+	"committer": "email name",
+	"core": "abbrev autocrlf bare bigfilethreshold checkstat commentchar commentstring commitgraph compression eol filemode fscache " +
+		"ignorecase longpaths multipackindex precomposeunicode preloadindex quotepath repositoryformatversion " +
+		"safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks trustctime untrackedcache whitespace",
 	"diff":        "algorithm colormoved colormovedws context ignoresubmodules indentheuristic mnemonicprefix noprefix renamelimit renames submodule xfuncname",
-	"extensions":  "compatobjectformat noop objectformat partialclone preciousobjects refstorage relativeworktrees worktreeconfig",
-	"fetch":       "all fsckobjects parallel prune prunetags recursesubmodules showforcedupdates writecommitgraph",
+	"extensions":  "compatobjectformat noop objectformat relativeworktrees worktreeconfig",
+	"feature":     "experimental manyfiles",
+	"fetch":       "parallel prune showforcedupdates writecommitgraph",
 	"format":      "numbered pretty signoff subjectprefix",
-	"gc":          "aggressivedepth aggressivewindow auto autodetach autopacklimit cruftpacks pruneexpire reflogexpire reflogexpireunreachable writecommitgraph",
+	"gc":          "aggressivedepth aggressivewindow auto autodetach autopacklimit cruftpacks writecommitgraph",
 	"gpg":         "format",
+	"grep":        "column extendedregexp fullname linenumber patterntype threads",
 	"http":        "lowspeedlimit lowspeedtime postbuffer version",
+	"i18n":        "commitencoding logoutputencoding",
+	"index":       "skiphash sparse threads version",
 	"init":        "defaultbranch",
 	"lfs":         "access concurrenttransfers fetchexclude fetchinclude locksverify repositoryformatversion",
-	"maintenance": "auto strategy",
+	"log":         "abbrevcommit date decorate diffmerges excludedecoration follow graphcolors mailmap showroot",
+	"maintenance": "auto autodetach",
 	"merge":       "autostash conflictstyle ff log name renamelimit renames renormalize stat",
-	"options":     "allow-empty allow-empty-message allow-ff allow-rerere-auto default-msg-cleanup drop-redundant-commits edit gpg-sign keep-redundant-commits mainline no-commit record-origin signoff strategy-option",
+	"notes":       "displayref rewritemode rewriteref",
+	"options": "allow-empty allow-empty-message allow-ff allow-rerere-auto default-msg-cleanup drop-redundant-commits edit gpg-sign " +
+		"keep-redundant-commits mainline no-commit record-origin signoff strategy-option",
+	"pack":        "compression deltacachesize depth packsizelimit threads window windowmemory",
 	"protocol":    "version",
 	"pull":        "autostash ff rebase",
+	"push":        "autosetupremote",
 	"rebase":      "abbreviatecommands autosquash autostash backend forkpoint missingcommitscheck rebasemerges stat updaterefs",
-	"receive":     "denycurrentbranch denydeletes denynonfastforwards fsckobjects",
-	"remote":      "fetch followremotehead gh-resolved mirror partialclonefilter promisor prune prunetags push skipdefaultupdate skipfetchall tagopt",
-	"submodule":   "active branch fetchjobs fetchrecursesubmodules ignore recurse shallow",
-	"transfer":    "fsckobjects",
-	"uploadpack":  "allowanysha1inwant allowfilter",
+	"remote":      "followremotehead prune skipdefaultupdate skipfetchall tagopt",
+	"rerere":      "autoupdate enabled",
+	"stash":       "showincludeuntracked showpatch showstat",
+	"status":      "aheadbehind branch relativepaths renamelimit renames short showstash showuntrackedfiles submodulesummary",
+	"submodule":   "active branch fetchjobs ignore shallow",
+	"tag":         "forcesignannotated gpgsign sort",
+	"user":        "email name signingkey useconfigonly",
+	"versionsort": "suffix",
+	"worktree":    "guessremote userelativepaths",
 }
 
-// harmlessValues holds the settings that run a program only with some values.
+// harmlessValues holds the settings that are harmless only with some values.
 var harmlessValues = map[string]func(string) bool{
-	"branch.remote": isPlainAddress, "branch.pushremote": isPlainAddress, "remote.pushdefault": isPlainAddress,
-	"remote.url": isPlainAddress, "remote.pushurl": isPlainAddress, "submodule.url": isPlainAddress,
-	"submodule.update": IsWord, "options.strategy": IsWord,
-	"core.fsmonitor": func(value string) bool { return value == "true" || value == "false" },
+	"blame.ignorerevsfile":    filepath.IsLocal,
+	"branch.pushremote":       isPlainAddress,
+	"branch.remote":           isPlainAddress,
+	"core.fsmonitor":          oneOf("true false"),
+	"core.logallrefupdates":   oneOf("true always"),
+	"extensions.refstorage":   oneOf("files reftable"), // a URL would move the refs to another directory
+	"fetch.recursesubmodules": oneOf("false no"),
+	"log.showsignature":       oneOf("false"),
+	"options.strategy":        IsStrategy,
+	"push.default":            oneOf("current nothing simple"), // the others push more branches, or to a branch of another name
+	"remote.gh-resolved":      oneOf("base"),
+	"remote.url":              isPlainAddress,
+	"submodule.recurse":       oneOf("false"),
+	"submodule.update":        oneOf("checkout merge none rebase"),
+	"submodule.url":           isPlainAddress,
 }
 
-// aliasedCommands take no option that names a program.
-var aliasedCommands = strings.Fields("add blame branch checkout cherry-pick commit diff log reflog reset restore shortlog show stash status switch tag")
+// serverNames are what git init --bare, git clone --mirror and the usual set-up of a server write.
+var serverNames = map[string]string{
+	"core":       "sharedrepository",
+	"receive":    "denydeletes denynonfastforwards fsckobjects",
+	"remote":     "fetch mirror",
+	"uploadpack": "allowanysha1inwant allowfilter",
+}
 
-// IsHarmless reports whether a setting is known to run no program, move no hooks and include no file.
+func isAmong(word, words string) bool { return slices.Contains(strings.Fields(words), word) }
+
+func oneOf(values string) func(string) bool {
+	return func(value string) bool { return isAmong(value, values) }
+}
+
+// IsHarmless reports whether a setting is known to be harmless by itself.
 func (s Setting) IsHarmless() bool {
-	if s.Section == "alias" {
-		words := strings.Fields(s.Value)
-		return len(words) > 0 && slices.Contains(aliasedCommands, words[0]) && IsWord(strings.Join(words, ""))
-	}
-	if check := harmlessValues[s.Section+"."+s.Name]; check != nil {
+	switch check := harmlessValues[s.Section+"."+s.Name]; {
+	case s.Section == "remote" && !isRemoteName(s.Subsection):
+		return false
+	case s.Section == "alias":
+		return isReadOnlyCommand(strings.Fields(s.Value))
+	case check != nil:
 		return check(s.Value)
 	}
-	names := harmlessNames[s.Section]
-	return names == "*" || slices.Contains(strings.Fields(names), s.Name)
+	return harmlessNames[s.Section] == "*" || isAmong(s.Name, harmlessNames[s.Section])
 }
 
-// IsWord reports whether a value can be neither a path nor a shell command.
-func IsWord(value string) bool { return strings.Trim(value, nameBytes) == "" }
+// IsForServers reports whether a setting is harmless in a new repository that has no work tree.
+func (s Setting) IsForServers() bool { return isAmong(s.Name, serverNames[s.Section]) }
 
-// isPlainAddress rules out "HELPER::ADDRESS", for which git runs the helper, and what ssh could take for an option.
-func isPlainAddress(address string) bool {
-	helper, _, hasHelper := strings.Cut(address, "::")
-	return !strings.HasPrefix(address, "-") && (!hasHelper || strings.ContainsAny(helper, "/["))
+// isReadOnlyCommand admits an alias only if it changes nothing, since it may replace one that the user types by habit.
+func isReadOnlyCommand(words []string) bool {
+	writesFile := func(word string) bool { return strings.HasPrefix(word, "--ou") }
+	return len(words) > 0 && isAmong(words[0], "blame diff log shortlog show status") &&
+		isWord(strings.Join(words, "")) && !slices.ContainsFunc(words, writesFile)
 }
+
+// isWord reports whether a value can be neither a path nor a shell command.
+func isWord(value string) bool { return strings.Trim(value, nameBytes) == "" }
+
+// IsStrategy reports whether a name is one of git's own merge strategies. For any other, git runs a program that has the name.
+func IsStrategy(name string) bool { return isAmong(name, "octopus ort ours recursive resolve subtree") }
 
 // Commands returns the lines of a rebase's to-do list that run a program.
 func Commands(todo string) (lines []string) {
@@ -84,3 +132,22 @@ func Commands(todo string) (lines []string) {
 	}
 	return lines
 }
+
+// applyOptions are those that git am passes on to git apply. Some of the others write files outside the work tree.
+var applyOptions = strings.Fields("--whitespace= --ignore-space-change --ignore-whitespace --directory= --exclude= --include= -C -p --reject")
+
+// AreApplyOptions reports whether a text holds only what git am itself saves for git apply: options, each in single quotes.
+func AreApplyOptions(text string) bool {
+	for rest := strings.TrimSpace(text); rest != ""; rest = strings.TrimPrefix(rest, " ") {
+		quoted, isOpened := strings.CutPrefix(rest, "'")
+		option, after, isClosed := strings.Cut(quoted, "'")
+		if !isOpened || !isClosed || !slices.ContainsFunc(applyOptions, func(known string) bool { return strings.HasPrefix(option, known) }) {
+			return false
+		}
+		rest = after
+	}
+	return true
+}
+
+// IsTableList reports whether a reftable's list names only files beside it. Git deletes those when it compacts the tables.
+func IsTableList(text string) bool { return !strings.ContainsAny(text, "/\x00") }

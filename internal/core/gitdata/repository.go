@@ -101,29 +101,3 @@ func CommonDir(gitDir string) string {
 	}
 	return resolve.Canonical(From(gitDir, strings.TrimRight(text, "\r\n")))
 }
-
-// maxIncluded bounds the files of one configuration.
-const maxIncluded = 256
-
-// Sources returns the files that some configurations include, under any condition, and
-// each core.hooksPath that any of them sets. The latter may be relative.
-func Sources(home string, configs ...string) (included, hooksPaths []string) {
-	for i := 0; i < len(configs) && i < maxIncluded; i++ {
-		text, _ := ReadFile(configs[i]) // git too passes over a file that is absent
-		settings, _ := ParseConfig(text)
-		for _, s := range settings {
-			if rest, inHome := strings.CutPrefix(s.Value, "~/"); inHome {
-				s.Value = home + "/" + rest
-			}
-			switch {
-			case s.Value == "":
-			case s.Key() == "core.hookspath":
-				hooksPaths = append(hooksPaths, s.Value)
-			case s.Name == "path" && (s.Section == "include" || s.Section == "includeif"):
-				file := From(resolve.Dir(configs[i]), s.Value)
-				configs, included = append(configs, file), append(included, file)
-			}
-		}
-	}
-	return included, hooksPaths
-}

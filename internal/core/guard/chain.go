@@ -67,6 +67,7 @@ func (c Chain) Put(o *resolve.Object, call func() error) error { return c.put(o,
 
 func (c Chain) put(o *resolve.Object, isNew bool, call func() error) error {
 	var sealed []string
+	o.Stat() // as it is before the call
 	for _, s := range c {
 		if o.Exists() || !s.completes(file{path: o.Path}) {
 			continue
@@ -85,6 +86,9 @@ func (c Chain) put(o *resolve.Object, isNew bool, call func() error) error {
 			s.keepIfHidden(o.Path)
 		}
 		if !o.Exists() || s.own.hasMade(o.Stat().ID) {
+			if o.Exists() {
+				s.own.forget(o.Stat().ID) // the file was replaced, and its number may be given to one of the user's
+			}
 			for _, name := range append(sealed, o.Path) {
 				s.noteIfGits(name)
 			}
@@ -96,7 +100,7 @@ func (c Chain) put(o *resolve.Object, isNew bool, call func() error) error {
 // seal readies a directory that is about to become a git directory, and returns the files in it that will be guarded.
 // The session may have them open, so they are judged once more and replaced by copies.
 func (s *Set) seal(dir string) (names []string, err error) {
-	judged, refusal := s.judgeNewGitDir(dir)
+	judged, refusal := s.judgeNewGitDir(dir, nil)
 	if refusal != nil {
 		return nil, unix.EACCES
 	}
@@ -125,7 +129,7 @@ func (s *Set) keepIfHidden(canonical string) {
 }
 
 func (s *Set) noteIfGits(canonical string) {
-	if s.gitRole(file{path: canonical, kind: unix.S_IFREG}) > stateDir {
+	if s.gitRole(file{path: canonical, kind: unix.S_IFREG}) > fixed {
 		s.own.noteMade(file{}.id(canonical))
 	}
 }

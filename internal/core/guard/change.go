@@ -22,6 +22,8 @@ type Change struct {
 	Contents *string
 	// Exchanges says that a rename swaps its two ends.
 	Exchanges bool
+	// Notes, if set, collects what the guards must remember should the change be made.
+	Notes *Notes
 }
 
 // Write judges a change of an existing file's contents.
@@ -34,7 +36,7 @@ func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
 		return r
 	}
 	if len(s.hiddenNames(f)) > 0 {
-		s.own.keep(f.path, f.id(f.path)) // git is about to hold its contents no longer
+		s.noteOwn(f, c.Notes) // git is about to hold its contents no longer
 	}
 	return nil
 }
@@ -91,15 +93,15 @@ func (s *Set) Remove(o *resolve.Object) *Refusal {
 }
 
 // Link judges a further name for an existing file.
-func (s *Set) Link(from, to *resolve.Object) *Refusal {
+func (s *Set) Link(from, to *resolve.Object, notes *Notes) *Refusal {
 	if s == nil {
 		return nil
 	}
-	if r := cmp.Or(s.Write(from, Change{}), s.approach(to)); r != nil {
+	if r := cmp.Or(s.Write(from, Change{Notes: notes}), s.approach(to)); r != nil {
 		return r
 	}
 	old := fileOf(from)
-	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, Change{})
+	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, Change{Notes: notes})
 }
 
 // Rename judges the move of an existing name, and of all that is beneath it.
@@ -114,7 +116,7 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 	switch replaced := fileOf(to); {
 	case !to.Exists():
 	case c.Exchanges:
-		r = s.moveTree(replaced, from.Path, Change{})
+		r = s.moveTree(replaced, from.Path, Change{Notes: c.Notes})
 	default:
 		r = cmp.Or(s.leavePatterns(replaced, nil), s.replaceGit(replaced, c))
 	}
@@ -123,6 +125,8 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 	}
 	return s.moveTree(fileOf(from), to.Path, c)
 }
+
+const isUnsearchable = "the directory cannot be searched for guarded files"
 
 func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 	var visit func(old file) *Refusal
@@ -136,7 +140,7 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 		}
 		entries, err := list(old.path)
 		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
-			return &Refusal{Guard: s.anyGuard(), Path: old.path, Reason: "the directory cannot be searched for guarded files"}
+			return &Refusal{Guard: s.anyGuard(), Path: old.path, Reason: isUnsearchable}
 		}
 		for _, entry := range entries {
 			if r := visit(entry); r != nil {
@@ -150,7 +154,7 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 }
 
 func (s *Set) anyGuard() Rule {
-	return s.Rules[slices.IndexFunc(s.Rules, func(r Rule) bool { return r.Kind != Unguard })]
+	return s.Rules[slices.IndexFunc(s.Rules, Rule.guards)]
 }
 
 // list returns the entries of a directory.
@@ -197,7 +201,7 @@ func (s *Set) carry(old, moved file, c Change) *Refusal {
 	}
 	isNamed := func(m match) bool { return m.path == moved.path }
 	if slices.ContainsFunc(s.hiddenNames(moved), isNamed) && s.hiddenBy(old) == nil {
-		s.own.keep(old.path, old.id(old.path)) // the session could read it before
+		s.noteOwn(old, c.Notes) // the session could read it before
 	}
 	return nil
 }
@@ -219,8 +223,16 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	if m := s.protectedBy(f); m != nil {
 		return protected(m.Rule, f.path)
 	}
+	// A symlink in the place of a directory that is left out could lead to any file.
+	for _, m := range s.excepted.find(f.path, false) {
+		if f.kind == unix.S_IFLNK && m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
+			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+		}
+	}
 	return s.redirect(f)
 }
+
+const isRedirect = "a symlink there would redirect a guarded path"
 
 // redirect judges the coming or going of a symlink, which changes what the paths through it mean.
 func (s *Set) redirect(f file) *Refusal {
@@ -229,7 +241,7 @@ func (s *Set) redirect(f file) *Refusal {
 	}
 	for _, m := range s.ways.find(f.path, false) {
 		if m.path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
-			return &Refusal{Guard: m.Rule, Path: f.path, Reason: "a symlink there would redirect a guarded path"}
+			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 		}
 	}
 	return nil

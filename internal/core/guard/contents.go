@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -11,8 +10,8 @@ import (
 )
 
 // judgeContents judges what one of git's files is to hold, against what it holds now.
-func (s *Set) judgeContents(f file, r role, contents *string) *Refusal {
-	if contents == nil {
+func (s *Set) judgeContents(f file, r role, c Change) *Refusal {
+	if c.Contents == nil {
 		return s.refuseGit(f.path, isUnjudged)
 	}
 	var before string
@@ -22,75 +21,56 @@ func (s *Set) judgeContents(f file, r role, contents *string) *Refusal {
 			return s.refuseGit(f.path, isUnjudged)
 		}
 	}
-	if reason := s.objection(f.path, r, before, *contents); reason != "" {
+	if reason := s.objection(edit{path: f.path, role: r, before: before, after: *c.Contents, notes: c.Notes}); reason != "" {
 		return s.refuseGit(f.path, reason)
 	}
 	return nil
 }
 
-// objection says why a file may not go from one text to another, or returns "".
-func (s *Set) objection(name string, r role, before, after string) string {
-	line := strings.TrimRight(after, "\r\n")
-	switch {
-	case after == before:
-	case r == config || r == options:
-		return objectionToConfig(resolve.Dir(name), before, after)
+// edit is a change of one of the files that are judged by their contents.
+type edit struct {
+	path          string
+	role          role
+	before, after string
+	// isInNewDir says that the file's directory is only now becoming a git directory.
+	isInNewDir bool
+	notes      *Notes
+}
+
+// objection says why an edit may not be made, or returns "".
+func (s *Set) objection(e edit) string {
+	line := strings.TrimRight(e.after, "\r\n")
+	switch r := e.role; {
+	case e.after == e.before:
+	case r == config:
+		return s.objectionToConfig(e)
+	case r == options:
+		return objectionToSettings(e, gitdata.Setting.IsHarmless)
 	case r == pointer:
-		return s.objectionToPointer(name, before, after)
-	case r == commonDir && (line != "../.." || nameOf(resolve.Dir(resolve.Dir(name))) != "worktrees" || s.outerGitDir(file{path: name}) == ""):
+		return s.objectionToPointer(e)
+	case r == commonDir && (line != "../.." || !isWorkTreeRecord(resolve.Dir(e.path)) || s.outerGitDir(file{path: e.path}) == ""):
 		return "it would give the work tree another repository's hooks and settings"
-	case r == strategy && !gitdata.IsWord(line):
+	case r == strategy && line != "" && !gitdata.IsStrategy(line):
 		return "git would run it as a merge strategy"
+	case r == applyOptions && !gitdata.AreApplyOptions(e.after):
+		return "git am --continue would obey its options, which can write outside the work tree"
+	case r == tableList && !gitdata.IsTableList(e.after):
+		return "git would read and delete files outside the repository"
 	case r == todoList:
-		known := gitdata.Commands(before)
-		if slices.ContainsFunc(gitdata.Commands(after), func(command string) bool { return !slices.Contains(known, command) }) {
+		known := gitdata.Commands(e.before)
+		if slices.ContainsFunc(gitdata.Commands(e.after), func(command string) bool { return !slices.Contains(known, command) }) {
 			return "git rebase --continue would run its exec line"
 		}
 	}
 	return ""
 }
 
-// objectionToConfig requires all that is not harmless to stay as it is, and in its order.
-func objectionToConfig(gitDir, before, after string) string {
-	namesWorkTree := func(s gitdata.Setting) bool { return s.Key() == "core.worktree" }
-	isHarmless := func(s gitdata.Setting) bool {
-		return s.IsHarmless() || namesWorkTree(s) && isWorkTreeOf(gitDir, s.Value)
-	}
-	now, err := gitdata.ParseConfig(after)
-	if err != nil {
-		return "git could not read it: " + err.Error()
-	}
-	was, _ := gitdata.ParseConfig(before) // if git cannot read that, nothing in it was in force
-	now, was = slices.DeleteFunc(now, isHarmless), slices.DeleteFunc(was, isHarmless)
-	if strings.Contains(gitDir, "/modules/") && !slices.ContainsFunc(now, namesWorkTree) {
-		was = slices.DeleteFunc(was, namesWorkTree) // git submodule deinit unsets it once the work tree is gone
-	}
-	for len(now) > 0 && len(was) > 0 && now[0] == was[0] {
-		now, was = now[1:], was[1:]
-	}
-	changed := slices.Concat(now, was)
-	if len(now) < len(was) {
-		changed = was
-	}
-	if len(changed) == 0 {
-		return ""
-	}
-	key := changed[0].Key()
-	return fmt.Sprintf("it changes %s, which could make git run a program", key[:min(len(key), 200)])
-}
-
-// isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.
-func isWorkTreeOf(gitDir, workTree string) bool {
-	top := resolve.Describe(gitdata.From(gitDir, workTree))
-	return top != nil && len(top.Symlinks) == 0 && gitdata.DirOf(top.Path) == gitDir
-}
-
 // objectionToPointer allows a .git file to lead only into the modules or worktrees of
 // a guarded repository, by a path that cannot come to mean another place.
-func (s *Set) objectionToPointer(name, before, after string) string {
+func (s *Set) objectionToPointer(e edit) string {
 	const elsewhere = "it would lead git to a directory that is not guarded"
-	dir := resolve.Dir(name)
-	written, isPointer := gitdata.PointerTarget(after)
+	dir := resolve.Dir(e.path)
+	written, isPointer := gitdata.PointerTarget(e.after)
 	if !isPointer || written != path.Clean(written) || strings.ContainsAny(written, "\x00\r\n") {
 		return elsewhere
 	}
@@ -98,11 +78,14 @@ func (s *Set) objectionToPointer(name, before, after string) string {
 	if target == nil || len(target.Symlinks) > 0 {
 		return elsewhere
 	}
-	if before != "" && !s.own.hasMade(file{}.id(name)) {
+	if e.before != "" && !s.own.hasMade(file{}.id(e.path)) {
 		if gitdata.DirOf(dir) != target.Path {
 			return isGitsOwn
 		}
 		return ""
+	}
+	if s.wouldFreeFiles(dir) {
+		return isNoData
 	}
 	f := file{path: target.Path}
 	repository := s.outerGitDir(f)
@@ -113,10 +96,18 @@ func (s *Set) objectionToPointer(name, before, after string) string {
 	if nameOf(repository) == ".git" && resolve.Within(dir, resolve.Dir(repository)) {
 		return ""
 	}
-	// The repository must stay, or a symlink could take the place of a directory above it.
-	if s.isBeneath(repository, dependencyDirs) {
+	if !s.keepsInPlace(repository, e.notes) {
 		return elsewhere
 	}
-	s.own.forget(f.id(repository + "/config"))
 	return ""
+}
+
+// keepsInPlace reports whether a repository can be made to stay where it is, and notes that it must.
+// If the session could remove it, a symlink could take its place, or that of a directory above it.
+func (s *Set) keepsInPlace(gitDir string, notes *Notes) bool {
+	if s.isBeneath(gitDir, dependencyDirs) {
+		return false
+	}
+	notes.add(func() { s.own.forget(file{}.id(gitDir + "/config")) })
+	return true
 }

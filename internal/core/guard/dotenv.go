@@ -36,6 +36,8 @@ type version struct {
 	size, changed int64
 }
 
+func versionOf(st *resolve.Stat) version { return version{st.ID, st.Size, st.Changed} }
+
 // isPublic reports whether git holds a file's present contents.
 func (s *Set) isPublic(f file) bool {
 	if !f.isRegular() {
@@ -49,7 +51,7 @@ func (s *Set) isPublic(f file) bool {
 		}
 		defer o.Close()
 	}
-	v := version{o.Stat().ID, o.Stat().Size, o.Stat().Changed}
+	v := versionOf(o.Stat())
 	if isHeld, isKnown := s.held.Load(v); isKnown {
 		return isHeld.(bool)
 	}

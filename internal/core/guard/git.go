@@ -2,9 +2,7 @@ package guard
 
 import (
 	"errors"
-	"maps"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -12,34 +10,6 @@ import (
 	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/resolve"
 )
-
-// role is what a file is to git.
-type role uint8
-
-// The roles. Those from pointer on are judged by their contents.
-const (
-	noRole     role = iota
-	structural      // HEAD, objects or refs
-	stateDir        // of a rebase or cherry-pick
-	hooksDir
-	sampleHook
-	hook
-	pointer // a .git that is not a directory
-	commonDir
-	config
-	options
-	todoList
-	strategy
-)
-
-// roles is by path from a git directory.
-var roles = map[string]role{
-	"head": structural, "objects": structural, "refs": structural, "hooks": hooksDir, "rebase-merge": stateDir, "sequencer": stateDir,
-	"commondir": commonDir, "config": config, "config.worktree": config,
-	"sequencer/opts": options, "rebase-merge/git-rebase-todo": todoList, "rebase-merge/strategy": strategy,
-}
-
-func (r role) isJudged() bool { return r >= pointer }
 
 func nameOf(canonical string) string { return fold(path.Base(canonical)) }
 
@@ -54,27 +24,6 @@ func (s *Set) gitRole(f file) role {
 	}
 	if r := s.roleAnywhere(f); r != noRole && s.guardsGitAt(f) {
 		return r
-	}
-	return noRole
-}
-
-func (s *Set) roleAnywhere(f file) role {
-	name, dir := nameOf(f.path), resolve.Dir(f.path)
-	for above := dir; above != "/"; above = resolve.Dir(above) {
-		if nameOf(above) == "hooks" && s.isGitDir(f, resolve.Dir(above)) {
-			if above == dir && f.isRegular() && strings.HasSuffix(name, ".sample") {
-				return sampleHook
-			}
-			return hook
-		}
-	}
-	switch r := roles[name]; {
-	case name == ".git" && f.kind != unix.S_IFDIR:
-		return pointer
-	case r == commonDir && f.sees(dir+"/HEAD"), r != noRole && s.isGitDir(f, dir):
-		return r
-	case roles[nameOf(dir)] == stateDir && s.isGitDir(f, resolve.Dir(dir)):
-		return roles[nameOf(dir)+"/"+name]
 	}
 	return noRole
 }
@@ -102,7 +51,7 @@ func isComplete(has func(name string) bool) bool {
 // completes reports whether f's arrival would make a git directory of the one that it arrives in.
 func (s *Set) completes(f file) bool {
 	name, dir := nameOf(f.path), resolve.Dir(f.path)
-	return (roles[name] == structural || roles[name] == commonDir) && s.guardsGitAt(f) && !s.isGitDir(f, dir) &&
+	return (knownRoles[name] == structural || knownRoles[name] == commonDir) && s.guardsGitAt(f) && !s.isGitDir(f, dir) &&
 		isComplete(func(other string) bool { return fold(other) == name || f.sees(dir+"/"+other) })
 }
 
@@ -122,15 +71,18 @@ func (s *Set) refuseGit(canonical, reason string) *Refusal {
 }
 
 const (
-	isHook      = "git would run it as a hook"
-	isUnjudged  = "it tells git what to run, and cannot be judged when it is written in this way"
-	isGitsOwn   = "it tells git what to run"
-	symlinkTest = "testing" // the target of the symlink by which git init tries the filesystem
+	isHook     = "git would run it as a hook"
+	isUnjudged = "it tells git what to run, and cannot be judged when it is written in this way"
+	isGitsOwn  = "it tells git what to run"
+	isNoData   = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
 )
 
 func (s *Set) alterGit(f file) *Refusal {
 	// Git init changes the configuration's mode to try the filesystem, and records the answer.
-	if r := s.gitRole(f); r == hook || (r == hooksDir || r == sampleHook || r == pointer) && !s.own.hasMade(f.id(f.path)) {
+	switch r := s.gitRole(f); {
+	case r == unlisted || r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == hook || (r == hooksDir || r == sampleHook || r == pointer) && !s.own.hasMade(f.id(f.path)):
 		return s.refuseGit(f.path, isGitsOwn)
 	}
 	return nil
@@ -138,7 +90,7 @@ func (s *Set) alterGit(f file) *Refusal {
 
 func (s *Set) rewriteGit(f file, c Change) *Refusal {
 	if r := s.gitRole(f); r.isJudged() {
-		return s.judgeContents(f, r, c.Contents)
+		return s.judgeContents(f, r, c)
 	}
 	return nil
 }
@@ -161,7 +113,9 @@ func (s *Set) leaveGit(f file) *Refusal {
 		mayGo = s.isGitDirByName(dir) || s.plantedHook(dir) == "" && (!f.sees(dir+"/config") || s.own.hasMade(f.id(dir+"/config")))
 	case r == hook:
 		mayGo = false
-	case r == stateDir || r >= options:
+	case r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == unlisted || r >= options:
 	default:
 		mayGo = s.own.hasMade(f.id(f.path)) || isPrunable(dir)
 	}
@@ -171,9 +125,12 @@ func (s *Set) leaveGit(f file) *Refusal {
 	return nil
 }
 
+// isWorkTreeRecord reports whether a git directory is where a repository keeps the state of one of its further work trees.
+func isWorkTreeRecord(gitDir string) bool { return nameOf(resolve.Dir(gitDir)) == "worktrees" }
+
 // isPrunable reports whether a directory is the record of a work tree that is gone.
 func isPrunable(dir string) bool {
-	if nameOf(resolve.Dir(dir)) != "worktrees" {
+	if !isWorkTreeRecord(dir) {
 		return false
 	}
 	text, err := gitdata.ReadFile(dir + "/gitdir")
@@ -183,7 +140,7 @@ func isPrunable(dir string) bool {
 func (s *Set) carryGit(old, moved file, c Change) *Refusal {
 	switch r := s.gitRole(moved); {
 	case moved.path == moved.to:
-	case r == config && s.gitRole(old) == config && s.own.hasMade(old.id(old.path)):
+	case s.gitRole(old) == r && (r == tableList || r == config && s.own.hasMade(old.id(old.path))):
 		return nil // it was judged when it was written, and nothing has it open
 	case r == structural && !s.mayBeGitDir(moved, resolve.Dir(moved.path)):
 		return s.refuseGit(resolve.Dir(moved.path), isRepository)
@@ -198,81 +155,35 @@ func (s *Set) arriveGit(f file, c Change) *Refusal {
 	if s.git == nil {
 		return nil
 	}
-	if f.kind == unix.S_IFLNK && c.Target != symlinkTest && s.outerGitDir(f) != "" && s.guardsGitAt(f) {
-		return s.refuseGit(f.path, "git would follow a symlink in its own directory")
+	if f.kind == unix.S_IFLNK && !isSymlinkTest(f.path, c.Target) && (s.isInGitDir(f) || s.completes(f)) && s.guardsGitAt(f) {
+		return s.refuseGit(f.path, isSymlink)
 	}
 	if s.completes(f) {
-		if _, r := s.judgeNewGitDir(resolve.Dir(f.path)); r != nil {
+		if _, r := s.judgeNewGitDir(resolve.Dir(f.path), c.Notes); r != nil {
+			return r
+		}
+	}
+	if nameOf(f.path) == ".git" && f.kind == unix.S_IFDIR && s.guardsGitAt(f) {
+		if r := s.judgeNewWorkTree(f, c.Notes); r != nil {
 			return r
 		}
 	}
 	switch r := s.gitRole(f); {
 	case r == hook:
 		return s.refuseGit(f.path, isHook)
-	case (r == hooksDir || r == stateDir) && f.kind != unix.S_IFDIR, r.isJudged() && !f.isRegular():
+	case r == unlisted || r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == hooksDir && f.kind != unix.S_IFDIR, r.isJudged() && !f.isRegular():
 		return s.refuseGit(f.path, isGitsOwn)
 	case r.isJudged():
-		return s.judgeContents(f, r, c.Contents)
+		return s.judgeContents(f, r, c)
 	}
 	return nil
 }
 
-const isRepository = "HEAD, objects and refs side by side would make the directory a repository"
+const isSymlink = "git would follow a symlink in its own directory"
 
-// mayBeGitDir allows a repository in the project only under a name that shows it for one.
-func (s *Set) mayBeGitDir(f file, dir string) bool {
-	f.path = dir
-	return !s.isInProject(dir) || strings.HasSuffix(nameOf(dir), ".git") || s.outerGitDir(f) != ""
-}
-
-// judgeNewGitDir judges all that a directory gathered while it was not yet a git directory.
-// It returns the contents that it judged, by path.
-func (s *Set) judgeNewGitDir(dir string) (map[string]string, *Refusal) {
-	if !s.mayBeGitDir(file{}, dir) {
-		return nil, s.refuseGit(dir, isRepository)
-	}
-	if name := s.plantedHook(dir); name != "" {
-		return nil, s.refuseGit(name, isHook)
-	}
-	judged := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(roles)) {
-		r, f := roles[name], file{path: dir + "/" + name, kind: unix.S_IFREG}
-		if !r.isJudged() && r != stateDir || !f.sees(f.path) || s.isExempt(f.path, r.isJudged()) {
-			continue
-		}
-		if st, err := resolve.Lstat(f.path); err != nil || st.Is(unix.S_IFLNK) {
-			return nil, s.refuseGit(f.path, isGitsOwn)
-		} else if r == stateDir {
-			continue
-		} else if st.Links > 1 {
-			return nil, s.refuseGit(f.path, isUnjudged) // a copy could reveal a file from outside the grant
-		}
-		text, err := gitdata.ReadFile(f.path)
-		if err != nil || s.Covers(f.path, true) {
-			return nil, s.refuseGit(f.path, isUnjudged)
-		}
-		if reason := s.objection(f.path, r, "", text); reason != "" {
-			return nil, s.refuseGit(f.path, reason)
-		}
-		judged[f.path] = text
-	}
-	return judged, nil
-}
-
-// plantedHook returns something in a directory's hooks that is more than a sample, or "".
-func (s *Set) plantedHook(gitDir string) string {
-	dir := gitDir + "/hooks"
-	if !(file{}).sees(dir) || s.isExempt(dir, false) {
-		return ""
-	}
-	entries, err := list(dir)
-	if err != nil {
-		return dir
-	}
-	for _, f := range entries {
-		if (!f.isRegular() || !strings.HasSuffix(f.path, ".sample")) && !s.isExempt(f.path, f.isRegular()) {
-			return f.path
-		}
-	}
-	return ""
+// isSymlinkTest recognises the symlink by which git init, or libgit2, tries the filesystem.
+func isSymlinkTest(canonical, target string) bool {
+	return target == "testing" && matchesAny(nameOf(canonical), symlinkTests)
 }

@@ -30,6 +30,10 @@ type Place struct {
 	Reserved []string
 	// Writable reports whether the grant allows writing a path.
 	Writable func(canonical string) bool
+	// IsPrivate reports whether the session sees a private directory's file at a path, and not the host's.
+	IsPrivate func(canonical string) bool
+	// Connects reports whether the grant allows connecting to a host.
+	Connects func(host string, port uint16) bool
 }
 
 // Set is the guards of one session. A nil Set has none.
@@ -41,9 +45,11 @@ type Set struct {
 	hides       bool
 	hiding      index
 	protecting  index
+	excepted    index // what the protecting patterns leave out, by a leading !
 	exceptions  index
 	ways        index // to anything that is guarded by its place; filled by the survey
 	own         ownership
+	added       addedRemotes
 	held        sync.Map // whether git holds a version of a file
 	surveyed    survey
 	hasLookedIn atomic.Bool
@@ -71,7 +77,7 @@ func New(rules []Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
-	if !slices.ContainsFunc(rules, func(r Rule) bool { return r.Kind != Unguard }) {
+	if !slices.ContainsFunc(rules, Rule.guards) {
 		return nil, nil
 	}
 	for _, g := range slices.Concat(s.exceptions.globs(), s.hiding.globs()) {
@@ -105,6 +111,8 @@ func (s *Set) indexFor(r Rule) *index {
 	switch {
 	case r.Kind == Unguard:
 		return &s.exceptions
+	case r.IsNegated():
+		return &s.excepted
 	case r.hides():
 		return &s.hiding
 	}
@@ -248,11 +256,19 @@ func (s *Set) hiddenBy(f file) *match {
 // protectedBy returns a protecting pattern that covers f, or nil.
 func (s *Set) protectedBy(f file) *match {
 	for _, m := range s.protecting.find(f.path, f.isRegular()) {
-		if s.applies(m) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
+		if s.applies(m) && !s.isExcepted(m, f) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
 			return &m
 		}
 	}
 	return nil
+}
+
+// isExcepted reports whether a negated pattern takes f out of a protected path. It must come from the same list
+// as the pattern that protects, and match at or beneath that path, so a deeper pattern protects again.
+func (s *Set) isExcepted(m match, f file) bool {
+	return m.Rule.Kind == Protect && slices.ContainsFunc(s.excepted.find(f.path, f.isRegular()), func(e match) bool {
+		return e.Rule.Origin == m.Rule.Origin && resolve.Within(e.path, m.path)
+	})
 }
 
 func hidden(m *match, canonical string) *Refusal {

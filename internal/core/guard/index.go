@@ -12,11 +12,12 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// index finds the globs that cover a path. Each is filed under its last component,
-// so that a lookup costs a few comparisons for each name in the path.
+// index finds the globs that cover a path. Each is filed under its last component or, if that has a wildcard,
+// under the one before, so that a lookup costs a few comparisons for each name in the path.
 type index struct {
 	mu    sync.RWMutex
 	named map[string][]*indexed // by folded name
+	in    map[string][]*indexed // by the folded name of their directory
 	wild  []*indexed
 	known map[globKey]bool
 	all   []Glob
@@ -24,13 +25,14 @@ type index struct {
 
 type globKey struct {
 	kind       Kind
+	origin     string
 	base, rest string
 	skipsFiles bool
 }
 
 type indexed struct {
 	Glob
-	rest string
+	rest, foldedBase string
 	// head and tail are the folded text before and after the wildcards of the last component.
 	head, tail string
 }
@@ -42,17 +44,17 @@ type match struct {
 }
 
 func (x *index) add(g Glob) {
-	entry := &indexed{Glob: g, rest: strings.Join(g.Rest, "/")}
+	entry := &indexed{Glob: g, rest: strings.Join(g.Rest, "/"), foldedBase: fold(g.Base)}
 	if g.Base == "/" && g.Rest == nil {
 		entry.Rest, entry.rest = []string{"*"}, "*"
 	}
-	key := globKey{g.Rule.Kind, g.Base, entry.rest, g.SkipsFiles}
+	key := globKey{g.Rule.Kind, g.Rule.Origin, g.Base, entry.rest, g.SkipsFiles}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.known[key] {
 		return
 	} else if x.known == nil {
-		x.known, x.named = map[globKey]bool{}, map[string][]*indexed{}
+		x.known, x.named, x.in = map[globKey]bool{}, map[string][]*indexed{}, map[string][]*indexed{}
 	}
 	x.known[key], x.all = true, append(x.all, g)
 
@@ -66,7 +68,11 @@ func (x *index) add(g Glob) {
 	}
 	last := fold(path.Base(entry.rest))
 	entry.head, entry.tail = last[:strings.IndexAny(last, `*?[\`)], last[strings.LastIndexAny(last, `*?]\`)+1:]
-	x.wild = append(x.wild, entry)
+	if dir := fold(path.Base(g.Base)); len(g.Rest) == 1 && len(g.Base) > 1 {
+		x.in[dir] = append(x.in[dir], entry)
+	} else {
+		x.wild = append(x.wild, entry)
+	}
 }
 
 // find returns the matches of a canonical path, outermost first.
@@ -76,7 +82,7 @@ func (x *index) find(canonical string, isRegular bool) (found []match) {
 	if x.known == nil {
 		return nil
 	}
-	for end := 0; end < len(canonical)-1; {
+	for end, dir := 0, ""; end < len(canonical)-1; {
 		name, _, _ := strings.Cut(canonical[end+1:], "/")
 		end += 1 + len(name)
 		prefix, folded := canonical[:end], fold(name)
@@ -88,11 +94,14 @@ func (x *index) find(canonical string, isRegular bool) (found []match) {
 		for _, g := range x.named[folded] {
 			try(g)
 		}
-		for _, g := range x.wild {
-			if strings.HasSuffix(folded, g.tail) && strings.HasPrefix(folded, g.head) {
-				try(g)
+		for _, list := range [][]*indexed{x.in[dir], x.wild} {
+			for _, g := range list {
+				if strings.HasSuffix(folded, g.tail) && strings.HasPrefix(folded, g.head) {
+					try(g)
+				}
 			}
 		}
+		dir = folded
 	}
 	return found
 }
@@ -104,7 +113,10 @@ func (x *index) globs() []Glob {
 }
 
 func (g *indexed) matches(canonical string) bool {
-	return matchPath(g.Base, g.rest, canonical) || matchPath(fold(g.Base), fold(g.rest), fold(canonical)) && ignoresCase(canonical)
+	if g.Base != "" && !strings.HasPrefix(fold(canonical), g.foldedBase) {
+		return false
+	}
+	return matchPath(g.Base, g.rest, canonical) || matchPath(g.foldedBase, fold(g.rest), fold(canonical)) && ignoresCase(canonical)
 }
 
 func matchPath(base, rest, canonical string) bool {

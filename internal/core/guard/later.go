@@ -10,7 +10,7 @@ type later struct {
 // lifted, and more that protect. Apply replaces the earlier trees and exceptions. What protects stays.
 func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
 	l := &later{granted: granted}
-	var protecting []Glob
+	var protecting, excepted []Glob
 	for _, r := range rules {
 		if err := r.Check(); err != nil {
 			return nil, err
@@ -22,11 +22,16 @@ func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
 		case r.Kind == Unguard:
 			l.exceptions.add(g)
 			s.followBase(g, &l.exceptions)
+		case r.IsNegated():
+			excepted = append(excepted, g)
 		case r.Kind == Protect:
 			protecting = append(protecting, g)
 		}
 	}
 	return func() {
+		for _, g := range excepted {
+			s.except(g)
+		}
 		for _, g := range protecting {
 			s.protectAll(g)
 		}

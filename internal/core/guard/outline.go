@@ -11,6 +11,8 @@ type Outline struct {
 	Place Place
 	// Hidden and Protected have the targets of their symlinks too.
 	Hidden, Protected, Exceptions []Glob
+	// Negated are what the protecting patterns of the same origin leave out.
+	Negated []Glob
 	// Ways are the directories that lead to those, which must not be moved. Nothing beneath them is meant.
 	Ways []Glob
 	// Public are the .env files in the working directory that git holds.
@@ -27,7 +29,7 @@ func (s *Set) Outline() Outline {
 	s.surveyAround(s.place.Dir)
 	o := Outline{
 		Place: s.place, Hidden: s.hiding.globs(), Protected: s.protecting.globs(), Exceptions: s.exceptions.globs(), Ways: s.ways.globs(),
-		ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
+		Negated: s.excepted.globs(), ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
 	}
 	// Moved away and back, the project would pass every guard that goes by name.
 	o.Ways = slices.Concat(o.Ways, Glob{Base: s.place.Dir}.ways())

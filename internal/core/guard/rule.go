@@ -41,13 +41,20 @@ func (r Rule) String() string { return strings.TrimSuffix(string(r.Kind)+" "+r.P
 
 func (r Rule) hides() bool { return r.Kind == Hide || r.Kind == HideDotenv }
 
+// IsNegated reports whether a rule leaves paths out of what the other patterns of its list protect.
+func (r Rule) IsNegated() bool { return r.Kind == Protect && strings.HasPrefix(r.Pattern, "!") }
+
+func (r Rule) guards() bool { return r.Kind != Unguard && !r.IsNegated() }
+
 // Check says what is wrong with a rule, if anything.
 func (r Rule) Check() error {
 	var err error
 	switch r.Kind {
 	case HideDotenv, ProtectGit:
-	case Hide, Protect, Unguard:
+	case Hide, Unguard:
 		err = checkPattern(r.Pattern)
+	case Protect:
+		err = checkPattern(strings.TrimPrefix(r.Pattern, "!"))
 	default:
 		err = errors.New("there is no such kind of guard")
 	}
@@ -87,6 +94,9 @@ var Escape = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Rep
 
 // From returns a pattern that means from anywhere what this one means in a directory.
 func From(dir, pattern string) string {
+	if rest, isNegated := strings.CutPrefix(pattern, "!"); isNegated {
+		return "!" + From(dir, rest)
+	}
 	first, _, hasSlash := strings.Cut(strings.TrimRight(pattern, "/"), "/")
 	if first == "" || first == "~" || !hasSlash && first != "." && first != ".." || checkPattern(pattern) != nil {
 		return pattern
@@ -96,6 +106,9 @@ func From(dir, pattern string) string {
 
 // FromAnywhere spells one of the set's patterns for a reader with another working directory or home.
 func (s *Set) FromAnywhere(pattern string) string {
+	if rest, isNegated := strings.CutPrefix(pattern, "!"); isNegated {
+		return "!" + s.FromAnywhere(rest)
+	}
 	if pattern == "~" || strings.HasPrefix(pattern, "~/") {
 		return Escape(s.place.Home) + pattern[1:]
 	}
@@ -125,8 +138,8 @@ type Glob struct {
 
 // anchor reads a pattern as .gitignore does, but that a leading slash means the root.
 func anchor(r Rule, dir, home string) (Glob, error) {
-	text := strings.TrimRight(r.Pattern, "/")
-	g := Glob{Rule: r, SkipsFiles: text != r.Pattern}
+	text := strings.TrimRight(strings.TrimPrefix(r.Pattern, "!"), "/")
+	g := Glob{Rule: r, SkipsFiles: strings.HasSuffix(r.Pattern, "/")}
 	switch first, rest, hasSlash := strings.Cut(text, "/"); {
 	case first == "~" && !path.IsAbs(home):
 		return g, fmt.Errorf("cannot %s %q: HOME is not set to an absolute path", r.Kind, r.Pattern)

@@ -58,3 +58,19 @@ func TestRulesAreBounded(t *testing.T) {
 		assert.ErrorContains(t, err, cause)
 	}
 }
+
+func TestNegatedPatternLiftsOnlyWhatItsOwnListProtectsAboveIt(t *testing.T) {
+	var rules []Rule
+	for _, pattern := range []string{"tool/*", "!tool/data/", "!tool/*.log", "tool/data/bin", "*.pem"} {
+		rules = append(rules, Rule{Kind: Protect, Pattern: pattern, Origin: "one"})
+	}
+	s, err := New(append(rules, Rule{Kind: Protect, Pattern: "tool/kept.log", Origin: "other"}), Place{Dir: "/app"})
+	require.NoError(t, err)
+	for name, isProtected := range map[string]bool{
+		"tool": false, "tool/settings": true, "tool/deep/a.log": true, "tool/a.log": false, "tool/kept.log": true,
+		"tool/data": true, "tool/data/a": false, "tool/data/bin/a": true, "tool/data/a.pem": true,
+	} {
+		assert.Equal(t, isProtected, s.Covers("/app/"+name, true), name)
+	}
+	assert.Equal(t, "!/app/tool/data/", s.FromAnywhere("!tool/data/"))
+}

@@ -2,7 +2,7 @@ package guard
 
 import (
 	"cmp"
-	"os"
+	"path"
 	"slices"
 	"sync"
 
@@ -27,6 +27,10 @@ type survey struct {
 
 	mu   sync.Mutex
 	dirs map[string]bool
+	// shared is the configuration that applies in all of the user's repositories.
+	shared gitdata.Configuration
+	// repositories has, by the top of its work tree, the configuration that each repository had when it was surveyed.
+	repositories map[string]stamp
 }
 
 // followBase adds a glob to an index, as it reads once the symlinks in its base are followed.
@@ -45,7 +49,8 @@ func (s *Set) followBase(g Glob, into *index) {
 		}
 		return
 	}
-	if s.isExempt(g.Base, false) {
+	target := file{path: g.Base, kind: o.Stat().Mode & unix.S_IFMT}
+	if s.isExempt(g.Base, false) || o.Exists() && s.isExcepted(match{&g, g.Base}, target) {
 		return
 	}
 	for _, link := range o.Symlinks {
@@ -97,9 +102,10 @@ func (s *Set) surveyAround(dir string) {
 	v.once.Do(s.surveyProject)
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	for ; !v.dirs[dir]; dir = resolve.Dir(dir) {
-		s.visit(dir)
+	for above := dir; !v.dirs[above]; above = resolve.Dir(above) {
+		s.visit(above)
 	}
+	s.revisitRepositories(dir)
 }
 
 func (s *Set) surveyProject() {
@@ -109,8 +115,14 @@ func (s *Set) surveyProject() {
 	for _, g := range s.hiding.globs() {
 		s.addWays(g)
 	}
+	for _, g := range s.excepted.globs() {
+		s.except(g)
+	}
 	for _, g := range s.protecting.globs() {
 		s.protectAll(g)
+	}
+	if s.git != nil {
+		s.surveyed.shared = s.surveyShared()
 	}
 	for dir := s.place.Dir; dir != "/"; {
 		dir = resolve.Dir(dir)
@@ -122,12 +134,27 @@ func (s *Set) surveyProject() {
 	}
 }
 
+// except adds a negated glob, also as it reads once the symlinks above it are followed.
+// A symlink in its own place is not followed, since that could lead to what is protected.
+func (s *Set) except(g Glob) {
+	s.excepted.add(g)
+	switch {
+	case g.Base == "":
+		return
+	case g.Rest == nil:
+		g.Base = path.Join(resolve.Canonical(resolve.Dir(g.Base)), path.Base(g.Base))
+	default:
+		g.Base = resolve.Canonical(g.Base)
+	}
+	s.excepted.add(g)
+}
+
 // protectAll adds a glob, and the targets of the symlinks that lead to it or lie in it.
 func (s *Set) protectAll(g Glob) {
 	s.protecting.add(g)
 	s.addWays(g)
 	s.followBase(g, &s.protecting)
-	if g.Base != "" && g.Rest == nil {
+	if g.Base != "" && (g.Rest == nil || slices.Equal(g.Rest, []string{"*"})) {
 		s.protectLinksIn(resolve.Canonical(g.Base), g.Rule)
 	}
 }
@@ -137,10 +164,11 @@ func (s *Set) protectLinksIn(top string, guard Rule) {
 	for i := 0; i < min(len(queue), surveyedAtOnce); i++ {
 		entries, _ := list(queue[i]) // it may be a file, or absent
 		for _, f := range entries {
-			switch f.kind {
-			case unix.S_IFDIR:
+			switch {
+			case f.kind == unix.S_IFREG || s.isExcepted(match{&Glob{Rule: guard}, top}, f):
+			case f.kind == unix.S_IFDIR:
 				queue = append(queue, f.path)
-			case unix.S_IFLNK:
+			case f.kind == unix.S_IFLNK:
 				s.followLink(f.path, guard, &s.protecting)
 			}
 		}
@@ -151,7 +179,7 @@ func (s *Set) protectLinksIn(top string, guard Rule) {
 func (s *Set) visit(dir string) (subdirs []string) {
 	v := &s.surveyed
 	if v.dirs == nil || len(v.dirs) >= maxSurveyed {
-		v.dirs = map[string]bool{}
+		v.dirs, v.repositories = map[string]bool{}, map[string]stamp{}
 	}
 	v.dirs[dir] = true
 	if s.isBeneath(dir+"/*", dependencyDirs) || s.isBeneath(dir+"/*", []string{".git"}) {
@@ -186,33 +214,4 @@ func (s *Set) visitLink(f file) {
 	}
 	// Not hidden: whether it could be read would then depend on when it was found.
 	s.followLink(f.path, m.Rule, &s.protecting)
-}
-
-func (s *Set) visitRepository(top string) {
-	if s.git == nil {
-		return
-	}
-	gitDir := gitdata.DirOf(top)
-	if gitDir == "" {
-		return
-	}
-	common, home := gitdata.CommonDir(gitDir), s.place.Home
-	configs := []string{
-		common + "/config", gitDir + "/config.worktree",
-		home + "/.gitconfig", cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config") + "/git/config",
-	}
-	included, hooksPaths := gitdata.Sources(home, configs...)
-	for _, hooks := range hooksPaths {
-		included = append(included, gitdata.From(top, hooks))
-	}
-	for _, name := range included {
-		if o := resolve.Describe(name); o != nil && !o.Stat().Is(unix.S_IFCHR) && !s.leadsToDir(o.Path) {
-			s.protectAll(Glob{Rule: *s.git, Base: o.Path})
-			s.followLink(name, *s.git, &s.protecting)
-		}
-	}
-	for _, name := range []string{configs[0], configs[1], common + "/hooks"} {
-		s.followLink(name, *s.git, &s.protecting)
-	}
-	s.protectLinksIn(resolve.Canonical(common+"/hooks"), *s.git)
 }

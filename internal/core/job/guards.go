@@ -1,7 +1,9 @@
 package job
 
 import (
+	"net"
 	"slices"
+	"strconv"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/guard"
@@ -33,7 +35,16 @@ func (j *Job) addGuards() error {
 	place := guard.Place{
 		Reserved: reserved,
 		Dir:      j.canonical(string(req.Dir)), Home: j.canonical(string(req.Home)), Temp: j.stores(),
-		Writable: p.CanWrite,
+		Writable:  p.CanWrite,
+		IsPrivate: func(canonical string) bool { return p.Locate(canonical, "") != canonical },
+		Connects: func(host string, port uint16) bool {
+			wanted, err := policy.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
+			if err != nil {
+				return false
+			}
+			_, isAllowed := p.AllowsNet(grant.Connect, wanted.Endpoint())
+			return isAllowed
+		},
 	}
 	if j.TempDir != "" {
 		place.Temp = append(place.Temp, j.TempDir)

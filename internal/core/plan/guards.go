@@ -50,7 +50,7 @@ func (p *Plan) nameWhatGuardsLackInSeatbelt(guards *guard.Set) {
 		lacks = append(lacks, "a hidden file is refused and does not look absent, even if the session made it")
 	}
 	if guards.Has(guard.ProtectGit) {
-		lacks = append(lacks, "git's settings cannot be changed at all, so init, clone, remote add and push -u need --unguard",
+		lacks = append(lacks, "git's settings cannot be changed at all, so init, clone, remote add, push -u and am need --unguard",
 			"bare repositories and a rebase's to-do list are not protected")
 	}
 	p.Lack("guards that follow a moved directory"+pick(guards.Has(guard.ProtectGit), ", any change to git's settings", ""), "Seatbelt holds guards by path alone: "+strings.Join(lacks, "; "))

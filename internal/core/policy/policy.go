@@ -50,6 +50,12 @@ const (
 	OriginAddition = "addition"
 )
 
+// Origins lists those above. No profile may be labelled with one.
+var Origins = []string{
+	OriginGrant, OriginChildren, OriginSystem, OriginTemp, OriginPrivate, OriginLoopback,
+	OriginRelay, OriginLimits, OriginCommand, OriginPin, OriginParent, OriginAddition,
+}
+
 // Entry is an effective facet and where it came from.
 type Entry struct {
 	Facet  grant.Facet

@@ -128,7 +128,7 @@ func (f *floor) allowRoot(root *policy.Root, rights uint64) error {
 		return err
 	}
 	defer o.Close()
-	if o.Path != root.Path || o.Stat().ID != root.Anchor.Stat().ID {
+	if !o.Exists() || o.Path != root.Path || o.Stat().ID != root.Anchor.Stat().ID {
 		return nil
 	}
 	return f.allowTree(o, rights)

@@ -22,9 +22,10 @@ const (
 	itself     code = "$"
 )
 
-// gitFiles tell git what to run. Seatbelt cannot judge their contents, so none may change.
+// gitFiles tell git what to run and where to look. Seatbelt cannot judge their contents, so none may change.
 var gitFiles = [][]string{
 	{".git", "hooks"}, {".git", "config"}, {".git", "config.worktree"}, {".git", "commondir"},
+	{".git", "remotes"}, {".git", "branches"}, {".git", "**", "objects", "info", "*alternates"}, {".git", "**", "rebase-apply", "apply-opt"},
 	{".git", "modules", "**", "hooks"}, {".git", "modules", "**", "config"}, {".git", "modules", "**", "config.worktree"},
 	{".git", "worktrees", "*", "config.worktree"}, {".git", "worktrees", "*", "commondir"},
 }
@@ -81,10 +82,17 @@ func (g *guardWriter) hide() {
 
 func (g *guardWriter) protect() {
 	var byPlace, byName, ways, disposable []code
+	var temporary []code
+	for _, dir := range g.Place.Temp {
+		temporary = append(temporary, g.pathFilter("subpath", dir))
+	}
 	for _, glob := range g.Protected {
-		if glob.Base == "" {
+		switch negated := g.negatedIn(glob); {
+		case glob.Base == "":
 			byName = append(byName, g.filters(glob, andBeneath)...)
-		} else {
+		case negated != nil:
+			g.deny(denyChanges, g.filters(glob, andBeneath), slices.Concat(temporary, negated)...)
+		default:
 			byPlace = append(byPlace, g.filters(glob, andBeneath)...)
 		}
 	}
@@ -97,16 +105,29 @@ func (g *guardWriter) protect() {
 	for _, glob := range g.Ways {
 		ways = append(ways, g.filters(glob, itself)...)
 	}
-	var temporary []code
-	for _, dir := range g.Place.Temp {
-		temporary = append(temporary, g.pathFilter("subpath", dir))
-	}
 	for _, name := range g.DependencyDirs {
 		disposable = append(disposable, g.filters(guard.Glob{Base: g.Place.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)
 	}
 	g.deny(denyChanges, byPlace, temporary...)
 	g.deny(denyChanges, byName, slices.Concat(temporary, disposable)...)
 	g.deny(denyMoves, ways, temporary...)
+}
+
+// negatedIn returns the filters for what a protecting glob leaves out. A kernel's rule cannot ask which of two matches is deeper,
+// so a negated pattern counts only where that is plain: when both start from a directory, and the glob ends at most one name further.
+func (g *guardWriter) negatedIn(glob guard.Glob) (filters []code) {
+	for _, negated := range g.Negated {
+		isBeneath := negated.Base != "" && resolve.Within(negated.Base, glob.Base)
+		if glob.Base != "" && len(glob.Rest) <= 1 && isBeneath && negated.Rule.Origin == glob.Rule.Origin {
+			filter := g.filters(negated, andBeneath)[0]
+			if negated.SkipsFiles && negated.Rest == nil {
+				isFile := "(require-all " + g.pathFilter("literal", negated.Base) + " (require-not (vnode-type DIRECTORY)))"
+				filter = "(require-all " + filter + " (require-not " + isFile + "))"
+			}
+			filters = append(filters, filter)
+		}
+	}
+	return filters
 }
 
 // deny writes a rule for what matches any of the filters, and none of the exceptions.
@@ -160,7 +181,7 @@ func startAfter(dir string) code {
 
 // regex ignores case in a guard, as most of a Mac's volumes do, but not in an exception, which that could widen.
 func (g *guardWriter) regex(glob guard.Glob, start, ending code) code {
-	isException := glob.Rule.Kind == guard.Unguard
+	isException := glob.Rule.Kind == guard.Unguard || glob.Rule.IsNegated()
 	text, err := regexOf(glob.Rest, !isException)
 	if err != nil {
 		g.err = cmp.Or(g.err, fmt.Errorf("cannot %s %q with Seatbelt: %w", glob.Rule.Kind, glob.Rule.Pattern, err))

@@ -29,14 +29,17 @@ func guarded(t *testing.T, rules ...guard.Rule) *policy.Policy {
 func TestGuardsAreDenyRules(t *testing.T) {
 	m := model(t, Input{Policy: guarded(t,
 		guard.Rule{Kind: guard.HideDotenv}, guard.Rule{Kind: guard.ProtectGit}, guard.Rule{Kind: guard.Hide, Pattern: "*.pem"},
-		guard.Rule{Kind: guard.Protect, Pattern: "tools/run"}, guard.Rule{Kind: guard.Unguard, Pattern: "public.pem"})})
+		guard.Rule{Kind: guard.Protect, Pattern: "tools/run"}, guard.Rule{Kind: guard.Unguard, Pattern: "public.pem"},
+		guard.Rule{Kind: guard.Protect, Pattern: "agent/*"}, guard.Rule{Kind: guard.Protect, Pattern: "!agent/data/"},
+		guard.Rule{Kind: guard.Protect, Pattern: "!agent/*.log"}, guard.Rule{Kind: guard.Protect, Pattern: "agent/data/bin"})})
 	unguarded := model(t, Input{Policy: anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)})
 	const free, protected, hidden = "rw", "r", ""
 	for name, want := range map[string]string{
 		".env": hidden, "web/.env.local": hidden, ".ENV": hidden, "a/b.pem": hidden, "a.pem/inside": hidden, "node_modules/a/b.pem": hidden,
 		".git/hooks/pre-commit": protected, "sub/.git/config": protected, ".git/modules/a/b/hooks/x": protected, "tools/run": protected,
 		".env.example": free, "public.pem": free, ".git/index": free, "tools/other": free, "sub/tools/run": free, "node_modules/a/.git/config": free,
-		temporary + "/.git/hooks/pre-commit": free,
+		temporary + "/.git/hooks/pre-commit": free, ".git/remotes/origin": protected, ".git/objects/info/alternates": protected,
+		"agent/settings": protected, "agent/a.log": free, "agent/data": protected, "agent/data/a": free, "agent/data/bin/a": protected, "agent/data/a.pem": hidden,
 	} {
 		if name[0] != '/' {
 			name = project + "/" + name

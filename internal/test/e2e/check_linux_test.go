@@ -112,3 +112,39 @@ func TestStreamThatIsAServedFileIsNotReplaced(t *testing.T) {
 	r := f.outside().sh(`"$1" "$2" -- /bin/cat /dev/stdin </etc/hosts`, containPath, mayConnect("granted.test"))
 	r.succeeds().prints(f.read("/etc/hosts"))
 }
+
+func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
+	f := newFixture(t)
+	f.write(f.home+"/.claude.json", "{}")
+	f.write("go.mod", "")
+	assertUnchanged := f.guard(f.home)
+	for path, status := range map[string]int{f.home + "/.claude/history.jsonl": 0, f.home + "/.claude/settings.json": 1, f.home + "/other": 1} {
+		f.subcommand("check", "-P", withProfile("claude"), "write", path).exits(status)
+	}
+	f.subcommand("-P", withProfile("claude"), "--dry-run").succeeds()
+	assertUnchanged()
+	f.asProject(withProfile("claude")).probe("create", f.home+"/.claude/history.jsonl", "text").answers("ok")
+}
+
+// A file under a hidden name becomes the session's own when the session changes it or moves it there, and not when it asks.
+func TestToolsQuestionOrRefusedCallUnhidesNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		first      string
+		isReadable bool
+	}{
+		"check write":  {`"$1" check write sub/.env`, false},
+		"check link":   {`"$1" check link sub/.env sub/other`, false},
+		"refused link": {`! ln sub/.env .envrc`, false},
+		"write":        {`echo >>sub/.env`, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newRepository(t)
+			f.write("sub/.env", "PUBLIC=1\n")
+			f.outside().sh(gitIdentity + "git add -A && git commit -qm env").succeeds()
+			session := f.asProject().start("sh", "-c", c.first+" >/dev/null && echo asked && read line && cat sub/.env", "sh", containPath).await("asked")
+			f.write("sub/.env", "KEY=added")
+			fmt.Fprintln(session.stdin)
+			assert.Equal(t, c.isReadable, strings.Contains(session.wait().stdout, "KEY=added"))
+		})
+	}
+}

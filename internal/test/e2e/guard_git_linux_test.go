@@ -27,6 +27,10 @@ func TestToolsGitWorksUnderTheGuardProfile(t *testing.T) {
 		git checkout -q main; echo new >new; git add new; git commit -qm new; git checkout -q topic
 		git rebase -q main; git rebase -qi main; git cherry-pick --allow-empty --keep-redundant-commits main topic >/dev/null
 		git branch -m renamed; git gc -q
+		git format-patch -1 --stdout main >../patch; git checkout -qb mail main~; git am -q3 -C1 --whitespace=fix ../patch; git rebase -q --apply main
+		git bisect start renamed main~ >/dev/null; git bisect reset 2>/dev/null; git notes add -m note; git checkout -q renamed
+		GIT_SEQUENCE_EDITOR="sed -i s/pick/edit/" git rebase -qi HEAD~ 2>/dev/null; git rebase --continue 2>/dev/null; git update-server-info
+		git clone -q --mirror . ../mirror.git; git init -q --bare --shared ../shared.git; git -C ../mirror.git worktree add -q inside main; git -C ../mirror.git/inside rm -qr sub
 		git worktree add -q tree main; git -C tree commit -q --allow-empty -m inside; git worktree remove tree
 		git worktree add -q ../kept main; git -C ../kept sparse-checkout set sub
 		git clone -q -b main ../remote.git clone; git -C clone pull -q; git init -q fresh; rm -rf clone fresh
@@ -87,6 +91,8 @@ func TestToolsGitCannotBeMadeToRunAProgram(t *testing.T) {
 			"cp evil .git/modules/lib/hooks/pre-commit", "git -C lib commit --allow-empty -m a"},
 		"worktree's pointer": {"git worktree add -q tree", `git init -q --bare x.git; git -C x.git config core.bare false; cp evil x.git/hooks/pre-commit; echo 'gitdir: ../x.git' >tree/.git`,
 			"git -C tree commit --allow-empty -m a"},
+		"merge strategy": {"echo >>top; git commit -qam second; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; git commit -q --allow-empty -m third",
+			"echo decoy >name; mv name .git/rebase-merge/strategy; cp evil git-merge-decoy", `PATH=$PWD:$PATH git rebase --continue`},
 		"to-do list": {"git commit -q --allow-empty -m second; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~",
 			"echo 'exec ./evil' >list; mv list .git/rebase-merge/git-rebase-todo", "git rebase --continue"},
 	} {

@@ -71,8 +71,12 @@ func TestGuardProfileProtectsWhatRunsUnasked(t *testing.T) {
 		.vscode/tasks.json app.code-workspace .idea/workspace.xml .devcontainer/devcontainer.json .nvim.lua .ripgreprc
 		.envrc .direnv/env mise.toml .mise.toml mise.local.toml .bashrc .bash_profile .profile .zshrc .zshenv
 		.mcp.json .claude/settings.json .claude/settings.local.json .claude/hooks/stop .codex/config.toml .codex/hooks.json
-		.gemini/settings.json .cursor/mcp.json .cursor/hooks.json .agents/skills/a opencode.json .opencode/plugin/a.js`)
-	free := strings.Fields(`Makefile package.json .npmrc .github/workflows/ci.yml CLAUDE.md .claude/notes.md .cursor/rules/a.mdc testdata/.vscode/tasks.json`)
+		.gemini/settings.json .cursor/mcp.json .cursor/hooks.json .agents/skills/a opencode.json .opencode/plugin/a.js
+		.claude/skills/a/hooks/hooks.json .claude/unheard-of .gemini/.env .env .cursor/rules/a.mdc .github/hooks/a.json .github/mcp.json .crushrc .crush.json
+		.pi/a .qwen/a .amp/a .factory/a .kiro/a .windsurf/a .clinerules .aider.conf.yml .aider.model.settings.yml .lfsconfig
+		.jj/repo/config.toml .jj/repo/config-id .jj/repo/store/git_target .jj/workspace-config.toml .hg/hgrc .hg/sharedpath .sl/config`)
+	free := strings.Fields(`Makefile package.json .npmrc .github/workflows/ci.yml CLAUDE.md testdata/.vscode/tasks.json .env.local .aider.chat.history.md
+		.claude/worktrees/a/.claude/settings.json .claude/plans/a.md .jj/working_copy/checkout .jj/repo/op_store/views/a .jj/repo/store/extra/a .hg/store/a .hg/dirstate`)
 	assert.Equal(t, protected, f.contain(execFull, guardProfile).unmakeable(append(free, protected...)...))
 	for _, name := range protected {
 		assert.NoFileExists(t, f.path(name))
@@ -91,17 +95,81 @@ func TestGuardProfileFindsTheProjectsRoot(t *testing.T) {
 
 func TestGuardProfileProtectsAnAgentsOwnSettings(t *testing.T) {
 	f := newFixture(t)
-	for agent, files := range map[string][]string{
-		"claude":   {".claude/projects/log", ".claude/settings.json", ".claude/hooks/stop"},
-		"codex":    {".codex/auth.json", ".codex/config.toml"},
-		"gemini":   {".gemini/tmp/log", ".gemini/settings.json"},
-		"opencode": {".local/share/opencode/log", ".config/opencode/opencode.json", ".config/opencode/plugin/a.js"},
+	inHome := func(names string) []string { return strings.Fields(strings.ReplaceAll(" "+names, " ", " "+f.home+"/")) }
+	for agent, files := range map[string]struct{ data, protected string }{
+		"claude": {
+			".claude/projects/a/log .claude/.credentials.json .claude/.oauth_refresh.lock/a .claude/history.jsonl .claude/.claude.json",
+			".claude/settings.json .claude/hooks/stop .claude/skills/a/SKILL.md .claude/CLAUDE.md .claude/.config.json .claude/rm-guard/a/rm " +
+				".claude/shell-snapshots/a.sh .claude/session-env/a/hook.sh",
+		},
+		"codex":  {".codex/auth.json .codex/sessions/a .codex/state_5.sqlite-wal", ".codex/config.toml .codex/environments.toml .codex/skills/a .codex/.tmp/plugins/a"},
+		"gemini": {".gemini/tmp/app/log .gemini/oauth_creds.json", ".gemini/settings.json .gemini/.env .gemini/trustedFolders.json .gemini/tmp/bin/rg"},
+		"opencode": {
+			".local/share/opencode/log/a .local/share/opencode/opencode.db .local/state/opencode/kv.json",
+			".config/opencode/opencode.json .config/opencode/plugin/a.js .cache/opencode/bin/rg .cache/opencode/packages/a",
+		},
+		"aider": {".aider/caches/a", ".aider/oauth-keys.env"},
 	} {
-		for i := range files {
-			files[i] = f.home + "/" + files[i]
-		}
-		assert.Equal(t, files[1:], f.contain(withProfile(agent), guardProfile).unmakeable(files...))
-		assert.Empty(t, f.contain(withProfile(agent)).unmakeable(files...))
+		all := inHome(files.data + " " + files.protected)
+		assert.Equal(t, inHome(files.protected), f.contain(withProfile(agent), guardProfile).unmakeable(all...))
+		assert.Empty(t, f.contain(withProfile(agent)).unmakeable(all...))
+	}
+
+	// Outside, Claude Code reads this copy of its MCP servers only if the variable is set.
+	moved := f.mkdir(f.home + "/elsewhere")
+	files := []string{moved + "/.claude.json", moved + "/projects/log"}
+	assert.Equal(t, files[:1], f.contain(withProfile("claude"), guardProfile).env("CLAUDE_CONFIG_DIR="+moved).unmakeable(files...))
+}
+
+func TestDataThatAProtectedDirectoryLeavesOutOpensNothingElse(t *testing.T) {
+	f := newFixture(t)
+	f.mkdir(".git")
+	f.write(".claude/worktrees/a/.env", secretText)
+	f.write(".claude/worktrees/a/.git/HEAD", "")
+	guarded := f.contain(execFull, guardProfile)
+	assert.Len(t, guarded.unreadable(".claude/worktrees/a/.env"), 1)
+	assert.Len(t, guarded.unmakeable(".claude/worktrees/a/.git/hooks/pre-commit"), 1)
+	assert.Len(t, f.contain(execFull, guardProfile, "--protect=./.claude").unmakeable(".claude/worktrees/b"), 1, "it lifted another list's guard")
+	assert.Len(t, guarded.in(".claude/worktrees/a").unmakeable(".claude/settings.json"), 1, "the worktree is this session's project")
+
+	for _, script := range []string{
+		"ln -s hooks .claude/plans", "mkdir ready; ln -s ready .gemini", "mkdir full; touch full/config.toml; mv full .codex",
+		"touch .claude/worktrees/b; mv .claude/worktrees/b .claude/settings.json", "touch vars; ln -s vars .env",
+	} {
+		assert.NotZero(t, guarded.sh(script).status, script)
+	}
+	guarded.sh("! ls -d .claude/plans && ! ls -d .gemini && ! ls -d .codex && ! ls .claude/settings.json && ! test -L .env").succeeds()
+	guarded.sh("mkdir -p .env/bin && touch .env/bin/activate && rm -r .env").succeeds()
+}
+
+func TestAgentsStateMayBeASymlinkIntoTheProject(t *testing.T) {
+	f := newFixture(t)
+	f.symlink(f.mkdir("claude"), f.home+"/.claude")
+	f.symlink(f.mkdir("skills/a"), "claude/skills/a")
+	files := []string{"claude/settings.json", "skills/a/run", "claude/projects/log", "skills/b/run"}
+	assert.Equal(t, files[:2], f.contain(execFull, guardProfile).unmakeable(files...))
+}
+
+func TestToolsMercurialWorksUnderTheGuardProfile(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("hg")
+	f.outside().sh("hg init").succeeds()
+	r := f.contain(execFull, guardProfile, ro("/etc/mercurial")).sh(`echo a >a; hg commit -qAu u -m first && hg bookmark b && hg log -T '{desc}'`).succeeds().prints("first")
+	assert.NotContains(t, r.stderr, "protected")
+}
+
+func TestProfilesNameDecidesNothing(t *testing.T) {
+	for _, name := range []string{"mine", "go", "claude", "project", "contain", "grant"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			key, notes := f.write(f.home+"/shared/.env", secretText), f.write(f.home+"/shared/notes", "old")
+			f.write(f.home+"/.config/contain/profiles/"+name+".toml", "version = 1\ngrants = ['fs:rw:~/shared']\nprotect = ['~/shared/kept']\n")
+			r := f.asProject(withProfile(name)).sh(`echo new >"$2"; cat "$1"; touch ~/shared/kept`, key, notes).prints("")
+			assert.Contains(t, r.stderr, "--unguard "+f.home+"/shared/kept")
+			assert.Equal(t, "new\n", f.read(notes))
+			f.subcommand("undo").succeeds()
+			assert.Equal(t, "old", f.read(notes))
+		})
 	}
 }
 

@@ -1,0 +1,162 @@
+package guard
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+// In a repository's own directory, the plain data is listed and all else is guarded:
+// git and its add-ons gain files that they obey, and no list of those stays complete.
+
+// role is what a file is to git.
+type role uint8
+
+// The roles. Those from pointer on are judged by their contents.
+const (
+	noRole     role = iota // plain data, or not in a git directory
+	structural             // HEAD, objects or refs
+	unlisted               // it can be deleted, but neither made nor changed
+	fixed                  // it cannot be deleted either
+	hooksDir
+	sampleHook
+	hook
+	pointer // a .git that is not a directory
+	commonDir
+	config
+	options
+	todoList
+	strategy
+	applyOptions
+	tableList
+)
+
+func (r role) isJudged() bool { return r >= pointer }
+
+// knownRoles is by path from a git directory, in lower case.
+var knownRoles = map[string]role{
+	"head": structural, "objects": structural, "refs": structural, "hooks": hooksDir,
+	"commondir": commonDir, "config": config, "config.worktree": config,
+	"sequencer/opts": options, "rebase-merge/git-rebase-todo": todoList, "rebase-merge/strategy": strategy,
+	"rebase-apply/apply-opt": applyOptions, "reftable/tables.list": tableList,
+	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed, addedRemotesFile: fixed,
+}
+
+var (
+	// dataDirs hold nothing but plain data, at any depth. What lies in modules is judged when it becomes a git directory.
+	dataDirs = strings.Fields("objects refs logs reftable rr-cache lfs lost-found modules notes_merge_worktree subtree-cache filter-repo fsmonitor--daemon")
+	// remoteDirs are where git once kept its remotes. It still reads them.
+	remoteDirs = []string{"branches", "remotes"}
+
+	// dataFiles has patterns for the plain data in the other directories. The key "." is the git directory itself.
+	dataFiles = map[string][]string{
+		".": strings.Fields(`index index.* sharedindex* packed-refs shallow shallow_* description gitdir locked gc.pid rebased-patches
+			gitk.cache opencode fsmonitor--daemon.* .watchman-cookie-* t?????? _git2_* .probe-* ._*`),
+		"info":      strings.Fields("attributes exclude lefthook.checksum refs refs_* sparse-checkout"),
+		"sequencer": strings.Fields("abort-safety head todo"),
+		"rebase-merge": strings.Fields(`allow_rerere_autoupdate amend author-script autostash cdate_is_adate current-fixups done drop_redundant_commits
+			dropped end gpg_sign_opt head-name ignore_date interactive keep_redundant_commits message message-* msgnum *reschedule-failed-exec onto orig-head
+			patch quiet refs-to-delete rewritten-* signoff squash-onto stopped-sha strategy_opts trailer update-refs verbose`),
+		"rebase-apply": strings.Fields(`abort-safety allow_rerere_autoupdate applying author-script autostash dirtyindex final-commit gpg_sign_opt head-name
+			info keep last messageid msg next onto orig-head original-commit patch patch-merge-* quiet quoted-cr rebasing rerere-autoupdate rewritten
+			scissors sign signoff threeway verbose`),
+	}
+	// scratchFiles are what git and editors keep beside a file while they change it, and the notes that people leave there.
+	scratchFiles = strings.Fields("*.lock *.new *.backup *.bak *.orig *.tmp tmp* .tmp* sed?????? *~ .*.sw* .#* #*# *.patch *.diff *.txt *.md *.log")
+	// symlinkTests are the names under which git init and libgit2 try whether the filesystem has symlinks.
+	symlinkTests = []string{"t??????", "_git2_*"}
+)
+
+func matchesAny(name string, patterns []string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
+		matches, _ := path.Match(pattern, name)
+		return matches
+	})
+}
+
+// roleIn returns the role of a file of some kind, by its path from a git directory.
+func roleIn(relative string, kind uint32) role {
+	folded := fold(relative)
+	top, rest, _ := strings.Cut(folded, "/")
+	switch r := knownRoles[folded]; {
+	case r != noRole:
+		return r
+	case top == "hooks" && kind == unix.S_IFREG && !strings.Contains(rest, "/") && strings.HasSuffix(rest, ".sample"):
+		return sampleHook
+	case top == "hooks":
+		return hook
+	case top == "worktrees" && strings.Contains(rest, "/"):
+		return roleIn(strings.SplitN(relative, "/", 3)[2], kind)
+	case strings.HasPrefix(top, "ref_migration.") && rest != "": // git refs migrate builds the new refs there
+		return roleIn(strings.SplitN(relative, "/", 2)[1], kind)
+	case kind == unix.S_IFDIR, rest != "" && slices.Contains(dataDirs, top):
+		return noRole
+	case slices.Contains(remoteDirs, top):
+		return fixed
+	case isDataFile(relative):
+		return noRole
+	}
+	return unlisted
+}
+
+func isDataFile(relative string) bool {
+	patterns, isKnownDir := dataFiles[fold(path.Dir(relative))]
+	name := path.Base(relative)
+	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages, numbered patches and temporary files.
+	return isKnownDir && (strings.ContainsAny(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789") || matchesAny(name, patterns) || matchesAny(name, scratchFiles))
+}
+
+func (s *Set) roleAnywhere(f file) role {
+	name := nameOf(f.path)
+	switch {
+	case name == ".git" && f.kind != unix.S_IFDIR:
+		return pointer
+	case name == "commondir" && f.sees(resolve.Dir(f.path)+"/HEAD"):
+		return commonDir
+	}
+	if gitDir := s.gitDirAbove(f); gitDir != "" {
+		return roleIn(f.path[len(gitDir)+1:], f.kind)
+	}
+	return noRole
+}
+
+func (s *Set) isInGitDir(f file) bool { return s.gitDirAbove(f) != "" }
+
+// gitDirAbove returns the innermost git directory that f lies in, or "". A work tree that is kept inside a git directory is no part of it.
+func (s *Set) gitDirAbove(f file) string {
+	// Each directory that is tested costs an lstat, so only those are tested that a name on the path points to.
+	hasGitInPath := strings.Contains(fold(f.path), ".git/")
+	for child, dir := f.path, resolve.Dir(f.path); dir != "/"; child, dir = dir, resolve.Dir(dir) {
+		isGitsOwn := child == f.path || isGitsSubdir(nameOf(child))
+		if (hasGitInPath || isGitsOwn) && s.isGitDir(f, dir) {
+			if !isGitsOwn && f.isInWorkTreeBeneath(dir) {
+				return ""
+			}
+			return dir
+		}
+	}
+	return ""
+}
+
+func isGitsSubdir(name string) bool {
+	return name == "hooks" || name == "worktrees" || dataFiles[name] != nil || slices.Contains(dataDirs, name) || slices.Contains(remoteDirs, name)
+}
+
+func (f file) isInWorkTreeBeneath(top string) bool {
+	for dir := resolve.Dir(f.path); dir != top; dir = resolve.Dir(dir) {
+		if st, err := resolve.Lstat(f.onDisk(dir + "/.git")); err == nil && st.Is(unix.S_IFREG) {
+			return true
+		}
+	}
+	return false
+}
+
+// wouldFreeFiles reports whether making a directory a work tree would take files that it holds out of a git directory's guards.
+func (s *Set) wouldFreeFiles(dir string) bool {
+	entries, err := list(dir)
+	return s.isInGitDir(file{path: dir}) && (err != nil || slices.ContainsFunc(entries, func(f file) bool { return nameOf(f.path) != ".git" }))
+}

@@ -1,0 +1,15 @@
+package launcher
+
+import "github.com/contain/contain/internal/convenience/profile"
+
+// label is the name under which this package loaded a profile. It is empty in one that the caller made.
+type label struct{ loadedAs string }
+
+// origin returns what records say that a profile's facets, guards and settings come from.
+// A profile of the caller's never passes for a built-in one, whatever it is called.
+func (l label) origin(name string) string {
+	if name != l.loadedAs && profile.IsTaken(name) {
+		return "your " + name
+	}
+	return name
+}
