@@ -26,12 +26,24 @@ func broken(earlier []string, public []*types.Package) (lost []string) {
 	return lost
 }
 
-// readAPI returns the lines of a release's listing that hold on one system.
+var (
+	// manualsPackages are those that the manual offers.
+	manualsPackages = regexp.MustCompile(`^\w+ \(?\*?(grant|launcher|esauth)(/containtest)?[. ]`)
+	// authorizersParts are in esauth, of which the manual offers only the records.
+	authorizersParts = regexp.MustCompile(`^\w+ \(?\*?esauth\.(Authorizer|NewAuthorizer|Caller)\b`)
+)
+
+// isOffered reports whether a line of a listing is part of the API that the manual shows. All else may change.
+func isOffered(line string) bool {
+	return manualsPackages.MatchString(line) && !authorizersParts.MatchString(line)
+}
+
+// readAPI returns the offered lines of a release's listing that hold on one system.
 func readAPI(t *testing.T, release, goos string) (lines []string) {
 	for _, line := range readLines(t, release+"/api.txt") {
 		where, text, _ := strings.Cut(line, "\t")
 		require.Contains(t, append([]string{"all"}, systems...), where)
-		if where == "all" || where == goos {
+		if (where == "all" || where == goos) && isOffered(text) {
 			lines = append(lines, text)
 		}
 	}

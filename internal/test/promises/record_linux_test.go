@@ -5,7 +5,10 @@ package promises
 import (
 	"encoding/json"
 	"flag"
+	"fmt"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,9 +22,6 @@ var (
 	source      = flag.String("from", checkout, "a `checkout` of that release")
 )
 
-// recordingHome is fixed and neutral, since a log holds paths, some of them in base64.
-const recordingHome = "/tmp/user"
-
 // TestRecord fills a release's folder with what that release answers and writes.
 func TestRecord(t *testing.T) {
 	require.NotEmpty(t, *releaseName, "give -release")
@@ -30,11 +30,13 @@ func TestRecord(t *testing.T) {
 	defer os.RemoveAll(recordingHome)
 	bin := recordingHome + "/bin"
 	require.NoError(t, build(*source, bin))
+	require.NoError(t, os.RemoveAll(release+"/kept.jsonl"))
 	u := newUser(t, release, recordingHome, bin)
 
 	u.succeeds(t, "/bin/sh", "-eu", u.home+"/stored/store.sh")
 	writeLines(t, release+"/learnt.toml", readLines(t, u.home+"/learnt.toml"))
 	writeLines(t, release+"/audit.jsonl", hideVolumes(readLines(t, u.home+"/audit.jsonl")))
+	writeLines(t, release+"/kept.jsonl", recordKept(t, u))
 	writeLines(t, release+"/api.txt", recordAPI(t))
 	writeLines(t, release+"/flags.txt", recordFlags(t, u))
 	writeLines(t, release+"/profiles.txt", builtInProfiles(t, u))
@@ -58,8 +60,34 @@ func hideVolumes(log []string) []string {
 	return log
 }
 
+// recordKept lists the project ~/shop, and all that the release stored for it but its caches.
+func recordKept(t *testing.T, u user) (lines []string) {
+	key := storedKey(u.home + "/shop")
+	for _, top := range []string{"shop", ".config/contain/projects", ".local/state/contain/" + key, ".local/state/contain/journals/" + key} {
+		require.NoError(t, filepath.Walk(u.home+"/"+top, func(path string, info fs.FileInfo, err error) error {
+			require.NoError(t, err)
+			f := keptFile{Path: path[len(u.home)+1:], Mode: info.Mode(), Modified: info.ModTime().UnixNano(), Inode: json.Number(fmt.Sprint(lstat(t, path).Ino))}
+			if info.Mode().IsRegular() {
+				text, err := os.ReadFile(path)
+				require.NoError(t, err)
+				f.Text = string(text)
+			} else if !info.IsDir() {
+				f.Text, err = os.Readlink(path)
+				require.NoError(t, err)
+			}
+			line, err := json.Marshal(f)
+			lines = append(lines, string(line))
+			return err
+		}))
+	}
+	return lines
+}
+
 func recordAPI(t *testing.T) (lines []string) {
-	linux, darwin := listAPI(loadPublic(t, *source, "linux"), nil), listAPI(loadPublic(t, *source, "darwin"), nil)
+	list := func(goos string) []string {
+		return slices.DeleteFunc(listAPI(loadPublic(t, *source, goos), nil), func(line string) bool { return !isOffered(line) })
+	}
+	linux, darwin := list("linux"), list("darwin")
 	for _, line := range linux {
 		where := "linux"
 		if slices.Contains(darwin, line) {

@@ -31,6 +31,7 @@ func newUser(t *testing.T, release, home, bin string) user {
 	require.NoError(t, os.Mkdir(home+"/project", 0o755))
 	u := user{home, bin}
 	u.succeeds(t, "/bin/sh", "-eu", home+"/stored/home.sh")
+	u.restoreKept(t, release)
 	return u
 }
 
