@@ -143,16 +143,12 @@ func isTraced([]string) (any, error) {
 
 // waitThroughIgnoredSignals waits in epoll for a timer, while signals arrive that it ignores.
 func waitThroughIgnoredSignals([]string) (any, error) {
-	var ignore = struct{ handler, flags, restorer, mask uint64 }{handler: 1}
-	_, _, _ = unix.Syscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGUSR2), uintptr(unsafe.Pointer(&ignore)), 0, 8, 0, 0)
+	ignoreUSR2()
 	epoll, _ := unix.EpollCreate1(0)
 	expiry, _ := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, 0)
 	if err := unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, expiry, &unix.EpollEvent{Events: unix.EPOLLIN}); err != nil {
 		return nil, fmt.Errorf("set up: %v", err) //nolint:errorlint // not to pass for the wait's errno
 	}
-	var preemption unix.Sigset_t
-	preemption.Val[0] = 1 << (unix.SIGURG - 1)
-	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, nil)
 	_ = unix.TimerfdSettime(expiry, 0, &unix.ItimerSpec{Value: unix.NsecToTimespec(int64(4 * alarmInterval))}, nil)
 	arm(newTimer(unix.SIGUSR2), alarmInterval, alarmInterval)
 	return unix.EpollWait(epoll, make([]unix.EpollEvent, 1), -1)

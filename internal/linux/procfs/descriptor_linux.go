@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -54,11 +55,26 @@ func DescriptorPath(tid, fd int) (string, error) {
 	return readlink(root(), append(descriptorName(buf[:0], tid, fd), 0))
 }
 
-// IdentifyDescriptor returns the device and inode of a thread's descriptor, or zeros. It asks no filesystem's server.
+// DescribeDescriptor returns the type and numbers of what a thread's descriptor refers to, or zeros. It asks no filesystem's server.
+func DescribeDescriptor(tid, fd int) (st unix.Statx_t) {
+	_ = unix.Statx(root(), string(descriptorName(nil, tid, fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)
+	return st
+}
+
+// IdentifyDescriptor returns the device and inode of a thread's descriptor, or zeros.
 func IdentifyDescriptor(tid, fd int) (dev, ino uint64) {
-	var st unix.Statx_t
-	_ = unix.Statx(root(), string(descriptorName(nil, tid, fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &st)
+	st := DescribeDescriptor(tid, fd)
 	return unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino
+}
+
+// IsStreamSocket reports whether a thread's descriptor is a socket that keeps no bounds between messages. It needs no copy of the descriptor.
+func IsStreamSocket(tid, fd int) bool {
+	if DescribeDescriptor(tid, fd).Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return false
+	}
+	var protocol [32]byte
+	_, _ = unix.Getxattr("/proc/"+string(descriptorName(nil, tid, fd)), "system.sockprotoname", protocol[:])
+	return slices.Contains([]string{"TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM"}, unix.ByteSliceToString(protocol[:]))
 }
 
 // OwnDescriptor names one of this process's descriptors.

@@ -38,6 +38,12 @@ func (f Fields) Bits(name string, base int) uint64 {
 	return n
 }
 
+// IgnoredSignals returns, from a status, the set of signals that do nothing. Unless blocked, they are pending only in a process that is traced.
+func (f Fields) IgnoredSignals() uint64 {
+	const byDefault = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGCONT-1) | 1<<(unix.SIGURG-1) | 1<<(unix.SIGWINCH-1)
+	return f.Bits("SigIgn", 16) | byDefault&^f.Bits("SigCgt", 16)
+}
+
 // Read returns one of a process's files. It bypasses package os, whose poller
 // registration costs more than the read.
 func Read(pid int, name string) (string, error) {

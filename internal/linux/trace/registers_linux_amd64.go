@@ -7,6 +7,10 @@ var syscallInstruction = []byte{0x0f, 0x05}
 // noCall says that the thread is not within a call, so that the kernel restarts nothing.
 const noCall = ^uint64(0)
 
+func (r *registers) call() trap.Syscall {
+	return trap.Syscall{Number: int(int64(r.Orig_rax)), Args: [6]uint64{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}}
+}
+
 func (r *registers) setCall(call trap.Syscall) {
 	a := call.Args
 	r.Rax, r.Orig_rax = uint64(call.Number), noCall
@@ -16,6 +20,9 @@ func (r *registers) setCall(call trap.Syscall) {
 func (r *registers) result() uint64 { return r.Rax }
 
 func (r *registers) setResult(result uint64) { r.Rax, r.Orig_rax = result, noCall }
+
+// replaceResult leaves the thread within its call.
+func (r *registers) replaceResult(result uint64) { r.Rax = result }
 
 func (r *registers) stack() uint64 { return r.Rsp }
 

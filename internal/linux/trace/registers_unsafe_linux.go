@@ -5,6 +5,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // registers are the general registers of a stopped tracee.
@@ -27,3 +29,12 @@ func (r *registers) load(pid int) error {
 }
 
 func (r *registers) store(pid int) error { return unix.PtraceSetRegs(pid, &r.PtraceRegs) }
+
+// runCall has a stopped tracee with these registers run the system call instruction before an address once more. It stops on entry and exit.
+func (r *registers) runCall(tid int, after uint64, call trap.Syscall) {
+	changed := *r
+	changed.SetPC(after - uint64(len(syscallInstruction)))
+	changed.setCall(call)
+	_ = changed.store(tid)
+	_ = ptrace(unix.PTRACE_SYSCALL, tid, 0)
+}

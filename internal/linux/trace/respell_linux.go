@@ -124,11 +124,7 @@ func (t *Tracer) repeat(d *detour, in buffer) {
 // call runs the thread's own system call instruction once more.
 func (d *detour) call(call trap.Syscall, then func(result int64)) {
 	d.current, d.then = call, then
-	r := d.saved
-	r.SetPC(d.resume - uint64(len(syscallInstruction)))
-	r.setCall(call)
-	_ = r.store(d.tid)
-	_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0)
+	d.saved.runCall(d.tid, d.resume, call)
 }
 
 func (t *Tracer) takeResult(d *detour) {

@@ -35,8 +35,7 @@ func (s *restarts) atSignal(server *trap.Server, tid int, sig unix.Signal) (requ
 		}
 		return unix.PTRACE_CONT, 0
 	}
-	call := trap.Syscall{Number: int(int32(r.Regs[8])), Args: [6]uint64(r.Regs[:6])}
-	if err != nil || !server.MustRestart(tid, call, sig) || procfs.Status(tid).Bits("SigCgt", 16)&(1<<(sig-1)) == 0 {
+	if err != nil || !server.MustRestart(tid, r.call(), sig) || procfs.Status(tid).Bits("SigCgt", 16)&(1<<(sig-1)) == 0 {
 		return unix.PTRACE_CONT, sig
 	}
 	if s.stepping == nil {

@@ -1,6 +1,7 @@
 // Package trace is the supervisor's use of ptrace. It follows an exec, to check the new
 // image before its first instruction and to move it to a child session. And it follows a
 // process whose signal handlers would make trapped calls fail with EINTR, to repeat them.
+// A signal that such a process ignores interrupts its calls too, so those are resumed.
 // It also has a thread repeat a call with the real path of a private directory.
 package trace
 
@@ -34,10 +35,11 @@ type Tracer struct {
 	repeating sync.Map
 
 	// Only the tracer's thread uses these.
-	visits   map[int]*visit
-	images   map[int]*image
-	restarts restarts
-	spares   spares
+	visits      map[int]*visit
+	images      map[int]*image
+	restarts    restarts
+	resumptions resumptions
+	spares      spares
 }
 
 // visit is what waits for a tracee's next stop.
@@ -55,7 +57,7 @@ const retry = time.Millisecond
 
 // New returns a tracer, which takes a thread only once it is needed or started.
 func New(server *trap.Server) *Tracer {
-	return &Tracer{server: server, requests: make(chan func(), 64), visits: map[int]*visit{}, images: map[int]*image{}}
+	return &Tracer{server: server, requests: make(chan func(), 64), visits: map[int]*visit{}, images: map[int]*image{}, resumptions: newResumptions()}
 }
 
 // Start has the tracer run from now on.
@@ -121,7 +123,22 @@ func (t *Tracer) handle(info spawn.ChildInfo) {
 		t.advance(v.detour, event, sig)
 		return
 	}
+	isLeaving := v != nil && v.detached != nil
+	if r := t.resumptions.active[tid]; r != nil && event == 0 && int32(sig) == syscallStop {
+		if isLeaving {
+			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0) // this stop has used up the one that was asked for
+		}
+		t.resumptions.advance(r)
+		return
+	}
 	v.endExec(nil) // one that succeeds makes no other stop first
+	droppable := sig
+	if event != 0 || isLeaving {
+		droppable = 0
+	}
+	if t.resumptions.interrupt(tid, droppable) {
+		return
+	}
 
 	request, deliver := unix.PTRACE_CONT, unix.Signal(0)
 	switch {
@@ -130,7 +147,7 @@ func (t *Tracer) handle(info spawn.ChildInfo) {
 	case event == unix.PTRACE_EVENT_STOP && sig != unix.SIGTRAP:
 		request = unix.PTRACE_LISTEN // job control has stopped it, and only SIGCONT may undo that
 	}
-	if v != nil && v.detached != nil && request != unix.PTRACE_SINGLESTEP {
+	if isLeaving && request != unix.PTRACE_SINGLESTEP {
 		t.detach(tid, deliver)
 		return
 	}
@@ -157,6 +174,7 @@ func (t *Tracer) forget(tid int) {
 	t.followed.Delete(tid)
 	t.repeating.Delete(tid)
 	t.restarts.forget(tid)
+	t.resumptions.forget(tid)
 }
 
 // forgetProcess is forget after a death or an exec. A thread that gets far into an exec takes

@@ -129,7 +129,7 @@ func (w *Wait) interruption() error {
 	// A signal sent to the whole process counts only if it is still pending at a second
 	// look. Any other thread that could take it would have by then.
 	status, sawBefore := procfs.Status(w.Thread()), w.sawShared
-	heeded := ^(status.Bits("SigBlk", 16) | ignoredSignals(status))
+	heeded := ^(status.Bits("SigBlk", 16) | status.IgnoredSignals())
 	w.sawShared = status.Bits("ShdPnd", 16)&heeded != 0
 	switch isOwn := status.Bits("SigPnd", 16)&heeded != 0; {
 	case !isOwn && (!w.sawShared || !sawBefore):
@@ -138,10 +138,4 @@ func (w *Wait) interruption() error {
 		return RestartCall // the kernel restarts it or not, as the handler asks
 	}
 	return unix.EINTR
-}
-
-// ignoredSignals are those that do nothing. They can be pending only in a process that is traced.
-func ignoredSignals(status procfs.Fields) uint64 {
-	const byDefault = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGCONT-1) | 1<<(unix.SIGURG-1) | 1<<(unix.SIGWINCH-1)
-	return status.Bits("SigIgn", 16) | byDefault&^status.Bits("SigCgt", 16)
 }

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -56,9 +55,34 @@ func TestOnlyAHandlerWithoutRestartGetsAProcessTraced(t *testing.T) {
 
 func TestIgnoredSignalDoesNotEndAWaitInATracedProcess(t *testing.T) {
 	f := newFixture(t)
-	want := map[string]string{"amd64": "ok 1", "arm64": "EINTR"}[runtime.GOARCH] // see docs/differences.md
 	f.outside().probe(steps(interruptingHandler, []any{"wait-through-ignored-signals"})...).answers("ok 1")
-	f.contain().probe(steps(interruptingHandler, []any{"wait-through-ignored-signals"})...).answers(want)
+	f.contain().probe(steps(interruptingHandler, []any{"wait-through-ignored-signals"})...).answers("ok 1")
+}
+
+var transfers = []string{
+	"write/pipe", "write/terminal", "write/unix", "writev/pipe", "writev/terminal", "pwritev2/pipe", "sendto/unix", "sendmsg/unix",
+	"sendmmsg/unix", "sendfile/unix", "splice/unix", "recvfrom/unix", "recvmsg/unix", "write/tcp", "recvfrom/tcp",
+}
+
+func TestIgnoredSignalNeverShortensATransfer(t *testing.T) {
+	f := newFixture(t)
+	script := [][]any{interruptingHandler}
+	for _, transfer := range transfers {
+		script = append(script, []any{"transfer", transfer, "ignored"})
+	}
+	script = append(script, []any{"fill-under-ignored-signals"})
+	want := "ok\n" + strings.Repeat("ok whole\n", len(script)-1)
+	f.outside().patient().probe(steps(script[0], script[1:]...)...).prints(want)
+	f.contain(ptyOn, "--grant=net:listen:127.0.0.1", "--grant=net:connect:127.0.0.1").patient().probe(steps(script[0], script[1:]...)...).prints(want)
+}
+
+func TestResumedTransferEndsAsItWouldOutside(t *testing.T) {
+	f := newFixture(t)
+	for _, r := range []runner{f.outside(), f.contain()} {
+		r.patient().probe(steps(interruptingHandler,
+			[]any{"transfer", "write/pipe", "handled"}, []any{"transfer", "sendmmsg/unix", "handled"}, []any{"transfer", "recvfrom/unix", "handled"},
+			[]any{"transfer", "writev/pipe", "closed"}, []any{"transfer", "recvfrom/unix", "closed"})...).prints("ok\n" + strings.Repeat("ok part\n", 5))
+	}
 }
 
 func TestTracedProcessStopsAndContinues(t *testing.T) {

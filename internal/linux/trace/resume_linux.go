@@ -1,0 +1,145 @@
+package trace
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// The kernel drops a signal that a process ignores, unless the process is traced. Then the signal wakes it, which
+// cuts a write short or ends a wait with EINTR. So the thread is made to do the rest of such a call, in one or more
+// parts, before it sees the result. It blocks no signal meanwhile: any other stop ends the call with what is done so far.
+
+// resumption is a call that an ignored signal has interrupted.
+type resumption struct {
+	tid      int
+	original trap.Syscall
+	saved    registers // as they were when the call returned
+	done     uint64    // bytes or messages
+
+	current   part
+	isEntered bool
+}
+
+// resumptions are the calls that are being resumed, by thread.
+type resumptions struct {
+	active map[int]*resumption
+	// ended holds the registers with which a thread left its last part. A signal that finds it still
+	// there, such as the SIGPIPE of a part that failed, must not start the call again.
+	ended   map[int]registers
+	returns returns
+}
+
+func newResumptions() resumptions {
+	return resumptions{active: map[int]*resumption{}, ended: map[int]registers{}, returns: returns{}}
+}
+
+func (s *resumptions) forget(tid int) {
+	delete(s.active, tid)
+	delete(s.ended, tid)
+	s.returns.forget(tid)
+}
+
+// begin takes a thread that has stopped for a signal. If it reports true, it has dropped the signal and let the thread run.
+func (s *resumptions) begin(tid int, sig unix.Signal) bool {
+	r := &resumption{tid: tid}
+	if r.saved.load(tid) != nil {
+		return false
+	}
+	ended, hasEnded := s.ended[tid]
+	delete(s.ended, tid)
+	switch result := int64(r.saved.result()); {
+	case hasEnded && ended == r.saved:
+		return false
+	case result > 0:
+		r.done = uint64(result)
+	case unix.Errno(-result) != unix.EINTR:
+		return false
+	}
+	var isReturning, isLeft bool
+	if r.original, isReturning = s.returns.callOf(tid, &r.saved); !isReturning {
+		return false
+	}
+	if r.current, isLeft = nextPart(tid, r.original, r.done); !isLeft {
+		return false
+	}
+	if !isIgnored(tid, sig) {
+		s.returns.noteHandler(tid, r.saved, r.original)
+		return false
+	}
+	s.active[tid] = r
+	r.saved.runCall(tid, r.saved.PC(), r.current.Syscall)
+	return true
+}
+
+// interrupt takes any stop of a thread but those of a part, and reports whether it has dropped a signal and let the thread
+// run. Otherwise a call that was being resumed has ended. The signal is zero unless the stop is for one that may be dropped.
+func (s *resumptions) interrupt(tid int, sig unix.Signal) bool {
+	r := s.active[tid]
+	switch {
+	case r == nil:
+		return sig != 0 && s.begin(tid, sig)
+	case sig != 0 && isIgnored(tid, sig):
+		_ = ptrace(unix.PTRACE_SYSCALL, tid, 0) // its registers are set for the next part
+		return true
+	}
+	s.end(r, -int64(unix.EINTR))
+	s.returns.noteHandler(tid, r.saved, r.original)
+	return false
+}
+
+func isIgnored(tid int, sig unix.Signal) bool {
+	return procfs.Status(tid).IgnoredSignals()&(1<<(sig-1)) != 0
+}
+
+// end gives the thread its registers back. The call returns what it has transferred, or else the result given.
+func (s *resumptions) end(r *resumption, result int64) {
+	if r.done > 0 {
+		result = int64(r.done)
+	}
+	r.saved.replaceResult(uint64(result))
+	_ = r.saved.store(r.tid) // it has been killed
+	delete(s.active, r.tid)
+}
+
+// advance takes a stop at the entry to a part or the exit from it, and lets the thread run.
+func (s *resumptions) advance(r *resumption) {
+	if r.isEntered = !r.isEntered; r.isEntered {
+		_ = ptrace(unix.PTRACE_SYSCALL, r.tid, 0)
+		return
+	}
+	var now registers
+	_ = now.load(r.tid)
+	result := int64(now.result())
+	errno := unix.Errno(-result)
+	isLeft := errno == unix.EINTR || errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled
+	if result > 0 {
+		isLeft = r.count(uint64(result))
+	}
+	if isLeft {
+		r.saved.runCall(r.tid, r.saved.PC(), r.current.Syscall)
+		return
+	}
+	s.end(r, result)
+	s.ended[r.tid] = r.saved
+	_ = ptrace(unix.PTRACE_CONT, r.tid, 0)
+}
+
+// count adds what a part has transferred, and moves on to the next part if there is one.
+func (r *resumption) count(amount uint64) (isLeft bool) {
+	if memory, at := filter.Memory(r.tid), r.current.tally; at == 0 {
+		r.done += amount
+	} else {
+		var length uint32
+		if memory.Read(at, filter.Bytes(&length)) != nil {
+			return false
+		}
+		if length += uint32(amount); memory.Write(at, filter.Bytes(&length)) != nil {
+			return false
+		}
+	}
+	r.current, isLeft = nextPart(r.tid, r.original, r.done)
+	return isLeft
+}
