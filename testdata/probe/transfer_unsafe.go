@@ -57,8 +57,8 @@ func transfer(a []string) (any, error) {
 		call := prepareCall(name, near, buffer)
 		started <- unix.Gettid()
 		count, failure = call()
-		close(returned)
 		_ = unix.Close(near)
+		close(returned)
 	}()
 	tid := <-started
 	for round := 0; moved < transferSize; round++ {

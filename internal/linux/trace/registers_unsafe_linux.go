@@ -36,5 +36,5 @@ func (r *registers) runCall(tid int, after uint64, call trap.Syscall) {
 	changed.SetPC(after - uint64(len(syscallInstruction)))
 	changed.setCall(call)
 	_ = changed.store(tid)
-	_ = ptrace(unix.PTRACE_SYSCALL, tid, 0)
+	proceed(unix.PTRACE_SYSCALL, tid, 0)
 }

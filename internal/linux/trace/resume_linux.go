@@ -82,7 +82,7 @@ func (s *resumptions) interrupt(tid int, sig unix.Signal) bool {
 	case r == nil:
 		return sig != 0 && s.begin(tid, sig)
 	case sig != 0 && isIgnored(tid, sig):
-		_ = ptrace(unix.PTRACE_SYSCALL, tid, 0) // its registers are set for the next part
+		proceed(unix.PTRACE_SYSCALL, tid, 0) // its registers are set for the next part
 		return true
 	}
 	s.end(r, -int64(unix.EINTR))
@@ -107,7 +107,7 @@ func (s *resumptions) end(r *resumption, result int64) {
 // advance takes a stop at the entry to a part or the exit from it, and lets the thread run.
 func (s *resumptions) advance(r *resumption) {
 	if r.isEntered = !r.isEntered; r.isEntered {
-		_ = ptrace(unix.PTRACE_SYSCALL, r.tid, 0)
+		proceed(unix.PTRACE_SYSCALL, r.tid, 0)
 		return
 	}
 	var now registers
@@ -124,7 +124,7 @@ func (s *resumptions) advance(r *resumption) {
 	}
 	s.end(r, result)
 	s.ended[r.tid] = r.saved
-	_ = ptrace(unix.PTRACE_CONT, r.tid, 0)
+	proceed(unix.PTRACE_CONT, r.tid, 0)
 }
 
 // count adds what a part has transferred, and moves on to the next part if there is one.

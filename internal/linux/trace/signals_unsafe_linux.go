@@ -40,3 +40,14 @@ func exchangeMask(tid int, mask uint64) (old uint64) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SETSIGMASK, uintptr(tid), 8, uintptr(unsafe.Pointer(&mask)), 0, 0)
 	return old
 }
+
+// hasSharedSignal reports whether a signal is pending for the whole process of a stopped tracee.
+func hasSharedSignal(tid int) bool {
+	request := struct {
+		offset       uint64
+		flags, count uint32
+	}{flags: unix.PTRACE_PEEKSIGINFO_SHARED, count: 1}
+	var first unix.Siginfo
+	count, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO, uintptr(tid), uintptr(unsafe.Pointer(&request)), uintptr(unsafe.Pointer(&first)), 0, 0)
+	return errno == 0 && count > 0
+}

@@ -152,7 +152,7 @@ func (t *Tracer) handle(info spawn.ChildInfo) {
 		return
 	}
 	t.followed.Store(tid, true) // a new thread or child is first seen here
-	_ = ptrace(request, tid, uintptr(deliver))
+	proceed(request, tid, deliver)
 }
 
 // detach can fail only for a thread that has been killed, whose death is then reported.

@@ -151,6 +151,30 @@ func TestToolsPythonWithHandlers(t *testing.T) {
 	r.prints("{2000}\nthe handler ran\n")
 }
 
+// pythonWritesWhileChildrenExit has one thread write to a slow pipe, while the children of another exit in bursts.
+const pythonWritesWhileChildrenExit = `
+import os, threading, time
+r, w = os.pipe()
+if not os.fork():
+    os.close(w)
+    while os.read(r, 65536):
+        time.sleep(0.0005)
+    os._exit(0)
+counts = []
+writer = threading.Thread(target=lambda: counts.extend(os.write(w, bytes(500_000)) for _ in range(60)))
+writer.start()
+while writer.is_alive():
+    for child in [os.fork() or os._exit(0) for _ in range(8)]:
+        os.waitpid(child, 0)
+print(sum(count < 500_000 for count in counts))`
+
+func TestToolsPythonThreadWritesAllWhileChildrenExit(t *testing.T) {
+	f := newFixture(t)
+	f.needTools("/usr/bin/python3")
+	r := f.contain().patient().run("/usr/bin/python3", "-c", pythonWritesWhileChildrenExit).succeeds()
+	assert.Contains(t, []string{"0\n", "1\n"}, r.stdout, "short writes; docs/differences.md names the race that may leave one")
+}
+
 func TestToolsBashWithATrap(t *testing.T) {
 	f := newFixture(t)
 	f.needTools("bash")
