@@ -112,7 +112,7 @@ func (c *call) openAs(p place, r openRequest) error {
 			return err
 		}
 	case c.wantsDraft(op):
-		return c.Perform(op, c.openDraft)
+		return c.Perform(op, c.ifRoom(c.openDraft))
 	case op == esauth.Create:
 	case op == esauth.DirectoryEnumerate && !o.ByDescriptor:
 		c.fillSeed(o)
@@ -184,7 +184,7 @@ func (c *call) authorizeOpen(op esauth.Operation) error {
 		c.Event.Obstacle, c.Event.Errno = "a symlink in a private directory leads into /proc", unix.EACCES
 	}
 	if waitsForPeer {
-		return c.Perform(op, c.openFIFO)
+		return c.Perform(op, c.ifRoom(c.openFIFO))
 	}
 	return c.Perform(op, c.openForCaller)
 }

@@ -1,6 +1,7 @@
 package seccomp
 
 import (
+	"cmp"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -13,7 +14,13 @@ func (c *call) openForCaller() trap.Reply {
 	r, o := c.open, &c.Object
 	flags := r.flags & (changingFlags | statusFlags | unix.O_EXCL)
 	var fd int
+	var isCrowded bool
 	var err error
+	if r.flags&(unix.O_CREAT|unix.O_TRUNC) != 0 || o.Stat().Is(unix.S_IFIFO) {
+		if isCrowded, err = c.NeedRoom(1); err != nil {
+			return trap.Failure(err)
+		}
+	}
 	switch {
 	case o.CutShort:
 		err = o.Missing
@@ -22,7 +29,7 @@ func (c *call) openForCaller() trap.Reply {
 	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
 		err = unix.EISDIR
 	case r.has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.has(unix.O_EXCL)):
-		fd, err = c.create(flags)
+		return c.giveNewFile(flags)
 	case !o.Exists():
 		err = o.Missing
 	case c.isPlanted():
@@ -30,10 +37,73 @@ func (c *call) openForCaller() trap.Reply {
 	case r.has(tmpfileBit):
 		mode := c.newMode(o.HandlePath(), r.mode)
 		fd, err = c.openUnderOwnRules(func() (int, error) { return unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, mode) })
+	case isCrowded && c.canEmptyLater():
+		return c.giveAndEmpty(flags &^ (unix.O_CREAT | unix.O_EXCL | unix.O_TRUNC))
 	default:
 		fd, err = c.reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
 	}
 	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
+}
+
+// giveNewFile removes the file again if it cannot be handed over, as when another thread has just taken the caller's last descriptor.
+func (c *call) giveNewFile(flags int) trap.Reply {
+	fd, err := c.create(flags | unix.O_EXCL)
+	if errors.Is(err, unix.EEXIST) && flags&unix.O_EXCL == 0 {
+		fd, err = c.create(flags) // someone else was first, so it is not ours to remove
+		return c.Give(fd, err, c.open.has(unix.O_CLOEXEC))
+	} else if err != nil {
+		return c.Give(fd, err, false)
+	}
+	defer unix.Close(fd)
+	number, err := c.Listener.Install(c.ID, fd, c.open.has(unix.O_CLOEXEC))
+	if err != nil {
+		_ = inParent(&c.Object, func(dir int, name string) error { return removeIfUnused(dir, name, fd) })
+	}
+	return trap.Result(number, err)
+}
+
+// removeIfUnused leaves a file that a process outside has written to or replaced.
+func removeIfUnused(dir int, name string, fd int) error {
+	var made, now unix.Stat_t
+	err := cmp.Or(unix.Fstat(fd, &made), unix.Fstatat(dir, name, &now, unix.AT_SYMLINK_NOFOLLOW))
+	if err != nil || now.Dev != made.Dev || now.Ino != made.Ino || now.Size != 0 {
+		return err
+	}
+	return unix.Unlinkat(dir, name, 0)
+}
+
+// canEmptyLater reports whether the open empties a file, and ftruncate would be allowed just where O_TRUNC is.
+// That is not so for a file that may only be appended to, or under a program's own Landlock rules.
+func (c *call) canEmptyLater() bool {
+	r, mode := c.open, c.open.flags&unix.O_ACCMODE
+	ownRules, err := c.OwnRules.Of(c.Thread())
+	return r.has(unix.O_TRUNC) && !r.has(unix.O_APPEND) && (mode == unix.O_WRONLY || mode == unix.O_RDWR) &&
+		c.Object.Stat().Is(unix.S_IFREG) && !c.Object.Anonymous && ownRules == nil && err == nil
+}
+
+// giveAndEmpty empties the file once the caller has its descriptor, and before the call returns. It is
+// not the usual way, since some filesystems copy or fetch all of a file that is opened without O_TRUNC.
+func (c *call) giveAndEmpty(flags int) trap.Reply {
+	fd, err := c.reopen(flags)
+	if err != nil {
+		return c.Give(fd, err, false)
+	}
+	defer unix.Close(fd)
+	number, err := c.Listener.Install(c.ID, fd, c.open.has(unix.O_CLOEXEC))
+	if err == nil {
+		err = unix.Ftruncate(fd, 0)
+	}
+	return trap.Result(number, err)
+}
+
+// ifRoom guards an open that leaves a trace even if its descriptor is closed at once.
+func (c *call) ifRoom(open func() trap.Reply) func() trap.Reply {
+	return func() trap.Reply {
+		if _, err := c.NeedRoom(1); err != nil {
+			return trap.Failure(err)
+		}
+		return open()
+	}
 }
 
 func (c *call) create(flags int) (fd int, err error) {

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
@@ -121,6 +122,7 @@ func (b *Sandbox) Close() {
 		object.remove()
 	}
 	b.streams = nil
+	descriptors.Terminals.Release(len(b.terminals))
 	clear(b.terminals)
 	clear(b.ipc)
 	b.mu.Unlock()

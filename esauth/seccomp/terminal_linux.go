@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
@@ -125,8 +126,13 @@ func (b *Sandbox) keepSlave(handle int, err error) error {
 	for id, kept := range b.terminals {
 		if id == st.ID || !isLinked(kept) {
 			_ = unix.Close(kept)
+			descriptors.Terminals.Release(1)
 			delete(b.terminals, id)
 		}
+	}
+	if err := descriptors.Terminals.Take(1); err != nil {
+		_ = unix.Close(handle)
+		return err
 	}
 	b.terminals[st.ID] = handle
 	return nil

@@ -18,6 +18,8 @@ import (
 func init() {
 	register("refused-creates DIR COUNT", refusedCreates)
 	register("use-up-descriptors", useUpDescriptors)
+	register("race-last-descriptor ROUNDS", raceLastDescriptor)
+	register("hold-many FILE|pty|socket COUNT", holdMany)
 	register("descend NAME DEPTH", descend)
 	register("exec-long PATH COUNT SIZE", execLong)
 	register("mount-hung DIR", mountHung)
@@ -49,6 +51,62 @@ func useUpDescriptors([]string) (any, error) {
 		err = nil
 	}
 	return nil, err
+}
+
+// raceLastDescriptor empties and makes files while another thread keeps taking the one free descriptor.
+// It returns how many opens failed and made their change, or succeeded and did not.
+func raceLastDescriptor(a []string) (any, error) {
+	old, err := unix.Open("old", unix.O_RDWR|unix.O_CREAT, 0o644)
+	if _, usedUp := useUpDescriptors(nil); err != nil || usedUp != nil {
+		return nil, errors.Join(err, usedUp)
+	}
+	_ = unix.Close(31)
+	go func() {
+		for {
+			fd, _ := unix.Dup(0)
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil)
+			_ = unix.Close(fd)
+			_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil)
+		}
+	}()
+	opens := func(name string, flags int) bool {
+		fd, err := unix.Open(name, unix.O_WRONLY|flags, 0o644)
+		_ = unix.Close(fd)
+		return err == nil
+	}
+	wrong, first := 0, []byte{1}
+	for range number(a[0]) {
+		_, _ = unix.Pwrite(old, first, 0)
+		hasOpened := opens("old", unix.O_TRUNC)
+		if n, _ := unix.Pread(old, first, 0); hasOpened != (n == 0) {
+			wrong++
+		}
+		if opens("new", unix.O_CREAT) != (unix.Unlink("new") == nil) {
+			wrong++
+		}
+	}
+	return wrong, nil
+}
+
+// holdMany makes things for which the supervisor may hold a descriptor, and returns how many it got. Files are closed, and then read.
+func holdMany(a []string) (any, error) {
+	for i := range number(a[1]) {
+		var err error
+		switch a[0] {
+		case "pty":
+			_, err = unix.Open("/dev/ptmx", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		case "socket":
+			_, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+		default:
+			if err = os.WriteFile(a[0]+strconv.Itoa(i), nil, 0o644); err == nil {
+				_, err = os.ReadFile(a[0] + strconv.Itoa(i))
+			}
+		}
+		if err != nil {
+			return i, nil
+		}
+	}
+	return number(a[1]), nil
 }
 
 // descend makes a directory and enters it, again and again.

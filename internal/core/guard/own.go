@@ -5,14 +5,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Past these bounds, a file is guarded as if someone else had made it.
-const (
-	maxKept = 2048
-	maxMade = 1 << 16
-)
+// maxMade is how many of git's files are remembered. Past it, they are guarded as if someone else had made them.
+const maxMade = 1 << 16
 
 // ownership is the guarded files that the session made.
 type ownership struct {
@@ -20,6 +18,10 @@ type ownership struct {
 	// kept are those under hidden names. Each is held open: otherwise its inode
 	// could be freed, and its number given to the user's next secret.
 	kept map[resolve.ID]int
+	// watched are those for which there was no descriptor to spare.
+	watched watched
+	// dropAt is how many more files may come before kept is next searched for removed ones.
+	dropAt int
 	// made are git's files, which the session may remove again.
 	made     map[resolve.ID]bool
 	isClosed bool
@@ -29,38 +31,55 @@ type ownership struct {
 func (o *ownership) keep(canonical string, id resolve.ID) {
 	handle, err := resolve.Pin(canonical)
 	if err != nil {
+		descriptors.NoteError(err)
 		return
 	}
 	st, err := resolve.Fstat(handle)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if len(o.kept) >= maxKept {
-		o.dropRemoved()
-	}
-	if _, isKept := o.kept[id]; isKept || err != nil || st.ID != id || len(o.kept) >= maxKept || o.isClosed {
-		_ = unix.Close(handle)
+	switch {
+	case err != nil || st.ID != id || o.isClosed || o.has(id):
+	case o.takeDescriptor():
+		if o.kept == nil {
+			o.kept = map[resolve.ID]int{}
+		}
+		o.kept[id] = handle
 		return
+	case !o.watched.add(handle, id):
+		descriptors.OwnFiles.NoteShortage() // the file is hidden, as if someone else had made it
 	}
-	if o.kept == nil {
-		o.kept = map[resolve.ID]int{}
-	}
-	o.kept[id] = handle
+	_ = unix.Close(handle)
 }
 
-func (o *ownership) dropRemoved() {
-	for id, handle := range o.kept {
-		if st, err := resolve.Fstat(handle); err != nil || st.Links == 0 {
-			_ = unix.Close(handle)
-			delete(o.kept, id)
+func (o *ownership) takeDescriptor() bool {
+	if o.dropAt--; o.dropAt < 0 {
+		for id, handle := range o.kept {
+			if st, err := resolve.Fstat(handle); err != nil || st.Links == 0 {
+				o.drop(id)
+			}
 		}
+		o.dropAt = len(o.kept)
 	}
+	return descriptors.OwnFiles.TryTake(1)
+}
+
+func (o *ownership) drop(id resolve.ID) {
+	if handle, isKept := o.kept[id]; isKept {
+		_ = unix.Close(handle)
+		descriptors.OwnFiles.Release(1)
+		delete(o.kept, id)
+	}
+}
+
+func (o *ownership) has(id resolve.ID) bool {
+	_, isKept := o.kept[id]
+	return isKept || o.watched.has(id)
 }
 
 func (o *ownership) hasKept(id resolve.ID) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	_, isKept := o.kept[id]
-	return isKept
+	return o.has(id)
 }
 
 func (o *ownership) hasMade(id resolve.ID) bool {
@@ -82,17 +101,16 @@ func (o *ownership) forget(id resolve.ID) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.made, id)
-	if handle, isKept := o.kept[id]; isKept {
-		_ = unix.Close(handle)
-		delete(o.kept, id)
-	}
+	o.drop(id)
+	o.watched.forget(id)
 }
 
 func (o *ownership) close() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	for _, handle := range o.kept {
-		_ = unix.Close(handle)
+	for id := range o.kept {
+		o.drop(id)
 	}
-	o.kept, o.isClosed = nil, true
+	o.watched.close()
+	o.isClosed = true
 }

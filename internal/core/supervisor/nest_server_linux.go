@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
@@ -34,7 +35,7 @@ func (v *service) accept(from *seccomp.Sandbox, connection int) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	parent := session.State[member](from.Session())
-	if parent.launchers == nil || v.launchers >= launcherLimit() {
+	if parent.launchers == nil || v.launchers >= maxLaunchers || descriptors.ChildSessions.Take(descriptorsPerLauncher) != nil {
 		conn.Close()
 		return syscall.EAGAIN
 	}
@@ -46,6 +47,7 @@ func (v *service) accept(from *seccomp.Sandbox, connection int) error {
 		v.mu.Lock()
 		defer v.mu.Unlock()
 		v.launchers--
+		descriptors.ChildSessions.Release(descriptorsPerLauncher)
 		delete(parent.launchers, conn)
 	})
 	return nil
@@ -74,14 +76,6 @@ func (v *service) dismissLaunchers(m *member) {
 	case <-cleared:
 	case <-time.After(grace): // a request may be stuck on a dead mount
 	}
-}
-
-// launcherLimit is how many launchers there is room for. They may have three
-// quarters of this process's descriptors: it needs the rest to answer calls.
-func launcherLimit() int {
-	var limit syscall.Rlimit
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // zero if it fails
-	return int(min(maxLaunchers, limit.Cur/4*3/descriptorsPerLauncher))
 }
 
 // serve runs a child session for as long as its launcher stays connected. The

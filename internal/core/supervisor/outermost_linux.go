@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
@@ -165,6 +166,9 @@ func (h *outermost) Finish(result *job.Result) {
 	h.relay.Close()
 	h.source.SettleDrafts()
 	h.journal.End(h.warn)
+	for _, shortage := range descriptors.Shortages() {
+		h.warn(shortage)
+	}
 	result.Terminal = h.source.TerminalNeed()
 	h.view.Close()
 	h.end(h.root, result)

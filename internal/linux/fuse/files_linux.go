@@ -9,7 +9,7 @@ import (
 )
 
 func (s *Server) open(tid int, n *node) (any, error) {
-	if len(s.files) >= s.maxFiles {
+	if s.budget.Take(1) != nil {
 		return nil, unix.ENFILE
 	}
 	isVolatile := n.entry.IsVolatile
@@ -23,6 +23,7 @@ func (s *Server) open(tid int, n *node) (any, error) {
 		return fd, err
 	})
 	if err != nil {
+		s.budget.Release(1)
 		return nil, err
 	}
 	reply := openReply{File: uint64(fd), Flags: noFlush}
@@ -58,6 +59,7 @@ func (s *Server) useFile(op uint32, body []byte) (any, error) {
 		return unlocked(s, func() ([]byte, error) { return list(fd, r.Offset, size) })
 	}
 	delete(s.files, r.File)
+	s.budget.Release(1)
 	return unlocked(s, func() (any, error) { return nil, unix.Close(fd) })
 }
 

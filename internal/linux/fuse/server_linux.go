@@ -50,18 +50,24 @@ type Entry struct {
 
 // Server holds what the kernel has been told of a tree.
 type Server struct {
-	tree     Tree
-	maxFiles int
-	request  [maxRequest]byte
+	tree    Tree
+	budget  Budget
+	request [maxRequest]byte
 
 	mu    sync.Mutex // let go of only to wait for the host's files
 	nodes nodes
 	files map[uint64]bool // the descriptors that are open for callers
 }
 
-// New returns a server that keeps no more than maxFiles open.
-func New(tree Tree, maxFiles int) *Server {
-	return &Server{tree: tree, nodes: newNodes(), files: map[uint64]bool{}, maxFiles: maxFiles}
+// Budget counts the files that a server holds open. See descriptors.Use.
+type Budget interface {
+	Take(count int) error
+	Release(count int)
+}
+
+// New returns a server that keeps files open within a budget.
+func New(tree Tree, budget Budget) *Server {
+	return &Server{tree: tree, nodes: newNodes(), files: map[uint64]bool{}, budget: budget}
 }
 
 // Rescue returns a reply that fails a request, without the request's id at its end, and where the id of the latest

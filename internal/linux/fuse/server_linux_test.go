@@ -96,8 +96,20 @@ func TestStructuresHaveTheKernelsSizes(t *testing.T) {
 	assert.Equal(t, []int{40, 16, 64, 128, 104, 16, 80, 24}, sizes)
 }
 
+type budget struct{ left int }
+
+func (b *budget) Take(count int) error {
+	if b.left < count {
+		return unix.EMFILE
+	}
+	b.left -= count
+	return nil
+}
+
+func (b *budget) Release(count int) { b.left += count }
+
 func TestFileIsReadOnlyWhileItIsOpen(t *testing.T) {
-	c := client{t, New(newDirectory(t), 1)}
+	c := client{t, New(newDirectory(t), &budget{1})}
 	file := c.find("file")
 	open := decoded[openReply](c, opOpen, file, "").File
 	text, _ := c.ask(opRead, file, fileRequest{open, 3, 4})
@@ -117,7 +129,7 @@ func TestListingGoesOnWhereItLeftOff(t *testing.T) {
 		want = append(want, fmt.Sprint(strings.Repeat("n", i), i))
 		require.NoError(t, os.WriteFile(d.path+"/dir/"+want[len(want)-1], nil, 0o644))
 	}
-	c := client{t, New(d, 1)}
+	c := client{t, New(d, &budget{1})}
 	next, got := fileRequest{File: decoded[openReply](c, opOpendir, c.find("dir"), "").File, Size: 512}, []string{}
 	for page, _ := c.ask(opReaddir, 0, next); len(page) > 0; page, _ = c.ask(opReaddir, 0, next) {
 		for require.LessOrEqual(t, len(page), int(next.Size)); len(page) > 0; {
@@ -133,7 +145,7 @@ func TestListingGoesOnWhereItLeftOff(t *testing.T) {
 
 func TestReplacedFileIsANewNodeAndAReplacedDirectoryIsNot(t *testing.T) {
 	d := newDirectory(t)
-	c := client{t, New(d, 1)}
+	c := client{t, New(d, &budget{1})}
 	file, dir := c.find("file"), c.find("dir")
 	for _, name := range []string{"/file", "/dir"} {
 		require.NoError(t, os.Rename(d.path+name, d.path+name+".old"))
@@ -157,7 +169,7 @@ func TestRequestThatHangsIsPassedOver(t *testing.T) {
 	require.NoError(t, err)
 	kernel := os.NewFile(uintptr(ends[0]), "kernel")
 	defer kernel.Close()
-	go New(d, 1).Serve(os.NewFile(uintptr(ends[1]), "device"))
+	go New(d, &budget{1}).Serve(os.NewFile(uintptr(ends[1]), "device"))
 	for unique, name := range []string{"hung", "file"} {
 		_, err := kernel.Write(request(uint64(unique), opLookup, rootNode, name))
 		require.NoError(t, err)
@@ -189,7 +201,7 @@ func FuzzRequests(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input []byte) {
 		const maxFiles, bodyAt = 4, 40
 		d.TB = t
-		s := New(d, maxFiles)
+		s := New(d, &budget{maxFiles})
 		for len(input) > 0 {
 			size := min(int(input[0]), len(input)-1)
 			one := append([]byte{}, input[1:1+size]...)

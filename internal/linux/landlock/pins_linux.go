@@ -3,6 +3,7 @@ package landlock
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 )
@@ -26,10 +27,14 @@ func (p *pins) keepIfFleeting(o *resolve.Object) {
 		p.is9P[device] = unix.Fstatfs(o.Handle(), &fs) == nil && fs.Type == unix.V9FS_MAGIC
 		keep = p.is9P[device] || !resolve.Within(o.Path, "/dev") && !resolve.Within(o.Path, "/proc")
 	}
-	if keep {
-		if handle, err := procfs.Dup(o.Handle()); err == nil {
-			p.handles = append(p.handles, handle)
-		}
+	if !keep || descriptors.Pins.Take(1) != nil {
+		return
+	}
+	if handle, err := procfs.Dup(o.Handle()); err == nil {
+		p.handles = append(p.handles, handle)
+	} else {
+		descriptors.Pins.Release(1)
+		descriptors.Pins.NoteShortage()
 	}
 }
 
@@ -37,5 +42,6 @@ func (p *pins) release() {
 	for _, handle := range p.handles {
 		_ = unix.Close(handle)
 	}
+	descriptors.Pins.Release(len(p.handles))
 	p.handles = nil
 }

@@ -1,14 +1,17 @@
 package ownrules
 
 import (
+	"cmp"
 	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -26,6 +29,8 @@ type Registry struct {
 	mu      sync.Mutex
 	marked  map[uint64]*marking
 	pruneAt int
+	// rulesets is how many descriptors the domains hold, with those that wait to be collected.
+	rulesets int
 }
 
 // marking is what a mark stands for.
@@ -67,14 +72,16 @@ func (r *Registry) Add(tid, fd, flags int, isWaiting func() bool) error {
 	if name, _ := procfs.DescriptorPath(tid, fd); name != rulesetName {
 		return nil // the call adds no layer
 	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.makeRoom(); err != nil {
+		return err
+	}
 	copied, err := procfs.CopyDescriptor(tid, fd)
 	if err != nil {
 		return err
 	}
 	ruleset := os.NewFile(uintptr(copied), "ruleset") // closed when no domain has it any more
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
 	outer, err := r.of(tid)
 	if err != nil {
 		return err
@@ -88,7 +95,6 @@ func (r *Registry) Add(tid, fd, flags int, isWaiting func() bool) error {
 			m.spared[other] = kept
 		}
 	}
-	r.prune()
 	if !isWaiting() {
 		return unix.ESRCH
 	}
@@ -112,14 +118,23 @@ func (r *Registry) NoteExec(tid int) {
 	}
 }
 
-// prune forgets the marks that no process has.
-func (r *Registry) prune() {
+// makeRoom counts one more ruleset.
+func (r *Registry) makeRoom() error {
 	if r.marked == nil {
 		r.marked, r.pruneAt = map[uint64]*marking{}, 32
 	}
-	if len(r.marked) < r.pruneAt {
-		return
+	if len(r.marked) >= r.pruneAt || !descriptors.Rulesets.TryTake(1) {
+		r.prune()
+		if err := descriptors.Rulesets.Take(1); err != nil {
+			return err
+		}
 	}
+	r.rulesets++
+	return nil
+}
+
+// prune forgets the marks that no process has.
+func (r *Registry) prune() {
 	inUse := map[uint64]bool{}
 	// Twice, since a process can hand its mark to a child and end between the listing and the look.
 	for range 2 {
@@ -135,5 +150,15 @@ func (r *Registry) prune() {
 	}
 	maps.DeleteFunc(r.marked, func(mark uint64, _ *marking) bool { return !inUse[mark] })
 	r.pruneAt = 2*len(r.marked) + 32
-	runtime.GC() // closes their rulesets
+	left := map[*os.File]bool{}
+	for _, m := range r.marked {
+		for _, domain := range append(slices.Collect(maps.Values(m.spared)), m.domain) {
+			for _, ruleset := range cmp.Or(domain, new(Domain)).layers {
+				left[ruleset] = true
+			}
+		}
+	}
+	runtime.GC() // closes the other rulesets
+	descriptors.Rulesets.Release(r.rulesets - len(left))
+	r.rulesets = len(left)
 }

@@ -55,6 +55,12 @@ func DescriptorPath(tid, fd int) (string, error) {
 	return readlink(root(), append(descriptorName(buf[:0], tid, fd), 0))
 }
 
+// HasDescriptor reports whether a thread has a descriptor with this number.
+func HasDescriptor(tid, fd int) bool {
+	var st unix.Stat_t
+	return unix.Fstatat(root(), string(descriptorName(nil, tid, fd)), &st, unix.AT_SYMLINK_NOFOLLOW) == nil
+}
+
 // DescribeDescriptor returns the type and numbers of what a thread's descriptor refers to, or zeros. It asks no filesystem's server.
 func DescribeDescriptor(tid, fd int) (st unix.Statx_t) {
 	_ = unix.Statx(root(), string(descriptorName(nil, tid, fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -70,7 +71,16 @@ func newKeptSockets(isMember func(uint64) bool) *keptSockets {
 	return &keptSockets{isMember: isMember, sockets: map[uint64]*keptSocket{}, sweepAt: firstSweep, dials: -1}
 }
 
-// add takes over a socket that the caller now has too.
+// makeRoom counts one more copy. The sockets that callers have closed may be what is in the way.
+func (k *keptSockets) makeRoom() error {
+	if descriptors.Sockets.TryTake(1) {
+		return nil
+	}
+	k.sweep()
+	return descriptors.Sockets.Take(1)
+}
+
+// add takes over a socket that the caller now has too, and for which room has been made.
 func (k *keptSockets) add(fd int) {
 	var st unix.Stat_t
 	_ = unix.Fstat(fd, &st)
@@ -119,7 +129,9 @@ func (s socket) letGo(listening bool) {
 // release gives up the copy, or -1. It needs the table's lock, but the last close
 // of a socket must not hold that: SO_LINGER can make it wait.
 func (s *keptSocket) release() (fd int) {
-	fd, s.fd = s.fd, -1
+	if fd, s.fd = s.fd, -1; fd >= 0 {
+		descriptors.Sockets.Release(1)
+	}
 	return fd
 }
 

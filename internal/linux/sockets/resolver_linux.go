@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/route"
@@ -28,7 +29,7 @@ const (
 	// resolverLife bounds how long one client can hold a goroutine.
 	resolverLife = time.Minute
 	maxLookers   = 4096
-	// maxClients bounds the descriptors that the resolver holds for callers.
+	// maxClients bounds the goroutines that answer callers.
 	maxClients = 1024
 )
 
@@ -41,19 +42,30 @@ type resolvers struct {
 	lookers map[int]bool // processes that have read these files
 }
 
-// serve answers one client in the background, and takes its connection over.
+// serve answers one client in the background, and takes its connection over. It must have been admitted.
 func (r *resolvers) serve(fd int, answer func(*os.File)) {
 	conn := os.NewFile(uintptr(fd), "resolver")
-	r.clients.Add(1)
 	go func() {
-		defer r.clients.Add(-1)
+		defer r.dismiss()
 		defer conn.Close()
 		_ = conn.SetDeadline(time.Now().Add(resolverLife))
 		answer(conn)
 	}()
 }
 
-func (r *resolvers) isFull() bool { return r.clients.Load() >= maxClients }
+// admit reports whether there is room for one more client. If so, serve or dismiss must follow.
+func (r *resolvers) admit() bool {
+	if r.clients.Load() >= maxClients || descriptors.Lookups.Take(1) != nil {
+		return false
+	}
+	r.clients.Add(1)
+	return true
+}
+
+func (r *resolvers) dismiss() {
+	r.clients.Add(-1)
+	descriptors.Lookups.Release(1)
+}
 
 func (r *resolvers) has(s socket) bool {
 	_, ok := r.sockets.Load(s.cookie())
@@ -106,14 +118,18 @@ func (c call) hasLookedUpNames() bool {
 }
 
 func (c call) connectResolver(s socket) trap.Reply {
-	if s.option(unix.SO_TYPE) != unix.SOCK_STREAM || c.net.resolvers.isFull() {
+	if s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
 		return trap.Failure(unix.ECONNREFUSED)
 	}
 	lookup := c.newLookup()
 	return c.AsCaller(func() trap.Reply {
+		if !c.net.resolvers.admit() {
+			return trap.Failure(unix.ECONNREFUSED)
+		}
 		d := c.newDial(s)
 		far, result := d.connectToSupervisor()
 		if far < 0 {
+			c.net.resolvers.dismiss()
 			return d.conclude(result)
 		}
 		c.net.resolvers.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
@@ -126,11 +142,12 @@ func (c call) connectResolver(s socket) trap.Reply {
 // pair: the address in its sends is ignored, and they all come here.
 func (c call) giveResolverSocket() trap.Reply {
 	r := &c.net.resolvers
-	if r.isFull() {
+	if !r.admit() {
 		return trap.Failure(unix.ENOBUFS)
 	}
 	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.Int(1)&unix.SOCK_NONBLOCK, 0)
 	if err != nil {
+		r.dismiss()
 		return trap.Failure(err)
 	}
 	_ = unix.SetNonblock(ends[0], true)

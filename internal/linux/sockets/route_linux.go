@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/trap"
@@ -97,6 +98,7 @@ func (d *dial) connectToSupervisor() (far int, result error) {
 	}
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
+		descriptors.NoteError(err)
 		return -1, err
 	}
 	server := socket{fd: fd}
@@ -113,6 +115,10 @@ func (d *dial) connectToSupervisor() (far int, result error) {
 	}
 	blocking.Ready(fd, unix.POLLIN, time.Second)
 	far, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	if descriptors.NoteError(err) {
+		d.abandon()
+		return -1, err
+	}
 	if client, _ := d.localAddress(); err != nil || addressOf(peer) != client.ip {
 		_ = unix.Close(far) // someone else got there first
 		d.abandon()

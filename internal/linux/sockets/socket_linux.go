@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
@@ -151,14 +152,20 @@ func (c call) makeSocket() trap.Reply {
 // giveSocket answers a call to socket with one that was made here.
 func (c call) giveSocket(fd int, err error) trap.Reply {
 	if err != nil {
+		descriptors.NoteError(err)
 		return trap.Failure(err)
 	}
 	closeOnExec := c.Int(1)&unix.SOCK_CLOEXEC != 0
 	if c.net.kept == nil {
 		return c.Give(fd, nil, closeOnExec)
 	}
+	if err := c.net.kept.makeRoom(); err != nil {
+		_ = unix.Close(fd)
+		return trap.Failure(err)
+	}
 	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
 	if err != nil {
+		descriptors.Sockets.Release(1)
 		_ = unix.Close(fd)
 		return trap.Failure(err)
 	}
@@ -177,6 +184,9 @@ func newPair(c call) error {
 		numbers := make([]byte, 8)
 		if err := c.Write(3, numbers); err != nil {
 			return trap.Failure(err) // a bad pointer must fail before the caller is given descriptors
+		}
+		if _, err := c.NeedRoom(2); err != nil {
+			return trap.Failure(err) // the first could not be taken back
 		}
 		ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|flags, c.Int(2))
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
@@ -22,8 +23,13 @@ type watch struct {
 }
 
 func newWatch() (*watch, error) {
+	if err := descriptors.Sockets.Take(1); err != nil {
+		return nil, err
+	}
 	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 	if err != nil {
+		descriptors.Sockets.Release(1)
+		descriptors.NoteError(err)
 		return nil, err
 	}
 	return &watch{epoll: epoll}, nil
@@ -42,6 +48,7 @@ func (w *watch) add(socket int, cookie uint64) {
 func (w *watch) drop() {
 	if w.inUse--; w.inUse == 0 {
 		_ = unix.Close(w.epoll)
+		descriptors.Sockets.Release(1)
 	}
 }
 

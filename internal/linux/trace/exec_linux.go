@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
@@ -46,6 +47,8 @@ func (x Exec) Run() error {
 		switch {
 		case err == unix.ESRCH:
 			return trap.Reply{Outcome: esauth.NoOutcome, Errno: unix.ESRCH}
+		case descriptors.NoteError(err):
+			return trap.Failure(err)
 		case err != nil:
 			refusal = refused(x.Event, "the exec cannot be verified while the process is being traced")
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
@@ -103,7 +106,9 @@ func (x Exec) verify(i *image) (refusal *event.Event) {
 		return nil
 	}
 	st, argv, err := i.program()
-	if err != nil {
+	if descriptors.NoteError(err) {
+		return refused(*e, "the supervisor has no descriptor left with which to verify the new image")
+	} else if err != nil {
 		return refused(*e, "the new image cannot be read, so it cannot be verified")
 	}
 	if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !i.findsScript(e, x.View()) {

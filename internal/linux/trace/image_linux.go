@@ -1,6 +1,7 @@
 package trace
 
 import (
+	"cmp"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -55,16 +56,19 @@ func (t *Tracer) attach(c *trap.Call) error {
 	if !c.Waiting() {
 		return unix.ESRCH
 	}
-	switch err := t.seize(tid, execOptions); {
-	case err == nil:
+	refusal := t.seize(tid, execOptions)
+	if refusal == nil {
 		t.visit(tid).leave()
-	case tracerOf(tid) == t.thread:
+		return nil
+	}
+	switch status, err := procfs.Read(tid, "status"); {
+	case procfs.Fields(status).Int("TracerPid") == t.thread:
+		return nil
 	case !c.Waiting():
 		return unix.ESRCH
 	default:
-		return err
+		return cmp.Or(err, refusal)
 	}
-	return nil
 }
 
 // handleExec holds a new image for whoever waits for it. An exec resets every handler, so none is followed further.

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
@@ -84,6 +85,7 @@ func (c *Call) handleOnce() {
 		err = c.Refuse()
 	}
 	if err != nil {
+		descriptors.NoteError(err)
 		c.Send(Failure(err))
 	}
 }
@@ -116,6 +118,7 @@ func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 	}
 	switch {
 	case v.Errno != 0:
+		c.noteIfStarved()
 		r = Reply{Errno: v.Errno, Outcome: esauth.Blocked}
 	case c.proceed != nil:
 		r = c.proceed()
@@ -127,6 +130,15 @@ func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 		return esauth.Enforcement{Outcome: esauth.NoOutcome}
 	}
 	return esauth.Enforcement{Outcome: r.Outcome, By: "seccomp"}
+}
+
+// noteIfStarved goes with a denial. What cannot be opened to be examined is denied, so the cause may be a lack of descriptors.
+func (c *Call) noteIfStarved() {
+	if spare, err := procfs.Dup(int(c.Listener)); err == nil {
+		_ = unix.Close(spare)
+	} else {
+		descriptors.NoteError(err)
+	}
 }
 
 // Waiting reports whether the caller still waits.
@@ -185,6 +197,7 @@ func Failure(err error) Reply {
 // Give ends the call by handing over a descriptor, and closes ours.
 func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 	if err != nil {
+		descriptors.NoteError(err)
 		return Failure(err)
 	}
 	// In two steps, so that ours is closed before the caller runs again: until

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -85,6 +86,7 @@ func (v *View) dropLayers(wanted layout) error {
 			v.placeholders.release(now, l.top())
 		}
 	}
+	descriptors.Mounts.Release(len(dropped))
 	v.layers = kept
 	v.layout.Store(&now)
 	return nil
@@ -99,7 +101,11 @@ func (v *View) addLayer(now layout, added layer) error {
 		}
 		mounts = append(mounts, &m.Mount)
 	}
+	if err := descriptors.Mounts.Take(1); err != nil {
+		return err
+	}
 	if err := v.Root.Add(mounts); err != nil {
+		descriptors.Mounts.Release(1)
 		return err
 	}
 	v.layers = append(v.layers, added)

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
@@ -76,10 +77,7 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	}
 	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
 	v.skeleton.ownsRoots = inUserNamespace
-	var files unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it cannot fail
-	// An eighth of this process's descriptors can be held open for callers.
-	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, int(min(files.Cur/8, 1<<16))), v.first.steps(v.policy), inUserNamespace); err != nil {
+	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, descriptors.ViewFiles), v.first.steps(v.policy), inUserNamespace); err != nil {
 		return err
 	}
 	top, err := resolve.Identify(v.Root.Top)
@@ -222,6 +220,7 @@ func (v *View) Close() {
 	for _, l := range v.layers {
 		l[0].Close()
 	}
+	descriptors.Mounts.Release(len(v.layers))
 	if v.Root != nil {
 		v.Root.Close()
 	}

@@ -80,6 +80,7 @@ func TestSupervisorWithNoDescriptorsAllowsNothingMore(t *testing.T) {
 		p := f.contain().start(append([]string{probePath, "wait", "then"}, step...)...).await("ready")
 		p.starve()
 		r := p.wait().answers("EMFILE")
+		assert.Contains(t, r.stderr, "ran out of descriptors for answering calls")
 		assert.Equal(t, "end", r.records[len(r.records)-1].Type)
 		assert.Empty(t, f.leftovers(r))
 	}
@@ -107,6 +108,26 @@ func TestSupervisorWithNoDescriptorsStillEndsTheTree(t *testing.T) {
 		p.wait()
 		f.eventually("the daemon is dead", func() bool { return len(f.tagged()) == 0 })
 	})
+}
+
+func TestWhatTheSupervisorHoldsFollowsItsLimit(t *testing.T) {
+	f := newFixture(t)
+	holding := func(what string, count int, first ...string) result {
+		return f.outside().patient().sh(`ulimit -n 128 && exec "$@"`, append(first, containPath, execFull, ptyOn, rw(f.project), ro(binDir), "--hide=*.key*", "--",
+			probePath, "hold-many", what, fmt.Sprint(count), "then", "exec", probePath, "join", "started")...)
+	}
+	f.write("users.key", secretText)
+	r := holding("made.key", 200).prints("ok 200\nok started\n")
+	assert.NotContains(t, r.stderr, "ran out")
+	holding("made.key", 1).prints("ok 0\nok started\n") // it is hidden from the next session
+
+	r = holding("pty", 100).answers("ok started")
+	assert.Regexp(t, `^ok 6\d\n`, r.stdout)
+	assert.Contains(t, r.stderr, "ran out of descriptors for terminals")
+
+	r = holding("socket", 100, probePath, "exec-without-getfd").answers("ok started")
+	assert.Regexp(t, `^ok 6\d\n`, r.stdout)
+	assert.Contains(t, r.stderr, "ran out of descriptors for sockets")
 }
 
 func TestCommandWithNoDescriptorsIsHeldAsBefore(t *testing.T) {

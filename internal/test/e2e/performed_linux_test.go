@@ -78,3 +78,31 @@ func TestFailedRemovalLeavesASystemVObjectInItsSession(t *testing.T) {
 	require.NoError(t, err)
 	f.outside().probe(call(unix.SYS_SHMCTL, id, unix.IPC_RMID, 0)...).answers("EINVAL")
 }
+
+func TestOpenAtTheDescriptorLimitChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.write("old", "precious")
+	guarded := f.contain("--protect=absent")
+	unchanged := f.guard(f.project)
+	for _, r := range []runner{f.outside(), guarded} {
+		for name, flags := range map[string][]int{
+			"old": {unix.O_WRONLY | unix.O_TRUNC, unix.O_RDONLY | unix.O_TRUNC, unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC | unix.O_APPEND},
+			"new": {unix.O_WRONLY | unix.O_CREAT, unix.O_RDONLY | unix.O_CREAT | unix.O_EXCL},
+		} {
+			for _, flag := range flags {
+				r.probe("use-up-descriptors", "then", "open", name, flag).answers("EMFILE")
+			}
+		}
+	}
+	unchanged()
+
+	// One free number, wherever it is, is enough for an open. A pair that fails leaves it free.
+	guarded.probe(steps([]any{"use-up-descriptors"}, call(unix.SYS_CLOSE, 20), []any{"attempt", "datagram-pair"},
+		[]any{"open", "old", unix.O_WRONLY | unix.O_TRUNC})...).answers("ok 20")
+	assert.Empty(t, f.read("old"))
+}
+
+func TestOpenThatLosesTheLastDescriptorToAThreadChangesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.contain("--protect=absent").patient().probe("race-last-descriptor", raceRounds(1000)).answers("ok 0")
+}

@@ -1,0 +1,107 @@
+// Package descriptors shares this process's limit on open files among the things that the supervisor holds open
+// for its sessions. A quarter of the limit is never given out, since answering any call takes a few descriptors.
+package descriptors
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// Use is one purpose for which descriptors are held. It has a bound of its own, so that it leaves room for the others.
+type Use struct {
+	// Name says what the descriptors are for, in a warning.
+	Name string
+	// Percent is how much of the limit it may hold.
+	Percent int
+
+	held int
+}
+
+// The uses.
+var (
+	ChildSessions = &Use{Name: "child sessions", Percent: budgetPercent}
+	Pins          = &Use{Name: "granted files on 9p and other mounts", Percent: budgetPercent}
+	Mounts        = &Use{Name: "additions to the mount view", Percent: 50}
+	Sockets       = &Use{Name: "sockets", Percent: 50}
+	Terminals     = &Use{Name: "terminals", Percent: 50}
+	Lookups       = &Use{Name: "name lookups", Percent: 25}
+	Rulesets      = &Use{Name: "programs' own Landlock rules", Percent: 25}
+	ViewFiles     = &Use{Name: "files that the mount view serves", Percent: 25}
+	OwnFiles      = &Use{Name: "files that the session made under hidden names", Percent: 10}
+)
+
+// budgetPercent is how much of the limit all the uses may hold together.
+const budgetPercent = 75
+
+var (
+	mu        sync.Mutex
+	held      int
+	shortages []string
+)
+
+func limit() int {
+	var files unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // it cannot fail
+	return int(min(files.Cur, 1<<30))
+}
+
+// TryTake reports whether there is room for some more descriptors, and if so counts them until Release.
+func (u *Use) TryTake(count int) bool {
+	all := limit()
+	mu.Lock()
+	defer mu.Unlock()
+	if u.held+count > all*u.Percent/100 || held+count > all*budgetPercent/100 {
+		return false
+	}
+	u.held, held = u.held+count, held+count
+	return true
+}
+
+// Take is TryTake for a caller that cannot do without them. The error is EMFILE, and the shortage is noted.
+func (u *Use) Take(count int) error {
+	if u.TryTake(count) {
+		return nil
+	}
+	u.NoteShortage()
+	return unix.EMFILE
+}
+
+// Release gives back what was taken.
+func (u *Use) Release(count int) {
+	mu.Lock()
+	defer mu.Unlock()
+	u.held, held = u.held-count, held-count
+}
+
+// NoteShortage has Shortages name the use.
+func (u *Use) NoteShortage() { note(u.Name) }
+
+// NoteError reports whether an error of one of this process's own calls says that it has no descriptor left. If so, the shortage is noted.
+func NoteError(err error) bool {
+	isShortage := errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
+	if isShortage {
+		note("answering calls")
+	}
+	return isShortage
+}
+
+func note(what string) {
+	warning := fmt.Sprintf("the supervisor ran out of descriptors for %s; raise the hard limit on open files (ulimit -Hn)", what)
+	mu.Lock()
+	defer mu.Unlock()
+	if !slices.Contains(shortages, warning) {
+		shortages = append(shortages, warning)
+	}
+}
+
+// Shortages returns a warning for each use that has run out since the last call.
+func Shortages() (warnings []string) {
+	mu.Lock()
+	defer mu.Unlock()
+	warnings, shortages = shortages, nil
+	return warnings
+}
