@@ -29,7 +29,7 @@ for os in linux darwin; do
 		# Debian's zsh looks here, and not in site-functions.
 		mv "$package/usr/share/zsh/site-functions" "$package/usr/share/zsh/vendor-completions"
 		install -D -m 644 packaging/debian/apparmor-profile "$package/usr/share/contain/apparmor-profile"
-		install -m 755 packaging/debian/postinst packaging/debian/prerm "$package/DEBIAN"
+		install -m 755 packaging/debian/preinst packaging/debian/prerm "$package/DEBIAN"
 		cat >"$package/DEBIAN/control" <<-END
 			Package: contain
 			Version: $version

@@ -92,6 +92,7 @@ func Examine() (*Diagnosis, error) {
 		d.Operations = p.Rows
 	}
 	d.Gaps = plan.Gaps(host)
+	d.checkAppArmor(appArmorLabel)
 	if host.OS == "linux" && d.Mode == plan.Default {
 		d.tryView(decoy)
 	}

@@ -4,7 +4,6 @@ package release
 
 import (
 	"debug/elf"
-	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -34,17 +33,9 @@ func TestDistributedFilesRunTheMainJob(t *testing.T) {
 	runsMainJob(t, dist+"/deb/usr/bin")
 	assert.FileExists(t, dist+"/deb/usr/share/man/man1/contain.1.gz")
 
-	// The AppArmor profile is put in place only for a version that can read it, and goes with the package.
+	// The AppArmor profile is shipped where AppArmor does not look.
+	assert.FileExists(t, dist+"/deb"+shippedProfile)
+	assert.NoDirExists(t, dist+"/deb/etc")
 	output(t, dist, nil, "dpkg-deb", "-e", "contain_1.2.3_"+runtime.GOARCH+".deb", "control")
-	hasProfileAfter := func(script, action string) bool {
-		output(t, dist, nil, "env", "DPKG_ROOT="+dist+"/deb", "control/"+script, action)
-		target, err := os.Readlink(dist + "/deb/etc/apparmor.d/contain")
-		return err == nil && assert.Contains(t, output(t, dist, nil, "cat", "deb"+target), "userns,")
-	}
-	require.NoError(t, os.MkdirAll(dist+"/deb/etc/apparmor.d/abi", 0o755))
-	assert.False(t, hasProfileAfter("postinst", "configure"))
-	require.NoError(t, os.WriteFile(dist+"/deb/etc/apparmor.d/abi/4.0", nil, 0o644))
-	assert.True(t, hasProfileAfter("postinst", "configure"))
-	assert.True(t, hasProfileAfter("prerm", "upgrade"))
-	assert.False(t, hasProfileAfter("prerm", "remove"))
+	assert.Equal(t, "control\npreinst\nprerm\n", output(t, dist, nil, "ls", "control"))
 }
