@@ -113,7 +113,8 @@ func (d *Diagnosis) tryLimits() {
 	}
 	for _, warning := range cmd.Warnings() {
 		if strings.HasPrefix(warning, plan.SamplingWarning) {
-			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: "run under systemd, or in a control group of version 2 that is yours"})
+			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: "start contain alone in a control group of version 2 that is yours, " +
+				"as systemd-run --user --scope -p Delegate=yes does; that leaves behind any limits of the unit that you are in"})
 		}
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
@@ -71,12 +72,10 @@ func isOurs(dir string) bool {
 	return unix.Access(dir, unix.W_OK) == nil && unix.Access(dir+"/cgroup.procs", unix.W_OK) == nil
 }
 
-// hasLimits reports whether a process that left a group would escape one.
-func hasLimits(dir string) bool {
-	return slices.ContainsFunc([]string{"memory.max", "memory.high", "pids.max", "cpu.max"}, func(name string) bool {
-		value := read(dir, name)
-		return value != "" && !strings.HasPrefix(value, "max")
-	})
+// isSystemds reports whether systemd manages a group, and has not left it to those inside it.
+func isSystemds(dir string) bool {
+	_, err := unix.Getxattr(dir, "user.delegate", nil)
+	return err != nil && resolve.Within(dir, cgroupRoot) && unix.Access("/run/systemd/system", unix.F_OK) == nil
 }
 
 // site is where a group can be made.
@@ -84,34 +83,30 @@ type site struct {
 	parent string
 	holds  []string
 	// mustLeave says that this process is in the parent, which can have either processes or controllers for its children.
-	mustLeave, needsScope bool
+	mustLeave bool
 }
 
-func findSite(limits policy.Limits) site {
-	own := ownGroup()
-	if own == "" {
-		return site{}
-	}
+func findSite(limits policy.Limits) site { return findSiteIn(ownGroup(), limits) }
+
+// findSiteIn looks only inside this process's own group. Anywhere else the session would escape what binds that one: its
+// controllers' limits, which a copy would double, and its BPF programs, timeout and kill, which cannot even be seen.
+func findSiteIn(own string, limits policy.Limits) site {
 	// Root may write anywhere, but what systemd manages is not ours.
-	isManaged := hasSystemd() && os.Getuid() == 0 && !isDelegated(own)
-	switch above := path.Dir(own); {
-	case isManaged:
-	case isOurs(own) && heldBy(own, "cgroup.subtree_control", limits) != nil:
-		return site{parent: own, holds: heldBy(own, "cgroup.subtree_control", limits)}
-	case isOurs(own) && heldBy(own, "cgroup.controllers", limits) != nil && read(own, "cgroup.procs") == strconv.Itoa(os.Getpid()):
-		return site{parent: own, holds: heldBy(own, "cgroup.controllers", limits), mustLeave: true}
-	case own != cgroupRoot && !hasSystemd() && isOurs(above) && !hasLimits(own) && heldBy(above, "cgroup.subtree_control", limits) != nil:
-		return site{parent: above, holds: heldBy(above, "cgroup.subtree_control", limits)}
-	}
-	if !hasSystemd() {
+	if own == "" || !isOurs(own) || os.Getuid() == 0 && isSystemds(own) {
 		return site{}
 	}
-	return site{holds: heldBy(managersGroup(), "cgroup.controllers", limits), needsScope: true}
+	if holds := heldBy(own, "cgroup.subtree_control", limits); holds != nil {
+		return site{parent: own, holds: holds}
+	}
+	if read(own, "cgroup.procs") == strconv.Itoa(os.Getpid()) {
+		return site{parent: own, holds: heldBy(own, "cgroup.controllers", limits), mustLeave: true}
+	}
+	return site{}
 }
 
 func (s site) describe() plan.Cgroup {
 	if s.holds == nil {
-		return plan.Cgroup{WhyNot: "no control group can be had"}
+		return plan.Cgroup{WhyNot: "no control group can be had inside the caller's own"}
 	}
 	return plan.Cgroup{Holds: s.holds, WhyNot: "the control group lacks that controller"}
 }
@@ -123,12 +118,6 @@ func Foresee(limits policy.Limits) plan.Cgroup { return findSite(limits).describ
 // It must come before this process has any child.
 func Claim(limits policy.Limits) (*Group, plan.Cgroup) {
 	s := findSite(limits)
-	if s.needsScope && s.holds != nil {
-		if err := enterScope(); err != nil {
-			return nil, plan.Cgroup{WhyNot: "systemd gave no scope (" + err.Error() + ")"}
-		}
-		s = site{parent: ownGroup(), holds: heldBy(ownGroup(), "cgroup.controllers", limits), mustLeave: true}
-	}
 	if s.holds == nil {
 		return nil, s.describe()
 	}

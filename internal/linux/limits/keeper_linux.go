@@ -111,8 +111,14 @@ func (k *Keeper) End(s *session.Session, result *job.Result) {
 
 // NoteExec makes the programs that the command starts the first to go when the group runs out of memory.
 func (k *Keeper) NoteExec(pid int) {
-	if k.Group != nil && k.SessionOf(procfs.Status(pid).Int("PPid")) != nil {
-		_ = write("/proc/"+strconv.Itoa(pid), "oom_score_adj", 1000/handicap)
+	if k.Group == nil || k.SessionOf(procfs.Status(pid).Int("PPid")) == nil {
+		return
+	}
+	// A score that the caller was given is never lowered.
+	const score = 1000 / handicap
+	dir := "/proc/" + strconv.Itoa(pid)
+	if inherited, err := strconv.Atoi(read(dir, "oom_score_adj")); err == nil && inherited < score {
+		_ = write(dir, "oom_score_adj", score)
 	}
 }
 

@@ -70,43 +70,25 @@ func TestGuestCgroupHoldsEachLimit(t *testing.T) {
 	limited().probe("read", "/proc/self/cgroup").prints("ok 0::/" + filepath.Base(group) + "\n")
 }
 
-func TestGuestCgroupIsMadeBesideOneThatIsShared(t *testing.T) {
+func TestGuestCgroupIsNeverOutsideTheCallersOwn(t *testing.T) {
 	f := newSerialFixture(t)
-	group := f.delegate()
-	f.write(group+"/cgroup.subtree_control", "+memory")
-	shell := f.mkdir(group + "/shell")
-	defer os.Remove(shell)
-	limited := f.within(shell)
-	assert.Contains(t, limited("--memory=200M").probe("read", "/proc/self/cgroup").stdout, filepath.Base(group)+"/contain-")
-	assert.Contains(t, limited("--memory=200M", "--cpus=1").probe("getpid").stderr, "lacks that controller: cpus can")
+	slice := f.delegate()
+	f.write(slice+"/cgroup.subtree_control", "+memory +pids")
+	unit := f.mkdir(slice + "/unit")
+	defer os.Remove(unit)
+	limited, name := f.within(unit), "0::/"+filepath.Base(slice)+"/unit"
 
-	// It must not be a way out of that one's limit.
-	f.write(shell+"/memory.max", "1G")
-	assert.Contains(t, limited("--memory=200M").probe("getpid").stderr, "no control group can be had")
-}
-
-// A script stands in for systemd, which the machine lacks.
-func TestGuestCgroupIsAskedOfSystemd(t *testing.T) {
-	f := newSerialFixture(t)
-	group := f.delegate()
-	f.write(group+"/cgroup.subtree_control", "+memory")
-	shell := f.mkdir(group + "/shell")
+	// There is room beside a unit that is not the user's, and a script stands in for a systemd that would give a scope.
 	f.mkdir("/run/systemd/system")
-	f.writeProgram("/usr/bin/busctl", fmt.Sprintf("#!/bin/sh\necho \"$*\" >%s/call; mkdir %s/$8 && echo ${14} >%[2]s/$8/cgroup.procs", f.root, group))
-	defer func() {
-		scopes, _ := filepath.Glob(group + "/*.scope")
-		for _, path := range append(scopes, shell, "/run/systemd/system", "/usr/bin/busctl") {
-			assert.NoError(t, os.Remove(path))
-		}
-	}()
-	asRoot := func(flags ...string) runner {
-		return f.within(shell)(flags...).with(func(cmd *exec.Cmd) { cmd.SysProcAttr.Credential = nil })
-	}
-	asRoot().probe("getpid").succeeds()
-	assert.NoFileExists(t, f.root+"/call", "systemd was asked with no limit given")
-	assert.Regexp(t, `\.scope/contain-\w+\.\w+\n`, asRoot("--memory=200M").probe("read", "/proc/self/cgroup").stdout)
-	assert.Regexp(t, `^--system call .* StartTransientUnit \S+ contain-\w+.scope fail 4 PIDs au 1 \d+ Delegate b true .* OOMPolicy s continue 0\n`, f.read(f.root+"/call"))
+	f.writeProgram("/usr/bin/busctl", "#!/bin/sh\n: >"+f.root+"/asked")
+	defer os.Remove("/usr/bin/busctl")
+	asRoot := limited("--processes=500").with(func(cmd *exec.Cmd) { cmd.SysProcAttr.Credential = nil })
+	assert.Contains(t, asRoot.probe("read", "/proc/self/cgroup").prints("ok "+name+"\n").stderr, "no control group can be had")
+	assert.NoFileExists(t, f.root+"/asked")
+	require.NoError(t, os.Remove("/run/systemd/system"))
+	assert.Contains(t, limited("--processes=500").probe("read", "/proc/self/cgroup").prints("ok "+name+"\n").stderr, "no control group can be had")
 
-	f.writeProgram("/usr/bin/busctl", "#!/bin/sh\necho Access denied; exit 1")
-	assert.Contains(t, asRoot("--memory=200M").probe("getpid").succeeds().stderr, "by sampling every 20ms, since systemd gave no scope (Access denied)")
+	f.handOver(unit)
+	assert.Contains(t, limited("--processes=500").probe("read", "/proc/self/cgroup").stdout, name+"/contain-")
+	assert.Contains(t, limited("--memory=200M", "--cpus=1").probe("getpid").stderr, "lacks that controller: cpus can")
 }
