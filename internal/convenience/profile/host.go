@@ -24,6 +24,7 @@ type host struct {
 	writable, suspect []string
 	projects          []string // what is writable by the user's own word, and not by a built-in profile's
 	values            map[string][]string
+	expansion         expansion
 	copies            map[string]string // of settings files: their texts, by name
 	copied            []string          // the files that those were made from
 	warnings          []string

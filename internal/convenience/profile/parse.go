@@ -18,6 +18,14 @@ import (
 // FormatVersion is the only version of the format so far.
 const FormatVersion = 1
 
+// The bounds on what a profile holds. The longest string is a variable's value, which the kernel bounds likewise.
+const (
+	maxEntries    = 1 << 15 // of all the lists in a run
+	maxStringSize = 128 << 10
+)
+
+var errTooManyEntries = fmt.Errorf("the profiles of a run may have %d entries", maxEntries)
+
 // Error is a fault at a line of a profile.
 type Error struct {
 	File string
@@ -25,7 +33,16 @@ type Error struct {
 	Err  error
 }
 
-func (e *Error) Error() string { return fmt.Sprintf("%s:%d: %v", e.File, e.Line, e.Err) }
+// Error leaves out the middle of a long message, which is where it quotes the profile.
+func (e *Error) Error() string {
+	const kept = 400 // bytes at each end
+	message := e.Err.Error()
+	if len(message) > 2*kept {
+		message = strings.ToValidUTF8(message[:kept]+" ... "+message[len(message)-kept:], "")
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, message)
+}
+
 func (e *Error) Unwrap() error { return e.Err }
 
 // item is a string in a profile, and where it stands.
@@ -58,6 +75,8 @@ type document struct {
 
 	probes []item
 
+	entries int // in all its lists
+
 	// keyEnds has the offset of the end of each key, for whoever adds to a list.
 	keyEnds map[string]int
 }
@@ -86,10 +105,9 @@ func parse(file string, data []byte) (*document, error) {
 	}
 	var first error
 	for r.NextExpression() {
-		key, err := r.readExpression(r.Expression())
-		// Another version may have other keys, so its number is the better explanation.
-		if err != nil && (first == nil || key == "version") {
-			first = err
+		// Another version may have other keys, so its number is the better explanation. No other fault after the first matters.
+		if node := r.Expression(); first == nil || r.isFirstVersion(node) {
+			first = cmp.Or(r.readExpression(node), first)
 		}
 	}
 	syntax, isSyntax := errors.AsType[*unstable.ParserError](r.Error())
@@ -117,28 +135,40 @@ func (r *reader) at(offset int, text string) item {
 	return item{text: text, file: r.file, line: r.line}
 }
 
-func (r *reader) readExpression(node *unstable.Node) (name string, err error) {
-	var parts []string
-	var key item
-	for each := node.Key(); each.Next(); {
-		parts = append(parts, string(each.Node().Data))
-		key = r.at(int(each.Node().Raw.Offset), "")
-		r.document.keyEnds[strings.Join(parts, ".")] = int(each.Node().Raw.Offset + each.Node().Raw.Length)
+func (r *reader) isFirstVersion(node *unstable.Node) bool {
+	key := node.Key()
+	return node.Kind == unstable.KeyValue && key.Next() && key.IsLast() && string(key.Node().Data) == "version" && !slices.Contains(r.seen, "version")
+}
+
+// readKey returns a key, of which it keeps only enough to tell it by, and the offset of its end.
+func (r *reader) readKey(node *unstable.Node) (key item, end int) {
+	const longest = 80
+	var name []byte
+	for each := node.Key(); len(name) <= longest && each.Next(); {
+		part := each.Node()
+		name, end = append(append(name, '.'), part.Data...), int(part.Raw.Offset+part.Raw.Length)
 	}
-	key.text = strings.Join(parts, ".")
+	if name = name[1:]; len(name) >= longest {
+		name = append(bytes.ToValidUTF8(name[:longest], nil), "..."...)
+	}
+	return r.at(end, string(name)), end
+}
+
+func (r *reader) readExpression(node *unstable.Node) error {
+	key, end := r.readKey(node)
 	switch {
 	case node.Kind != unstable.KeyValue:
-		return "", key.faultf("a profile has no tables; remove the line that starts table %q", key.text)
+		return key.faultf("a profile has no tables; remove the line that starts table %q", key.text)
 	case !slices.Contains(keys, key.text):
 		if near := report.Closest(strings.ToLower(key.text), keys); near != "" {
-			return "", key.faultf("unknown key %q; did you mean %s?", key.text, near)
+			return key.faultf("unknown key %q; did you mean %s?", key.text, near)
 		}
-		return "", key.faultf("unknown key %q; the keys are %s", key.text, strings.Join(keys, ", "))
+		return key.faultf("unknown key %q; the keys are %s", key.text, strings.Join(keys, ", "))
 	case slices.Contains(r.seen, key.text):
-		return "", key.faultf("%s is given twice", key.text)
+		return key.faultf("%s is given twice", key.text)
 	}
-	r.seen = append(r.seen, key.text)
-	return key.text, r.readValue(key, node.Value())
+	r.seen, r.document.keyEnds[key.text] = append(r.seen, key.text), end
+	return r.readValue(key, node.Value())
 }
 
 func (r *reader) readValue(key item, value *unstable.Node) (err error) {
@@ -151,6 +181,8 @@ func (r *reader) readValue(key item, value *unstable.Node) (err error) {
 	}
 	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live, "journal": &d.journal}
 	switch {
+	case len(value.Data) > maxStringSize:
+		err = key.faultf("the value of %s is longer than 128 KiB", key.text)
 	case lists[key.text] != nil:
 		*lists[key.text], err = r.readList(key, value)
 	case switches[key.text] != nil && value.Kind != unstable.Bool:
@@ -208,6 +240,12 @@ func (r *reader) readList(key item, value *unstable.Node) (list []item, err erro
 		entry := r.at(int(node.Raw.Offset), string(node.Data))
 		if entry.text == "" || strings.ContainsRune(entry.text, 0) {
 			return nil, entry.faultf("an entry of %s is empty or holds a NUL byte", key.text)
+		}
+		if len(entry.text) > maxStringSize {
+			return nil, entry.faultf("an entry of %s is longer than 128 KiB", key.text)
+		}
+		if r.document.entries++; r.document.entries > maxEntries {
+			return nil, entry.fault(errTooManyEntries)
 		}
 		list = append(list, entry)
 	}

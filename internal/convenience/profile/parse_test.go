@@ -2,6 +2,9 @@ package profile
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -62,6 +65,65 @@ func TestParseNamesTheLine(t *testing.T) {
 	}
 	_, err := parse("p", []byte("version = 1\nenv = "+strings.Repeat("[", maxFileSize)))
 	assert.ErrorContains(t, err, "p:2: not valid TOML")
+}
+
+func numbered(format string, count int) string {
+	var text strings.Builder
+	for i := range count {
+		fmt.Fprintf(&text, format, i)
+	}
+	return text.String()
+}
+
+func TestProfileOfAnyShapeIsRefusedInLittleMemory(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("HOME", dir)
+	t.Setenv("PATH", "/usr/bin:/bin")
+	t.Setenv("LARGE", strings.Repeat("x ", 50_000))
+	write := func(name, text string) {
+		require.NoError(t, os.WriteFile(dir+"/"+name, []byte("version = 1\n"+text), 0o644))
+	}
+	fill := func(unit string) string { return strings.Repeat(unit, (maxFileSize-100)/len(unit)) }
+	write("large.toml", fill("# comment\n"))
+	write("small.toml", "")
+	write("long.toml", "env = ["+strings.Repeat("'A',", maxEntries-1)+"]")
+	twice := strings.Repeat("${installed:sh,cat}", 10)
+	for name, shape := range map[string]struct{ text, want string }{
+		"dotted key":           {fill("a.") + "a = 1", `unknown key "a.a.a.`},
+		"dotted header":        {"[" + fill("a.") + "a]", "has no tables"},
+		"many headers":         {fill("[[a]]\n"), "has no tables"},
+		"many keys":            {numbered("grant%d=1\n", 70_000), "did you mean grants?"},
+		"many versions":        {fill("version=1\n"), "given twice"},
+		"long near miss":       {"grants" + fill("s") + " = 1", `unknown key "grantsss`},
+		"deep arrays":          {"env = " + fill("["), "nested more than"},
+		"deep tables":          {"env = " + fill("{a="), "nested more than"},
+		"wide table":           {"env = {" + fill("a=1,") + "}", "must be a list"},
+		"many numbers":         {"env = [" + fill("1,") + "]", "must be a list"},
+		"many entries":         {"env = [" + fill("'A',") + "]", "32768 entries"},
+		"entries by includes":  {"include = ['./small.toml', './long.toml']", "32768 entries"},
+		"long value":           {"memory = '" + fill("9") + "'", "longer than 128 KiB"},
+		"long entry":           {"grants = ['" + fill("x") + "']", "longer than 128 KiB"},
+		"long include":         {"include = ['" + strings.Repeat("x", 100_000) + "']", "there is no profile"},
+		"long variable":        {"grants = ['${" + strings.Repeat("x", 100_000) + "}']", "unknown variable"},
+		"large include, often": {"include = [" + strings.Repeat("'./large.toml',", 30_000) + "]", "8 MiB in all"},
+		"small include, often": {"include = [" + strings.Repeat("'./small.toml',", 30_000) + "]", "4096 includes"},
+		"many values":          {"optional = ['fs:ro:/" + twice + twice + "']", "1024 values"},
+		"many long values":     {"optional = ['fs:ro:/" + twice + strings.Repeat("x", 100_000) + "']", "256 KiB"},
+		"many multiplications": {"optional = [" + strings.Repeat("'fs:ro:/"+twice+"',", 4000) + "]", "several values"},
+		"large value, often":   {"env = [" + strings.Repeat("'A=${env:LARGE}',", 30_000) + "]", "4 MiB"},
+		"many empty variables": {"env = [" + strings.Repeat("'A="+strings.Repeat("${dir:NONE}", 64)+"',", 1100) + "]", "65536 times"},
+		"many searches":        {"optional = ['fs:ro:${program:" + numbered("p%d,", 15_000) + "}']", "4096 names"},
+	} {
+		write("p.toml", shape.text)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Load([]Reference{{Name: "./p.toml"}}, Setting{Dir: dir, Project: dir})
+		runtime.ReadMemStats(&after)
+		if assert.ErrorContains(t, err, shape.want, name) {
+			assert.Less(t, len(err.Error()), 1000, name)
+		}
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(160<<20), name)
+	}
 }
 
 // What the parser accepts, the TOML decoder reads alike; what it refuses has a line.

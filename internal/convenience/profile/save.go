@@ -54,6 +54,8 @@ func SaveAdditions(root string, specs, unguard []string) (file string, err error
 	}
 	if _, err := parse(file, []byte(text)); err != nil {
 		return "", err
+	} else if len(text) > maxFileSize {
+		return "", fmt.Errorf("nothing was saved, since %s would be larger than 1 MiB and could not be read", file)
 	}
 	return file, replaceFile(resolve.Canonical(file), text)
 }

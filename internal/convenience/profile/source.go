@@ -22,7 +22,10 @@ import (
 const (
 	extension   = ".toml"
 	maxFileSize = 1 << 20
-	maxProfiles = 256 // in one run, includes counted
+	// The bounds on one run. A profile that is included twice counts once as a profile, and twice as a read.
+	maxProfiles = 256
+	maxReads    = 4096
+	maxReadSize = 8 << 20
 
 	// Bundle is the profile that -P starts from.
 	Bundle = "project"
@@ -39,8 +42,9 @@ type Source struct {
 	Description string `json:"description"`
 	Text        string `json:"text,omitempty"`
 
-	document *document
-	dir      string // where its relative paths start, if not where contain was run
+	document  *document
+	canonical string // its file, once that is known
+	dir       string // where its relative paths start, if not where contain was run
 }
 
 // Reference names a profile to load.
@@ -194,6 +198,8 @@ func readAndClose(file *os.File) ([]byte, error) {
 type gatherer struct {
 	sources []*Source
 	done    map[string]bool
+
+	reads, readSize, entries int
 }
 
 func gather(references []Reference, dir string) ([]*Source, error) {
@@ -215,7 +221,10 @@ func (s *Source) identity() string {
 	if s.File == "" {
 		return s.Name
 	}
-	return resolve.Canonical(s.File)
+	if s.canonical == "" {
+		s.canonical = resolve.Canonical(s.File)
+	}
+	return s.canonical
 }
 
 func (g *gatherer) add(s *Source, includers []*Source) error {
@@ -223,6 +232,9 @@ func (g *gatherer) add(s *Source, includers []*Source) error {
 		return nil
 	}
 	g.done[s.identity()] = true
+	if g.entries += s.document.entries; g.entries > maxEntries {
+		return &Error{File: cmp.Or(s.File, s.Name), Line: 1, Err: errTooManyEntries}
+	}
 	includers = append(includers, s)
 	for _, entry := range s.document.include {
 		next, err := s.findIncluded(entry.text)
@@ -230,6 +242,9 @@ func (g *gatherer) add(s *Source, includers []*Source) error {
 			return err
 		} else if err != nil {
 			return entry.fault(err)
+		}
+		if g.reads, g.readSize = g.reads+1, g.readSize+len(next.Text); g.reads > maxReads || g.readSize > maxReadSize {
+			return entry.faultf("a run may follow %d includes, of 8 MiB in all", maxReads)
 		}
 		next.dir = s.dir
 		identity := next.identity()

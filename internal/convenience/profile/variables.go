@@ -18,7 +18,7 @@ import (
 // substitute replaces each ${variable} and $$. It returns one text for each
 // value of the variable, and so none if the variable has no value.
 func substitute(text string, lookup func(name string) ([]string, error)) ([]string, error) {
-	const maxVariables, maxResults = 64, 1024
+	const maxVariables, maxResults, maxSize = 64, 1024, 2 * maxStringSize
 	if strings.Count(text, "${") > maxVariables {
 		return nil, fmt.Errorf("an entry may have %d variables", maxVariables)
 	}
@@ -50,8 +50,12 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 			return nil, fmt.Errorf("an entry may stand for %d values", maxResults)
 		}
 		var longer []string
+		size := 0
 		for _, result := range results {
 			for _, value := range values {
+				if size += len(result) + literal.Len() + len(value); size > maxSize {
+					return nil, errors.New("an entry may stand for 256 KiB of text")
+				}
 				longer = append(longer, result+literal.String()+value)
 			}
 		}
@@ -63,7 +67,13 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 // lookup gives a variable's values.
 func (h *host) lookup(name string) (values []string, err error) {
 	if values, known := h.values[name]; known {
-		return values, nil
+		return h.expansion.count(values)
+	}
+	if kind, _, _ := strings.Cut(name, ":"); kind == "program" || kind == "installed" || kind == "certificates" {
+		h.expansion.searches += 1 + strings.Count(name, ",")
+	}
+	if err := h.expansion.check(); err != nil {
+		return nil, err
 	}
 	switch kind, argument, _ := strings.Cut(name, ":"); {
 	case kind == "program" && argument != "":
@@ -106,12 +116,15 @@ func (h *host) lookup(name string) (values []string, err error) {
 		return h.lookupStated(name)
 	}
 	h.values[name] = values
-	return values, nil
+	return h.expansion.count(values)
 }
 
 // lookupStated gives the variables that the user's environment states, which
 // need no search.
 func (h *host) lookupStated(name string) ([]string, error) {
+	if err := h.expansion.check(); err != nil {
+		return nil, err
+	}
 	var value string
 	switch kind, argument, _ := strings.Cut(name, ":"); {
 	case name == "cache":
@@ -128,10 +141,10 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		if !isKnown {
 			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal and project", name)
 		} else if holds == (kind == "if") {
-			return []string{""}, nil
+			return h.expansion.count([]string{""})
 		}
 	case kind == "env" && argument != "":
-		return []string{settings.WithoutSecrets(os.Getenv(argument))}, nil
+		return h.expansion.count([]string{settings.WithoutSecrets(os.Getenv(argument))})
 	case kind == "dir" && argument != "":
 		variable, fallback, hasFallback := strings.Cut(argument, "|")
 		fallback, inHome := strings.CutPrefix(fallback, "~/")
@@ -160,9 +173,9 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		return nil, fmt.Errorf("unknown variable ${%s}; write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path", name)
 	}
 	if value == "" {
-		return nil, nil
+		return h.expansion.count(nil)
 	}
-	return []string{value}, nil
+	return h.expansion.count([]string{value})
 }
 
 func (h *host) isOnline() bool {
