@@ -116,6 +116,9 @@ func touches(path string, trees []string) bool {
 // plantedLink returns a symlink on the way to an object that leads out of a
 // tree where a contained program could have made it, or "".
 func (h *host) plantedLink(o *resolve.Object) string {
+	if len(o.Symlinks) == 0 {
+		return "" // the usual case, and a profile may have thousands of trees
+	}
 	for _, tree := range h.suspect {
 		if link := linkIn(o, tree); link != "" && !resolve.Within(o.Path, tree) {
 			return link

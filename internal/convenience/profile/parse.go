@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -115,14 +116,23 @@ func parse(file string, data []byte) (*document, error) {
 	case first != nil:
 		return nil, first
 	case isSyntax:
-		// The highlight is a slice of the input, so its capacity tells where it starts.
-		return nil, r.at(cap(r.Data())-cap(syntax.Highlight), "").faultf("not valid TOML: %s", syntax.Message)
+		return nil, r.describe(syntax)
 	case r.Error() != nil:
 		return nil, r.at(r.offset, "").fault(r.Error())
 	case !slices.Contains(r.seen, "version"):
 		return nil, r.at(0, "").faultf("the version is missing; start the file with version = %d", FormatVersion)
 	}
 	return &r.document, nil
+}
+
+func (r *reader) describe(syntax *unstable.ParserError) error {
+	// The highlight is a slice of the input, so its capacity tells where it starts.
+	place := r.at(cap(r.Data())-cap(syntax.Highlight), "")
+	// The parser names only the first byte of a character, such as a no-break space.
+	if character, size := utf8.DecodeRune(r.Data()[r.offset:]); size > 1 && strings.Contains(syntax.Message, "U+00") {
+		return place.faultf("not valid TOML: unexpected character %#U", character)
+	}
+	return place.faultf("not valid TOML: %s", syntax.Message)
 }
 
 func (r *reader) at(offset int, text string) item {

@@ -41,6 +41,7 @@ var malformed = map[string]string{
 	"grants = []":                         "p:1: the version is missing",
 	"future = 1\nversion = 2":             "p:2: this is a version 2 profile",
 	`version = "1"`:                       "p:1: the version must be a whole number",
+	"version =\u00a01":                    "p:1: not valid TOML: unexpected character U+00A0",
 	"version = 0":                         "p:1: the version must be a whole number",
 	"version = 1\nGrants = []":            `p:2: unknown key "Grants"; did you mean grants?`,
 	"version = 1\n\ndeny = []":            `p:3: unknown key "deny"`,
