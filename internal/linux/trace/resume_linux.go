@@ -62,11 +62,7 @@ func (s *resumptions) begin(tid int, sig unix.Signal) bool {
 	if r.original, isReturning = s.returns.callOf(tid, &r.saved); !isReturning {
 		return false
 	}
-	if r.current, isLeft = nextPart(tid, r.original, r.done); !isLeft {
-		return false
-	}
-	if !isIgnored(tid, sig) {
-		s.returns.noteHandler(tid, r.saved, r.original)
+	if r.current, isLeft = nextPart(tid, r.original, r.done); !isLeft || !isIgnored(tid, sig) {
 		return false
 	}
 	s.active[tid] = r
@@ -86,7 +82,6 @@ func (s *resumptions) interrupt(tid int, sig unix.Signal) bool {
 		return true
 	}
 	s.end(r, -int64(unix.EINTR))
-	s.returns.noteHandler(tid, r.saved, r.original)
 	return false
 }
 
@@ -102,6 +97,7 @@ func (s *resumptions) end(r *resumption, result int64) {
 	r.saved.replaceResult(uint64(result))
 	_ = r.saved.store(r.tid) // it has been killed
 	delete(s.active, r.tid)
+	s.returns.note(r.tid, r.saved, r.original)
 }
 
 // advance takes a stop at the entry to a part or the exit from it, and lets the thread run.

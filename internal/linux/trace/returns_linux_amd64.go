@@ -13,7 +13,7 @@ type returns struct{}
 
 func (returns) forget(int) {}
 
-func (returns) noteHandler(int, registers, trap.Syscall) {}
+func (returns) note(int, registers, trap.Syscall) {}
 
 func (returns) callOf(_ int, r *registers) (call trap.Syscall, isReturning bool) {
 	return r.call(), r.call().Number >= 0
