@@ -43,17 +43,13 @@ check: lint cross test
 
 # For any user with Go. It ends with what it skipped for lack of a tool.
 test:
-ifeq ($(shell uname -s),Linux)
-	@if command -v gcc >/dev/null || [ -n "$$CI" ]; then $(MAKE) --no-print-directory test-race; \
-	else echo 'Skipped test-race: this host lacks gcc'; fi
-endif
 	.ci/gotest -timeout 20m ./...
 
 # The Endpoint Security source, called from the threads of its stand-in. The race detector needs cgo.
 test-race:
 	CGO_ENABLED=1 .ci/gotest -race ./esauth/endpointsecurity
 
-# The tests in files with the build tag slow: long stress, and builds for other platforms or on another runtime.
+# The tests in files with the build tag slow: long stress, and those that compile Go's library again for another platform or with other settings.
 SLOW_FILES = $(shell grep -rlx --include='*_test.go' '//go:build slow' .)
 test-slow:
 	.ci/gotest -tags slow -timeout 20m -run "^($$(sed -n 's/^func \(Test[^(]*\)(.*/\1/p' $(SLOW_FILES) | paste -sd'|' -))\$$" \
@@ -96,9 +92,9 @@ test-place-docker:
 test-place-6.1 test-place-6.12: test-place-%:
 	run=$$(.ci/select $*) && RUN=$$run USERS=$(UNPRIVILEGED) LIMIT=25m .ci/kernels $*
 
-# Every test in every place, as each user, with no skip allowed. Needs root, and installs what else it needs.
+# Every test in every place, as each user, with the races at their full length and no skip allowed. Needs root, and installs what else it needs.
 test-matrix:
-	.ci/run lint cross test test-slow test-transparency test-unprivileged test-place-view test-hosts test-kernels
+	CONTAIN_TEST_RACE_DIVISOR=1 .ci/run lint cross test test-race test-slow test-transparency test-unprivileged test-place-view test-hosts test-kernels
 
 # A short run of each fuzz target. What it finds is left under the package's testdata/fuzz, to be committed.
 FUZZTIME := 20s

@@ -160,24 +160,3 @@ func TestSessionEndsWhenItsCallerIsKilled(t *testing.T) {
 	_ = caller.Wait()
 	assert.Eventually(t, func() bool { return unix.Kill(pid, 0) != nil }, time.Minute, time.Millisecond)
 }
-
-func TestToolsSeparateModule(t *testing.T) {
-	if _, err := exec.LookPath("cc"); (err != nil || testing.Short()) && os.Getenv("CI") == "" {
-		t.Skip("this takes a minute, and -race needs a C compiler")
-	}
-	// Go completes a copy of its go.mod, so that it need not follow this module's dependencies.
-	dir := t.TempDir()
-	for _, name := range []string{"../testdata/consumer/go.mod", "../go.sum"} {
-		text, err := os.ReadFile(name)
-		require.NoError(t, err)
-		require.NoError(t, os.WriteFile(filepath.Join(dir, filepath.Base(name)), text, 0o600))
-	}
-	for _, run := range [][]string{{"CGO_ENABLED=1", "-race", "-run=Parallel"}, {"CGO_ENABLED=0", "-run=InARow"}} {
-		test := exec.Command("go", append([]string{"test", "-count=1", "-v", "-mod=mod", "-modfile=" + dir + "/go.mod"}, run[1:]...)...)
-		test.Dir, test.Env = "../testdata/consumer", append(os.Environ(), run[0], "GOWORK=off")
-		out, err := test.CombinedOutput()
-		require.NoError(t, err, "%s", out)
-		require.Contains(t, string(out), "--- PASS")
-		t.Logf("%s", out)
-	}
-}

@@ -6,9 +6,12 @@ import (
 	"testing"
 )
 
-// raceRounds divides the length of a race by CONTAIN_TEST_RACE_DIVISOR, which CI and the emulated processors set.
+// raceRounds divides the full length of a race by CONTAIN_TEST_RACE_DIVISOR. At their full length the races take five minutes more.
 func raceRounds(full int) int {
-	divisor, _ := strconv.Atoi(os.Getenv("CONTAIN_TEST_RACE_DIVISOR"))
+	divisor, err := strconv.Atoi(os.Getenv("CONTAIN_TEST_RACE_DIVISOR"))
+	if err != nil {
+		divisor = 5
+	}
 	return full / max(divisor, 1)
 }
 

@@ -112,7 +112,14 @@ func recordFlags(t *testing.T, u user) (lines []string) {
 		help := u.succeeds(t, u.contain(), sub, "--help")
 		for _, m := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  `).FindAllStringSubmatch(help, -1) {
 			// The value must be one that a stricter parser would still take.
-			value := strings.Replace(m[3], "DURATION", "1s", 1)
+			value := m[3]
+			if example, isTyped := map[string]string{"DURATION": "1s", "SIZE": "1G", "N": "3"}[value]; isTyped {
+				value = example
+			}
+			if value == "TIME[=1m]" {
+				// The value may be left out, so it follows an equals sign.
+				lines, value = append(lines, sub+" "+m[2]+"=1s"), ""
+			}
 			value = value[:strings.IndexAny(value+"|", "|[")]
 			for _, name := range []string{m[2], m[1]} {
 				if name != "" {

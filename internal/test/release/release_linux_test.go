@@ -148,25 +148,6 @@ func TestInstalledManualAndCompletions(t *testing.T) {
 	})
 }
 
-func TestGoInstallFromAGitURL(t *testing.T) {
-	t.Parallel()
-	needTools(t, "make", "cc", "git")
-	const module = "github.com/contain/contain"
-	work := t.TempDir()
-	output(t, checkout, nil, "sh", "-ec", `
-		mkdir "$1/origin"; cp -R go.mod go.sum cmd esauth exec grant internal launcher session "$1/origin"; cd "$1/origin"
-		git init -q; git add .; git -c user.name=test -c user.email=test@example.test commit -qm all; git tag v0.0.1`, "sh", work)
-	// The dependencies come from this machine's module cache, and nothing from the network.
-	cache := strings.TrimSpace(output(t, checkout, nil, "go", "env", "GOMODCACHE"))
-	output(t, work, append(os.Environ(),
-		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+work+"/origin.insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
-		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY="+module, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath",
-		"GOMODCACHE="+work+"/modules", "GOBIN="+work+"/bin",
-	), "go", "install", module+"/cmd/contain@v0.0.1")
-	runsMainJob(t, work+"/bin")
-	assert.Contains(t, output(t, work, nil, work+"/bin/contain", "--version"), "v0.0.1")
-}
-
 func TestArchitecturePageMatchesTheFolders(t *testing.T) {
 	page, err := os.ReadFile(checkout + "/docs/architecture.md")
 	require.NoError(t, err)

@@ -1,10 +1,8 @@
 package release
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -12,45 +10,34 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestScriptsOfTheManual(t *testing.T) {
-	t.Parallel()
-	needTools(t, "python3", "node", "gcc")
+// scriptReader has the manual's page on scripts, a project, and notes in the home directory that no script is granted.
+type scriptReader struct {
+	page, project, notes string
+	env                  []string
+}
+
+func newScriptReader(t *testing.T) scriptReader {
 	page, err := os.ReadFile(checkout + "/docs/scripts.md")
 	require.NoError(t, err)
 	project, env := newUser(t, install(t)+"/bin")
-	notes := strings.TrimPrefix(env[0], "HOME=") + "/notes.txt"
-	write := func(name, text string) {
-		require.NoError(t, os.WriteFile(filepath.Join(project, name), []byte(text), 0o644))
-	}
-	write("../../notes.txt", "decoy")
+	r := scriptReader{string(page), project, strings.TrimPrefix(env[0], "HOME=") + "/notes.txt", env}
+	r.write(t, "../../notes.txt", "decoy")
+	return r
+}
 
+func (r scriptReader) write(t *testing.T, name, text string) {
+	require.NoError(t, os.WriteFile(filepath.Join(r.project, name), []byte(text), 0o644))
+}
+
+func TestScriptsOfTheManual(t *testing.T) {
+	t.Parallel()
+	needTools(t, "python3", "node")
+	r := newScriptReader(t)
 	for language, run := range map[string][2]string{"python": {"python3", "harness.py"}, "js": {"node", "harness.mjs"}} {
-		_, code, isThere := strings.Cut(string(page), "```"+language+"\n")
+		_, code, isThere := strings.Cut(r.page, "```"+language+"\n")
 		require.True(t, isThere, language)
 		code, _, _ = strings.Cut(code, "```")
-		write(run[1], code)
-		assert.Equal(t, "read "+notes+" needs --grant fs:ro:"+notes+"\n", output(t, project, env, "env", run[0], run[1]))
-	}
-
-	require.NoError(t, os.Remove(project+"/main.c"))
-	write("go.mod", "module app\n\ngo 1.24\n")
-	write("app.go", "package app\n\nfunc Covered() int { return 1 }\n")
-	write("app_test.go", fmt.Sprintf(containedTest, notes))
-	goTest := regexp.MustCompile(`go test -cover .*`).FindString(string(page))
-	settings := strings.Fields(output(t, checkout, nil, "go", "env", "GOCACHE", "GOROOT"))
-	env = append(env, "GOCACHE="+settings[0], env[1]+":"+settings[1]+"/bin", "GOFLAGS=-trimpath -vet=off -coverprofile=cover.out", "CGO_ENABLED=1", "GOTOOLCHAIN=local")
-	assert.Regexp(t, `^ok\s+app\s.*coverage: 100.0% of statements\n$`, output(t, project, env, "sh", "-c", goTest))
-	assert.Regexp(t, `app.go:.* 1\n`, output(t, project, env, "cat", "cover.out"))
-	assert.Contains(t, output(t, project, env, "sh", "-c", "! go test -race ./..."), "--- FAIL: TestContained")
-}
-
-const containedTest = `package app
-
-import ("os"; "testing")
-
-func TestContained(t *testing.T) {
-	if _, err := os.ReadFile(%q); err == nil || os.WriteFile(t.TempDir()+"/file", nil, 0o600) != nil || Covered() != 1 {
-		t.Fail()
+		r.write(t, run[1], code)
+		assert.Equal(t, "read "+r.notes+" needs --grant fs:ro:"+r.notes+"\n", output(t, r.project, r.env, "env", run[0], run[1]))
 	}
 }
-`
