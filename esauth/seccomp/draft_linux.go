@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/guard"
@@ -24,10 +25,7 @@ import (
 // of a refusal. Any program can take such a name, and gains only that its text is judged.
 var draftingPrograms = []string{"git", "cargo", "uv"}
 
-const (
-	maxDrafts    = 64
-	maxDraftSize = 2 * unix.PathMax
-)
+const maxDraftSize = 2 * unix.PathMax
 
 type draft struct {
 	session *session.Session
@@ -50,7 +48,7 @@ func (c *call) wantsDraft(op esauth.Operation) bool {
 	r, o := c.open, &c.Object
 	isWhole := op == esauth.Create && !o.Exists() && !o.CutShort && !o.WantsDir || op == esauth.Write && r.has(unix.O_TRUNC)
 	if !isWhole || r.flags&unix.O_ACCMODE != unix.O_WRONLY || r.has(tmpfileBit) || !c.Session.Policy.AllGuards.JudgesContents(o.Path) ||
-		c.source.drafts.count.Load() >= maxDrafts || !slices.Contains(draftingPrograms, c.Describe().Name) {
+		!slices.Contains(draftingPrograms, c.Describe().Name) {
 		return false
 	}
 	text, err := gitdata.Read(o)
@@ -63,8 +61,16 @@ func (c *call) wantsDraft(op esauth.Operation) bool {
 func (c *call) openDraft() trap.Reply {
 	o := &c.Object
 	d := &draft{session: c.Session, writer: c.Describe(), path: o.Path, isNew: !o.Exists()}
+	err := descriptors.Drafts.Take(1)
+	if err != nil {
+		return trap.Failure(err)
+	}
+	defer func() {
+		if err != nil {
+			descriptors.Drafts.Release(1)
+		}
+	}()
 	var fd int
-	var err error
 	if d.isNew {
 		fd, err = c.create(unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL)
 	} else {
@@ -99,6 +105,7 @@ func (s *Source) SettleDrafts() {
 			return false
 		}
 		_ = unix.Close(d.pipe)
+		descriptors.Drafts.Release(1)
 		d.conclude(s.server.Authorizer)
 		return true
 	})
@@ -145,6 +152,7 @@ func (c *concluding) Describe() esauth.Process { return c.writer }
 func (c *concluding) Answer(v event.Verdict) esauth.Enforcement {
 	if v.Errno != 0 {
 		if c.isNew && c.isInPlace {
+			c.session.Policy.AllGuards.Forget(c.file)
 			_ = inParent(c.object, func(dir int, name string) error { return unix.Unlinkat(dir, name, 0) })
 		}
 		return esauth.Enforcement{Outcome: esauth.Blocked, By: "seccomp"}

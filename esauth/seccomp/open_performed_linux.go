@@ -57,6 +57,8 @@ func (c *call) giveNewFile(flags int) trap.Reply {
 	defer unix.Close(fd)
 	number, err := c.Listener.Install(c.ID, fd, c.open.has(unix.O_CLOEXEC))
 	if err != nil {
+		made, _ := resolve.Identify(fd)
+		c.Session.Policy.AllGuards.Forget(made)
 		_ = inParent(&c.Object, func(dir int, name string) error { return removeIfUnused(dir, name, fd) })
 	}
 	return trap.Result(number, err)

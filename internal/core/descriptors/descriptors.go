@@ -3,6 +3,7 @@
 package descriptors
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -17,6 +18,8 @@ type Use struct {
 	Name string
 	// Percent is how much of the limit it may hold.
 	Percent int
+	// Most, if set, bounds it however high the limit is.
+	Most int
 
 	held int
 }
@@ -31,6 +34,7 @@ var (
 	Lookups       = &Use{Name: "name lookups", Percent: 25}
 	Rulesets      = &Use{Name: "programs' own Landlock rules", Percent: 25}
 	ViewFiles     = &Use{Name: "files that the mount view serves", Percent: 25}
+	Drafts        = &Use{Name: "git's files that are being written", Percent: 5, Most: 64}
 	OwnFiles      = &Use{Name: "files that the session made under hidden names", Percent: 10}
 )
 
@@ -54,7 +58,7 @@ func (u *Use) TryTake(count int) bool {
 	all := limit()
 	mu.Lock()
 	defer mu.Unlock()
-	if u.held+count > all*u.Percent/100 || held+count > all*budgetPercent/100 {
+	if u.held+count > min(all*u.Percent/100, cmp.Or(u.Most, all)) || held+count > all*budgetPercent/100 {
 		return false
 	}
 	u.held, held = u.held+count, held+count

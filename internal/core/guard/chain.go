@@ -85,13 +85,13 @@ func (c Chain) put(o *resolve.Object, isNew bool, call func() error) error {
 		if isNew {
 			s.keepIfHidden(o.Path)
 		}
-		if !o.Exists() || s.own.hasMade(o.Stat().ID) {
-			if o.Exists() {
-				s.own.forget(o.Stat().ID) // the file was replaced, and its number may be given to one of the user's
-			}
-			for _, name := range append(sealed, o.Path) {
-				s.noteIfGits(name)
-			}
+		if o.Exists() && !s.own.hasMade(o.Stat().ID) {
+			continue
+		} else if o.Exists() {
+			s.own.forget(o.Stat().ID) // the file was replaced, and its number may be given to one of the user's
+		}
+		for _, name := range append(sealed, o.Path) {
+			s.noteIfGits(name)
 		}
 	}
 	return nil
@@ -138,12 +138,17 @@ func (s *Set) noteIfGits(canonical string) {
 func (c Chain) Delete(o *resolve.Object, call func() error) error {
 	st := o.Stat()
 	err := call()
-	for _, s := range c {
-		if err == nil && (st.Links <= 1 || o.IsDir()) {
-			s.own.forget(st.ID)
-		}
+	if err == nil && (st.Links <= 1 || o.IsDir()) {
+		c.Forget(st.ID)
 	}
 	return err
+}
+
+// Forget must follow the removal of a file that the session made. Its inode number may next be given to one of the user's.
+func (c Chain) Forget(id resolve.ID) {
+	for _, s := range c {
+		s.own.forget(id)
+	}
 }
 
 // Replace puts a new file, which nobody has open, in the place of a regular one. It keeps the mode.

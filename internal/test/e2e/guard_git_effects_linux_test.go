@@ -40,6 +40,9 @@ func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 		"origin beside the user's": {
 			"git remote rename origin theirs 2>/dev/null", []string{"git remote add origin ../decoy.git; git branch --unset-upstream; git config push.default current"}, pushes,
 		},
+		// The user's configuration must not pass for the session's own when it is given the inode number of a file that was.
+		"inode used again": {"", []string{`cp /bin/sh git; for n in 1 2 3 4 5 6 7 8; do ./git -c 'echo refused >sub/.git'; git config user.name $n
+			git remote set-url origin ../decoy.git; git init -q r; git -C r config user.name $n; git config user.name other$n; git remote set-url origin ../decoy.git; done`}, pushes},
 		"upstream swapped for a symlink": {
 			"", []string{"git init -q --bare z.git; git remote add z z.git; git push -qu z main; rm -rf z.git; ln -s ../decoy.git z.git"}, pushes,
 		},
