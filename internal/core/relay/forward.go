@@ -196,7 +196,7 @@ func hasStrayPlaceholder(r *http.Request, secrets []*secret.Secret) bool {
 
 func maskReply(reply *http.Response, mask secret.Mask) {
 	mask.Header(reply.Header)
-	body := maskedBody{mask.Reader(reply.Body), reply.Body, func() { mask.Header(reply.Trailer) }}
+	body := maskedBody{mask.FramedReader(reply.Body, secret.FramingOf(reply)), reply.Body, func() { mask.Header(reply.Trailer) }}
 	if socket, ok := reply.Body.(io.Writer); ok {
 		reply.Body = struct {
 			maskedBody

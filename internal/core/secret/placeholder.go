@@ -25,9 +25,9 @@ func placeholder(name, value string) string {
 	prefix := publicPrefix(value)
 	rest := []byte(value[len(prefix):])
 	alphabet, separator := "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789", ""
-	if hex := "0123456789abcdef"; strings.Trim(string(rest), hex+"-") == "" {
-		alphabet, separator = hex, "-"
-	} else if prefix == "eyJ" {
+	if hexLetters.spell(string(rest)) {
+		alphabet, separator = "0123456789abcdef", "-"
+	} else if prefix == jwtPrefix {
 		separator = "."
 	}
 	letters := rand.New(rand.NewChaCha8(sha256.Sum256([]byte(name))))

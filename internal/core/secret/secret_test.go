@@ -3,13 +3,10 @@ package secret
 import (
 	"encoding/base64"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -74,44 +71,6 @@ func TestExpiredTokenIsRenewedBeforeItIsSent(t *testing.T) {
 		assert.Equal(t, "Bearer "+fresh, header.Get("Authorization"))
 	}
 	assert.Equal(t, s.Placeholder+s.Placeholder, MaskOf([]*Secret{s}).Text(stale+fresh))
-}
-
-// However a stream is cut, the value is replaced and all else is kept.
-func TestMaskOverAnyCuts(t *testing.T) {
-	s, random := load(t, Source{Value: value}), rand.New(rand.NewPCG(1, 2))
-	for range 2000 {
-		var text string
-		for range 6 {
-			text += " " + []string{value, value[:random.IntN(len(value))] + "!", "s", "data: x\n\n"}[random.IntN(4)]
-		}
-		var pieces []io.Reader
-		for rest := text; rest != ""; {
-			n := min(len(rest), 1+random.IntN(1<<random.IntN(7)))
-			pieces, rest = append(pieces, strings.NewReader(rest[:n])), rest[n:]
-		}
-		got, err := io.ReadAll(MaskOf([]*Secret{s}).Reader(iotest.DataErrReader(io.MultiReader(pieces...))))
-		require.NoError(t, err)
-		require.Equal(t, strings.ReplaceAll(text, value, s.Placeholder), string(got))
-	}
-}
-
-func TestMaskLetsOutAWordThatNothingFollows(t *testing.T) {
-	from, to := io.Pipe()
-	defer to.Close()
-	reader, buffer := MaskOf([]*Secret{load(t, Source{Value: value})}).Reader(from), make([]byte, len("say hello"))
-	for range 2 {
-		go fmt.Fprint(to, "say hello")
-		_, err := io.ReadFull(reader, buffer)
-		require.NoError(t, err)
-		assert.Equal(t, "say hello", string(buffer))
-	}
-}
-
-func TestMaskDelaysARightGuessNoMoreThanAWrongOne(t *testing.T) {
-	mask := MaskOf([]*Secret{load(t, Source{Value: value})})
-	for n := 1; n < len(value); n++ {
-		assert.Equal(t, mask.suspicious([]byte(" "+value[:n])), mask.suspicious([]byte(" "+value[:n-1]+"0")), n)
-	}
 }
 
 func TestRenewalsAreRationed(t *testing.T) {

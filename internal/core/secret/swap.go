@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strings"
 )
 
@@ -16,7 +17,7 @@ const authenticationHeaders = "Authorization X-Api-Key Api-Key Apikey X-Api-Toke
 type Swap struct {
 	used map[*Secret]string
 	// encoded masks the Basic credentials, in which a value cannot be seen.
-	encoded []pair
+	encoded Mask
 }
 
 // Put replaces the placeholders in a request's authentication headers.
@@ -29,8 +30,8 @@ func Put(ctx context.Context, header http.Header, secrets []*Secret) *Swap {
 			if !strings.EqualFold(scheme, "Basic") || err != nil {
 				header[name][i] = w.replace(ctx, text, secrets)
 			} else if swapped := w.replace(ctx, string(login), secrets); swapped != string(login) {
-				swapped = base64.StdEncoding.EncodeToString([]byte(swapped))
-				header[name][i], w.encoded = scheme+" "+swapped, append(w.encoded, newPair(swapped, encoded))
+				basic := base64.StdEncoding.EncodeToString([]byte(swapped))
+				header[name][i], w.encoded = scheme+" "+basic, append(w.encoded, newPair(basic, encoded, w.shapeOfLogin(swapped)))
 			} else {
 				header[name][i] = w.replace(ctx, text, secrets) // the placeholder may stand for a login that is encoded already
 			}
@@ -53,6 +54,18 @@ func (w *Swap) replace(ctx context.Context, text string, secrets []*Secret) stri
 	return text
 }
 
+// shapeOfLogin returns the shape of a login's Basic form. The session chose all that comes before the first value.
+func (w *Swap) shapeOfLogin(login string) shape {
+	first, start := shape{}, len(login)
+	for _, value := range w.used {
+		if at := strings.Index(login, value); at >= 0 && at < start {
+			first, start = shapeOf(value), at
+		}
+	}
+	const byteBits, letterBits = 8, 6
+	return shape{public: (start + first.public) * byteBits / letterBits, telltale: (start + first.telltale) * byteBits / letterBits, letters: tokenLetters}
+}
+
 // IsEmpty reports whether the request had no placeholder where one belongs.
 func (w *Swap) IsEmpty() bool { return len(w.used) == 0 }
 
@@ -66,4 +79,4 @@ func (w *Swap) Renew(ctx context.Context) (hasChanged bool, err error) {
 }
 
 // Mask returns one for the reply to the request.
-func (w *Swap) Mask(all []*Secret) Mask { return append(MaskOf(all), w.encoded...) }
+func (w *Swap) Mask(all []*Secret) Mask { return append(slices.Clone(w.encoded), MaskOf(all)...) }
