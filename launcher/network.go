@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/proxy"
@@ -57,10 +58,23 @@ func (c *Cmd) addNetwork(req *job.Request) error {
 	if c.Children != nil {
 		req.ChildrenDomains = appendDomains(nil, c.Children.Domains, policy.OriginChildren)
 	}
-	for _, s := range req.Secrets {
+	for i, s := range req.Secrets {
 		req.Env = slices.DeleteFunc(req.Env, func(v string) bool { return strings.HasPrefix(v, s.Name+"=") })
+		if !supervisor.InSession() {
+			req.Secrets[i].SignInHosts = slices.DeleteFunc(slices.Clone(s.Hosts), func(host string) bool { return !c.isAgentsHost(s.Name, host) })
+		}
 	}
 	return nil
+}
+
+// isAgentsHost reports whether an agent's profile is loaded, and has a secret's variable or grants its host. The command then has
+// that agent's state, and any sign-in that is kept there. The relay cannot go by the file itself, which the agent rewrites at will.
+func (c *Cmd) isAgentsHost(variable, host string) bool {
+	isAgent := func(name string) bool { return name != "" && project.Agent(name) == name }
+	isVariable := func(s Secret) bool { return s.Name == variable }
+	wanted, err := job.SecretHosts([]string{host})
+	return err == nil && (slices.ContainsFunc(c.Profiles, func(p Profile) bool { return isAgent(p.Name) && p.Grant.Covers(wanted) }) ||
+		slices.ContainsFunc(c.SettingProfiles, func(p SettingProfile) bool { return isAgent(p.Name) && slices.ContainsFunc(p.Secrets, isVariable) }))
 }
 
 func appendDomains(domains []job.Domain, names []string, origin string) []job.Domain {

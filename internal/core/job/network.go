@@ -68,7 +68,7 @@ func (j *Job) networkSettings() (all []esauth.Setting) {
 				hosts = append(hosts, to.String())
 			}
 		}
-		if hosts != nil {
+		if hosts != nil && !s.IsWithheld {
 			all = append(all, esauth.Setting{Kind: "secret", Value: s.Name + "=" + strings.Join(hosts, ","), Origin: s.Origin})
 		}
 	}

@@ -26,6 +26,8 @@ type Secret struct {
 	// Hosts are HOST[:PORT], with 443 as the default.
 	Hosts  Texts
 	Origin Text
+	// SignInHosts are those of the hosts at which the command is an agent that may be signed in.
+	SignInHosts Texts `json:",omitempty"`
 }
 
 // parseSecrets comes before the session, whose grant gains their hosts.
@@ -41,6 +43,10 @@ func (j *Job) parseSecrets() (secrets []policy.Secret, hosts []Facets, err error
 		s := policy.Secret{Name: asked.Name, Origin: string(asked.Origin)}
 		for _, facet := range g.Facets() {
 			s.Hosts = append(s.Hosts, facet.Endpoint())
+		}
+		signIn, _ := SecretHosts(asked.SignInHosts) // there may be none
+		for _, facet := range signIn.Facets() {
+			s.SignInHosts = append(s.SignInHosts, facet.Endpoint())
 		}
 		secrets, hosts = append(secrets, s), append(hosts, FacetsOf(g, "secret "+s.Name, false))
 	}
@@ -92,9 +98,9 @@ func (j *Job) addSecrets(secrets []policy.Secret) error {
 
 // withholdSecrets takes from the command's programs the use of the variables that they do not get.
 func (j *Job) withholdSecrets(children *policy.Policy) {
-	isWithheld := func(s policy.Secret) bool { return slices.Contains(j.Request.ChildrenEnv, s.Name) }
-	if children.Secrets = slices.DeleteFunc(slices.Clone(children.Secrets), isWithheld); len(children.Secrets) == 0 {
-		children.Secrets = nil
+	children.Secrets = slices.Clone(children.Secrets)
+	for i, s := range children.Secrets {
+		children.Secrets[i].IsWithheld = s.IsWithheld || slices.Contains(j.Request.ChildrenEnv, s.Name)
 	}
 }
 

@@ -97,11 +97,15 @@ type Secret struct {
 	Name   string
 	Hosts  []grant.Endpoint
 	Origin string
+	// SignInHosts are those of the hosts at which the outermost session may send other credentials too.
+	SignInHosts []grant.Endpoint
+	// IsWithheld says that the session cannot use the value. Its requests to the hosts are still checked.
+	IsWithheld bool
 }
 
 // IsWithin reports whether another secret is this one, for the same hosts or more.
 func (s Secret) IsWithin(other Secret) bool {
-	return s.Name == other.Name && !slices.ContainsFunc(s.Hosts, func(to grant.Endpoint) bool { return !slices.Contains(other.Hosts, to) })
+	return s.Name == other.Name && !other.IsWithheld && !slices.ContainsFunc(s.Hosts, func(to grant.Endpoint) bool { return !slices.Contains(other.Hosts, to) })
 }
 
 // IsSameHost reports whether a connection to one endpoint is a connection to a granted one, under any of its names.

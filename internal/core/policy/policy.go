@@ -102,7 +102,7 @@ type Policy struct {
 	Loopback bool
 	// Domains admit names that no facet has.
 	Domains []Domain
-	// Secrets are those of the outermost session that this one may use, and Proxy is that session's.
+	// Secrets are those of the outermost session, and Proxy is that session's.
 	Secrets []Secret
 	Proxy   *proxy.Chooser
 	// Limits are the session's own.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/proxy"
 	"github.com/contain/contain/internal/core/route"
@@ -150,6 +151,10 @@ func (c *Client) hear() {
 			go c.answer(m)
 			continue
 		}
+		if m.Objection != nil {
+			go c.rule(m)
+			continue
+		}
 		if o := m.Outcome; o != nil {
 			c.note(o)
 		}
@@ -157,14 +162,25 @@ func (c *Client) hear() {
 	}
 }
 
-func (c *Client) note(o *outcome) {
-	s := c.root
-	if o.Session != s.Number() {
-		s = s.Find(o.Session)
+// find returns nil if the session has ended.
+func (c *Client) find(number uint64) *session.Session {
+	if number == c.root.Number() {
+		return c.root
 	}
-	if s != nil {
+	return c.root.Find(number)
+}
+
+func (c *Client) note(o *outcome) {
+	if s := c.find(o.Session); s != nil {
 		c.authorizer.NoteDial(s, o.To, o.Failure)
 	}
+}
+
+// rule makes a denial of the relay's objection.
+func (c *Client) rule(m message) {
+	o, a := m.Objection, new(asker)
+	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}, a)
+	_ = c.conn.SendValue(message{Overrules: a.isAllowed, Number: m.Number})
 }
 
 // Carry hands over the far end of a session's connection. Once settled is closed, hasFailed says whether the relay has dropped it.

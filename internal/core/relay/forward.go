@@ -16,6 +16,7 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/core/secret"
 )
 
@@ -92,6 +93,10 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 	case upgrade != "" && !strings.EqualFold(upgrade, "websocket"):
 		r.Header.Del("Upgrade") // requests in another protocol could name another host
 	}
+	if why := s.refusalOf(r, o); why != "" {
+		refuse(w, http.StatusForbidden, why)
+		return
+	}
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	w.Header()["Content-Type"] = nil // or Go would guess one
 	buffers := new(buffers)
@@ -110,6 +115,35 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 			}
 		},
 	}).ServeHTTP(w, r)
+}
+
+func (s *server) gateOf(o *order) secret.Gate {
+	named := func(names []string) []*secret.Secret {
+		return slices.DeleteFunc(slices.Clone(s.secrets), func(each *secret.Secret) bool { return !slices.Contains(names, each.Name) })
+	}
+	return secret.Gate{Secrets: named(o.Secrets), Swapped: named(o.Swapped), Known: s.secrets, AdmitsSignIn: o.AdmitsSignIn}
+}
+
+// refusalOf returns "" if a request may go. Otherwise the denial is on record by the time that it returns.
+func (s *server) refusalOf(r *http.Request, o *order) string {
+	if o.Kind() != route.Relayed {
+		return ""
+	}
+	place := s.gateOf(o).FindForeign(r)
+	if place == "" {
+		return ""
+	}
+	why := fmt.Sprintf("the relay refused a request: %s has a credential other than the placeholder of %s", place, strings.Join(o.Secrets, " or "))
+	if o.Swapped == nil {
+		why = fmt.Sprintf("the relay refused a request: %s has a credential, and this host takes only %s, which this program does not get", place, strings.Join(o.Secrets, " or "))
+	}
+	var reply message
+	number, arrived := s.replies.expect(&reply)
+	_ = s.control.SendValue(message{Objection: &outcome{o.Session, o.To, why}, Number: number}) // if that fails, this process is about to end
+	if <-arrived; reply.Overrules {
+		return ""
+	}
+	return why
 }
 
 // RoundTrip sends a request by its route.
@@ -142,7 +176,8 @@ func isProxysOwn(reply *http.Response) bool {
 }
 
 func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, error) {
-	secrets := slices.DeleteFunc(slices.Clone(s.secrets), func(each *secret.Secret) bool { return !slices.Contains(o.Secrets, each.Name) })
+	gate := s.gateOf(o)
+	secrets, exchange := gate.Swapped, gate.Watch(r)
 	// A compressed reply could not be masked. Go asks for gzip itself, and unpacks it.
 	r.Header.Del("Accept-Encoding")
 	r.Header.Del("Sec-Websocket-Extensions")
@@ -173,6 +208,7 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	}
 	s.tell(o, 0, failure)
 	maskReply(reply, swap.Mask(s.secrets))
+	exchange.Learn(reply, swap)
 	return reply, nil
 }
 
@@ -181,7 +217,8 @@ func (s *server) send(r *http.Request, secrets []*secret.Secret) (*http.Response
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), orderKey{}, orderOf(r.Context())))
 	context.AfterFunc(r.Context(), cancel)
 	swapped := r.Clone(ctx)
-	if swapped.Trailer = r.Trailer; r.GetBody != nil {
+	// The clone's trailers stay empty. Their values would arrive too late to be checked.
+	if r.GetBody != nil {
 		swapped.Body, _ = r.GetBody()
 	}
 	swap := secret.Put(ctx, swapped.Header, secrets)

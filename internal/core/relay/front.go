@@ -65,7 +65,7 @@ func (c *Client) pointToListeners(j *job.Job) {
 	j.Set("NODE_USE_ENV_PROXY", "1")
 }
 
-// asker is a client of the listeners. Which process it is cannot be told.
+// asker is a client of the relay. Which process it is cannot be told.
 type asker struct{ isAllowed bool }
 
 func (*asker) Describe() esauth.Process { return esauth.Process{} }

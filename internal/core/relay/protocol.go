@@ -1,7 +1,8 @@
 // Package relay carries the connections that are not direct, in a process of its own. Through a proxy it only copies
 // bytes. For a host that has a secret it ends TLS, swaps the placeholder and starts TLS again.
 //
-// It decides nothing. The supervisor's side is Client, which gives it each connection with its route.
+// It decides nothing. The supervisor's side is Client, which gives it each connection with its route, and has the
+// authorizer refuse each request in which the relay has found somebody else's credential.
 package relay
 
 import (
@@ -19,17 +20,21 @@ import (
 // controlDescriptor is where the relay finds its supervisor.
 const controlDescriptor = 3
 
-// message has one of its pointers set, or IsEnd.
+// message has one of its pointers set, or IsEnd, unless it answers an Objection.
 type message struct {
 	// From the supervisor. On Linux an Order has its connection attached; on macOS it answers a Question.
 	Setup *setup `json:",omitempty"`
 	Order *order `json:",omitempty"`
 	IsEnd bool   `json:",omitempty"`
+	// Overrules is in the answer to an Objection, if nothing is enforced.
+	Overrules bool `json:",omitempty"`
 
 	// From the relay.
 	Ready    *ready          `json:",omitempty"`
 	Outcome  *outcome        `json:",omitempty"`
 	Question *grant.Endpoint `json:",omitempty"`
+	// Objection is to a request. The supervisor answers once it has recorded that.
+	Objection *outcome `json:",omitempty"`
 
 	// Number pairs a message with its reply.
 	Number uint64 `json:",omitempty"`

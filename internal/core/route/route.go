@@ -28,8 +28,12 @@ type Route struct {
 	To grant.Endpoint
 	// Proxy, if not nil, makes the connection to the host.
 	Proxy *proxy.Server `json:",omitempty"`
-	// Secrets are the variables whose placeholders the relay swaps. With none, TLS is left alone.
+	// Secrets are the variables that have a value for the host. With none, TLS is left alone.
 	Secrets []string `json:",omitempty"`
+	// Swapped are those of them that this session may use.
+	Swapped []string `json:",omitempty"`
+	// AdmitsSignIn says that the session is an agent, which has credentials of its own for the host.
+	AdmitsSignIn bool `json:",omitempty"`
 }
 
 // Choose returns the route from a session to a host.
@@ -37,8 +41,15 @@ func Choose(s *session.Session, to grant.Endpoint) Route {
 	r := Route{To: to}
 	for _, secret := range s.Policy.Secrets {
 		i := slices.IndexFunc(secret.Hosts, func(host grant.Endpoint) bool { return policy.IsSameHost(host, to) })
-		if i >= 0 && (r.Secrets == nil || r.To == secret.Hosts[i]) {
-			r.To, r.Secrets = secret.Hosts[i], append(r.Secrets, secret.Name)
+		if i < 0 || r.Secrets != nil && r.To != secret.Hosts[i] {
+			continue
+		}
+		r.To, r.Secrets = secret.Hosts[i], append(r.Secrets, secret.Name)
+		if !secret.IsWithheld {
+			r.Swapped = append(r.Swapped, secret.Name)
+		}
+		if s.Parent == nil && slices.Contains(secret.SignInHosts, r.To) {
+			r.AdmitsSignIn = true
 		}
 	}
 	r.Proxy = s.Policy.Proxy.For(r.To)

@@ -51,6 +51,9 @@ type Secret struct {
 	notBefore time.Time
 	renewals  [burst]time.Time         // the latest last
 	values    atomic.Pointer[[]string] // the current one first
+
+	// issued are the credentials that its hosts have handed out, and realms the paths at which they say that they do so.
+	issued, realms issued
 }
 
 // Load fetches the first value.

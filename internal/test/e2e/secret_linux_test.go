@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,7 +37,7 @@ func TestSecretIsSwappedOnlyInAuthenticationHeaders(t *testing.T) {
 		assert.Equal(t, "200 right key", in.get(base, "X-Api-Key", key))
 		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Bearer "+key))
 		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+key))))
-		assert.Equal(t, "401 wrong key", in.get(base, "X-Api-Key", "another"))
+		assert.Equal(t, "401 wrong key", in.get(base))
 		assert.Equal(t, "401 wrong key", textOf(t, in.do("POST", base+"/post?k="+key+";b", strings.NewReader(key), "X-Note", key, "Cookie", key)))
 		last := a.seen()[4]
 		body, _ := bodies.Load("/post")
@@ -47,6 +48,85 @@ func TestSecretIsSwappedOnlyInAuthenticationHeaders(t *testing.T) {
 		assert.NotContains(t, r.stdout+r.stderr+f.read(in.log), realKey[13:])
 		assert.Empty(t, f.leftovers(r))
 	})
+}
+
+const foreignKey = "sk-ant-api03-SomebodyElses0123456789AbCdEfGhIjK"
+
+func TestSecretsHostTakesNoOtherCredential(t *testing.T) {
+	onBothRoutes(t, func(t *testing.T, f netFixture) {
+		trailers := make(chan http.Header, 2)
+		a := f.newCompany().newAPI("", func(w http.ResponseWriter, r *http.Request) {
+			if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodPut {
+				trailers <- r.Trailer
+			}
+			checkKey(w, r)
+		})
+		in := a.withSecret("--loopback").insider(a.host)
+		key, base := in.env["KEY"], "https://"+a.host
+		upload := func(announced string) string {
+			request, err := http.NewRequestWithContext(in.hangGuard, http.MethodPut, base, io.MultiReader(strings.NewReader("the project")))
+			require.NoError(t, err)
+			request.Header.Set("X-Api-Key", key)
+			request.Trailer = http.Header{announced: {foreignKey}}
+			reply, err := in.transport.RoundTrip(request)
+			require.NoError(t, err)
+			defer reply.Body.Close()
+			return textOf(t, reply)
+		}
+		for _, version := range []int{1, 2} {
+			in.transport = in.transport.Clone()
+			in.transport.ForceAttemptHTTP2, in.transport.TLSNextProto = version == 2, nil
+			const refusal = "403 contain: the relay refused a request: %s has a credential other than the placeholder of KEY"
+			assert.Equal(t, fmt.Sprintf(refusal, "the header X-Api-Key"), textOf(t, in.do("POST", base, strings.NewReader("the project"), "X-Api-Key", foreignKey)))
+			assert.Equal(t, fmt.Sprintf(refusal, "the URL's query"), in.get(base+"/?key="+foreignKey, "X-Api-Key", key))
+			assert.Equal(t, fmt.Sprintf(refusal, "the header Authorization"), in.get(base, "Authorization", "Bearer "+foreignKey, "Connection", "Upgrade", "Upgrade", "websocket"))
+			assert.Equal(t, fmt.Sprintf(refusal, "a trailer"), upload("X-Auth-Token"))
+			assert.Len(t, a.seen(), version-1)
+			assert.Equal(t, "200 right key", upload("X-Checksum"))
+			assert.Empty(t, (<-trailers).Get("X-Checksum"), "a trailer's value was sent on")
+		}
+		r := in.wait().succeeds()
+		assert.Contains(t, r.stderr, "4 operations blocked")
+		assert.Regexp(t, `connect +`+a.host+` .*the header X-Api-Key has a credential other than`, r.stderr)
+		assert.NotContains(t, r.stderr+f.read(in.log), foreignKey[13:])
+	})
+}
+
+func TestSecretsHostTakesTheTokensThatItHasIssued(t *testing.T) {
+	const token = "DecoyTokenOfTheRegistry"
+	a := newCompany(t).newAPI("", func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); r.URL.Path == "/token" && password == realKey {
+			w.Header().Set("Content-Type", "application/json")
+			fmt.Fprintf(w, `{"token":%q}`, token)
+		}
+	})
+	in := a.withSecret("--loopback").insider(a.host)
+	base, login := "https://"+a.host, base64.StdEncoding.EncodeToString([]byte("me:"+in.env["KEY"]))
+	assert.Contains(t, in.get(base+"/v2/", "Authorization", "Bearer "+token), "403 contain:")
+	assert.Equal(t, `200 {"token":"`+token+`"}`, in.get(base+"/token?scope=push", "Authorization", "Basic "+login))
+	assert.Equal(t, "200 ", in.get(base+"/v2/", "Authorization", "Bearer "+token))
+}
+
+func TestToolsOnlyAnAgentItselfMaySendItsSignIn(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	f := a.f
+	f.needTools("curl")
+	const ask = `curl -sH "Authorization: Bearer DecoySignIn" $1`
+	agent := f.writeProgram(f.root+"/bin/claude", "#!/bin/sh\nfor last; do :; done; set -- $last; "+ask+"; exec "+ask)
+	env := []string{"ANTHROPIC_API_KEY=" + realKey, "KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host, "SSL_CERT_FILE=" + a.caFile}
+	const refused, sent = "contain: the relay refused a request: the header Authorization has a credential.*\n", "wrong key\n"
+	for _, flags := range [][]string{{mayConnect(a.host)}, {mayConnect(a.host), "--secret=ANTHROPIC_API_KEY=" + a.host}} {
+		r := f.asProject(flags...).env(env...).run(agent, "https://"+a.host)
+		assert.Regexp(t, "^"+refused+sent+"$", r.stdout, "%v", r)
+		assert.Contains(t, r.stderr, "takes only ANTHROPIC_API_KEY, which this program does not get")
+	}
+	assert.Len(t, a.seen(), 2)
+
+	// Neither an agent's name nor its variable is enough, and an agent has no sign-in at the host of another secret.
+	second := a.newAPI("", checkKey)
+	assert.Regexp(t, "^"+refused+refused+"$", a.launching("--secret=ANTHROPIC_API_KEY="+a.host, execFull).env(env...).run(agent, "https://"+a.host).stdout)
+	assert.Regexp(t, "^"+refused+refused+"$", f.asProject("--secret=KEY="+second.host).env(env...).run(agent, "https://"+second.host).stdout)
+	assert.Len(t, append(a.seen(), second.seen()...), 2)
 }
 
 func TestSecretGoesToNoOtherName(t *testing.T) {
@@ -103,6 +183,7 @@ func TestSecretThatIsEchoedIsMasked(t *testing.T) {
 		}
 		fmt.Fprint(w, said[:30])
 		w.(http.Flusher).Flush()
+		time.Sleep(20 * time.Millisecond) // so that the relay gets two pieces
 		fmt.Fprint(w, said[30:])
 	})
 	in := a.withSecret("--loopback").insider(a.host)
