@@ -88,7 +88,7 @@ func (a *Authorizer) Explain(s *session.Session, op Operation, e *event.Event) (
 }
 
 func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.Told {
-	t := event.Told{Time: time.Now(), Verb: verbOf(r.op), Name: cmp.Or(e.Target, e.Call), Reason: r.reason, IsHidden: hides(s, e)}
+	t := event.Told{Time: time.Now(), Verb: verbOf(r.op), Name: cmp.Or(e.Target, e.Call), Reason: r.reason, Guard: string(r.guard.Kind), IsHidden: hides(s, e)}
 	if e.Target == "" && e.Endpoint.Host != "" {
 		t.Name = e.Endpoint.String()
 	}

@@ -223,6 +223,8 @@ type Policy struct {
 	// arguments that it takes, which is sometimes more than one spec.
 	Suggestion string   `json:"suggestion,omitempty"`
 	Flags      []string `json:"flags,omitempty"`
+	// Caution is set by contain check, if the flags that it would take are risky.
+	Caution string `json:"caution,omitempty"`
 }
 
 // Outcome is what became of an operation.

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 )
@@ -50,7 +51,7 @@ func (c *Cmd) RunInPlace() error {
 	client := supervisor.Client{
 		Streams: [3]int{0, 1, 2}, HandOver: c.HandOver,
 		Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
-		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe,
+		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe, Cautioner: advice.Cautioner,
 	}
 	if c.server != nil && req.Ask > 0 && c.OnAsk == nil {
 		client.Prompter = c.server

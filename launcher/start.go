@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/supervisor"
@@ -207,7 +208,7 @@ func init() {
 	case wire.RelayRole:
 		err = relay.Serve()
 	default:
-		err = supervisor.Serve()
+		err = supervisor.Serve(advice.Cautioner)
 	}
 	if err != nil {
 		syscall.Exit(job.StatusFailure)

@@ -149,6 +149,9 @@ func pick(s live.Session) error {
 			continue
 		}
 		asked[flags] = true
+		if c.Caution != "" {
+			flags += "\nCaution: " + c.Caution + "."
+		}
 		key, ok := readAnswer(answers, flags)
 		if !ok {
 			break
@@ -164,9 +167,9 @@ func pick(s live.Session) error {
 }
 
 // readAnswer returns 0 for an empty line, which leaves the choice open.
-func readAnswer(answers *bufio.Scanner, flags string) (key byte, ok bool) {
+func readAnswer(answers *bufio.Scanner, question string) (key byte, ok bool) {
 	for {
-		fmt.Fprintf(os.Stderr, "\n%s\n%s  Enter: later  q: quit > ", flags, live.Keys)
+		fmt.Fprintf(os.Stderr, "\n%s\n%s  Enter: later  q: quit > ", question, live.Keys)
 		if !answers.Scan() {
 			fmt.Fprintln(os.Stderr)
 			return 0, false

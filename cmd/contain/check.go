@@ -41,11 +41,10 @@ func defineCheck(flags *pflag.FlagSet) action {
 		}
 		var records []esauth.Record
 		var err error
-		caution := func(esauth.Record) string { return "" }
 		if hasScope := flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("json"); !hasScope && supervisor.InSession() {
 			records, err = checkOwnSession(op, targets)
 		} else {
-			records, caution, err = s.check(op, targets)
+			records, err = s.check(op, targets)
 		}
 		if err != nil {
 			return err
@@ -53,7 +52,7 @@ func defineCheck(flags *pflag.FlagSet) action {
 		if resource := &records[0].Observation.Resource; resource.RequestedPath.Evidence != "" {
 			resource.RequestedPath.Value = args[1]
 		}
-		if err := printEvaluation(records, caution, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
+		if err := printEvaluation(records, *asJSON); err != nil || records[0].Policy.Decision != esauth.Deny {
 			return err
 		}
 		return errNo
@@ -61,26 +60,34 @@ func defineCheck(flags *pflag.FlagSet) action {
 }
 
 // check answers for a run with these flags.
-func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, caution func(esauth.Record) string, err error) {
+func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, err error) {
 	s.selection.DryRun = true // a question makes no directory, and copies no file
 	cmd, err := s.command(nil, func(string) {})
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	cmd.OnWarning = func(string) {} // they are about a run
 	if records, err = cmd.Check(op, targets...); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	starts, err := cmd.DryRun()
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	return records, advice.NewSite(starts[0], cmd.Env).Caution, nil
+	site := advice.NewSite(starts[0], cmd.Env)
+	for i, r := range records {
+		p := &records[i].Policy
+		// Inside a session a model may be reading, and would pass the flags on.
+		if p.Caution = site.Caution(r); p.Caution != "" && supervisor.InSession() {
+			p.Flags, p.Suggestion = nil, ""
+		}
+	}
+	return records, nil
 }
 
-func printEvaluation(records []esauth.Record, caution func(esauth.Record) string, asJSON bool) error {
+func printEvaluation(records []esauth.Record, asJSON bool) error {
 	if !asJSON {
-		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records, caution)
+		return report.WriteEvaluation(os.Stdout, report.StyleFor(os.Stdout), records)
 	}
 	for _, r := range records {
 		if err := printJSON(r); err != nil {

@@ -21,14 +21,13 @@ import (
 func defineWhy(flags *pflag.FlagSet) action {
 	asHook := flags.Bool("hook", false, "act as an agent's hook, before and after each tool call")
 	return func(args []string) error {
-		inquire := func() (*inquiry.Answer, error) { return supervisor.Inquire(inquiry.Question{}) }
 		switch {
 		case len(args) > 1 || len(args) == 1 && *asHook:
 			return usageError("why", "expected one PATH or HOST, or none")
 		case *asHook:
-			return why.Hook(os.Stdin, os.Stdout, inquire)
+			return why.Hook(os.Stdin, os.Stdout, supervisor.Inquire)
 		}
-		answer, err := inquire()
+		answer, err := supervisor.Inquire(inquiry.Question{})
 		if errors.Is(err, supervisor.ErrNoSession) {
 			return fmt.Errorf("%w; from outside, contain allow shows a live session's denials", err)
 		} else if err != nil {
@@ -71,7 +70,7 @@ func checkOwnSession(op esauth.Operation, targets []string) ([]esauth.Record, er
 	r.Observation = esauth.Observation{Operation: op, Call: "check", Target: strings.Join(targets, " ")}
 	r.Enforcement.Outcome = esauth.NoOutcome
 	if told := answer.Denied; told != nil {
-		r.Policy = esauth.Policy{Decision: esauth.Deny, Reason: told.Reason, Flags: told.Flags}
+		r.Policy = esauth.Policy{Decision: esauth.Deny, Reason: told.Reason, Flags: told.Flags, Caution: told.Caution}
 	} else {
 		r.Policy = *answer.Allowed
 	}

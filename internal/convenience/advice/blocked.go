@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/convenience/report"
 )
 
 // Blocked is one of the report's denials, for a program to read.
@@ -30,6 +31,8 @@ func (r *Report) Blocked() (list []Blocked) {
 		b := Blocked{Operation: x.operation, Target: cmp.Or(x.target, x.path, x.call), Flags: wordsOf(x.flags), Program: x.process.Name, Reason: x.reason}
 		if x.risk != nil {
 			b.Risk = x.risk.Exposes
+		} else if hasFlag(x.flags, unguardFlag) {
+			b.Risk = report.CautionFor(x.guard)
 		}
 		if x.isBlocked {
 			list = append(list, b)

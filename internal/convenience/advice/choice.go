@@ -15,6 +15,8 @@ type Choice struct {
 	Operation esauth.Operation
 	// Flags are nil if none would help.
 	Flags []string
+	// Caution says why the flags are risky, and names the safe way. It is empty for plain ones.
+	Caution string
 	// IsWaiting says that a call is held for the answer.
 	IsWaiting bool
 
@@ -61,13 +63,14 @@ func (r *Report) Choices(specs, unguarded []string) (choices []Choice) {
 }
 
 func (s *Site) choiceOf(l *line) Choice {
-	c := Choice{Operation: l.operation}
+	c := Choice{Operation: l.operation, Caution: l.risk.caution()}
 	for _, flag := range l.flags {
 		c.Flags = append(c.Flags, flag.Name, flag.Value)
 	}
 	c.text = fmt.Sprintf("  %s  %s  %s  %s\n", report.Escape(string(l.operation)), s.targetsOf(l), report.Escape(cmp.Or(l.process.Name, "?")), l.fix)
 	if l.isGuarded() {
-		c.text += fmt.Sprintf("    %s (%s)\n    Caution: %s.\n", report.Escape(l.reason), report.NameOfGuard(l.guard), report.CautionFor(l.guard))
+		c.Caution = report.CautionFor(l.guard)
+		c.text += fmt.Sprintf("    %s (%s)\n    Caution: %s.\n", report.Escape(l.reason), report.NameOfGuard(l.guard), c.Caution)
 	} else if l.advice != "" {
 		c.text += "    " + l.advice + "\n"
 	}

@@ -22,6 +22,7 @@ const (
 	proxyFlag     = "--proxy"
 	envFlag       = "-e"
 	keepFlag      = "--keep-fd"
+	unguardFlag   = "--unguard"
 )
 
 // FlagsOf pairs the flags of a record with their values.
@@ -30,6 +31,10 @@ func FlagsOf(words []string) (flags []Flag) {
 		flags = append(flags, Flag{words[0], words[1]})
 	}
 	return flags
+}
+
+func hasFlag(flags []Flag, name string) bool {
+	return slices.ContainsFunc(flags, func(f Flag) bool { return f.Name == name })
 }
 
 // Facet returns what a flag grants, or the zero Facet.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -29,7 +30,7 @@ func (s *Site) RiskOf(flag Flag, object string) *Risk {
 	case flag == Flag{HardlinksFlag, string(policy.AllowLinks)}:
 		return &Risk{Exposes: "files outside the grant, through their links", Advice: "replace the link with a copy"}
 	case flag.Name == HardlinksFlag && s.isCredential(object):
-		return s.credentialRisk(object, "a credential")
+		return s.credentialRisk(object, aCredential)
 	case facet.Kind() == grant.Net:
 		return s.netRisk(facet)
 	case facet.Kind() == grant.FS:
@@ -40,10 +41,17 @@ func (s *Site) RiskOf(flag Flag, object string) *Risk {
 
 // Caution puts the risk of a denial's flags in a sentence, or returns "".
 func (s *Site) Caution(r esauth.Record) string {
-	if risk := s.firstRisk(FlagsOf(r.Policy.Flags), r.Observation.Resource.CanonicalPath.Value); risk != nil {
-		return "that exposes " + risk.Exposes + "; " + risk.Advice
+	if r.Policy.Guard != (esauth.Guard{}) {
+		return report.CautionFor(r.Policy.Guard)
 	}
-	return ""
+	return s.firstRisk(FlagsOf(r.Policy.Flags), r.Observation.Resource.CanonicalPath.Value).caution()
+}
+
+func (r *Risk) caution() string {
+	if r == nil {
+		return ""
+	}
+	return "that exposes " + r.Exposes + "; " + r.Advice
 }
 
 func (s *Site) firstRisk(flags []Flag, object string) (risk *Risk) {
@@ -55,7 +63,9 @@ func (s *Site) firstRisk(flags []Flag, object string) (risk *Risk) {
 
 func (s *Site) pathRisk(path string, access policy.Access, object string) *Risk {
 	var mode fs.FileMode
-	if info, err := os.Lstat(path); err == nil {
+	if s.presumed != nil {
+		mode = *s.presumed
+	} else if info, err := os.Lstat(path); err == nil {
 		mode = info.Mode()
 	}
 	writes := access == policy.WriteAccess
@@ -63,7 +73,7 @@ func (s *Site) pathRisk(path string, access policy.Access, object string) *Risk 
 	case mode&fs.ModeSocket != 0 && writes:
 		return s.socketRisk(path)
 	case s.isCredential(path):
-		return s.credentialRisk(path, "a credential")
+		return s.credentialRisk(path, aCredential)
 	case IsTemporaryDir(path):
 		return s.orPrivate("all of "+s.name(path), path, object)
 	case s.IsTooWide(path):
@@ -93,6 +103,8 @@ func (s *Site) pathRisk(path string, access policy.Access, object string) *Risk 
 const (
 	grantOnly     = "grant only the part that it needs, and make that first if it is new"
 	otherProjects = "other projects"
+	aCredential   = "a credential"
+	aServer       = "the powers of the server behind "
 )
 
 // treeRisk looks at what lies beneath a directory.
@@ -104,7 +116,7 @@ func (s *Site) treeRisk(dir string, writes bool) *Risk {
 	case found.isSkipped:
 		return &Risk{Exposes: "a directory that was not looked through", Advice: grantOnly}
 	case found.credential != "":
-		return s.credentialRisk(found.credential, "a credential, "+s.name(found.credential))
+		return s.credentialRisk(found.credential, aCredential+", "+s.name(found.credential))
 	case found.project != "" && s.cacheOf(dir) == "":
 		return &Risk{Exposes: otherProjects, Advice: grantOnly}
 	case found.socket != "" && writes:
@@ -160,7 +172,7 @@ var (
 
 // socketRisk passes a server's socket only if the user chose it, or if it is known to lend nothing.
 func (s *Site) socketRisk(path string) *Risk {
-	r := &Risk{Exposes: "the powers of the server behind " + filepath.Base(s.name(path)), Advice: serverAdvice}
+	r := &Risk{Exposes: aServer + filepath.Base(s.name(path)), Advice: serverAdvice}
 	switch {
 	case s.isSSHAgent(path):
 		r.Advice = sshAdvice

@@ -63,7 +63,12 @@ func (s *Site) isInStore(path string) bool {
 		slices.ContainsFunc(strings.Fields(homeStores), within(s.inHome(path))) || slices.ContainsFunc(strings.Fields(systemStores), within(path))
 }
 
-func (s *Site) isCredential(path string) bool { return s.isInStore(path) || isSecretFile(path) }
+func (s *Site) isCredential(path string) bool {
+	if s.presumed != nil {
+		return s.isInStore(path) || secretName().MatchString(filepath.Base(path)) || isDotenv(path)
+	}
+	return s.isInStore(path) || isSecretFile(path)
+}
 
 func isSecretFile(path string) bool {
 	name := filepath.Base(path)

@@ -4,6 +4,7 @@ package advice
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"runtime"
 	"slices"
@@ -36,6 +37,8 @@ type Site struct {
 	usesTools bool
 	// isRunning says that the advice is for a session that is not to be started again.
 	isRunning bool
+	// presumed, if not nil, is taken for the mode of any file. Then no file is looked at, and only its name counts.
+	presumed *fs.FileMode
 }
 
 // NewSite takes a session's start record, and the command's environment if that is known.

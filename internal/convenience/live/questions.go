@@ -26,11 +26,17 @@ func (s *Server) Ask(ctx context.Context, r esauth.Record) bool {
 	defer q.decline()
 	s.mu.Lock()
 	s.questions = append(s.questions, q)
-	announce, id := s.announce, s.summary.ID
+	announce, id, start := s.announce, s.summary.ID, s.start
 	s.mu.Unlock()
 	if deadline, _ := ctx.Deadline(); announce != nil {
-		go announce(fmt.Sprintf("contain: %s waits %s for %s; to answer, run contain allow --session %s",
-			report.Escape(r.Process.Name), time.Until(deadline).Round(time.Second), report.QuoteAll(r.Policy.Flags), ShortID(id)))
+		go func() {
+			notice := fmt.Sprintf("contain: %s waits %s for %s; to answer, run contain allow --session %s",
+				report.Escape(r.Process.Name), time.Until(deadline).Round(time.Second), report.QuoteAll(r.Policy.Flags), ShortID(id))
+			if caution := advice.NewSite(start, nil).Caution(r); caution != "" {
+				notice += " (caution: " + caution + ")"
+			}
+			announce(notice)
+		}()
 	}
 	<-q.ctx.Done()
 	s.mu.Lock()

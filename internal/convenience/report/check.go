@@ -8,8 +8,8 @@ import (
 	"github.com/contain/contain/esauth"
 )
 
-// WriteEvaluation prints decisions that were asked for and not enforced. It asks riskOf for a caution on each denial's flags.
-func WriteEvaluation(w io.Writer, style Style, records []esauth.Record, riskOf func(esauth.Record) string) error {
+// WriteEvaluation prints decisions that were asked for and not enforced.
+func WriteEvaluation(w io.Writer, style Style, records []esauth.Record) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	o := records[0].Observation
 	fmt.Fprintf(table, "Policy evaluation: nothing was tried or enforced.\n\noperation\t%s\n", o.Operation)
@@ -34,17 +34,14 @@ func WriteEvaluation(w io.Writer, style Style, records []esauth.Record, riskOf f
 		if p.Facet != "" {
 			fmt.Fprintf(table, "%sfacet\t%s\n", whose, Escape(p.Facet))
 		}
-		isGuarded := p.Guard != (esauth.Guard{})
-		if isGuarded {
+		if p.Guard != (esauth.Guard{}) {
 			fmt.Fprintf(table, "%sguard\t%s\n", whose, NameOfGuard(p.Guard))
 		}
 		if p.Flags != nil {
 			fmt.Fprintf(table, "to allow it\t%s\n", QuoteAll(p.Flags))
 		}
-		if isGuarded {
-			fmt.Fprintf(table, "caution\t%s\n", CautionFor(p.Guard))
-		} else if risk := riskOf(r); risk != "" {
-			fmt.Fprintf(table, "caution\t%s\n", risk)
+		if p.Caution != "" {
+			fmt.Fprintf(table, "caution\t%s\n", p.Caution)
 		}
 	}
 	return table.Flush()

@@ -11,13 +11,12 @@ import (
 	"strings"
 	"time"
 
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/inquiry"
 )
 
 // Hook answers an agent's hook, in the form that Claude Code uses. Before a tool call it notes the
 // time. After one it tells of what was refused since then, and prints nothing if there was nothing.
-func Hook(in io.Reader, out io.Writer, inquire func() (*inquiry.Answer, error)) error {
+func Hook(in io.Reader, out io.Writer, inquire func(inquiry.Question) (*inquiry.Answer, error)) error {
 	var call struct {
 		Event string `json:"hook_event_name"`
 		ID    string `json:"tool_use_id"`
@@ -35,12 +34,11 @@ func Hook(in io.Reader, out io.Writer, inquire func() (*inquiry.Answer, error)) 
 	if err != nil {
 		began = time.Now().Add(-unmarkedCall)
 	}
-	answer, err := inquire()
+	answer, err := inquire(inquiry.Question{Since: began})
 	if err != nil {
 		return err
 	}
-	isNoNews := func(t event.Told) bool { return t.Time.Before(began) || isGuess(t) }
-	recent := slices.DeleteFunc(answer.Recent, isNoNews)
+	recent := slices.DeleteFunc(answer.Recent, isGuess)
 	if len(recent) == 0 {
 		return nil
 	}

@@ -53,17 +53,23 @@ func Explain(recent []event.Told, session string) string {
 	}
 	var text strings.Builder
 	text.WriteString("This command runs in a sandbox (contain), which refused the following. The error that a program gave may have been misleading.\n")
-	hasFlags := false
+	hasFlags, hasRisks := false, false
 	for _, t := range slices.Concat(latest(false), latest(true)) {
 		fmt.Fprintf(&text, "- %s %s: %s\n", t.Verb, report.Quote(t.Name), reason(t))
-		if t.Flags != nil {
+		if t.Caution != "" {
+			fmt.Fprintf(&text, "  Do not ask the user to allow this. If the task depends on it, pass on this caution: %s.\n", t.Caution)
+			hasRisks = true
+		} else if t.Flags != nil {
 			fmt.Fprintf(&text, "  %s\n", remedy(t, session))
 			hasFlags = true
 		}
 	}
-	if hasFlags {
+	switch {
+	case hasFlags:
 		text.WriteString("Only the user can allow these, from outside the sandbox. Do not try to get around them. Ask only for what the task needs.\n")
-	} else {
+	case hasRisks:
+		text.WriteString("No flag allows these safely. Do not try to get around them. Do without, or tell the user.\n")
+	default:
 		text.WriteString("No flag allows these. Do without, or tell the user.\n")
 	}
 	return text.String()

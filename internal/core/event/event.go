@@ -154,6 +154,10 @@ type Told struct {
 	Name   string
 	Reason string
 	Flags  []string
+	// Guard is the kind of the guard that denied it, if one did. It is only for the supervisor's own use.
+	Guard string `json:"-"`
+	// Caution takes the place of flags that are risky. It says why, and names the safe way.
+	Caution string `json:",omitempty"`
 	// IsHidden says that the session cannot see the path, and Exists that it may know that there is something there.
 	IsHidden, Exists bool
 }

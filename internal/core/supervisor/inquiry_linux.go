@@ -3,6 +3,8 @@ package supervisor
 import (
 	"errors"
 	"path/filepath"
+	"slices"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -51,12 +53,14 @@ func Inquire(q inquiry.Question) (*inquiry.Answer, error) {
 func (v *service) answer(m *member, conn *wire.Conn, q *inquiry.Question) error {
 	s := m.job.Session
 	a := &inquiry.Answer{Session: s.ID}
-	if a.Recent = v.authorizer.Recent(s); s.IsLive {
+	if s.IsLive {
 		if a.Live = s.ID; s.Parent != nil {
 			a.Live = s.Parent.ID
 		}
 	}
-	if q.Operation != "" {
+	if q.Operation == "" {
+		a.Recent = slices.DeleteFunc(v.authorizer.Recent(s), func(t event.Told) bool { return t.Time.Before(q.Since) })
+	} else {
 		if !m.sandbox.Sees(q.PID) || !filepath.IsAbs(string(q.Dir)) {
 			return unix.EINVAL
 		}
@@ -67,7 +71,25 @@ func (v *service) answer(m *member, conn *wire.Conn, q *inquiry.Question) error 
 		defer posed.Close()
 		a.Allowed, a.Denied = v.judge(m, posed)
 	}
+	v.replaceRiskyFlags(a, s.IsLive)
 	return conn.Send(wire.Message{Answer: a})
+}
+
+// replaceRiskyFlags leaves the session no risky flag to pass on to the user. Only a live session may learn anything of a hidden file.
+func (v *service) replaceRiskyFlags(a *inquiry.Answer, isLive bool) {
+	cautionFor := sync.OnceValue(func() func(event.Told) string { return v.cautioner(v.rootStart, isLive) })
+	replace := func(t *event.Told) {
+		if t == nil || t.Flags == nil {
+			return
+		}
+		if t.Caution = cautionFor()(*t); t.Caution != "" {
+			t.Flags = nil
+		}
+	}
+	replace(a.Denied)
+	for i := range a.Recent {
+		replace(&a.Recent[i])
+	}
 }
 
 func (m *member) placeOf(q *inquiry.Question) inquiry.Place {

@@ -9,6 +9,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/landlock"
@@ -27,6 +28,8 @@ type service struct {
 	view       *view.View // or nil
 	requests   wire.Budget
 	keeper     limits.Keeper
+	cautioner  inquiry.Cautioner
+	rootStart  esauth.Record // of the outermost session
 
 	mu        sync.Mutex
 	launchers int // connected from inside
@@ -83,7 +86,11 @@ func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esaut
 		return nil, err
 	}
 	m.processors = v.keeper.Add(j.Session, j.Plan, m.sandbox.SharedMemoryPath())
-	v.authorizer.Begin(j.Session, j.StartRecord(), detail, deliver)
+	start := j.StartRecord()
+	if j.Session.Parent == nil {
+		v.rootStart = start
+	}
+	v.authorizer.Begin(j.Session, start, detail, deliver)
 	close(m.begun)
 	return m, nil
 }

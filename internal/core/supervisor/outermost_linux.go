@@ -70,7 +70,7 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	} else if hasLimits {
 		group, machine.Cgroup = limits.Claim(req.Limits)
 	}
-	h, labels := &outermost{service: new(service), umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
+	h, labels := &outermost{service: &service{cautioner: client.Cautioner}, umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
 	setting := job.Setting{Host: machine, Find: resolve.Find}
 	setting.Guard = func(id string, tempDirs []string) (err error) {
 		h.guardian, err = startGuardian(uint64(labels), append([]string{sharedMemoryOf(id), machine.Cgroup.Dir}, tempDirs...)...)

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
@@ -41,6 +42,8 @@ type Client struct {
 	Signals <-chan syscall.Signal
 	// Stop ends the session as a timeout does.
 	Stop <-chan struct{}
+	// Cautioner judges the flags that a session is told of.
+	Cautioner inquiry.Cautioner
 
 	// The rest may be nil. Opened is given the means to change the grant, before the command starts.
 	Opened func(change func(widen.Change) (esauth.Change, error))

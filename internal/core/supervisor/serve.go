@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
@@ -20,7 +21,7 @@ const DescriptorVariable = "CONTAIN_INTERNAL_DESCRIPTOR"
 
 // Serve is the life of a supervisor process: it runs one command, on its own
 // standard streams, for the program that started it.
-func Serve() error {
+func Serve(cautioner inquiry.Cautioner) error {
 	launcher, err := strconv.Atoi(os.Getenv(DescriptorVariable))
 	if err != nil {
 		return err
@@ -58,14 +59,15 @@ func Serve() error {
 
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(wire.Message{Record: &r}) == nil })
 	result, err := Run(first.Request, Client{
-		Streams:  [3]int{0, 1, 2},
-		HandOver: append([]int{0, 1, 2}, first.Request.Descriptors...),
-		Record:   records.Put,
-		Warn:     func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
-		Started:  func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
-		Signals:  signals,
-		Stop:     stop,
-		Opened:   func(apply func(widen.Change) (esauth.Change, error)) { change.Store(&apply) },
+		Streams:   [3]int{0, 1, 2},
+		HandOver:  append([]int{0, 1, 2}, first.Request.Descriptors...),
+		Record:    records.Put,
+		Warn:      func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
+		Started:   func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
+		Signals:   signals,
+		Stop:      stop,
+		Cautioner: cautioner,
+		Opened:    func(apply func(widen.Change) (esauth.Change, error)) { change.Store(&apply) },
 		Ask: func(ctx context.Context, r esauth.Record) bool {
 			reply, err := answers.Await(ctx, conn, wire.Message{Question: &r})
 			if err != nil {

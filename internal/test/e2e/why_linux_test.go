@@ -11,23 +11,71 @@ import (
 func TestWhySaysWhatToAskTheUser(t *testing.T) {
 	f := newFixture(t)
 	f.write(".env", secretText)
+	data := f.write(f.decoy+"/data", secretText)
 	d := f.asProject("-q").drive()
 	assert.Contains(t, d.does("$C why"), "has refused nothing")
-	d.does("$P read %s; $P read .env; $P fetch denied.test:80; $P read %s/missing", f.secret, f.decoy)
+	d.does("$P read %s; $P read .env; $P fetch denied.test:80; $P read %s/missing", data, f.decoy)
 
 	told := d.does("$C why")
 	assert.Contains(t, told, "sandbox")
-	assert.Contains(t, told, "- read "+f.secret+": it exists, but is outside the grant")
-	assert.Contains(t, told, "--unguard "+f.path(".env"))
+	assert.Contains(t, told, "- read "+data+": it exists, but is outside the grant")
+	assert.Contains(t, told, "- read "+f.path(".env"))
 	assert.NotContains(t, told, "missing")
-	assert.NotContains(t, d.does("$C why http://denied.test/page"), f.secret)
+	assert.NotContains(t, d.does("$C why http://denied.test/page"), data)
 	assert.Contains(t, d.does("$C why denied.test"), "net:connect:denied.test")
 	assert.Contains(t, d.does("$C why other.test"), "has not refused other.test")
 
 	_, command, _ := strings.Cut(d.does("$C why %s | grep 'contain allow'", f.decoy), "try again: contain")
 	f.outside().sh(containPath + command).succeeds()
-	assert.Equal(t, "ok "+secretText, d.does("$P read %s", f.secret))
+	assert.Equal(t, "ok "+secretText, d.does("$P read %s", data))
 	assert.Contains(t, f.subcommand("why").exits(125).stderr, "not in a session")
+}
+
+func TestWhyGivesACautionInPlaceOfARiskyFlag(t *testing.T) {
+	f := newFixture(t)
+	const key = "-----BEGIN OPENSSH PRIVATE KEY-----\ndecoy\n"
+	byName := map[string]string{
+		f.write(f.home+"/.ssh/id_ed25519", key): "that exposes a credential; -p ssh logs in",
+		f.write(".env", secretText):             "--unguard lets the command read",
+		f.mkdir(f.home + "/Documents"):          "that exposes all of ~/Documents",
+	}
+	f.write(f.root+"/folder/unheard-of.key", key)
+	f.symlink(f.home+"/.ssh/id_ed25519", f.root+"/link")
+	byContents := map[string]string{
+		f.write(f.root+"/notes", key): "that exposes a credential; grant", f.root + "/folder": "that exposes a credential; grant", f.root + "/link": "that exposes a credential; -p ssh",
+	}
+	const script = `hook() { echo "{\"hook_event_name\": \"$2ToolUse\"}" | "$1" why --hook; }
+		hook "$2" Pre; "$1" read "$3"; "$2" why "$3"; hook "$2" Post; "$2" check read "$3"; "$2" check --json read "$3"`
+	expect := func(session runner, cautions map[string]string, times int) {
+		for path, caution := range cautions {
+			told := session.sh(script, probePath, containPath, path).stdout
+			assert.Equal(t, times, strings.Count(told, caution), told)
+			assert.NotRegexp(t, `contain allow|fs:r[ow]:|--unguard /|start contain again|unheard-of`, told)
+		}
+	}
+	expect(f.asProject("-q"), byName, 4)
+	expect(f.asProject("-q"), byContents, 4)
+
+	f.asProject(f.resultFlag()).probe("read", ".env")
+	assert.Contains(t, f.outcome().Blocked[0].Risk, "any secret in the file")
+
+	// A session that is not live cannot learn what a hidden file holds. Its hook passes over a file that may not exist.
+	delete(byName, f.path(".env"))
+	expect(f.parent("-q"), byName, 3)
+	assert.NotContains(t, f.parent("-q").sh(script, probePath, containPath, f.root+"/notes").stdout, "credential")
+}
+
+func TestUserWhoIsAskedGetsTheCaution(t *testing.T) {
+	f := newFixture(t)
+	key := f.write(f.home+"/.ssh/id_ed25519", secretText)
+	d := f.asProject(asks).drive()
+	printed := d.begins("$P read %s", key)
+	f.untilAsked(1)
+	asked := f.outside().sh(`echo n | "$1" allow`, containPath).succeeds()
+	assert.Contains(t, asked.stdout, "[risky: exposes a credential]")
+	assert.Contains(t, asked.stderr, "fs:ro:"+key+"\nCaution: that exposes a credential; -p ssh")
+	assert.Equal(t, "ENOENT", printed())
+	f.eventually("the notice has the caution", func() bool { return strings.Contains(d.stderr.String(), "(caution: that exposes a credential; -p ssh") })
 }
 
 // Each question is asked of a file, of a directory and of nothing. The answers must not differ.
@@ -75,7 +123,7 @@ func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
 
 func TestHookTellsOfTheCallsOwnDenialsAndOfNothingElse(t *testing.T) {
 	f := newFixture(t)
-	earlier := f.write(f.root+"/earlier", "")
+	earlier, data := f.write(f.root+"/earlier", ""), f.write(f.decoy+"/data", "")
 	agent := f.writeProgram(f.root+"/bin/claude", "#!/bin/sh\nprintf '%s\\n' \"$@\" >arguments; while read -r line; do eval \"$line\" </dev/null; done; :\n")
 	d := &driven{process: f.asProject().start(agent)}
 	call := func(script string) string {
@@ -85,9 +133,9 @@ func TestHookTellsOfTheCallsOwnDenialsAndOfNothingElse(t *testing.T) {
 	d.does("true <%s", earlier)
 	assert.Contains(t, f.read("arguments"), `"PostToolUseFailure":[{"hooks":[{"command":"`+containPath+` why --hook"`)
 	assert.Empty(t, call("cat missing ~/missing"))
-	for _, script := range []string{"cat " + f.secret, "true <" + f.secret} {
+	for _, script := range []string{"cat " + data, "true <" + data} {
 		told := call(script)
-		assert.Regexp(t, `^{"hookSpecificOutput":{"additionalContext":".*contain allow --session \w+ fs:ro:`+f.secret+`.*","hookEventName":"PostToolUse"}}$`, told)
+		assert.Regexp(t, `^{"hookSpecificOutput":{"additionalContext":".*contain allow --session \w+ fs:ro:`+data+`.*","hookEventName":"PostToolUse"}}$`, told)
 		assert.NotContains(t, told, earlier)
 	}
 	assert.Empty(t, call(":"))
