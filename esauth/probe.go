@@ -5,15 +5,16 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
 // probedTrees are what C libraries and language runtimes look at of their own
 // accord, and do without.
-var probedTrees = []string{
-	"/run/nscd", "/var/run/nscd", "/run/systemd/userdb", "/run/systemd/resolve", "/run/avahi-daemon", "/var/lib/sss",
-	"/etc/ld.so.preload", "/etc/selinux", "/sys/fs/selinux", "/sys/fs/cgroup", "/sys/devices/system", "/sys/kernel/mm",
-}
+var probedTrees = append([]string{
+	"/run/systemd/resolve", "/var/lib/sss", "/run/dbus/system_bus_socket", // some name-service modules ask over that bus
+	"/etc/ld.so.preload", "/etc/selinux", "/selinux", "/sys/fs/selinux", "/sys/fs/cgroup", "/sys/devices/system", "/sys/kernel/mm",
+}, policy.NameServiceTrees...)
 
 // isProbe reports whether a denial is of something that the program did not ask for.
 func isProbe(op Operation, o *resolve.Object) bool {
@@ -29,8 +30,19 @@ func isProbe(op Operation, o *resolve.Object) bool {
 	if op == MetadataRead && o.Requested == "." {
 		return true
 	}
-	return strings.HasPrefix(o.Path, "/proc/sys/") ||
-		slices.ContainsFunc(probedTrees, func(tree string) bool { return resolve.Within(o.Path, tree) })
+	// A session is told of a hidden path as it spelled it, and many modules go through this symlink.
+	path := o.Path
+	if resolve.Within(path, "/var/run") {
+		path = strings.TrimPrefix(path, "/var")
+	}
+	return strings.HasPrefix(path, "/proc/sys/") || isStepToNameService(op, path, o.Requested) ||
+		slices.ContainsFunc(probedTrees, func(tree string) bool { return resolve.Within(path, tree) })
+}
+
+// isStepToNameService knows how systemd's modules reach their directories: by an O_PATH open of each name on the way, in turn.
+func isStepToNameService(op Operation, path, requested string) bool {
+	return op == Open && !strings.Contains(requested, "/") &&
+		slices.ContainsFunc(policy.NameServiceTrees, func(tree string) bool { return resolve.Within(tree, path) })
 }
 
 // mayMatter reports whether the call would have had a useful answer outside.

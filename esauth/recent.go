@@ -42,7 +42,7 @@ func (a *Authorizer) remember(s *session.Session, e *event.Event, r *ruling, cal
 		if entry.op, entry.process = r.op, caller.Describe(); e.Object != nil && len(e.Object.Path) <= maxRecentName {
 			entry.path = e.Object.Path
 		}
-	} else if entry.Verb != "change" && isProbe(Read, &resolve.Object{Path: entry.Name}) {
+	} else if entry.Verb != "change" && isProbe(Read, &resolve.Object{Path: entry.Name}) || isStepToNameService(r.op, entry.Name, e.Object.Requested) {
 		return
 	}
 	// The programs of a command are told of its denials too, since an agent's hook is one of them.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // readers open only what they are told to, so nothing that they are refused is a probe, unless a profile says so of them by name.
@@ -41,6 +43,12 @@ func isAskedFor(op esauth.Operation, by esauth.Process) bool {
 	return op == esauth.Read && isAmong(ProgramOf(by), readers)
 }
 
+// isOfNameService holds for every program, since a shell or cp looks up users too.
+func isOfNameService(op esauth.Operation, path string) bool {
+	isWithin := func(tree string) bool { return resolve.Within(path, tree) }
+	return (kindOf(op) == profile.ReadProbe || op == esauth.Connect) && slices.ContainsFunc(policy.NameServiceTrees, isWithin)
+}
+
 // Mark says in a record whether it is of a probe. What the user asked for by name is none.
 func (s *Sieve) Mark(r *esauth.Record) {
 	o := &r.Observation
@@ -52,7 +60,7 @@ func (s *Sieve) Mark(r *esauth.Record) {
 	switch {
 	case isNamed && o.Operation != esauth.MetadataRead:
 		o.Routine, o.MayMatter = false, false
-	case isProbe(s.probes(), o.Operation, cmp.Or(path, o.Target, o.Call), r.Process):
+	case isOfNameService(o.Operation, path), isProbe(s.probes(), o.Operation, cmp.Or(path, o.Target, o.Call), r.Process):
 		o.Routine, o.MayMatter = true, false
 	case isAskedFor(o.Operation, r.Process):
 		o.Routine, o.MayMatter = false, false

@@ -95,7 +95,6 @@ var systemProbes = []string{
 	"read /proc/[0-9]*", "read /etc/machine-id",
 	"read /proc/sys/crypto/fips_enabled", "read /proc/sys/kernel/random/boot_id", "read /proc/sys/kernel/cap_last_cap",
 	"read /sys/devices/system/node", "read /sys/kernel/mm/hugepages", "read /etc/selinux", "read /sys/fs/selinux",
-	"connect /run/nscd", "connect /run/systemd/userdb",
 	"connect registry.npmjs.org by npm?test*,npm?run*,npm?start*", // a check for a newer npm
 	"call fanotify_init by node,bun,java,chrom*",
 }

@@ -193,6 +193,41 @@ func TestProfileNamesItsProbes(t *testing.T) {
 	assert.Contains(t, f.contain(profile).probe("read", optional).stderr, "fs:ro:"+optional, "the user named it")
 }
 
+// The C library's name-service modules look in /run for any program that asks for a user or a host. Here /run holds decoys.
+func TestAsRootNameServicesAreNotReported(t *testing.T) {
+	f := newRootFixture(t)
+	sockets := []string{"nscd/socket", "systemd/userdb/io.systemd.DynamicUser", "systemd/resolve/io.systemd.Resolve", "nslcd/socket", "samba/winbindd/pipe", "avahi-daemon/socket"}
+	// systemd's modules open each name of a path in turn.
+	lookUps := steps([]any{"chdir", "/"}, append([]any{"attempt"}, call(unix.SYS_OPENAT, unix.AT_FDCWD, "str:run", unix.O_PATH|unix.O_NOFOLLOW)...),
+		[]any{"attempt", "list", "/run/systemd/userdb"}, []any{"attempt", "stat", "/run/samba/winbindd"}, []any{"attempt", "read", "/etc/userdb/7.user"})
+	for _, name := range append(sockets, "userdb/7.user", "dbus/system_bus_socket", "other/file") {
+		f.write(f.root+"/run/"+name, "")
+	}
+	for _, name := range sockets {
+		lookUps = steps(lookUps, []any{"attempt", "dial-unix", "/var/run/" + name})
+	}
+	decoys := [][]any{
+		mount(f.root+"/run", "/run", "", unix.MS_BIND),
+		mount(f.write(f.root+"/nsswitch.conf", "passwd: files systemd\ngroup: files systemd\n"), "/etc/nsswitch.conf", "", unix.MS_BIND),
+	}
+	f.outside().mounting(decoys...).probe("read", "/run/userdb/7.user").succeeds()
+	const script = `"$1" $(cat steps) >/dev/null || exit; id 7007 2>/dev/null; cat "$(cat record)" 2>/dev/null; "$2" why; exit 7`
+	f.write("record", "/run/userdb/7.user")
+	for _, session := range []runner{f.parent(), f.parent(fast), f.asProject(ro(binDir))} {
+		session = session.mounting(decoys...)
+		f.write("steps", strings.Join(probeWords(lookUps), " "))
+		r := session.sh(script, probePath, containPath).exits(7)
+		assert.NotRegexp(t, "/run|userdb", r.stdout+r.stderr)
+
+		// Only some modules use the system bus, so it is named if nothing else explains a failure.
+		f.write("steps", "attempt dial-unix /run/dbus/system_bus_socket")
+		assert.Empty(t, session.sh(`"$1" $(cat steps)`, probePath).succeeds().stderr)
+		assert.Contains(t, session.sh(`"$1" $(cat steps); exit 7`, probePath).stderr, "/run/dbus")
+		assert.Contains(t, session.probe("read", "/run/userdb/7.user").stderr, "/run/userdb/7.user", "the user named it")
+		assert.Contains(t, session.probe("attempt", "read", "/run/other/file").stderr, "1 operation blocked")
+	}
+}
+
 func TestProbeIsShownIfNothingElseExplainsAFailure(t *testing.T) {
 	f := newFixture(t)
 	const file = "/proc/sys/kernel/ostype"
