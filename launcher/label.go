@@ -1,6 +1,9 @@
 package launcher
 
-import "github.com/contain/contain/internal/convenience/profile"
+import (
+	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/convenience/project"
+)
 
 // label is the name under which this package loaded a profile. It is empty in one that the caller made.
 type label struct{ loadedAs string }
@@ -13,3 +16,6 @@ func (l label) origin(name string) string {
 	}
 	return name
 }
+
+// isAgents reports whether the profile is the built-in one of a coding agent.
+func (l label) isAgents() bool { return l.loadedAs != "" && project.Agent(l.loadedAs) == l.loadedAs }

@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/policy"
 )
 
@@ -149,7 +148,7 @@ func (s *loader) addVariables() {
 		isNamed := func(secret Secret) bool { return secret.Name == name }
 		for i := range cmd.SettingProfiles {
 			p := &cmd.SettingProfiles[i]
-			if p.loadedAs != "" && project.Agent(p.loadedAs) == p.loadedAs && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
+			if p.isAgents() && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
 				p.Secrets = slices.DeleteFunc(p.Secrets, isNamed)
 				cmd.warn(fmt.Sprintf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name))
 			}

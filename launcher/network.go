@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/proxy"
@@ -67,14 +66,13 @@ func (c *Cmd) addNetwork(req *job.Request) error {
 	return nil
 }
 
-// isAgentsHost reports whether an agent's profile is loaded, and has a secret's variable or grants its host. The command then has
+// isAgentsHost reports whether an agent's built-in profile is loaded, and has a secret's variable or grants its host. The command then has
 // that agent's state, and any sign-in that is kept there. The relay cannot go by the file itself, which the agent rewrites at will.
 func (c *Cmd) isAgentsHost(variable, host string) bool {
-	isAgent := func(name string) bool { return name != "" && project.Agent(name) == name }
 	isVariable := func(s Secret) bool { return s.Name == variable }
 	wanted, err := job.SecretHosts([]string{host})
-	return err == nil && (slices.ContainsFunc(c.Profiles, func(p Profile) bool { return isAgent(p.Name) && p.Grant.Covers(wanted) }) ||
-		slices.ContainsFunc(c.SettingProfiles, func(p SettingProfile) bool { return isAgent(p.Name) && slices.ContainsFunc(p.Secrets, isVariable) }))
+	return err == nil && (slices.ContainsFunc(c.Profiles, func(p Profile) bool { return p.isAgents() && p.Grant.Covers(wanted) }) ||
+		slices.ContainsFunc(c.SettingProfiles, func(p SettingProfile) bool { return p.isAgents() && slices.ContainsFunc(p.Secrets, isVariable) }))
 }
 
 func appendDomains(domains []job.Domain, names []string, origin string) []job.Domain {
