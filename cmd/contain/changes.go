@@ -18,7 +18,6 @@ import (
 
 	"github.com/contain/contain/internal/convenience/changes"
 	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/resolve"
@@ -43,19 +42,8 @@ func findJournal(id string, args []string) (j journalled, err error) {
 	if j.paths, err = changes.Spellings(args, here); err != nil {
 		return j, err
 	}
-	j.Journal, err = changes.Find(id, projectWithJournal(here))
+	j.Journal, err = changes.Find(id, changes.ProjectOf(here))
 	return j, err
-}
-
-// projectWithJournal looks upwards too, since the session may have deleted the .git that made the project one.
-func projectWithJournal(here string) string {
-	root := project.Root(here)
-	for dir := root; project.Check(dir) == nil; dir = filepath.Dir(dir) {
-		if all, err := changes.Of(dir); all != nil || err != nil {
-			return dir
-		}
-	}
-	return root
 }
 
 // name is from the project's root, if the path is in it.

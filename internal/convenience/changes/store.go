@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/convenience/project"
+	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
@@ -57,6 +58,40 @@ func Of(root string) (all []*journal.Journal, err error) {
 		}
 	}
 	return all, err
+}
+
+// ProjectOf returns the root of the project whose journals are meant in a canonical directory. That is project.Root,
+// unless a later session has destroyed the repository that the directory was in, which undo must be able to bring back.
+func ProjectOf(dir string) string {
+	root := project.Root(dir)
+	chosen, started := root, lastStart(root)
+	for ; project.Check(dir) == nil && gitdata.DirOf(dir) == ""; dir = filepath.Dir(dir) {
+		if last := lastStart(dir); last.After(started) && wasRepository(dir) {
+			chosen, started = dir, last
+		}
+	}
+	return chosen
+}
+
+// lastStart returns when a project's newest journal began, or zero if it has none that can be read.
+func lastStart(root string) time.Time {
+	if all, _ := Of(root); all != nil {
+		return all[0].Started
+	}
+	return time.Time{}
+}
+
+// wasRepository reports whether a session found a .git at the project's root, and changed it.
+func wasRepository(root string) (found bool) {
+	all, _ := Of(root)
+	for _, j := range all {
+		// As much of a damaged log counts as can be read.
+		_ = j.Each(func(e *journal.Entry, _ *journal.End) error {
+			found = found || e.Exists() && resolve.Within(string(e.Path), root+"/.git")
+			return nil
+		})
+	}
+	return found
 }
 
 // Find returns the journal of the session whose id starts so, in any project. With no id it is the newest of this one.

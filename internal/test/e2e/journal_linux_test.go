@@ -175,3 +175,26 @@ func TestJournalOfVersion1IsUndone(t *testing.T) {
 	assert.Contains(t, f.subcommand("undo", "--session", "0123").succeeds().stderr, "the session was killed")
 	f.outside().sh(`stat -c '%n %a %Y' *; cat *`).prints("n\xffme 640 1\nearlier")
 }
+
+func TestUndoKeepsToItsOwnProject(t *testing.T) {
+	f := newFixture(t)
+	f.markRepository(f.project + "/inner")
+	in := func(dir string, args ...string) result {
+		return f.outside().in(f.mkdir(dir)).run(append([]string{containPath}, args...)...)
+	}
+	f.contain(journalled, execFull).sh("echo outer >made").succeeds()
+	for _, dir := range []string{"inner", "inner/sub", "plain"} {
+		for _, command := range []string{"undo", "changes"} {
+			assert.Contains(t, in(dir, command).exits(125).stderr, "no session has left a journal", "%s in %s", command, dir)
+		}
+	}
+
+	// A repository that has lost its .git is still the project, although the directory now seems to be in the outer one.
+	f.markRepository(f.project)
+	f.contain(journalled, execFull).in(f.project + "/inner").sh("rm -r .git").succeeds()
+	in("inner/sub", "undo").succeeds()
+	assert.FileExists(t, f.project+"/inner/.git/HEAD")
+	assert.Equal(t, "outer\n", f.read("made"))
+	in("plain", "undo").succeeds()
+	assert.NoFileExists(t, f.project+"/made")
+}
