@@ -19,7 +19,7 @@ import (
 )
 
 func defineCache(flags *pflag.FlagSet) action {
-	days := flags.Uint("days", 30, "with prune, keep the caches that were used in the last `N` days")
+	days := flags.Uint("days", 30, "with prune, keep what was used in the last `N` days")
 	dryRun := flags.Bool("dry-run", false, "list what would be removed, and remove nothing")
 	asJSON := flags.Bool("json", false, "print JSON")
 	return func(args []string) error {
@@ -67,19 +67,22 @@ func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int
 		}
 		count, failure := changes.Prune(k.Key, now, isDry)
 		removed, err = removed+count, errors.Join(err, failure)
-		if entries, _ := os.ReadDir(changes.Dir(k.Key)); !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
+		if entries, unread := os.ReadDir(changes.Dir(k.Key)); unread == nil && !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
 			err = errors.Join(err, os.RemoveAll(changes.Dir(k.Key)))
 		}
 	}
 	return removed, err
 }
 
-// stale spares the private directories of a project that still exists, since nothing could make them again.
+// stale chooses only what has been unused since then, because a project that seems gone may have been renamed, or be on
+// a disk that is away. It spares the private directories of a project that still exists, since nothing could make them again.
 func stale(all []*project.Kept, since time.Time) (chosen []*project.Kept) {
 	for _, k := range all {
-		if k.Gone {
+		switch {
+		case !k.LastUsed.Before(since):
+		case k.Gone:
 			chosen = append(chosen, k)
-		} else if k.LastUsed.Before(since) && k.CacheBytes > 0 {
+		case k.CacheBytes > 0:
 			chosen = append(chosen, k.CachesAlone())
 		}
 	}

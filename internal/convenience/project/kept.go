@@ -21,7 +21,7 @@ type Kept struct {
 	// Root is empty if no run has said which project this is, as before caches had labels.
 	Root string `json:"project,omitempty"`
 	Key  string `json:"key"`
-	// Gone says that the project's directory no longer exists.
+	// Gone says that the project's directory is not at its path. It may only have been renamed, or be on a disk that is away.
 	Gone         bool      `json:"gone"`
 	LastUsed     time.Time `json:"last_used"`
 	CacheBytes   int64     `json:"cache_bytes"`
