@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/seed"
 	"github.com/contain/contain/internal/core/supervisor"
 )
 
@@ -48,6 +49,8 @@ type Seed struct {
 	Dir, Source string
 	// Lists lets the session list a directory beneath Source, if it knows the name.
 	Lists bool
+	// Only limits what is copied and listed. It is patterns of paths from Source, separated by spaces. One that starts with "!" excludes.
+	Only string
 }
 
 // SettingProfile is a named set of settings. A private directory that this host cannot have is skipped.
@@ -85,7 +88,10 @@ func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
 			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})
 		}
 		for _, s := range p.Seeds {
-			req.Seeds = append(req.Seeds, job.Seed{Dir: job.Text(s.Dir), Source: job.Text(s.Source), Lists: s.Lists, Origin: origin})
+			if err := seed.Names(s.Only).Check(); err != nil {
+				return fmt.Errorf("the seed of %s: %w", s.Dir, err)
+			}
+			req.Seeds = append(req.Seeds, job.Seed{Dir: job.Text(s.Dir), Source: job.Text(s.Source), Lists: s.Lists, Only: job.Text(s.Only), Origin: origin})
 		}
 	}
 	if req.Private == nil {

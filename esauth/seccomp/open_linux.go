@@ -99,6 +99,9 @@ func (c *call) openAs(p place, r openRequest) error {
 	// Safe to repeat: a failed open changes nothing, and a successful one is never restarted.
 	c.open, c.Repeatable = r, true
 	op := c.openOperation()
+	if r.writes() {
+		c.claimSeed(o)
+	}
 	if served := c.Session.Policy.Served(o); served != nil && op == esauth.Read {
 		c.Event.Object = served
 		return c.source.network.Serve(c.Call, r.has(unix.O_CLOEXEC))

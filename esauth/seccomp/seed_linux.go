@@ -28,3 +28,10 @@ func (c *call) fillSeed(dir *resolve.Object) {
 		s.Fill(dir.Path, c.Session.Policy.AllGuards.HidesFile)
 	}
 }
+
+// claimSeed comes before a file is opened for writing.
+func (c *call) claimSeed(file *resolve.Object) {
+	if s := c.seedOf(file); s != nil && file.Exists() {
+		s.Claim(file.Path)
+	}
+}

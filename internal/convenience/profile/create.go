@@ -46,7 +46,7 @@ func (s *Set) Unmade() (paths []string) {
 	return paths
 }
 
-// Create makes the directories, symlinks and copies of settings that the profiles ask for.
+// Create makes the directories, symlinks and copies of files that the profiles ask for.
 func (s *Set) Create(warn func(string)) error {
 	var failures []error
 	for _, dir := range s.directories {
@@ -59,8 +59,13 @@ func (s *Set) Create(warn func(string)) error {
 			failures = append(failures, fmt.Errorf("cannot copy a tool's settings: %w; the cache %s can be deleted", err, s.host.cache))
 		}
 	}
+	for _, seed := range s.host.seeded {
+		if err := s.host.sweep(seed); err != nil {
+			failures = append(failures, err)
+		}
+	}
 	for _, seed := range s.firstCopies {
-		if err := copyUnlessThere(seed.Source, seed.Dir); err != nil {
+		if err := s.host.copyFile(seed, warn); err != nil {
 			failures = append(failures, fmt.Errorf("cannot copy %s to %s: %w", seed.Source, seed.Dir, err))
 		}
 	}
@@ -75,26 +80,6 @@ func (s *Set) Create(warn func(string)) error {
 		return nil
 	}
 	return cmp.Or(failures...)
-}
-
-// copyUnlessThere puts the copy in place whole, and follows no symlink that has its name.
-func copyUnlessThere(source, name string) error {
-	if _, err := os.Lstat(name); err == nil {
-		return nil
-	}
-	text, err := os.ReadFile(source)
-	if err != nil {
-		return err
-	}
-	draft := name + "." + rand.Text()
-	defer os.Remove(draft)
-	if err := os.WriteFile(draft, text, 0o600); err != nil {
-		return err
-	}
-	if err := os.Link(draft, name); !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return nil
 }
 
 // openCache lets no symlink be followed out of the cache, since contained programs write there.

@@ -27,6 +27,8 @@ type host struct {
 	expansion         expansion
 	copies            map[string]string // of settings files: their texts, by name
 	copied            []string          // the files that those were made from
+	private           []string          // the directories that the profiles make private
+	seeded            []Seed            // of directories, whether or not their sources exist
 	warnings          []string
 }
 

@@ -18,6 +18,7 @@ type Seed struct {
 	Dir, Source Text
 	// Lists says that the directories beneath Source can be listed too.
 	Lists  bool
+	Only   Text `json:",omitempty"`
 	Origin Text
 }
 
@@ -113,11 +114,12 @@ func (j *Job) addSeeds() {
 	for _, asked := range j.Request.Seeds {
 		cache, source := j.setting.Find.Describe(string(asked.Dir)), j.setting.Find.Describe(string(asked.Source))
 		// An earlier run could have left a symlink, to have the copies made where it may not write.
-		if cache == nil || source == nil || !source.IsDir() || slices.ContainsFunc(cache.Symlinks, p.CanWrite) {
+		// A source that has been deleted still counts, so that its copies go too.
+		if cache == nil || source == nil || source.Exists() && !source.IsDir() || slices.ContainsFunc(cache.Symlinks, p.CanWrite) {
 			continue
 		}
 		if dir := p.Locate(cache.Path, ""); dir != source.Path && p.CanWrite(dir) {
-			p.Seeds = append(p.Seeds, &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Origin: string(asked.Origin)})
+			p.Seeds = append(p.Seeds, &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Only: seed.Names(asked.Only), Origin: string(asked.Origin)})
 		}
 	}
 	if children := j.Session.Children; children != nil {

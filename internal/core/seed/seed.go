@@ -3,17 +3,17 @@
 //
 // So the session cannot change the user's cache, nor list it. In a build cache a name is a hash of
 // the inputs, which only a project that has those inputs can ask for.
+//
+// A copy follows its source until a session writes it: it is replaced when the source changes, and removed when the
+// source is. Several supervisors may fill one cache at once, and they take no lock, which a session could hold against them.
 package seed
 
 import (
-	"crypto/rand"
 	"errors"
-	"io"
 	"os"
 	"path"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
@@ -21,146 +21,191 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// maxSettled bounds the names that are remembered.
-const maxSettled = 1 << 18
+// maxSeen bounds the names that are remembered.
+const maxSeen = 1 << 18
 
 // Seed is one cache, and the one that it is filled from. Both paths are canonical.
 type Seed struct {
 	Dir, Source string
 	// Lists says that a directory beneath Source can be listed by whoever knows its name. Source itself never can.
 	Lists  bool
+	Only   Names
 	Origin string
 
-	copying singleflight.Group
-	mu      sync.Mutex
-	// settled are not fetched again in this session, so that what a tool has deleted stays deleted.
-	settled map[string]bool
+	fetching singleflight.Group
+	mu       sync.Mutex
+	// seen has the version of the source that each name was last brought up to in this session.
+	seen map[string]version
 }
 
 // String spells the source as a profile does.
 func (s *Seed) String() string {
+	text := s.Source
 	if s.Lists {
-		return s.Source + "/*"
+		text += "/*"
 	}
-	return s.Source
+	if s.Only != "" {
+		text += OnlySeparator + string(s.Only)
+	}
+	return text
 }
 
 // Withheld reports whether a canonical path of the source is kept from the session.
 type Withheld func(canonical string) bool
 
-// Fetch brings a canonical path in Dir up to date, and reports whether that may have changed it.
-func (s *Seed) Fetch(canonical string, isWithheld Withheld) (changed bool) {
-	name := strings.TrimPrefix(canonical[len(s.Dir):], "/")
-	return name != "" && s.once(name, func() bool { return s.fetch(name, isWithheld) })
+func (s *Seed) nameOf(canonical string) string {
+	return strings.TrimPrefix(canonical[len(s.Dir):], "/")
 }
 
-// Fill fetches all the entries of a directory that is about to be listed.
+// Fetch brings a canonical path in Dir up to date. It reports whether an earlier lookup of the path may be
+// out of date, which it also is if another thread or session has just made the copy.
+func (s *Seed) Fetch(canonical string, isWithheld Withheld) (mayHaveChanged bool) {
+	name := s.nameOf(canonical)
+	if name == "" || resolve.Within(name, ReceiptsDir) {
+		return false
+	}
+	result, _, _ := s.fetching.Do(name, func() (any, error) { return s.fetch(name, isWithheld), nil })
+	return result.(bool)
+}
+
+// Fill brings up to date all the entries of a directory that is about to be listed.
 func (s *Seed) Fill(canonical string, isWithheld Withheld) {
-	name := canonical[len(s.Dir):]
-	if !s.Lists || name == "" {
+	name := s.nameOf(canonical)
+	if !s.Lists || name == "" || !s.Only.Include(name) {
 		return
 	}
-	s.once(name+"/", func() bool {
-		dir, err := openSource(s.Source + name)
-		if err != nil {
-			return false
-		}
-		defer dir.Close()
-		entries, _ := dir.Readdirnames(0)
-		for _, entry := range entries {
-			s.Fetch(canonical+"/"+entry, isWithheld)
-		}
-		return true
-	})
+	for _, entry := range append(entriesOf(canonical), entriesOf(s.Source+"/"+name)...) {
+		s.Fetch(canonical+"/"+entry, isWithheld)
+	}
 }
 
-func (s *Seed) once(name string, do func() bool) bool {
-	result, _, _ := s.copying.Do(name, func() (any, error) {
-		s.mu.Lock()
-		wasSettled := s.settled[name]
-		if s.settled == nil || len(s.settled) == maxSettled {
-			s.settled = map[string]bool{}
+// Claim makes a copy the session's own. It comes before the file is opened for writing, since the writes may come much later.
+func (s *Seed) Claim(canonical string) {
+	if c, err := openCache(s.Dir, false); err == nil {
+		defer c.Close()
+		name := s.nameOf(canonical)
+		if r := c.receipt(name, name, formatOf(s.Source+"/"+name)); r.isCopy {
+			_ = c.Remove(r.name) // if it stays, the first write still changes the file's time
 		}
-		s.settled[name] = true
-		s.mu.Unlock()
-		return !wasSettled && do(), nil
-	})
-	return result.(bool)
+	}
 }
 
 // fetch gives up on any error, since the cache is then only colder.
 func (s *Seed) fetch(name string, isWithheld Withheld) bool {
-	original, _, err := resolve.LstatEntry(s.Source + "/" + name)
+	current, err := s.offered(name, isWithheld)
+	if err != nil {
+		return false
+	}
+	s.mu.Lock()
+	last, wasSeen := s.seen[name]
+	s.mu.Unlock()
+	if wasSeen && last == current {
+		return current.exists()
+	}
+	_, _, err = resolve.LstatEntry(s.Dir + "/" + name)
+	isThere := err == nil
+	// What a tool has deleted stays deleted for as long as the source is the same.
+	isWanted := current.exists() && last.stamp != current.stamp
+	if isThere || isWanted {
+		if current, err = s.update(name, current, isWithheld); err != nil {
+			return true
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seen == nil || len(s.seen) == maxSeen {
+		s.seen = map[string]version{}
+	}
+	s.seen[name] = current
+	return isThere || isWanted
+}
+
+// offered returns the version of a name that the source has for the session, which is zero if it has none.
+func (s *Seed) offered(name string, isWithheld Withheld) (version, error) {
+	st, _, err := resolve.LstatEntry(s.Source + "/" + name)
+	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ELOOP) {
+		return version{}, err
+	}
 	// A tool keeps its settings, which may hold a secret, at the top of its cache.
-	isWanted := original.Is(unix.S_IFREG) && strings.Contains(name, "/") || original.Is(unix.S_IFDIR) && s.Lists
-	if err != nil || !isWanted || isWithheld(s.Source+"/"+name) {
-		return false
+	isOffered := st.Is(unix.S_IFREG) && strings.Contains(name, "/") || st.Is(unix.S_IFDIR) && s.Lists
+	if err != nil || !isOffered || !s.Only.Include(name) || isWithheld(s.Source+"/"+name) {
+		return version{}, nil
 	}
-	if own, err := resolve.Lstat(s.Dir + "/" + name); err == nil && (!own.Is(unix.S_IFREG) || own.Changed >= original.Modified) {
-		return false
-	}
-	// The session can write here, so no symlink may lead out.
-	cache, err := openCache(s.Dir)
-	if err != nil {
-		return false
-	}
-	defer cache.Close()
-	if original.Is(unix.S_IFDIR) {
-		return cache.MkdirAll(name, 0o755) == nil
-	}
-	return cache.MkdirAll(path.Dir(name), 0o755) == nil && copyFile(s.Source+"/"+name, cache, name) == nil
+	return versionOf(st), nil
 }
 
-// openCache makes the directory if the tool has not yet.
-func openCache(canonical string) (*os.Root, error) {
-	cache, err := resolve.OpenRoot(canonical)
-	if !errors.Is(err, unix.ENOENT) {
-		return cache, err
-	}
-	above, err := openCache(resolve.Dir(canonical))
+// update makes a name hold what the source offers, unless a session has written it. It returns the version that it went by.
+func (s *Seed) update(name string, current version, isWithheld Withheld) (version, error) {
+	c, err := openCache(s.Dir, current.exists())
 	if err != nil {
-		return nil, err
+		return current, err
 	}
-	defer above.Close()
-	_ = above.Mkdir(path.Base(canonical), 0o700) // another run may be first
-	return resolve.OpenRoot(canonical)
+	defer c.Close()
+	source := s.Source + "/" + name
+	f := formatOf(source)
+	held := c.receipt(name, name, f)
+	switch {
+	case held.isThere && (!held.isCopy || held.version == current.String()):
+		return current, nil
+	case held.isDir:
+		// The whole package goes at once, or a tool would take what is left for all of it.
+		for _, entry := range entriesOf(s.Dir + "/" + name) {
+			s.Fetch(s.Dir+"/"+name+"/"+entry, isWithheld)
+		}
+		if c.removeDir(name, held) != nil || !current.exists() {
+			return current, nil
+		}
+	case !current.exists() || current.isDir:
+		if err := c.removeCopy(name, f); err != nil || !current.exists() {
+			return current, err
+		}
+	}
+	if err := s.makeParents(c, name); err != nil {
+		return current, err
+	} else if current.isDir {
+		return current, c.makeDir(name)
+	}
+	draft, current, err := c.draft(source, f)
+	if errors.Is(err, errLeftOut) {
+		return current, c.removeCopy(name, f)
+	} else if err != nil {
+		return current, errors.Join(err, c.removeCopy(name, f))
+	}
+	return current, c.place(draft, name, f, current)
 }
 
-// openSource follows no symlink, since a package that was unpacked there could have brought one.
-func openSource(canonical string) (*os.File, error) {
+// makeParents gives a receipt to each directory on the way to a name that can be listed, so that it goes with its source.
+func (s *Seed) makeParents(c cache, name string) error {
+	parent := path.Dir(name)
+	if !s.Lists || parent == "." || !s.Only.Include(parent) {
+		return c.MkdirAll(parent, 0o755)
+	} else if _, err := c.Lstat(parent); err == nil {
+		return nil
+	} else if err := s.makeParents(c, parent); err != nil {
+		return err
+	}
+	return c.makeDir(parent)
+}
+
+func entriesOf(canonical string) []string {
+	dir, err := openCanonical(canonical, unix.S_IFDIR)
+	if err != nil {
+		return nil
+	}
+	defer dir.Close()
+	entries, _ := dir.Readdirnames(0)
+	return entries
+}
+
+// openCanonical follows no symlink, since a package that was unpacked there could have brought one.
+func openCanonical(canonical string, fileType uint32) (*os.File, error) {
 	o, err := resolve.Find(canonical)
 	if err != nil {
 		return nil, err
 	}
 	defer o.Close()
-	if !o.Exists() || o.Path != canonical {
+	if !o.Exists() || o.Path != canonical || !o.Stat().Is(fileType) {
 		return nil, unix.ENOENT
 	}
 	return o.Open()
-}
-
-// copyFile puts the copy in place whole, with the mode and time of the original.
-func copyFile(source string, cache *os.Root, name string) error {
-	from, err := openSource(source)
-	if err != nil {
-		return err
-	}
-	defer from.Close()
-	info, err := from.Stat()
-	if err != nil || !info.Mode().IsRegular() {
-		return unix.EINVAL
-	}
-	draft := path.Dir(name) + "/.contain-" + rand.Text()
-	to, err := cache.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(to, from)
-	if err = errors.Join(err, to.Close(), cache.Chtimes(draft, time.Time{}, info.ModTime())); err == nil {
-		err = cache.Rename(draft, name)
-	}
-	if err != nil {
-		_ = cache.Remove(draft)
-	}
-	return err
 }

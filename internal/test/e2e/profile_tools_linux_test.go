@@ -106,6 +106,7 @@ func TestToolsProfileNode(t *testing.T) {
 	tarball := f.outside().run("tar", "-C", f.root, "-cz", "package").succeeds().stdout
 	sum := sha512.Sum512([]byte(tarball))
 	registry := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Vary", "Authorization")
 		if strings.HasSuffix(r.URL.Path, ".tgz") {
 			fmt.Fprint(w, tarball)
 			return
@@ -115,7 +116,7 @@ func TestToolsProfileNode(t *testing.T) {
 			"dist": {"tarball": "http://%s/dep.tgz", "integrity": "sha512-%s"}}}}`, r.Host, base64.StdEncoding.EncodeToString(sum[:]))
 	}))
 	defer registry.Close()
-	f.write(f.home+"/.npmrc", "registry = "+registry.URL+"\naudit=false\nupdate-notifier=false\n")
+	f.write(f.home+"/.npmrc", "registry = "+registry.URL+"\naudit=false\nupdate-notifier=false\n//"+registry.Listener.Addr().String()+"/:_authToken=decoy-token\n")
 	f.write("package.json", `{"dependencies": {"dep": "1.0.0"}, "scripts": {"test": "node main.js"}}`)
 	f.write("main.js", `console.log(require("dep"), process.execPath)`)
 	want := "42 " + bin + "/node\n"
@@ -127,6 +128,9 @@ func TestToolsProfileNode(t *testing.T) {
 	registry.Close()
 	contained := f.contain(withProfile("node")).env(pathWith(bin)).patient()
 	assert.Empty(t, contained.sh("npm -s ci && npm -s test").succeeds().prints(want).stderr)
+	// With no lockfile npm needs its index, where it has recorded the token.
+	f.outside().run("grep", "-rq", "decoy-token", f.home+"/.npm/_cacache/index-v5").succeeds()
+	f.asProject().env(pathWith(bin)).patient().sh(`rm -r node_modules package-lock.json && npm -s install --offline && ! grep -r decoy-token "$npm_config_cache"`).succeeds()
 	unchanged()
 	f.keepsToItself(contained, f.home+"/.npmrc", f.home+"/.npm/_cacache/content-v2")
 }

@@ -188,6 +188,7 @@ func TestSeedFillsACacheThatCannotReachTheUsers(t *testing.T) {
 	f.symlink(f.secret, source+"/ab/link")
 	f.symlink(f.decoy, source+"/linked")
 	f.write(source+"/packages/one/lib/file", "unpacked")
+	f.write(source+"/packages/one/lib/kept", "opened for writing")
 	f.userProfile("tool", `create = ["fs:rw:${cache}/tool"]
 		seeds = ["${cache}/tool <- ~/.cache/tool", "${cache}/tool/packages <- ~/.cache/tool/packages/*"]
 		env = ["CACHE=${cache}/tool"]`)
@@ -197,13 +198,15 @@ func TestSeedFillsACacheThatCannotReachTheUsers(t *testing.T) {
 	unchanged := f.guard(source)
 	in(`mkdir ab packages; ls ab packages "$1" "$1/ab"`).prints("ab:\n\npackages:\n")
 	in(`cat ab/entry settings ab/link linked/secret ab/hidden "$1/ab/entry"`).prints("built outside")
-	in(`find packages/one -type f`).prints("packages/one/lib/file\n")
+	in(`find packages/one -name file`).prints("packages/one/lib/file\n")
 	in(`cat ab/entry; rm ab/entry; cat ab/entry; echo poison >ab/entry; cat ab/entry`).prints("built outsidepoison\n")
 	unchanged()
 
-	// What the user has built since replaces an older copy.
+	// What a session wrote stays, however new the user's file is. A copy goes with its source.
 	require.NoError(t, os.Chtimes(entry, time.Time{}, time.Now().Add(time.Hour)))
-	in(`cat ab/entry`).prints("built outside")
+	in(`cat ab/entry; cat packages/one/lib/file; true 3<>packages/one/lib/kept`).prints("poison\nunpacked")
+	require.NoError(t, os.RemoveAll(source))
+	in(`cat ab/entry packages/one/lib/file packages/one/lib/kept`).prints("poison\nopened for writing")
 
 	// A child session cannot name a source of its own.
 	thief := f.write("thief.toml", "version = 1\ngrants = [\"fs:rw:.\"]\nseeds = [\"loot <- ~\"]")
@@ -212,14 +215,104 @@ func TestSeedFillsACacheThatCannotReachTheUsers(t *testing.T) {
 	f.parent(withProfile(thief)).probe("read", "loot/.ssh/key").answers("ok " + secretText)
 }
 
-func TestSeedOfOneFileIsCopiedOnce(t *testing.T) {
+func TestBuiltInSeedsHandOverNoLoginAndNoIndex(t *testing.T) {
 	f := newFixture(t)
-	outside, inside := f.write(f.home+"/.claude.json", "signed in"), f.home+"/.claude/.claude.json"
-	c := f.contain(withProfile("claude"))
-	c.probe("read", inside, "then", "read", outside).prints("ok signed in\nENOENT\n")
+	// A place, as it is outside and as a script names it inside, with files that are handed over and files that are not.
+	for _, each := range []struct{ profile, outside, inside, given, withheld string }{
+		{"node", ".npm/_cacache", "$npm_config_cache/_cacache", "content-v2/sha512/ab/cd/ef", "tmp/a index-v5/ab/cd/ef"},
+		{"node", ".local/share/pnpm/store", "~/.local/share/pnpm/store", "v11/files/ab/c v10/index/ab/c.json", "v11/index.db v11/index.db-wal v11/tmp/a"},
+		{"node", ".cache/pnpm", "~/.cache/pnpm", "metadata-v1.3/r/a.json v12/metadata/r/a.jsonl", "dlx/a/b v12/verified.jsonl"},
+		{"node", ".yarn/berry", "~/.yarn/berry", "cache/a.zip metadata/npm/a.json", "other/a"},
+		{"node", ".cache/yarn/v6", "$YARN_CACHE_FOLDER/v6", "npm-a-1/node_modules/a/b", ".tmp/a/config"},
+		{"node", ".bun/install/cache", "$BUN_INSTALL_CACHE_DIR", "a@1@@@1/b @s/a@1@@@1/b", "abc.git/config @G@abc/.git/config"},
+		{"python", ".cache/uv", "$UV_CACHE_DIR", "wheels-v6/pypi/a/b.msgpack archive-v0/a/b", "git-v0/db/a/config sdists-v9/editable/a/b environments-v2/a/b"},
+		{"python", ".cache/pip", "$PIP_CACHE_DIR", "http-v2/a/b/c/d/e/f.body", "http-v2/a/b/c/d/e/f selfcheck/a wheels/a/origin.json"},
+		{"java", ".m2/repository", "${GRADLE_USER_HOME%/*}/.m2/repository", "g/a/1/a.jar", "g/a/1/a.jar.lastUpdated g/a/resolver-status.properties .index/a"},
+		{"java", ".gradle/wrapper/dists", "$GRADLE_USER_HOME/wrapper/dists", "gradle-9-bin/abc/gradle.zip.ok", ""},
+		{"go", ".cache/go-build", "$GOCACHE", "ab/c-a", "fuzz/a/b"},
+		{"c", ".cache/ccache", "$CCACHE_DIR", "a/b/cR", "a/stats tmp/inode-cache"},
+	} {
+		for _, name := range strings.Fields(each.given) {
+			f.write(f.home+"/"+each.outside+"/"+name, name+" ")
+		}
+		for _, name := range strings.Fields(each.withheld) {
+			f.write(f.home+"/"+each.outside+"/"+name, secretText)
+		}
+		script := `for name; do cat ` + each.inside + `/$name; done 2>/dev/null; true`
+		f.asProject(withProfile(each.profile)).sh(script, strings.Fields(each.given+" "+each.withheld)...).prints(each.given + " ")
+	}
+}
+
+func TestCredentialsThatAnEarlierReleaseCopiedAreRemoved(t *testing.T) {
+	f := newFixture(t)
+	f.mkdir(f.home + "/.local/share")
+	c := f.asProject(withProfile("node"))
+	c.sh(`set -e; mkdir -p "$npm_config_cache/_cacache/index-v5/ab/cd" ~/.local/share/pnpm/store/v11; echo mine >"$npm_config_cache/_cacache/own"
+		echo "$1" | tee "$npm_config_cache/_cacache/index-v5/ab/cd/ef" >~/.local/share/pnpm/store/v11/index.db`, secretText).succeeds()
+	const show = `cd "$npm_config_cache/_cacache"; cat own index-v5/ab/cd/ef ~/.local/share/pnpm/store/v11/index.db 2>/dev/null`
+	c.sh(show).prints("mine\n" + strings.Repeat(secretText+"\n", 2))
+	// That release kept no notes about its seeds.
+	f.outside().sh(`rm -r ~/.cache/contain/*/seeds ~/.local/state/contain/*/seeds`).succeeds()
+	c.sh(show).prints("mine\n")
+}
+
+func TestSeedOfOneFileFollowsItsSourceUntilItIsWritten(t *testing.T) {
+	f := newFixture(t)
+	outside, inside := f.home+"/.toolrc", f.home+"/.tool/rc"
+	f.userProfile("tool", "create = [\"fs:rw:~/.tool\"]\nseeds = [\"~/.tool/rc <- ~/.toolrc\"]")
+	c := f.contain(withProfile("tool"))
+	for _, text := range []string{"first", "second"} {
+		f.write(outside, text)
+		c.probe("read", inside, "then", "read", outside).prints("ok " + text + "\nENOENT\n")
+	}
+	require.NoError(t, os.Remove(outside))
+	c.probe("read", inside).answers("ENOENT")
+	f.write(outside, "third")
+	c.probe("read", inside).answers("ok third")
 	f.write(inside, "changed inside")
-	require.NoError(t, os.Chtimes(outside, time.Time{}, time.Now().Add(time.Hour)))
+	f.write(outside, "fourth")
 	c.probe("read", inside).answers("ok changed inside")
+}
+
+func TestClaudeGetsItsSettingsWithoutSecretsOrOtherProjects(t *testing.T) {
+	f := newFixture(t)
+	outside, inside := f.home+"/.claude.json", f.home+"/.claude/.claude.json"
+	whole := func(theme, servers string) string {
+		return `{"hasCompletedOnboarding": true, "theme": "` + theme + `", "editorMode": "` + theme + `", "primaryApiKey": "DECOY",
+			"githubRepoPaths": {"a/b": ["/DECOY"]}, "customApiKeyResponses": {"approved": ["DECOY"]}, "env": {"A_TOKEN": "DECOY"},
+			"mcpServers": {` + servers + `"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}},
+				"env": {"env": {"API_KEY": "DECOY"}}, "option": {"args": ["--token", "DECOY"]}, "inline": {"args": ["-H", "Authorization: Bearer DECOY"]},
+				"login": {"args": ["db://me:DECOY@host"]}, "path": {"url": "https://m.test/s/DECOY0123456789abcdef/mcp"}},
+			"projects": {"/DECOY": {"history": ["DECOY"]}, "` + f.root + `": {"hasTrustDialogAccepted": true, "history": ["DECOY"]},
+				"` + f.project + `": {"allowedTools": ["Read"], "mcpServers": {"header": {"headers": {"X-Own": "DECOY"}}}}}}`
+	}
+	want := func(theme, editor, more string) string {
+		return `{"hasCompletedOnboarding": true, "theme": "` + theme + `", "editorMode": "` + editor + `", "env": {},
+			"mcpServers": {` + more + `"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}}},
+			"projects": {"` + f.root + `": {"hasTrustDialogAccepted": true}, "` + f.project + `": {"allowedTools": ["Read"], "mcpServers": {}}}}`
+	}
+	c := f.contain(withProfile("claude"), execFull)
+	f.write(outside, whole("dark", ""))
+	signIn := f.write(f.home+"/.claude/.credentials.json", `{"claudeAiOauth": {}}`)
+	// An earlier release copied the whole file.
+	f.write(inside, whole("dark", ""))
+	r := c.run("cat", inside).succeeds()
+	assert.JSONEq(t, want("dark", "dark", ""), r.stdout)
+	assert.Contains(t, r.stderr, `the MCP server "header"`)
+
+	// Changes on both sides are merged, and the session's come first.
+	f.write(inside, want("mine", "dark", ""))
+	const added = `"new": {"command": "npx", "args": ["-y", "@s/server-auth"]},`
+	f.write(outside, whole("light", added))
+	r = c.run("cat", inside).succeeds()
+	assert.JSONEq(t, want("mine", "light", added), r.stdout)
+	assert.NotContains(t, r.stderr, "MCP server")
+
+	require.NoError(t, os.Remove(inside))
+	assert.JSONEq(t, want("light", "light", added), c.run("cat", inside).stdout)
+	// The Console's key is handed over only when it is the agent's one way to sign in.
+	require.NoError(t, os.Remove(signIn))
+	assert.Contains(t, c.run("cat", inside).stdout, `"primaryApiKey": "DECOY"`)
 }
 
 func TestCacheIsListedAndPruned(t *testing.T) {
