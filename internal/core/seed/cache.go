@@ -119,10 +119,11 @@ func (c cache) place(draft, name string, f *format, v version) error {
 
 // discard removes a copy of a name that is not in use, and its receipt unless the file at that name shares it.
 func (c cache) discard(draft string, r receipt, name string, f *format) {
-	_ = c.Remove(draft) // what stays only takes up space
+	// The receipt goes first. Once the inode is free, another supervisor's copy may get it, and so the same receipt.
 	if r.isThere && r.name != c.receipt(name, name, f).name {
 		_ = c.Remove(r.name)
 	}
+	_ = c.Remove(draft) // what stays only takes up space
 }
 
 // removeCopy leaves alone a file that a session has written, even at the last moment.
