@@ -18,7 +18,7 @@ for os in linux darwin; do
 		GOOS=$os GOARCH=$arch make --no-print-directory build BINARY="$work/$name/bin/contain" VERSION="$version"
 		cp -R "$work/host/usr/share" "$work/$name/"
 		mkdir -p "$work/$name/share/doc/contain"
-		cp -R README.md SECURITY.md CONTRIBUTING.md docs "$work/$name/share/doc/contain/"
+		cp -R README.md CHANGELOG.md SECURITY.md CONTRIBUTING.md docs "$work/$name/share/doc/contain/"
 		tar -C "$work" -czf "$out/$name.tar.gz" "$name"
 		[ $os = linux ] || continue
 

@@ -197,3 +197,12 @@ func TestLearnGrantsNothingForAGuard(t *testing.T) {
 	assert.Contains(t, learnt.stdout+learnt.stderr, "a guard refuses it: hide key")
 	assert.NotContains(t, learnt.stdout+learnt.stderr, "fs:ro:"+file)
 }
+
+func TestClaudesBackupsOfTheUsersSettingsAreOutOfSight(t *testing.T) {
+	f := newFixture(t)
+	backup := f.write(f.home+"/.claude/backups/.claude.json.backup.1", secretText)
+	f.asProject(withProfile("claude")).probe("read", backup).answers("ENOENT")
+	f.asProject(withProfile("claude")).probe("create", backup, "its own").answers("ok")
+	f.contain(withProfile("claude")).probe("read", backup).succeeds()
+	assert.Equal(t, secretText, f.read(backup))
+}
