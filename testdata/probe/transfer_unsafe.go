@@ -151,7 +151,7 @@ func prepareCall(name string, fd int, buffer []byte) func() (int, error) {
 		source, _ = unix.MemfdCreate("source", 0)
 		_, _ = unix.Pwrite(source, buffer, 0)
 	case "splice":
-		far := 0
+		var far int
 		far, source, _ = openChannel("pipe")
 		_, _ = unix.FcntlInt(uintptr(far), unix.F_SETPIPE_SZ, size)
 		_, _ = unix.Write(far, buffer) // and it stays open, so that a call which asked for more would wait for ever

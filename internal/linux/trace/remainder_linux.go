@@ -20,10 +20,10 @@ const (
 type (
 	span    struct{ address, size uint64 }
 	message struct {
-		_, _                 uint64
-		spans, count         uint64
-		control, _, _        uint64
-		transferred, padding uint32
+		_, _           uint64
+		spans, count   uint64
+		control, _, _  uint64
+		transferred, _ uint32
 	}
 )
 
