@@ -134,7 +134,7 @@ func Commands(todo string) (lines []string) {
 }
 
 // applyOptions are those that git am passes on to git apply. Some of the others write files outside the work tree.
-var applyOptions = strings.Fields("--whitespace= --ignore-space-change --ignore-whitespace --directory= --exclude= --include= -C -p --reject")
+var applyOptions = []string{"--whitespace=", "--ignore-space-change", "--ignore-whitespace", "--directory=", "--exclude=", "--include=", "-C", "-p", "--reject"}
 
 // AreApplyOptions reports whether a text holds only what git am itself saves for git apply: options, each in single quotes.
 func AreApplyOptions(text string) bool {

@@ -83,8 +83,6 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 	return fmt.Sprintf("it changes %s, which could alter what git runs, sends or writes outside", shortened(changed[0].Key()))
 }
 
-func shortened(text string) string { return text[:min(len(text), 200)] }
-
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.
 func isWorkTreeOf(gitDir, workTree string) bool {
 	top := resolve.Describe(gitdata.From(gitDir, workTree))

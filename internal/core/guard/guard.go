@@ -77,6 +77,15 @@ func New(rules []Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
+	protects := map[string]bool{} // by origin
+	for _, g := range s.protecting.globs() {
+		protects[g.Rule.Origin] = true
+	}
+	for _, g := range s.excepted.globs() {
+		if !protects[g.Rule.Origin] {
+			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
+		}
+	}
 	if !slices.ContainsFunc(rules, Rule.guards) {
 		return nil, nil
 	}

@@ -59,10 +59,13 @@ func (r Rule) Check() error {
 		err = errors.New("there is no such kind of guard")
 	}
 	if err != nil {
-		return fmt.Errorf("cannot %s %q: %w", r.Kind, r.Pattern[:min(len(r.Pattern), 200)], err)
+		return fmt.Errorf("cannot %s %q: %w", r.Kind, shortened(r.Pattern), err)
 	}
 	return nil
 }
+
+// shortened keeps a message short, whatever it quotes.
+func shortened(text string) string { return text[:min(len(text), 200)] }
 
 func checkPattern(pattern string) error {
 	switch {
