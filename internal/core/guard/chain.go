@@ -49,7 +49,7 @@ func (c Chain) Has(kind Kind) bool {
 
 // JudgesContents reports whether a regular file at a path is judged by what it holds. It can then only be put there by Replace.
 func (c Chain) JudgesContents(canonical string) bool {
-	return slices.ContainsFunc(c, func(s *Set) bool { return s.gitRole(file{path: canonical, kind: unix.S_IFREG}).isJudged() })
+	return slices.ContainsFunc(c, func(s *Set) bool { return s.listedRole(file{path: canonical, kind: unix.S_IFREG}).isJudged() })
 }
 
 // HidesName reports whether a regular file that is made at a path would be the session's own only by that making.
@@ -129,7 +129,7 @@ func (s *Set) keepIfHidden(canonical string) {
 }
 
 func (s *Set) noteIfGits(canonical string) {
-	if s.gitRole(file{path: canonical, kind: unix.S_IFREG}) > fixed {
+	if s.listedRole(file{path: canonical, kind: unix.S_IFREG}) > fixed {
 		s.own.noteMade(file{}.id(canonical))
 	}
 }

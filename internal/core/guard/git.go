@@ -13,6 +13,14 @@ import (
 
 func nameOf(canonical string) string { return fold(path.Base(canonical)) }
 
+// listedRole is gitRole for a caller to whom an unlisted file is as any other. It spares most paths an lstat.
+func (s *Set) listedRole(f file) role {
+	if !mayBeListed(f.path) {
+		return noRole
+	}
+	return s.gitRole(f)
+}
+
 func (s *Set) guardsGitAt(f file) bool {
 	return s.git != nil && s.isGranted(f.path) && !s.isExempt(f.path, f.isRegular())
 }
@@ -89,7 +97,7 @@ func (s *Set) alterGit(f file) *Refusal {
 }
 
 func (s *Set) rewriteGit(f file, c Change) *Refusal {
-	if r := s.gitRole(f); r.isJudged() {
+	if r := s.listedRole(f); r.isJudged() {
 		return s.judgeContents(f, r, c)
 	}
 	return nil
@@ -97,14 +105,14 @@ func (s *Set) rewriteGit(f file, c Change) *Refusal {
 
 // replaceGit judges the loss of a file that another is renamed over.
 func (s *Set) replaceGit(f file, c Change) *Refusal {
-	if r := s.gitRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
+	if r := s.listedRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
 		return nil // the newcomer is judged against it
 	}
 	return s.leaveGit(f)
 }
 
 func (s *Set) leaveGit(f file) *Refusal {
-	r, dir := s.gitRole(f), resolve.Dir(f.path)
+	r, dir := s.listedRole(f), resolve.Dir(f.path)
 	mayGo := true
 	switch {
 	case r == noRole || s.isBeneath(f.path, dependencyDirs):

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -141,6 +142,22 @@ func (s *Set) gitDirAbove(f file) string {
 	}
 	return ""
 }
+
+// mayBeListed reports whether a path could have a role other than unlisted, by its names alone.
+func mayBeListed(canonical string) bool {
+	folded := fold(canonical)
+	name := path.Base(folded)
+	return name == ".git" || knownNames()[name] || strings.Contains(folded, "/hooks/") ||
+		slices.ContainsFunc(remoteDirs, func(dir string) bool { return strings.Contains(folded, "/"+dir) })
+}
+
+var knownNames = sync.OnceValue(func() map[string]bool {
+	names := map[string]bool{}
+	for known := range knownRoles {
+		names[path.Base(known)] = true
+	}
+	return names
+})
 
 func isGitsSubdir(name string) bool {
 	return name == "hooks" || name == "worktrees" || dataFiles[name] != nil || slices.Contains(dataDirs, name) || slices.Contains(remoteDirs, name)

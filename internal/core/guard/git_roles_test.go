@@ -21,6 +21,7 @@ func TestOnlyListedFilesOfAGitDirectoryAreData(t *testing.T) {
 	} {
 		for name := range strings.FieldsSeq(names) {
 			assert.Equal(t, want, roleIn(name, unix.S_IFREG), name)
+			assert.True(t, want == noRole || want == unlisted || mayBeListed("/app/.git/"+name), name)
 		}
 	}
 }
