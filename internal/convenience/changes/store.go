@@ -100,6 +100,8 @@ func Find(id, root string) (*journal.Journal, error) {
 		all, err := Of(root)
 		if err == nil && all == nil {
 			err = fmt.Errorf("no session has left a journal for %s; -P and --journal keep one", root)
+		} else if err == nil && all[0].IsOfEarlierProject() {
+			err = fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same", root, all[0].Session)
 		}
 		if err != nil {
 			return nil, err

@@ -117,6 +117,15 @@ type Summary struct {
 	Bytes int64     `json:"bytes"`
 	// IsLate says that the supervisor was killed, and that the end was noted afterwards.
 	IsLate bool `json:"late,omitempty"`
+	// ProjectMade is when the project's directory was made, in nanoseconds. It is zero where the filesystem does not say.
+	ProjectMade int64 `json:"project_made,omitempty"`
+}
+
+// IsOfEarlierProject reports whether another directory has taken the place of the one that the session ran in.
+func (j *Journal) IsOfEarlierProject() bool {
+	summary, _ := j.Summary()
+	now := madeAt(string(j.Project))
+	return summary.ProjectMade != 0 && now != 0 && now != summary.ProjectMade
 }
 
 // Journal is a directory in that format.

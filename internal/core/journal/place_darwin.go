@@ -37,3 +37,12 @@ func descriptorPath(fd int) string {
 	name, _ := resolve.PathOf(fd) // an empty one is not found
 	return name
 }
+
+// madeAt returns when a file was made, or zero if that is not known.
+func madeAt(canonical string) int64 {
+	var st unix.Stat_t
+	if unix.Stat(canonical, &st) != nil {
+		return 0
+	}
+	return st.Btim.Nano()
+}

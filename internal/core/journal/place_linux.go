@@ -38,3 +38,12 @@ func (p Place) MakeNode(kind uint32) error { return unix.Mknodat(p.Dir, p.Name, 
 func clone(to, from *os.File) error { return unix.IoctlFileClone(int(to.Fd()), int(from.Fd())) }
 
 func descriptorPath(fd int) string { return procfs.OwnDescriptor(fd) }
+
+// madeAt returns when a file was made, or zero if that is not known.
+func madeAt(canonical string) int64 {
+	var st unix.Statx_t
+	if unix.Statx(unix.AT_FDCWD, canonical, 0, unix.STATX_BTIME, &st) != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
+}

@@ -23,7 +23,7 @@ func (r *Recorder) Seal(isLate bool, visit func(e *Entry, now *State, hasSameCon
 	if err := r.noteAliases(); err != nil {
 		return err
 	}
-	summary := Summary{Ended: time.Now().UTC(), Paths: len(r.paths), Bytes: r.bytes, IsLate: isLate}
+	summary := Summary{Ended: time.Now().UTC(), Paths: len(r.paths), Bytes: r.bytes, IsLate: isLate, ProjectMade: madeAt(string(r.Project))}
 	r.paths, r.files = nil, nil
 	if summary.Paths > 0 {
 		if err := r.writeWhole(endFile, func(out *json.Encoder) error { return r.writeEnds(out, visit) }); err != nil {

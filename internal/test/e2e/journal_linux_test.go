@@ -198,3 +198,18 @@ func TestUndoKeepsToItsOwnProject(t *testing.T) {
 	in("plain", "undo").succeeds()
 	assert.NoFileExists(t, f.project+"/made")
 }
+
+func TestUndoLeavesANewProjectAtAnOldPathAlone(t *testing.T) {
+	f := newFixture(t)
+	f.need(f.outside().sh("test $(stat -c %W .) -gt 0").status == 0, "a filesystem with birth times")
+	f.write("key", secretText)
+	f.contain(journalled, execFull).sh("rm key").succeeds()
+	f.outside().sh("sleep 0.02; mv ../app ../renamed; mkdir ../app").succeeds() // birth times go by a coarse clock
+	refusal := f.subcommand("undo").exits(125).stderr
+	assert.NoFileExists(t, f.path("key"))
+
+	_, session, _ := strings.Cut(refusal, "--session ")
+	require.NotEmpty(t, session, refusal)
+	f.subcommand("undo", "--session", strings.Fields(session)[0]).succeeds()
+	assert.Equal(t, secretText, f.read("key"))
+}
