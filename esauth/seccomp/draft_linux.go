@@ -1,7 +1,9 @@
 package seccomp
 
 import (
-	"errors"
+	"io"
+	"os"
+	"path"
 	"slices"
 	"sync/atomic"
 
@@ -13,19 +15,21 @@ import (
 	"github.com/contain/contain/internal/core/gitdata"
 	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
 
 // A file that is judged by its contents is never handed over for writing. Git renames most
-// of them into place, but writes a work tree's pointers directly. It is given a pipe, and
+// of them into place, but writes a work tree's pointers directly. It is given a file in memory, and
 // what it wrote there is judged, and put in place, before the next call of any process.
 
 // draftingPrograms are given a draft, and others are refused at once: a draft's writer cannot be told
 // of a refusal. Any program can take such a name, and gains only that its text is judged.
 var draftingPrograms = []string{"git", "cargo", "uv"}
 
-const maxDraftSize = 2 * unix.PathMax
+// todoList is a draft for any program, since whatever editor the user has chosen must be able to save it.
+const todoList = "git-rebase-todo"
 
 type draft struct {
 	session *session.Session
@@ -33,8 +37,9 @@ type draft struct {
 	path    string
 	file    resolve.ID
 	isNew   bool
-	pipe    int
-	text    []byte
+	// memory is what the writer writes to. The writer's own descriptor holds a lock on it, which ends when that is closed.
+	memory *os.File
+	text   []byte
 }
 
 // drafts are guarded by the server's lock on changes.
@@ -48,7 +53,7 @@ func (c *call) wantsDraft(op esauth.Operation) bool {
 	r, o := c.open, &c.Object
 	isWhole := op == esauth.Create && !o.Exists() && !o.CutShort && !o.WantsDir || op == esauth.Write && r.has(unix.O_TRUNC)
 	if !isWhole || r.flags&unix.O_ACCMODE != unix.O_WRONLY || r.has(tmpfileBit) || !c.Session.Policy.AllGuards.JudgesContents(o.Path) ||
-		!slices.Contains(draftingPrograms, c.Describe().Name) {
+		path.Base(o.Path) != todoList && !slices.Contains(draftingPrograms, c.Describe().Name) {
 		return false
 	}
 	text, err := gitdata.Read(o)
@@ -81,16 +86,32 @@ func (c *call) openDraft() trap.Reply {
 	}
 	st, err := resolve.Fstat(fd)
 	_ = unix.Close(fd)
-	var ends [2]int
 	if err == nil {
-		err = unix.Pipe2(ends[:], unix.O_CLOEXEC|unix.O_NONBLOCK)
+		fd, err = d.openMemory()
 	}
 	if err == nil {
-		d.file, d.pipe = st.ID, ends[0]
+		d.file = st.ID
 		c.source.drafts.open = append(c.source.drafts.open, d)
 		c.source.drafts.count.Add(1)
 	}
-	return c.Give(ends[1], err, c.open.has(unix.O_CLOEXEC))
+	return c.Give(fd, err, c.open.has(unix.O_CLOEXEC))
+}
+
+// openMemory returns the writer's descriptor. A pipe would not do, since editors take a failed fsync for a failed save.
+func (d *draft) openMemory() (writers int, err error) {
+	own, err := unix.MemfdCreate("draft", unix.MFD_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	d.memory = os.NewFile(uintptr(own), "draft")
+	if writers, err = unix.Open(procfs.OwnDescriptor(own), unix.O_WRONLY|unix.O_CLOEXEC, 0); err == nil {
+		if err = unix.Flock(writers, unix.LOCK_EX|unix.LOCK_NB); err == nil {
+			return writers, nil
+		}
+		_ = unix.Close(writers)
+	}
+	_ = d.memory.Close()
+	return -1, err
 }
 
 // SettleDrafts concludes those that their writers have closed.
@@ -104,7 +125,7 @@ func (s *Source) SettleDrafts() {
 		if !d.read() {
 			return false
 		}
-		_ = unix.Close(d.pipe)
+		_ = d.memory.Close()
 		descriptors.Drafts.Release(1)
 		d.conclude(s.server.Authorizer)
 		return true
@@ -112,16 +133,12 @@ func (s *Source) SettleDrafts() {
 	s.drafts.count.Store(int32(len(s.drafts.open)))
 }
 
-// read takes what has been written, and reports whether there will be no more.
+// read reports whether the writer has closed the draft, and if so takes a copy, which the writer can no longer change.
 func (d *draft) read() (isDone bool) {
-	buffer := make([]byte, maxDraftSize)
-	for len(d.text) <= maxDraftSize {
-		n, err := unix.Read(d.pipe, buffer)
-		if n <= 0 {
-			return !errors.Is(err, unix.EAGAIN)
-		}
-		d.text = append(d.text, buffer[:n]...)
+	if unix.Flock(int(d.memory.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
+		return false
 	}
+	d.text, _ = io.ReadAll(io.LimitReader(d.memory, gitdata.MaxFileSize+1)) // reading from memory does not fail
 	return true
 }
 
@@ -133,7 +150,7 @@ func (d *draft) conclude(a *esauth.Authorizer) {
 	defer o.Close()
 	e := event.Event{Call: "write", Object: o, Performed: true, Change: guard.Change{Contents: new(string(d.text))}}
 	isInPlace := o.Path == d.path && o.Stat().ID == d.file
-	if !isInPlace || len(d.text) > maxDraftSize {
+	if !isInPlace || len(d.text) > gitdata.MaxFileSize {
 		e.Refusal = "it was moved while it was written, or is too long to be judged"
 	}
 	a.Authorize(d.session, esauth.Write, &e, &concluding{d, o, isInPlace, a})

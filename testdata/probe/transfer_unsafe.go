@@ -96,7 +96,11 @@ func transfer(a []string) (any, error) {
 func awaitSleepInCall(tid int, returned <-chan struct{}) {
 	for task := fmt.Sprintf("/proc/self/task/%d/", tid); ; {
 		text, _ := os.ReadFile(task + "status")
-		if status := string(text); strings.Contains(status, "State:\tS") && strings.Contains(status, "SigPnd:\t0000000000000000") {
+		var pending uint64
+		_, rest, _ := strings.Cut(string(text), "SigPnd:")
+		_, _ = fmt.Sscanf(rest, "%x", &pending)
+		// Go's own signal is blocked there, and so stays pending.
+		if strings.Contains(string(text), "State:\tS") && pending&^(1<<(unix.SIGURG-1)) == 0 {
 			// Go's scheduler sleeps in futex, and the thread makes no other call that waits.
 			if wait, _ := os.ReadFile(task + "wchan"); !strings.Contains(string(wait), "futex") {
 				return

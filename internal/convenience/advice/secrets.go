@@ -25,7 +25,9 @@ const (
 		".config/gh .config/glab-cli .config/hub .config/gcloud .config/op .config/rclone .config/sops .config/containers/auth.json " +
 		".config/github-copilot .config/google-chrome .config/chromium .config/BraveSoftware .config/pypoetry/auth.toml " +
 		".local/share/keyrings .local/share/kwalletd .local/share/opencode .cache/huggingface/token Library/Keychains Library/Cookies"
-	systemStores = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/kubernetes /etc/wireguard /run/secrets /run/credentials"
+	// requestCaches record how packages were asked for, and so can hold a registry's token.
+	requestCaches = ".npm/_cacache/index-v5 .npm/_logs .cache/pip/http .cache/pip/http-v2 Library/Caches/pip"
+	systemStores  = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/kubernetes /etc/wireguard /run/secrets /run/credentials"
 	// settingsTypes are the extensions of files whose contents are worth a look.
 	settingsTypes = ".json .yml .yaml .toml .ini .conf .cfg .cnf .xml .properties .txt"
 
@@ -60,7 +62,7 @@ func (s *Site) isInStore(path string) bool {
 		outside = name
 	}
 	return slices.ContainsFunc(strings.Split(outside, "/"), func(part string) bool { return isAmong(part, stores) }) ||
-		slices.ContainsFunc(strings.Fields(homeStores), within(s.inHome(path))) || slices.ContainsFunc(strings.Fields(systemStores), within(path))
+		slices.ContainsFunc(strings.Fields(homeStores+" "+requestCaches), within(s.inHome(path))) || slices.ContainsFunc(strings.Fields(systemStores), within(path))
 }
 
 func (s *Site) isCredential(path string) bool {

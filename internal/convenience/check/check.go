@@ -20,7 +20,7 @@ import (
 // evaluateRequest returns a decision record for the request's session, and another for
 // that of its programs if they are narrowed.
 func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
-	req.TempDir = false
+	req.TempDir, req.DryRun = false, true
 	j, err := job.Prepare(req, job.Setting{Plan: p, Find: findAsIfMade(req)})
 	if err != nil {
 		return nil, err

@@ -63,7 +63,7 @@ func TestVariablesArePassedWithoutSecrets(t *testing.T) {
 	env, _ := h.made("git", "node", "python", "rust", "go", "downloads")
 	assert.Subset(t, env, map[string]string{
 		"NPM_CONFIG_IGNORE_SCRIPTS": "true", "PIP_INDEX_URL": "https://work.test", "GOPROXY": "https://work.test",
-		"GIT_CONFIG_PARAMETERS": `'core.hooksPath'='it'\''s'`,
+		"GIT_CONFIG_PARAMETERS": `'gc.autoDetach=false' 'maintenance.autoDetach=false' 'core.hooksPath'='it'\''s'`,
 	})
 	for name, value := range env {
 		assert.NotContains(t, value, "decoy", name)

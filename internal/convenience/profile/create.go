@@ -26,7 +26,7 @@ func (s *Set) addLink(entry item) error {
 	if !hasArrow || !inCache || !filepath.IsLocal(name) {
 		return errors.New(`a symlink is written "${cache}/NAME -> TARGET"`)
 	}
-	targets, err := substitute(target, s.host.lookup)
+	targets, err := substitute(target, withoutEmptyVariables(s.host.lookup))
 	if err != nil || s.host.cache == "" {
 		return err
 	}

@@ -57,7 +57,7 @@ func (s *Set) addGuards(source *Source) error {
 
 func (s *Set) patternsOf(kind guard.Kind, list []item) (all []string, err error) {
 	literally := func(name string) (patterns []string, err error) {
-		values, err := s.host.lookup(name)
+		values, err := withoutEmptyVariables(s.host.lookup)(name)
 		for _, value := range values {
 			patterns = append(patterns, guard.Escape(value))
 		}

@@ -64,7 +64,7 @@ func (h *host) noteWritable(text string) {
 	if !strings.HasPrefix(text, "fs:rw:") {
 		return
 	}
-	specs, _ := substitute(text, h.lookupStated)
+	specs, _ := substitute(text, withoutEmptyVariables(h.lookupStated))
 	for _, spec := range specs {
 		facets, _ := Expand(spec, h.Dir)
 		if len(facets) == 1 && !h.isDiverted(facets[0].Path()) {

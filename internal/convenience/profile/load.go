@@ -145,7 +145,7 @@ func (s *Set) add(source *Source) error {
 }
 
 func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {
-	specs, err := substitute(entry.text, s.host.lookup)
+	specs, err := substitute(entry.text, withoutEmptyVariables(s.host.lookup))
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (s *Set) addSettings(source *Source) error {
 
 // paths returns the absolute paths that a text stands for.
 func (h *host) paths(text string) ([]string, error) {
-	paths, err := substitute(text, h.lookup)
+	paths, err := substitute(text, withoutEmptyVariables(h.lookup))
 	for i := 0; err == nil && i < len(paths); i++ {
 		paths[i], err = Absolute(paths[i], h.Dir)
 	}

@@ -64,6 +64,17 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 	return results, nil
 }
 
+// withoutEmptyVariables is for a spec or a path, in which an unset ${env:NAME} has no value. Otherwise "~/${env:NAME}" would be the whole home directory.
+func withoutEmptyVariables(lookup func(name string) ([]string, error)) func(name string) ([]string, error) {
+	return func(name string) ([]string, error) {
+		values, err := lookup(name)
+		if strings.HasPrefix(name, "env:") && slices.Equal(values, []string{""}) {
+			return nil, err
+		}
+		return values, err
+	}
+}
+
 // lookup gives a variable's values.
 func (h *host) lookup(name string) (values []string, err error) {
 	if values, known := h.values[name]; known {

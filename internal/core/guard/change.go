@@ -28,7 +28,7 @@ type Change struct {
 
 // Write judges a change of an existing file's contents.
 func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
-	if r := s.Alter(o); r != nil || s == nil || !o.Exists() {
+	if r := s.touch(o); r != nil || s == nil || o.Anonymous || !o.Exists() {
 		return r
 	}
 	f := fileOf(o)
@@ -43,6 +43,14 @@ func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
 
 // Alter judges a change of an existing file's mode, owner, times or attributes.
 func (s *Set) Alter(o *resolve.Object) *Refusal {
+	if r := s.touch(o); r != nil || s == nil || o.Anonymous || !o.Exists() {
+		return r
+	}
+	return s.alterGit(fileOf(o))
+}
+
+// touch judges any change of an existing file by the patterns alone.
+func (s *Set) touch(o *resolve.Object) *Refusal {
 	if s == nil || o.Anonymous {
 		return nil
 	}
@@ -55,7 +63,7 @@ func (s *Set) Alter(o *resolve.Object) *Refusal {
 	} else if m := s.protectedBy(f); m != nil {
 		return protected(m.Rule, f.path)
 	}
-	return s.alterGit(f)
+	return nil
 }
 
 // approach surveys the surroundings of a change, and judges the way to it.

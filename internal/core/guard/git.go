@@ -3,6 +3,7 @@ package guard
 import (
 	"errors"
 	"path"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -39,7 +40,8 @@ func (s *Set) gitRole(f file) role {
 // sees reports whether a path near f exists, or cannot be shown not to.
 func (f file) sees(canonical string) bool {
 	_, err := resolve.Lstat(f.onDisk(canonical))
-	return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+	isAbsent := func(cause error) bool { return errors.Is(err, cause) }
+	return !slices.ContainsFunc([]error{unix.ENOENT, unix.ENOTDIR, unix.ENAMETOOLONG, unix.ELOOP}, isAbsent)
 }
 
 // isGitDir goes by the name or else, as git does, by what the directory holds.
@@ -100,7 +102,7 @@ func (s *Set) rewriteGit(f file, c Change) *Refusal {
 	if r := s.listedRole(f); r.isJudged() {
 		return s.judgeContents(f, r, c)
 	}
-	return nil
+	return s.alterGit(f)
 }
 
 // replaceGit judges the loss of a file that another is renamed over.

@@ -44,12 +44,13 @@ var knownRoles = map[string]role{
 	"commondir": commonDir, "config": config, "config.worktree": config,
 	"sequencer/opts": options, "rebase-merge/git-rebase-todo": todoList, "rebase-merge/strategy": strategy,
 	"rebase-apply/apply-opt": applyOptions, "reftable/tables.list": tableList,
-	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed, addedRemotesFile: fixed,
+	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed, "annex/ssh.config": fixed,
+	addedRemotesFile: fixed,
 }
 
 var (
 	// dataDirs hold nothing but plain data, at any depth. What lies in modules is judged when it becomes a git directory.
-	dataDirs = strings.Fields("objects refs logs reftable rr-cache lfs lost-found modules notes_merge_worktree subtree-cache filter-repo fsmonitor--daemon")
+	dataDirs = strings.Fields("objects refs logs reftable rr-cache lfs lost-found modules notes_merge_worktree subtree-cache filter-repo annex fsmonitor--daemon")
 	// remoteDirs are where git once kept its remotes. It still reads them.
 	remoteDirs = []string{"branches", "remotes"}
 
@@ -98,7 +99,7 @@ func roleIn(relative string, kind uint32) role {
 		return noRole
 	case slices.Contains(remoteDirs, top):
 		return fixed
-	case isDataFile(relative):
+	case isDataFile(relative), strings.HasPrefix(top, "revise."): // git revise edits its messages there
 		return noRole
 	}
 	return unlisted

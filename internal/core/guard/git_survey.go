@@ -1,6 +1,8 @@
 package guard
 
 import (
+	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -38,6 +40,12 @@ func (s *Set) surveyShared() gitdata.Configuration {
 		s.protectNamed(name)
 	}
 	s.protectHooks(shared, "")
+	// Git copies the hooks and settings in a template directory into each new repository.
+	for _, template := range append(s.gitUser().Paths(shared.Settings, "init.templatedir"), os.Getenv("GIT_TEMPLATE_DIR")) {
+		if path.IsAbs(template) {
+			s.protectNamed(template)
+		}
+	}
 	return shared
 }
 

@@ -107,7 +107,9 @@ func (j *Job) addPrivate() {
 		in.Kept, in.Lasts = p.Guards.ProtectedIn(in.Dir), !in.isTemporary
 		p.AddStandIn(in.StandIn)
 	}
-	j.MakeWays()
+	if !j.Request.DryRun {
+		j.MakeWays()
+	}
 }
 
 // MakeWays gives each private directory the directories that lead to what is granted in it.

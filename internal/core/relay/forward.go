@@ -179,8 +179,9 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	gate := s.gateOf(o)
 	secrets, exchange := gate.Swapped, gate.Watch(r)
 	// A compressed reply could not be masked. Go asks for gzip itself, and unpacks it.
-	r.Header.Del("Accept-Encoding")
-	r.Header.Del("Sec-Websocket-Extensions")
+	for _, name := range []string{"Accept-Encoding", "Grpc-Accept-Encoding", "Connect-Accept-Encoding", "Sec-Websocket-Extensions"} {
+		r.Header.Del(name)
+	}
 	if size := r.ContentLength; size > 0 && size <= maxReplayed && slices.ContainsFunc(secrets, (*secret.Secret).CanRenew) {
 		defer s.replayed.Add(-size)
 		if s.replayed.Add(size) <= replayBudget {
@@ -203,6 +204,10 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	if err != nil {
 		return nil, err
 	}
+	if reply.ContentLength != 0 && r.Method != http.MethodHead && isCompressed(reply) {
+		_ = reply.Body.Close()
+		return nil, errCompressed
+	}
 	if reply.StatusCode/100 == 4 && swap.IsEmpty() && hasStrayPlaceholder(r, secrets) {
 		failure = "a placeholder was sent in the URL or in a header that is not for authentication, where it is never swapped"
 	}
@@ -210,6 +215,13 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	maskReply(reply, swap.Mask(s.secrets))
 	exchange.Learn(reply, swap)
 	return reply, nil
+}
+
+var errCompressed = errors.New("the host compressed its reply in a way that was not asked for, so a secret in it could not be masked")
+
+func isCompressed(reply *http.Response) bool {
+	encodings := strings.ToLower(strings.Join(reply.Header.Values("Content-Encoding"), ","))
+	return slices.ContainsFunc([]string{"gzip", "deflate", "br", "zstd", "compress", "dcb", "dcz"}, func(name string) bool { return strings.Contains(encodings, name) })
 }
 
 func (s *server) send(r *http.Request, secrets []*secret.Secret) (*http.Response, *secret.Swap, error) {

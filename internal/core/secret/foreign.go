@@ -155,7 +155,8 @@ func (g Gate) isOfSameKind(text string) bool {
 func (g Gate) couldBeKey(text string) bool {
 	text = strings.TrimSpace(text)
 	isAsLong := func(s *Secret) bool { return len(text) >= min(len(s.Placeholder), shortestKey) }
-	return publicPrefix(text) != "" || tokenLetters.spell(text) && slices.ContainsFunc(g.Secrets, isAsLong)
+	isFileName := strings.Contains(text, "/") && strings.Contains(text, ".")
+	return publicPrefix(text) != "" || !isFileName && tokenLetters.spell(text) && slices.ContainsFunc(g.Secrets, isAsLong)
 }
 
 // authentication takes a header's value apart. A scheme or a parameter's name may come before the one credential.

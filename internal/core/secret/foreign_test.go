@@ -81,7 +81,7 @@ func TestGateFindsForeignCredentials(t *testing.T) {
 func TestGatePassesOrdinaryRequests(t *testing.T) {
 	g := newGate(t)
 	for _, text := range []string{
-		"/", "/?key=colour&token=2&page_token=PLAIN&key=com.example:a-long-name-of-a-project", "/?key=OURS&access_token=", "/\nIdempotency-Key: PLAIN\nSec-WebSocket-Key: PLAIN",
+		"/", "/?key=photos/2024/summer/img_0001.jpg", "/?key=colour&token=2&page_token=PLAIN&key=com.example:a-long-name-of-a-project", "/?key=OURS&access_token=", "/\nIdempotency-Key: PLAIN\nSec-WebSocket-Key: PLAIN",
 		"/\nX-Api-Key: OURS\nAuthorization: Bearer SECOND", "/\nX-Api-Key: OURS\nX-Api-Key: OURS", "/\nX-Api-Key: \nAuthorization: Bearer", "/\nX-Api-Key: ELSEWHERE",
 		"/\nAuthorization: OURS", "/\nAuthorization: token OURS", "/\nAuthorization: DeepL-Auth-Key OURS", "/\nAuthorization: Token token=\"OURS\"", "/\nAuthorization: key=OURS",
 		"/\nAuthorization: sso-key OURS:SECOND", "/\nAuthorization: Basic OURS", "/\nAuthorization: Basic <x-access-token:OURS>", "/\nAuthorization: Basic <me@example.test:OURS>",

@@ -53,7 +53,7 @@ func (e *npmEntry) clean() bool {
 		return true
 	}
 	address, err := url.Parse(m.URL)
-	if err != nil || isSignedRedirect("location", m.Response["location"]) {
+	if err != nil || !isAboutPackage(address.Path) || isSignedRedirect("location", m.Response["location"]) {
 		return false
 	} else if address.User != nil {
 		address.User = nil
@@ -67,6 +67,13 @@ func (e *npmEntry) clean() bool {
 		m.Response["vary"] = strings.Join(slices.DeleteFunc(strings.Split(vary, ","), func(name string) bool { return !isHarmless(name) }), ",")
 	}
 	return true
+}
+
+// isAboutPackage leaves out a registry's other replies, such as the user's profile and list of tokens. Those lie
+// beneath "/-/", where a package has only its archives. GitLab puts its whole registry beneath "/-/packages/".
+func isAboutPackage(path string) bool {
+	at := strings.LastIndex(path, "/-/")
+	return at < 0 || strings.HasSuffix(path, ".tgz") || strings.HasPrefix(path[at:], "/-/packages/")
 }
 
 // newestNpmEntry survives npm's rewriting of the file, which drops only older lines.

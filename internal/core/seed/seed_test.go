@@ -222,6 +222,16 @@ func TestRecordsLoseTheirCredentials(t *testing.T) {
 	}
 }
 
+func TestNpmIndexHasOnlyRepliesAboutPackages(t *testing.T) {
+	for path, isKept := range map[string]bool{
+		"/a": true, "/a/-/a-1.0.0.tgz": true, "/groups/1/-/packages/npm/a": true,
+		"/-/whoami": false, "/-/npm/v1/tokens": false, "/groups/1/-/packages/npm/-/user/me": false,
+	} {
+		line := strings.Replace(npmLine("sum", ""), "/a&b", path, 1)
+		assert.Equal(t, isKept, cleanNpmIndex([]byte(line)) != nil, path)
+	}
+}
+
 func TestNpmIndexIsStillACopyOnceNpmHasReadIt(t *testing.T) {
 	c := newCaches(t)
 	c.replace(npmIndex, npmLine("first", "")+npmLine("second", ""))

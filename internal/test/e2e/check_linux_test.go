@@ -124,6 +124,13 @@ func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
 	f.subcommand("-P", withProfile("claude"), "--dry-run").succeeds()
 	assertUnchanged()
 	f.asProject(withProfile("claude")).probe("create", f.home+"/.claude/history.jsonl", "text").answers("ok")
+
+	// Now the project has private directories, in which a run would make the directories that lead to a granted path.
+	granted := f.mkdir(f.home + "/.cache/deep/granted")
+	assertUnchanged = f.guard(f.home)
+	f.subcommand("check", "-P", rw(granted), "write", granted+"/file").succeeds()
+	f.subcommand("-P", rw(granted), "--dry-run").succeeds()
+	assertUnchanged()
 }
 
 // A file under a hidden name becomes the session's own when the session changes it or moves it there, and not when it asks.

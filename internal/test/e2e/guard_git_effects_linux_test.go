@@ -128,6 +128,7 @@ func TestToolsGitHooksAreProtectedWhereverTheirPathIsSet(t *testing.T) {
 		"GIT_CONFIG_COUNT":  {"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=%s/h"}, "h/pre-commit"},
 		"optional":          {".git/config", ":(optional).githooks", nil, ".githooks/pre-commit"},
 		"the top itself":    {".git/config", ".", nil, "pre-commit"},
+		"template":          {"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=init.templateDir", "GIT_CONFIG_VALUE_0=%s/t"}, "t/hooks/post-checkout"},
 		"the file itself":   {"../unread", "", []string{"GIT_CONFIG_GLOBAL=%s/settings"}, "settings"},
 	} {
 		t.Run(name, func(t *testing.T) {

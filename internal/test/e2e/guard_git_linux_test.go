@@ -146,3 +146,37 @@ func TestToolsTestSuiteMakesRepositoriesWithHooks(t *testing.T) {
 		printf '#!/bin/sh\necho hooked' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; git commit -qm a 2>&1; rm -rf "$PWD"`).succeeds()
 	assert.Equal(t, "hooked", strings.TrimSpace(r.stdout+r.stderr))
 }
+
+func TestToolsGitRebaseIsEditedWithAnyEditor(t *testing.T) {
+	t.Parallel()
+	for editor, want := range map[string]string{
+		`vim -es -i NONE -c 'set nocp backupskip=' -c 1d -c wq`:                   "3\nfirst\n",
+		`sh -c 'list=$(sed 1d "$0"); echo "$list" | dd of="$0" conv=fsync'`:       "3\nfirst\n",
+		`vim -es -i NONE -c 'set nocp backupskip=' -c '1s/.*/x touch ran/' -c wq`: "3\n2\nfirst\n",
+	} {
+		t.Run("", func(t *testing.T) {
+			f := newRepository(t)
+			f.needTools("vim")
+			f.outside().sh(gitSetUp + "for n in 2 3; do touch $n; git add $n; git commit -qm $n; done").succeeds()
+			f.contain(execFull, guardProfile, "--env=GIT_SEQUENCE_EDITOR="+editor).sh(gitSetUp + "git rebase -qi HEAD~2")
+			f.outside().sh("git log --format=%s").prints(want)
+			assert.NoFileExists(t, f.path("ran"))
+		})
+	}
+}
+
+func TestToolsGitRecursesIntoASubmoduleOfTheUsers(t *testing.T) {
+	f := newRepository(t)
+	f.outside().sh(gitSetUp + "git clone -q . ../lib; git submodule add -q ../lib lib; git commit -qm lib; echo edited >lib/top").succeeds()
+	f.contain(execFull, guardProfile).sh("git reset -q --hard --recurse-submodules").succeeds()
+	assert.Equal(t, secretText, f.read("lib/top"))
+}
+
+func TestToolsGitDoesItsUpkeepBeforeTheSessionEnds(t *testing.T) {
+	f := newRepository(t)
+	f.outside().sh(gitSetUp + "git repack -q; git commit -q --allow-empty -m second; git repack -q; git config gc.autoPackLimit 1").succeeds()
+	r := f.asProject().sh(gitSetUp + "git commit -q --allow-empty -m third").succeeds()
+	assert.NotContains(t, r.stderr, "background")
+	f.outside().sh("ls .git/objects/pack | grep -c pack$").prints("1\n")
+	f.assertNoLockFiles()
+}

@@ -74,7 +74,7 @@ func TestGuardProfileProtectsWhatRunsUnasked(t *testing.T) {
 		.gemini/settings.json .cursor/mcp.json .cursor/hooks.json .agents/skills/a opencode.json .opencode/plugin/a.js
 		.claude/skills/a/hooks/hooks.json .claude/unheard-of .gemini/.env .env .cursor/rules/a.mdc .github/hooks/a.json .github/mcp.json .crushrc .crush.json
 		.pi/a .qwen/a .amp/a .factory/a .kiro/a .windsurf/a .clinerules .aider.conf.yml .aider.model.settings.yml .lfsconfig
-		.jj/repo/config.toml .jj/repo/config-id .jj/repo/store/git_target .jj/workspace-config.toml .hg/hgrc .hg/sharedpath .sl/config`)
+		.jj/repo/config.toml .jj/repo/store/git_target .jj/workspace-config.toml .hg/hgrc .hg/sharedpath .sl/config`)
 	free := strings.Fields(`Makefile package.json .npmrc .github/workflows/ci.yml CLAUDE.md testdata/.vscode/tasks.json .env.local .aider.chat.history.md
 		.claude/worktrees/a/.claude/settings.json .claude/plans/a.md .jj/working_copy/checkout .jj/repo/op_store/views/a .jj/repo/store/extra/a .hg/store/a .hg/dirstate`)
 	assert.Equal(t, protected, f.contain(execFull, guardProfile).unmakeable(append(free, protected...)...))

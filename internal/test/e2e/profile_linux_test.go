@@ -150,3 +150,14 @@ func TestProfilesAreListedAndShown(t *testing.T) {
 		f.contain(withProfile(copied)).run("true").succeeds()
 	}
 }
+
+func TestUnsetVariableInAProfileGrantsNothing(t *testing.T) {
+	f := newFixture(t)
+	key := f.write(f.home+"/sub/key", secretText)
+	profileWith := func(list string) runner {
+		return f.contain(withProfile(f.write(f.root+"/"+list+".toml", "version = 1\n"+list+" = ['fs:ro:~/${env:SUB}']")))
+	}
+	assert.Contains(t, profileWith("grants").probe("read", key).exits(125).stderr, "nothing on this host answers to its variable")
+	profileWith("optional").probe("read", key).answers("ENOENT")
+	profileWith("grants").env("SUB=sub").probe("read", key).succeeds()
+}

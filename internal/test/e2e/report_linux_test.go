@@ -150,6 +150,7 @@ func TestRiskyFlagsAreMarkedAndNotPasted(t *testing.T) {
 		mark, paste string
 	}{
 		{[]any{"read", f.home + "/.npmrc"}, "a credential", ""},
+		{[]any{"list", filepath.Dir(f.mkdir(f.home + "/.npm/_cacache/index-v5"))}, "a credential, ~/.npm/_cacache/index-v5", ""},
 		{[]any{"list", f.home + "/.gnupg"}, "a credential", ""},
 		{[]any{"list", f.home + "/.cargo"}, "a credential, ~/.cargo/credentials.toml", ""},
 		{[]any{"list", f.root + "/tool"}, "a credential, " + f.root + "/tool/deep/login.json", ""},

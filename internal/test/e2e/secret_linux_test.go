@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"compress/gzip"
+	"compress/zlib"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -174,7 +175,13 @@ func TestSecretThatIsEchoedIsMasked(t *testing.T) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Trailer", "X-Late")
 		defer w.Header().Set("X-Late", said)
-		if r.URL.Path == "/gzip" {
+		if r.URL.Path == "/deflate" {
+			w.Header().Set("Content-Encoding", "deflate")
+			packed := zlib.NewWriter(w)
+			defer packed.Close()
+			fmt.Fprint(packed, said)
+			return
+		} else if r.URL.Path == "/gzip" {
 			w.Header().Set("Content-Encoding", "gzip")
 			packed := gzip.NewWriter(w)
 			defer packed.Close()
@@ -192,6 +199,7 @@ func TestSecretThatIsEchoedIsMasked(t *testing.T) {
 			reply := in.do("GET", "https://"+a.host+path, nil, "Authorization", sent)
 			assert.Equal(t, []string{"200 " + sent, sent, sent}, []string{textOf(t, reply), reply.Header.Get("X-Early"), reply.Trailer.Get("X-Late")})
 		}
+		assert.Regexp(t, "^502 .*could not be masked", in.get("https://"+a.host+"/deflate", "Authorization", sent))
 	}
 	assert.Equal(t, "Bearer "+realKey, a.seen()[0].Header.Get("Authorization"))
 }
