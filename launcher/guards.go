@@ -20,7 +20,7 @@ type Guards struct {
 	Unguard []string
 	// HideDotenv hides .env and .env.*, except for examples and for what git holds already.
 	HideDotenv bool
-	// ProtectGit protects whatever makes git run a program.
+	// ProtectGit protects whatever makes git run a program, or send or write something else.
 	ProtectGit bool
 }
 
