@@ -175,15 +175,9 @@ func TestSecretThatIsEchoedIsMasked(t *testing.T) {
 		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Trailer", "X-Late")
 		defer w.Header().Set("X-Late", said)
-		if r.URL.Path == "/deflate" {
-			w.Header().Set("Content-Encoding", "deflate")
-			packed := zlib.NewWriter(w)
-			defer packed.Close()
-			fmt.Fprint(packed, said)
-			return
-		} else if r.URL.Path == "/gzip" {
-			w.Header().Set("Content-Encoding", "gzip")
-			packed := gzip.NewWriter(w)
+		packers := map[string]io.WriteCloser{"/gzip": gzip.NewWriter(w), "/deflate": zlib.NewWriter(w)}
+		if packed := packers[r.URL.Path]; packed != nil {
+			w.Header().Set("Content-Encoding", r.URL.Path[1:])
 			defer packed.Close()
 			fmt.Fprint(packed, said)
 			return
