@@ -69,7 +69,11 @@ func TestSecretsHostTakesNoOtherCredential(t *testing.T) {
 			require.NoError(t, err)
 			request.Header.Set("X-Api-Key", key)
 			request.Trailer = http.Header{announced: {foreignKey}}
-			reply, err := in.transport.RoundTrip(request)
+			// Each has its own connection. Go's HTTP/2 server drops one on which a trailer arrives after the refusal.
+			transport := in.transport.Clone()
+			transport.TLSNextProto = nil
+			defer transport.CloseIdleConnections()
+			reply, err := transport.RoundTrip(request)
 			require.NoError(t, err)
 			defer reply.Body.Close()
 			return textOf(t, reply)
