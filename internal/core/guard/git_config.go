@@ -23,8 +23,8 @@ type configEdit struct {
 func (s *Set) objectionToConfig(e edit) string {
 	dir := resolve.Dir(e.path)
 	c := configEdit{edit: e, gitDir: dir}
-	if isWorkTreeRecord(dir) {
-		c.gitDir = resolve.Dir(resolve.Dir(dir))
+	if above := resolve.Dir(resolve.Dir(dir)); isWorkTreeRecord(dir) && s.isGitDir(file{}, above) {
+		c.gitDir = above
 	}
 	config := c.gitDir + "/config"
 	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !(file{}).sees(config) || s.own.hasMade(file{}.id(config))

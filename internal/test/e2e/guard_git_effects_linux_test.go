@@ -163,3 +163,12 @@ func TestToolsGitHooksThatTheUserSetsUpMeanwhileAreProtected(t *testing.T) {
 	session.wait().guarded("create", f.path("h/pre-commit"))
 	assert.NoFileExists(t, f.path("h/pre-commit"))
 }
+
+func TestToolsGitDirectoryNamedWorktreesIsAProjectLikeAnyOther(t *testing.T) {
+	f := newRepository(t)
+	f.outside().sh(withOrigin + "git clone -q . worktrees").succeeds()
+	guarded := f.contain(execFull, guardProfile).in("worktrees")
+	guarded.sh("git remote add far https://far.invalid/a").succeeds()
+	assert.NotZero(t, guarded.sh("git config branch.main.remote https://far.invalid/a").status)
+	f.outside().in("worktrees").sh("git config branch.main.remote").prints("origin\n")
+}
