@@ -88,7 +88,11 @@ func (q *question) answer(s *session.Session) (r esauth.Record, err error) {
 	r = q.evaluate(s, e)
 	op, isAllowed := r.Observation.Operation, r.Policy.Decision == esauth.Allow
 	happens := isAllowed || s.Learning
-	if !s.Learning && (isAllowed && !isUnmade(s.Policy, e.Object) && !isUnmade(s.Policy, e.Second) || !isAllowed && !p.Asks(op)) {
+	kernelDecides := !p.Asks(op)
+	if isAllowed {
+		kernelDecides = !isUnmade(s.Policy, e.Object) && !isUnmade(s.Policy, e.Second)
+	}
+	if kernelDecides && !s.Learning {
 		happens, err = q.getsThrough(s, op, &e, isAllowed)
 	}
 	switch {

@@ -28,10 +28,10 @@ type Change struct {
 
 // Write judges a change of an existing file's contents.
 func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
-	if r := s.touch(o); r != nil || s == nil || o.Anonymous || !o.Exists() {
+	f, needsMore, r := s.touch(o)
+	if !needsMore {
 		return r
 	}
-	f := fileOf(o)
 	if r := s.rewriteGit(f, c); r != nil {
 		return r
 	}
@@ -43,27 +43,28 @@ func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
 
 // Alter judges a change of an existing file's mode, owner, times or attributes.
 func (s *Set) Alter(o *resolve.Object) *Refusal {
-	if r := s.touch(o); r != nil || s == nil || o.Anonymous || !o.Exists() {
+	f, needsMore, r := s.touch(o)
+	if !needsMore {
 		return r
 	}
-	return s.alterGit(fileOf(o))
+	return s.alterGit(f)
 }
 
-// touch judges any change of an existing file by the patterns alone.
-func (s *Set) touch(o *resolve.Object) *Refusal {
+// touch judges a change of an existing file by the patterns alone. It reports whether git's rules must judge the file too.
+func (s *Set) touch(o *resolve.Object) (f file, needsMore bool, r *Refusal) {
 	if s == nil || o.Anonymous {
-		return nil
+		return f, false, nil
 	}
 	if r := s.approach(o); r != nil || !o.Exists() {
-		return r
+		return f, false, r
 	}
-	f := fileOf(o)
+	f = fileOf(o)
 	if m := s.hiddenBy(f); m != nil {
-		return hidden(m, f.path)
+		return f, false, hidden(m, f.path)
 	} else if m := s.protectedBy(f); m != nil {
-		return protected(m.Rule, f.path)
+		return f, false, protected(m.Rule, f.path)
 	}
-	return nil
+	return f, true, nil
 }
 
 // approach surveys the surroundings of a change, and judges the way to it.
@@ -231,13 +232,23 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	if m := s.protectedBy(f); m != nil {
 		return protected(m.Rule, f.path)
 	}
-	// A symlink in the place of a directory that is left out could lead to any file.
-	for _, m := range s.excepted.find(f.path, false) {
-		if f.kind == unix.S_IFLNK && m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
+	if r := s.replaceLeftOutDir(f); r != nil {
+		return r
+	}
+	return s.redirect(f)
+}
+
+// replaceLeftOutDir refuses a symlink where a negated pattern leaves a directory out, since the symlink could lead to any file.
+func (s *Set) replaceLeftOutDir(f file) *Refusal {
+	if f.kind != unix.S_IFLNK {
+		return nil
+	}
+	for _, m := range s.negated.find(f.path, false) {
+		if m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
 			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 		}
 	}
-	return s.redirect(f)
+	return nil
 }
 
 const isRedirect = "a symlink there would redirect a guarded path"

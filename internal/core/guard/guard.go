@@ -45,7 +45,7 @@ type Set struct {
 	hides       bool
 	hiding      index
 	protecting  index
-	excepted    index // what the protecting patterns leave out, by a leading !
+	negated     index // what the protecting patterns leave out, by a leading !
 	exceptions  index
 	ways        index // to anything that is guarded by its place; filled by the survey
 	own         ownership
@@ -81,7 +81,7 @@ func New(rules []Rule, place Place) (*Set, error) {
 	for _, g := range s.protecting.globs() {
 		protects[g.Rule.Origin] = true
 	}
-	for _, g := range s.excepted.globs() {
+	for _, g := range s.negated.globs() {
 		if !protects[g.Rule.Origin] {
 			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
 		}
@@ -121,7 +121,7 @@ func (s *Set) indexFor(r Rule) *index {
 	case r.Kind == Unguard:
 		return &s.exceptions
 	case r.IsNegated():
-		return &s.excepted
+		return &s.negated
 	case r.hides():
 		return &s.hiding
 	}
@@ -265,17 +265,17 @@ func (s *Set) hiddenBy(f file) *match {
 // protectedBy returns a protecting pattern that covers f, or nil.
 func (s *Set) protectedBy(f file) *match {
 	for _, m := range s.protecting.find(f.path, f.isRegular()) {
-		if s.applies(m) && !s.isExcepted(m, f) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
+		if s.applies(m) && !s.isLeftOut(m, f) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
 			return &m
 		}
 	}
 	return nil
 }
 
-// isExcepted reports whether a negated pattern takes f out of a protected path. It must come from the same list
+// isLeftOut reports whether a negated pattern takes f out of a protected path. It must come from the same list
 // as the pattern that protects, and match at or beneath that path, so a deeper pattern protects again.
-func (s *Set) isExcepted(m match, f file) bool {
-	return m.Rule.Kind == Protect && slices.ContainsFunc(s.excepted.find(f.path, f.isRegular()), func(e match) bool {
+func (s *Set) isLeftOut(m match, f file) bool {
+	return m.Rule.Kind == Protect && slices.ContainsFunc(s.negated.find(f.path, f.isRegular()), func(e match) bool {
 		return e.Rule.Origin == m.Rule.Origin && resolve.Within(e.path, m.path)
 	})
 }

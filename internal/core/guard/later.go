@@ -10,7 +10,7 @@ type later struct {
 // lifted, and more that protect. Apply replaces the earlier trees and exceptions. What protects stays.
 func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
 	l := &later{granted: granted}
-	var protecting, excepted []Glob
+	var protecting, negated []Glob
 	for _, r := range rules {
 		if err := r.Check(); err != nil {
 			return nil, err
@@ -23,14 +23,14 @@ func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
 			l.exceptions.add(g)
 			s.followBase(g, &l.exceptions)
 		case r.IsNegated():
-			excepted = append(excepted, g)
+			negated = append(negated, g)
 		case r.Kind == Protect:
 			protecting = append(protecting, g)
 		}
 	}
 	return func() {
-		for _, g := range excepted {
-			s.except(g)
+		for _, g := range negated {
+			s.leaveOut(g)
 		}
 		for _, g := range protecting {
 			s.protectAll(g)

@@ -29,7 +29,7 @@ func (s *Set) Outline() Outline {
 	s.surveyAround(s.place.Dir)
 	o := Outline{
 		Place: s.place, Hidden: s.hiding.globs(), Protected: s.protecting.globs(), Exceptions: s.exceptions.globs(), Ways: s.ways.globs(),
-		Negated: s.excepted.globs(), ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
+		Negated: s.negated.globs(), ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
 	}
 	// Moved away and back, the project would pass every guard that goes by name.
 	o.Ways = slices.Concat(o.Ways, Glob{Base: s.place.Dir}.ways())

@@ -50,7 +50,7 @@ func (s *Set) followBase(g Glob, into *index) {
 		return
 	}
 	target := file{path: g.Base, kind: o.Stat().Mode & unix.S_IFMT}
-	if s.isExempt(g.Base, false) || o.Exists() && s.isExcepted(match{&g, g.Base}, target) {
+	if s.isExempt(g.Base, false) || o.Exists() && s.isLeftOut(match{&g, g.Base}, target) {
 		return
 	}
 	for _, link := range o.Symlinks {
@@ -115,8 +115,8 @@ func (s *Set) surveyProject() {
 	for _, g := range s.hiding.globs() {
 		s.addWays(g)
 	}
-	for _, g := range s.excepted.globs() {
-		s.except(g)
+	for _, g := range s.negated.globs() {
+		s.leaveOut(g)
 	}
 	for _, g := range s.protecting.globs() {
 		s.protectAll(g)
@@ -134,10 +134,10 @@ func (s *Set) surveyProject() {
 	}
 }
 
-// except adds a negated glob, also as it reads once the symlinks above it are followed.
+// leaveOut adds a negated glob, also as it reads once the symlinks above it are followed.
 // A symlink in its own place is not followed, since that could lead to what is protected.
-func (s *Set) except(g Glob) {
-	s.excepted.add(g)
+func (s *Set) leaveOut(g Glob) {
+	s.negated.add(g)
 	switch {
 	case g.Base == "":
 		return
@@ -146,7 +146,7 @@ func (s *Set) except(g Glob) {
 	default:
 		g.Base = resolve.Canonical(g.Base)
 	}
-	s.excepted.add(g)
+	s.negated.add(g)
 }
 
 // protectAll adds a glob, and the targets of the symlinks that lead to it or lie in it.
@@ -165,7 +165,7 @@ func (s *Set) protectLinksIn(top string, guard Rule) {
 		entries, _ := list(queue[i]) // it may be a file, or absent
 		for _, f := range entries {
 			switch {
-			case f.kind == unix.S_IFREG || s.isExcepted(match{&Glob{Rule: guard}, top}, f):
+			case f.kind == unix.S_IFREG || s.isLeftOut(match{&Glob{Rule: guard}, top}, f):
 			case f.kind == unix.S_IFDIR:
 				queue = append(queue, f.path)
 			case f.kind == unix.S_IFLNK:
