@@ -152,7 +152,9 @@ func TestNestingIsRefusedFirst(t *testing.T) {
 }
 
 func TestSignals(t *testing.T) {
-	r := start(t, standIn(), shell(`trap 'echo caught' USR1; echo ready; read x; read x`))
+	// The shell takes the signal in wait. If a signal arrives just before dash blocks in read, its trap is put off
+	// until the read returns.
+	r := start(t, standIn(), shell(`trap 'echo caught' USR1; sleep 600 & echo ready; wait; read x`))
 	require.Equal(t, "ready", r.line())
 	require.NoError(t, r.command.SignalGroup(syscall.SIGTSTP))
 	stopped, _, sig := r.command.Next()
