@@ -99,9 +99,6 @@ func (c *call) openAs(p place, r openRequest) error {
 	// Safe to repeat: a failed open changes nothing, and a successful one is never restarted.
 	c.open, c.Repeatable = r, true
 	op := c.openOperation()
-	if r.writes() {
-		c.claimSeed(o)
-	}
 	if served := c.Session.Policy.Served(o); served != nil && op == esauth.Read {
 		c.Event.Object = served
 		return c.source.network.Serve(c.Call, r.has(unix.O_CLOEXEC))
@@ -176,7 +173,11 @@ func (c *call) isHeld(use landlock.Use, o *resolve.Object) bool {
 func (c *call) authorizeOpen(op esauth.Operation) error {
 	o := &c.Object
 	waitsForPeer := o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && c.open.waitsForPeer() && !c.isPlanted()
-	if c.isHeld(c.open.use(op), o) && !c.guardsNeedOpen(op) {
+	isHeld := c.isHeld(c.open.use(op), o)
+	if s := c.seedOfCopy(op); s != nil {
+		return c.Perform(op, func() trap.Reply { return c.openCopy(s) })
+	}
+	if isHeld && !c.guardsNeedOpen(op) {
 		if waitsForPeer {
 			c.MayBlock()
 		}

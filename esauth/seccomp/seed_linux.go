@@ -1,8 +1,12 @@
 package seccomp
 
 import (
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/seed"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
 // seedOf returns the innermost seed of a path that the session may write, or nil.
@@ -29,9 +33,22 @@ func (c *call) fillSeed(dir *resolve.Object) {
 	}
 }
 
-// claimSeed comes before a file is opened for writing.
-func (c *call) claimSeed(file *resolve.Object) {
-	if s := c.seedOf(file); s != nil && file.Exists() {
-		s.Claim(file.Path)
+// seedOfCopy returns the seed whose copy is being opened for writing, or nil.
+func (c *call) seedOfCopy(op esauth.Operation) *seed.Seed {
+	if op != esauth.Write || !c.Object.Stat().Is(unix.S_IFREG) {
+		return nil
 	}
+	if s := c.seedOf(&c.Object); s != nil && s.IsCopy(c.Object.Path) {
+		return s
+	}
+	return nil
+}
+
+// openCopy opens a seed's copy for writing. The supervisor performs this, since only an open that succeeds claims the copy.
+func (c *call) openCopy(s *seed.Seed) (reply trap.Reply) {
+	s.Claim(c.Object.Path, func() bool {
+		reply = c.openForCaller()
+		return reply.Errno == 0
+	})
+	return reply
 }

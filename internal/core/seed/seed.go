@@ -79,15 +79,36 @@ func (s *Seed) Fill(canonical string, isWithheld Withheld) {
 	}
 }
 
-// Claim makes a copy the session's own. It comes before the file is opened for writing, since the writes may come much later.
-func (s *Seed) Claim(canonical string) {
-	if c, err := openCache(s.Dir, false); err == nil {
-		defer c.Close()
-		name := s.nameOf(canonical)
-		if r := c.receipt(name, name, formatOf(s.Source+"/"+name)); r.isCopy {
-			_ = c.Remove(r.name) // if it stays, the first write still changes the file's time
-		}
+// IsCopy reports whether a file is a copy that still follows its source.
+func (s *Seed) IsCopy(canonical string) bool {
+	c, err := openCache(s.Dir, false)
+	if err != nil {
+		return false
 	}
+	defer c.Close()
+	return s.receiptOf(c, canonical).isCopy
+}
+
+// Claim makes a copy the session's own, and then calls open, which reports whether it opened the file for writing.
+// The writes may come much later, and the file must not be replaced meanwhile. If open fails, the file is a copy again.
+func (s *Seed) Claim(canonical string, open func() bool) {
+	c, err := openCache(s.Dir, false)
+	if err != nil {
+		open()
+		return
+	}
+	defer c.Close()
+	r := s.receiptOf(c, canonical)
+	// If the receipt cannot be removed, the first write still changes the file's time.
+	wasCopy := r.isCopy && c.Remove(r.name) == nil
+	if !open() && wasCopy {
+		_ = c.Symlink(r.version, r.name)
+	}
+}
+
+func (s *Seed) receiptOf(c cache, canonical string) receipt {
+	name := s.nameOf(canonical)
+	return c.receipt(name, name, formatOf(s.Source+"/"+name))
 }
 
 // fetch gives up on any error, since the cache is then only colder.

@@ -90,8 +90,12 @@ func TestSessionsOwnFileStays(t *testing.T) {
 			require.NoError(c, os.Rename(name+".new", name))
 		},
 		"opened before the source changes": func(c *caches, name string) {
-			c.session().Claim(name)
-			file, err := os.OpenFile(name, os.O_WRONLY, 0)
+			var file *os.File
+			var err error
+			c.session().Claim(name, func() bool {
+				file, err = os.OpenFile(name, os.O_WRONLY, 0)
+				return err == nil
+			})
 			require.NoError(c, err)
 			defer file.Close()
 			c.replace("a/lib", "next")

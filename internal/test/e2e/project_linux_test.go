@@ -274,6 +274,30 @@ func TestSeedOfOneFileFollowsItsSourceUntilItIsWritten(t *testing.T) {
 	c.probe("read", inside).answers("ok changed inside")
 }
 
+func TestSeedFollowsItsSourceAfterAnOpenThatFails(t *testing.T) {
+	for name, test := range map[string]struct {
+		open, want string
+		flags      []string
+	}{
+		"it succeeds":            {open: `exec 3>>"$1"`, want: "first"},
+		"the file must be new":   {open: `dd if=/dev/null of="$1" conv=excl`, want: "second"},
+		"it must be a directory": {open: `dd if=/dev/null of="$1" conv=nocreat oflag=directory`, want: "second"},
+		"a guard refuses it":     {open: `exec 3>>"$1"`, want: "second", flags: []string{protect("~/cache/a/lib")}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			outside, inside := f.write(f.home+"/source/a/lib", "first"), f.home+"/cache/a/lib"
+			f.userProfile("tool", "create = [\"fs:rw:~/cache\"]\nseeds = [\"~/cache <- ~/source\"]")
+			c := f.contain(withProfile("tool"), execFull)
+			c.probe("read", inside).answers("ok first")
+			r := f.contain(append(test.flags, withProfile("tool"), execFull)...).run("/bin/sh", "-c", test.open, "sh", inside)
+			require.Equal(t, test.want == "first", r.status == 0, r.stderr)
+			f.write(outside, "second")
+			c.probe("read", inside).answers("ok " + test.want)
+		})
+	}
+}
+
 func TestClaudeGetsItsSettingsWithoutSecretsOrOtherProjects(t *testing.T) {
 	f := newFixture(t)
 	outside, inside := f.home+"/.claude.json", f.home+"/.claude/.claude.json"
