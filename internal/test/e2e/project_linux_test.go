@@ -288,9 +288,11 @@ func TestSeedFollowsItsSourceAfterAnOpenThatFails(t *testing.T) {
 			f := newFixture(t)
 			outside, inside := f.write(f.home+"/source/a/lib", "first"), f.home+"/cache/a/lib"
 			f.userProfile("tool", "create = [\"fs:rw:~/cache\"]\nseeds = [\"~/cache <- ~/source\"]")
-			c := f.contain(withProfile("tool"), execFull)
+			// Under --fast a seed works only if something is hidden or private.
+			flags := []string{withProfile("tool"), execFull, "--hide=absent"}
+			c := f.contain(flags...)
 			c.probe("read", inside).answers("ok first")
-			r := f.contain(append(test.flags, withProfile("tool"), execFull)...).run("/bin/sh", "-c", test.open, "sh", inside)
+			r := f.contain(append(flags, test.flags...)...).run("/bin/sh", "-c", test.open, "sh", inside)
 			require.Equal(t, test.want == "first", r.status == 0, r.stderr)
 			f.write(outside, "second")
 			c.probe("read", inside).answers("ok " + test.want)
