@@ -14,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/contain/contain/internal/convenience/settings"
@@ -209,13 +210,25 @@ func mayHoldSecret(name string, value any) bool {
 	return false
 }
 
-func textMayHoldSecret(name, text string) bool {
+var (
 	// A reference goes together with what names it, as in "Authorization: Bearer ${TOKEN}" and "user:${PASSWORD}@".
-	text = regexp.MustCompile(`([\w-]+[:=] ?)?(Bearer |Basic |[Tt]oken )?\$\{\w+\}@?`).ReplaceAllString(text, "")
+	referencePattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`([\w-]+[:=] ?)?(Bearer |Basic |[Tt]oken )?\$\{\w+\}@?`)
+	})
+	assignmentPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?:--([\w-]+) +|([\w-]+)["']?[:=] ?)([^\s/-]\S*)`)
+	})
+	tokenPattern = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
+	})
+)
+
+func textMayHoldSecret(name, text string) bool {
+	text = referencePattern().ReplaceAllString(text, "")
 	if strings.Trim(text, "-") == "" || name == "command" || name == "headersHelper" {
 		return settings.WithoutLogins(text) != text
 	}
-	for _, assignment := range regexp.MustCompile(`(?:--([\w-]+) +|([\w-]+)["']?[:=] ?)([^\s/-]\S*)`).FindAllStringSubmatch(text, -1) {
+	for _, assignment := range assignmentPattern().FindAllStringSubmatch(text, -1) {
 		if settings.IsSecret(assignment[1]+assignment[2], assignment[3]) {
 			return true
 		}
@@ -225,7 +238,7 @@ func textMayHoldSecret(name, text string) bool {
 		return strings.ContainsAny(word, "0123456789") && strings.Trim(word, "0123456789") != ""
 	}
 	return settings.IsSecret(name, text) || settings.WithoutLogins(text) != text ||
-		slices.ContainsFunc(regexp.MustCompile(`[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`).FindAllString(text, -1), isRandom)
+		slices.ContainsFunc(tokenPattern().FindAllString(text, -1), isRandom)
 }
 
 // merge returns current, with each value that is still as it was given replaced by what is offered now.
