@@ -2,7 +2,6 @@ package profile
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -114,9 +113,12 @@ func (f fileSeed) read() ([]byte, error) {
 
 // write puts the copy in place whole. Unless it replaces one, it gives way to a file that has appeared meanwhile.
 func (f fileSeed) write(text []byte, replaces bool) error {
+	if err := f.dir.MkdirAll(path.Dir(f.name), 0o700); err != nil {
+		return err
+	}
 	draft := f.name + "." + rand.Text()
 	defer func() { _ = f.dir.Remove(draft) }() // it is gone if it was renamed
-	if err := cmp.Or(f.dir.MkdirAll(path.Dir(draft), 0o700), f.dir.WriteFile(draft, text, 0o600)); err != nil {
+	if err := f.dir.WriteFile(draft, text, 0o600); err != nil {
 		return err
 	} else if replaces {
 		return f.dir.Rename(draft, f.name)

@@ -144,7 +144,7 @@ func (s *Seed) fetch(name string, isWithheld Withheld) bool {
 // offered returns the version of a name that the source has for the session, which is zero if it has none.
 func (s *Seed) offered(name string, isWithheld Withheld) (version, error) {
 	st, _, err := resolve.LstatEntry(s.Source + "/" + name)
-	if err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) && !errors.Is(err, unix.ELOOP) {
+	if err != nil && !isAbsent(err) {
 		return version{}, err
 	}
 	// A tool keeps its settings, which may hold a secret, at the top of its cache.
@@ -153,6 +153,11 @@ func (s *Seed) offered(name string, isWithheld Withheld) (version, error) {
 		return version{}, nil
 	}
 	return versionOf(st), nil
+}
+
+// isAbsent reports whether a lookup failed because nothing is at the path. A symlink on the way counts, since none is followed.
+func isAbsent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
 // update makes a name hold what the source offers, unless a session has written it. It returns the version that it went by.

@@ -18,7 +18,7 @@ import (
 // source, which are fetched again when they are needed, and the names that Only excludes. It cleans each other record.
 func (s *Seed) Sweep() error {
 	c, err := openCache(s.Dir, false)
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+	if isAbsent(err) {
 		return nil // nothing can have been copied there
 	} else if err != nil {
 		return err
