@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 

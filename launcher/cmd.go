@@ -27,10 +27,10 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/front/profile"
 )
 
 // system is a variable so that the tests can plan for a Mac.

@@ -5,11 +5,11 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/check"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/front/check"
 )
 
 // DryRun runs nothing, and returns the start record of each session that Run

@@ -3,11 +3,11 @@ package launcher
 import (
 	"path/filepath"
 
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Guards take paths out of what a grant allows. A pattern reads as in .gitignore: one without

@@ -9,12 +9,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/contain/contain/internal/convenience/changes"
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/core/undo"
+	"github.com/contain/contain/internal/front/changes"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/undo"
 )
 
 // addJournal makes the directory of the project's journals, unless this is a dry run. Only a profile settles for having none.

@@ -1,8 +1,8 @@
 package launcher
 
 import (
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
 )
 
 // label is the name under which this package loaded a profile. It is empty in one that the caller made.

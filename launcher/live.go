@@ -13,17 +13,17 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
-	"github.com/contain/contain/internal/core/ask"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/room/live/ask"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 type applier = func(widen.Change) (esauth.Change, error)

@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/profile"
 )
 
 // Selection is what the contain command takes as -P, -p, --children-profile, --bare and -e.

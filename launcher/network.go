@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/proxy"
-	"github.com/contain/contain/internal/core/secret"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/room/relay/proxy"
+	"github.com/contain/contain/internal/room/relay/secret"
 )
 
 // The values of Settings.Proxy that are not URLs.

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/profile"
 )
 
 // addProfiles loads those that are named, and those that the project chooses.

@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/advice"
 )
 
 // run is what a Cmd gathers as it runs.

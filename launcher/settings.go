@@ -6,12 +6,12 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/contain/contain/internal/convenience/project"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/seed"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/room/overlay/seed"
 )
 
 // Settings are what a session has beside its grant and its guards. The programs that the command starts have them too, but for the domains.

@@ -14,11 +14,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/room/relay"
 )
 
 // remote is a supervisor process, and what it has said so far.

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
-	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // changeFlags are those of allow and revoke.

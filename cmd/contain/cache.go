@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/changes"
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/project"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/changes"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func defineCache(flags *pflag.FlagSet) action {

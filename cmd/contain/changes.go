@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/contain/contain/internal/convenience/changes"
-	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/changes"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/journal"
 )
 
 // journalled is a session's journal, and the paths in it that the user has named.

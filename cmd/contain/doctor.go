@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/doctor"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/doctor"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func defineDoctor(flags *pflag.FlagSet) action {

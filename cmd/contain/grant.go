@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func defineGrant(flags *pflag.FlagSet) action {

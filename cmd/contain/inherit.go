@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/settings"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/settings"
 )
 
 // This file has the variables and descriptors that the user hands to the command.

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/learn"
-	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/learn"
+	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/launcher"
 )
 

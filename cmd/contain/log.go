@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/logs"
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/logs"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/report"
 )
 
 type logFlags struct {

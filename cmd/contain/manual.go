@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/manual"
-	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/front/manual"
+	"github.com/contain/contain/internal/front/profile"
 )
 
 // version is set by the linker in a release build.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func defineProfiles(flags *pflag.FlagSet) action {

@@ -13,9 +13,9 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
 )

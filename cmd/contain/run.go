@@ -13,12 +13,12 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/profile"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/launcher"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/contain/contain/internal/convenience/profile"
+	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/launcher"
 )
 

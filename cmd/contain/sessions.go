@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func defineSessions(flags *pflag.FlagSet) action {

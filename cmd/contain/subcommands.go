@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/manual"
+	"github.com/contain/contain/internal/front/manual"
 )
 
 // subcommand is one way to call contain. Help, the man page and completion

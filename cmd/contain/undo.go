@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/convenience/live"
-	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/core/journal"
-	"github.com/contain/contain/internal/core/undo"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/undo"
 )
 
 // maxTold paths that were restored are named. A repository's own files and installed packages come last. A dry run names them all.

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/convenience/report"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/launcher"
 )
 

@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/report"
-	"github.com/contain/contain/internal/convenience/why"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/front/why"
 )
 
 func defineWhy(flags *pflag.FlagSet) action {

@@ -12,11 +12,11 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/gitdata"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 

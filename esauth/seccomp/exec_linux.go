@@ -8,11 +8,11 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 

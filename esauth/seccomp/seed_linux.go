@@ -5,8 +5,8 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/seed"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/room/overlay/seed"
 )
 
 // seedOf returns the innermost seed of a path that the session may write, or nil.

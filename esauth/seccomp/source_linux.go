@@ -16,7 +16,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/linux/view"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 

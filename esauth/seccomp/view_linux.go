@@ -15,7 +15,7 @@ import (
 	"github.com/contain/contain/internal/linux/account"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/linux/view"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/launcher"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Event holds the particulars of an operation that waits for an answer. The

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/core/trust"
+	"github.com/contain/contain/internal/room/relay/trust"
 )
 
 // maxVariable is the kernel's bound on one environment variable.

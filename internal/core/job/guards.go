@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Guard is a rule as it crosses between processes.

@@ -8,7 +8,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/proxy"
+	"github.com/contain/contain/internal/room/relay/proxy"
 )
 
 // Domain is NAME[:PORT].

@@ -14,7 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
-	"github.com/contain/contain/internal/core/secret"
+	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/session"
 )
 

@@ -3,10 +3,10 @@ package job
 import (
 	"slices"
 
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // The user's profiles and saved additions widen later sessions, and undo obeys the journals. So no session may change them, whatever its grant.

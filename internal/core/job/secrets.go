@@ -14,7 +14,7 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/secret"
+	"github.com/contain/contain/internal/room/relay/secret"
 )
 
 // maxSecrets bounds the secrets of a session, and the hosts of each.

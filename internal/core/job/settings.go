@@ -10,7 +10,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/seed"
+	"github.com/contain/contain/internal/room/overlay/seed"
 )
 
 // Seed asks for the files that a cache lacks to be copied from another.

@@ -5,9 +5,9 @@ import (
 	"strings"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // planGuards has the supervisor perform what a guard could refuse. Landlock can only add

@@ -4,9 +4,9 @@ import (
 	"slices"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // NoViewSetting is the kind of the setting in which a start record says why --fast has no view.

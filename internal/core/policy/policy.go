@@ -9,11 +9,11 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/links"
-	"github.com/contain/contain/internal/core/proxy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/seed"
+	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/room/overlay/seed"
+	"github.com/contain/contain/internal/room/relay/proxy"
 )
 
 // Access is how much of a file is granted.

@@ -6,12 +6,12 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/ask"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/room/live/ask"
+	"github.com/contain/contain/internal/room/live/widen"
 	"github.com/contain/contain/session"
 )
 

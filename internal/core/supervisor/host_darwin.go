@@ -16,9 +16,9 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
-	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/macos/sandbox"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // mac is the supervisor of one session. Seatbelt lets none nest in it.

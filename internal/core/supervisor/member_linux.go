@@ -13,11 +13,11 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/landlock"
-	"github.com/contain/contain/internal/linux/limits"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/linux/view"
+	"github.com/contain/contain/internal/room/limits"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 

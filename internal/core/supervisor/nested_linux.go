@@ -9,9 +9,9 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
-	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // nested is a child session, as its launcher has it. The outermost supervisor

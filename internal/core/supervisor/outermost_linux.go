@@ -14,16 +14,16 @@ import (
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
-	"github.com/contain/contain/internal/linux/limits"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/limits"
+	"github.com/contain/contain/internal/room/relay"
 )
 
 func openHost(req *job.Request, client Client) (host, error) {

@@ -20,7 +20,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
-	"github.com/contain/contain/internal/core/widen"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // grace is how long a session has between SIGTERM and SIGKILL.

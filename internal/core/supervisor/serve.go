@@ -12,8 +12,8 @@ import (
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/widen"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // DescriptorVariable says where a supervisor process finds its launcher. The command's own descriptors come before that.

@@ -10,7 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/landlock"
-	"github.com/contain/contain/internal/linux/view"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 

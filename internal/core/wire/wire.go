@@ -17,7 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/widen"
+	"github.com/contain/contain/internal/room/live/widen"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/advice"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/secret"
+	"github.com/contain/contain/internal/room/relay/secret"
 )
 
 func TestNamedHostsAreHeldByTheRelay(t *testing.T) {

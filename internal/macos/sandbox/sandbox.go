@@ -12,13 +12,13 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/journal"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/macos/denials"
+	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/relay"
 	"github.com/contain/contain/session"
 )
 

@@ -11,12 +11,12 @@ import (
 	"testing"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/convenience/profile"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/relay"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/room/relay"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 

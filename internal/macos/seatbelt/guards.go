@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Each operation that the grant allows by name is denied by name, or the grant would outrank the guard.

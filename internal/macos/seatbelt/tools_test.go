@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/contain/contain/internal/core/guard"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 

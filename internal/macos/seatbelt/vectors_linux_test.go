@@ -9,10 +9,10 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/test/conformance"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )

@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/convenience/report"
+	"github.com/contain/contain/internal/front/report"
 )
 
 func main() {

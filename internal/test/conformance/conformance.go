@@ -15,9 +15,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/guard"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/testdata/vectors"
 )
 

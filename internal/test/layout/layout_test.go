@@ -30,7 +30,7 @@ func imports(t *testing.T, system string) map[string][]string {
 }
 
 func TestTrustedCodeImportsNoConvenience(t *testing.T) {
-	isTrusted := regexp.MustCompile(`^/(internal/(core|linux|macos)/|esauth|session|exec|grant)`).MatchString
+	isTrusted := regexp.MustCompile(`^/(internal/(core|linux|macos|room|lib)/|esauth|session|exec|grant)`).MatchString
 	for _, system := range []string{"linux", "darwin"} {
 		for pkg, imported := range imports(t, system) {
 			for _, other := range imported {
@@ -47,7 +47,7 @@ func TestEachPackageHasAGroupAndANameOfItsOwn(t *testing.T) {
 			assert.Empty(t, byName[path.Base(pkg)], "%s has the same name", pkg)
 			byName[path.Base(pkg)] = pkg
 			if strings.HasPrefix(pkg, "/internal/") {
-				assert.Regexp(t, `^/internal/(core|linux|macos|convenience|test)/`, pkg)
+				assert.Regexp(t, `^/internal/(core|linux|macos|room|lib|front|test)/`, pkg)
 			}
 		}
 	}

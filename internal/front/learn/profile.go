@@ -1,0 +1,145 @@
+package learn
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/report"
+)
+
+// maxPrograms is as long as an allowlist stays readable.
+const maxPrograms = 32
+
+// Given is what the command line gave the run, apart from facets. The profile
+// repeats it, so that the profile alone is enough.
+type Given struct {
+	Command   []string
+	Profiles  []string
+	Env       []string
+	Hardlinks policy.Hardlinks
+	Private   []string
+	Loopback  bool
+}
+
+type document struct {
+	Version     int      `toml:"version"`
+	Description string   `toml:"description"`
+	Include     []string `toml:"include,omitempty"`
+	Grants      []string `toml:"grants,multiline"`
+	Create      []string `toml:"create,multiline,omitempty"`
+	Env         []string `toml:"env,omitempty"`
+	Hardlinks   string   `toml:"hardlinks,omitempty"`
+	Private     []string `toml:"private,omitempty"`
+	Loopback    bool     `toml:"loopback,omitempty"`
+}
+
+// Profile returns the profile's text, and what the command did that it does not allow.
+func (f *Findings) Profile(given Given) (text string, gaps []string, err error) {
+	fits := f.chooseProfiles()
+	for _, fit := range fits {
+		f.leaveTo(fit)
+	}
+	programs := f.execSpecs()
+	paths, create := f.fold()
+	others := slices.DeleteFunc(sortedSpecs(f.others), func(spec string) bool { return !f.admits(spec, spec) })
+	private := slices.Concat(given.Private, f.private)
+	slices.Sort(private)
+	doc := document{
+		Version: profile.FormatVersion, Description: "Learnt from: " + report.QuoteAll(given.Command[:min(8, len(given.Command))]),
+		Include: slices.Concat(f.includes(fits), given.Profiles), Env: literal(given.Env), Grants: []string{},
+		Private: f.fromHome(literal(slices.Compact(private))), Loopback: given.Loopback || f.loopback,
+	}
+	for _, g := range f.given {
+		if g.Origin == policy.OriginGrant {
+			doc.Grants = append(doc.Grants, g.Spec)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(paths)) {
+		if create[name] {
+			doc.Create = append(doc.Create, paths[name].Spec(name))
+		} else {
+			doc.Grants = append(doc.Grants, paths[name].Spec(name))
+		}
+	}
+	doc.Grants = slices.Concat(doc.Grants, programs, others)
+	if links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks); policy.LinkedAccess(links) > policy.NoAccess {
+		doc.Hardlinks = string(links)
+	}
+	doc.Grants, doc.Create = f.fromHome(literal(doc.Grants)), f.fromHome(literal(doc.Create))
+
+	body, err := toml.Marshal(doc)
+	text = "# Written by contain learn. It allows all that one run did: read it before you use it.\n"
+	for _, gap := range f.gaps {
+		text += fmt.Sprintf("# Not allowed: %s\n", gap)
+	}
+	return text + string(body), f.gaps, err
+}
+
+// execSpecs lists the programs by name where that will hold for the next run.
+func (f *Findings) execSpecs() []string {
+	full := grant.MustParse("exec:full").Facets()[0]
+	_, needsFull := f.programs[full]
+	for facet, file := range f.programs {
+		isFleeting := f.isFleeting(file) || looksTemporary(file) || f.tempDir != "" && resolve.Within(file, f.tempDir)
+		needsFull = needsFull || isFleeting || facet.Mode() != grant.Allowlist
+	}
+	if !needsFull && len(f.programs) <= maxPrograms {
+		return sortedSpecs(f.programs)
+	}
+	for _, file := range f.programs {
+		f.addProgramFile(file)
+	}
+	return []string{full.String()}
+}
+
+func sortedSpecs[V any](facets map[grant.Facet]V) []string {
+	sorted := slices.SortedFunc(maps.Keys(facets), func(a, b grant.Facet) int { return strings.Compare(a.String(), b.String()) })
+	return grant.New(sorted...).Specs()
+}
+
+// neededLinks applies the link rule to the files that were used, which the run
+// could not: they were outside its grant.
+func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
+	needed := policy.Looser(f.hardlinks, given)
+	learnt, _ := grant.Parse(specs...)
+	wishes := policy.WishesFor(f.site.Grant.Union(learnt).Facets(), "", true)
+	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
+	if err != nil {
+		return needed
+	}
+	p.Release()
+	for name, access := range f.files {
+		if st, err := resolve.Lstat(name); err == nil && policy.LinkedAccess(needed) < access && p.LinkedOutside(resolve.Known(name, st), access) {
+			needed = map[policy.Access]policy.Hardlinks{policy.ReadAccess: policy.ReadLinks, policy.WriteAccess: policy.AllowLinks}[access]
+		}
+	}
+	return needed
+}
+
+// literal keeps a profile from reading a dollar sign as a variable.
+func literal(texts []string) []string {
+	for i, text := range texts {
+		texts[i] = strings.ReplaceAll(text, "$", "$$")
+	}
+	return texts
+}
+
+// fromHome takes specs or paths.
+func (f *Findings) fromHome(texts []string) []string {
+	for i, text := range texts {
+		for _, head := range []string{policy.ReadAccess.Spec(""), policy.WriteAccess.Spec(""), ""} {
+			if rest, ok := strings.CutPrefix(text, head+f.site.Home+"/"); ok && f.site.Home != "" {
+				texts[i] = head + "~/" + rest
+			}
+		}
+	}
+	return texts
+}

@@ -1,0 +1,74 @@
+package profile
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/front/report"
+)
+
+// findAgent returns the file to start for an agent's command, so that the agent stays in its first process.
+// It fails if a contained program could have put that command there.
+func (h *host) findAgent(command string) (string, error) {
+	file, err := Absolute(command, h.Project)
+	if !strings.Contains(command, "/") {
+		file, err = exec.LookPath(command)
+	}
+	if err != nil || !isProgram(file) {
+		return command, nil //nolint:nilerr // the launch says that it is missing
+	}
+	if h.isSuspect(file) {
+		return "", fmt.Errorf("%s lies where a contained program can change it", file)
+	}
+	// Before Node.js 22.15, npm's codex starts its binary as a child.
+	if pkg, isCodex := strings.CutSuffix(resolve.Canonical(file), "/@openai/codex/bin/codex.js"); isCodex {
+		const binary = "codex*/vendor/*/*/codex"
+		if found := h.glob(pkg+"/@openai", "codex/node_modules/@openai/"+binary, binary); len(found) == 1 {
+			return found[0], nil
+		}
+	}
+	return command, nil
+}
+
+// agentOptions returns what an agent needs in order to run under guards with narrowed children, where no variable does the same.
+func (h *host) agentOptions(agent string, args []string) (options []string) {
+	if agent == "claude" {
+		return h.claudeHooks(args)
+	} else if agent != "codex" {
+		return nil
+	}
+	settings := []string{
+		// Its server would be a child, and so lack the state.
+		"features.daemon_auto_start=false",
+		// It sends its variables to a helper, which starts the tools.
+		`shell_environment_policy.exclude=["OPENAI_API_KEY","CODEX_API_KEY"]`,
+	}
+	// It would ask whether to trust the project, and stop when it cannot save the answer.
+	root, _ := json.Marshal(h.root) // TOML quotes alike
+	if config, _ := readSmall(under(project.EnvDir("CODEX_HOME", ".codex"), "config.toml")); !strings.Contains(string(config), string(root)) {
+		settings = append(settings, fmt.Sprintf(`projects={%s={trust_level="untrusted"}}`, root))
+	}
+	for _, setting := range settings {
+		options = append(options, "-c", setting)
+	}
+	return options
+}
+
+// claudeHooks has Claude Code run contain why around each tool call. It takes only one --settings, so the user's own wins.
+func (h *host) claudeHooks(args []string) []string {
+	self, err := os.Executable()
+	isSettings := func(arg string) bool { return arg == "--settings" || strings.HasPrefix(arg, "--settings=") }
+	if err != nil || runtime.GOOS != "linux" || slices.ContainsFunc(args, isSettings) {
+		return nil
+	}
+	hook := []any{map[string]any{"hooks": []any{map[string]string{"type": "command", "command": report.Quote(self) + " why --hook"}}}}
+	settings, _ := json.Marshal(map[string]any{"hooks": map[string]any{"PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook}})
+	return []string{"--settings", string(settings)}
+}

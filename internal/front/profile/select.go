@@ -1,0 +1,108 @@
+package profile
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
+)
+
+// Selection is the profiles that -P comes to for one command.
+type Selection struct {
+	// Profiles are for the command and for its programs. Agent has a profile if the command is one, which is for it alone.
+	Profiles, Agent []Reference
+	Argv            []string
+	// Notes say why each was chosen.
+	Notes    []esauth.Setting
+	Warnings []string
+}
+
+// Select chooses by the command's name and by the names of the project's files. It reads none of those.
+func Select(argv []string, setting Setting) (s Selection, err error) {
+	h := newHost(setting)
+	if err := project.Check(h.root); err != nil {
+		return s, err
+	}
+	command := ""
+	if s.Argv = argv; len(argv) > 0 {
+		command = argv[0]
+	}
+	s.note("project", h.root)
+	s.Profiles = []Reference{{Name: Bundle, IsBuiltin: true}}
+	for _, choice := range project.Choose(command, h.Project, h.root) {
+		s.Profiles = append(s.Profiles, Reference{Name: choice.Profile, IsBuiltin: true})
+		s.note("profile", choice.Profile+", for "+choice.Reason)
+	}
+	if setting.OnTerminal && project.IsShell(argv) {
+		s.Profiles = append(s.Profiles, Reference{Name: "shell", IsBuiltin: true})
+		s.note("profile", "shell, for the command")
+	}
+	if agent := project.Agent(command); agent != "" {
+		s.addAgent(agent, h)
+	}
+	s.addAdditions(h)
+	return s, nil
+}
+
+func (s *Selection) note(kind, value string) {
+	s.Notes = append(s.Notes, esauth.Setting{Kind: kind, Value: value, Origin: "-P"})
+}
+
+func (s *Selection) addAgent(agent string, h *host) {
+	file, err := h.findAgent(s.Argv[0])
+	if err != nil {
+		s.Warnings = append(s.Warnings, fmt.Sprintf("the command does not get the state and keys of %s, since %v; -p %[1]s gives them", agent, err))
+		return
+	}
+	s.Argv, s.Agent = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:]), []Reference{{Name: agent}}
+	s.note("profile", agent+", for the command")
+}
+
+// addAdditions loads the user's files for the project and for each directory above it. So a
+// .git that was planted in a subdirectory cannot shake off the guards that the user has added.
+func (s *Selection) addAdditions(h *host) {
+	var found []Reference
+	for dir := h.root; dir != "/" && project.Config() != ""; dir = filepath.Dir(dir) {
+		file := project.Additions(dir)
+		switch _, err := os.Lstat(file); {
+		case err != nil && dir == h.root:
+			s.note("additions", file+" (absent)")
+		case err != nil:
+		case touches(file, []string{h.root}):
+			s.Warnings = append(s.Warnings, fmt.Sprintf("the additions in %s do not apply, since the file lies in the project", file))
+		default:
+			found = append(found, Reference{Name: file, Dir: dir})
+			s.note("additions", file)
+		}
+	}
+	slices.Reverse(found)
+	s.Profiles = append(s.Profiles, found...)
+}
+
+// Installation returns what must be readable for an agent's own programs to run: its files, and the read-only directories that profiles make.
+func (s *Set) Installation(agent string) grant.Grant {
+	facets := slices.DeleteFunc(slices.Clone(s.made), func(f grant.Facet) bool { return f.Mode() != grant.ReadOnly })
+	for _, path := range s.host.installations(agent) {
+		more, _ := grant.ParseSpec(policy.ReadAccess.Spec(path))
+		if o := resolve.Describe(path); o != nil && s.host.plantedLink(o) == "" {
+			facets = append(facets, more...)
+		}
+	}
+	return grant.New(facets...)
+}
+
+// SecretsBeyond names the secret variables that these profiles pass, and that some others do not.
+func (s *Set) SecretsBeyond(shared *Set) (names []string) {
+	for _, name := range s.secrets {
+		if !slices.Contains(shared.secrets, name) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return names
+}

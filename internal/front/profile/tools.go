@@ -1,0 +1,138 @@
+package profile
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/settings"
+	"github.com/contain/contain/internal/room/guard"
+)
+
+// ask runs one of the user's programs away from the project, and returns "" if it fails.
+func (h *host) ask(program string, env []string, args ...string) string {
+	found := h.onPath(program)
+	if len(found) == 0 {
+		return ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, found[0], args...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", env, time.Second
+	output, _ := cmd.Output()
+	return string(output)
+}
+
+// glob returns what some patterns match in a directory.
+func (h *host) glob(dir string, patterns ...string) (found []string) {
+	for _, pattern := range patterns {
+		if filepath.IsAbs(dir) {
+			matches, _ := filepath.Glob(guard.Escape(dir) + "/" + pattern)
+			found = append(found, matches...)
+		}
+	}
+	return found
+}
+
+// toolDirs are the places where tools keep their files, each found as the tool would.
+var toolDirs = map[string]func() string{
+	"ccache": func() string {
+		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), existing(underHome(".ccache")), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "ccache"))
+	},
+	"uv:cache": func() string {
+		return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "uv"))
+	},
+	"pnpm:home": func() string {
+		return cmp.Or(project.EnvDir("PNPM_HOME", ""), under(project.EnvDir("XDG_DATA_HOME", ".local/share"), "pnpm"))
+	},
+	// Gradle complains if it is told of a cache that is not there.
+	"gradle:downloads": func() string {
+		if caches := under(project.EnvDir("GRADLE_USER_HOME", ".gradle"), "caches"); exists(caches + "/modules-2") {
+			return caches
+		}
+		return ""
+	},
+}
+
+func under(dir, name string) string {
+	if dir == "" {
+		return ""
+	}
+	return filepath.Join(dir, name)
+}
+
+func existing(path string) string {
+	if exists(path) {
+		return path
+	}
+	return ""
+}
+
+func isJDK(dir string) bool { return exists(dir+"/release") && isProgram(dir+"/bin/java") }
+
+func (h *host) jdk() []string {
+	if home := project.EnvDir("JAVA_HOME", ""); isJDK(home) && !h.isSuspect(home) && !h.isPersonal(resolve.Canonical(home)) {
+		return []string{home}
+	}
+	return nil
+}
+
+// certificates returns the files and directories that some variables name, but for a file that holds a private key too.
+func certificates(variables []string) (paths []string) {
+	for _, variable := range variables {
+		for _, path := range filepath.SplitList(os.Getenv(variable)) {
+			if filepath.IsAbs(path) && !slices.Contains(paths, path) && (strings.HasPrefix(path, "/etc/ssl/certs") || holdsNoKey(path)) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths
+}
+
+// poetryEnvironments returns those that Poetry has made outside for this project. It names each by a hash of the project's path.
+func (h *host) poetryEnvironments() []string {
+	dir := h.Project
+	for !exists(dir+"/pyproject.toml") && dir != h.root && dir != "/" {
+		dir = filepath.Dir(dir)
+	}
+	sum := sha256.Sum256([]byte(dir))
+	cache := cmp.Or(project.EnvDir("POETRY_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "pypoetry"))
+	base := cmp.Or(project.EnvDir("POETRY_VIRTUALENVS_PATH", ""), under(cache, "virtualenvs"))
+	return h.glob(base, "*-"+base64.URLEncoding.EncodeToString(sum[:])[:8]+"-py*")
+}
+
+// shellFiles returns the start-up files of bash and zsh that set no secret, and warns of the others.
+func (h *host) shellFiles() (files []string) {
+	zsh := project.EnvDir("ZDOTDIR", ".")
+	for _, file := range []string{
+		underHome(".bashrc"), underHome(".bash_profile"), underHome(".bash_login"), underHome(".bash_aliases"), underHome(".profile"),
+		zsh + "/.zshenv", zsh + "/.zprofile", zsh + "/.zshrc", zsh + "/.zlogin",
+	} {
+		if line := settings.FirstSecretAssignment(h.readSettings(file)); line != 0 {
+			h.warnings = append(h.warnings, fmt.Sprintf("%s is not read, since line %d may set a secret; move that to a file that it sources", file, line))
+		} else if exists(file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+// zshStartup stands in for each of zsh's start-up files. It runs the user's, and then marks the prompt.
+const zshStartup = `_contain_own=$ZDOTDIR
+ZDOTDIR=${CONTAIN_ZDOTDIR:-$HOME}
+[[ ! -r $ZDOTDIR/${${(%):-%x}:t} ]] || source $ZDOTDIR/${${(%):-%x}:t}
+export CONTAIN_ZDOTDIR=$ZDOTDIR ZDOTDIR=$_contain_own
+HISTFILE=$ZDOTDIR/zsh_history
+_contain_prompt() { [[ $PS1 == *'(contained) '* ]] || PS1="(contained) $PS1" }
+precmd_functions=(${precmd_functions:#_contain_prompt} _contain_prompt)
+`

@@ -1,0 +1,253 @@
+package profile
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/settings"
+)
+
+// substitute replaces each ${variable} and $$. It returns one text for each
+// value of the variable, and so none if the variable has no value.
+func substitute(text string, lookup func(name string) ([]string, error)) ([]string, error) {
+	const maxVariables, maxResults, maxSize = 64, 1024, 2 * maxStringSize
+	if strings.Count(text, "${") > maxVariables {
+		return nil, fmt.Errorf("an entry may have %d variables", maxVariables)
+	}
+	results := []string{""}
+	for text != "" {
+		var literal strings.Builder
+		for text != "" && !strings.HasPrefix(text, "${") {
+			if text[0] == '$' {
+				if text = text[1:]; !strings.HasPrefix(text, "$") {
+					return nil, errors.New("write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path")
+				}
+			}
+			literal.WriteByte(text[0])
+			text = text[1:]
+		}
+		values := []string{""}
+		if text != "" {
+			name, rest, isClosed := strings.Cut(text[len("${"):], "}")
+			if !isClosed {
+				return nil, errors.New("${ is not closed")
+			}
+			var err error
+			if values, err = lookup(name); err != nil {
+				return nil, err
+			}
+			text = rest
+		}
+		if len(results)*len(values) > maxResults {
+			return nil, fmt.Errorf("an entry may stand for %d values", maxResults)
+		}
+		var longer []string
+		size := 0
+		for _, result := range results {
+			for _, value := range values {
+				if size += len(result) + literal.Len() + len(value); size > maxSize {
+					return nil, errors.New("an entry may stand for 256 KiB of text")
+				}
+				longer = append(longer, result+literal.String()+value)
+			}
+		}
+		results = longer
+	}
+	return results, nil
+}
+
+// withoutEmptyVariables is for a spec or a path, in which an unset ${env:NAME} has no value. Otherwise "~/${env:NAME}" would be the whole home directory.
+func withoutEmptyVariables(lookup func(name string) ([]string, error)) func(name string) ([]string, error) {
+	return func(name string) ([]string, error) {
+		values, err := lookup(name)
+		if strings.HasPrefix(name, "env:") && slices.Equal(values, []string{""}) {
+			return nil, err
+		}
+		return values, err
+	}
+}
+
+// lookup gives a variable's values.
+func (h *host) lookup(name string) (values []string, err error) {
+	if values, known := h.values[name]; known {
+		return h.expansion.count(values)
+	}
+	if kind, _, _ := strings.Cut(name, ":"); kind == "program" || kind == "installed" || kind == "certificates" {
+		h.expansion.searches += 1 + strings.Count(name, ",")
+	}
+	if err := h.expansion.check(); err != nil {
+		return nil, err
+	}
+	switch kind, argument, _ := strings.Cut(name, ":"); {
+	case kind == "program" && argument != "":
+		for program := range strings.SplitSeq(argument, ",") {
+			values = append(values, h.installations(program)...)
+		}
+	case kind == "settings":
+		if values, err = h.settingsCopy(argument); err != nil {
+			return nil, err
+		}
+	case name == "roots":
+		values = h.roots()
+	case name == "git:programs":
+		values = h.gitPrograms()
+	case name == "git:settings":
+		values = h.gitSettings()
+	case name == "git:repository":
+		values, _ = h.gitRepository()
+	case name == "git:writable":
+		_, values = h.gitRepository()
+	case kind == "installed" && argument != "":
+		values = slices.DeleteFunc(strings.Split(argument, ","), func(program string) bool { return !h.isInstalled(program) })
+	case kind == "certificates" && argument != "":
+		values = certificates(strings.Split(argument, ","))
+	case name == "jdk":
+		values = h.jdk()
+	case name == "ssh:files":
+		values = h.sshFiles()
+	case name == "gpg:agent":
+		values = h.gpgAgent()
+	case name == "shell:files":
+		values = h.shellFiles()
+	case name == "poetry:environments":
+		values = h.poetryEnvironments()
+	case name == "poetry:path":
+		for _, environment := range h.poetryEnvironments() {
+			values = []string{filepath.Dir(environment)}
+		}
+	default:
+		return h.lookupStated(name)
+	}
+	h.values[name] = values
+	return h.expansion.count(values)
+}
+
+// lookupStated gives the variables that the user's environment states, which
+// need no search.
+func (h *host) lookupStated(name string) ([]string, error) {
+	if err := h.expansion.check(); err != nil {
+		return nil, err
+	}
+	var value string
+	switch kind, argument, _ := strings.Cut(name, ":"); {
+	case name == "cache":
+		if value = h.cache; value == "" {
+			return nil, errors.New("there is no place for the cache; set HOME or XDG_CACHE_HOME")
+		}
+	case name == "project":
+		if err := project.Check(h.root); err != nil {
+			return nil, err
+		}
+		value = h.root
+	case kind == "if" || kind == "unless":
+		holds, isKnown := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject}[argument]
+		if !isKnown {
+			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal and project", name)
+		} else if holds == (kind == "if") {
+			return h.expansion.count([]string{""})
+		}
+	case kind == "env" && argument != "":
+		return h.expansion.count([]string{settings.WithoutSecrets(os.Getenv(argument))})
+	case kind == "dir" && argument != "":
+		variable, fallback, hasFallback := strings.Cut(argument, "|")
+		fallback, inHome := strings.CutPrefix(fallback, "~/")
+		if hasFallback && !inHome {
+			return nil, fmt.Errorf("the default in ${%s} must start with ~/", name)
+		}
+		value = project.EnvDir(variable, fallback)
+	case kind == "host" && argument != "":
+		value = h.apiHost(argument)
+	case kind == "go" && argument != "":
+		value = h.goSetting(argument)
+	case toolDirs[name] != nil:
+		value = toolDirs[name]()
+	case name == "npm:registry":
+		value = h.npmRegistry()
+	case name == "bun:registry":
+		value = h.bunRegistry()
+	case name == "git:parameters":
+		value = gitParameters()
+	case name == "network":
+		value = "offline"
+		if h.isOnline() {
+			value = "online"
+		}
+	default:
+		return nil, fmt.Errorf("unknown variable ${%s}; write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path", name)
+	}
+	if value == "" {
+		return h.expansion.count(nil)
+	}
+	return h.expansion.count([]string{value})
+}
+
+func (h *host) isOnline() bool {
+	return h.HasHosts || slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
+}
+
+// readTrusted returns the text of one of the user's files, or "" if a contained program could have chosen it.
+func (h *host) readTrusted(file string) string {
+	if !filepath.IsAbs(file) || h.isSuspect(file) {
+		return ""
+	}
+	data, _ := readSmall(file) // the tools too carry on without it
+	return string(data)
+}
+
+// npmRegistry returns the user's registry, without any password in its address.
+func (h *host) npmRegistry() string {
+	stated := cmp.Or(npmVariable("registry"), settings.ParseNpm(h.readTrusted(underHome(".npmrc"))).Value("registry"))
+	address, err := url.Parse(strings.Trim(stated, `"`))
+	if err != nil || address.Host == "" {
+		return ""
+	}
+	address.User = nil
+	return settings.WithoutLogins(address.String())
+}
+
+// bunRegistry is npmRegistry, unless a file that ranks above ~/.npmrc names one.
+func (h *host) bunRegistry() string {
+	project, _ := readSmall(h.Project + "/.npmrc")
+	namesOne := func(file string) bool {
+		text, _ := readSmall(file)
+		return strings.Contains(string(text), "registry")
+	}
+	if settings.ParseNpm(string(project)).Value("registry") != "" || namesOne(h.Project+"/bunfig.toml") || namesOne(underHome(".bunfig.toml")) {
+		return ""
+	}
+	return h.npmRegistry()
+}
+
+// goSetting answers as "go env" would. Running that would let the project's
+// go.mod choose a toolchain.
+func (h *host) goSetting(name string) string {
+	value := os.Getenv(name)
+	if value == "" {
+		value = settings.ParseGo(h.readTrusted(cmp.Or(os.Getenv("GOENV"), goSettingsFile()))).Value(name)
+	}
+	switch {
+	case name == "GOPATH" && value == "":
+		return underHome("go")
+	case filepath.IsAbs(value):
+	case name == "GOCACHE":
+		caches, _ := os.UserCacheDir()
+		return filepath.Join(caches, "go-build")
+	case inGoPath[name] != "":
+		if first, _, _ := strings.Cut(h.goSetting("GOPATH"), ":"); filepath.IsAbs(first) {
+			return filepath.Join(first, inGoPath[name])
+		}
+		return ""
+	}
+	return value
+}
+
+// inGoPath are the defaults that lie there. The last is no setting of Go's: it cannot be moved.
+var inGoPath = map[string]string{"GOMODCACHE": "pkg/mod", "GOBIN": "bin", "sumdb": "pkg/sumdb"}

@@ -1,0 +1,90 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/front/logs"
+)
+
+// WriteSummary prints a log's totals.
+func WriteSummary(w io.Writer, summary *logs.Summary) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if len(summary.Sessions) == 0 {
+		fmt.Fprintln(table, "no records")
+	}
+	for i, s := range summary.Sessions {
+		if i > 0 {
+			fmt.Fprintln(table)
+		}
+		fmt.Fprintln(table, sessionHeading(s))
+		for _, op := range slices.Sorted(maps.Keys(s.Operations)) {
+			fmt.Fprintf(table, "  %s\t%s\n", Escape(string(op)), tallyText(s.Operations[op]))
+		}
+		for _, c := range s.Changes {
+			fmt.Fprintf(table, "  %s\t%s\n", Escape(string(c.Action)), Changed(c))
+		}
+		if s.Lost > 0 {
+			fmt.Fprintf(table, "  %s lost\n", Count(s.Lost, "record"))
+		}
+	}
+	return table.Flush()
+}
+
+func sessionHeading(s *logs.SessionSummary) string {
+	heading := "session " + Escape(s.Session)
+	if s.Parent != "" {
+		heading += " in " + Escape(s.Parent)
+	}
+	if !s.Started.IsZero() {
+		heading += ", " + s.Started.Local().Format(time.DateTime)
+	}
+	if s.Status != nil {
+		heading += fmt.Sprintf(", status %d", *s.Status)
+	} else if s.Session != logs.OtherSessions {
+		heading += ", no end record"
+	}
+	if s.Command != nil {
+		heading += ": " + QuoteAll(s.Command)
+	}
+	return heading
+}
+
+func tallyText(t *logs.Tally) string {
+	return nonZero([]uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned}, "allowed", "blocked", WouldDeny, "not governed")
+}
+
+// Changed names what a change adds or takes back, as arguments.
+func Changed(c esauth.Change) string {
+	words := slices.Clone(c.Specs)
+	for _, pattern := range c.Unguard {
+		words = append(words, "--unguard", pattern)
+	}
+	return QuoteAll(words)
+}
+
+// Line puts a decision or a change on one line.
+func Line(e *logs.Entry) string {
+	if c := e.Change; c != nil {
+		by := "the user"
+		if c.Action == esauth.Admitted {
+			by = "the domain " + c.Domain
+		}
+		return Escape(fmt.Sprintf("%s  %s  %-18s  %s  by %s", e.Time.Local().Format(time.DateTime), e.Session, c.Action, Changed(*c), by))
+	}
+	o, what := e.Observation, string(e.Enforcement.Outcome)
+	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {
+		what = WouldDeny
+	}
+	if e.Policy.Guard != (esauth.Guard{}) {
+		what += " by " + NameOfGuard(e.Policy.Guard)
+	}
+	return Escape(fmt.Sprintf("%s  %s  %-18s  %s  %s  %s", e.Time.Local().Format(time.DateTime), e.Session, o.Operation,
+		cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call), e.Process.Name, what))
+}

@@ -1,0 +1,63 @@
+package report
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/room/guard"
+)
+
+// IsWritable reports whether a start record's grant and guards let the command
+// change a file, or a symlink on the way to it.
+func IsWritable(start esauth.Record, file string) bool {
+	o := resolve.Describe(file)
+	if o == nil || o.Stat().Major != 0 {
+		return false
+	}
+	place := guard.Place{Dir: resolve.Canonical(start.Dir), Home: resolve.Canonical(start.Home)}
+	if caches := project.Caches(); caches != "" {
+		place.Temp = []string{resolve.Canonical(caches)}
+	}
+	for _, g := range start.Grant {
+		root, isWritable := strings.CutPrefix(g.Spec, policy.WriteAccess.Spec(""))
+		if !isWritable {
+			continue
+		}
+		place.Granted = append(place.Granted, root)
+		if g.Origin == policy.OriginTemp || g.Origin == policy.OriginPrivate {
+			place.Temp = append(place.Temp, root)
+		}
+	}
+	place.Writable = func(name string) bool {
+		return slices.ContainsFunc(place.Granted, func(root string) bool { return resolve.Within(name, root) })
+	}
+	guards := patternsOf(start, place)
+	defer guards.Close()
+	return slices.ContainsFunc(append([]string{o.Path}, o.Symlinks...), func(name string) bool {
+		return place.Writable(name) && !isKept(guards, name)
+	})
+}
+
+// patternsOf returns the session's own guards that have a pattern. It returns none unless the authorizer makes
+// every change: nothing is enforced while learning, and under Seatbelt a directory can be moved past a guard.
+func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
+	var rules []guard.Rule
+	for _, g := range start.Guards {
+		if g.Session == "" && g.Pattern != "" && start.HeldBy[esauth.Rename] == string(plan.Authorizer) {
+			rules = append(rules, guard.Rule{Kind: guard.Kind(g.Kind), Pattern: g.Pattern, Origin: g.Origin})
+		}
+	}
+	guards, _ := guard.New(rules, place) // nil after an error, and that guards nothing
+	return guards
+}
+
+// isKept reports whether guards let a file be neither written nor replaced. Another name of it may be unguarded.
+func isKept(guards *guard.Set, canonical string) bool {
+	st, err := resolve.Lstat(canonical)
+	return err == nil && st.Links == 1 && guards.Covers(canonical, true) && guards.Remove(resolve.Known(canonical, st)) != nil
+}

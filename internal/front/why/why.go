@@ -1,0 +1,101 @@
+// Package why tells a contained program, or the model behind it, what the sandbox refused and what to ask the user for.
+package why
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/live"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/live/ask"
+)
+
+// maxLines are for guesses, and as many again for the other denials, which guesses would otherwise crowd out.
+const maxLines = 8
+
+// isGuess reports whether a denial is a read of a file that may not exist, as most that programs look for do not.
+func isGuess(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
+
+// About keeps the denials of a path, of what lies beneath it, of a program or of a host.
+func About(recent []event.Told, target, dir string) []event.Told {
+	path := target
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(dir, path)
+	}
+	_, host, isURL := strings.Cut(target, "://")
+	if host, _, _ = strings.Cut(host, "/"); !isURL {
+		host = target
+	}
+	name, _, _ := strings.Cut(host, ":") // a lookup is refused before its port is known
+	return slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool {
+		isHost := strings.EqualFold(t.Name, host) || strings.EqualFold(t.Name, name) || strings.HasPrefix(t.Name, strings.ToLower(host)+":")
+		return !resolve.Within(t.Name, filepath.Clean(path)) && !isHost && (t.Verb != "run" || filepath.Base(t.Name) != target)
+	})
+}
+
+// Explain puts denials into words. Session is the id of the live session, or "".
+func Explain(recent []event.Told, session string) string {
+	// Programs look at the directories on the way, which a grant of the file itself would show.
+	all := recent
+	recent = slices.DeleteFunc(slices.Clone(all), func(t event.Told) bool {
+		return t.Verb == "read" && slices.ContainsFunc(all, func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") })
+	})
+	latest := func(wanted bool) []event.Told {
+		kind := slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool { return isGuess(t) != wanted })
+		kind = kind[max(0, len(kind)-maxLines):]
+		slices.Reverse(kind)
+		return kind
+	}
+	var text strings.Builder
+	text.WriteString("This command runs in a sandbox (contain), which refused the following. The error that a program gave may have been misleading.\n")
+	hasFlags, hasRisks := false, false
+	for _, t := range slices.Concat(latest(false), latest(true)) {
+		fmt.Fprintf(&text, "- %s %s: %s\n", t.Verb, report.Quote(t.Name), reason(t))
+		if t.Caution != "" {
+			fmt.Fprintf(&text, "  Do not ask the user to allow this. If the task depends on it, pass on this caution: %s.\n", t.Caution)
+			hasRisks = true
+		} else if t.Flags != nil {
+			fmt.Fprintf(&text, "  %s\n", remedy(t, session))
+			hasFlags = true
+		}
+	}
+	switch {
+	case hasFlags:
+		text.WriteString("Only the user can allow these, from outside the sandbox. Do not try to get around them. Ask only for what the task needs.\n")
+	case hasRisks:
+		text.WriteString("No flag allows these safely. Do not try to get around them. Do without, or tell the user.\n")
+	default:
+		text.WriteString("No flag allows these. Do without, or tell the user.\n")
+	}
+	return text.String()
+}
+
+// reason says no more of a hidden path than the supervisor has.
+func reason(t event.Told) string {
+	switch {
+	case t.Exists:
+		return "it exists, but is outside the grant"
+	case t.IsHidden && t.Verb == "read":
+		return "it is outside the grant, so it looks absent whether or not it exists"
+	case t.IsHidden:
+		return "it is outside the grant"
+	}
+	return report.Escape(t.Reason)
+}
+
+func remedy(t event.Told, session string) string {
+	op := esauth.Read
+	if t.Verb == "run" {
+		op = esauth.Execute
+	}
+	if change, ok := ask.ChangeFor(op, t.Flags); ok && session != "" {
+		return fmt.Sprintf("Ask the user to run in another terminal, and then try again: contain allow --session %s %s",
+			live.ShortID(session), report.Changed(esauth.Change{Specs: change.Specs, Unguard: change.Unguard}))
+	}
+	return "Ask the user to start contain again with: " + report.QuoteAll(t.Flags)
+}

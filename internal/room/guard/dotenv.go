@@ -1,0 +1,74 @@
+package guard
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+)
+
+var exampleEndings = []string{".example", ".examples", ".sample", ".template", ".tmpl", ".tpl", ".dist", ".defaults", ".schema"}
+
+// IsExample reports whether a .env file is named as one to copy, and so holds no secret.
+func IsExample(canonical string) bool {
+	return slices.Contains(exampleEndings, fold(path.Ext(canonical)))
+}
+
+// isDotenv reports whether a name that matches is one of the user's own settings files. A directory
+// called .env is a virtual environment, and a tool or a package needs the file that it came with.
+func (s *Set) isDotenv(m match, f file) bool {
+	return m.path == f.path && f.kind != unix.S_IFDIR && !IsExample(f.path) && !s.isBeneath(f.path, packageDirs) &&
+		(m.Base != "" || s.isUsers(f.path))
+}
+
+// isSecretTarget reports whether what a symlink called .env leads to is to be hidden.
+func (s *Set) isSecretTarget(o *resolve.Object) bool {
+	return o.Exists() && !o.IsDir() && !IsExample(o.Path) && !s.own.hasKept(o.Stat().ID) && !s.isPublic(fileOf(o))
+}
+
+// version tells one state of a file from another.
+type version struct {
+	id            resolve.ID
+	size, changed int64
+}
+
+func versionOf(st *resolve.Stat) version { return version{st.ID, st.Size, st.Changed} }
+
+// isPublic reports whether git holds a file's present contents.
+func (s *Set) isPublic(f file) bool {
+	if !f.isRegular() {
+		return false
+	}
+	o := f.object
+	if o == nil {
+		var err error
+		if o, err = resolve.Find(f.onDisk(f.path)); err != nil {
+			return false
+		}
+		defer o.Close()
+	}
+	v := versionOf(o.Stat())
+	if isHeld, isKnown := s.held.Load(v); isKnown {
+		return isHeld.(bool)
+	}
+	isHeld := gitHolds(o)
+	s.held.Store(v, isHeld)
+	return isHeld
+}
+
+func gitHolds(o *resolve.Object) bool {
+	_, gitDir := gitdata.Above(resolve.Dir(o.Path))
+	if gitDir == "" {
+		return false
+	}
+	text, err := gitdata.Read(o)
+	if err != nil {
+		return false
+	}
+	committed := strings.ReplaceAll(text, "\r\n", "\n") // as with core.autocrlf
+	return gitdata.Holds(gitDir, text) || committed != text && gitdata.Holds(gitDir, committed)
+}

@@ -1,0 +1,199 @@
+package guard
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+)
+
+func nameOf(canonical string) string { return fold(path.Base(canonical)) }
+
+// listedRole is gitRole for a caller to whom an unlisted file is as any other. It spares most paths an lstat.
+func (s *Set) listedRole(f file) role {
+	if !mayBeListed(f.path) {
+		return noRole
+	}
+	return s.gitRole(f)
+}
+
+func (s *Set) guardsGitAt(f file) bool {
+	return s.git != nil && s.isGranted(f.path) && !s.isExempt(f.path, f.isRegular())
+}
+
+// gitRole returns what f is to a repository that is guarded.
+func (s *Set) gitRole(f file) role {
+	if s.git == nil {
+		return noRole
+	}
+	if r := s.roleAnywhere(f); r != noRole && s.guardsGitAt(f) {
+		return r
+	}
+	return noRole
+}
+
+// sees reports whether a path near f exists, or cannot be shown not to.
+func (f file) sees(canonical string) bool {
+	_, err := resolve.Lstat(f.onDisk(canonical))
+	isAbsent := func(cause error) bool { return errors.Is(err, cause) }
+	return !slices.ContainsFunc([]error{unix.ENOENT, unix.ENOTDIR, unix.ENAMETOOLONG, unix.ELOOP}, isAbsent)
+}
+
+// isGitDir goes by the name or else, as git does, by what the directory holds.
+// A package may come with a .git that is no repository.
+func (s *Set) isGitDir(f file, dir string) bool {
+	return s.isGitDirByName(dir) || isComplete(func(name string) bool { return f.sees(dir + "/" + name) })
+}
+
+func (s *Set) isGitDirByName(dir string) bool {
+	return nameOf(dir) == ".git" && !s.isBeneath(dir, dependencyDirs)
+}
+
+func isComplete(has func(name string) bool) bool {
+	return has("HEAD") && (has("commondir") || has("objects") && has("refs"))
+}
+
+// completes reports whether f's arrival would make a git directory of the one that it arrives in.
+func (s *Set) completes(f file) bool {
+	name, dir := nameOf(f.path), resolve.Dir(f.path)
+	return (knownRoles[name] == structural || knownRoles[name] == commonDir) && s.guardsGitAt(f) && !s.isGitDir(f, dir) &&
+		isComplete(func(other string) bool { return fold(other) == name || f.sees(dir+"/"+other) })
+}
+
+// outerGitDir returns the outermost git directory that is called .git, or whose modules or worktrees a path is in.
+func (s *Set) outerGitDir(f file) (outer string) {
+	for dir := f.path; dir != "/"; dir = resolve.Dir(dir) {
+		name, above := nameOf(dir), resolve.Dir(dir)
+		if nameOf(above) == ".git" || (name == "modules" || name == "worktrees") && s.isGitDir(f, above) {
+			outer = above
+		}
+	}
+	return outer
+}
+
+func (s *Set) refuseGit(canonical, reason string) *Refusal {
+	return &Refusal{Guard: *s.git, Path: canonical, Reason: reason}
+}
+
+const (
+	isHook     = "git would run it as a hook"
+	isUnjudged = "it tells git what to run, and cannot be judged when it is written in this way"
+	isGitsOwn  = "it tells git what to run"
+	isNoData   = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
+)
+
+func (s *Set) alterGit(f file) *Refusal {
+	// Git init changes the configuration's mode to try the filesystem, and records the answer.
+	switch r := s.gitRole(f); {
+	case r == unlisted || r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == hook || (r == hooksDir || r == sampleHook || r == pointer) && !s.own.hasMade(f.id(f.path)):
+		return s.refuseGit(f.path, isGitsOwn)
+	}
+	return nil
+}
+
+func (s *Set) rewriteGit(f file, c Change) *Refusal {
+	if r := s.listedRole(f); r.isJudged() {
+		return s.judgeContents(f, r, c)
+	}
+	return s.alterGit(f)
+}
+
+// replaceGit judges the loss of a file that another is renamed over.
+func (s *Set) replaceGit(f file, c Change) *Refusal {
+	if r := s.listedRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
+		return nil // the newcomer is judged against it
+	}
+	return s.leaveGit(f)
+}
+
+func (s *Set) leaveGit(f file) *Refusal {
+	r, dir := s.listedRole(f), resolve.Dir(f.path)
+	mayGo := true
+	switch {
+	case r == noRole || s.isBeneath(f.path, dependencyDirs):
+	case r == structural:
+		// Without it, the rest of the directory would no longer be guarded.
+		mayGo = s.isGitDirByName(dir) || s.plantedHook(dir) == "" && (!f.sees(dir+"/config") || s.own.hasMade(f.id(dir+"/config")))
+	case r == hook:
+		mayGo = false
+	case r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == unlisted || r >= options:
+	default:
+		mayGo = s.own.hasMade(f.id(f.path)) || isPrunable(dir)
+	}
+	if !mayGo {
+		return s.refuseGit(f.path, isGitsOwn)
+	}
+	return nil
+}
+
+// isWorkTreeRecord reports whether a git directory is where a repository keeps the state of one of its further work trees.
+func isWorkTreeRecord(gitDir string) bool { return nameOf(resolve.Dir(gitDir)) == "worktrees" }
+
+// isPrunable reports whether a directory is the record of a work tree that is gone.
+func isPrunable(dir string) bool {
+	if !isWorkTreeRecord(dir) {
+		return false
+	}
+	text, err := gitdata.ReadFile(dir + "/gitdir")
+	return err != nil || !(file{}).sees(gitdata.From(dir, strings.TrimSpace(text)))
+}
+
+func (s *Set) carryGit(old, moved file, c Change) *Refusal {
+	switch r := s.gitRole(moved); {
+	case moved.path == moved.to:
+	case s.gitRole(old) == r && (r == tableList || r == config && s.own.hasMade(old.id(old.path))):
+		return nil // it was judged when it was written, and nothing has it open
+	case r == structural && !s.mayBeGitDir(moved, resolve.Dir(moved.path)):
+		return s.refuseGit(resolve.Dir(moved.path), isRepository)
+	}
+	if moved.path != moved.to {
+		c.Contents = nil
+	}
+	return s.arriveGit(moved, c)
+}
+
+func (s *Set) arriveGit(f file, c Change) *Refusal {
+	if s.git == nil {
+		return nil
+	}
+	if f.kind == unix.S_IFLNK && !isSymlinkTest(f.path, c.Target) && (s.isInGitDir(f) || s.completes(f)) && s.guardsGitAt(f) {
+		return s.refuseGit(f.path, isSymlink)
+	}
+	if s.completes(f) {
+		if _, r := s.judgeNewGitDir(resolve.Dir(f.path), c.Notes); r != nil {
+			return r
+		}
+	}
+	if nameOf(f.path) == ".git" && f.kind == unix.S_IFDIR && s.guardsGitAt(f) {
+		if r := s.judgeNewWorkTree(f, c.Notes); r != nil {
+			return r
+		}
+	}
+	switch r := s.gitRole(f); {
+	case r == hook:
+		return s.refuseGit(f.path, isHook)
+	case r == unlisted || r == fixed:
+		return s.refuseGit(f.path, isNoData)
+	case r == hooksDir && f.kind != unix.S_IFDIR, r.isJudged() && !f.isRegular():
+		return s.refuseGit(f.path, isGitsOwn)
+	case r.isJudged():
+		return s.judgeContents(f, r, c)
+	}
+	return nil
+}
+
+const isSymlink = "git would follow a symlink in its own directory"
+
+// isSymlinkTest recognises the symlink by which git init, or libgit2, tries the filesystem.
+func isSymlinkTest(canonical, target string) bool {
+	return target == "testing" && matchesAny(nameOf(canonical), symlinkTests)
+}

@@ -1,0 +1,90 @@
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+)
+
+// configEdit is an edit of a repository's config, or of one of its work trees' config.worktree.
+type configEdit struct {
+	edit
+	// gitDir is the repository's own, which its work trees share.
+	gitDir string
+	// isNewRepository says that the session made the repository, so that it holds no choice of the user's.
+	isNewRepository bool
+	// was and now are the remotes before and after the edit, from every file that git reads there.
+	was, now gitdata.Remotes
+}
+
+func (s *Set) objectionToConfig(e edit) string {
+	dir := resolve.Dir(e.path)
+	c := configEdit{edit: e, gitDir: dir}
+	if above := resolve.Dir(resolve.Dir(dir)); isWorkTreeRecord(dir) && s.isGitDir(file{}, above) {
+		c.gitDir = above
+	}
+	config := c.gitDir + "/config"
+	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !(file{}).sees(config) || s.own.hasMade(file{}.id(config))
+	isMain := fold(e.path) == fold(config)
+	isServer := c.isNewRepository && nameOf(dir) != ".git" && s.outerGitDir(file{path: dir}) == ""
+
+	was, _ := gitdata.ParseConfig(e.before)
+	now, _ := gitdata.ParseConfig(e.after) // objectionToSettings reports an error
+	others := s.settingsBeside(c, was)
+	c.was, c.now = gitdata.RemotesOf(slices.Concat(others, was)), gitdata.RemotesOf(slices.Concat(others, now))
+
+	// Git submodule deinit unsets the work tree once that is gone.
+	mayLoseWorkTree := strings.Contains(dir, "/modules/") && !slices.ContainsFunc(now, func(each gitdata.Setting) bool { return each.Is("core.worktree") })
+	mayChange := func(setting gitdata.Setting) bool {
+		switch {
+		case setting.Is("core.worktree"):
+			return mayLoseWorkTree || isWorkTreeOf(dir, setting.Value)
+		case setting.Section == "remote" && !isMain:
+			return false
+		case setting.NamesPromisor():
+			return c.isNewRepository
+		}
+		return setting.IsHarmless() || c.now.FetchesApart(setting) || isServer && setting.IsForServers()
+	}
+	if reason := objectionToSettings(e, mayChange); reason != "" {
+		return reason
+	}
+	return s.objectionToRemotes(c)
+}
+
+// settingsBeside returns the settings that git reads along with those of the file that is edited.
+func (s *Set) settingsBeside(c configEdit, own []gitdata.Setting) []gitdata.Setting {
+	user := s.gitUser()
+	files := slices.DeleteFunc([]string{c.gitDir + "/config", c.gitDir + "/config.worktree"}, func(name string) bool { return fold(name) == fold(c.path) })
+	return slices.Concat(user.Shared().Settings, user.Read(append(files, user.Includes(own, resolve.Dir(c.path))...)...).Settings)
+}
+
+// objectionToSettings requires all the settings that may not change to stay as they are, and in their order.
+func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
+	now, err := gitdata.ParseConfig(e.after)
+	if err != nil {
+		return "git could not read it: " + err.Error()
+	}
+	was, _ := gitdata.ParseConfig(e.before) // if git cannot read that, nothing in it was in force
+	now, was = slices.DeleteFunc(now, mayChange), slices.DeleteFunc(was, mayChange)
+	for len(now) > 0 && len(was) > 0 && now[0] == was[0] {
+		now, was = now[1:], was[1:]
+	}
+	changed := slices.Concat(now, was)
+	if len(now) < len(was) {
+		changed = was
+	}
+	if len(changed) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("it changes %s, which could alter what git runs, sends or writes outside", shortened(changed[0].Key()))
+}
+
+// isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.
+func isWorkTreeOf(gitDir, workTree string) bool {
+	top := resolve.Describe(gitdata.From(gitDir, workTree))
+	return top != nil && len(top.Symlinks) == 0 && gitdata.DirOf(top.Path) == gitDir
+}

@@ -1,0 +1,112 @@
+package guard
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+)
+
+// This part of the survey protects the files that git's configuration is read from, and the hooks that it names.
+
+const hooksPathKey = "core.hookspath"
+
+var hookNames = strings.Fields(`applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist p4-pre-submit p4-prepare-changelist
+	post-applypatch post-checkout post-commit post-index-change post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit
+	pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive push-to-checkout reference-transaction sendemail-validate update`)
+
+// stamp is the version that a repository's configuration file had.
+type stamp struct {
+	config string
+	version
+}
+
+func stampOf(config string) stamp {
+	st, _ := resolve.Lstat(config)
+	return stamp{config, versionOf(&st)}
+}
+
+func (s *Set) gitUser() gitdata.User { return gitdata.User{Home: s.place.Home} }
+
+// surveyShared protects what applies in all of the user's repositories, and returns that configuration.
+func (s *Set) surveyShared() gitdata.Configuration {
+	shared := s.gitUser().Shared()
+	for _, name := range shared.Files {
+		s.protectNamed(name)
+	}
+	s.protectHooks(shared, "")
+	// Git copies the hooks and settings in a template directory into each new repository.
+	for _, template := range append(s.gitUser().Paths(shared.Settings, "init.templatedir"), os.Getenv("GIT_TEMPLATE_DIR")) {
+		if path.IsAbs(template) {
+			s.protectNamed(template)
+		}
+	}
+	return shared
+}
+
+// visitRepository surveys the repository of a work tree, if top is the top of one. It needs the survey's lock.
+func (s *Set) visitRepository(top string) {
+	if s.git == nil {
+		return
+	}
+	gitDir := gitdata.DirOf(top)
+	if gitDir == "" {
+		return
+	}
+	common := gitdata.CommonDir(gitDir)
+	own := []string{common + "/config", gitDir + "/config.worktree"}
+	s.surveyed.repositories[top] = stampOf(own[0])
+	local := s.gitUser().Read(own...)
+	for _, name := range local.Files {
+		if slices.Contains(own, name) {
+			s.followLink(name, *s.git, &s.protecting) // the file itself is judged by its contents
+		} else {
+			s.protectNamed(name)
+		}
+	}
+	s.protectHooks(s.surveyed.shared, top)
+	s.protectHooks(local, top)
+	s.followLink(common+"/hooks", *s.git, &s.protecting)
+	s.protectLinksIn(resolve.Canonical(common+"/hooks"), *s.git)
+}
+
+// revisitRepositories surveys again each repository around a directory whose configuration has changed,
+// as when the user sets up a hook manager while the session runs. It needs the survey's lock.
+func (s *Set) revisitRepositories(dir string) {
+	for ; dir != "/"; dir = resolve.Dir(dir) {
+		if seen, isRepository := s.surveyed.repositories[dir]; isRepository && stampOf(seen.config) != seen {
+			s.visitRepository(dir)
+		}
+	}
+}
+
+// protectHooks protects the hooks directories that a configuration names. A relative one starts from top, and is left out if top is "".
+func (s *Set) protectHooks(c gitdata.Configuration, top string) {
+	for _, hooks := range s.gitUser().Paths(c.Settings, hooksPathKey) {
+		if top == "" && hooks[0] != '/' {
+			continue
+		}
+		dir := gitdata.From(top, hooks)
+		if canonical := resolve.Canonical(dir); canonical != top && !s.leadsToDir(canonical) {
+			s.protectNamed(dir)
+			continue
+		}
+		// The directory holds the whole work tree, so only the hooks in it are protected.
+		for _, name := range hookNames {
+			s.protectNamed(dir + "/" + name)
+		}
+	}
+}
+
+// protectNamed protects a path that git's configuration names, and the symlinks on the way to it.
+func (s *Set) protectNamed(name string) {
+	if o := resolve.Describe(name); o != nil && !o.Stat().Is(unix.S_IFCHR) && !s.leadsToDir(o.Path) {
+		s.protectAll(Glob{Rule: *s.git, Base: o.Path})
+		s.followLink(name, *s.git, &s.protecting)
+	}
+}

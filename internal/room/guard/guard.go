@@ -1,0 +1,365 @@
+// Package guard takes paths out of what a grant allows. It judges names at each
+// call, so a guard covers what does not exist yet, and nothing is made on disk for it.
+//
+// Its answers hold only if whoever asks then makes the call itself, and lets no
+// other change of the session come between the question and the call.
+package guard
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+)
+
+// Place is the session that a set of guards is for. Its paths are canonical.
+type Place struct {
+	Dir, Home string
+	// Temp is the session's temporary and private directories and its caches, in which nothing is guarded.
+	Temp []string
+	// A name is matched at any depth in these, and not among the system's files.
+	// Tools hold a tool's installation, cache or state, and Granted is the rest.
+	Granted, Tools []string
+	// Reserved are paths of contain's own, from which no exception lifts a guard.
+	Reserved []string
+	// Writable reports whether the grant allows writing a path.
+	Writable func(canonical string) bool
+	// IsPrivate reports whether the session sees a private directory's file at a path, and not the host's.
+	IsPrivate func(canonical string) bool
+	// Connects reports whether the grant allows connecting to a host.
+	Connects func(host string, port uint16) bool
+}
+
+// Set is the guards of one session. A nil Set has none.
+type Set struct {
+	Rules []Rule
+
+	place       Place
+	git         *Rule
+	hides       bool
+	hiding      index
+	protecting  index
+	negated     index // what the protecting patterns leave out, by a leading !
+	exceptions  index
+	ways        index // to anything that is guarded by its place; filled by the survey
+	own         ownership
+	added       addedRemotes
+	held        sync.Map // whether git holds a version of a file
+	surveyed    survey
+	hasLookedIn atomic.Bool
+	later       atomic.Pointer[later]
+}
+
+// Refusal is a guard's answer.
+type Refusal struct {
+	Guard Rule
+	// Path is what would have to be unguarded.
+	Path   string
+	Reason string
+	// Hidden says that the file is to look absent.
+	Hidden bool
+}
+
+// New returns nil if the rules guard nothing.
+func New(rules []Rule, place Place) (*Set, error) {
+	if len(rules) > MaxRules {
+		return nil, fmt.Errorf("a session may have %d guards", MaxRules)
+	}
+	s := &Set{Rules: rules, place: place}
+	for _, r := range rules {
+		if err := s.add(r); err != nil {
+			return nil, err
+		}
+	}
+	protects := map[string]bool{} // by origin
+	for _, g := range s.protecting.globs() {
+		protects[g.Rule.Origin] = true
+	}
+	for _, g := range s.negated.globs() {
+		if !protects[g.Rule.Origin] {
+			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
+		}
+	}
+	if !slices.ContainsFunc(rules, Rule.guards) {
+		return nil, nil
+	}
+	for _, g := range slices.Concat(s.exceptions.globs(), s.hiding.globs()) {
+		s.followBase(g, s.indexFor(g.Rule))
+	}
+	return s, nil
+}
+
+func (s *Set) add(r Rule) error {
+	if err := r.Check(); err != nil {
+		return err
+	}
+	s.hides = s.hides || r.hides()
+	switch r.Kind {
+	case ProtectGit:
+		s.git = &r
+	case HideDotenv:
+		s.hiding.add(Glob{Rule: r, Rest: []string{".env"}})
+		s.hiding.add(Glob{Rule: r, Rest: []string{".env.*"}})
+	default:
+		g, err := anchor(r, s.place.Dir, s.place.Home)
+		if err != nil {
+			return err
+		}
+		s.indexFor(r).add(g)
+	}
+	return nil
+}
+
+func (s *Set) indexFor(r Rule) *index {
+	switch {
+	case r.Kind == Unguard:
+		return &s.exceptions
+	case r.IsNegated():
+		return &s.negated
+	case r.hides():
+		return &s.hiding
+	}
+	return &s.protecting
+}
+
+// Hides reports whether any of the guards is one that hides.
+func (s *Set) Hides() bool { return s != nil && s.hides }
+
+// Has reports whether there is a rule of some kind.
+func (s *Set) Has(kind Kind) bool {
+	return s != nil && slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Kind == kind })
+}
+
+// isExempt reports whether a path is beyond all the guards.
+func (s *Set) isExempt(canonical string, isRegular bool) bool {
+	if slices.ContainsFunc(s.place.Reserved, func(own string) bool { return resolve.Within(canonical, own) || resolve.Within(own, canonical) }) {
+		return false
+	}
+	found := s.exceptions.find(canonical, isRegular)
+	if l := s.later.Load(); l != nil {
+		found = append(found, l.exceptions.find(canonical, isRegular)...)
+	}
+	return s.isTemporary(canonical) || slices.ContainsFunc(found, func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) })
+}
+
+func (s *Set) isTemporary(canonical string) bool {
+	return within(canonical, s.place.Temp)
+}
+
+func (s *Set) leadsToDir(canonical string) bool { return resolve.Within(s.place.Dir, canonical) }
+
+func within(canonical string, trees []string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return resolve.Within(canonical, tree) })
+}
+
+// isInProject reports whether a path lies in the working directory, unless that is the root.
+func (s *Set) isInProject(canonical string) bool {
+	return s.place.Dir != "/" && resolve.Within(canonical, s.place.Dir)
+}
+
+// isUsers reports whether a path is among the user's own files, and not only a tool's or the system's.
+func (s *Set) isUsers(canonical string) bool {
+	l := s.later.Load()
+	return s.isInProject(canonical) || within(canonical, s.place.Granted) || l != nil && within(canonical, l.granted)
+}
+
+func (s *Set) isGranted(canonical string) bool {
+	return s.isUsers(canonical) || within(canonical, s.place.Tools)
+}
+
+// applies reports whether a match counts. One by name alone does not among the system's
+// files, nor for a directory that the session starts in.
+func (s *Set) applies(m match) bool {
+	return m.Base != "" || s.isGranted(m.path) && !s.leadsToDir(m.path)
+}
+
+// Directories whose contents a package manager removes and installs again. They are known
+// by name, since a session could add a marker file to any directory.
+var (
+	packageDirs    = []string{"node_modules", "site-packages", "dist-packages"}
+	dependencyDirs = append([]string{".venv", "venv", ".tox", ".nox"}, packageDirs...)
+)
+
+// isBeneath reports whether a path lies in a directory with one of some names, other than those that the session starts in.
+func (s *Set) isBeneath(canonical string, names []string) bool {
+	for dir := resolve.Dir(canonical); !s.leadsToDir(dir); dir = resolve.Dir(dir) {
+		if slices.Contains(names, dir[strings.LastIndexByte(dir, '/')+1:]) {
+			return true
+		}
+	}
+	return false
+}
+
+// isDisposable reports whether a match is only by name, and among installed packages.
+func (s *Set) isDisposable(m match) bool {
+	isByName := m.Base == "" || slices.Contains(m.Rest, "**") && !s.isBeneath(m.Base+"/*", dependencyDirs)
+	return isByName && s.isBeneath(m.path, dependencyDirs)
+}
+
+// file is a directory entry that is judged, as it is or as a call would leave it.
+type file struct {
+	path string
+	// kind is its S_IF* type, or zero if it does not exist.
+	kind uint32
+	// object is the file itself, if it has been looked up.
+	object *resolve.Object
+	// from and to say that what is judged as beneath to now lies beneath from.
+	from, to string
+}
+
+func fileOf(o *resolve.Object) file {
+	f := file{path: o.Path, kind: o.Stat().Mode & unix.S_IFMT, object: o}
+	if o.Unlinked {
+		f.path = strings.TrimSuffix(f.path, " (deleted)")
+	}
+	return f
+}
+
+func (f file) isRegular() bool { return f.kind == unix.S_IFREG }
+
+// onDisk returns where f, or a path near it, lies now.
+func (f file) onDisk(canonical string) string {
+	if f.to != "" && resolve.Within(canonical, f.to) {
+		return f.from + canonical[len(f.to):]
+	}
+	return canonical
+}
+
+// id identifies f, or a directory above it. It is zero if there is none.
+func (f file) id(canonical string) resolve.ID {
+	if f.object != nil && f.object.Exists() && canonical == f.path {
+		return f.object.Stat().ID
+	}
+	st, _ := resolve.Lstat(f.onDisk(canonical))
+	return st.ID
+}
+
+// hiddenNames returns the hiding guards that cover f's name, whoever made the file.
+func (s *Set) hiddenNames(f file) []match {
+	found := slices.DeleteFunc(s.hiding.find(f.path, f.isRegular()), func(m match) bool {
+		return !s.applies(m) || m.Rule.Kind == HideDotenv && !s.isDotenv(m, f)
+	})
+	if len(found) == 0 || s.isExempt(f.path, f.isRegular()) {
+		return nil
+	}
+	return found
+}
+
+// hiddenBy returns the outermost guard that hides f, or nil.
+func (s *Set) hiddenBy(f file) *match {
+	for _, m := range s.hiddenNames(f) {
+		id := f.id(m.path)
+		if id != (resolve.ID{}) && !s.own.hasKept(id) && (m.Rule.Kind != HideDotenv || !s.isPublic(f)) {
+			return &m
+		}
+	}
+	return nil
+}
+
+// protectedBy returns a protecting pattern that covers f, or nil.
+func (s *Set) protectedBy(f file) *match {
+	for _, m := range s.protecting.find(f.path, f.isRegular()) {
+		if s.applies(m) && !s.isLeftOut(m, f) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
+			return &m
+		}
+	}
+	return nil
+}
+
+// isLeftOut reports whether a negated pattern takes f out of a protected path. It must come from the same list
+// as the pattern that protects, and match at or beneath that path, so a deeper pattern protects again.
+func (s *Set) isLeftOut(m match, f file) bool {
+	return m.Rule.Kind == Protect && slices.ContainsFunc(s.negated.find(f.path, f.isRegular()), func(e match) bool {
+		return e.Rule.Origin == m.Rule.Origin && resolve.Within(e.path, m.path)
+	})
+}
+
+func hidden(m *match, canonical string) *Refusal {
+	return &Refusal{Guard: m.Rule, Path: canonical, Reason: "it is hidden", Hidden: true}
+}
+
+func protected(guard Rule, canonical string) *Refusal {
+	return &Refusal{Guard: guard, Path: canonical, Reason: "it is protected"}
+}
+
+// Look judges a call that opens, enters or follows a path. With isNameOnly it judges lstat.
+func (s *Set) Look(o *resolve.Object, isNameOnly bool) *Refusal {
+	if !s.Hides() || o.Anonymous {
+		return nil
+	}
+	if !s.hasLookedIn.Load() && s.isUsers(o.Path) {
+		s.surveyHiddenLinks()
+	}
+	if r := s.lookOnTheWay(o); r != nil {
+		return r
+	}
+	// Most paths match nothing, and need no stat.
+	if len(s.hiding.find(o.Path, false)) == 0 && !o.Unlinked {
+		return nil
+	}
+	f := fileOf(o)
+	m := s.hiddenBy(f)
+	if m == nil || isNameOnly && (m.path == f.path || isInWorkTree(m.path)) {
+		return nil
+	}
+	return hidden(m, f.path)
+}
+
+// isInWorkTree reports whether git could take what is beneath a path for deleted, if its names were hidden.
+func isInWorkTree(canonical string) bool {
+	top, _ := gitdata.Above(canonical)
+	return top != ""
+}
+
+// lookOnTheWay judges the symlinks that a lookup followed, and the directories that it left again.
+func (s *Set) lookOnTheWay(o *resolve.Object) *Refusal {
+	for _, dir := range o.Left {
+		if m := s.hiddenBy(file{path: dir, kind: unix.S_IFDIR}); m != nil {
+			return hidden(m, dir)
+		}
+	}
+	for _, link := range o.Symlinks {
+		m := s.hiddenBy(file{path: link, kind: unix.S_IFLNK})
+		if m != nil && (m.Rule.Kind != HideDotenv || s.isSecretTarget(o)) {
+			return hidden(m, link)
+		}
+	}
+	return nil
+}
+
+// Covers reports whether another name of a linked file is guarded against reading or, if isChange, against changes too.
+func (s *Set) Covers(canonical string, isChange bool) bool {
+	if s == nil {
+		return false
+	}
+	f := file{path: canonical, kind: unix.S_IFREG}
+	return s.hiddenBy(f) != nil || isChange && (s.protectedBy(f) != nil || s.gitRole(f) > structural)
+}
+
+// ProtectedIn returns the entries of a directory that a protecting pattern names, or leads through.
+func (s *Set) ProtectedIn(dir string) (names []string) {
+	if s == nil {
+		return nil
+	}
+	for _, g := range s.protecting.globs() {
+		if rest, isBeneath := strings.CutPrefix(g.Base, dir+"/"); isBeneath && !s.isExempt(g.Base, false) {
+			name, _, _ := strings.Cut(rest, "/")
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Close releases the files that the session made under hidden names.
+func (s *Set) Close() {
+	if s != nil {
+		s.own.close()
+	}
+}

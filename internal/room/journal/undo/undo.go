@@ -1,0 +1,175 @@
+// Package undo puts back what a journal has saved. It runs outside the sandbox, on a tree that an adversary
+// has arranged, so it follows no symlink. What it replaces goes into a journal of its own, which redo undoes in turn.
+package undo
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/room/journal"
+)
+
+// Options say what to restore, and how.
+type Options struct {
+	// Paths are canonical, and each selects what lies beneath it too. With none, all are meant.
+	Paths []string
+	// Force restores a path that has changed since the journal was sealed.
+	Force, DryRun bool
+	// Progress, if not nil, is told how many steps are done.
+	Progress func(done, all int)
+}
+
+// Outcome is what became of one path.
+type Outcome struct {
+	Path string
+	// IsRemoved says that it had not been there before.
+	IsRemoved, IsDir bool
+	// Err is why it was left as it is, if it was.
+	Err error
+}
+
+// Result has the paths in order. It leaves out those that only got their times back.
+type Result struct {
+	Outcomes []Outcome
+	// IsLate says that the session's end was noted only afterwards, so that changes in between pass for its own.
+	IsLate bool
+	// Repositories are the .git directories whose new objects stay, because they have been used since.
+	Repositories []string
+}
+
+// ErrChanged is the refusal of a path that has changed since.
+var ErrChanged = errors.New("it has changed since")
+
+// The journals inside a session's are numbered. One of an undo is renamed once it has been redone.
+const (
+	undoPrefix   = "undo-"
+	redoPrefix   = "redo-"
+	redonePrefix = "redone-"
+)
+
+// Undo restores a session's paths.
+func Undo(j *journal.Journal, o Options) (Result, error) {
+	lock, err := j.Lock()
+	if err != nil {
+		return Result{}, err
+	}
+	defer lock.Close()
+	summary, err := sealLate(j)
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := restore(j, next(j, undoPrefix, lastNumber(j, redonePrefix)+1), o)
+	result.IsLate = summary.IsLate
+	return result, err
+}
+
+// ErrNoUndo says that there is nothing to redo.
+var ErrNoUndo = errors.New("nothing of this session has been undone")
+
+// Redo takes back the latest undo.
+func Redo(j *journal.Journal, o Options) (Result, error) {
+	lock, err := j.Lock()
+	if err != nil {
+		return Result{}, err
+	}
+	defer lock.Close()
+	number := lastNumber(j, undoPrefix)
+	if number == 0 {
+		return Result{}, ErrNoUndo
+	}
+	undone, err := journal.Open(inner(j, undoPrefix, number))
+	if err == nil {
+		_, err = sealLate(undone)
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := restore(undone, next(j, redoPrefix, 1), o)
+	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Err != nil }) {
+		err = os.Rename(undone.Dir, inner(j, redonePrefix, number))
+	}
+	return result, err
+}
+
+func inner(j *journal.Journal, prefix string, number int) string {
+	return filepath.Join(j.Dir, prefix+strconv.Itoa(number))
+}
+
+// next returns the directory for a new inner journal, or that of the last one if it was killed.
+func next(j *journal.Journal, prefix string, lowest int) string {
+	number := max(lowest, lastNumber(j, prefix))
+	if last, err := journal.Open(inner(j, prefix, number)); err == nil {
+		if _, isSealed := last.Summary(); isSealed {
+			number++
+		}
+	}
+	return inner(j, prefix, number)
+}
+
+func lastNumber(j *journal.Journal, prefix string) (last int) {
+	entries, _ := os.ReadDir(j.Dir) // it has just been locked
+	for _, entry := range entries {
+		if text, ok := strings.CutPrefix(entry.Name(), prefix); ok {
+			number, _ := strconv.Atoi(text)
+			last = max(last, number)
+		}
+	}
+	return last
+}
+
+// sealLate notes the end of a journal whose writer was killed. The caller has made sure that it is gone.
+func sealLate(j *journal.Journal) (journal.Summary, error) {
+	if summary, isSealed := j.Summary(); isSealed {
+		return summary, nil
+	}
+	r, err := j.Resume()
+	if err == nil {
+		err = r.Seal(true, nil)
+	}
+	if err != nil {
+		return journal.Summary{}, fmt.Errorf("cannot take up the journal: %w", err)
+	}
+	return journal.Summary{IsLate: true}, nil
+}
+
+// restore saves what it replaces in a directory, which has a journal already if an earlier try was killed.
+func restore(from *journal.Journal, dir string, o Options) (result Result, err error) {
+	w := &work{from: from, options: o}
+	if err := w.load(); err != nil {
+		return result, err
+	}
+	earlier, err := journal.Open(dir)
+	switch {
+	case err == nil:
+		w.recorder, err = earlier.Resume()
+	case o.DryRun:
+		err = nil
+	default:
+		h := from.Header
+		h.Started = time.Now().UTC()
+		w.recorder, err = journal.Create(dir, h)
+	}
+	if err != nil {
+		return result, err
+	}
+	w.choose()
+	result.Repositories = w.spareObjects()
+	if !o.DryRun {
+		w.run()
+	}
+	switch result.Outcomes = w.outcomes(); {
+	case o.DryRun:
+		w.recorder.Abandon()
+		return result, nil
+	case w.recorder.IsEmpty():
+		w.recorder.Abandon()
+		return result, os.RemoveAll(dir) // or redo would find this one
+	}
+	return result, w.recorder.Seal(false, nil)
+}

@@ -1,0 +1,143 @@
+// Package ask keeps the calls that wait for the user's answer. It decides nothing: once
+// a question is settled, each of its calls is judged again by the policy as it then is.
+package ask
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/room/live/widen"
+)
+
+const (
+	// Past these a call is denied at once.
+	maxQuestions = 16
+	maxHeld      = 256
+	// maxDeclined answers are remembered.
+	maxDeclined = 4096
+	// respite is how long a question that got no answer is not asked again. A program often repeats a failed call in another form.
+	respite = time.Minute
+	// grace is how long a question outlasts its calls, since a call that takes a signal leaves and then comes back.
+	grace = 250 * time.Millisecond
+)
+
+// Queue is the open questions of a session.
+type Queue struct {
+	Limit time.Duration
+	// Ask returns whether a denial's flags have been added. Its context ends when the question does.
+	Ask func(context.Context, esauth.Record) bool
+
+	mu       sync.Mutex
+	open     map[string]*question
+	held     int
+	declined map[string]time.Time // until when; zero is for good
+	changed  chan struct{}        // closed to have every call judged again
+}
+
+type question struct {
+	calls   int
+	abandon context.CancelFunc
+}
+
+// ChangeFor returns the change that a denial's flags come to, if a running session can take it.
+func ChangeFor(op esauth.Operation, flags []string) (c widen.Change, ok bool) {
+	for flag := range slices.Chunk(flags, 2) {
+		switch value := flag[len(flag)-1]; {
+		case flag[0] == "--unguard":
+			c.Unguard = append(c.Unguard, value)
+		case flag[0] != "--grant", value == "pty:on", op == esauth.Execute && strings.HasPrefix(value, "fs:"):
+			return c, false
+		default:
+			c.Specs = append(c.Specs, value)
+		}
+	}
+	return c, len(flags) > 0
+}
+
+// Hold returns a channel to wait on before the call is judged again, or nil if it is to be denied now. Leave must follow the wait.
+func (q *Queue) Hold(r esauth.Record) (judgeAgain <-chan struct{}, leave func()) {
+	_, ok := ChangeFor(r.Observation.Operation, r.Policy.Flags)
+	key := strings.Join(r.Policy.Flags, "\x00")
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	until, wasDeclined := q.declined[key]
+	if !ok || wasDeclined && (until.IsZero() || time.Now().Before(until)) || q.held == maxHeld || q.open[key] == nil && len(q.open) == maxQuestions {
+		return nil, nil
+	}
+	if q.open == nil {
+		q.open, q.declined, q.changed = map[string]*question{}, map[string]time.Time{}, make(chan struct{})
+	}
+	if q.open[key] == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), q.Limit)
+		q.open[key] = &question{abandon: cancel}
+		go q.put(ctx, key, r)
+	}
+	asked := q.open[key]
+	asked.calls++
+	q.held++
+	return q.changed, func() { q.leave(asked) }
+}
+
+func (q *Queue) leave(asked *question) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.held--
+	if asked.calls--; asked.calls > 0 {
+		return
+	}
+	time.AfterFunc(grace, func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if asked.calls == 0 {
+			asked.abandon()
+		}
+	})
+}
+
+// put asks, and does not count on the answer to come in time.
+func (q *Queue) put(ctx context.Context, key string, r esauth.Record) {
+	answer := make(chan bool, 1)
+	go func() { answer <- q.Ask(ctx, r) }()
+	isYes := false
+	select {
+	case isYes = <-answer:
+	case <-ctx.Done():
+	}
+	ended := ctx.Err()
+
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.declined) == maxDeclined {
+		clear(q.declined)
+	}
+	switch {
+	case isYes:
+		q.declined[key] = time.Now().Add(grace) // a call that the flags did not help must not ask for ever
+	case errors.Is(ended, context.DeadlineExceeded):
+		q.declined[key] = time.Now().Add(respite)
+	case ended == nil:
+		q.declined[key] = time.Time{}
+	}
+	q.open[key].abandon()
+	delete(q.open, key)
+	q.wake()
+}
+
+// Wake has each waiting call judged again, after a change of the grant.
+func (q *Queue) Wake() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.changed != nil {
+		q.wake()
+	}
+}
+
+func (q *Queue) wake() {
+	close(q.changed)
+	q.changed = make(chan struct{})
+}

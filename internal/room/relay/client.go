@@ -1,0 +1,215 @@
+package relay
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/room/relay/proxy"
+	"github.com/contain/contain/internal/room/relay/secret"
+	"github.com/contain/contain/internal/room/relay/trust"
+	"github.com/contain/contain/session"
+)
+
+// ErrGone is the fate of every connection once the relay has died. None is made directly instead.
+var ErrGone = errors.New("contain's relay has ended")
+
+// Client is a supervisor's hold on its relay.
+type Client struct {
+	root       *session.Session
+	authorizer *esauth.Authorizer
+	setup      setup
+	listeners  []*os.File
+	port       int
+
+	starting sync.Once
+	process  *exec.Cmd
+	conn     *wire.Conn
+	ready    ready
+	err      error
+	replies  replies
+	gone     chan struct{}
+}
+
+// Attach returns nil if an outermost session can have no use for a relay. For secrets it starts one, and gives the job
+// their placeholders. For a proxy that waits until the first connection.
+func Attach(j *job.Job, a *esauth.Authorizer) (*Client, error) {
+	p, req := j.Session.Policy, j.Request
+	if p.Proxy == nil && p.Secrets == nil && !j.Plan.RelayListens || req.DryRun {
+		return nil, nil
+	}
+	c := &Client{root: j.Session, authorizer: a, gone: make(chan struct{})}
+	c.setup = setup{Secrets: j.Sources, Named: trust.NamedIn(slices.Concat(os.Environ(), req.Env)), TrustDir: job.Text(j.TrustDir)}
+	for _, s := range p.Secrets {
+		for _, to := range s.Hosts {
+			c.setup.Hosts = append(c.setup.Hosts, to.Host)
+		}
+	}
+	verifies := p.Secrets != nil || slices.ContainsFunc(p.Proxy.Servers(), func(s *proxy.Server) bool { return s.Scheme == "https" })
+	for _, file := range slices.Concat(c.setup.Named.Bundles, c.setup.Named.Node) {
+		if absolute, _ := filepath.Abs(file); verifies && file != "" && !c.setup.LoadsRootsFirst && j.CanChange(absolute) {
+			c.setup.LoadsRootsFirst = true
+			j.Warnings = append(j.Warnings, fmt.Sprintf("the relay trusts the certificates in %s, which the command can change for the next run", file))
+		}
+	}
+	if p.Secrets == nil && !j.Plan.RelayListens && !c.setup.LoadsRootsFirst {
+		return c, nil
+	}
+	c.setup.Texts = slices.Concat(req.Argv, j.Env, req.ChildrenEnv)
+	var err error
+	if j.Plan.RelayListens {
+		err = c.listen()
+	}
+	if err = cmp.Or(err, c.start()); err == nil {
+		err = j.TakePlaceholders(c.ready.Placeholders, c.ready.Texts)
+	}
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	c.pointToListeners(j)
+	return c, nil
+}
+
+// start is on a goroutine of its own, since the caller's thread may have given up its capabilities.
+func (c *Client) start() error {
+	c.starting.Do(func() {
+		var launching sync.WaitGroup
+		launching.Go(func() { c.err = c.launch() })
+		launching.Wait()
+	})
+	return c.err
+}
+
+func (c *Client) launch() error {
+	process, err := wire.Self(wire.RelayRole)
+	if err != nil {
+		return err
+	}
+	conn, theirs, err := wire.Pair()
+	if err != nil {
+		return err
+	}
+	// A session of its own keeps the terminal's signals from it.
+	process.Args, process.ExtraFiles, process.SysProcAttr = []string{"contain (relay)"}, []*os.File{theirs}, &syscall.SysProcAttr{Setsid: true}
+	if err := errors.Join(process.Start(), theirs.Close()); err != nil {
+		conn.Close()
+		return fmt.Errorf("cannot start the relay: %w", err)
+	}
+	c.process, c.conn = process, conn
+	var reply message
+	number, arrived := c.replies.expect(&reply)
+	go c.hear()
+	var fds []int
+	for _, listener := range c.listeners {
+		defer listener.Close()
+		fds = append(fds, int(listener.Fd()))
+	}
+	if err := conn.SendValue(message{Setup: &c.setup, Number: number}, fds...); err != nil {
+		return err
+	}
+	// A secret's command may wait for the user, who may give up.
+	interrupts := make(chan os.Signal, 1)
+	if slices.ContainsFunc(c.setup.Secrets, func(s secret.Source) bool { return s.Value == "" }) && !signal.Ignored(syscall.SIGINT) {
+		signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
+		defer signal.Stop(interrupts)
+	}
+	select {
+	case <-interrupts:
+		return errors.New("interrupted while a secret was being fetched")
+	case <-c.gone:
+		return ErrGone
+	case <-arrived:
+	}
+	if c.ready = *reply.Ready; c.ready.Failure != "" {
+		return errors.New(string(c.ready.Failure))
+	}
+	return nil
+}
+
+func (c *Client) hear() {
+	defer close(c.gone)
+	for {
+		var m message
+		if _, err := c.conn.ReceiveValue(&m); err != nil {
+			return
+		}
+		if m.Question != nil {
+			go c.answer(m)
+			continue
+		}
+		if m.Objection != nil {
+			go c.rule(m)
+			continue
+		}
+		if o := m.Outcome; o != nil {
+			c.note(o)
+		}
+		c.replies.deliver(m)
+	}
+}
+
+// find returns nil if the session has ended.
+func (c *Client) find(number uint64) *session.Session {
+	if number == c.root.Number() {
+		return c.root
+	}
+	return c.root.Find(number)
+}
+
+func (c *Client) note(o *outcome) {
+	if s := c.find(o.Session); s != nil {
+		c.authorizer.NoteDial(s, o.To, o.Failure)
+	}
+}
+
+// rule makes a denial of the relay's objection.
+func (c *Client) rule(m message) {
+	o, a := m.Objection, new(asker)
+	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}, a)
+	_ = c.conn.SendValue(message{Overrules: a.isAllowed, Number: m.Number})
+}
+
+// Carry hands over the far end of a session's connection. Once settled is closed, hasFailed says whether the relay has dropped it.
+func (c *Client) Carry(s *session.Session, r route.Route, fd int) (settled <-chan struct{}, hasFailed func() bool, err error) {
+	var reply message
+	m := message{Order: &order{Route: r, Session: s.Number()}}
+	if r.Kind() == route.Proxied {
+		m.Number, settled = c.replies.expect(&reply)
+	}
+	if c.start() != nil || c.conn.SendValue(m, fd) != nil {
+		c.replies.deliver(m)
+		c.authorizer.NoteDial(s, r.To, ErrGone.Error())
+		return nil, nil, ErrGone
+	}
+	return settled, func() bool { return reply.Outcome.Failure != "" }, nil
+}
+
+// Close ends the relay, if there is one, once it has passed on what the session sent last and has said what failed.
+func (c *Client) Close() {
+	if c == nil {
+		return
+	}
+	if c.starting.Do(func() { c.err = ErrGone }); c.process == nil {
+		return
+	}
+	stalled := time.AfterFunc(drainLimit+time.Second, func() { _ = c.process.Process.Kill() })
+	defer stalled.Stop()
+	_ = c.conn.SendValue(message{IsEnd: true})
+	<-c.gone
+	c.conn.Close()
+	_ = c.process.Wait() // the reaper of orphans may have been first
+}

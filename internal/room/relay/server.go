@@ -1,0 +1,190 @@
+package relay
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/room/relay/secret"
+	"github.com/contain/contain/internal/room/relay/trust"
+)
+
+const (
+	// drainLimit is how long the last bytes that a session sent get to leave.
+	drainLimit = 2 * time.Second
+	// garbagePercent is low because the heap is mostly idle connections, and little garbage is made.
+	garbagePercent = 20
+)
+
+// server is the relay's process.
+type server struct {
+	control  *wire.Conn
+	replies  replies
+	password string
+
+	secrets []*secret.Secret
+	leaves  map[string]*tls.Certificate
+	// upstream waits for the roots, which take a while to load.
+	upstream func() *upstream
+
+	accepted connections
+	replayed atomic.Int64 // bytes that are kept
+	sending  sync.RWMutex // held by each tunnel until it has sent all that it was given
+	// hasFailed says that some failure has been told, which a later success may have to take back.
+	hasFailed atomic.Bool
+}
+
+// Serve is the life of a relay. It ends with its supervisor.
+func Serve() error {
+	_ = os.Unsetenv(wire.RoleVariable) // a secret's command may be contain
+	debug.SetGCPercent(garbagePercent)
+	control, err := wire.New(controlDescriptor)
+	if err != nil {
+		return err
+	}
+	s := &server{control: control, accepted: make(connections)}
+	ctx, cancel := context.WithCancel(context.Background())
+	var settingUp sync.WaitGroup
+	defer settingUp.Wait()
+	defer cancel()
+	for {
+		var m message
+		switch fds, err := control.ReceiveValue(&m); {
+		case err != nil:
+			return err
+		case m.IsEnd:
+			s.drain()
+			return nil
+		case m.Setup != nil:
+			settingUp.Go(func() { _ = control.SendValue(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number}) })
+		case m.Order != nil && len(fds) == 1:
+			go s.take(fds[0], m)
+		case m.Order != nil && s.password == "":
+			s.tell(m.Order, m.Number, "the relay has too many connections")
+		default:
+			s.replies.deliver(m)
+		}
+	}
+}
+
+func (s *server) drain() {
+	drained := make(chan struct{})
+	go func() {
+		s.sending.Lock()
+		defer s.sending.Unlock()
+		close(drained)
+	}()
+	select {
+	case <-drained:
+	case <-time.After(drainLimit):
+	}
+}
+
+func (s *server) setUp(ctx context.Context, asked *setup, listeners []int) *ready {
+	s.password, s.upstream = asked.Password, sync.OnceValue(func() *upstream { return s.newUpstream(asked.Named.Pool()) })
+	if err := cmp.Or(s.loadSecrets(ctx, asked), s.serveListeners(listeners)); err != nil {
+		return &ready{Failure: job.Text(err.Error())}
+	}
+	if asked.LoadsRootsFirst {
+		s.upstream()
+	}
+	go newHTTPServer(func(w http.ResponseWriter, r *http.Request) { s.forward(w, r, orderOf(r.Context())) }).Serve(s.accepted) //nolint:errcheck // it never ends
+	r, mask := &ready{Placeholders: map[string]string{}}, secret.MaskOf(s.secrets)
+	for _, each := range s.secrets {
+		r.Placeholders[each.Name] = each.Placeholder
+	}
+	for _, text := range asked.Texts {
+		r.Texts = append(r.Texts, mask.Text(text))
+	}
+	return r
+}
+
+func (s *server) loadSecrets(ctx context.Context, asked *setup) error {
+	for _, source := range asked.Secrets {
+		loaded, err := secret.Load(ctx, source)
+		if err != nil {
+			return err
+		}
+		s.secrets = append(s.secrets, loaded)
+	}
+	if s.secrets == nil {
+		return nil
+	}
+	authority, leaves, err := trust.Issue(asked.Hosts)
+	if s.leaves = leaves; err != nil {
+		return err
+	}
+	defer func() { go s.upstream() }()
+	return asked.Named.Write(string(asked.TrustDir), authority)
+}
+
+func (s *server) serveListeners(fds []int) error {
+	for _, fd := range fds {
+		file := os.NewFile(uintptr(fd), "listener")
+		listener, err := net.FileListener(file)
+		if err := errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+		go newHTTPServer(s.serveFront).Serve(listener) //nolint:errcheck // its clients will be refused
+	}
+	return nil
+}
+
+// take carries a connection that the supervisor has made.
+func (s *server) take(fd int, m message) {
+	file := os.NewFile(uintptr(fd), "session")
+	conn, err := net.FileConn(file)
+	if err := errors.Join(err, file.Close()); err != nil {
+		s.tell(m.Order, m.Number, describe(err))
+		return
+	}
+	s.carry(conn, m.Order, func(failure string) {
+		if s.tell(m.Order, m.Number, failure); failure != "" {
+			_ = conn.(*net.TCPConn).SetLinger(0) // a reset, which cannot pass for an empty reply
+		}
+	})
+}
+
+// carry takes a connection over. It calls settle as soon as it is known whether that goes anywhere.
+func (s *server) carry(client net.Conn, o *order, settle func(failure string)) {
+	if o.Kind() == route.Relayed {
+		settle("")
+		s.intercept(client, o)
+		return
+	}
+	s.sending.RLock()
+	sent := sync.OnceFunc(s.sending.RUnlock)
+	defer sent()
+	host, err := s.dial(context.Background(), o)
+	if refusal, ok := errors.AsType[*proxyRefusal](err); ok && o.To.Port == 80 && refusal.status != http.StatusProxyAuthRequired {
+		settle("") // many proxies make tunnels only for HTTPS
+		s.accepted <- routed{client, o}
+		return
+	}
+	if settle(describe(err)); err != nil {
+		_ = client.Close()
+		return
+	}
+	splice(client, host, sent)
+}
+
+// tell reports an outcome, unless it is a success that nobody waits for and that changes nothing.
+func (s *server) tell(o *order, number uint64, failure string) {
+	if failure != "" {
+		s.hasFailed.Store(true)
+	}
+	if number != 0 || s.hasFailed.Load() {
+		_ = s.control.SendValue(message{Outcome: &outcome{o.Session, o.To, secret.MaskOf(s.secrets).Text(failure)}, Number: number})
+	}
+}

@@ -1,0 +1,231 @@
+// Package view is the second floor on Linux: a mount namespace that holds the grant and nothing else.
+//
+// Its root is a skeleton, served by this process over FUSE, and the granted trees are mounted on that. So
+// a read within the grant never leaves the kernel, and a lookup of anything else comes here to be explained.
+// This process stays among the host's mounts, and judges every call by the host's paths.
+package view
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/descriptors"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/core/scratch"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/room/view/fuse"
+)
+
+// View is that of an outermost session, and of all the sessions in it.
+type View struct {
+	Root *spawn.Root
+
+	policy       *policy.Policy
+	private      []policy.StandIn
+	shm          *scratch.Dir
+	skeleton     *skeleton
+	device       uint64 // the skeleton's
+	first        layout
+	layers       []layer
+	layout       atomic.Pointer[layout] // the first, with the layers
+	moved        moved
+	placeholders placeholders
+	// entering is held while a thread of this process may be waiting for the skeleton.
+	entering sync.RWMutex
+}
+
+// Build makes the view of a policy, or says why this host does not allow it. Shm is where to keep its /dev/shm.
+func Build(p *policy.Policy, workingDir, shm string) (*View, error) {
+	held, err := procfs.Capabilities(0)
+	mayMount := held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
+	if err != nil || !mayMount && held != [2]unix.CapUserData{} {
+		return nil, errors.New("this process lacks CAP_SYS_ADMIN, and would lose its other capabilities in a user namespace")
+	}
+	if err := unix.Faccessat(unix.AT_FDCWD, "/dev/fuse", unix.R_OK|unix.W_OK, unix.AT_EACCESS); err != nil {
+		return nil, fmt.Errorf("cannot open /dev/fuse: %w", err)
+	}
+	v := &View{policy: p, private: slices.Clone(p.StandIns)}
+	if !p.ShowsThrough(resolve.SharedMemory, "") {
+		if v.shm, err = scratch.Make(shm); err == nil { // a host may have none
+			v.private = append(v.private, policy.StandIn{Dir: resolve.SharedMemory, Store: shm})
+		}
+	}
+	if err := v.mount(workingDir, !mayMount); err != nil {
+		v.Close()
+		return nil, err
+	}
+	return v, nil
+}
+
+func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
+	v.first = arrange(v.policy, v.private)
+	v.layout.Store(&v.first)
+	v.placeholders.lock(v.private)
+	for _, m := range v.first {
+		if err := v.placeholders.make(v.first, m); err != nil {
+			return err
+		}
+	}
+	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
+	v.skeleton.ownsRoots = inUserNamespace
+	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, descriptors.ViewFiles), v.first.steps(v.policy), inUserNamespace); err != nil {
+		return err
+	}
+	top, err := resolve.Identify(v.Root.Top)
+	if v.device = top.Dev; err != nil {
+		return err
+	}
+	dir, err := v.Open(workingDir)
+	if err != nil {
+		return fmt.Errorf("the working directory is not in it: %w", err)
+	}
+	return unix.Close(dir)
+}
+
+// SetJudge has the skeleton serve more than the ways to the mounts.
+func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
+
+// HostPath implements resolve.Mounts.
+func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
+
+// IsInStore implements resolve.Mounts.
+func (v *View) IsInStore(canonical string) bool { return v.layout.Load().storeOf(canonical) != nil }
+
+// IsSkeleton implements resolve.Mounts.
+func (v *View) IsSkeleton(id resolve.ID) bool { return id.Dev == v.device }
+
+// Name returns where one of the host's files is in the view.
+func (v *View) Name(canonical string) string {
+	if m := v.layout.Load().storeOf(canonical); m != nil {
+		return path.Join(m.At, canonical[len(m.From):])
+	}
+	return canonical
+}
+
+// Places implements resolve.Mounts.
+func (v *View) Places(handle int, name string) bool {
+	m := v.layout.Load().holder(name)
+	if m == nil {
+		return false
+	}
+	top, err := v.Open(m.At)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(top)
+	return resolve.InOneMount(top, handle)
+}
+
+// CarriesMounts reports whether a path is a store's directory that leads to a mount, which would move with it.
+func (v *View) CarriesMounts(canonical string) bool {
+	l := *v.layout.Load()
+	return l.storeOf(canonical) != nil && l.hasBeneath(v.Name(canonical))
+}
+
+// Misses reports whether the kernel, given the path by which an object was found, would come to another file or to none.
+func (v *View) Misses(o *resolve.Object) bool {
+	l := *v.layout.Load()
+	if m := l.storeOf(o.Path); m != nil {
+		// A store is not mounted under its own name.
+		return !o.Redirected && !o.ByDescriptor && !resolve.Within(o.Base, m.From)
+	}
+	m := l.holder(o.Path)
+	if m == nil || m.kind != bind {
+		return false
+	}
+	// A mount stays with its file when the host gives the name to another.
+	now, err := resolve.Lstat(m.From)
+	return err != nil || now.ID != m.File.ID || m.isLost.Load()
+}
+
+// Serves reports whether it is the skeleton, and no mount of the host's, that has a path.
+func (v *View) Serves(canonical string) bool {
+	m := v.layout.Load().holder(v.Name(canonical))
+	return m == nil || m.kind == graft
+}
+
+// Joins reports whether two paths lie in one mount, so that the kernel can rename or link one to the other.
+func (v *View) Joins(a, b string) bool {
+	l := *v.layout.Load()
+	m := l.holder(v.Name(resolve.Dir(a)))
+	// A process may still be in what a later mount has covered.
+	return m != nil && m.kind != graft && m == v.first[m.At] && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
+}
+
+// Open returns a handle on what the view has in the place of one of the host's paths, following no symlink.
+func (v *View) Open(canonical string) (int, error) {
+	v.entering.RLock()
+	defer v.entering.RUnlock()
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
+	return unix.Openat2(v.Root.Top, "."+v.Name(canonical), &how)
+}
+
+// Find returns a handle in the view on one of the host's files, or on the skeleton's likeness of it.
+func (v *View) Find(canonical string, file resolve.ID) (int, error) {
+	handle, err := v.Open(canonical)
+	if err != nil {
+		return -1, err
+	}
+	if id, err := resolve.Identify(handle); err != nil || id != file && !v.IsSkeleton(id) {
+		_ = unix.Close(handle)
+		return -1, unix.ENOENT
+	}
+	return handle, nil
+}
+
+// Reopen opens the very object that was judged, in the view.
+func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
+	handle, err := v.Find(o.Path, o.Stat().ID)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(handle)
+	v.entering.RLock()
+	defer v.entering.RUnlock()
+	return procfs.Reopen(handle, flags|unix.O_CLOEXEC|unix.O_NOCTTY)
+}
+
+// WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from stopping.
+func (v *View) WhileIdle(stop func()) {
+	if v != nil {
+		v.entering.Lock()
+		defer v.entering.Unlock()
+	}
+	stop()
+}
+
+// HasSharedMemory reports whether the view has made the outermost session's /dev/shm.
+func (v *View) HasSharedMemory() bool { return v != nil && v.shm != nil }
+
+// HidesOwners reports whether other users and groups show as the overflow id.
+func (v *View) HidesOwners() bool { return v != nil && v.skeleton.ownsRoots }
+
+// IsOwn reports whether a thread is this process's.
+func IsOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
+
+// Close removes the view, if there is one.
+func (v *View) Close() {
+	if v == nil {
+		return
+	}
+	for _, l := range v.layers {
+		l[0].Close()
+	}
+	descriptors.Mounts.Release(len(v.layers))
+	if v.Root != nil {
+		v.Root.Close()
+	}
+	v.placeholders.remove()
+	if v.shm != nil {
+		_ = v.shm.Remove()
+	}
+}
