@@ -16,8 +16,8 @@ import (
 	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/lib/atomicfile"
 	"github.com/contain/contain/launcher"
-	"github.com/contain/contain/session"
 )
 
 const (
@@ -93,12 +93,7 @@ func (f *resultFile) write(r result) error {
 		_, err := f.stream.Write(text)
 		return err
 	}
-	draft := ".contain-" + session.NewID()
-	defer f.dir.Remove(draft) //nolint:errcheck // it is there only after a failure
-	if err := f.dir.WriteFile(draft, text, 0o666); err != nil {
-		return err
-	}
-	return f.dir.Rename(draft, filepath.Base(f.name))
+	return atomicfile.Replace(f.dir, filepath.Base(f.name), 0o666, atomicfile.Bytes(text))
 }
 
 func (f *resultFile) finish(r result) error {

@@ -2,7 +2,6 @@ package profile
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
 // link is a symlink in the project's cache, by which a tool that wants one
@@ -103,11 +103,7 @@ func writeCopy(cache, name, text string) error {
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
-	draft := name + "." + rand.Text()
-	if err := root.WriteFile(draft, []byte(text), 0o600); err != nil {
-		return errors.Join(err, root.Remove(draft))
-	}
-	return root.Rename(draft, name)
+	return atomicfile.Replace(root, name, 0o600, atomicfile.Bytes([]byte(text)))
 }
 
 // create leaves alone whatever a tool has put in the link's place.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
 // SaveAdditions adds to the user's settings for a project, and returns their file. What is in it stays as it was written.
@@ -57,7 +58,7 @@ func SaveAdditions(root string, specs, unguard []string) (file string, err error
 	} else if len(text) > maxFileSize {
 		return "", fmt.Errorf("nothing was saved, since %s would be larger than 1 MiB and could not be read", file)
 	}
-	return file, replaceFile(resolve.Canonical(file), text)
+	return file, atomicfile.ReplacePath(resolve.Canonical(file), 0o600, atomicfile.Bytes([]byte(text)))
 }
 
 func withEntry(file, text, key, entry string) (string, error) {
@@ -79,19 +80,6 @@ func withEntry(file, text, key, entry string) (string, error) {
 	}
 	inside := end + strings.IndexByte(text[end:], '[') + 1
 	return text[:inside] + line + text[inside:], err
-}
-
-func replaceFile(name, text string) error {
-	draft, err := os.CreateTemp(filepath.Dir(name), ".saving")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.WriteString(text)
-	if err = errors.Join(err, draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), name)
 }
 
 // IsSaved reports whether a project's settings have a spec or an exception.

@@ -2,7 +2,6 @@ package profile
 
 import (
 	"bytes"
-	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -18,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/pnpm"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
 // maxSeedFileSize bounds what is read of a file that a session may have written.
@@ -116,14 +116,10 @@ func (f fileSeed) write(text []byte, replaces bool) error {
 	if err := f.dir.MkdirAll(path.Dir(f.name), 0o700); err != nil {
 		return err
 	}
-	draft := f.name + "." + rand.Text()
-	defer func() { _ = f.dir.Remove(draft) }() // it is gone if it was renamed
-	if err := f.dir.WriteFile(draft, text, 0o600); err != nil {
-		return err
-	} else if replaces {
-		return f.dir.Rename(draft, f.name)
+	if replaces {
+		return atomicfile.Replace(f.dir, f.name, 0o600, atomicfile.Bytes(text))
 	}
-	if err := f.dir.Link(draft, f.name); !errors.Is(err, fs.ErrExist) {
+	if err := atomicfile.Create(f.dir, f.name, 0o600, atomicfile.Bytes(text)); !errors.Is(err, fs.ErrExist) {
 		return err
 	}
 	return nil
