@@ -1,6 +1,7 @@
 package promises
 
 import (
+	"fmt"
 	"go/types"
 	"strings"
 	"testing"
@@ -36,6 +37,25 @@ func loadSample(t *testing.T, source string) []*types.Package {
 	checked := packages{}
 	checked.add(t, module+"/internal/plan", nil, sampleInternal)
 	return []*types.Package{checked.add(t, module+"/launcher", nil, source)}
+}
+
+func TestAliasIsComparedByShape(t *testing.T) {
+	load := func(path, name, fieldType string) []*types.Package {
+		path = module + "/internal/" + path
+		checked := packages{}
+		checked.add(t, path, nil, fmt.Sprintf(`package inner
+			type %[1]s struct { Memory %[2]s }
+			func (l %[1]s) Or(%[1]s) %[1]s { return l }`, name, fieldType))
+		public := fmt.Sprintf(`package launcher
+			import %q
+			type Limits = inner.%s
+			type Settings struct { Limits }`, path, name)
+		return []*types.Package{checked.add(t, module+"/launcher", nil, public)}
+	}
+	released := listAPI(load("core/policy", "Limits", "int64"), nil)
+	assert.Empty(t, broken(released, load("room/limits", "Settings", "int64")))
+	assert.Equal(t, []string{"field launcher.Limits.Memory int64"},
+		broken(released, load("room/limits", "Settings", "int32")))
 }
 
 func TestComparerTellsBreaksFromAdditions(t *testing.T) {

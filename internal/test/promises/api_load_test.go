@@ -22,23 +22,26 @@ const module = "github.com/contain/contain"
 
 var systems = []string{"linux", "darwin"}
 
+// offeredPackages are the packages that the manual offers. Every other package may change freely.
+var offeredPackages = []string{"esauth", "grant", "launcher", "launcher/containtest"}
+
 func isInternal(path string) bool { return slices.Contains(strings.Split(path, "/"), "internal") }
 
-// loadPublic returns the packages of a checkout that other modules can import, apart from testdata.
+// loadPublic returns the offered packages of a checkout.
 // It reads source, since export data for a second system takes a full build.
 func loadPublic(t *testing.T, dir, goos string) (public []*types.Package) {
 	var stderr bytes.Buffer
-	list := exec.CommandContext(t.Context(), "go", "list", "-buildvcs=false", "-json=ImportPath,Name,Dir,GoFiles,ImportMap,Deps,DepOnly", "-deps", "./...")
+	const fields = "-json=ImportPath,Dir,GoFiles,ImportMap,Deps"
+	list := exec.CommandContext(t.Context(), "go", "list", "-buildvcs=false", fields, "-deps", "./...")
 	list.Dir, list.Stderr = dir, &stderr
 	list.Env = append(os.Environ(), "GOOS="+goos, "CGO_ENABLED=0")
 	out, err := list.Output()
 	require.NoError(t, err, "%s", &stderr)
 
 	type listed struct {
-		ImportPath, Name, Dir string
-		GoFiles, Deps         []string
-		ImportMap             map[string]string
-		DepOnly               bool
+		ImportPath, Dir string
+		GoFiles, Deps   []string
+		ImportMap       map[string]string
 	}
 	var all []listed
 	var roots []string
@@ -47,7 +50,7 @@ func loadPublic(t *testing.T, dir, goos string) (public []*types.Package) {
 		var p listed
 		require.NoError(t, decoder.Decode(&p))
 		all = append(all, p)
-		if !p.DepOnly && !isInternal(p.ImportPath) && p.Name != "main" && len(p.GoFiles) > 0 {
+		if path, isOurs := strings.CutPrefix(p.ImportPath, module+"/"); isOurs && slices.Contains(offeredPackages, path) {
 			roots = append(roots, p.ImportPath)
 			for _, path := range append(p.Deps, p.ImportPath) {
 				needed[path] = true

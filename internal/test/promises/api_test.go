@@ -26,24 +26,12 @@ func broken(earlier []string, public []*types.Package) (lost []string) {
 	return lost
 }
 
-var (
-	// manualsPackages are those that the manual offers.
-	manualsPackages = regexp.MustCompile(`^\w+ \(?\*?(grant|launcher|esauth)(/containtest)?[. ]`)
-	// authorizersParts are in esauth, of which the manual offers only the records.
-	authorizersParts = regexp.MustCompile(`^\w+ \(?\*?esauth\.(Authorizer|NewAuthorizer|Caller)\b`)
-)
-
-// isOffered reports whether a line of a listing is part of the API that the manual shows. All else may change.
-func isOffered(line string) bool {
-	return manualsPackages.MatchString(line) && !authorizersParts.MatchString(line)
-}
-
-// readAPI returns the offered lines of a release's listing that hold on one system.
+// readAPI returns the lines of a release's listing that hold on one system.
 func readAPI(t *testing.T, release, goos string) (lines []string) {
 	for _, line := range readLines(t, release+"/api.txt") {
 		where, text, _ := strings.Cut(line, "\t")
 		require.Contains(t, append([]string{"all"}, systems...), where)
-		if (where == "all" || where == goos) && isOffered(text) {
+		if where == "all" || where == goos {
 			lines = append(lines, text)
 		}
 	}
@@ -66,13 +54,10 @@ func TestGoAPI(t *testing.T) {
 	}
 }
 
-// The comparer passes over what names an internal type, so these must name none.
+// The comparer skips a line that names an internal type, so a recorded API must have no such line.
 func TestSupportedAPIIsPromisedWhole(t *testing.T) {
-	supported := regexp.MustCompile(`^(\w+ \(?\*?(grant|launcher)[./]|field esauth\.)`)
 	forEachRelease(t, func(t *testing.T, release string) {
-		lines := slices.DeleteFunc(readAPI(t, release, "linux"), func(line string) bool { return !supported.MatchString(line) })
-		require.NotEmpty(t, lines)
-		for _, line := range lines {
+		for _, line := range readLines(t, release+"/api.txt") {
 			assert.NotRegexp(t, namesInternal, line)
 		}
 	})

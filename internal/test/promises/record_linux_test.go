@@ -83,9 +83,12 @@ func recordKept(t *testing.T, u user) (lines []string) {
 	return lines
 }
 
+// notRecordTypes matches what a release may export from esauth beside the record types that the manual offers.
+var notRecordTypes = regexp.MustCompile(`\besauth\.(Authorizer|NewAuthorizer|Caller)\b`)
+
 func recordAPI(t *testing.T) (lines []string) {
 	list := func(goos string) []string {
-		return slices.DeleteFunc(listAPI(loadPublic(t, *source, goos), nil), func(line string) bool { return !isOffered(line) })
+		return slices.DeleteFunc(listAPI(loadPublic(t, *source, goos), nil), notRecordTypes.MatchString)
 	}
 	linux, darwin := list("linux"), list("darwin")
 	for _, line := range linux {
