@@ -89,7 +89,7 @@ func askGuards(guards *guard.Set, op Operation, e *event.Event) *guard.Refusal {
 // unlessReserved refuses what is contain's own, and offers no flag for it.
 func unlessReserved(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
 	const reason = "it is part of contain's own settings or journals, which no session can reach"
-	if r.guard.Origin == guard.OriginReserved {
+	if r.guard.IsReserved {
 		r.reason, r.needs = reason, nil
 	}
 	for _, dir := range s.Policy.Unreadable {

@@ -8,7 +8,6 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 
@@ -120,7 +119,7 @@ func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.T
 	case t.Verb == "change", t.Verb == "connect":
 		wanted = needPath(policy.WriteAccess, t.Name)
 	}
-	if o.Owner != resolve.ForeignProcess && r.guard.Origin != guard.OriginReserved {
+	if o.Owner != resolve.ForeignProcess && !r.guard.IsReserved {
 		_, t.Flags = a.suggest([]need{wanted})
 	}
 	return t

@@ -15,12 +15,21 @@ import (
 type Guard struct {
 	Kind            guard.Kind
 	Pattern, Origin Text
+	// IsReserved is for check, which judges an enclosing session's rules in its own process. No request carries it.
+	IsReserved bool `json:"-"`
 }
 
-// RulesOf returns guards as the guard package has them.
+// RulesOf returns guards as the guard package has them. The guards of one origin form a list.
+// Lists are numbered from 1, since the reserved rules are list 0.
 func RulesOf(guards []Guard) (rules []guard.Rule) {
+	lists := map[Text]int{}
 	for _, g := range guards {
-		rules = append(rules, guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)})
+		if lists[g.Origin] == 0 {
+			lists[g.Origin] = len(lists) + 1
+		}
+		r := guard.Rule{Kind: g.Kind, Pattern: string(g.Pattern), Origin: string(g.Origin)}
+		r.List, r.IsReserved = lists[g.Origin], g.IsReserved
+		rules = append(rules, r)
 	}
 	return rules
 }

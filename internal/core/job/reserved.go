@@ -40,7 +40,8 @@ func (j *Job) reserve() (rules []guard.Rule, paths []string) {
 		case req.Mode == plan.KernelOnly:
 			j.warnf("with --kernel-only the command can change %s, and so what later sessions are granted, or what undo writes", dir)
 		default:
-			rules, paths = append(rules, guard.Rule{Kind: guard.Protect, Pattern: guard.Escape(dir), Origin: guard.OriginReserved}), append(paths, names...)
+			r := guard.Rule{Kind: guard.Protect, Pattern: guard.Escape(dir), IsReserved: true, Origin: guard.OriginReserved}
+			rules, paths = append(rules, r), append(paths, names...)
 		}
 	}
 	return rules, paths

@@ -22,7 +22,9 @@ func EvaluateWithin(guards []esauth.Guard, req *job.Request, p *plan.Plan, op es
 		outer.Guards = nil
 		for ; len(guards) > 0 && guards[0].Session == owner; guards = guards[1:] {
 			g := guards[0]
-			outer.Guards = append(outer.Guards, job.Guard{Kind: guard.Kind(g.Kind), Pattern: job.Text(g.Pattern), Origin: job.Text(g.Origin)})
+			rule := job.Guard{Kind: guard.Kind(g.Kind), Pattern: job.Text(g.Pattern), Origin: job.Text(g.Origin)}
+			rule.IsReserved = g.Origin == guard.OriginReserved // a record has only the label
+			outer.Guards = append(outer.Guards, rule)
 		}
 		if owner == "" {
 			continue

@@ -49,7 +49,8 @@ func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
 	var rules []guard.Rule
 	for _, g := range start.Guards {
 		if g.Session == "" && g.Pattern != "" && start.HeldBy[esauth.Rename] == string(plan.Authorizer) {
-			rules = append(rules, guard.Rule{Kind: guard.Kind(g.Kind), Pattern: g.Pattern, Origin: g.Origin})
+			list := slices.IndexFunc(start.Guards, func(first esauth.Guard) bool { return first.Origin == g.Origin })
+			rules = append(rules, guard.Rule{Kind: guard.Kind(g.Kind), Pattern: g.Pattern, List: list})
 		}
 	}
 	guards, _ := guard.New(rules, place) // nil after an error, and that guards nothing

@@ -118,7 +118,7 @@ func (g *guardWriter) protect() {
 func (g *guardWriter) negatedIn(glob guard.Glob) (filters []code) {
 	for _, negated := range g.Negated {
 		isBeneath := negated.Base != "" && resolve.Within(negated.Base, glob.Base)
-		if glob.Base != "" && len(glob.Rest) <= 1 && isBeneath && negated.Rule.Origin == glob.Rule.Origin {
+		if glob.Base != "" && len(glob.Rest) <= 1 && isBeneath && negated.Rule.List == glob.Rule.List {
 			filter := g.filters(negated, andBeneath)[0]
 			if negated.SkipsFiles && negated.Rest == nil {
 				isFile := "(require-all " + g.pathFilter("literal", negated.Base) + " (require-not (vnode-type DIRECTORY)))"

@@ -38,7 +38,7 @@ func (c Chain) Names(canonical string) bool {
 // GoesByNames reports whether there is a guard other than contain's own, which needs only the start of a path.
 func (c Chain) GoesByNames() bool {
 	return slices.ContainsFunc(c, func(s *Set) bool {
-		return slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Origin != OriginReserved })
+		return slices.ContainsFunc(s.Rules, func(r Rule) bool { return !r.IsReserved })
 	})
 }
 

@@ -77,12 +77,12 @@ func New(rules []Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
-	protects := map[string]bool{} // by origin
+	protects := map[int]bool{} // by list
 	for _, g := range s.protecting.globs() {
-		protects[g.Rule.Origin] = true
+		protects[g.Rule.List] = true
 	}
 	for _, g := range s.negated.globs() {
-		if !protects[g.Rule.Origin] {
+		if !protects[g.Rule.List] {
 			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
 		}
 	}
@@ -276,7 +276,7 @@ func (s *Set) protectedBy(f file) *match {
 // as the pattern that protects, and match at or beneath that path, so a deeper pattern protects again.
 func (s *Set) isLeftOut(m match, f file) bool {
 	return m.Rule.Kind == Protect && slices.ContainsFunc(s.negated.find(f.path, f.isRegular()), func(e match) bool {
-		return e.Rule.Origin == m.Rule.Origin && resolve.Within(e.path, m.path)
+		return e.Rule.List == m.Rule.List && resolve.Within(e.path, m.path)
 	})
 }
 

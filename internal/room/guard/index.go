@@ -25,7 +25,7 @@ type index struct {
 
 type globKey struct {
 	kind       Kind
-	origin     string
+	list       int
 	base, rest string
 	skipsFiles bool
 }
@@ -48,7 +48,7 @@ func (x *index) add(g Glob) {
 	if g.Base == "/" && g.Rest == nil {
 		entry.Rest, entry.rest = []string{"*"}, "*"
 	}
-	key := globKey{g.Rule.Kind, g.Rule.Origin, g.Base, entry.rest, g.SkipsFiles}
+	key := globKey{g.Rule.Kind, g.Rule.List, g.Base, entry.rest, g.SkipsFiles}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.known[key] {

@@ -11,7 +11,7 @@ type Outline struct {
 	Place Place
 	// Hidden and Protected have the targets of their symlinks too.
 	Hidden, Protected, Exceptions []Glob
-	// Negated are what the protecting patterns of the same origin leave out.
+	// Negated are what the protecting patterns of the same list leave out.
 	Negated []Glob
 	// Ways are the directories that lead to those, which must not be moved. Nothing beneath them is meant.
 	Ways []Glob

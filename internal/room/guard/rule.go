@@ -27,14 +27,19 @@ const (
 	maxPatternSize = 4096
 )
 
-// OriginReserved is that of the rules which keep a session from contain's own settings.
+// OriginReserved is the label that is printed for a rule with IsReserved.
 const OriginReserved = "contain"
 
 // Rule is a guard, or an exception to the session's guards, as it was written.
 type Rule struct {
 	Kind    Kind
 	Pattern string
-	Origin  string
+	// List identifies the list that the rule came from. A negated pattern applies only to the patterns of its list.
+	List int
+	// IsReserved marks a rule that contain adds, to keep a session from contain's own settings and journals.
+	IsReserved bool
+	// Origin names the profile or flag that gave the rule. It is only printed.
+	Origin string
 }
 
 func (r Rule) String() string { return strings.TrimSuffix(string(r.Kind)+" "+r.Pattern, " ") }

@@ -62,9 +62,9 @@ func TestRulesAreBounded(t *testing.T) {
 func TestNegatedPatternLiftsOnlyWhatItsOwnListProtectsAboveIt(t *testing.T) {
 	var rules []Rule
 	for _, pattern := range []string{"tool/*", "!tool/data/", "!tool/*.log", "tool/data/bin", "*.pem"} {
-		rules = append(rules, Rule{Kind: Protect, Pattern: pattern, Origin: "one"})
+		rules = append(rules, Rule{Kind: Protect, Pattern: pattern, List: 1})
 	}
-	s, err := New(append(rules, Rule{Kind: Protect, Pattern: "tool/kept.log", Origin: "other"}), Place{Dir: "/app"})
+	s, err := New(append(rules, Rule{Kind: Protect, Pattern: "tool/kept.log", List: 2}), Place{Dir: "/app"})
 	require.NoError(t, err)
 	for name, isProtected := range map[string]bool{
 		"tool": false, "tool/settings": true, "tool/deep/a.log": true, "tool/a.log": false, "tool/kept.log": true,

@@ -164,7 +164,10 @@ func (w *Widener) prepareGuards(facets []policy.Addition, unguard []string, prot
 			trees = append(trees, a.Anchor.Path)
 		}
 	}
-	rules := slices.DeleteFunc(job.RulesOf(protect), func(r guard.Rule) bool { return r.Kind != guard.Protect })
+	// The new patterns join the lists that the session started with, so both are numbered together.
+	atLaunch := w.Job.Request.Guards
+	rules := job.RulesOf(slices.Concat(atLaunch, protect))[len(atLaunch):]
+	rules = slices.DeleteFunc(rules, func(r guard.Rule) bool { return r.Kind != guard.Protect })
 	for _, pattern := range unguard {
 		rules = append(rules, guard.Rule{Kind: guard.Unguard, Pattern: pattern, Origin: policy.OriginAddition})
 	}
