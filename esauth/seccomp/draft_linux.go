@@ -13,7 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/internal/room/guard"
@@ -56,7 +56,7 @@ func (c *call) wantsDraft(op esauth.Operation) bool {
 		path.Base(o.Path) != todoList && !slices.Contains(draftingPrograms, c.Describe().Name) {
 		return false
 	}
-	text, err := gitdata.Read(o)
+	text, err := gitdir.Read(o)
 	if err == nil || !o.Exists() {
 		c.Event.Change.Contents = &text
 	}
@@ -138,7 +138,7 @@ func (d *draft) read() (isDone bool) {
 	if unix.Flock(int(d.memory.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return false
 	}
-	d.text, _ = io.ReadAll(io.LimitReader(d.memory, gitdata.MaxFileSize+1)) // reading from memory does not fail
+	d.text, _ = io.ReadAll(io.LimitReader(d.memory, gitdir.MaxFileSize+1)) // reading from memory does not fail
 	return true
 }
 
@@ -150,7 +150,7 @@ func (d *draft) conclude(a *esauth.Authorizer) {
 	defer o.Close()
 	e := event.Event{Call: "write", Object: o, Performed: true, Change: guard.Change{Contents: new(string(d.text))}}
 	isInPlace := o.Path == d.path && o.Stat().ID == d.file
-	if !isInPlace || len(d.text) > gitdata.MaxFileSize {
+	if !isInPlace || len(d.text) > gitdir.MaxFileSize {
 		e.Refusal = "it was moved while it was written, or is too long to be judged"
 	}
 	a.Authorize(d.session, esauth.Write, &e, &concluding{d, o, isInPlace, a})

@@ -8,7 +8,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
@@ -152,7 +152,7 @@ func (c *call) contentsToJudge() *string {
 	if c.Object.Stat().Links != 1 || !c.Session.Policy.AllGuards.JudgesContents(c.Second.Path) {
 		return nil
 	}
-	text, err := gitdata.Read(&c.Object)
+	text, err := gitdir.Read(&c.Object)
 	if err != nil {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // Git takes a hidden file for a deleted one. If it can write the repository, it
@@ -21,7 +21,7 @@ func (p *Policy) ShowsName(o *resolve.Object) bool {
 		return false
 	}
 	for dir := o.Path; dir != "/"; dir = resolve.Dir(dir) {
-		if reach := p.Reach(gitdata.DirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.Private {
+		if reach := p.Reach(gitdir.DirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.Private {
 			return true
 		}
 	}

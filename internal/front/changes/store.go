@@ -14,7 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/room/journal"
 )
 
@@ -65,7 +65,7 @@ func Of(root string) (all []*journal.Journal, err error) {
 func ProjectOf(dir string) string {
 	root := project.Root(dir)
 	chosen, started := root, lastStart(root)
-	for ; project.Check(dir) == nil && gitdata.DirOf(dir) == ""; dir = filepath.Dir(dir) {
+	for ; project.Check(dir) == nil && gitdir.DirOf(dir) == ""; dir = filepath.Dir(dir) {
 		if last := lastStart(dir); last.After(started) && wasRepository(dir) {
 			chosen, started = dir, last
 		}

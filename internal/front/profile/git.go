@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // gitUser reads the user's configuration, and believes none of its files that a contained program could have written.
@@ -62,11 +63,11 @@ func (h *host) gitRepository() (readable, writable []string) {
 		}
 		top = filepath.Dir(top)
 	}
-	target, isPointer := gitdata.PointerTarget(readLine(top + "/.git"))
+	target, isPointer := gitdir.PointerTarget(readLine(top + "/.git"))
 	if !isPointer {
 		return nil, nil
 	}
-	dir := resolve.Canonical(gitdata.From(top, target))
+	dir := resolve.Canonical(gitdir.From(top, target))
 	switch common := filepath.Dir(filepath.Dir(dir)); {
 	case isWorktreeOf(top, dir) && exists(common+"/HEAD") && exists(common+"/objects"):
 		// The shared hooks and configuration stay read-only.
@@ -89,7 +90,7 @@ func isWorktreeOf(top, dir string) bool {
 	back := readLine(dir + "/gitdir")
 	// Only its directory is resolved: the project can make its .git a symlink to another worktree's.
 	return filepath.Base(filepath.Dir(dir)) == "worktrees" && filepath.Base(back) == ".git" &&
-		resolve.Canonical(gitdata.From(dir, filepath.Dir(back))) == top
+		resolve.Canonical(gitdir.From(dir, filepath.Dir(back))) == top
 }
 
 func isSubmoduleOf(top, dir string) bool {
@@ -99,10 +100,10 @@ func isSubmoduleOf(top, dir string) bool {
 	if !ok || !isModule {
 		return false
 	}
-	text, _ := gitdata.ReadFile(dir + "/config") // a file that cannot be read points nowhere
+	text, _ := gitdir.ReadFile(dir + "/config") // a file that cannot be read points nowhere
 	settings, _ := gitdata.ParseConfig(text)
 	return slices.ContainsFunc(settings, func(s gitdata.Setting) bool {
-		return s.Is("core.worktree") && resolve.Canonical(gitdata.From(dir, s.Value)) == top
+		return s.Is("core.worktree") && resolve.Canonical(gitdir.From(dir, s.Value)) == top
 	})
 }
 

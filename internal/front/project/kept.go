@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/scratch"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // Kept is what contain holds for one project.
@@ -53,7 +53,7 @@ func List() ([]*Kept, error) {
 func (k *Kept) add(base string) {
 	dir := filepath.Join(base, k.Key)
 	var l label
-	text, _ := gitdata.ReadFile(filepath.Join(dir, labelFile))
+	text, _ := gitdir.ReadFile(filepath.Join(dir, labelFile))
 	// A label that does not fit the name was not written by us.
 	if json.Unmarshal([]byte(text), &l) == nil && Key(cmp.Or(string(l.Bytes), l.Root)) == k.Key {
 		k.Root = cmp.Or(string(l.Bytes), l.Root)

@@ -8,7 +8,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // Root returns the canonical top of the work tree that a directory is in, or else the directory.
@@ -16,7 +16,7 @@ import (
 func Root(dir string) string {
 	dir = resolve.Canonical(dir)
 	for top := dir; Check(top) == nil; top = filepath.Dir(top) {
-		if user := ownerOf(top + "/.git"); (user == os.Geteuid() || user == ownerOf(dir)) && gitdata.DirOf(top) != "" {
+		if user := ownerOf(top + "/.git"); (user == os.Geteuid() || user == ownerOf(dir)) && gitdir.DirOf(top) != "" {
 			return top
 		}
 	}

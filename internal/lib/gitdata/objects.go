@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // maxPacks bounds a search. Git repacks at fifty.
@@ -21,7 +22,7 @@ const maxPacks = 1024
 // Holds reports whether a repository has a blob with these contents. It compares
 // the blob itself: a name or an index entry can be made by someone who lacks them.
 func Holds(gitDir, contents string) bool {
-	objects := CommonDir(gitDir) + "/objects"
+	objects := gitdir.CommonDir(gitDir) + "/objects"
 	object := fmt.Sprintf("blob %d\x00%s", len(contents), contents)
 	short, long := sha1.Sum([]byte(object)), sha256.Sum256([]byte(object))
 	indexes := packIndexes(objects + "/pack")
@@ -57,9 +58,9 @@ func openOwn(canonical string) (*os.File, error) {
 	}
 	defer o.Close()
 	if o.Path != canonical {
-		return nil, errNotSmallFile
+		return nil, os.ErrNotExist
 	}
-	return openRegular(o)
+	return gitdir.OpenRegular(o)
 }
 
 func readLoose(name string) ([]byte, error) {
@@ -68,7 +69,7 @@ func readLoose(name string) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return inflate(bufio.NewReader(io.LimitReader(file, 2*MaxFileSize)))
+	return inflate(bufio.NewReader(io.LimitReader(file, 2*gitdir.MaxFileSize)))
 }
 
 func inflate(from *bufio.Reader) ([]byte, error) {
@@ -76,5 +77,5 @@ func inflate(from *bufio.Reader) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(r, MaxFileSize))
+	return io.ReadAll(io.LimitReader(r, gitdir.MaxFileSize))
 }

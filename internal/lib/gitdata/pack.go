@@ -9,6 +9,8 @@ import (
 	"os"
 	"sort"
 	"strings"
+
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // The layout of a version 2 index, and the kinds of entry in a pack. See gitformat-pack(5).
@@ -72,7 +74,7 @@ func (p pack) read(offset int64, deltasLeft int) ([]byte, error) {
 	if offset < 0 || deltasLeft == 0 {
 		return nil, errNotPacked
 	}
-	r := bufio.NewReader(io.NewSectionReader(p.data, offset, 2*MaxFileSize))
+	r := bufio.NewReader(io.NewSectionReader(p.data, offset, 2*gitdir.MaxFileSize))
 	header, err := binary.ReadUvarint(r)
 	if err != nil {
 		return nil, err
@@ -118,7 +120,7 @@ func applyDelta(base []byte, delta *bytes.Buffer) (result []byte, err error) {
 			return nil, err
 		}
 	}
-	for delta.Len() > 0 && len(result) <= MaxFileSize {
+	for delta.Len() > 0 && len(result) <= gitdir.MaxFileSize {
 		op := delta.Next(1)[0]
 		if op&0x80 == 0 {
 			result = append(result, delta.Next(int(op))...)

@@ -12,6 +12,7 @@ import (
 	"github.com/google/shlex"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // maxFiles bounds the files of one configuration.
@@ -60,7 +61,7 @@ func (u User) Read(files ...string) (c Configuration) {
 			continue
 		}
 		c.Files = append(c.Files, file)
-		text, err := ReadFile(file)
+		text, err := gitdir.ReadFile(file)
 		if err != nil || u.Trusts != nil && !u.Trusts(file) {
 			continue
 		}
@@ -74,7 +75,7 @@ func (u User) Read(files ...string) (c Configuration) {
 func (u User) Includes(settings []Setting, dir string) (files []string) {
 	for _, name := range u.Paths(settings, "include.path", "includeif.*.path") {
 		if dir != "" || path.IsAbs(name) {
-			files = append(files, From(dir, name))
+			files = append(files, gitdir.From(dir, name))
 		}
 	}
 	return files
@@ -94,7 +95,7 @@ func (u User) Paths(settings []Setting, keys ...string) (paths []string) {
 func (u User) expand(value string) (paths []string) {
 	if rest, isInstalled := strings.CutPrefix(value, "%(prefix)/"); isInstalled {
 		for _, prefix := range installations() {
-			paths = append(paths, From(prefix, rest))
+			paths = append(paths, gitdir.From(prefix, rest))
 		}
 		return paths
 	}

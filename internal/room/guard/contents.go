@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // judgeContents judges what one of git's files is to hold, against what it holds now.
@@ -17,7 +18,7 @@ func (s *Set) judgeContents(f file, r role, c Change) *Refusal {
 	var before string
 	if (file{}).sees(f.path) {
 		var err error
-		if before, err = gitdata.ReadFile(f.path); err != nil {
+		if before, err = gitdir.ReadFile(f.path); err != nil {
 			return s.refuseGit(f.path, isUnjudged)
 		}
 	}
@@ -70,16 +71,16 @@ func (s *Set) objection(e edit) string {
 func (s *Set) objectionToPointer(e edit) string {
 	const elsewhere = "it would lead git to a directory that is not guarded"
 	dir := resolve.Dir(e.path)
-	written, isPointer := gitdata.PointerTarget(e.after)
+	written, isPointer := gitdir.PointerTarget(e.after)
 	if !isPointer || written != path.Clean(written) || strings.ContainsAny(written, "\x00\r\n") {
 		return elsewhere
 	}
-	target := resolve.Describe(gitdata.From(dir, written))
+	target := resolve.Describe(gitdir.From(dir, written))
 	if target == nil || len(target.Symlinks) > 0 {
 		return elsewhere
 	}
 	if e.before != "" && !s.own.hasMade(file{}.id(e.path)) {
-		if gitdata.DirOf(dir) != target.Path {
+		if gitdir.DirOf(dir) != target.Path {
 			return isGitsOwn
 		}
 		return ""

@@ -9,6 +9,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 var exampleEndings = []string{".example", ".examples", ".sample", ".template", ".tmpl", ".tpl", ".dist", ".defaults", ".schema"}
@@ -61,11 +62,11 @@ func (s *Set) isPublic(f file) bool {
 }
 
 func gitHolds(o *resolve.Object) bool {
-	_, gitDir := gitdata.Above(resolve.Dir(o.Path))
+	_, gitDir := gitdir.Above(resolve.Dir(o.Path))
 	if gitDir == "" {
 		return false
 	}
-	text, err := gitdata.Read(o)
+	text, err := gitdir.Read(o)
 	if err != nil {
 		return false
 	}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 func nameOf(canonical string) string { return fold(path.Base(canonical)) }
@@ -143,8 +143,8 @@ func isPrunable(dir string) bool {
 	if !isWorkTreeRecord(dir) {
 		return false
 	}
-	text, err := gitdata.ReadFile(dir + "/gitdir")
-	return err != nil || !(file{}).sees(gitdata.From(dir, strings.TrimSpace(text)))
+	text, err := gitdir.ReadFile(dir + "/gitdir")
+	return err != nil || !(file{}).sees(gitdir.From(dir, strings.TrimSpace(text)))
 }
 
 func (s *Set) carryGit(old, moved file, c Change) *Refusal {

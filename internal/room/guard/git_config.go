@@ -7,6 +7,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // configEdit is an edit of a repository's config, or of one of its work trees' config.worktree.
@@ -85,6 +86,6 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.
 func isWorkTreeOf(gitDir, workTree string) bool {
-	top := resolve.Describe(gitdata.From(gitDir, workTree))
-	return top != nil && len(top.Symlinks) == 0 && gitdata.DirOf(top.Path) == gitDir
+	top := resolve.Describe(gitdir.From(gitDir, workTree))
+	return top != nil && len(top.Symlinks) == 0 && gitdir.DirOf(top.Path) == gitDir
 }

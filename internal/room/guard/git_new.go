@@ -6,7 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // A directory can gather files while it is not yet a repository. They are judged at the moment when it becomes one.
@@ -58,7 +58,7 @@ func (s *Set) objectionToGathered(f file, r role, judged map[string]string, note
 	}
 	// A copy of a file with another name could reveal one from outside the grant.
 	st, _ := resolve.Lstat(f.path)
-	text, err := gitdata.ReadFile(f.path)
+	text, err := gitdir.ReadFile(f.path)
 	if err != nil || st.Links != 1 || s.hiddenBy(f) != nil || s.protectedBy(f) != nil {
 		return isUnjudged
 	}
@@ -90,7 +90,7 @@ func (s *Set) judgeNewWorkTree(dotGit file, notes *Notes) *Refusal {
 	shared := user.Shared()
 	for _, hooks := range user.Paths(shared.Settings, hooksPathKey) {
 		for _, name := range hookNames {
-			if planted := gitdata.From(top, hooks) + "/" + name; hooks[0] != '/' && dotGit.sees(planted) && !s.isExempt(resolve.Canonical(planted), true) {
+			if planted := gitdir.From(top, hooks) + "/" + name; hooks[0] != '/' && dotGit.sees(planted) && !s.isExempt(resolve.Canonical(planted), true) {
 				return s.refuseGit(resolve.Canonical(planted), isHook)
 			}
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // A session may add remotes, but may not redirect the user's next push or pull:
@@ -81,13 +82,13 @@ func (s *Set) reaches(c configEdit, url string) bool {
 		// The user's settings often swap one protocol for another.
 		return slices.ContainsFunc([]uint16{22, 80, 443, 9418}, func(port uint16) bool { return s.place.Connects(address.Host, port) })
 	}
-	target := resolve.Describe(gitdata.From(strings.TrimSuffix(c.gitDir, "/.git"), address.Path))
+	target := resolve.Describe(gitdir.From(strings.TrimSuffix(c.gitDir, "/.git"), address.Path))
 	if target == nil || slices.ContainsFunc(target.Symlinks, s.place.Writable) {
 		return false
 	} else if s.place.IsPrivate(target.Path) {
 		return true // outside, the path leads to nothing that the session made
 	}
-	remote := file{path: gitdata.CommonDir(cmp.Or(gitdata.DirOf(target.Path), target.Path))}
+	remote := file{path: gitdir.CommonDir(cmp.Or(gitdir.DirOf(target.Path), target.Path))}
 	return s.place.Writable(remote.path) && s.guardsGitAt(remote) && s.isGitDir(remote, remote.path) &&
 		remote.sees(remote.path+"/config") && s.keepsInPlace(remote.path, c.notes)
 }
@@ -125,7 +126,7 @@ const addedRemotesFile = "contain-remotes"
 func hashOf(url string) string { return fmt.Sprintf("v1:%x", sha256.Sum256([]byte(url))) }
 
 func readAddedRemotes(gitDir string) ([]string, error) {
-	text, err := gitdata.ReadFile(gitDir + "/" + addedRemotesFile)
+	text, err := gitdir.ReadFile(gitDir + "/" + addedRemotesFile)
 	if errors.Is(err, unix.ENOENT) {
 		return nil, nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // This part of the survey protects the files that git's configuration is read from, and the hooks that it names.
@@ -54,11 +55,11 @@ func (s *Set) visitRepository(top string) {
 	if s.git == nil {
 		return
 	}
-	gitDir := gitdata.DirOf(top)
+	gitDir := gitdir.DirOf(top)
 	if gitDir == "" {
 		return
 	}
-	common := gitdata.CommonDir(gitDir)
+	common := gitdir.CommonDir(gitDir)
 	own := []string{common + "/config", gitDir + "/config.worktree"}
 	s.surveyed.repositories[top] = stampOf(own[0])
 	local := s.gitUser().Read(own...)
@@ -91,7 +92,7 @@ func (s *Set) protectHooks(c gitdata.Configuration, top string) {
 		if top == "" && hooks[0] != '/' {
 			continue
 		}
-		dir := gitdata.From(top, hooks)
+		dir := gitdir.From(top, hooks)
 		if canonical := resolve.Canonical(dir); canonical != top && !s.leadsToDir(canonical) {
 			s.protectNamed(dir)
 			continue

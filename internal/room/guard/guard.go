@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitdir"
 )
 
 // Place is the session that a set of guards is for. Its paths are canonical.
@@ -313,7 +313,7 @@ func (s *Set) Look(o *resolve.Object, isNameOnly bool) *Refusal {
 
 // isInWorkTree reports whether git could take what is beneath a path for deleted, if its names were hidden.
 func isInWorkTree(canonical string) bool {
-	top, _ := gitdata.Above(canonical)
+	top, _ := gitdir.Above(canonical)
 	return top != ""
 }
 

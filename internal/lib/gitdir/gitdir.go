@@ -1,4 +1,5 @@
-package gitdata
+// Package gitdir finds the git directory of a work tree, and reads the small files in it, without running git.
+package gitdir
 
 import (
 	"errors"
@@ -19,7 +20,7 @@ var errNotSmallFile = errors.New("it is not a regular file of at most 4 MiB")
 
 // Read returns the contents of a small regular file.
 func Read(o *resolve.Object) (string, error) {
-	file, err := openRegular(o)
+	file, err := OpenRegular(o)
 	if err != nil {
 		return "", err
 	}
@@ -31,7 +32,8 @@ func Read(o *resolve.Object) (string, error) {
 	return string(text), err
 }
 
-func openRegular(o *resolve.Object) (*os.File, error) {
+// OpenRegular opens a file for reading. It refuses a FIFO or a device, whose open could block.
+func OpenRegular(o *resolve.Object) (*os.File, error) {
 	switch {
 	case !o.Exists():
 		return nil, o.Missing
@@ -41,7 +43,7 @@ func openRegular(o *resolve.Object) (*os.File, error) {
 	return o.Open()
 }
 
-// ReadFile is Read by name.
+// ReadFile returns the contents of the small regular file at a path.
 func ReadFile(name string) (string, error) {
 	o, err := resolve.Find(name)
 	if err != nil {
@@ -56,7 +58,7 @@ func PointerTarget(text string) (target string, isPointer bool) {
 	return strings.CutPrefix(strings.TrimRight(text, "\r\n"), "gitdir: ")
 }
 
-// From returns a path that a file in dir spells, without cleaning it.
+// From makes a name that was read from a file in dir absolute. It does not clean the name, as git does not.
 func From(dir, name string) string {
 	if path.IsAbs(name) {
 		return name
@@ -64,7 +66,7 @@ func From(dir, name string) string {
 	return dir + "/" + name
 }
 
-// DirOf returns the git directory of a work tree, or "" if top is not the top of one.
+// DirOf returns the git directory of a work tree, or "" if top is not the top of a work tree.
 func DirOf(top string) string {
 	if _, err := resolve.Lstat(top + "/.git"); err != nil {
 		return ""
