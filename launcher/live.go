@@ -146,7 +146,7 @@ func (r *remote) change(change widen.Change) (esauth.Change, error) {
 		case <-ctx.Done():
 		}
 	}()
-	switch reply, err := r.changes.Await(ctx, r.conn, wire.Message{Change: &change}); {
+	switch reply, err := r.conn.Await(ctx, &r.changes, wire.Message{Change: &change}); {
 	case err != nil, reply.Refused == job.Text(os.ErrProcessDone.Error()):
 		return esauth.Change{}, os.ErrProcessDone
 	case reply.Changed == nil:
@@ -174,6 +174,6 @@ func (c *Cmd) converse(ctx context.Context, r *remote, m wire.Message) {
 			withdraw.(context.CancelFunc)()
 		}
 	default:
-		r.changes.Deliver(m)
+		r.changes.Deliver(m.Number, m)
 	}
 }

@@ -33,7 +33,7 @@ type remote struct {
 	failure  *job.Failure
 	finished chan struct{} // closed once it has nothing more to say
 
-	changes   wire.Replies
+	changes   wire.Replies[wire.Message]
 	questions sync.Map // by number, to the function that withdraws it
 
 	input        io.WriteCloser // if Stdin is not a file

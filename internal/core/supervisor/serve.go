@@ -35,7 +35,7 @@ func Serve(cautioner inquiry.Cautioner) error {
 		return os.ErrInvalid
 	}
 	signals, stop := make(chan syscall.Signal), make(chan struct{})
-	var answers wire.Replies
+	var answers wire.Replies[wire.Message]
 	var change atomic.Pointer[func(widen.Change) (esauth.Change, error)]
 	go func() {
 		// If the launcher goes away, so does the session.
@@ -48,7 +48,7 @@ func Serve(cautioner inquiry.Cautioner) error {
 			case m.Terminate:
 				terminate()
 			case m.IsYes != nil:
-				answers.Deliver(m)
+				answers.Deliver(m.Number, m)
 			case m.Change != nil:
 				go obey(conn, m, change.Load())
 			default:
@@ -69,7 +69,7 @@ func Serve(cautioner inquiry.Cautioner) error {
 		Cautioner: cautioner,
 		Opened:    func(apply func(widen.Change) (esauth.Change, error)) { change.Store(&apply) },
 		Ask: func(ctx context.Context, r esauth.Record) bool {
-			reply, err := answers.Await(ctx, conn, wire.Message{Question: &r})
+			reply, err := conn.Await(ctx, &answers, wire.Message{Question: &r})
 			if err != nil {
 				_ = conn.Send(wire.Message{Withdrawn: true, Number: reply.Number})
 			}

@@ -40,7 +40,7 @@ type Client struct {
 	conn     *wire.Conn
 	ready    ready
 	err      error
-	replies  replies
+	replies  wire.Replies[message]
 	gone     chan struct{}
 }
 
@@ -111,7 +111,7 @@ func (c *Client) launch() error {
 	}
 	c.process, c.conn = process, conn
 	var reply message
-	number, arrived := c.replies.expect(&reply)
+	number, arrived := c.replies.Expect(&reply)
 	go c.hear()
 	var fds []int
 	for _, listener := range c.listeners {
@@ -158,7 +158,7 @@ func (c *Client) hear() {
 		if o := m.Outcome; o != nil {
 			c.note(o)
 		}
-		c.replies.deliver(m)
+		c.replies.Deliver(m.Number, m)
 	}
 }
 
@@ -188,10 +188,10 @@ func (c *Client) Carry(s *session.Session, r route.Route, fd int) (settled <-cha
 	var reply message
 	m := message{Order: &order{Route: r, Session: s.Number()}}
 	if r.Kind() == route.Proxied {
-		m.Number, settled = c.replies.expect(&reply)
+		m.Number, settled = c.replies.Expect(&reply)
 	}
 	if c.start() != nil || c.conn.SendValue(m, fd) != nil {
-		c.replies.deliver(m)
+		c.replies.Deliver(m.Number, m)
 		c.authorizer.NoteDial(s, r.To, ErrGone.Error())
 		return nil, nil, ErrGone
 	}

@@ -138,7 +138,7 @@ func (s *server) refusalOf(r *http.Request, o *order) string {
 		why = fmt.Sprintf("the relay refused a request: %s has a credential, and this host takes only %s, which this program does not get", place, strings.Join(o.Secrets, " or "))
 	}
 	var reply message
-	number, arrived := s.replies.expect(&reply)
+	number, arrived := s.replies.Expect(&reply)
 	_ = s.control.SendValue(message{Objection: &outcome{o.Session, o.To, why}, Number: number}) // if that fails, this process is about to end
 	if <-arrived; reply.Overrules {
 		return ""

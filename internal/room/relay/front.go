@@ -119,7 +119,7 @@ func (s *server) serveFront(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var reply message
-	number, arrived := s.replies.expect(&reply)
+	number, arrived := s.replies.Expect(&reply)
 	_ = s.control.SendValue(message{Question: new(facet.Endpoint()), Number: number}) // if that fails, this process is about to end
 	<-arrived
 	switch o := reply.Order; {

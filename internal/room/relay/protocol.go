@@ -7,8 +7,6 @@ package relay
 
 import (
 	"net/netip"
-	"sync"
-	"sync/atomic"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
@@ -73,23 +71,4 @@ type outcome struct {
 	Session uint64
 	To      grant.Endpoint
 	Failure string
-}
-
-// replies are the messages that someone waits for, by number.
-type replies struct {
-	last    atomic.Uint64
-	waiting sync.Map
-}
-
-// expect returns a number, and a channel that is closed once *reply is the message that has it.
-func (r *replies) expect(reply *message) (number uint64, arrived <-chan struct{}) {
-	number, done := r.last.Add(1), make(chan struct{})
-	r.waiting.Store(number, func(m message) { *reply = m; close(done) })
-	return number, done
-}
-
-func (r *replies) deliver(m message) {
-	if take, ok := r.waiting.LoadAndDelete(m.Number); ok {
-		take.(func(message))(m)
-	}
 }

@@ -30,7 +30,7 @@ const (
 // server is the relay's process.
 type server struct {
 	control  *wire.Conn
-	replies  replies
+	replies  wire.Replies[message]
 	password string
 
 	secrets []*secret.Secret
@@ -73,7 +73,7 @@ func Serve() error {
 		case m.Order != nil && s.password == "":
 			s.tell(m.Order, m.Number, "the relay has too many connections")
 		default:
-			s.replies.deliver(m)
+			s.replies.Deliver(m.Number, m)
 		}
 	}
 }
