@@ -44,6 +44,9 @@ func TestEachPackageHasAGroupAndANameOfItsOwn(t *testing.T) {
 	for _, system := range []string{"linux", "darwin"} {
 		byName := map[string]string{}
 		for pkg := range imports(t, system) {
+			if path.Dir(pkg) == "/internal/test/e2e" {
+				continue // A package of end-to-end tests is named after the subject that it tests.
+			}
 			assert.Empty(t, byName[path.Base(pkg)], "%s has the same name", pkg)
 			byName[path.Base(pkg)] = pkg
 			if strings.HasPrefix(pkg, "/internal/") {

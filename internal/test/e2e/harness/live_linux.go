@@ -1,0 +1,87 @@
+package harness
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const Live = "--live"
+
+// A Shell session is a shell that runs each line that the test gives it. In those, $C is contain and $P the probe.
+type Shell struct {
+	*Process
+	lines int
+}
+
+func (r Runner) StartShell() *Shell {
+	d := &Shell{Process: r.Start("/bin/sh", "-c", `C=$1 P=$2; while read -r line; do eval "$line" </dev/null; done; :`, "sh", ContainPath, ProbePath)}
+	d.Does(":")
+	return d
+}
+
+// Begins starts a line, and returns a function that waits for what it prints.
+func (d *Shell) Begins(format string, args ...any) (printed func() string) {
+	d.lines++
+	before, end := len(d.Stdout.String()), fmt.Sprintf("end of line %d\n", d.lines)
+	_, err := fmt.Fprintf(d.Stdin, "{ %s; } 2>&1; echo %s", fmt.Sprintf(format, args...), end)
+	require.NoError(d.F.T, err)
+	return func() string {
+		return strings.TrimSpace(strings.TrimSuffix(d.Await(end).Stdout.String()[before:], end))
+	}
+}
+
+func (d *Shell) Does(format string, args ...any) string { return d.Begins(format, args...)() }
+
+// LiveSession is an entry of contain sessions --json.
+type LiveSession struct {
+	Session, Project   string
+	Command, Additions []string
+	Denials            int
+	Waiting            []Record
+}
+
+func (f *Fixture) Sessions() (all []LiveSession) {
+	f.T.Helper()
+	require.NoError(f.T, json.Unmarshal([]byte(f.Subcommand("sessions", "--json").Succeeds().Stdout), &all))
+	return all
+}
+
+// UntilSession waits for the one live session to be so.
+func (f *Fixture) UntilSession(what string, holds func(LiveSession) bool) LiveSession {
+	f.T.Helper()
+	for deadline := time.Now().Add(UsualTimeout); ; time.Sleep(10 * time.Millisecond) {
+		if all := f.Sessions(); len(all) == 1 && holds(all[0]) {
+			return all[0]
+		}
+		require.True(f.T, time.Now().Before(deadline), "never: %s", what)
+	}
+}
+
+func (f *Fixture) UntilAsked(questions int) LiveSession {
+	f.T.Helper()
+	return f.UntilSession(fmt.Sprint(questions, " questions"), func(s LiveSession) bool { return len(s.Waiting) == questions })
+}
+
+func (f *Fixture) Allow(args ...string) string {
+	f.T.Helper()
+	return f.Subcommand(append([]string{"allow"}, args...)...).Succeeds().Stdout
+}
+
+// AnswerQuestions answers contain allow's questions.
+func (f *Fixture) AnswerQuestions(answers string) string {
+	f.T.Helper()
+	return f.Outside().Sh(`printf "$2" | "$1" allow`, ContainPath, answers).Succeeds().Stdout
+}
+
+func (f *Fixture) AdditionsFile() string {
+	return f.Home + "/.config/contain/projects" + f.Project + ".toml"
+}
+
+const (
+	Ask    = "--ask=10m"
+	Hotkey = "\x1d"
+)

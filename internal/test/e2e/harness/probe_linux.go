@@ -1,0 +1,24 @@
+package harness
+
+import (
+	"fmt"
+	"slices"
+)
+
+// ProbeWords spells out arguments as the runner's probe does.
+func ProbeWords(args []any) (words []string) {
+	for _, arg := range args {
+		words = append(words, fmt.Sprint(arg))
+	}
+	return words
+}
+
+func Call(number int, args ...any) []any { return append([]any{"syscall", number}, args...) }
+
+// Steps joins probe commands into one run.
+func Steps(first []any, rest ...[]any) []any {
+	for _, step := range rest {
+		first = slices.Concat(first, []any{"then"}, step)
+	}
+	return first
+}
