@@ -3,9 +3,12 @@ package resolve
 import (
 	"os"
 	"path"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/macos/byname"
 )
 
 // Find looks a path up as this process sees it. The result is spelled as Seatbelt
@@ -23,22 +26,27 @@ func find(name string, followLast bool) (_ *Object, err error) {
 			return nil, err
 		}
 	}
-	return findByName(name, base, followLast, spellOnDisk)
+	found, err := byname.Find(name, base, followLast, spellOnDisk)
+	if err != nil {
+		return nil, err
+	}
+	o := Known(found.Path, StatOf(&found.Stat))
+	o.Requested, o.Base, o.WantsDir = name, base, strings.HasSuffix(name, "/")
+	o.Missing, o.CutShort, o.Symlinks, o.Left = found.Missing, found.CutShort, found.Symlinks, found.Left
+	return o, nil
 }
 
-func spellOnDisk(name string, st *Stat) string {
+func spellOnDisk(name string, st *unix.Stat_t) string {
 	// Opening a device has effects, and F_GETPATH may give any name of a linked file.
-	if st.Is(unix.S_IFDIR) || st.Is(unix.S_IFREG) && st.Links == 1 {
+	if kind := st.Mode & unix.S_IFMT; kind == unix.S_IFDIR || kind == unix.S_IFREG && st.Nlink == 1 {
 		if fd, err := unix.Open(name, unix.O_EVTONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0); err == nil {
 			defer unix.Close(fd)
-			if spelled, err := PathOf(fd); err == nil {
-				if found, err := Lstat(spelled); err == nil && found.ID == st.ID {
-					return spelled
-				}
+			if spelled, err := PathOf(fd); err == nil && byname.Names(spelled, st) {
+				return spelled
 			}
 		}
 	}
-	return spellByListing(name, st)
+	return byname.SpellByListing(name, st)
 }
 
 // Open opens the object for reading, without waiting on a FIFO.

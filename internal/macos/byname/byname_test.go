@@ -1,4 +1,4 @@
-package resolve
+package byname
 
 import (
 	"math/rand/v2"
@@ -12,21 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func plantByName(t *testing.T) string {
+func plant(t *testing.T) string {
 	root, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	require.NoError(t, os.MkdirAll(root+"/a/b", 0o755))
 	require.NoError(t, os.WriteFile(root+"/a/File", nil, 0o644))
 	for link, target := range map[string]string{
-		"deep": "a/b", "a/up": "..", "a/b/whole": root + "/a/File", "loop": "loop", "dangling": "a/absent", "top": "/",
+		"deep": "a/b", "a/up": "..", "a/b/whole": root + "/a/File",
+		"loop": "loop", "dangling": "a/absent", "top": "/",
 	} {
 		require.NoError(t, os.Symlink(target, root+"/"+link))
 	}
 	return root
 }
 
-func TestFindByNameAgreesWithTheKernel(t *testing.T) {
-	root, random := plantByName(t), rand.New(rand.NewPCG(1, 2))
+func TestFindAgreesWithTheKernel(t *testing.T) {
+	root, random := plant(t), rand.New(rand.NewPCG(1, 2))
 	steps := []string{"a", "a", "b", "File", "deep", "up", "whole", "loop", "dangling", "top", "..", ".", ""}
 	found := 0
 	for range 3000 {
@@ -35,7 +36,7 @@ func TestFindByNameAgreesWithTheKernel(t *testing.T) {
 			name += "/" + steps[random.IntN(len(steps))]
 		}
 		for follow, stat := range map[bool]func(string, *unix.Stat_t) error{true: unix.Stat, false: unix.Lstat} {
-			o, err := findByName(name, root, follow, func(name string, _ *Stat) string { return name })
+			o, err := Find(name, root, follow, func(name string, _ *unix.Stat_t) string { return name })
 			require.NoError(t, err, name)
 			var st unix.Stat_t
 			if err := stat(root+"/"+name, &st); err != nil {
@@ -43,20 +44,20 @@ func TestFindByNameAgreesWithTheKernel(t *testing.T) {
 				continue
 			}
 			found++
-			atPath, err := Lstat(o.Path)
-			require.NoError(t, err, name)
-			require.Equal(t, [2]ID{StatOf(&st).ID, StatOf(&st).ID}, [2]ID{o.Stat().ID, atPath.ID}, name)
+			require.Equal(t, st.Ino, o.Stat.Ino, name)
+			require.True(t, Names(o.Path, &st), name)
 		}
 	}
 	assert.Greater(t, found, 500)
 }
 
-func TestFindByNameResolvesTheExistingPartOfAMissingPath(t *testing.T) {
-	root := plantByName(t)
+func TestFindResolvesTheExistingPartOfAMissingPath(t *testing.T) {
+	root := plant(t)
 	for name, want := range map[string]string{
-		"deep/new": "/a/b/new", "deep/new/more": "/a/b/new/more", "dangling": "/a/absent", "deep/new/../../File": "/a/b/new",
+		"deep/new": "/a/b/new", "deep/new/more": "/a/b/new/more", "dangling": "/a/absent",
+		"deep/new/../../File": "/a/b/new",
 	} {
-		o, err := findByName(name, root, true, spellByListing)
+		o, err := Find(name, root, true, SpellByListing)
 		require.NoError(t, err)
 		assert.Equal(t, root+want, o.Path, name)
 		assert.Equal(t, unix.ENOENT, o.Missing, name)
@@ -66,11 +67,11 @@ func TestFindByNameResolvesTheExistingPartOfAMissingPath(t *testing.T) {
 }
 
 func TestSpellingFollowsIdentity(t *testing.T) {
-	dir := plantByName(t) + "/a"
+	dir := plant(t) + "/a"
 	spell := func(typed, file string) string {
-		st, err := Lstat(dir + file)
-		require.NoError(t, err)
-		return strings.TrimPrefix(spellByListing(dir+typed, &st), dir)
+		var st unix.Stat_t
+		require.NoError(t, unix.Lstat(dir+file, &st))
+		return strings.TrimPrefix(SpellByListing(dir+typed, &st), dir)
 	}
 	assert.Equal(t, "/File", spell("/FILE", "/File"))
 	assert.Equal(t, "/FILE", spell("/FILE", "/.."), "a namesake that is another file")
