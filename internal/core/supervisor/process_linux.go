@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/linux/script"
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
@@ -25,7 +26,7 @@ func newCommand(req *job.Request, program string, env []string, relay *terminal.
 // startCommand starts it, and puts a failure in the user's terms.
 func startCommand(c *spawn.Command) (*spawn.Process, error) {
 	p, err := spawn.Start(c)
-	step, ok := errors.AsType[*spawn.StepError](err)
+	step, ok := errors.AsType[*script.StepError](err)
 	switch {
 	case !ok:
 		return p, err

@@ -1,3 +1,5 @@
+// Package spawn starts processes that must set themselves up between clone and exec, which package os/exec
+// cannot do and a second Go runtime would do slowly. It also labels the processes of a session.
 package spawn
 
 import (
@@ -17,13 +19,15 @@ import (
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/script"
 	"github.com/contain/contain/internal/linux/spawn/filelimit"
+	"github.com/contain/contain/internal/linux/waitid"
 )
 
 // fileCapabilities are all that a command started by root keeps.
 const fileCapabilities = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 
-// ListenerFlags ask for a listener, whose calls only a fatal signal can end once they are received.
+// ListenerFlags ask for a seccomp listener. Once a call has been received from it, only a fatal signal ends the call.
 const ListenerFlags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 
 // Names of the steps whose failure callers tell apart.
@@ -34,21 +38,26 @@ const (
 	StepExec     = "start the program"
 )
 
+// Root is a root directory other than this process's, in other namespaces.
+type Root interface {
+	// Enter writes the steps that take a process there. They may give the process every capability.
+	Enter(*script.Script)
+}
+
 // Command is a program, and the confinement that it enters before it starts.
 type Command struct {
 	Path      string
 	Argv, Env []string
 	Dir       string
 	Streams   [3]int
-	Extra     []int // more descriptors that it inherits, under the numbers that they have here
+	Extra     []int // more descriptors that the command inherits, under the numbers that they have here
 	Terminal  int   // becomes the controlling terminal; -1 for none
 
-	// Cgroup, if not zero, is the cgroup.procs of a group to join. Processors, if any, are all that it may run on.
-	Cgroup     int
-	Processors []int
+	Cgroup     int   // if not zero, the cgroup.procs file of a control group to join
+	Processors []int // if not empty, the only processors on which the command may run
 
-	// Root, if not nil, is where it lives. RootDir is then a handle on its working directory there.
-	Root    *Root
+	// Root, if not nil, replaces the root directory. RootDir is then a handle on the working directory there.
+	Root    Root
 	RootDir int
 
 	Ruleset int // a Landlock ruleset; -1 for none
@@ -57,7 +66,7 @@ type Command struct {
 	// exec is its first notification. If nil, no listener is made.
 	Listen func(listener int)
 
-	Label  uint64     // marks the process tree; 0 keeps the inherited one
+	Label  uint64     // marks the process tree; 0 keeps the inherited label
 	Join   [3]uintptr // arguments of a prctl that enters a child session, if not zero
 	Cookie uint64     // passed to execve as a fourth argument, for the filter to recognise
 }
@@ -72,54 +81,56 @@ type Process struct {
 	pidfd             int
 	leader, leaderPID int
 	reports           *os.File
-	script            *script
+	script            *script.Script
 }
 
-// Start starts the command. It and its leader die if the calling thread does.
+// Start starts the command. The command and its leader die if the calling thread does.
 func Start(c *Command) (*Process, error) {
 	var progress, reports [2]int
-	if err := errors.Join(unix.Pipe2(progress[:], unix.O_CLOEXEC), unix.Pipe2(reports[:], unix.O_CLOEXEC)); err != nil {
+	if err := unix.Pipe2(progress[:], unix.O_CLOEXEC); err != nil {
 		return nil, err
 	}
 	defer unix.Close(progress[0])
+	if err := unix.Pipe2(reports[:], unix.O_CLOEXEC); err != nil {
+		_ = unix.Close(progress[1])
+		return nil, err
+	}
 
 	// So that Next waits in Go's poller, and takes no thread of its own.
 	_ = unix.SetNonblock(reports[0], true)
 
-	s := new(script)
+	s := new(script.Script)
 	pidfd := new(int32)
-	fork := s.lead(c, reports[1], pidfd)
-	first := len(s.steps)
-	s.prepare(c)
-	filter := s.confine(c)
-	s.launch(c, progress[1])
-	fork.ifZero = s.steps[first]
-	onFailure := s.try(unix.SYS_WRITE, uintptr(progress[1]), s.text("!"), 1)
-	s.exit(127)
+	fork := lead(s, c, reports[1], pidfd)
+	fork.IfZero = prepare(s, c)
+	filter := confine(s, c)
+	launch(s, c, progress[1])
+	onFailure := s.Try(unix.SYS_WRITE, uintptr(progress[1]), s.Text("!"), 1)
+	s.Exit(127)
 
 	p := &Process{script: s, pidfd: -1, reports: os.NewFile(uintptr(reports[0]), "reports")}
-	leader, err := s.start(unix.CLONE_FILES|uintptr(unix.SIGCHLD), onFailure)
+	leader, err := s.Start(unix.CLONE_FILES|uintptr(unix.SIGCHLD), onFailure)
 	if err == nil {
 		p.leaderPID = leader
 		p.leader, err = unix.PidfdOpen(leader, 0)
 	}
 	if err == nil {
-		// The leader reports the command's pid once it has a descriptor table of its
-		// own, and the command reports progress once it has. After that neither shares ours.
+		// The leader writes a byte once it has a descriptor table of its own, and so does the command.
+		// After both bytes, neither process shares this process's table.
 		err = errors.Join(p.awaitByte(reports[0]), p.awaitByte(progress[0]))
 	}
 	_ = unix.Close(progress[1])
 	_ = unix.Close(reports[1])
-	if p.pid = int(fork.outcome()); p.pid > 0 {
+	if p.pid = int(fork.Outcome()); p.pid > 0 {
 		p.pidfd = int(*pidfd)
 	}
-	if err == nil && s.failure() == nil {
+	if err == nil && s.Failure() == nil {
 		if c.Listen != nil {
-			c.Listen(int(filter.outcome()))
+			c.Listen(int(filter.Outcome()))
 		}
 		_ = p.awaitByte(progress[0]) // closed by a successful exec
 	}
-	err = cmp.Or(s.failure(), err)
+	err = cmp.Or(s.Failure(), err)
 	if err != nil {
 		p.Close()
 		return nil, err
@@ -138,57 +149,60 @@ func (p *Process) awaitByte(pipe int) error {
 	return err
 }
 
-// lead writes the leader's steps, and returns the one that clones the command.
-func (s *script) lead(c *Command, reports int, pidfd *int32) *step {
-	s.try(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
-	s.try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.text("(leader)"))
+// lead writes the leader's steps, and returns the step that clones the command.
+func lead(s *script.Script, c *Command, reports int, pidfd *int32) *script.Step {
+	s.Try(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
+	s.Try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.Text("(leader)"))
 	// A new session cuts the tie to the user's terminal, and to /dev/tty with it.
-	s.must("start a session", unix.SYS_SETSID)
+	s.Must("start a session", unix.SYS_SETSID)
 	if c.Terminal >= 0 {
-		s.must("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSCTTY, 0)
+		s.Must("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSCTTY, 0)
 	}
-	// The table is shared so that the pidfd, and later the listener, land in ours.
+	// The descriptor table is shared so that this process gets the pidfd, and later the listener.
 	flags := unix.CLONE_VM | unix.CLONE_FILES | unix.CLONE_PIDFD | uintptr(unix.SIGCHLD)
-	fork := s.must("start a process", unix.SYS_CLONE, flags, 0, pointer(s, pidfd))
-	s.closeAllBut(reports)
-	s.try(unix.SYS_WRITE, uintptr(reports), s.text("."), 1)
+	fork := s.Must("start a process", unix.SYS_CLONE, flags, 0, script.Pointer(s, pidfd))
+	s.CloseAllBut(reports)
+	s.Try(unix.SYS_WRITE, uintptr(reports), s.Text("."), 1)
 
-	info := new(ChildInfo)
-	wait := s.try(unix.SYS_WAITID, unix.P_ALL, 0, pointer(s, info), unix.WEXITED|unix.WSTOPPED|unix.WALL)
-	s.try(unix.SYS_WRITE, uintptr(reports), pointer(s, info), uintptr(len(info.bytes()))).ifPositive = wait
-	wait.ifError = s.exit(0)
+	info := new(waitid.Info)
+	wait := s.Try(unix.SYS_WAITID, unix.P_ALL, 0, script.Pointer(s, info), unix.WEXITED|unix.WSTOPPED|unix.WALL)
+	report := s.Try(unix.SYS_WRITE, uintptr(reports), script.Pointer(s, info), uintptr(len(info.Bytes())))
+	report.IfPositive = wait
+	wait.IfError = s.Exit(0)
 	return fork
 }
 
-// prepare writes the steps that need the launcher's own rights.
-func (s *script) prepare(c *Command) {
-	s.try(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
-	s.try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.text("contain"))
-	s.must("start a process group", unix.SYS_SETPGID, 0, 0)
+// prepare writes the steps that need the launcher's own rights, and returns the first of them.
+func prepare(s *script.Script, c *Command) (first *script.Step) {
+	first = s.Try(unix.SYS_PRCTL, unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL))
+	s.Try(unix.SYS_PRCTL, unix.PR_SET_NAME, s.Text("contain"))
+	s.Must("start a process group", unix.SYS_SETPGID, 0, 0)
 	if c.Terminal >= 0 {
-		group := s.try(unix.SYS_GETPID)
-		s.must("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSPGRP, pointer(s, &group.result))
+		group := s.Try(unix.SYS_GETPID)
+		s.Must("take the terminal", unix.SYS_IOCTL, uintptr(c.Terminal), unix.TIOCSPGRP, group.ResultAddress())
 	}
 	if c.Cgroup != 0 {
-		s.must("join the control group", unix.SYS_WRITE, uintptr(c.Cgroup), s.text("0"), 1)
+		s.Must("join the control group", unix.SYS_WRITE, uintptr(c.Cgroup), s.Text("0"), 1)
 	}
 	if len(c.Processors) > 0 {
 		set := SetOf(c.Processors)
-		s.must("choose the processors", unix.SYS_SCHED_SETAFFINITY, 0, uintptr(binary.Size(set)), pointer(s, set))
+		size := uintptr(binary.Size(set))
+		s.Must("choose the processors", unix.SYS_SCHED_SETAFFINITY, 0, size, script.Pointer(s, set))
 	}
 	if c.Root != nil {
-		s.enter(c.Root)
+		c.Root.Enter(s)
 	} else if c.Dir != "" {
-		s.must(StepChdir, unix.SYS_CHDIR, s.text(c.Dir))
+		s.Must(StepChdir, unix.SYS_CHDIR, s.Text(c.Dir))
 	}
 	// Go's handlers must be gone before signals are unblocked. What our own parent
 	// ignored, as nohup does, stays ignored.
-	defaultAction := pointer(s, new([4]uint64))
+	defaultAction := script.Pointer(s, new([4]uint64))
 	for sig := syscall.Signal(1); sig <= 64; sig++ {
 		if !signal.Ignored(sig) {
-			s.try(unix.SYS_RT_SIGACTION, uintptr(sig), defaultAction, 0, 8)
+			s.Try(unix.SYS_RT_SIGACTION, uintptr(sig), defaultAction, 0, 8)
 		}
 	}
+	return first
 }
 
 // SetOf returns some processors as the kernel takes them.
@@ -200,20 +214,20 @@ func SetOf(processors []int) *unix.CPUSet {
 	return set
 }
 
-// confine writes the steps that cannot be undone, and returns the filter's.
-func (s *script) confine(c *Command) (filter *step) {
+// confine writes the steps that cannot be undone, and returns the step that installs the filter.
+func confine(s *script.Script, c *Command) (filter *script.Step) {
 	if c.Label != 0 {
 		limit := labelLimit(c.Label)
-		s.must("label the session", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, pointer(s, &limit))
+		s.Must("label the session", unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, script.Pointer(s, &limit))
 	}
 	// Disarms setuid programs, and keeps root from regaining capabilities at exec.
-	s.must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-	s.dropCapabilities(c.Root != nil)
+	s.Must("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+	dropCapabilities(s, c.Root != nil)
 	if c.Ruleset >= 0 {
-		s.must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, landlock.Ours<<32|uintptr(c.Ruleset))
+		s.Must(StepLandlock, unix.SYS_LANDLOCK_RESTRICT_SELF, landlock.Ours<<32|uintptr(c.Ruleset))
 	}
 	if c.Join[0] != 0 {
-		s.must("join the child session", unix.SYS_PRCTL, c.Join[:]...)
+		s.Must("join the child session", unix.SYS_PRCTL, c.Join[:]...)
 	}
 	if c.Filter == nil {
 		return nil
@@ -225,11 +239,12 @@ func (s *script) confine(c *Command) (filter *step) {
 		flags = ListenerFlags
 	}
 	program := &unix.SockFprog{Len: uint16(len(c.Filter)), Filter: &c.Filter[0]}
-	return s.must(StepFilter, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, pointer(s, program))
+	return s.Must(StepFilter, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, script.Pointer(s, program))
 }
 
-// dropCapabilities goes by this process's own. Entering a Root may have given the new one all the others.
-func (s *script) dropCapabilities(mayHaveMore bool) {
+// dropCapabilities leaves the command only the fileCapabilities that this process has. mayHaveMore says that the
+// command may have gained capabilities that this process lacks, by entering a Root.
+func dropCapabilities(s *script.Script, mayHaveMore bool) {
 	header := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
 	held, err := procfs.Capabilities(0)
 	if err == nil && held == [2]unix.CapUserData{} && !mayHaveMore {
@@ -238,44 +253,47 @@ func (s *script) dropCapabilities(mayHaveMore bool) {
 	if held[0].Effective&(1<<unix.CAP_SETPCAP) != 0 {
 		for capability := range uintptr(64) {
 			if fileCapabilities&(uint64(1)<<capability) == 0 {
-				s.try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+				s.Try(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
 			}
 		}
 	}
-	kept := &[2]unix.CapUserData{{Effective: held[0].Effective & fileCapabilities, Permitted: held[0].Permitted & fileCapabilities}}
-	s.must("drop capabilities", unix.SYS_CAPSET, pointer(s, header), pointer(s, kept))
+	kept := new([2]unix.CapUserData)
+	kept[0].Effective = held[0].Effective & fileCapabilities
+	kept[0].Permitted = held[0].Permitted & fileCapabilities
+	s.Must("drop capabilities", unix.SYS_CAPSET, script.Pointer(s, header), script.Pointer(s, kept))
 }
 
-func (s *script) launch(c *Command, progress int) {
-	s.must("close descriptors", unix.SYS_CLOSE_RANGE, 3, lastDescriptor, unix.CLOSE_RANGE_UNSHARE|unix.CLOSE_RANGE_CLOEXEC)
+func launch(s *script.Script, c *Command, progress int) {
+	const unshareAndMark = unix.CLOSE_RANGE_UNSHARE | unix.CLOSE_RANGE_CLOEXEC
+	s.Must("close descriptors", unix.SYS_CLOSE_RANGE, 3, script.LastDescriptor, unshareAndMark)
 	for target, source := range c.Streams {
 		if source != target {
-			s.must("set up the standard streams", unix.SYS_DUP3, uintptr(source), uintptr(target))
+			s.Must("set up the standard streams", unix.SYS_DUP3, uintptr(source), uintptr(target))
 		}
 	}
-	// Not left to the exec, which waits for the supervisor. Should that die, this process would hold
-	// its listener and its guardian's lifeline open, and wait for ever.
+	// Closing is not left to the exec, which waits for the supervisor. If the supervisor died then, the command
+	// would keep the listener and the guardian's pipe open, and wait for ever.
 	first, needed := 3, append([]int{progress}, c.Extra...)
 	if c.Root != nil {
 		needed = append(needed, c.RootDir)
 	}
 	for _, kept := range slices.Sorted(slices.Values(needed)) {
-		s.try(unix.SYS_CLOSE_RANGE, uintptr(first), uintptr(kept-1), 0)
+		s.Try(unix.SYS_CLOSE_RANGE, uintptr(first), uintptr(kept-1), 0)
 		first = kept + 1
 	}
-	s.try(unix.SYS_CLOSE_RANGE, uintptr(first), lastDescriptor, 0)
+	s.Try(unix.SYS_CLOSE_RANGE, uintptr(first), script.LastDescriptor, 0)
 	if c.Root != nil {
-		s.must(StepChdir, unix.SYS_FCHDIR, uintptr(c.RootDir)) // this can wait for the supervisor too
+		s.Must(StepChdir, unix.SYS_FCHDIR, uintptr(c.RootDir)) // this can wait for the supervisor too
 	}
 	for _, fd := range c.Extra {
-		s.must("pass a descriptor", unix.SYS_FCNTL, uintptr(fd), unix.F_SETFD, 0)
+		s.Must("pass a descriptor", unix.SYS_FCNTL, uintptr(fd), unix.F_SETFD, 0)
 	}
 	if original := filelimit.Original; original[1] != 0 {
-		s.try(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, pointer(s, &original))
+		s.Try(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, script.Pointer(s, &original))
 	}
-	s.try(unix.SYS_WRITE, uintptr(progress), s.text("."), 1)
-	s.try(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pointer(s, new(uint64)), 0, 8)
-	s.must(StepExec, unix.SYS_EXECVE, s.text(c.Path), s.texts(c.Argv), s.texts(c.Env), uintptr(c.Cookie))
+	s.Try(unix.SYS_WRITE, uintptr(progress), s.Text("."), 1)
+	s.Try(unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, script.Pointer(s, new(uint64)), 0, 8)
+	s.Must(StepExec, unix.SYS_EXECVE, s.Text(c.Path), s.Texts(c.Argv), s.Texts(c.Env), uintptr(c.Cookie))
 }
 
 // ID returns the command's pid.
@@ -285,16 +303,16 @@ func (p *Process) ID() int { return p.pid }
 // stopped or killed it.
 func (p *Process) Next() (stopped bool, code int, sig syscall.Signal) {
 	for {
-		var info ChildInfo
-		if _, err := io.ReadFull(p.reports, info.bytes()); err != nil {
-			return false, 0, unix.SIGKILL // it dies with its leader
+		var info waitid.Info
+		if _, err := io.ReadFull(p.reports, info.Bytes()); err != nil {
+			return false, 0, unix.SIGKILL // the command dies with its leader
 		}
 		switch {
 		case int(info.PID) != p.pid:
-		case info.Code == childExited:
+		case info.Code == waitid.Exited:
 			return false, int(info.Status), 0
-		case info.Code != ChildTrapped:
-			return info.Code == childStopped, 0, syscall.Signal(info.Status)
+		case info.Code != waitid.Trapped:
+			return info.Code == waitid.Stopped, 0, syscall.Signal(info.Status)
 		}
 	}
 }
@@ -314,7 +332,7 @@ func send(pidfd, pid int, sig syscall.Signal) error {
 	return err
 }
 
-// sendByNumber relies on a number staying a process's own while it lives.
+// sendByNumber signals by pid, which cannot be reused while the process behind the pidfd lives.
 func sendByNumber(pidfd, target int, sig syscall.Signal) error {
 	if hasExited(pidfd, 0) {
 		return unix.ESRCH
@@ -332,11 +350,11 @@ func (p *Process) Kill() {
 	}
 }
 
-// Close kills them, and waits for the leader.
+// Close kills the command and its leader, and waits for the leader.
 func (p *Process) Close() {
 	p.Kill()
 	if p.leader > 0 {
-		_, _ = Wait(unix.P_PIDFD, p.leader, unix.WEXITED)
+		_, _ = waitid.Wait(unix.P_PIDFD, p.leader, unix.WEXITED)
 		_ = unix.Close(p.leader)
 	}
 	_ = unix.Close(p.pidfd)

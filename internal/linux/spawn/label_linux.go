@@ -2,6 +2,7 @@ package spawn
 
 import (
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,13 +17,13 @@ import (
 // and which the filter forbids the process to change. So membership needs no
 // tracking of forks, and a reused pid inherits nothing.
 
-// Labels are those of one supervisor: a random base, to which a session's number is added.
+// Labels are the labels of one supervisor: a random base, to which a session's number is added.
 type Labels uint64
 
 // NewLabels returns labels that no other supervisor has.
 func NewLabels() Labels { return LabelsOf(1<<62 | rand.Uint64()>>2) }
 
-// LabelsOf returns the labels that one belongs to.
+// LabelsOf returns the set to which a label belongs.
 func LabelsOf(label uint64) Labels { return Labels(label >> session.NumberBits << session.NumberBits) }
 
 // Of returns a session's label.
@@ -40,7 +41,8 @@ func labelLimit(label uint64) unix.Rlimit { return unix.Rlimit{Cur: label, Max: 
 // CanLabel reports whether this process has a label already, or its children could be given one.
 func CanLabel() bool {
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || limit.Max == unix.RLIM_INFINITY || IsLabel(limit.Cur) {
+	err := unix.Getrlimit(unix.RLIMIT_LOCKS, &limit)
+	if err != nil || limit.Max == unix.RLIM_INFINITY || IsLabel(limit.Cur) {
 		return true
 	}
 	limit.Max = unix.RLIM_INFINITY
@@ -62,7 +64,7 @@ func Relabel(pid int, label uint64) error {
 	return changeLimit(pid, func(limit *unix.Rlimit) { limit.Cur = label })
 }
 
-// A mark is a second number that a process hands down. It is kept in the hard limit,
+// A mark is a second number that a process's children inherit. It is kept in the hard RLIMIT_LOCKS,
 // as its distance from "unlimited", so it starts at zero and can only grow.
 
 // MarkOf returns the mark of a process or thread.
@@ -77,7 +79,7 @@ func Mark(pid int, mark uint64) error {
 	return changeLimit(pid, func(limit *unix.Rlimit) { limit.Max = unix.RLIM_INFINITY - mark })
 }
 
-// limitChanges keeps a change of mark from putting an earlier label back.
+// limitChanges keeps a change of mark from putting an earlier label back. No other lock is taken under it.
 var limitChanges sync.Mutex
 
 func changeLimit(pid int, change func(*unix.Rlimit)) error {
@@ -135,17 +137,18 @@ func KillLabelled(matches func(label uint64) bool) {
 	for quiet := 0; quiet < maxQuietPasses; quiet++ {
 		pids, err := procfs.Processes()
 		settled, dying := err == nil, -1
-		for i := len(pids) - 1; i >= 0; i-- { // newest first
-			pidfd, sent, vanished := signalIfLabelled(pids[i], matches, unix.SIGKILL)
+		for _, pid := range slices.Backward(pids) { // newest first
+			pidfd, sent, vanished := signalIfLabelled(pid, matches, unix.SIGKILL)
 			settled = settled && !vanished
 			if !sent {
 				continue
 			}
-			if !seen[pids[i]] {
-				seen[pids[i]], settled, quiet = true, false, 0
+			if !seen[pid] {
+				seen[pid], settled, quiet = true, false, 0
 			}
 			if pidfd >= 0 && !hasExited(pidfd, 0) {
-				settled, dying, pidfd = false, pidfd, dying
+				settled = false
+				dying, pidfd = pidfd, dying // one dying process is enough to wait for
 			}
 			if pidfd >= 0 {
 				_ = unix.Close(pidfd)

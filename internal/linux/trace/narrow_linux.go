@@ -9,6 +9,7 @@ import (
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/linux/waitid"
 	"github.com/contain/contain/session"
 )
 
@@ -109,8 +110,8 @@ const (
 
 // wait returns the status of the next stop, or zero if the image is gone.
 func (i *image) wait() int32 {
-	info, err := spawn.Wait(unix.P_PID, i.pid, unix.WEXITED|unix.WALL)
-	if err != nil || info.Code != spawn.ChildTrapped {
+	info, err := waitid.Wait(unix.P_PID, i.pid, unix.WEXITED|unix.WALL)
+	if err != nil || info.Code != waitid.Trapped {
 		i.gone = true
 		return 0
 	}

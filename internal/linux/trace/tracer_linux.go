@@ -14,8 +14,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/procfs"
-	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/linux/waitid"
 )
 
 // Tracer is the one thread that traces, since a tracee obeys only the thread that seized
@@ -80,7 +80,7 @@ func (t *Tracer) run() {
 		for range len(t.requests) {
 			(<-t.requests)()
 		}
-		switch info, err := spawn.WaitForChildOrSignal(); {
+		switch info, err := waitid.ChildOrSignal(); {
 		case err != nil:
 			(<-t.requests)() // there is no child
 		case info.PID != 0:
@@ -108,9 +108,9 @@ func (t *Tracer) do(request func()) {
 	}
 }
 
-func (t *Tracer) handle(info spawn.ChildInfo) {
+func (t *Tracer) handle(info waitid.Info) {
 	tid, event, sig := int(info.PID), int(info.Status>>8), unix.Signal(info.Status&0xff)
-	if info.Code != spawn.ChildTrapped {
+	if info.Code != waitid.Trapped {
 		t.forgetProcess(tid)
 		return
 	}
@@ -220,7 +220,7 @@ const (
 // another thread, which in turn waits for its dead siblings to be reaped. So if it takes
 // long, another goroutine collects what happens meanwhile.
 func (t *Tracer) seize(tid int, options uintptr) error {
-	done, collected := make(chan struct{}), make(chan map[int32]spawn.ChildInfo)
+	done, collected := make(chan struct{}), make(chan map[int32]waitid.Info)
 	helper := time.AfterFunc(retry, func() { collected <- collectUntil(done) })
 	err := ptrace(unix.PTRACE_SEIZE, tid, options)
 	if !helper.Stop() {
@@ -234,10 +234,10 @@ func (t *Tracer) seize(tid int, options uintptr) error {
 
 // collectUntil keeps only the last report for an id. To resume from an earlier one could
 // start a new image that has since taken the id, and that nobody has checked.
-func collectUntil(done <-chan struct{}) map[int32]spawn.ChildInfo {
-	reports := map[int32]spawn.ChildInfo{}
+func collectUntil(done <-chan struct{}) map[int32]waitid.Info {
+	reports := map[int32]waitid.Info{}
 	for {
-		if info, err := spawn.Wait(unix.P_ALL, 0, unix.WEXITED|unix.WNOHANG); err == nil && info.PID != 0 {
+		if info, err := waitid.Wait(unix.P_ALL, 0, unix.WEXITED|unix.WNOHANG); err == nil && info.PID != 0 {
 			reports[info.PID] = info
 			continue
 		}

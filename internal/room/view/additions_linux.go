@@ -7,7 +7,7 @@ import (
 
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/room/view/mountns"
 )
 
 // layer is a tree that was mounted after the start, and the mounts within it. What it covers stays
@@ -94,7 +94,7 @@ func (v *View) dropLayers(wanted layout) error {
 
 func (v *View) addLayer(now layout, added layer) error {
 	after := now.with(added)
-	var mounts []*spawn.Mount
+	var mounts []*mountns.Mount
 	for _, m := range added {
 		if err := v.placeholders.make(after, m); err != nil {
 			return err

@@ -10,7 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/room/view/mountns"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 )
 
 type mount struct {
-	spawn.Mount
+	mountns.Mount
 	kind kind
 	// isLost says that the skeleton has told the kernel of another file or of none in its place, which undoes the mount.
 	isLost atomic.Bool
@@ -65,7 +65,7 @@ func (l layout) inOrder() (all []*mount) {
 
 // add leaves out what the host lacks.
 func (l layout) add(k kind, at, from string) *mount {
-	m := &mount{Mount: spawn.Mount{At: at, From: from, OfSkeleton: k == graft}, kind: k}
+	m := &mount{Mount: mountns.Mount{At: at, From: from, OfSkeleton: k == graft}, kind: k}
 	var err error
 	if m.File, err = resolve.Lstat(from); err == nil {
 		l[at] = m
@@ -116,7 +116,7 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 		origins[entry.Facet.String()] = entry.Origin
 	}
 	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.Private }) {
-		m := &mount{Mount: spawn.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
+		m := &mount{Mount: mountns.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
 		// Landlock's rule for a store holds for all that is mounted in it.
 		m.ReadOnly = !p.CanWrite(m.At) && slices.ContainsFunc(private, func(in policy.StandIn) bool { return isAround(in.Dir) })
@@ -146,10 +146,10 @@ func isServed(root *policy.Root, origin string) bool {
 }
 
 // steps returns the mounts in the order in which they are made.
-func (l layout) steps(p *policy.Policy) (all []*spawn.Mount) {
+func (l layout) steps(p *policy.Policy) (all []*mountns.Mount) {
 	// Runtimes look for their limits where the table of mounts has the control groups. So those are mounted, and covered at once.
 	if reach := p.Reach(controlGroups); reach.Ancestor && reach.Root == nil && l.holder(controlGroups) == nil {
-		all = []*spawn.Mount{&layout{}.add(bind, controlGroups, controlGroups).Mount, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
+		all = []*mountns.Mount{&layout{}.add(bind, controlGroups, controlGroups).Mount, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
 	}
 	for _, m := range l.inOrder() {
 		all = append(all, &m.Mount)

@@ -21,13 +21,13 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/procfs"
-	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/room/view/fuse"
+	"github.com/contain/contain/internal/room/view/mountns"
 )
 
 // View is that of an outermost session, and of all the sessions in it.
 type View struct {
-	Root *spawn.Root
+	Root *mountns.Root
 
 	policy       *policy.Policy
 	private      []policy.StandIn
@@ -77,7 +77,7 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	}
 	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
 	v.skeleton.ownsRoots = inUserNamespace
-	if v.Root, err = spawn.NewRoot(fuse.New(v.skeleton, descriptors.ViewFiles), v.first.steps(v.policy), inUserNamespace); err != nil {
+	if v.Root, err = mountns.NewRoot(fuse.New(v.skeleton, descriptors.ViewFiles), v.first.steps(v.policy), inUserNamespace); err != nil {
 		return err
 	}
 	top, err := resolve.Identify(v.Root.Top)

@@ -3,7 +3,7 @@
 
 #define SYS_clone 56
 
-// func run(flags uintptr, first *step) int64
+// func run(flags uintptr, first *Step) int64
 TEXT ·run(SB), NOSPLIT|NOFRAME, $0-24
 	MOVQ flags+0(FP), DI
 	MOVQ first+8(FP), BX
@@ -19,27 +19,27 @@ TEXT ·run(SB), NOSPLIT|NOFRAME, $0-24
 	RET
 
 next:
-	MOVQ step_number(BX), AX
-	MOVQ (step_args+0)(BX), DI
-	MOVQ (step_args+8)(BX), SI
-	MOVQ (step_args+16)(BX), DX
-	MOVQ (step_args+24)(BX), R10
-	MOVQ (step_args+32)(BX), R8
-	MOVQ (step_args+40)(BX), R9
+	MOVQ Step_number(BX), AX
+	MOVQ (Step_args+0)(BX), DI
+	MOVQ (Step_args+8)(BX), SI
+	MOVQ (Step_args+16)(BX), DX
+	MOVQ (Step_args+24)(BX), R10
+	MOVQ (Step_args+32)(BX), R8
+	MOVQ (Step_args+40)(BX), R9
 	SYSCALL
 	TESTQ AX, AX
 	JEQ  zero
 
 	// Zero is never stored, so both sides of a clone can share its step.
-	MOVQ AX, step_result(BX)
+	MOVQ AX, Step_result(BX)
 	JMI  failed
-	MOVQ step_ifPositive(BX), BX
+	MOVQ Step_IfPositive(BX), BX
 	JMP  next
 
 zero:
-	MOVQ step_ifZero(BX), BX
+	MOVQ Step_IfZero(BX), BX
 	JMP  next
 
 failed:
-	MOVQ step_ifError(BX), BX
+	MOVQ Step_IfError(BX), BX
 	JMP  next

@@ -3,7 +3,7 @@
 
 #define SYS_clone 220
 
-// func run(flags uintptr, first *step) int64
+// func run(flags uintptr, first *Step) int64
 TEXT ·run(SB), NOSPLIT|NOFRAME, $0-24
 	MOVD flags+0(FP), R0
 	MOVD first+8(FP), R9
@@ -18,26 +18,26 @@ TEXT ·run(SB), NOSPLIT|NOFRAME, $0-24
 	RET
 
 next:
-	MOVD step_number(R9), R8
-	MOVD (step_args+0)(R9), R0
-	MOVD (step_args+8)(R9), R1
-	MOVD (step_args+16)(R9), R2
-	MOVD (step_args+24)(R9), R3
-	MOVD (step_args+32)(R9), R4
-	MOVD (step_args+40)(R9), R5
+	MOVD Step_number(R9), R8
+	MOVD (Step_args+0)(R9), R0
+	MOVD (Step_args+8)(R9), R1
+	MOVD (Step_args+16)(R9), R2
+	MOVD (Step_args+24)(R9), R3
+	MOVD (Step_args+32)(R9), R4
+	MOVD (Step_args+40)(R9), R5
 	SVC
 	CBZ  R0, zero
 
 	// Zero is never stored, so both sides of a clone can share its step.
-	MOVD R0, step_result(R9)
+	MOVD R0, Step_result(R9)
 	TBNZ $63, R0, failed
-	MOVD step_ifPositive(R9), R9
+	MOVD Step_IfPositive(R9), R9
 	JMP  next
 
 zero:
-	MOVD step_ifZero(R9), R9
+	MOVD Step_IfZero(R9), R9
 	JMP  next
 
 failed:
-	MOVD step_ifError(R9), R9
+	MOVD Step_IfError(R9), R9
 	JMP  next
