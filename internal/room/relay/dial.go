@@ -40,18 +40,22 @@ func (r *proxyRefusal) Error() string {
 	case 0:
 		return "the proxy refused it, by hanging up"
 	case http.StatusProxyAuthRequired:
-		return "the proxy refused the login (" + answer + "); give it in the proxy's URL, as USER:PASSWORD@, which is sent as Basic"
+		return "the proxy refused the login (" + answer + "); " +
+			"give it in the proxy's URL, as USER:PASSWORD@, which is sent as Basic"
 	}
 	return "the proxy refused it (" + answer + "); if it needs no proxy, add it to NO_PROXY"
 }
 
-// describe leaves out the addresses that Go's errors have, since one may be the proxy's.
+// describe returns an error's text without the addresses that Go puts there, since an address may be the proxy's.
 func describe(err error) string {
 	if err == nil {
 		return ""
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "proxyconnect" {
-		return "the proxy cannot be reached: " + describeWithoutName(op.Err)
+		if _, ok := errors.AsType[x509.HostnameError](op.Err); ok {
+			return "the proxy cannot be reached: its certificate is for another name" // Go's text names the proxy
+		}
+		return "the proxy cannot be reached: " + describe(op.Err)
 	} else if errno, ok := errors.AsType[syscall.Errno](err); ok {
 		return errno.Error()
 	} else if op != nil && op.Op != "remote error" {
@@ -60,13 +64,6 @@ func describe(err error) string {
 		return "its certificate is signed by an unknown authority; name that one's file in SSL_CERT_FILE"
 	}
 	return err.Error()
-}
-
-func describeWithoutName(err error) string {
-	if _, ok := errors.AsType[x509.HostnameError](err); ok {
-		return "its certificate is for another name"
-	}
-	return describe(err)
 }
 
 // dial returns a stream to the host of an order.
@@ -93,7 +90,7 @@ func (s *server) dial(ctx context.Context, o *order) (net.Conn, error) {
 	return tunnel, conn.SetDeadline(time.Time{})
 }
 
-// dialDirect gives each address a head start, and then the slow ones all the time that is left.
+// dialDirect tries each address for a short time, and then retries the slow addresses with all the time that is left.
 func dialDirect(ctx context.Context, to grant.Endpoint, addrs []netip.Addr) (conn net.Conn, err error) {
 	if addrs == nil {
 		addrs, _ = route.Resolve(to.Host)
@@ -104,7 +101,8 @@ func dialDirect(ctx context.Context, to grant.Endpoint, addrs []netip.Addr) (con
 		if i < given && i < len(addrs)-1 {
 			dialer.Timeout = route.HeadStart
 		}
-		if conn, err = dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(addrs[i], to.Port).String()); err == nil {
+		conn, err = dialer.DialContext(ctx, "tcp", netip.AddrPortFrom(addrs[i], to.Port).String())
+		if err == nil {
 			break
 		} else if dialer.Timeout != 0 && os.IsTimeout(err) {
 			addrs = append(slices.Clip(addrs), addrs[i])
@@ -127,9 +125,11 @@ func (s *server) dialProxy(ctx context.Context, p *proxy.Server) (net.Conn, erro
 }
 
 func askForTunnel(conn net.Conn, o *order) (net.Conn, error) {
-	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: o.To.String()}, Host: o.To.String(), Header: http.Header{"User-Agent": {"contain"}}}
+	request := &http.Request{Method: http.MethodConnect, URL: &url.URL{Opaque: o.To.String()}, Host: o.To.String()}
+	request.Header = http.Header{"User-Agent": {"contain"}}
 	if p := o.Proxy; p.User+p.Password != "" {
-		request.Header.Set("Proxy-Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte(p.User+":"+p.Password)))
+		login := base64.StdEncoding.EncodeToString([]byte(p.User + ":" + p.Password))
+		request.Header.Set("Proxy-Authorization", "Basic "+login)
 	}
 	if err := request.Write(conn); err != nil {
 		return nil, err
@@ -148,7 +148,7 @@ func askForTunnel(conn net.Conn, o *order) (net.Conn, error) {
 	return withBuffered(conn, buffered), nil
 }
 
-// connected is a dialer that has dialled.
+// connected is a dialer that returns a connection which has been made already.
 type connected struct{ net.Conn }
 
 func (c connected) Dial(string, string) (net.Conn, error) { return c.Conn, nil }
@@ -168,7 +168,7 @@ func askSOCKS(conn net.Conn, o *order) (net.Conn, error) {
 	return conn, nil
 }
 
-// upstream sends requests to hosts. Each has its order in its context.
+// upstream sends requests to hosts. Each request has its order in its context.
 type upstream struct {
 	roots         *x509.CertPool
 	secure, plain *http.Transport
@@ -177,9 +177,11 @@ type upstream struct {
 func (s *server) newUpstream(roots *x509.CertPool) *upstream {
 	const idleLimit, maxIdle = 90 * time.Second, 64
 	secure := &http.Transport{
-		DialContext:     func(ctx context.Context, _, _ string) (net.Conn, error) { return s.dial(ctx, orderOf(ctx)) },
-		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true, TLSHandshakeTimeout: dialLimit, ExpectContinueTimeout: time.Second,
-		IdleConnTimeout: idleLimit, MaxIdleConnsPerHost: maxIdle, ReadBufferSize: smallBuffer, WriteBufferSize: smallBuffer,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) { return s.dial(ctx, orderOf(ctx)) },
+
+		TLSClientConfig: &tls.Config{RootCAs: roots}, TLSHandshakeTimeout: dialLimit, ForceAttemptHTTP2: true,
+		IdleConnTimeout: idleLimit, MaxIdleConnsPerHost: maxIdle, ExpectContinueTimeout: time.Second,
+		ReadBufferSize: smallBuffer, WriteBufferSize: smallBuffer,
 	}
 	plain := &http.Transport{
 		DisableCompression: true, IdleConnTimeout: idleLimit, MaxIdleConns: maxIdle, ExpectContinueTimeout: time.Second,
@@ -188,7 +190,7 @@ func (s *server) newUpstream(roots *x509.CertPool) *upstream {
 			if p == nil || p.Scheme == "socks5" {
 				return nil, nil
 			}
-			through := &url.URL{Scheme: "http", Host: p.Address.String()} // any TLS is dialProxy's
+			through := &url.URL{Scheme: "http", Host: p.Address.String()} // dialProxy adds any TLS
 			if p.User+p.Password != "" {
 				through.User = url.UserPassword(p.User, p.Password)
 			}

@@ -24,13 +24,15 @@ import (
 // All such bodies together may take replayBudget.
 const maxReplayed, replayBudget = 1 << 20, 16 << 20
 
+var discard = log.New(io.Discard, "", 0)
+
 type orderKey struct{}
 
 func orderOf(ctx context.Context) *order { return ctx.Value(orderKey{}).(*order) }
 
 func newHTTPServer(handle http.HandlerFunc) *http.Server {
 	return &http.Server{
-		Handler: handle, ErrorLog: log.New(io.Discard, "", 0), DisableGeneralOptionsHandler: true,
+		Handler: handle, ErrorLog: discard, DisableGeneralOptionsHandler: true,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			if secured, ok := conn.(*tls.Conn); ok {
 				conn = secured.NetConn()
@@ -43,7 +45,7 @@ func newHTTPServer(handle http.HandlerFunc) *http.Server {
 	}
 }
 
-// intercept ends the session's TLS.
+// intercept terminates the session's TLS, and hands the connection to the relay's HTTP server.
 func (s *server) intercept(client net.Conn, o *order) {
 	conn := tls.Server(routed{client, o}, &tls.Config{
 		NextProtos: []string{"h2", "http/1.1"}, SessionTicketsDisabled: true,
@@ -64,7 +66,8 @@ func (s *server) intercept(client net.Conn, o *order) {
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		s.tell(o, 0, "it has a secret, so only HTTPS may go there")
 	} else if strings.Contains(err.Error(), "certificate") {
-		s.tell(o, 0, "the client does not trust the relay's certificate; have it use the file that SSL_CERT_FILE names")
+		s.tell(o, 0, "the client does not trust the relay's certificate; "+
+			"have it use the file that SSL_CERT_FILE names")
 	}
 	_ = conn.Close()
 }
@@ -102,13 +105,14 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 	buffers := new(buffers)
 	(&httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.User, p.Out.URL.RawQuery = "http", o.To.String(), nil, r.URL.RawQuery
+			p.Out.URL.Scheme, p.Out.URL.Host = "http", o.To.String()
+			p.Out.URL.User, p.Out.URL.RawQuery = nil, r.URL.RawQuery
 			if r.TLS != nil {
 				p.Out.URL.Scheme = "https"
 			}
 			p.Out = p.Out.WithContext(context.WithValue(p.Out.Context(), orderKey{}, o))
 		},
-		Transport: s, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0), BufferPool: buffers, ModifyResponse: buffers.fit,
+		Transport: s, FlushInterval: -1, ErrorLog: discard, BufferPool: buffers, ModifyResponse: buffers.fit,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if r.Context().Err() == nil {
 				fail(http.StatusBadGateway, describe(err))
@@ -118,13 +122,19 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 }
 
 func (s *server) gateOf(o *order) secret.Gate {
-	named := func(names []string) []*secret.Secret {
-		return slices.DeleteFunc(slices.Clone(s.secrets), func(each *secret.Secret) bool { return !slices.Contains(names, each.Name) })
+	gate := secret.Gate{Known: s.secrets, AdmitsSignIn: o.AdmitsSignIn}
+	for _, each := range s.secrets {
+		if slices.Contains(o.Secrets, each.Name) {
+			gate.Secrets = append(gate.Secrets, each)
+		}
+		if slices.Contains(o.Swapped, each.Name) {
+			gate.Swapped = append(gate.Swapped, each)
+		}
 	}
-	return secret.Gate{Secrets: named(o.Secrets), Swapped: named(o.Swapped), Known: s.secrets, AdmitsSignIn: o.AdmitsSignIn}
+	return gate
 }
 
-// refusalOf returns "" if a request may go. Otherwise the denial is on record by the time that it returns.
+// refusalOf says why a request is refused, once the supervisor has recorded the denial, or "" if the request may go.
 func (s *server) refusalOf(r *http.Request, o *order) string {
 	if o.Kind() != route.Relayed {
 		return ""
@@ -133,17 +143,25 @@ func (s *server) refusalOf(r *http.Request, o *order) string {
 	if place == "" {
 		return ""
 	}
-	why := fmt.Sprintf("the relay refused a request: %s has a credential other than the placeholder of %s", place, strings.Join(o.Secrets, " or "))
+	format := "the relay refused a request: %s has a credential other than the placeholder of %s"
 	if o.Swapped == nil {
-		why = fmt.Sprintf("the relay refused a request: %s has a credential, and this host takes only %s, which this program does not get", place, strings.Join(o.Secrets, " or "))
+		format = "the relay refused a request: %s has a credential, " +
+			"and this host takes only %s, which this program does not get"
 	}
-	var reply message
-	number, arrived := s.replies.Expect(&reply)
-	_ = s.control.SendValue(message{Objection: &outcome{o.Session, o.To, why}, Number: number}) // if that fails, this process is about to end
-	if <-arrived; reply.Overrules {
+	why := fmt.Sprintf(format, place, strings.Join(o.Secrets, " or "))
+	if s.ask(message{Objection: &outcome{o.Session, o.To, why}}).Overrules {
 		return ""
 	}
 	return why
+}
+
+// ask sends a message to the supervisor, and waits for the reply.
+func (s *server) ask(m message) (reply message) {
+	number, arrived := s.replies.Expect(&reply)
+	m.Number = number
+	_ = s.control.SendValue(m) // if sending fails, this process is about to end
+	<-arrived
+	return reply
 }
 
 // RoundTrip sends a request by its route.
@@ -152,12 +170,12 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	if r.URL.Scheme == "https" {
 		return s.sendWithSecrets(r, o)
 	}
-	r.Header.Del("Max-Forwards") // it has a proxy answer in the host's place
+	r.Header.Del("Max-Forwards") // this header makes a proxy answer in the host's place
 	reply, err := s.upstream().plain.RoundTrip(r)
 	if err != nil {
 		return nil, err
 	}
-	if o.Proxy != nil && isProxysOwn(reply) {
+	if o.Proxy != nil && isFromProxy(reply) {
 		_ = reply.Body.Close() // its page would name the proxy
 		return nil, &proxyRefusal{reply.StatusCode}
 	}
@@ -169,20 +187,22 @@ func (s *server) RoundTrip(r *http.Request) (*http.Response, error) {
 	return reply, nil
 }
 
-// isProxysOwn reports whether a reply says that it comes from the proxy, and not from the host.
-func isProxysOwn(reply *http.Response) bool {
-	return reply.StatusCode == http.StatusProxyAuthRequired ||
-		reply.StatusCode >= http.StatusBadRequest && (reply.Header.Get("X-Squid-Error") != "" || strings.Contains(reply.Header.Get("Proxy-Status"), "error="))
+// isFromProxy reports whether a reply says that it comes from the proxy, and not from the host.
+func isFromProxy(reply *http.Response) bool {
+	isMarked := reply.Header.Get("X-Squid-Error") != "" || strings.Contains(reply.Header.Get("Proxy-Status"), "error=")
+	return reply.StatusCode == http.StatusProxyAuthRequired || reply.StatusCode >= http.StatusBadRequest && isMarked
 }
 
 func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, error) {
 	gate := s.gateOf(o)
 	secrets, exchange := gate.Swapped, gate.Watch(r)
 	// A compressed reply could not be masked. Go asks for gzip itself, and unpacks it.
-	for _, name := range []string{"Accept-Encoding", "Grpc-Accept-Encoding", "Connect-Accept-Encoding", "Sec-Websocket-Extensions"} {
-		r.Header.Del(name)
+	for _, prefix := range []string{"", "Grpc-", "Connect-"} {
+		r.Header.Del(prefix + "Accept-Encoding")
 	}
-	if size := r.ContentLength; size > 0 && size <= maxReplayed && slices.ContainsFunc(secrets, (*secret.Secret).CanRenew) {
+	r.Header.Del("Sec-Websocket-Extensions")
+	canRenew := slices.ContainsFunc(secrets, (*secret.Secret).CanRenew)
+	if size := r.ContentLength; canRenew && size > 0 && size <= maxReplayed {
 		defer s.replayed.Add(-size)
 		if s.replayed.Add(size) <= replayBudget {
 			body, err := io.ReadAll(r.Body)
@@ -196,7 +216,8 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	failure := ""
 	if err == nil && reply.StatusCode == http.StatusUnauthorized {
 		isRenewed, renewal := swap.Renew(r.Context())
-		if failure = describe(renewal); isRenewed && (r.Body == nil || r.GetBody != nil) {
+		failure = describe(renewal)
+		if isRenewed && (r.Body == nil || r.GetBody != nil) {
 			_ = reply.Body.Close()
 			reply, swap, err = s.send(r, secrets)
 		}
@@ -209,7 +230,8 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 		return nil, errCompressed
 	}
 	if reply.StatusCode/100 == 4 && swap.IsEmpty() && hasStrayPlaceholder(r, secrets) {
-		failure = "a placeholder was sent in the URL or in a header that is not for authentication, where it is never swapped"
+		failure = "a placeholder was sent in the URL or in a header that is not for authentication, " +
+			"where it is never swapped"
 	}
 	s.tell(o, 0, failure)
 	maskReply(reply, swap.Mask(s.secrets))
@@ -217,15 +239,17 @@ func (s *server) sendWithSecrets(r *http.Request, o *order) (*http.Response, err
 	return reply, nil
 }
 
-var errCompressed = errors.New("the host compressed its reply in a way that was not asked for, so a secret in it could not be masked")
+var errCompressed = errors.New(
+	"the host compressed its reply in a way that was not asked for, so a secret in it could not be masked")
 
 func isCompressed(reply *http.Response) bool {
 	encodings := strings.ToLower(strings.Join(reply.Header.Values("Content-Encoding"), ","))
-	return slices.ContainsFunc([]string{"gzip", "deflate", "br", "zstd", "compress", "dcb", "dcz"}, func(name string) bool { return strings.Contains(encodings, name) })
+	isUsed := func(name string) bool { return strings.Contains(encodings, name) }
+	return slices.ContainsFunc([]string{"gzip", "deflate", "br", "zstd", "compress", "dcb", "dcz"}, isUsed)
 }
 
 func (s *server) send(r *http.Request, secrets []*secret.Secret) (*http.Response, *secret.Swap, error) {
-	// An interim reply would go to the client unmasked.
+	// The new context drops the hook that would pass an interim reply to the client unmasked.
 	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), orderKey{}, orderOf(r.Context())))
 	context.AfterFunc(r.Context(), cancel)
 	swapped := r.Clone(ctx)
@@ -245,7 +269,8 @@ func hasStrayPlaceholder(r *http.Request, secrets []*secret.Secret) bool {
 
 func maskReply(reply *http.Response, mask secret.Mask) {
 	mask.Header(reply.Header)
-	body := maskedBody{mask.FramedReader(reply.Body, secret.FramingOf(reply)), reply.Body, func() { mask.Header(reply.Trailer) }}
+	masked := mask.FramedReader(reply.Body, secret.FramingOf(reply))
+	body := maskedBody{masked, reply.Body, func() { mask.Header(reply.Trailer) }}
 	if socket, ok := reply.Body.(io.Writer); ok {
 		reply.Body = struct {
 			maskedBody

@@ -20,7 +20,8 @@ import (
 	"github.com/contain/contain/internal/core/route"
 )
 
-// This file is for macOS, where no connect can be diverted. The session may reach one port, on which the relay is an HTTP proxy.
+// This file is for macOS, where no connect can be diverted. The session may reach one port, on which the relay is an
+// HTTP proxy.
 
 const frontUser = "contain"
 
@@ -118,11 +119,7 @@ func (s *server) serveFront(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusBadRequest, "the request names no host")
 		return
 	}
-	var reply message
-	number, arrived := s.replies.Expect(&reply)
-	_ = s.control.SendValue(message{Question: new(facet.Endpoint()), Number: number}) // if that fails, this process is about to end
-	<-arrived
-	switch o := reply.Order; {
+	switch o := s.ask(message{Question: new(facet.Endpoint())}).Order; {
 	case o.Refusal != "":
 		refuse(w, http.StatusForbidden, o.Refusal)
 	case r.Method != http.MethodConnect:

@@ -1,7 +1,6 @@
 package relay
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -21,7 +20,7 @@ import (
 )
 
 const (
-	// drainLimit is how long the last bytes that a session sent get to leave.
+	// drainLimit is how long the relay waits, at the end, for the last bytes that a session sent to leave.
 	drainLimit = 2 * time.Second
 	// garbagePercent is low because the heap is mostly idle connections, and little garbage is made.
 	garbagePercent = 20
@@ -35,17 +34,17 @@ type server struct {
 
 	secrets []*secret.Secret
 	leaves  map[string]*tls.Certificate
-	// upstream waits for the roots, which take a while to load.
+	// upstream waits for the root certificates, which take a while to load.
 	upstream func() *upstream
 
 	accepted connections
-	replayed atomic.Int64 // bytes that are kept
-	sending  sync.RWMutex // held by each tunnel until it has sent all that it was given
-	// hasFailed says that some failure has been told, which a later success may have to take back.
+	replayed atomic.Int64 // the bytes of request bodies that are kept for a second attempt
+	sending  sync.RWMutex // read-locked by each tunnel until it has sent all that it was given
+	// hasFailed says that a failure has been reported, which a later success may have to take back.
 	hasFailed atomic.Bool
 }
 
-// Serve is the life of a relay. It ends with its supervisor.
+// Serve is the main function of the relay's process. It returns when the supervisor ends.
 func Serve() error {
 	_ = os.Unsetenv(wire.RoleVariable) // a secret's command may be contain
 	debug.SetGCPercent(garbagePercent)
@@ -53,6 +52,10 @@ func Serve() error {
 	if err != nil {
 		return err
 	}
+	return serve(control)
+}
+
+func serve(control *wire.Conn) error {
 	s := &server{control: control, accepted: make(connections)}
 	ctx, cancel := context.WithCancel(context.Background())
 	var settingUp sync.WaitGroup
@@ -67,7 +70,9 @@ func Serve() error {
 			s.drain()
 			return nil
 		case m.Setup != nil:
-			settingUp.Go(func() { _ = control.SendValue(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number}) })
+			settingUp.Go(func() {
+				_ = control.SendValue(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number})
+			})
 		case m.Order != nil && len(fds) == 1:
 			go s.take(fds[0], m)
 		case m.Order != nil && s.password == "":
@@ -92,14 +97,20 @@ func (s *server) drain() {
 }
 
 func (s *server) setUp(ctx context.Context, asked *setup, listeners []int) *ready {
-	s.password, s.upstream = asked.Password, sync.OnceValue(func() *upstream { return s.newUpstream(asked.Named.Pool()) })
-	if err := cmp.Or(s.loadSecrets(ctx, asked), s.serveListeners(listeners)); err != nil {
+	s.password = asked.Password
+	s.upstream = sync.OnceValue(func() *upstream { return s.newUpstream(asked.Named.Pool()) })
+	err := s.loadSecrets(ctx, asked)
+	if err == nil {
+		err = s.serveListeners(listeners)
+	}
+	if err != nil {
 		return &ready{Failure: job.Text(err.Error())}
 	}
 	if asked.LoadsRootsFirst {
 		s.upstream()
 	}
-	go newHTTPServer(func(w http.ResponseWriter, r *http.Request) { s.forward(w, r, orderOf(r.Context())) }).Serve(s.accepted) //nolint:errcheck // it never ends
+	forward := func(w http.ResponseWriter, r *http.Request) { s.forward(w, r, orderOf(r.Context())) }
+	go newHTTPServer(forward).Serve(s.accepted) //nolint:errcheck // it never ends
 	r, mask := &ready{Placeholders: map[string]string{}}, secret.MaskOf(s.secrets)
 	for _, each := range s.secrets {
 		r.Placeholders[each.Name] = each.Placeholder
@@ -122,9 +133,10 @@ func (s *server) loadSecrets(ctx context.Context, asked *setup) error {
 		return nil
 	}
 	authority, leaves, err := trust.Issue(asked.Hosts)
-	if s.leaves = leaves; err != nil {
+	if err != nil {
 		return err
 	}
+	s.leaves = leaves
 	defer func() { go s.upstream() }()
 	return asked.Named.Write(string(asked.TrustDir), authority)
 }
@@ -150,13 +162,14 @@ func (s *server) take(fd int, m message) {
 		return
 	}
 	s.carry(conn, m.Order, func(failure string) {
-		if s.tell(m.Order, m.Number, failure); failure != "" {
-			_ = conn.(*net.TCPConn).SetLinger(0) // a reset, which cannot pass for an empty reply
+		s.tell(m.Order, m.Number, failure)
+		if failure != "" {
+			_ = conn.(*net.TCPConn).SetLinger(0) // a reset, which a client cannot mistake for an empty reply
 		}
 	})
 }
 
-// carry takes a connection over. It calls settle as soon as it is known whether that goes anywhere.
+// carry takes a connection over. It calls settle as soon as it knows whether the host can be reached.
 func (s *server) carry(client net.Conn, o *order, settle func(failure string)) {
 	if o.Kind() == route.Relayed {
 		settle("")
@@ -167,24 +180,27 @@ func (s *server) carry(client net.Conn, o *order, settle func(failure string)) {
 	sent := sync.OnceFunc(s.sending.RUnlock)
 	defer sent()
 	host, err := s.dial(context.Background(), o)
-	if refusal, ok := errors.AsType[*proxyRefusal](err); ok && o.To.Port == 80 && refusal.status != http.StatusProxyAuthRequired {
+	refusal, isRefused := errors.AsType[*proxyRefusal](err)
+	if isRefused && o.To.Port == 80 && refusal.status != http.StatusProxyAuthRequired {
 		settle("") // many proxies make tunnels only for HTTPS
 		s.accepted <- routed{client, o}
 		return
 	}
-	if settle(describe(err)); err != nil {
+	settle(describe(err))
+	if err != nil {
 		_ = client.Close()
 		return
 	}
 	splice(client, host, sent)
 }
 
-// tell reports an outcome, unless it is a success that nobody waits for and that changes nothing.
+// tell reports an outcome to the supervisor, unless it is a success that nobody waits for and that changes nothing.
 func (s *server) tell(o *order, number uint64, failure string) {
 	if failure != "" {
 		s.hasFailed.Store(true)
 	}
 	if number != 0 || s.hasFailed.Load() {
-		_ = s.control.SendValue(message{Outcome: &outcome{o.Session, o.To, secret.MaskOf(s.secrets).Text(failure)}, Number: number})
+		masked := secret.MaskOf(s.secrets).Text(failure)
+		_ = s.control.SendValue(message{Outcome: &outcome{o.Session, o.To, masked}, Number: number})
 	}
 }

@@ -14,15 +14,15 @@ import (
 // splice copies both ways until both have ended. It calls sent once the client has no more to send.
 func splice(client, host net.Conn, sent func()) {
 	var receiving sync.WaitGroup
-	receiving.Go(func() { pour(client, host) })
-	pour(host, client)
+	receiving.Go(func() { copyAndClose(client, host) })
+	copyAndClose(host, client)
 	sent()
 	receiving.Wait()
 	_, _ = client.Close(), host.Close()
 }
 
-// pour passes the end of a stream on as an end, and a failure as a reset.
-func pour(to, from net.Conn) {
+// copyAndClose copies one direction of a tunnel. It passes the stream's end on as an end, and a failure as a reset.
+func copyAndClose(to, from net.Conn) {
 	err := copyStream(to, from)
 	if tcp, ok := to.(*net.TCPConn); err != nil && ok {
 		_ = tcp.SetLinger(0)
@@ -39,7 +39,7 @@ const (
 
 var largeBuffers = sync.Pool{New: func() any { return new([largeBuffer]byte) }}
 
-// copyStream is io.Copy, but has a large buffer only while the data keeps coming. Most connections are waiting, most of the time.
+// copyStream is io.Copy, but has a large buffer only while data keeps coming, since most connections are idle.
 func copyStream(to io.Writer, from io.Reader) error {
 	small := make([]byte, smallBuffer)
 	for buffer := small; ; {
@@ -63,7 +63,7 @@ func copyStream(to io.Writer, from io.Reader) error {
 	}
 }
 
-// withBuffered returns a connection that first gives what a reader has taken from it too early.
+// withBuffered returns a connection that first yields the bytes that a buffered reader has read ahead from conn.
 func withBuffered(conn net.Conn, buffered *bufio.Reader) net.Conn {
 	early, _ := buffered.Peek(buffered.Buffered())
 	if len(early) == 0 {
@@ -98,7 +98,8 @@ func (connections) Addr() net.Addr              { return new(net.TCPAddr) }
 type buffers struct{ isSmall bool }
 
 func (b *buffers) fit(reply *http.Response) error {
-	b.isSmall = reply.ContentLength >= 0 && reply.ContentLength <= smallBuffer || strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream")
+	isEventStream := strings.HasPrefix(reply.Header.Get("Content-Type"), "text/event-stream")
+	b.isSmall = isEventStream || reply.ContentLength >= 0 && reply.ContentLength <= smallBuffer
 	return nil
 }
 

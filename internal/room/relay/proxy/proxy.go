@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpproxy"
@@ -24,7 +23,8 @@ func FromEnvironment(getenv func(string) string) Settings {
 		return strings.TrimSpace(cmp.Or(getenv(name), getenv(strings.ToUpper(name))))
 	}
 	all := either("all_proxy")
-	return Settings{HTTP: cmp.Or(either("http_proxy"), all), HTTPS: cmp.Or(either("https_proxy"), all), Except: either("no_proxy")}
+	plain, secure := cmp.Or(either("http_proxy"), all), cmp.Or(either("https_proxy"), all)
+	return Settings{HTTP: plain, HTTPS: secure, Except: either("no_proxy")}
 }
 
 // IsVariable reports whether NAME=VALUE gives a program a proxy.
@@ -44,7 +44,7 @@ type Server struct {
 // String leaves the login out.
 func (s *Server) String() string { return s.Scheme + "://" + s.Address.String() }
 
-// Chooser is checked settings. A nil one chooses no proxy.
+// Chooser holds settings that have been checked. A nil Chooser chooses no proxy.
 type Chooser struct {
 	plain, secure *Server
 	except        string
@@ -56,7 +56,7 @@ func New(s Settings) (c *Chooser, err error) {
 	if s.HTTP == "" && s.HTTPS == "" {
 		return nil, nil
 	}
-	// The library is asked only whether a host is exempt. It takes commas alone between them.
+	// The library is asked only whether a host is exempt. It accepts only commas between the exempt hosts.
 	c = &Chooser{except: strings.Join(strings.Fields(strings.ReplaceAll(s.Except, ",", " ")), ",")}
 	c.unlessExempt = (&httpproxy.Config{HTTPProxy: "http://any", NoProxy: c.except}).ProxyFunc()
 	if c.plain, err = parse(s.HTTP); err == nil {
@@ -74,7 +74,8 @@ func parse(text string) (*Server, error) {
 	}
 	u, err := url.Parse(text)
 	if err != nil || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
-		return nil, errors.New("the proxy's address is not a URL; write http://[USER:PASSWORD@]HOST:PORT, with %-escapes for any /, ?, # or % in the password")
+		return nil, errors.New("the proxy's address is not a URL; " +
+			"write http://[USER:PASSWORD@]HOST:PORT, with %-escapes for any /, ?, # or % in the password")
 	}
 	s := &Server{Scheme: strings.TrimSuffix(u.Scheme, "h"), User: u.User.Username()}
 	s.Password, _ = u.User.Password()
@@ -84,7 +85,7 @@ func parse(text string) (*Server, error) {
 	}
 	facets, err := grant.ParseSpec("net:connect:" + u.Host)
 	if err != nil || facets[0].Endpoint().Host == "*" {
-		return nil, fmt.Errorf("the proxy's host and port, %s, are not valid", strconv.Quote(u.Host))
+		return nil, fmt.Errorf("the proxy's host and port, %q, are not valid", u.Host)
 	}
 	s.Address = facets[0].Endpoint()
 	s.Address.Port = cmp.Or(s.Address.Port, port)

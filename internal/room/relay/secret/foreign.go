@@ -13,31 +13,33 @@ import (
 	"unicode"
 )
 
-// This file finds the credentials in a request that are not the user's. With one of those, a
-// session could put the user's data into somebody else's account at a host that it may reach.
+// This file finds the credentials in a request that are not the user's. With such a credential, a session could put
+// the user's data into somebody else's account at a host that the session may reach.
 
-// otherHeaders carry credentials too, but get no value.
-const otherHeaders = " X-Authorization X-Forwarded-Authorization Authentication X-Token Api-Token Auth-Token Access-Token X-Amz-Security-Token Deploy-Token"
+// otherHeaders carry credentials as authenticationHeaders do, but a placeholder in them is never swapped.
+const otherHeaders = " X-Authorization X-Forwarded-Authorization Authentication X-Token Api-Token Auth-Token " +
+	"Access-Token X-Amz-Security-Token Deploy-Token"
 
 var (
 	credentialHeaders    = namesIn(authenticationHeaders + otherHeaders)
-	credentialParameters = namesIn(authenticationHeaders + otherHeaders + " oauth_token bearer_token id_token refresh_token client_secret password " +
-		"subscription-key X-Amz-Credential AWSAccessKeyId X-Goog-Credential GoogleAccessId")
-	// vagueParameters name other things as often, such as a setting or a page.
+	credentialParameters = namesIn(authenticationHeaders + otherHeaders + " oauth_token bearer_token id_token " +
+		"refresh_token client_secret password subscription-key X-Amz-Credential AWSAccessKeyId X-Goog-Credential " +
+		"GoogleAccessId")
+	// vagueParameters name a credential no more often than a setting or a page.
 	vagueParameters = namesIn("key token auth jwt")
 	commonSchemes   = namesIn("Bearer Token Basic")
 	// fillerPasswords go with a key that is sent as the user's name.
 	fillerPasswords = []string{"x-oauth-basic", "api_token"}
 )
 
-// shortestKey is for a value that only its length could show to be a key.
+// shortestKey is the length from which a value with no known prefix may be a key.
 const shortestKey = 20
 
 // Gate judges the requests that one session sends to one host.
 type Gate struct {
-	// Secrets are all those of the host, and Swapped are those of them that the session may use.
+	// Secrets are all the secrets of the host, and Swapped are the ones that the session may use.
 	Secrets, Swapped []*Secret
-	// Known are all the secrets. The placeholder of any is nobody's credential.
+	// Known are all the secrets. The placeholder of any secret is nobody's credential.
 	Known []*Secret
 	// AdmitsSignIn lets any credential pass in a header other than a cookie.
 	AdmitsSignIn bool
@@ -57,8 +59,8 @@ func (g Gate) FindForeign(r *http.Request) (place string) {
 		}
 	}
 	for name, value := range parameters(r.URL.RawQuery) {
-		isCredential := credentialParameters(name) != "" || vagueParameters(name) != "" && g.couldBeKey(value) || g.isOfSameKind(value)
-		if isCredential && !g.isHarmless(value) {
+		isNamed := credentialParameters(name) != "" || vagueParameters(name) != "" && g.couldBeKey(value)
+		if (isNamed || g.isOfSameKind(value)) && !g.isHarmless(value) {
 			return "the URL's query"
 		}
 	}
@@ -91,7 +93,8 @@ func (g Gate) findInHeader(name string, values []string) (place string) {
 	return ""
 }
 
-// namesIn returns a function that gives the entry of a list that a name is, or "". Servers differ on case and punctuation, so neither counts.
+// namesIn returns a function that looks a name up in a list, and returns the list's spelling of it, or "". Servers
+// differ on case and punctuation, so neither counts.
 func namesIn(list string) func(name string) string {
 	fold := func(name string) string {
 		name, _, _ = strings.Cut(name, "[")
@@ -156,10 +159,11 @@ func (g Gate) couldBeKey(text string) bool {
 	text = strings.TrimSpace(text)
 	isAsLong := func(s *Secret) bool { return len(text) >= min(len(s.Placeholder), shortestKey) }
 	isFileName := strings.Contains(text, "/") && strings.Contains(text, ".")
-	return publicPrefix(text) != "" || !isFileName && tokenLetters.spell(text) && slices.ContainsFunc(g.Secrets, isAsLong)
+	isToken := !isFileName && tokenLetters.hasAll(text)
+	return publicPrefix(text) != "" || isToken && slices.ContainsFunc(g.Secrets, isAsLong)
 }
 
-// authentication takes a header's value apart. A scheme or a parameter's name may come before the one credential.
+// authentication parses a header's value. A scheme or a parameter's name may come before the one credential.
 var authentication = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(?:([A-Za-z][A-Za-z-]{0,18}) +)?(?:(?i:token|key|api_?key)=)?"?([^ "]*)"?$`)
 })
@@ -186,13 +190,13 @@ func (g Gate) acceptsAuthentication(name, text string) bool {
 	return isPlaceholder(id, g.Known) && isPlaceholder(key, g.Known)
 }
 
-// acceptsLogin takes Basic's USER:PASSWORD. Hosts read a key from either half.
+// acceptsLogin judges the USER:PASSWORD of Basic authentication. Hosts read a key from either half.
 func (g Gate) acceptsLogin(login string, isSwapped bool) bool {
 	user, password, _ := strings.Cut(login, ":")
-	// A placeholder is no secret, so one that is sent as it is could be the password of anybody's account.
+	// A placeholder is no secret, so a placeholder that is not swapped could be the password of anybody's account.
 	isOwn := func(text string) bool { return isSwapped && isPlaceholder(text, g.Swapped) || g.wasIssued(text) }
 	isLikeUser := func(s *Secret) bool {
-		return len(user) == len(s.Placeholder) && len(user) >= shortestKey && tokenLetters.spell(user)
+		return len(user) == len(s.Placeholder) && len(user) >= shortestKey && tokenLetters.hasAll(user)
 	}
 	switch {
 	case isOwn(login), g.isHarmless(user) && g.isHarmless(password):
@@ -203,7 +207,7 @@ func (g Gate) acceptsLogin(login string, isSwapped bool) bool {
 	return isOwn(password) && publicPrefix(user) == "" && !slices.ContainsFunc(g.Secrets, isLikeUser)
 }
 
-// acceptsCookies passes those that the host has set, and those that are too short to stand for a login.
+// acceptsCookies passes the cookies that the host has set, and the cookies that are too short to stand for a login.
 func (g Gate) acceptsCookies(text string) bool {
 	for cookie := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ';' }) {
 		name, value := splitCookie(cookie)
@@ -240,4 +244,6 @@ func (g Gate) acceptsSubprotocols(list string) bool {
 	return true
 }
 
-var keyLabel = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)(key|token|bearer|authorization)(\.|$)`) })
+var keyLabel = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)(key|token|bearer|authorization)(\.|$)`)
+})

@@ -30,7 +30,8 @@ func newGate(t *testing.T) Gate {
 	return Gate{Secrets: all[:2], Swapped: all[:2], Known: all}
 }
 
-// requestOf takes a path or "METHOD PATH BODY", and then headers, each on a line. It fills in the names in capitals, and encodes what is in <>.
+// requestOf takes a path or "METHOD PATH BODY", and then headers, each on a line. It fills in the names in capitals,
+// and encodes what is in <>.
 func requestOf(g Gate, text string) *http.Request {
 	text = strings.NewReplacer("OURS", g.Known[0].Placeholder, "SECOND", g.Known[1].Placeholder, "ELSEWHERE", g.Known[2].Placeholder,
 		"THEIRS", theirs, "PLAIN", theirsPlain, "ISSUED", issuedToken).Replace(text)
@@ -163,7 +164,7 @@ func TestGatePassesOnlyWhatTheHostHasIssued(t *testing.T) {
 }
 
 func TestIssuedCredentialsThatAreInUseAreKept(t *testing.T) {
-	var s issued
+	s := newRecentSet()
 	s.add("in use")
 	s.add("idle")
 	for i := range 2 * maxIssued {
@@ -172,5 +173,5 @@ func TestIssuedCredentialsThatAreInUseAreKept(t *testing.T) {
 		}
 	}
 	assert.False(t, s.has("idle"))
-	assert.LessOrEqual(t, len(s.newer)+len(s.elders), 2*maxIssued)
+	assert.LessOrEqual(t, s.digests.Len(), maxIssued)
 }

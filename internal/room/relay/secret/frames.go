@@ -70,7 +70,7 @@ func (m Mask) FramedReader(from io.Reader, framing Framing) io.Reader {
 	if framing == nil {
 		return m.Reader(from)
 	}
-	f := &frames{framing: framing, data: lane{holder: holder{mask: m}}, control: lane{holder: holder{mask: m}}}
+	f := &frames{framing: framing, data: lane{masker: masker{mask: m}}, control: lane{masker: masker{mask: m}}}
 	return &reader{from: from, filter: f.filter}
 }
 
@@ -88,7 +88,7 @@ type frames struct {
 
 // lane is a message that is being masked, and the gaps that its held bytes will fill.
 type lane struct {
-	holder
+	masker
 	gaps []gap
 }
 
@@ -141,7 +141,8 @@ func (f *frames) takePayload(payload []byte) {
 		f.out = append(f.out, payload...)
 		f.fill(l, l.take(payload))
 	}
-	if f.current.length -= uint64(len(payload)); f.current.length == 0 && f.current.isLast {
+	f.current.length -= uint64(len(payload))
+	if f.current.length == 0 && f.current.isLast {
 		f.fill(l, l.finish())
 	}
 }
@@ -150,7 +151,8 @@ func (f *frames) fill(l *lane, masked []byte) {
 	for len(masked) > 0 {
 		first := &l.gaps[0]
 		n := copy(f.out[first.start:first.end], masked)
-		if masked, first.start = masked[n:], first.start+n; first.start == first.end {
+		masked, first.start = masked[n:], first.start+n
+		if first.start == first.end {
 			l.gaps = l.gaps[1:]
 		}
 	}

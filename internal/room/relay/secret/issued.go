@@ -14,14 +14,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 // This file notes the credentials that a host issues, which the session may then send back. It is not enough that a
-// reply holds one, since a host also repeats what it was sent and serves what anybody has stored there. So only the
-// places count where a protocol has a host issue them: a cookie, a redirect, a token endpoint and git LFS's batch reply.
+// reply contains a credential, since a host also repeats what it was sent and serves what anybody has stored there. So
+// only the places count where a protocol issues credentials: a cookie, a redirect, a token endpoint and git LFS's batch
+// reply.
 
 const (
-	// maxIssued credentials are kept for certain, and at most twice as many.
+	// maxIssued is how many credentials are remembered for one secret.
 	maxIssued = 1 << 14
 	// maxIssuingBody bounds what is read of a request and of its reply.
 	maxIssuingBody = 4 << 20
@@ -29,46 +32,34 @@ const (
 )
 
 var (
-	// tokenEndpoints are the last parts of their paths. A host may name another as its realm.
+	// tokenEndpoints are the last components of the usual paths. A host may name another path as its realm.
 	tokenEndpoints = namesIn("token tokens access_token access_tokens auth authenticate login")
-	// issuedPrefixes are those of short-lived tokens. With any other well-known prefix, a token is the key of some account.
+	// issuedPrefixes mark short-lived tokens. With any other well-known prefix, a token is the key of some account.
 	issuedPrefixes = []string{"", jwtPrefix, "ghs_", "ya29."}
 )
 
-// issued is a set of texts that forgets the ones that have been unused for longest.
-type issued struct {
-	mu            sync.Mutex
-	newer, elders map[[sha256.Size]byte]bool
+// recentSet is a set of texts that forgets the least recently used. It keeps digests, since a text may be long.
+type recentSet struct {
+	digests *lru.Cache[[sha256.Size]byte, struct{}]
 }
 
-func (s *issued) add(text string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.addSum(sha256.Sum256([]byte(text)))
+func newRecentSet() recentSet {
+	digests, _ := lru.New[[sha256.Size]byte, struct{}](maxIssued) // it fails only for a size below one
+	return recentSet{digests}
 }
 
-func (s *issued) addSum(sum [sha256.Size]byte) {
-	if s.newer == nil || len(s.newer) == maxIssued {
-		s.newer, s.elders = map[[sha256.Size]byte]bool{}, s.newer
-	}
-	s.newer[sum] = true
-}
+func (s recentSet) add(text string) { s.digests.Add(sha256.Sum256([]byte(text)), struct{}{}) }
 
-func (s *issued) has(text string) bool {
-	sum := sha256.Sum256([]byte(text))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.elders[sum] {
-		s.addSum(sum)
-	}
-	return s.newer[sum]
+func (s recentSet) has(text string) bool {
+	_, isKept := s.digests.Get(sha256.Sum256([]byte(text)))
+	return isKept
 }
 
 // Exchange is a request that has passed a gate, and whose reply may issue credentials.
 type Exchange struct {
 	gate    Gate
 	request *http.Request
-	// body is nil unless the reply's body may issue some.
+	// body is the request's. It is nil unless the reply's body may issue credentials.
 	body *keptBody
 }
 
@@ -77,7 +68,8 @@ func (g Gate) Watch(r *http.Request) *Exchange {
 	x := &Exchange{gate: g, request: r}
 	isRealm := slices.ContainsFunc(g.Secrets, func(s *Secret) bool { return s.realms.has(r.URL.Path) })
 	if isRealm || tokenEndpoints(path.Base(r.URL.Path)) != "" || isLFSBatch(r) {
-		if x.body = (&keptBody{ReadCloser: r.Body}); r.Body != nil {
+		x.body = &keptBody{ReadCloser: r.Body}
+		if r.Body != nil {
 			r.Body = x.body
 		}
 	}
@@ -112,10 +104,12 @@ func (b *keptBody) String() string {
 	return string(b.text)
 }
 
-var realmPattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)^Bearer .*?\brealm="(https://[^"]+)"`) })
+var realmPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)^Bearer .*?\brealm="(https://[^"]+)"`)
+})
 
-// Learn takes the masked reply, before the session has any of it. It takes out each cookie that the gate
-// would refuse, since a client that kept one would have all its later requests refused.
+// Learn notes the credentials in a masked reply, and must run before the session has any of the reply. It removes each
+// cookie that the gate would refuse, since a client that kept such a cookie would have all its later requests refused.
 func (x *Exchange) Learn(reply *http.Response, swap *Swap) {
 	for _, challenge := range reply.Header.Values("Www-Authenticate") {
 		if found := realmPattern().FindStringSubmatch(challenge); found != nil {
@@ -177,7 +171,7 @@ func (x *Exchange) addRealm(address string) {
 	}
 }
 
-// valuesIn returns those of an address's parameters that could be credentials.
+// valuesIn returns the values in a URL's query that could be credentials.
 func valuesIn(address string) (values []string) {
 	address, _, _ = strings.Cut(address, "#")
 	_, query, _ := strings.Cut(address, "?")
@@ -208,7 +202,8 @@ func tokensIn(reply *http.Response) (tokens []string) {
 		} `json:"objects"`
 	}
 	var read bytes.Buffer
-	_ = json.NewDecoder(io.TeeReader(io.LimitReader(reply.Body, maxIssuingBody), &read)).Decode(&body) // the client will meet any error too
+	start := io.TeeReader(io.LimitReader(reply.Body, maxIssuingBody), &read)
+	_ = json.NewDecoder(start).Decode(&body) // the client will meet any error too
 	reply.Body = struct {
 		io.Reader
 		io.Closer

@@ -36,11 +36,12 @@ func MaskOf(secrets []*Secret) (m Mask) {
 			m = append(m, newPair(value, s.Placeholder, shapeOf(value)))
 		}
 	}
-	slices.SortStableFunc(m, func(a, b pair) int { return len(b.value) - len(a.value) }) // one value may be part of another
+	// The longest comes first, since one value may be part of another.
+	slices.SortStableFunc(m, func(a, b pair) int { return len(b.value) - len(a.value) })
 	return m
 }
 
-// apply covers in masked each value that is in raw, which has the same length. Longer values go over shorter ones.
+// apply finds each value in raw, and covers the same bytes of masked. Longer values go over shorter ones.
 func (m Mask) apply(masked, raw []byte) {
 	for _, p := range slices.Backward(m) {
 		for from := 0; ; from++ {

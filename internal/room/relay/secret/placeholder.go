@@ -6,9 +6,10 @@ import (
 	"strings"
 )
 
-// publicPrefixes say what kind of key a value is, and clients check them. Each comes before any that it starts with.
-const publicPrefixes = "sk-ant-api03- sk-ant-oat01- sk-ant-admin01- sk-ant- sk-proj- sk-svcacct- sk-admin- sk-or-v1- sk- sk_live_ sk_test_ rk_live_ " +
-	"github_pat_ ghp_ gho_ ghs_ ghu_ glpat- npm_ pypi- hf_ gsk_ xai- xoxb- xoxp- AIza ya29. eyJ"
+// publicPrefixes say what kind of key a value is, and clients check them. A prefix comes before any shorter form of it.
+const publicPrefixes = "sk-ant-api03- sk-ant-oat01- sk-ant-admin01- sk-ant- sk-proj- sk-svcacct- sk-admin- " +
+	"sk-or-v1- sk- sk_live_ sk_test_ rk_live_ github_pat_ ghp_ gho_ ghs_ ghu_ glpat- npm_ pypi- hf_ gsk_ xai- " +
+	"xoxb- xoxp- AIza ya29. eyJ"
 
 func publicPrefix(value string) string {
 	for prefix := range strings.FieldsSeq(publicPrefixes) {
@@ -25,7 +26,7 @@ func placeholder(name, value string) string {
 	prefix := publicPrefix(value)
 	rest := []byte(value[len(prefix):])
 	alphabet, separator := "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789", ""
-	if hexLetters.spell(string(rest)) {
+	if hexLetters.hasAll(string(rest)) {
 		alphabet, separator = "0123456789abcdef", "-"
 	} else if prefix == jwtPrefix {
 		separator = "."

@@ -47,13 +47,13 @@ type Secret struct {
 	Source
 	Placeholder string
 
-	renewing  sync.Mutex
+	renewing  sync.Mutex // guards notBefore and renewals
 	notBefore time.Time
-	renewals  [burst]time.Time         // the latest last
-	values    atomic.Pointer[[]string] // the current one first
+	renewals  [burst]time.Time         // oldest first
+	values    atomic.Pointer[[]string] // newest first
 
-	// issued are the credentials that its hosts have handed out, and realms the paths at which they say that they do so.
-	issued, realms issued
+	// issued are the credentials that the secret's hosts have issued, and realms the paths of their token endpoints.
+	issued, realms recentSet
 }
 
 // Load fetches the first value.
@@ -63,6 +63,7 @@ func Load(ctx context.Context, source Source) (*Secret, error) {
 		return nil, fmt.Errorf("cannot get the secret %s: %w", source.Name, err)
 	}
 	s := &Secret{Source: source, Placeholder: placeholder(source.Name, value)}
+	s.issued, s.realms = newRecentSet(), newRecentSet()
 	s.values.Store(&[]string{value})
 	return s, nil
 }
@@ -72,7 +73,7 @@ func (s *Secret) CanRenew() bool { return s.Value == "" }
 
 func (s *Secret) current() string { return (*s.values.Load())[0] }
 
-// renew replaces a value that no longer works, unless another request has done so. It reports whether there is a new one.
+// renew replaces a stale value, unless another request has done so. It reports whether there is a new value.
 func (s *Secret) renew(ctx context.Context, stale string) (bool, error) {
 	s.renewing.Lock()
 	defer s.renewing.Unlock()
@@ -85,14 +86,14 @@ func (s *Secret) renew(ctx context.Context, stale string) (bool, error) {
 		s.notBefore = time.Now().Add(pause)
 	}
 	if err != nil {
-		return false, fmt.Errorf("the secret %s could not be renewed", s.Name) // the cause may quote the user's own command
+		return false, fmt.Errorf("the secret %s could not be renewed", s.Name) // err may quote the user's command
 	}
 	earlier := *s.values.Load()
 	s.values.Store(new(append([]string{value}, earlier[:min(len(earlier), keptValues)]...)))
 	return value != stale, nil
 }
 
-// hasExpired knows only JSON Web Tokens. Of any other value the host has to say so.
+// hasExpired knows only JSON Web Tokens. Any other value counts as valid until the host refuses it.
 func hasExpired(value string) bool {
 	parts := strings.Split(value, ".")
 	if len(parts) != 3 {
@@ -101,17 +102,20 @@ func hasExpired(value string) bool {
 	var claims struct{ Exp float64 }
 	payload, _ := base64.RawURLEncoding.DecodeString(parts[1])
 	const margin = 10 // seconds
-	return json.Unmarshal(payload, &claims) == nil && claims.Exp > 0 && claims.Exp < float64(time.Now().Unix()+margin)
+	err := json.Unmarshal(payload, &claims)
+	return err == nil && claims.Exp > 0 && claims.Exp < float64(time.Now().Unix()+margin)
 }
 
 func (s Source) fetch(ctx context.Context) (value string, err error) {
-	switch value = s.Value; {
+	value = s.Value
+	switch {
 	case s.File != "":
 		value, err = readFile(s.File)
 	case s.Command != "":
 		value, err = s.run(ctx)
 	}
-	switch value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff")); {
+	value = strings.TrimSpace(strings.TrimPrefix(value, "\ufeff"))
+	switch {
 	case err != nil:
 		return "", err
 	case len(value) < MinLength || len(value) > maxLength:
@@ -134,14 +138,15 @@ func readFile(name string) (string, error) {
 	return string(text), err
 }
 
-// run starts in the root directory, since many programs obey the files of the one that they start in.
+// run starts the command in the root directory, since many programs obey the files in their working directory.
 func (s Source) run(ctx context.Context) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, commandLimit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Command)
 	output, complaint := &head{}, &head{}
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = "/", append(os.Environ(), "PATH="+s.Path), output, complaint, time.Second
-	// It may leave an agent behind that holds its output open.
+	cmd.Dir, cmd.Env = "/", append(os.Environ(), "PATH="+s.Path)
+	cmd.Stdout, cmd.Stderr = output, complaint
+	cmd.WaitDelay = time.Second // the command may leave an agent behind that keeps its output open
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		line, _, _ := strings.Cut(strings.TrimSpace(string(*complaint)), "\n")
 		return "", fmt.Errorf("its command failed (%w): %.200s", cmp.Or(ctx.Err(), err), line)

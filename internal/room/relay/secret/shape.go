@@ -11,29 +11,31 @@ import (
 type shape struct {
 	// public is the length of the start that is no secret.
 	public int
-	// telltale is the length of the start that ordinary text does not have. A text that ends after it has been cut off within the value.
-	telltale int
-	// letters are those that can follow the public start.
+	// distinctive is the length of the shortest start that ordinary text does not have. A text that ends after that
+	// start has been cut off within the value.
+	distinctive int
+	// letters are the bytes that can follow the public start.
 	letters alphabet
 }
 
-// wordlikePrefixes are the public prefixes that ordinary text has too, as in "task-list", "hf_hub" or any JSON in base64.
+// wordlikePrefixes are the public prefixes that ordinary text has too, as in "task-list", "hf_hub" or any JSON in
+// base64.
 var wordlikePrefixes = []string{"", "sk-", "npm_", "pypi-", "hf_", "gsk_", "xai-", jwtPrefix}
 
 const jwtPrefix = "eyJ"
 
 func shapeOf(value string) shape {
 	prefix := publicPrefix(value)
-	s := shape{public: len(prefix), telltale: len(prefix), letters: textLetters}
+	s := shape{public: len(prefix), distinctive: len(prefix), letters: textLetters}
 	if slices.Contains(wordlikePrefixes, prefix) {
-		s.telltale = min(MinLength, len(value))
+		s.distinctive = min(MinLength, len(value))
 	}
 	if prefix == jwtPrefix {
-		s.telltale = max(s.telltale, strings.LastIndex(value, ".")) // other tokens of the same issuer start alike
+		s.distinctive = max(s.distinctive, strings.LastIndex(value, ".")) // an issuer's tokens all start alike
 	}
-	if rest := value[len(prefix):]; hexLetters.spell(rest) {
+	if rest := value[len(prefix):]; hexLetters.hasAll(rest) {
 		s.letters = hexLetters
-	} else if tokenLetters.spell(rest) {
+	} else if tokenLetters.hasAll(rest) {
 		s.letters = tokenLetters
 	}
 	return s
@@ -49,21 +51,21 @@ const (
 )
 
 func (a alphabet) has(c byte) bool {
-	switch isDigit := '0' <= c && c <= '9'; a {
+	isDigit := '0' <= c && c <= '9'
+	switch a {
 	case hexLetters:
 		return isDigit || 'a' <= c && c <= 'f' || c == '-'
 	case tokenLetters:
 		return isDigit || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || strings.IndexByte("_.+/=~-", c) >= 0
-	default:
-		return c >= ' '
 	}
+	return c >= ' '
 }
 
-func (a alphabet) spell(text string) bool {
+func (a alphabet) hasAll(text string) bool {
 	return !slices.ContainsFunc([]byte(text), func(c byte) bool { return !a.has(c) })
 }
 
-// firstUnfinished returns the first index from which the rest of some data has the shape of an unfinished value, or the data's length.
+// firstUnfinished returns the first index from which data has the shape of an unfinished value, or len(data).
 func (p pair) firstUnfinished(data []byte) int {
 	prefix, earliest := p.value[:p.public], max(0, len(data)-len(p.value)+1)
 	word := len(data)

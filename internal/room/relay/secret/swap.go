@@ -9,9 +9,11 @@ import (
 	"strings"
 )
 
-// authenticationHeaders are the only ones that get a value. In another, such as one that a host stores with a file, the session could read it back.
-const authenticationHeaders = "Authorization X-Api-Key Api-Key Apikey X-Api-Token X-Goog-Api-Key X-Auth-Token X-Auth-Key X-Access-Token Private-Token Job-Token " +
-	"X-Vault-Token Circle-Token Dd-Api-Key Dd-Application-Key Ocp-Apim-Subscription-Key X-Jfrog-Art-Api X-Nuget-Apikey X-Figma-Token X-Subscription-Token"
+// authenticationHeaders are the only headers in which a placeholder is swapped. From another header, such as one that a
+// host stores with a file, the session could read the value back.
+const authenticationHeaders = "Authorization X-Api-Key Api-Key Apikey X-Api-Token X-Goog-Api-Key X-Auth-Token " +
+	"X-Auth-Key X-Access-Token Private-Token Job-Token X-Vault-Token Circle-Token Dd-Api-Key Dd-Application-Key " +
+	"Ocp-Apim-Subscription-Key X-Jfrog-Art-Api X-Nuget-Apikey X-Figma-Token X-Subscription-Token"
 
 // Swap is the values that went into one request.
 type Swap struct {
@@ -25,19 +27,23 @@ func Put(ctx context.Context, header http.Header, secrets []*Secret) *Swap {
 	w := &Swap{used: map[*Secret]string{}}
 	for name := range strings.FieldsSeq(authenticationHeaders) {
 		for i, text := range header[name] {
-			scheme, encoded, _ := strings.Cut(text, " ")
-			login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
-			if !strings.EqualFold(scheme, "Basic") || err != nil {
-				header[name][i] = w.replace(ctx, text, secrets)
-			} else if swapped := w.replace(ctx, string(login), secrets); swapped != string(login) {
-				basic := base64.StdEncoding.EncodeToString([]byte(swapped))
-				header[name][i], w.encoded = scheme+" "+basic, append(w.encoded, newPair(basic, encoded, w.shapeOfLogin(swapped)))
-			} else {
-				header[name][i] = w.replace(ctx, text, secrets) // the placeholder may stand for a login that is encoded already
-			}
+			header[name][i] = w.replaceInHeader(ctx, text, secrets)
 		}
 	}
 	return w
+}
+
+func (w *Swap) replaceInHeader(ctx context.Context, text string, secrets []*Secret) string {
+	scheme, encoded, _ := strings.Cut(text, " ")
+	login, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err == nil && strings.EqualFold(scheme, "Basic") {
+		if swapped := w.replace(ctx, string(login), secrets); swapped != string(login) {
+			basic := base64.StdEncoding.EncodeToString([]byte(swapped))
+			w.encoded = append(w.encoded, newPair(basic, encoded, w.shapeOfLogin(swapped)))
+			return scheme + " " + basic
+		}
+	}
+	return w.replace(ctx, text, secrets) // after Basic, the placeholder may stand for a login that is encoded already
 }
 
 func (w *Swap) replace(ctx context.Context, text string, secrets []*Secret) string {
@@ -62,8 +68,8 @@ func (w *Swap) shapeOfLogin(login string) shape {
 			first, start = shapeOf(value), at
 		}
 	}
-	const byteBits, letterBits = 8, 6
-	return shape{public: (start + first.public) * byteBits / letterBits, telltale: (start + first.telltale) * byteBits / letterBits, letters: tokenLetters}
+	inBase64 := func(length int) int { return (start + length) * 8 / 6 } // a letter has six bits
+	return shape{public: inBase64(first.public), distinctive: inBase64(first.distinctive), letters: tokenLetters}
 }
 
 // IsEmpty reports whether the request had no placeholder where one belongs.
@@ -78,5 +84,5 @@ func (w *Swap) Renew(ctx context.Context) (hasChanged bool, err error) {
 	return hasChanged, err
 }
 
-// Mask returns one for the reply to the request.
+// Mask returns the mask for the reply to the request.
 func (w *Swap) Mask(all []*Secret) Mask { return append(slices.Clone(w.encoded), MaskOf(all)...) }

@@ -7,22 +7,24 @@ import (
 	"encoding/binary"
 	"encoding/pem"
 	"errors"
-	"maps"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/contain/contain/internal/lib/environ"
 )
 
 const (
 	// bundleVariables each name a file that replaces some tool's roots.
-	bundleVariables = "SSL_CERT_FILE NIX_SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE CARGO_HTTP_CAINFO " +
-		"DENO_CERT GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
-	// nodeVariable adds to Node's own. Every Node process parses that file, so it is kept short.
+	bundleVariables = "SSL_CERT_FILE NIX_SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT " +
+		"AWS_CA_BUNDLE CARGO_HTTP_CAINFO DENO_CERT GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
+		// nodeVariable names a file that adds to Node's roots. Every Node process parses the file, so it is kept short.
 	nodeVariable  = "NODE_EXTRA_CA_CERTS"
 	javaVariable  = "JAVA_TOOL_OPTIONS"
-	systemBundles = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem /etc/ssl/cert.pem"
+	systemBundles = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem " +
+		"/etc/ssl/cert.pem"
 
 	allFile, extraFile, javaFile = "/roots.pem", "/extra.pem", "/roots.jks"
 	maxBundle                    = 16 << 20
@@ -31,7 +33,7 @@ const (
 // Named are the files of certificates that the user's variables name, such as a company's.
 type Named struct{ Bundles, Node []string }
 
-// NamedIn finds them in an environment.
+// NamedIn returns the files of certificates that an environment names.
 func NamedIn(env []string) (n Named) {
 	for _, variable := range env {
 		name, file, _ := strings.Cut(variable, "=")
@@ -44,13 +46,13 @@ func NamedIn(env []string) (n Named) {
 	return n
 }
 
-// IsBundleVariable reports whether NAME=VALUE names such a file.
+// IsBundleVariable reports whether NAME=VALUE names a file of certificates.
 func IsBundleVariable(variable string) bool {
 	n := NamedIn([]string{variable})
 	return n.Bundles != nil || n.Node != nil
 }
 
-// Pool returns the system's roots with the named ones.
+// Pool returns the system's roots with the certificates in the named files.
 func (n Named) Pool() *x509.CertPool {
 	pool, err := x509.SystemCertPool()
 	if err != nil {
@@ -60,7 +62,8 @@ func (n Named) Pool() *x509.CertPool {
 	return pool
 }
 
-// Write fills a directory with the files that Point names: the usual roots, the named ones and the session's authority.
+// Write fills a directory with the files that Point names. They hold the system's roots, the certificates in the named
+// files and the session's authority.
 func (n Named) Write(dir string, authority []byte) error {
 	var system [][]byte
 	for file := range strings.FieldsSeq(systemBundles) {
@@ -78,35 +81,26 @@ func (n Named) Write(dir string, authority []byte) error {
 }
 
 // Point returns an environment in which tools trust the files in a directory.
-func Point(env []string, dir string) []string {
-	values := map[string]string{nodeVariable: dir + extraFile}
+func Point(env environ.List, dir string) environ.List {
 	for name := range strings.FieldsSeq(bundleVariables) {
-		values[name] = dir + allFile
+		env = env.With(name, dir+allFile)
 	}
-	option := `"-Djavax.net.ssl.trustStore=` + dir + javaFile + `"`
-	values[javaVariable] = option
-	var pointed []string
-	for _, variable := range env {
-		if name, value, _ := strings.Cut(variable, "="); name == javaVariable {
-			values[name] = strings.TrimSuffix(value, option) + " " + option
-		} else if values[name] == "" {
-			pointed = append(pointed, variable)
-		}
+	options := `"-Djavax.net.ssl.trustStore=` + dir + javaFile + `"`
+	if earlier, isSet := env.Lookup(javaVariable); isSet {
+		options = strings.TrimSuffix(earlier, options) + " " + options
 	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		pointed = append(pointed, name+"="+values[name])
-	}
-	return pointed
+	return env.With(javaVariable, options).With(nodeVariable, dir+extraFile)
 }
 
-// read takes only the certificates, since such a file can hold a key too. A file that cannot be read adds no trust.
+// read returns only the certificates, since a file can hold a key too. A file that cannot be read adds no trust.
 func read(files []string) (certificates [][]byte) {
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(files))) {
 		if info, err := os.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxBundle {
 			continue
 		}
 		text, _ := os.ReadFile(name)
-		for block, rest := pem.Decode(bytes.TrimPrefix(text, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
+		text = bytes.TrimPrefix(text, []byte("\ufeff"))
+		for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
 			if block.Type == "CERTIFICATE" {
 				certificates = append(certificates, block.Bytes)
 			}

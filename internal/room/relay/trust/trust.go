@@ -1,4 +1,5 @@
-// Package trust makes the certificates by which a session accepts the relay, and gathers those by which the relay accepts a host.
+// Package trust makes the certificates by which a session accepts the relay, and gathers the root certificates by which
+// the relay accepts a host.
 package trust
 
 import (
@@ -21,10 +22,12 @@ const lifetime = 365 * 24 * time.Hour
 // dropped, so nothing else can be signed. It returns the authority in DER.
 func Issue(hosts []string) (authority []byte, leaves map[string]*tls.Certificate, err error) {
 	ca := template("contain session")
-	ca.IsCA, ca.MaxPathLenZero, ca.KeyUsage, ca.PermittedDNSDomainsCritical = true, true, x509.KeyUsageCertSign|x509.KeyUsageCRLSign, true
+	ca.IsCA, ca.MaxPathLenZero, ca.PermittedDNSDomainsCritical = true, true, true
+	ca.KeyUsage = x509.KeyUsageCertSign | x509.KeyUsageCRLSign
 	for _, host := range hosts {
 		if addr, err := netip.ParseAddr(host); err == nil {
-			ca.PermittedIPRanges = append(ca.PermittedIPRanges, &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(addr.BitLen(), addr.BitLen())})
+			only := &net.IPNet{IP: addr.AsSlice(), Mask: net.CIDRMask(addr.BitLen(), addr.BitLen())}
+			ca.PermittedIPRanges = append(ca.PermittedIPRanges, only)
 		} else {
 			ca.PermittedDNSDomains = append(ca.PermittedDNSDomains, host)
 		}
@@ -33,7 +36,8 @@ func Issue(hosts []string) (authority []byte, leaves map[string]*tls.Certificate
 	if ca.PermittedDNSDomains == nil {
 		ca.PermittedDNSDomains = []string{"invalid"}
 	} else if ca.PermittedIPRanges == nil {
-		ca.ExcludedIPRanges = []*net.IPNet{{IP: make(net.IP, 4), Mask: make(net.IPMask, 4)}, {IP: make(net.IP, 16), Mask: make(net.IPMask, 16)}}
+		allIPv4 := &net.IPNet{IP: make(net.IP, 4), Mask: make(net.IPMask, 4)}
+		ca.ExcludedIPRanges = []*net.IPNet{allIPv4, {IP: net.IPv6zero, Mask: make(net.IPMask, 16)}}
 	}
 	signer, err := sign(ca, nil)
 	leaves = map[string]*tls.Certificate{}
@@ -53,7 +57,7 @@ func Issue(hosts []string) (authority []byte, leaves map[string]*tls.Certificate
 	return signer.Leaf.Raw, leaves, nil
 }
 
-// template has no common name, which some verifiers would hold against the constraints.
+// template has no common name, which some verifiers would check against the constraints.
 func template(organization string) *x509.Certificate {
 	return &x509.Certificate{
 		Subject:   pkix.Name{Organization: []string{organization}, SerialNumber: rand.Text()},
@@ -61,7 +65,7 @@ func template(organization string) *x509.Certificate {
 	}
 }
 
-// sign gives a certificate a new key. With no signer, it signs itself.
+// sign gives a certificate a new key. With no signer, the certificate is self-signed.
 func sign(c *x509.Certificate, signer *tls.Certificate) (*tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
