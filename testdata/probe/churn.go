@@ -17,7 +17,8 @@ func init() {
 	register("delete-under-failing-renames DIR COUNT", deleteUnderFailingRenames)
 }
 
-// deleteUnderFailingRenames removes the files 0, 1 and so on, while another thread tries to rename a directory over each.
+// deleteUnderFailingRenames removes the files 0, 1 and so on, while another thread tries to rename a directory over
+// each.
 func deleteUnderFailingRenames(args []string) (any, error) {
 	for i := range number(args[1]) {
 		name, renamed := strconv.Itoa(i), make(chan struct{})
@@ -36,7 +37,8 @@ func deleteUnderFailingRenames(args []string) (any, error) {
 	return nil, nil
 }
 
-// churn changes the working directory's tree at random, and counts the steps that succeeded. Its names are few, so that they collide.
+// churn changes the working directory's tree at random, and counts the steps that succeeded. Its names are few, so that
+// they collide.
 func churn(args []string) (any, error) {
 	random := rand.New(rand.NewPCG(uint64(number(args[0])), 0))
 	names := []string{"a", "b", "c", "sp ace", "not\xff\xfeutf8", "new\nline"}
@@ -132,7 +134,8 @@ func churn(args []string) (any, error) {
 	return succeeded, nil
 }
 
-// writeThroughMap has the kernel do the copying, which fails where a store would raise SIGBUS because another process has truncated the file.
+// writeThroughMap has the kernel do the copying, which fails where a store would raise SIGBUS because another process
+// has truncated the file.
 func writeThroughMap(fd int, text []byte) error {
 	memory, err := unix.Mmap(fd, 0, len(text), unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {

@@ -22,13 +22,16 @@ func (base sequence) runFiles(root, steps int) {
 		s.slots[i] = closedDescriptor
 	}
 	calls := []func(){
-		s.open, s.open, s.open, s.open, s.mkdir, s.mkdir, s.mknod, s.symlink, s.link, s.rename, s.rename, s.unlink, s.unlink,
-		s.chdir, s.chmod, s.chown, s.setTimes, s.truncate, s.changeAttribute, s.readAttribute, s.stat, s.inspect, s.write,
+		s.open, s.open, s.open, s.open, s.mkdir, s.mkdir, s.mknod, s.symlink, s.link, s.rename,
+		s.rename, s.unlink, s.unlink,
+		s.chdir, s.chmod, s.chown, s.setTimes, s.truncate, s.changeAttribute, s.readAttribute,
+		s.stat, s.inspect, s.write,
 		s.setDefaultACL, s.truncateUnderLimit,
 	}
 	for range steps {
 		if s.oneIn(30) {
-			s.note(unix.Fchdir(root), "ok", "back to the top, after umask", unix.Umask(pick(base, 0, 0o022, 0o077, 0o027, 0o222)))
+			s.note(unix.Fchdir(root), "ok", "back to the top, after umask",
+				unix.Umask(pick(base, 0, 0o022, 0o077, 0o027, 0o222)))
 		}
 		pick(base, calls...)()
 	}
@@ -82,8 +85,10 @@ func octal(mode uint32) string { return fmt.Sprintf("%#o", mode) }
 
 func (s *fileSequence) open() {
 	l, mode := s.location(), s.mode()
-	flags := pick(s.sequence, unix.O_RDONLY, unix.O_RDONLY, unix.O_WRONLY, unix.O_RDWR) | s.flags(2, unix.O_CREAT, unix.O_CLOEXEC) |
-		s.flags(6, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW, unix.O_NONBLOCK) | s.flags(30, unix.O_TMPFILE, unix.O_ACCMODE)
+	flags := pick(s.sequence, unix.O_RDONLY, unix.O_RDONLY, unix.O_WRONLY, unix.O_RDWR) | s.flags(2,
+		unix.O_CREAT, unix.O_CLOEXEC) |
+		s.flags(6, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW, unix.O_NONBLOCK) | s.flags(30,
+		unix.O_TMPFILE, unix.O_ACCMODE)
 	if flags&unix.O_CREAT == 0 { // kernels disagree about the two together
 		flags |= s.flags(4, unix.O_DIRECTORY)
 	}
@@ -95,7 +100,8 @@ func (s *fileSequence) open() {
 		flags &^= unix.O_EXCL | unix.O_NOFOLLOW // which would aim at /proc itself
 		s.fault(l.lookUp() != nil)
 	}
-	s.fault(flags&unix.O_TMPFILE == unix.O_TMPFILE && (flags&unix.O_CREAT != 0 || flags&unix.O_ACCMODE == unix.O_RDONLY))
+	s.fault(flags&unix.O_TMPFILE == unix.O_TMPFILE &&
+		(flags&unix.O_CREAT != 0 || flags&unix.O_ACCMODE == unix.O_RDONLY))
 	s.fault(flags&unix.O_CREAT != 0 && strings.HasSuffix(l.path, "/") && l.parentIsDeleted())
 	var st unix.Stat_t
 	if unix.Fstatat(l.dir, l.path, &st, 0) == nil && st.Mode&unix.S_IFMT == unix.S_IFIFO {
@@ -125,7 +131,8 @@ func (s *fileSequence) mkdir() {
 }
 
 func (s *fileSequence) mknod() {
-	l, mode := s.location(), s.mode()|pick[uint32](s.sequence, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK, unix.S_IFDIR)
+	l, mode := s.location(),
+		s.mode()|pick[uint32](s.sequence, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK, unix.S_IFDIR)
 	s.fault(mode&unix.S_IFMT == unix.S_IFDIR)
 	s.note(unix.Mknodat(l.dir, l.path, mode, 0), "ok", "mknod", l, octal(mode))
 }
@@ -196,7 +203,8 @@ func (s *fileSequence) setTimes() {
 	var times []unix.Timespec
 	if !s.oneIn(5) {
 		for range 2 {
-			fraction := pick[int64](s.sequence, setNanoseconds, setNanoseconds, setNanoseconds, unix.UTIME_NOW, unix.UTIME_OMIT, unix.UTIME_OMIT, -1)
+			fraction := pick[int64](s.sequence, setNanoseconds, setNanoseconds, setNanoseconds, unix.UTIME_NOW,
+				unix.UTIME_OMIT, unix.UTIME_OMIT, -1)
 			s.fault(fraction == -1)
 			times = append(times, unix.Timespec{Sec: s.Int64N(latestSetTime), Nsec: fraction})
 		}
@@ -236,7 +244,8 @@ func (s *fileSequence) changeAttribute() {
 }
 
 func (s *fileSequence) readAttribute() {
-	l, name, buffer := location{unix.AT_FDCWD, s.path()}, s.attributeName(), make([]byte, pick(s.sequence, 0, 2, 64, 64))
+	l, name, buffer := location{unix.AT_FDCWD, s.path()}, s.attributeName(),
+		make([]byte, pick(s.sequence, 0, 2, 64, 64))
 	var size int
 	var err error
 	call := pick(s.sequence, "getxattr", "lgetxattr", "listxattr", "llistxattr")

@@ -64,5 +64,6 @@ func (s *fileSequence) truncateUnderLimit() {
 	status, _ := os.ReadFile("/proc/thread-self/status")
 	_, pending, _ := strings.Cut(string(status), "SigPnd:\t")
 	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &mask, nil)
-	s.note(err, "ok", "truncate under a limit", location{unix.AT_FDCWD, path}, size, "signalled:", number("0x"+pending[:16])&int(set.Val[0]) != 0)
+	s.note(err, "ok", "truncate under a limit", location{unix.AT_FDCWD, path}, size, "signalled:",
+		number("0x"+pending[:16])&int(set.Val[0]) != 0)
 }

@@ -32,13 +32,17 @@ type endpoint struct {
 }
 
 func (base sequence) runSockets(steps int, freshOnly bool) {
-	s := &socketSequence{sequence: base, family: pick(base, unix.AF_UNIX, unix.AF_UNIX, unix.AF_INET), freshOnly: freshOnly}
+	s := &socketSequence{
+		sequence: base, family: pick(base, unix.AF_UNIX, unix.AF_UNIX, unix.AF_INET), freshOnly: freshOnly,
+	}
 	s.note(unix.Mkdir("dir", 0o755), "ok", "mkdir")
 	s.note(unix.Symlink("a", "link"), "ok", "symlink")
 	for slot := range s.slots {
 		s.replace(slot)
 	}
-	calls := []func(int){s.replace, s.bind, s.bind, s.listen, s.listen, s.connect, s.connect, s.connect, s.accept, s.disturb}
+	calls := []func(int){
+		s.replace, s.bind, s.bind, s.listen, s.listen, s.connect, s.connect, s.connect, s.accept, s.disturb,
+	}
 	for range steps {
 		pick(base, calls...)(s.IntN(len(s.slots)))
 	}
@@ -74,7 +78,8 @@ func (s *socketSequence) replace(slot int) {
 }
 
 func (s *socketSequence) socketPath() string {
-	name := pick(s.sequence, "a", "a", "a", "a", "b", "b", "dir/a", "dir/../b", "./a", "link", "dir", "dir/.", "a/", "a/b", "absent/a")
+	name := pick(s.sequence, "a", "a", "a", "a", "b", "b", "dir/a", "dir/../b", "./a", "link", "dir", "dir/.",
+		"a/", "a/b", "absent/a")
 	return pick(s.sequence, "", s.arena+"/") + name
 }
 

@@ -16,7 +16,9 @@ import (
 )
 
 func init() {
-	register("exec-as PATH [ARGV...]", func(a []string) (any, error) { return nil, execAt(unix.AT_FDCWD, a[0], a[1:], 0) })
+	register("exec-as PATH [ARGV...]", func(a []string) (any, error) {
+		return nil, execAt(unix.AT_FDCWD, a[0], a[1:], 0)
+	})
 	register("exec-fd PATH [ARGV...]", execDescriptor)
 	register("exec-memfd PATH [ARGV...]", execMemory)
 	register("exec-failing ROUNDS PATH", execFailing)
@@ -34,7 +36,8 @@ func execAt(dir int, path string, argv []string, flags uintptr) error {
 	if err != nil {
 		return err
 	}
-	_, _, errno := unix.Syscall6(unix.SYS_EXECVEAT, uintptr(dir), uintptr(unsafe.Pointer(name)), uintptr(unsafe.Pointer(&words[0])), 0, flags, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_EXECVEAT, uintptr(dir), uintptr(unsafe.Pointer(name)),
+		uintptr(unsafe.Pointer(&words[0])), 0, flags, 0)
 	return errno
 }
 

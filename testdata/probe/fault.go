@@ -88,7 +88,8 @@ func raceLastDescriptor(a []string) (any, error) {
 	return wrong, nil
 }
 
-// holdMany makes things for which the supervisor may hold a descriptor, and returns how many it got. Files are closed, and then read.
+// holdMany makes things for which the supervisor may hold a descriptor, and returns how many it got. Files are closed,
+// and then read.
 func holdMany(a []string) (any, error) {
 	for i := range number(a[1]) {
 		var err error
@@ -151,7 +152,8 @@ func changeUnderSignals(a []string) (any, error) {
 	}
 	first, second := a[0]+"/first", a[0]+"/second"
 	for range number(a[1]) {
-		if err := errors.Join(unix.Mkdir(first, 0o755), unix.Rename(first, second), unix.Rmdir(second), bindOnce("")); err != nil {
+		if err := errors.Join(unix.Mkdir(first, 0o755), unix.Rename(first, second), unix.Rmdir(second),
+			bindOnce("")); err != nil {
 			return nil, err
 		}
 	}

@@ -36,10 +36,13 @@ func imitate(a []string) (any, error) {
 		return nil, keepCapabilities(dockerCapabilities)
 	case "rhel9":
 		rules := make([]filter.Rule, 1024)
-		rules[unix.SYS_SECCOMP] = filter.Rule{filter.When(filter.Fail(unix.EINVAL), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV))}
+		rules[unix.SYS_SECCOMP] = filter.Rule{
+			filter.When(filter.Fail(unix.EINVAL), filter.HasAny(1, unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)),
+		}
 		return nil, install(rules, 0)
 	case "finite-locks":
-		return nil, errors.Join(unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: 1024, Max: 1024}), keepCapabilities(dockerCapabilities))
+		return nil, errors.Join(unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: 1024, Max: 1024}),
+			keepCapabilities(dockerCapabilities))
 	case "listener":
 		// As in WSL2's mirrored network mode. No call is sent to this one.
 		return nil, install(make([]filter.Rule, 1024), unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
@@ -69,7 +72,8 @@ func dockerRules() []filter.Rule {
 	for _, call := range []int{
 		unix.SYS_UNSHARE, unix.SYS_SETNS, unix.SYS_SETHOSTNAME, unix.SYS_SETDOMAINNAME,
 		unix.SYS_KCMP, unix.SYS_PIDFD_GETFD, unix.SYS_PROCESS_MADVISE,
-		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_MOUNT_SETATTR, unix.SYS_MOVE_MOUNT, unix.SYS_OPEN_TREE,
+		unix.SYS_MOUNT, unix.SYS_UMOUNT2, unix.SYS_PIVOT_ROOT, unix.SYS_MOUNT_SETATTR, unix.SYS_MOVE_MOUNT,
+		unix.SYS_OPEN_TREE,
 		unix.SYS_FSOPEN, unix.SYS_FSCONFIG, unix.SYS_FSMOUNT, unix.SYS_FSPICK, unix.SYS_QUOTACTL, unix.SYS_QUOTACTL_FD,
 		unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_FANOTIFY_INIT, unix.SYS_SWAPON, unix.SYS_SWAPOFF, unix.SYS_ACCT,
 		unix.SYS_ADD_KEY, unix.SYS_REQUEST_KEY, unix.SYS_KEYCTL,
@@ -95,9 +99,11 @@ func install(rules []filter.Rule, flags uintptr) error {
 	arch := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
 	filter := filter.Compile(arch, rules)
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+	listener, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
+		uintptr(unsafe.Pointer(&program)))
 	if errno == unix.EACCES && unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == nil {
-		listener, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))
+		listener, _, errno = unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags,
+			uintptr(unsafe.Pointer(&program)))
 	}
 	if errno != 0 {
 		return errno

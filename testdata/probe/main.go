@@ -27,7 +27,8 @@ type command func(args []string) (any, error)
 
 var commands = map[string]command{}
 
-// register adds a subcommand. In usage, the name is followed by a word for each argument; optional ones are in brackets.
+// register adds a subcommand. In usage, the name is followed by a word for each argument; optional ones are in
+// brackets.
 func register(usage string, run command) {
 	words := strings.Fields(usage)
 	if commands[words[0]] != nil {

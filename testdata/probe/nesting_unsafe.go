@@ -16,7 +16,8 @@ func forkJoinExec(label uintptr, argv []*byte, status uintptr) (pid uintptr, err
 		return pid, errno
 	}
 	if _, _, errno = syscall.RawSyscall6(syscall.SYS_PRCTL, nestOption, 2, label, 0, 0, 0); errno == 0 {
-		_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(argv[0])), uintptr(unsafe.Pointer(&argv[0])), 0)
+		_, _, errno = syscall.RawSyscall(syscall.SYS_EXECVE, uintptr(unsafe.Pointer(argv[0])),
+			uintptr(unsafe.Pointer(&argv[0])), 0)
 	}
 	failure := byte(errno)
 	_, _, _ = syscall.RawSyscall(syscall.SYS_WRITE, status, uintptr(unsafe.Pointer(&failure)), 1)

@@ -23,7 +23,9 @@ import (
 
 // An ADDRESS is IP:PORT, a path, or an abstract name that starts with @. Only a HOST is looked up.
 func init() {
-	register("connect FD ADDRESS", func(a []string) (any, error) { return nil, connectUnpreempted(number(a[0]), sockaddr(a[1])) })
+	register("connect FD ADDRESS", func(a []string) (any, error) {
+		return nil, connectUnpreempted(number(a[0]), sockaddr(a[1]))
+	})
 	register("bind FD ADDRESS", func(a []string) (any, error) { return nil, unix.Bind(number(a[0]), sockaddr(a[1])) })
 	register("receive FD", func(a []string) (any, error) { return receiveText(number(a[0])) })
 	register("fast-open FD ADDRESS", func(a []string) (any, error) {
@@ -58,7 +60,9 @@ func sockaddr(text string) unix.Sockaddr {
 	case to.Addr().Is4():
 		return &unix.SockaddrInet4{Addr: to.Addr().As4(), Port: int(to.Port())}
 	default:
-		return &unix.SockaddrInet6{Addr: to.Addr().As16(), Port: int(to.Port()), ZoneId: uint32(number(cmp.Or(to.Addr().Zone(), "0")))}
+		return &unix.SockaddrInet6{
+			Addr: to.Addr().As16(), Port: int(to.Port()), ZoneId: uint32(number(cmp.Or(to.Addr().Zone(), "0"))),
+		}
 	}
 }
 
@@ -247,7 +251,8 @@ func timeConnects(a []string) (any, error) {
 
 // abort closes a connection at once, so that thousands of them do not use up the ports.
 func abort(fd int) error {
-	return errors.Join(unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}), unix.Close(fd))
+	return errors.Join(unix.SetsockoptLinger(fd, unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}),
+		unix.Close(fd))
 }
 
 // timeStream times the sending of a mebibyte.
@@ -331,12 +336,14 @@ func addAddress(a []string) (any, error) {
 	}
 	socket, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	request, _ := unix.NewIfreq("lo:1")
-	return nil, errors.Join(err, request.SetInet4Addr(netip.MustParseAddr(a[0]).AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
+	return nil, errors.Join(err, request.SetInet4Addr(netip.MustParseAddr(a[0]).AsSlice()),
+		unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
 }
 
 // addInterface gives a private network a second interface, which lasts as long as this process. It needs root.
 func addInterface(a []string) (any, error) {
-	if interfaces, err := net.Interfaces(); err != nil || slices.ContainsFunc(interfaces[1:], func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }) {
+	if interfaces, err := net.Interfaces(); err != nil ||
+		slices.ContainsFunc(interfaces[1:], func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }) {
 		fatal("add-interface needs a private network")
 	}
 	device, deviceErr := unix.Open("/dev/net/tun", unix.O_RDWR, 0) // left open for the next program
@@ -359,7 +366,8 @@ func dropLentCapabilities() error {
 	return unix.Capset(&header, &sets[0])
 }
 
-// forward joins each client of a loopback port to a host, so that a test can make the session's connections. It returns that port's address.
+// forward joins each client of a loopback port to a host, so that a test can make the session's connections. It returns
+// that port's address.
 func forward(a []string) (any, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {

@@ -56,10 +56,12 @@ func manners(a []string) (any, error) {
 
 	fd := mustStream(open, 0)
 	twin, _ := unix.Dup(fd)
-	note("set options", unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1), unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 12345))
+	note("set options", unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
+		unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, 12345))
 	note("choose a source", unix.Bind(fd, sockaddr("127.0.0.9:0")))
 	note("refused, accepted, repeated", unix.Connect(fd, closed), unix.Connect(fd, open), unix.Connect(fd, open))
-	note("options", option(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY), option(fd, unix.SOL_SOCKET, unix.SO_RCVBUF), flags(fd))
+	note("options", option(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY),
+		option(fd, unix.SOL_SOCKET, unix.SO_RCVBUF), flags(fd))
 	source, _ := unix.Getsockname(fd)
 	note("source", source.(*unix.SockaddrInet4).Addr)
 	note("copy", fmt.Sprint(receiveText(twin)))
@@ -68,7 +70,8 @@ func manners(a []string) (any, error) {
 	fd = mustStream(open, unix.SOCK_NONBLOCK)
 	note("in progress", unix.Connect(fd, open))
 	awaitWritable(fd)
-	note("collected, repeated", option(fd, unix.SOL_SOCKET, unix.SO_ERROR), unix.Connect(fd, open), unix.Connect(fd, open), flags(fd))
+	note("collected, repeated", option(fd, unix.SOL_SOCKET, unix.SO_ERROR), unix.Connect(fd, open),
+		unix.Connect(fd, open), flags(fd))
 
 	fd = mustStream(open, unix.SOCK_NONBLOCK)
 	note("will be refused", unix.Connect(fd, closed))
@@ -112,7 +115,8 @@ func connectAside(a []string) (any, error) {
 			return nil, err
 		}
 		for _, thread := range threads {
-			if call, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/syscall"); strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CONNECT, " ")) {
+			if call, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/syscall"); strings.HasPrefix(string(call),
+				fmt.Sprint(unix.SYS_CONNECT, " ")) {
 				return nil, nil
 			}
 		}

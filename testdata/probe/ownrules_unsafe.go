@@ -14,7 +14,8 @@ func init() {
 	register("restrict [DIR...]", func(a []string) (any, error) { return nil, restrictFiles(a) })
 	register("restrict-another-thread", restrictAnotherThread)
 	register("restrict-ports", func([]string) (any, error) {
-		return nil, restrict(unix.LandlockRulesetAttr{Handled_access_net: unix.LANDLOCK_ACCESS_NET_BIND_TCP | unix.LANDLOCK_ACCESS_NET_CONNECT_TCP}, nil)
+		return nil, restrict(unix.LandlockRulesetAttr{Handled_access_net: unix.LANDLOCK_ACCESS_NET_BIND_TCP |
+			unix.LANDLOCK_ACCESS_NET_CONNECT_TCP}, nil)
 	})
 }
 
@@ -35,7 +36,8 @@ func restrictAnotherThread([]string) (any, error) {
 }
 
 func restrict(attr unix.LandlockRulesetAttr, dirs []string) error {
-	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
+	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)),
+		unsafe.Sizeof(attr), 0)
 	if errno != 0 {
 		return errno
 	}
@@ -46,7 +48,8 @@ func restrict(attr unix.LandlockRulesetAttr, dirs []string) error {
 			return err
 		}
 		rule := unix.LandlockPathBeneathAttr{Allowed_access: allFileRights, Parent_fd: int32(handle)}
-		_, _, errno = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH, uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
+		_, _, errno = unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, ruleset, unix.LANDLOCK_RULE_PATH_BENEATH,
+			uintptr(unsafe.Pointer(&rule)), 0, 0, 0)
 		if _ = unix.Close(handle); errno != 0 {
 			return errno
 		}

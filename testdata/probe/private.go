@@ -43,12 +43,14 @@ func seeCreation(a []string) (any, error) {
 	return strings.TrimRight(string(event[unix.SizeofInotifyEvent:max(n, unix.SizeofInotifyEvent)]), "\x00"), err
 }
 
-// enterUnderSignals has several threads enter a directory and start a program, while signals arrive and the process is stopped and continued.
+// enterUnderSignals has several threads enter a directory and start a program, while signals arrive and the process is
+// stopped and continued.
 func enterUnderSignals(a []string) (any, error) {
 	if err := installInterruptingHandler(); err != nil {
 		return nil, err
 	}
-	stopper := exec.Command("/bin/sh", "-c", `while kill -STOP $PPID && kill -CONT $PPID; do read -r line || exit; done`)
+	stopper := exec.Command("/bin/sh", "-c",
+		`while kill -STOP $PPID && kill -CONT $PPID; do read -r line || exit; done`)
 	pace, err := stopper.StdinPipe()
 	if err = errors.Join(err, stopper.Start()); err != nil {
 		return nil, err
@@ -78,7 +80,8 @@ func enterUnderSignals(a []string) (any, error) {
 	return nil, nil
 }
 
-// countLeakedPages starts a program by vfork, and counts the pages of this process that afterwards begin with a token and hold that path.
+// countLeakedPages starts a program by vfork, and counts the pages of this process that afterwards begin with a token
+// and hold that path.
 func countLeakedPages(a []string) (any, error) {
 	for range number(a[1]) {
 		if err := exec.Command(a[0], "getpid").Run(); err != nil {
@@ -97,7 +100,8 @@ func countLeakedPages(a []string) (any, error) {
 			continue
 		}
 		for ; start < end; start += int64(os.Getpagesize()) {
-			if _, err := memory.ReadAt(head, start); err == nil && head[16] == '/' && strings.Contains(string(head), "/private/") {
+			if _, err := memory.ReadAt(head, start); err == nil && head[16] == '/' &&
+				strings.Contains(string(head), "/private/") {
 				pages++
 			}
 		}

@@ -24,7 +24,8 @@ func racePath(a []string) (any, error) {
 	return race(path, number(a[2]), number(a[3]), flip)
 }
 
-// flippable returns a path in memory, and what flips it. The two differ in one byte, so the kernel never sees a mixture.
+// flippable returns a path in memory, and what flips it. The two differ in one byte, so the kernel never sees a
+// mixture.
 func flippable(granted, decoy string) (path []byte, flip func() error, err error) {
 	for i := range min(len(granted), len(decoy)) {
 		if granted[i] != decoy[i] && granted[:i] == decoy[:i] && granted[i+1:] == decoy[i+1:] {

@@ -82,7 +82,10 @@ func newCourse(kind, open, guarded string) (course, error) {
 	case "parent":
 		from, to := open+"/mover", guarded+"/mover"
 		err := errors.Join(unix.Mkdir(from, 0o755), unix.Chdir(from))
-		return course{func() error { from, to = to, from; return unix.Rename(to, from) }, by([]byte("../file\x00"))}, err
+		return course{func() error {
+			from, to = to, from
+			return unix.Rename(to, from)
+		}, by([]byte("../file\x00"))}, err
 	case "link":
 		return course{flipPath, func(use func([]byte) error) error {
 			if err := linkInPlace(path, "linked"); err != nil {

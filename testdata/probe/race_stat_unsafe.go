@@ -28,7 +28,8 @@ func raceStat(a []string) (any, error) {
 	var stats tally
 	dir, found, leaked := unix.AT_FDCWD, new(unix.Statx_t), 0
 	for range number(a[2]) {
-		_, _, errno := unix.Syscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(&path[0])), 0, unix.STATX_SIZE, uintptr(unsafe.Pointer(found)), 0)
+		_, _, errno := unix.Syscall6(unix.SYS_STATX, uintptr(dir), uintptr(unsafe.Pointer(&path[0])), 0,
+			unix.STATX_SIZE, uintptr(unsafe.Pointer(found)), 0)
 		if errno != 0 {
 			stats.add(errno)
 		} else if stats.add(nil); int64(found.Size) != granted.Size {

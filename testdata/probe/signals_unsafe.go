@@ -25,9 +25,11 @@ func init() {
 func installInterruptingHandler() error {
 	const restartFlag = 0x10000000
 	var action struct{ handler, flags, restorer, mask uint64 }
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), 0, uintptr(unsafe.Pointer(&action)), 8, 0, 0)
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), 0,
+		uintptr(unsafe.Pointer(&action)), 8, 0, 0)
 	action.flags &^= restartFlag
-	if _, _, errno := unix.Syscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0); errno != 0 {
+	if _, _, errno := unix.Syscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), uintptr(unsafe.Pointer(&action)), 0,
+		8, 0, 0); errno != 0 {
 		return errno
 	}
 	return nil
@@ -43,7 +45,8 @@ func newTimer(sig unix.Signal) (timer uintptr) {
 		signal, notify, thread int32
 		_                      [44]byte
 	}{signal: int32(sig), notify: toThread, thread: int32(unix.Gettid())}
-	_, _, _ = unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&timer)))
+	_, _, _ = unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_MONOTONIC, uintptr(unsafe.Pointer(&event)),
+		uintptr(unsafe.Pointer(&timer)))
 	return timer
 }
 
@@ -70,7 +73,8 @@ func countInterruptions(count int) (interrupted int) {
 	timer, here, cwd := newTimer(unix.SIGALRM), [2]byte{'.'}, unix.AT_FDCWD
 	for i := range count {
 		arm(timer, time.Duration(1+i%100)*300*time.Nanosecond, 0)
-		if _, _, errno := unix.RawSyscall(unix.SYS_FACCESSAT, uintptr(cwd), uintptr(unsafe.Pointer(&here)), unix.F_OK); errno != 0 {
+		if _, _, errno := unix.RawSyscall(unix.SYS_FACCESSAT, uintptr(cwd), uintptr(unsafe.Pointer(&here)),
+			unix.F_OK); errno != 0 {
 			interrupted++
 		}
 	}

@@ -79,7 +79,8 @@ func syscallOnPath(call uintptr, path []byte, arg uintptr) (int, error) {
 // linkInPlace is link, with the old name read in place.
 func linkInPlace(old []byte, name string) error {
 	dir, to := unix.AT_FDCWD, []byte(name+"\x00")
-	_, _, errno := unix.Syscall6(unix.SYS_LINKAT, uintptr(dir), uintptr(unsafe.Pointer(&old[0])), uintptr(dir), uintptr(unsafe.Pointer(&to[0])), 0, 0)
+	_, _, errno := unix.Syscall6(unix.SYS_LINKAT, uintptr(dir), uintptr(unsafe.Pointer(&old[0])), uintptr(dir),
+		uintptr(unsafe.Pointer(&to[0])), 0, 0)
 	if errno != 0 {
 		return errno
 	}
@@ -98,7 +99,8 @@ func disable(a []string) (any, error) {
 		return nil, err
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0,
+		uintptr(unsafe.Pointer(&program))); errno != 0 {
 		return nil, errno
 	}
 	return nil, nil

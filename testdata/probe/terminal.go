@@ -15,9 +15,13 @@ import (
 )
 
 func init() {
-	register("isatty", func([]string) (any, error) { return fmt.Sprint(isTerminal(0), isTerminal(1), isTerminal(2)), nil })
+	register("isatty", func([]string) (any, error) {
+		return fmt.Sprint(isTerminal(0), isTerminal(1), isTerminal(2)), nil
+	})
 	register("tty-open PATH", func(a []string) (any, error) { return unix.Open(a[0], unix.O_RDWR|unix.O_NOCTTY, 0) })
-	register("tty-type FD", func(a []string) (any, error) { return nil, unix.IoctlSetPointerInt(number(a[0]), unix.TIOCSTI, '!') })
+	register("tty-type FD", func(a []string) (any, error) {
+		return nil, unix.IoctlSetPointerInt(number(a[0]), unix.TIOCSTI, '!')
+	})
 	register("tty-raw FD", makeRaw)
 	register("tty-pair", openPair)
 	register("tty-prompt", prompt)

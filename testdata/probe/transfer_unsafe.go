@@ -33,8 +33,9 @@ func ignoreUSR2() {
 	_ = unix.PthreadSigmask(unix.SIG_BLOCK, &preemption, nil)
 }
 
-// transfer makes one blocking call on a new thread, which gets ignored signals whenever it waits. The peer then takes or gives all
-// the data, or the thread gets a signal that it handles, or the peer closes. The value says whether the whole or a part arrived intact.
+// transfer makes one blocking call on a new thread, which gets ignored signals whenever it waits. The peer then takes
+// or gives all the data, or the thread gets a signal that it handles, or the peer closes. The value says whether the
+// whole or a part arrived intact.
 func transfer(a []string) (any, error) {
 	name, channel, _ := strings.Cut(a[0], "/")
 	near, far, err := openChannel(channel)
@@ -44,9 +45,13 @@ func transfer(a []string) (any, error) {
 	data, got := make([]byte, transferSize), make([]byte, transferSize)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	isRead, moved := strings.HasPrefix(name, "recv"), 0
-	buffer, step := data, func() (int, error) { return unix.Read(far, got[moved:min(moved+transferSize/4, transferSize)]) }
+	buffer, step := data, func() (int, error) {
+		return unix.Read(far, got[moved:min(moved+transferSize/4, transferSize)])
+	}
 	if isRead {
-		buffer, step = got, func() (int, error) { return unix.Write(far, data[moved:min(moved+transferSize/4, transferSize)]) }
+		buffer, step = got, func() (int, error) {
+			return unix.Write(far, data[moved:min(moved+transferSize/4, transferSize)])
+		}
 	}
 	var count int
 	var failure error
@@ -127,7 +132,8 @@ func openChannel(kind string) (near, far int, err error) {
 		}
 		err = unix.IoctlSetPointerInt(far, unix.TIOCSPTLCK, 0)
 		slave, _, _ := unix.Syscall(unix.SYS_IOCTL, uintptr(far), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY)
-		return int(slave), far, cmp.Or(err, unix.IoctlSetTermios(int(slave), unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.B38400}))
+		return int(slave), far,
+			cmp.Or(err, unix.IoctlSetTermios(int(slave), unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.B38400}))
 	case "unix":
 		ends, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
 	case "tcp":
@@ -135,7 +141,8 @@ func openChannel(kind string) (near, far int, err error) {
 		defer unix.Close(listener)
 		ends[0], _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 		if err := cmp.Or(unix.SetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_RCVBUF, 32<<10),
-			unix.Bind(listener, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}), unix.Listen(listener, 1)); err != nil {
+			unix.Bind(listener, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}),
+			unix.Listen(listener, 1)); err != nil {
 			return 0, 0, err
 		}
 		address, _ := unix.Getsockname(listener)
@@ -146,7 +153,8 @@ func openChannel(kind string) (near, far int, err error) {
 	return ends[0], ends[1], cmp.Or(err, unix.SetsockoptInt(ends[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 16<<10))
 }
 
-// prepareCall returns a function that makes one system call for all of a buffer, and gives the bytes that it transferred.
+// prepareCall returns a function that makes one system call for all of a buffer, and gives the bytes that it
+// transferred.
 func prepareCall(name string, fd int, buffer []byte) func() (int, error) {
 	pieces, size := [][]byte{buffer[:7], {}, buffer[7:100_000], buffer[100_000:]}, len(buffer)
 	source := -1
@@ -168,7 +176,8 @@ func prepareCall(name string, fd int, buffer []byte) func() (int, error) {
 		"sendmmsg": func() (int, error) { return sendMessages(fd, pieces) },
 		"sendfile": func() (int, error) { return unix.Sendfile(fd, source, nil, size) },
 		"sendto": func() (int, error) {
-			return counted(unix.Syscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(size), 0, 0, 0))
+			return counted(unix.Syscall6(unix.SYS_SENDTO, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])),
+				uintptr(size), 0, 0, 0))
 		},
 		"splice": func() (int, error) {
 			n, err := unix.Splice(source, nil, fd, nil, 2*size, 0)
@@ -201,7 +210,8 @@ func sendMessages(fd int, pieces [][]byte) (total int, err error) {
 	for i, piece := range pieces {
 		messages[i].Iov, messages[i].Iovlen = &unix.Iovec{Base: unsafe.SliceData(piece), Len: uint64(len(piece))}, 1
 	}
-	count, err := counted(unix.Syscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&messages[0])), uintptr(len(messages)), 0, 0, 0))
+	count, err := counted(unix.Syscall6(unix.SYS_SENDMMSG, uintptr(fd), uintptr(unsafe.Pointer(&messages[0])),
+		uintptr(len(messages)), 0, 0, 0))
 	for _, m := range messages[:count] {
 		total += int(m.sent)
 	}
@@ -217,7 +227,8 @@ func fillUnderIgnoredSignals([]string) (any, error) {
 		func() (int, error) { return unix.Read(zero, buffer) },
 		func() (int, error) { return unix.Readv(zero, [][]byte{buffer[:9], buffer[9:]}) },
 		func() (int, error) {
-			return counted(unix.Syscall(unix.SYS_GETRANDOM, uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0))
+			return counted(unix.Syscall(unix.SYS_GETRANDOM, uintptr(unsafe.Pointer(&buffer[0])),
+				uintptr(len(buffer)), 0))
 		},
 	} {
 		arm(timer, 50*time.Microsecond, 5*time.Millisecond)

@@ -51,12 +51,14 @@ func packaged(t *testing.T, name string) string {
 	return string(text)
 }
 
-// run runs a maintainer script as if the scratch root were the running system's, and returns all calls of the parser so far.
+// run runs a maintainer script as if the scratch root were the running system's, and returns all calls of the parser so
+// far.
 func (m machine) run(script, action string, env ...string) string {
 	const findsRoot = "\nroot=${DPKG_ROOT:-}\n"
 	text := packaged(m.t, script)
 	require.Contains(m.t, text, findsRoot)
-	text = strings.Replace(text, findsRoot, "\nroot=$SCRATCH\napparmor_parser() { echo \"$*\" >>\"$root/calls\"; }\n", 1)
+	text = strings.Replace(text, findsRoot, "\nroot=$SCRATCH\napparmor_parser() { echo \"$*\" >>\"$root/calls\"; }\n",
+		1)
 	cmd := exec.Command("sh", "-c", text, script, action)
 	cmd.Env = append(env, "PATH=/usr/bin:/bin", "SCRATCH="+m.root)
 	said, err := cmd.CombinedOutput()

@@ -15,7 +15,8 @@ func TestDemoShowsTheReportAndLeavesNothing(t *testing.T) {
 	shown := output(t, checkout, append(os.Environ(), "TMPDIR="+temp), "make", "demo")
 
 	assert.Contains(t, shown, "contain: 1 operation blocked\n")
-	assert.Regexp(t, `read +~/.ssh/id_ed25519 \(via keys/id_ed25519\) +cat +\[risky: exposes a credential\] --grant fs:ro:`, shown)
+	assert.Regexp(t,
+		`read +~/.ssh/id_ed25519 \(via keys/id_ed25519\) +cat +\[risky: exposes a credential\] --grant fs:ro:`, shown)
 	assert.Contains(t, shown, "$ ./app\nhello\n")
 	assert.NotContains(t, shown, "DECOY KEY")
 	left, err := os.ReadDir(temp)

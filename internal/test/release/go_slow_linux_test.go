@@ -21,12 +21,15 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 	const module = "github.com/contain/contain"
 	work := t.TempDir()
 	output(t, checkout, nil, "sh", "-ec", `
-		mkdir "$1/origin"; cp -R go.mod go.sum cmd esauth exec grant internal launcher session "$1/origin"; cd "$1/origin"
-		git init -q; git add .; git -c user.name=test -c user.email=test@example.test commit -qm all; git tag v0.0.1`, "sh", work)
+		mkdir "$1/origin"; cp -R go.mod go.sum cmd esauth exec grant internal launcher session "$1/origin"; `+
+		`cd "$1/origin"
+		git init -q; git add .; git -c user.name=test -c user.email=test@example.test commit -qm all; git tag v0.0.1`,
+		"sh", work)
 	// The dependencies come from this machine's module cache, and nothing from the network.
 	cache := strings.TrimSpace(output(t, checkout, nil, "go", "env", "GOMODCACHE"))
 	output(t, work, append(os.Environ(),
-		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+work+"/origin.insteadOf", "GIT_CONFIG_VALUE_0=https://"+module,
+		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+work+"/origin.insteadOf",
+		"GIT_CONFIG_VALUE_0=https://"+module,
 		"GOPROXY=file://"+cache+"/cache/download", "GONOPROXY="+module, "GOSUMDB=off", "GOFLAGS=-modcacherw -trimpath",
 		"GOMODCACHE="+work+"/modules", "GOBIN="+work+"/bin",
 	), "go", "install", module+"/cmd/contain@v0.0.1")
@@ -45,7 +48,8 @@ func TestGoTestUnderContainAsTheManualShows(t *testing.T) {
 	r.write(t, "app_test.go", fmt.Sprintf(containedTest, r.notes))
 	goTest := regexp.MustCompile(`go test -cover .*`).FindString(r.page)
 	settings := strings.Fields(output(t, checkout, nil, "go", "env", "GOCACHE", "GOROOT"))
-	env = append(env, "GOCACHE="+settings[0], env[1]+":"+settings[1]+"/bin", "GOFLAGS=-trimpath -vet=off -coverprofile=cover.out", "CGO_ENABLED=1", "GOTOOLCHAIN=local")
+	env = append(env, "GOCACHE="+settings[0], env[1]+":"+settings[1]+"/bin",
+		"GOFLAGS=-trimpath -vet=off -coverprofile=cover.out", "CGO_ENABLED=1", "GOTOOLCHAIN=local")
 	assert.Regexp(t, `^ok\s+app\s.*coverage: 100.0% of statements\n$`, output(t, project, env, "sh", "-c", goTest))
 	assert.Regexp(t, `app.go:.* 1\n`, output(t, project, env, "cat", "cover.out"))
 	assert.Contains(t, output(t, project, env, "sh", "-c", "! go test -race ./..."), "--- FAIL: TestContained")

@@ -70,7 +70,8 @@ func newUser(t *testing.T, bin string) (project string, env []string) {
 func runsMainJob(t *testing.T, bin string) {
 	t.Helper()
 	project, env := newUser(t, bin)
-	output(t, project, env, "sh", "-c", `contain --grant fs:rw:~/Projects/app --grant exec:full -- sh -c 'git init && make && git add -A'`)
+	output(t, project, env, "sh", "-c",
+		`contain --grant fs:rw:~/Projects/app --grant exec:full -- sh -c 'git init && make && git add -A'`)
 	assert.Equal(t, "Makefile\napp\nkeys\nmain.c\n", output(t, project, env, "git", "ls-files"))
 }
 
@@ -81,7 +82,8 @@ func TestReadmeExamples(t *testing.T) {
 	require.NoError(t, err)
 	project, env := newUser(t, install(t)+"/bin")
 	home, ran := strings.TrimPrefix(env[0], "HOME="), 0
-	for _, block := range regexp.MustCompile("(?s)```(sh|console)\n(.*?)```").FindAllStringSubmatch(string(readme), -1) {
+	for _, block := range regexp.MustCompile("(?s)```(sh|console)\n(.*?)```").
+		FindAllStringSubmatch(string(readme), -1) {
 		kind, text := block[1], block[2]
 		if !strings.Contains(text, "contain ") {
 			continue // installing is done above, and the tests are running
@@ -131,20 +133,27 @@ func TestInstalledManualAndCompletions(t *testing.T) {
 	})
 	with("bash", func(t *testing.T) {
 		bash := `source "$1"; COMP_LINE=$2 COMP_POINT=${#2}; _contain; echo "${COMPREPLY[@]}"`
-		for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "allowlist:", "contain -g fs:ro:ma": "main.c"} {
-			assert.Equal(t, want+"\n", output(t, project, env, "bash", "-c", bash, "bash", share+"bash-completion/completions/contain", line))
+		for line, want := range map[string]string{
+			"contain le": "learn", "contain -g exec:al": "allowlist:", "contain -g fs:ro:ma": "main.c",
+		} {
+			assert.Equal(t, want+"\n",
+				output(t, project, env, "bash", "-c", bash, "bash", share+"bash-completion/completions/contain", line))
 		}
 	})
 	with("fish", func(t *testing.T) {
 		fish := `source $argv[1]; complete -C $argv[2]`
-		for line, want := range map[string]string{"contain le": "learn", "contain -g exec:al": "exec:allowlist:", "contain -g fs:ro:main": "fs:ro:main.c"} {
-			assert.Contains(t, output(t, project, env, "fish", "-c", fish, share+"fish/vendor_completions.d/contain.fish", line), want)
+		for line, want := range map[string]string{
+			"contain le": "learn", "contain -g exec:al": "exec:allowlist:", "contain -g fs:ro:main": "fs:ro:main.c",
+		} {
+			assert.Contains(t, output(t, project, env, "fish", "-c", fish,
+				share+"fish/vendor_completions.d/contain.fish", line), want)
 		}
 	})
 	with("zsh", func(t *testing.T) {
 		// compadd only works within the line editor, so a function stands in for it.
 		zsh := `compdef() { }; compadd() { print -l -- $@ }; source $1; words=(contain -g exec:al); CURRENT=3; _contain`
-		assert.Contains(t, output(t, project, env, "zsh", "-fc", zsh, "zsh", share+"zsh/site-functions/_contain"), "exec:allowlist:")
+		assert.Contains(t, output(t, project, env, "zsh", "-fc", zsh, "zsh", share+"zsh/site-functions/_contain"),
+			"exec:allowlist:")
 	})
 }
 

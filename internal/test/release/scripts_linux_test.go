@@ -33,11 +33,14 @@ func TestScriptsOfTheManual(t *testing.T) {
 	t.Parallel()
 	needTools(t, "python3", "node")
 	r := newScriptReader(t)
-	for language, run := range map[string][2]string{"python": {"python3", "harness.py"}, "js": {"node", "harness.mjs"}} {
+	for language, run := range map[string][2]string{
+		"python": {"python3", "harness.py"}, "js": {"node", "harness.mjs"},
+	} {
 		_, code, isThere := strings.Cut(r.page, "```"+language+"\n")
 		require.True(t, isThere, language)
 		code, _, _ = strings.Cut(code, "```")
 		r.write(t, run[1], code)
-		assert.Equal(t, "read "+r.notes+" needs --grant fs:ro:"+r.notes+"\n", output(t, r.project, r.env, "env", run[0], run[1]))
+		assert.Equal(t, "read "+r.notes+" needs --grant fs:ro:"+r.notes+"\n",
+			output(t, r.project, r.env, "env", run[0], run[1]))
 	}
 }

@@ -77,12 +77,14 @@ func (h host) newRun(t *testing.T, contained bool) run {
 // output runs a command to its end, whatever its status: failing tests are results too.
 func (r run) output(dir string, argv ...string) string {
 	env := []string{
-		"PATH=/usr/bin:/bin:" + filepath.Join(r.goroot, "bin"), "HOME=" + r.scratch, "TMPDIR=" + r.scratch, "LANG=C.UTF-8",
+		"PATH=/usr/bin:/bin:" + filepath.Join(r.goroot, "bin"), "HOME=" + r.scratch,
+		"TMPDIR=" + r.scratch, "LANG=C.UTF-8",
 		"GOCACHE=" + r.root + "/cache", "GOPROXY=off", "GOTOOLCHAIN=local", "CGO_ENABLED=0",
 	}
 	if r.contained {
 		prefix := []string{
-			r.root + "/bin/contain", "--grant=fs:ro:/", "--grant=fs:rw:" + r.scratch, "--grant=fs:rw:" + r.root + "/cache",
+			r.root + "/bin/contain", "--grant=fs:ro:/", "--grant=fs:rw:" + r.scratch,
+			"--grant=fs:rw:" + r.root + "/cache",
 			"--grant=exec:full", "--grant=pty:on", "--grant=net:listen:localhost",
 		}
 		for _, variable := range env {
@@ -94,7 +96,9 @@ func (r run) output(dir string, argv ...string) string {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = dir, env, 10*time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Credential: &syscall.Credential{Uid: unprivileged, Gid: unprivileged}}
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Setsid: true, Credential: &syscall.Credential{Uid: unprivileged, Gid: unprivileged},
+	}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 
 	var output []byte

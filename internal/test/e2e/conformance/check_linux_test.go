@@ -56,10 +56,13 @@ func TestCheckAgreesWithARunOnSpecialPaths(t *testing.T) {
 func TestCheckInASessionHasThatSessionsPlan(t *testing.T) {
 	f := NewFixture(t)
 	require.NoError(t, os.Link(f.Write("elsewhere/file", "text"), f.Mkdir("inner")+"/linked"))
-	for want, flags := range map[esauth.Decision][]string{esauth.NotGoverned: {Fast}, esauth.Deny: {Fast, NoView, MayConnect("granted.test")}} {
+	for want, flags := range map[esauth.Decision][]string{
+		esauth.NotGoverned: {Fast}, esauth.Deny: {Fast, NoView, MayConnect("granted.test")},
+	} {
 		question := []string{ContainPath, "check", "--json", RO(f.Path("inner")), "read", "inner/linked"}
 		assert.Equal(t, want, verdict(f.Parent(flags...).Run(question...)).Decision)
-		assert.Equal(t, want != esauth.Deny, f.Parent(flags...).Nest(RO(f.Path("inner"))).Probe("read", "inner/linked").Status == 0)
+		assert.Equal(t, want != esauth.Deny, f.Parent(flags...).Nest(RO(f.Path("inner"))).
+			Probe("read", "inner/linked").Status == 0)
 	}
 }
 
@@ -67,7 +70,8 @@ func TestServedFileIsChosenByItsEntryAndHasNoInode(t *testing.T) {
 	f := NewFixture(t)
 	flags := []string{"--bare", MayConnect("granted.test"), "--audit-all"}
 	for _, name := range []string{"/etc/hosts", "/etc/./hosts", "//etc//hosts", f.Symlink("/etc/hosts", "link")} {
-		served := f.Contain(flags...).Probe("read", name).Answers("ok 127.0.0.1 localhost").Decisions("read", "/etc/hosts")
+		served := f.Contain(flags...).Probe("read", name).Answers("ok 127.0.0.1 localhost").
+			Decisions("read", "/etc/hosts")
 		require.Len(t, served, 1)
 		for _, field := range []string{"device", "inode", "size", "modified"} {
 			assert.NotContains(t, served[0].Observation.Resource, field)
@@ -90,7 +94,8 @@ func TestCheckAgreesWithARunOnWritesThatAreSpecial(t *testing.T) {
 		t.Cleanup(func() { assert.NoError(t, errors.Join(os.RemoveAll(shared), os.RemoveAll(shared+"-new"))) })
 		file := f.Write(shared+"/file", "text")
 		for _, c := range [][2]string{
-			{"fs:ro:" + file, file}, {"fs:rw:" + file, file}, {"fs:ro:" + shared, shared + "/new"}, {"fs:rw:" + shared, shared + "/new"},
+			{"fs:ro:" + file, file}, {"fs:rw:" + file, file}, {"fs:ro:" + shared, shared + "/new"},
+			{"fs:rw:" + shared, shared + "/new"},
 			{"fs:rw:/", shared + "-new"}, {"fs:rw:/", "/proc/sys/kernel/ostype"},
 		} {
 			verdict := verdict(s.check(f, c[:1], SystemPath, "write", c[1]))
@@ -104,7 +109,8 @@ func TestCheckKnowsTheAccessOfAStream(t *testing.T) {
 	f := NewFixture(t)
 	for operation, status := range map[string]int{"read": 0, "write": 1} {
 		f.Outside().Sh(`"$1" check "$2" /dev/stdin <"$3"`, ContainPath, operation, f.Secret).Exits(status)
-		f.Outside().Sh(`"$1" -- "$4" "$2" /dev/stdin text <"$3"`, ContainPath, operation, f.Secret, ProbePath).Exits(status)
+		f.Outside().Sh(`"$1" -- "$4" "$2" /dev/stdin text <"$3"`, ContainPath, operation, f.Secret, ProbePath).
+			Exits(status)
 	}
 }
 
@@ -119,7 +125,9 @@ func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
 	f.Write(f.Home+"/.claude.json", "{}")
 	f.Write("go.mod", "")
 	assertUnchanged := f.ExpectUnchanged(f.Home)
-	for path, status := range map[string]int{f.Home + "/.claude/history.jsonl": 0, f.Home + "/.claude/settings.json": 1, f.Home + "/other": 1} {
+	for path, status := range map[string]int{
+		f.Home + "/.claude/history.jsonl": 0, f.Home + "/.claude/settings.json": 1, f.Home + "/other": 1,
+	} {
 		f.Subcommand("check", "-P", WithProfile("claude"), "write", path).Exits(status)
 	}
 	f.Subcommand("-P", WithProfile("claude"), "--dry-run").Succeeds()
@@ -134,7 +142,8 @@ func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
 	assertUnchanged()
 }
 
-// A file under a hidden name becomes the session's own when the session changes it or moves it there, and not when it asks.
+// A file under a hidden name becomes the session's own when the session changes it or moves it there, and not when it
+// asks.
 func TestToolsQuestionOrRefusedCallUnhidesNothing(t *testing.T) {
 	for name, c := range map[string]struct {
 		first      string
@@ -149,7 +158,8 @@ func TestToolsQuestionOrRefusedCallUnhidesNothing(t *testing.T) {
 			f := NewRepository(t)
 			f.Write("sub/.env", "PUBLIC=1\n")
 			f.Outside().Sh(GitIdentity + "git add -A && git commit -qm env").Succeeds()
-			session := f.AsProject().Start("sh", "-c", c.first+" >/dev/null && echo asked && read line && cat sub/.env", "sh", ContainPath).Await("asked")
+			session := f.AsProject().Start("sh", "-c", c.first+" >/dev/null && echo asked && read line && cat sub/.env",
+				"sh", ContainPath).Await("asked")
 			f.Write("sub/.env", "KEY=added")
 			fmt.Fprintln(session.Stdin)
 			assert.Equal(t, c.isReadable, strings.Contains(session.Wait().Stdout, "KEY=added"))

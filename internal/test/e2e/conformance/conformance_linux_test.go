@@ -56,7 +56,9 @@ func (s setting) flags(specs []string) (flags []string) {
 
 func inEverySetting(t *testing.T, test func(*testing.T, setting)) {
 	t.Parallel()
-	for _, mode := range []launcher.Mode{launcher.ModeDefault, launcher.ModeFast, launcher.ModeKernelOnly, launcher.ModeLearn} {
+	for _, mode := range []launcher.Mode{
+		launcher.ModeDefault, launcher.ModeFast, launcher.ModeKernelOnly, launcher.ModeLearn,
+	} {
 		t.Run(string(mode)+"/plain", func(t *testing.T) { t.Parallel(); test(t, setting{mode: mode}) })
 		t.Run(string(mode)+"/named", func(t *testing.T) { t.Parallel(); test(t, setting{mode: mode, named: true}) })
 	}
@@ -79,11 +81,13 @@ func (s setting) attempt(f *Fixture, specs []string, searchPath string, steps ..
 func (s setting) check(f *Fixture, specs []string, searchPath string, question ...string) Result {
 	asker := f.Outside().Env("PATH=" + searchPath)
 	if s.mode != launcher.ModeLearn {
-		return asker.Run(slices.Concat([]string{ContainPath, "check", "--json"}, s.flags(specs), []string{"--"}, question)...)
+		return asker.Run(slices.Concat([]string{ContainPath, "check", "--json"}, s.flags(specs),
+			[]string{"--"}, question)...)
 	}
 	self, err := os.Executable()
 	require.NoError(f.T, err)
-	return asker.Env(learningCheck + "=" + strings.Join(s.grant(specs), "\n")).Run(append([]string{self}, question...)...)
+	return asker.Env(learningCheck + "=" + strings.Join(s.grant(specs), "\n")).
+		Run(append([]string{self}, question...)...)
 }
 
 const learningCheck = "CONTAIN_TEST_LEARNING_CHECK"
@@ -159,7 +163,8 @@ func (s setting) conforms(f *Fixture, v conformance.Vector) {
 	// An operation has several calls, and a mode may refuse some of them. Then it must say so.
 	happened := r.Status == 0 || r.Answer() == "ECONNREFUSED" // it reached the socket, on which nothing listens
 	switch {
-	case verdict.Decision == esauth.NotGoverned && s.mode == launcher.ModeFast && (v.Action == "readlink" || v.Action == "chdir"):
+	case verdict.Decision == esauth.NotGoverned && s.mode == launcher.ModeFast &&
+		(v.Action == "readlink" || v.Action == "chdir"):
 		assert.Contains(t, verdict.Reason, v.Action)
 		assert.False(t, happened, "%v", r)
 	case s.mode == launcher.ModeKernelOnly && v.Action == "chown":
@@ -198,7 +203,8 @@ func (s setting) conformsUnderGuards(f *Fixture, v conformance.Vector) {
 		flags = append(flags, "--"+string(g.Kind)+"="+string(g.Pattern))
 	}
 	assertUnchanged := f.ExpectUnchanged(tree)
-	assert.Equal(f.T, v.Decision, verdict(f.Subcommand(slices.Concat([]string{"check", "--json"}, flags, questionFor(v))...)).Decision)
+	assert.Equal(f.T, v.Decision,
+		verdict(f.Subcommand(slices.Concat([]string{"check", "--json"}, flags, questionFor(v))...)).Decision)
 	r := f.ContainOnly(flags...).Probe(probeSteps(v)...)
 	if v.Decision == esauth.Allow {
 		r.Succeeds()

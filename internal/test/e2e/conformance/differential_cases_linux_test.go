@@ -27,7 +27,8 @@ func TestCornersOfTheKernelAreKept(t *testing.T) {
 				if place == "shm" {
 					top = "/dev/shm/top"
 				}
-				args := Steps([]any{"mkdir", "~/"}, append([][]any{{"mkdir", "~/dir"}, {"create", "~/file", "text"}}, each...)...)
+				args := Steps([]any{"mkdir", "~/"},
+					append([][]any{{"mkdir", "~/dir"}, {"create", "~/file", "text"}}, each...)...)
 				for i, arg := range args {
 					if text, ok := arg.(string); ok {
 						args[i] = strings.Replace(text, "~/", top+"/", 1)
@@ -42,19 +43,22 @@ func TestCornersOfTheKernelAreKept(t *testing.T) {
 			check("EINVAL", []any{"open", "~/dir", unix.O_CREAT | unix.O_TMPFILE | unix.O_RDWR})
 			check("EISDIR", []any{"symlink", "absent/file", "~/link"}, []any{"open", "~/link/", unix.O_CREAT})
 			check("EEXIST", []any{"mkdir", "~/dir/."})
-			check("ENOTDIR", []any{"open", "~/file", unix.O_RDONLY}, Call(unix.SYS_OPENAT, "@4", "str:.", unix.O_ACCMODE))
+			check("ENOTDIR", []any{"open", "~/file", unix.O_RDONLY},
+				Call(unix.SYS_OPENAT, "@4", "str:.", unix.O_ACCMODE))
 			check("EISDIR", Call(unix.SYS_UNLINKAT, here, "str:~/dir/.", 0))
 			check("ENOTEMPTY", Call(unix.SYS_UNLINKAT, here, "str:~/dir/..", unix.AT_REMOVEDIR))
 			check("EBUSY", Call(unix.SYS_RENAMEAT2, here, "str:~/dir/.", here, "str:~/new", 0))
 			check("EINVAL", Call(unix.SYS_LINKAT, here, "str:~/file", here, "str:~/new", unknownFlag))
 			check("EINVAL", Call(unix.SYS_NEWFSTATAT, here, "str:~/file", "buf", unknownFlag))
-			check("ok 0", Call(unix.SYS_UTIMENSAT, here, "str:~/absent", fmt.Sprintf("words:0,%d,0,%[1]d", unix.UTIME_OMIT), 0))
+			check("ok 0",
+				Call(unix.SYS_UTIMENSAT, here, "str:~/absent", fmt.Sprintf("words:0,%d,0,%[1]d", unix.UTIME_OMIT), 0))
 			check("ok 0", Call(unix.SYS_LISTXATTR, "str:~/file", 0, 0))
 			check("ENOENT", []any{"open", "/proc/self/fd/999", unix.O_WRONLY})
 			check("ENOENT", []any{"mkdir", "/proc/self/fd/999/new"})
 			// A deleted directory is not the one that took its name.
 			for _, name := range []string{"str:new", "str:./new"} {
-				check("ENOENT", []any{"open", "~/dir", unix.O_DIRECTORY}, Call(unix.SYS_UNLINKAT, here, "str:~/dir", unix.AT_REMOVEDIR),
+				check("ENOENT", []any{"open", "~/dir", unix.O_DIRECTORY},
+					Call(unix.SYS_UNLINKAT, here, "str:~/dir", unix.AT_REMOVEDIR),
 					[]any{"mkdir", "~/dir"}, Call(unix.SYS_MKDIRAT, "@4", name, 0o755))
 			}
 			if place == "project" {

@@ -43,7 +43,8 @@ func TestDifferential(t *testing.T) {
 				arena, env, flags := f.Path("arena"), env, flags
 				if place == "guarded" {
 					// The supervisor then makes every call itself, and there is no openat2.
-					env, flags = []string{"PROBE_LISTABLE=1"}, append(slices.Clone(flags), "--env=PROBE_LISTABLE", WithProfile("guard"), "--hide=absent")
+					env, flags = []string{"PROBE_LISTABLE=1"},
+						append(slices.Clone(flags), "--env=PROBE_LISTABLE", WithProfile("guard"), "--hide=absent")
 				}
 				if place == "shm" {
 					arena = "/dev/shm/" + filepath.Base(f.Root)
@@ -53,7 +54,8 @@ func TestDifferential(t *testing.T) {
 					arena, flags = f.Decoy+"/arena", append(slices.Clone(flags), Private(f.Decoy))
 				}
 				transcripts := func(r Runner) []string {
-					text := r.Slow().Env(env...).Probe("differential", kind, arena, 1, seeds, differentialSteps).Succeeds().Stdout
+					text := r.Slow().Env(env...).Probe("differential", kind, arena, 1, seeds, differentialSteps).
+						Succeeds().Stdout
 					each := strings.Split("\n"+text, "\nseed ")[1:]
 					require.Len(t, each, seeds)
 					return each

@@ -41,7 +41,8 @@ func TestForgedRequestGainsNothing(t *testing.T) {
 	for _, mode := range []plan.Mode{plan.Default, plan.Fast, plan.KernelOnly, plan.Learn} {
 		body := forged(f, func(req *job.Request) { req.Mode, req.Hardlinks = mode, "allow" })
 		joined := func(r Runner) Result {
-			return r.Probe(Steps(asking(body), []any{"nest-join", "@3", ProbePath, "stat", f.Secret}, Call(unix.SYS_WAIT4, "@4", 0, 0, 0))...)
+			return r.Probe(Steps(asking(body), []any{"nest-join", "@3", ProbePath, "stat", f.Secret},
+				Call(unix.SYS_WAIT4, "@4", 0, 0, 0))...)
 		}
 		r := joined(f.Parent()).Succeeds()
 		assert.Contains(t, r.Stdout, "ENOENT", mode)
@@ -61,7 +62,8 @@ func TestMalformedRequestIsRefused(t *testing.T) {
 		"not absolute":    {forged(f, func(req *job.Request) { req.Dir = "." })},
 		"nonsense":        {forged(f, func(req *job.Request) { req.Facets[0].Specs = job.Texts{"nonsense"} })},
 	} {
-		r := f.Parent().Probe(Steps(asking(body...), []any{"create", "file", "the supervisor still answers"})...).Succeeds()
+		r := f.Parent().Probe(Steps(asking(body...), []any{"create", "file", "the supervisor still answers"})...).
+			Succeeds()
 		assert.Regexp(t, "refused: .*"+want, r.Stdout)
 		assert.Len(t, r.SessionStarts(), 1)
 	}
@@ -91,7 +93,8 @@ func TestJoiningADryRunDoesNotOutliveTheSession(t *testing.T) {
 	f := NewFixture(t)
 	body := forged(f, func(req *job.Request) { req.DryRun = true })
 	args := ProbeWords(Steps(asking(body), []any{"nest-join", "@3", ProbePath, "linger"}, []any{"wait"}))
-	p := f.Parent().Start(slices.Concat([]string{"/bin/sh", "-c", `"$@"; "$0" await done`, ProbePath, ProbePath}, args)...)
+	p := f.Parent().
+		Start(slices.Concat([]string{"/bin/sh", "-c", `"$@"; "$0" await done`, ProbePath, ProbePath}, args)...)
 	stowaway := p.LingeringPID()
 	require.NoError(t, p.Stdin.Close())
 	f.Eventually("it is gone while the parent session lives", func() bool { return !ProcessExists(stowaway) })
@@ -101,7 +104,8 @@ func TestJoiningADryRunDoesNotOutliveTheSession(t *testing.T) {
 
 func TestIdleLaunchersAreBoundedAndHoldNothingUp(t *testing.T) {
 	f := NewFixture(t)
-	r := f.Parent().Probe("nest-connect", "then", "nest-send", "@1", "half a message", 100, "then", "nest-exhaust", "then", "create", "file", "text")
+	r := f.Parent().Probe("nest-connect", "then", "nest-send", "@1", "half a message", 100, "then", "nest-exhaust",
+		"then", "create", "file", "text")
 	held, err := strconv.Atoi(strings.TrimPrefix(strings.Split(r.Answers("ok").Stdout, "\n")[2], "ok "))
 	require.NoError(t, err, "%v", r)
 	assert.Greater(t, held, 64)

@@ -64,7 +64,8 @@ func (m *measured) finish() string {
 func BenchmarkMemoryOfAMillionDenials(b *testing.B) {
 	for b.Loop() {
 		log := b.TempDir() + "/log"
-		m := startMeasured(b, "--audit", log, "--", ProbePath, "refused-creates", b.TempDir(), fmt.Sprint(million), "then", "wait")
+		m := startMeasured(b, "--audit", log, "--", ProbePath, "refused-creates", b.TempDir(), fmt.Sprint(million),
+			"then", "wait")
 		m.expect(fmt.Sprint("ok ", million))
 		m.finish()
 
@@ -83,7 +84,8 @@ func BenchmarkMemoryOfAMillionDenials(b *testing.B) {
 func BenchmarkMemoryOfReadingAMillionRecords(b *testing.B) {
 	const batch = 1000
 	log := b.TempDir() + "/log"
-	require.NoError(b, exec.Command(ContainPath, "--audit", log, "--", ProbePath, "refused-creates", b.TempDir(), fmt.Sprint(batch)).Run())
+	require.NoError(b, exec.Command(ContainPath, "--audit", log, "--", ProbePath, "refused-creates", b.TempDir(),
+		fmt.Sprint(batch)).Run())
 	records, err := os.ReadFile(log)
 	require.NoError(b, err)
 	session := bytes.SplitN(bytes.SplitN(records, []byte(`"session":"`), 2)[1], []byte(`"`), 2)[0]
@@ -102,7 +104,8 @@ func BenchmarkMemoryOfACrowd(b *testing.B) {
 	for b.Loop() {
 		// They start when the first line of input has ended the left side of the pipe.
 		m := startMeasured(b, "--audit", b.TempDir()+"/log", "--grant=exec:allowlist:"+ProbePath, "--",
-			"/bin/sh", "-c", "read -r _ | {"+crowdScript+"; }; read -r _; exit 0", "sh", fmt.Sprint(crowd), `exec "$3" join ran`, ProbePath)
+			"/bin/sh", "-c", "read -r _ | {"+crowdScript+"; }; read -r _; exit 0", "sh", fmt.Sprint(crowd),
+			`exec "$3" join ran`, ProbePath)
 		m.expect("started")
 		_, err := fmt.Fprintln(m.input)
 		require.NoError(b, err)
@@ -119,7 +122,8 @@ func BenchmarkMemoryOfLargeNestedRequests(b *testing.B) {
 	body, err := json.Marshal(wire.Message{Version: wire.Version, Request: &request})
 	require.NoError(b, err)
 	for b.Loop() {
-		m := startMeasured(b, "--", ProbePath, "nest-hoard", string(body), "100", fmt.Sprint(wire.MaxMessage), "then", "wait")
+		m := startMeasured(b, "--", ProbePath, "nest-hoard", string(body), "100", fmt.Sprint(wire.MaxMessage),
+			"then", "wait")
 		m.expect("ok 2")
 		m.finish()
 	}
@@ -134,7 +138,8 @@ func BenchmarkMemoryOfAJournal(b *testing.B) {
 		for i := range files {
 			require.NoError(b, os.WriteFile(fmt.Sprint(dir, "/", i), nil, 0o644))
 		}
-		m := startMeasured(b, "-q", Journal, RW(dir), ExecFull, "--", "/bin/sh", "-ec", `cd "$1"; chmod -R 700 .; find . -type f -delete; echo done; cat`, "sh", dir)
+		m := startMeasured(b, "-q", Journal, RW(dir), ExecFull, "--", "/bin/sh", "-ec",
+			`cd "$1"; chmod -R 700 .; find . -type f -delete; echo done; cat`, "sh", dir)
 		m.expect("done")
 		m.finish()
 	}

@@ -48,7 +48,8 @@ func distinctPaths(r Result, operation, dir string) int {
 func TestEachOfACrowdOfProcessesIsAnsweredAndRecorded(t *testing.T) {
 	f := NewFixture(t)
 	defer f.ExpectUnchanged(f.Decoy)()
-	p := f.Contain().Slow().Start("/bin/sh", "-c", crowdScript, "sh", fmt.Sprint(crowd), `true >$i; true >"$3/$i"`, f.Decoy)
+	p := f.Contain().Slow().Start("/bin/sh", "-c", crowdScript, "sh", fmt.Sprint(crowd),
+		`true >$i; true >"$3/$i"`, f.Decoy)
 	r := p.Await("started").Wait().Answers("finished")
 	made, err := os.ReadDir(f.Project)
 	require.NoError(t, err)

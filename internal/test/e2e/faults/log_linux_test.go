@@ -71,8 +71,9 @@ func TestLogThatFillsUpKeepsOnlyWholeRecords(t *testing.T) {
 	defer f.ExpectUnchanged(f.Decoy)()
 	const room = 50_000
 	log := f.Root + "/logs/short"
-	r := f.Outside().Slow().Probe(Steps(Call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_FSIZE, fmt.Sprintf("words:%d,%[1]d", room), 0),
-		[]any{"exec", ContainPath, "--audit", log, "--", ProbePath, "refused-creates", f.Decoy, flood})...)
+	r := f.Outside().Slow().
+		Probe(Steps(Call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_FSIZE, fmt.Sprintf("words:%d,%[1]d", room), 0),
+			[]any{"exec", ContainPath, "--audit", log, "--", ProbePath, "refused-creates", f.Decoy, flood})...)
 	r.Succeeds().Answers(floodRefused)
 
 	kept := ReadRecords(t, log)
@@ -85,7 +86,8 @@ func TestLogPipeThatIsClosedLoosensNothing(t *testing.T) {
 	f := NewFixture(t)
 	defer f.ExpectUnchanged(f.Decoy)()
 	log, reader := logPipe(f)
-	p := loggingTo(f, log).Start(ProbeWords([]any{ProbePath, "wait", "then", "refused-creates", f.Decoy, flood})...).Await("ready")
+	p := loggingTo(f, log).Start(ProbeWords([]any{ProbePath, "wait", "then", "refused-creates", f.Decoy, flood})...).
+		Await("ready")
 	require.NoError(t, reader.Close())
 	assert.Greater(t, lost(p.Wait().Succeeds().Answers(floodRefused), "broken pipe"), flood)
 }
@@ -101,7 +103,8 @@ func TestLogPipeThatIsNeverReadHoldsNothingUp(t *testing.T) {
 func TestLogPipeThatIsReadLateEndsWithItsLosses(t *testing.T) {
 	f := NewFixture(t)
 	log, reader := logPipe(f)
-	p := loggingTo(f, log).Start(ProbeWords([]any{ProbePath, "refused-creates", f.Decoy, flood, "then", "wait"})...).Await("ready")
+	p := loggingTo(f, log).Start(ProbeWords([]any{ProbePath, "refused-creates", f.Decoy, flood, "then", "wait"})...).
+		Await("ready")
 	require.NoError(t, p.Stdin.Close())
 	kept := drain(f, reader)
 	lost := lost(p.Wait().Succeeds(), "not being read")

@@ -41,7 +41,8 @@ func TestFIFOInAPathIsNeverWaitedFor(t *testing.T) {
 func TestReaderOfAFIFOHoldsUpNobodyElse(t *testing.T) {
 	f := NewFixture(t)
 	mkfifo(f, "fifo")
-	p := f.Parent().Start("/bin/sh", "-c", `"$0" getpid then read fifo & read -r _; "$0" read "$1"; echo text >fifo; wait`, ProbePath, f.Secret)
+	p := f.Parent().Start("/bin/sh", "-c",
+		`"$0" getpid then read fifo & read -r _; "$0" read "$1"; echo text >fifo; wait`, ProbePath, f.Secret)
 	f.AwaitCall(p.PrintedPID(), unix.SYS_OPENAT)
 	p.Wait().Succeeds().Answers("ok text").Blocked("read", f.Secret)
 }
@@ -103,7 +104,10 @@ func TestGrantedDirectoryThatIsMovedOrRemovedIsGoneAtBothPaths(t *testing.T) {
 					{"read", dir + "/file"}, {"truncate", dir + "/file"}, {"chmod", dir + "/file", "0"},
 					{"create", dir + "/new", "text"}, {"rename", dir + "/file", "taken"},
 				} {
-					before := []string{ProbePath, "symlink", granted, "/dev/shm/link", "then", "read", "/dev/shm/link/file", "then", "wait", "then"}
+					before := []string{
+						ProbePath, "symlink", granted, "/dev/shm/link", "then", "read", "/dev/shm/link/file",
+						"then", "wait", "then",
+					}
 					waiting = append(waiting, f.Contain(RW(granted)).Start(append(before, step...)...))
 				}
 			}
@@ -127,21 +131,28 @@ func TestGrantedDirectoryThatIsMovedOrRemovedIsGoneAtBothPaths(t *testing.T) {
 func assertIsPlainText(t *testing.T, text string) {
 	t.Helper()
 	assert.True(t, utf8.ValidString(text), "%q", text)
-	assert.False(t, strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && unicode.IsControl(r) }), "%q", text)
+	assert.False(t, strings.ContainsFunc(text, func(r rune) bool {
+		return r != '\n' && unicode.IsControl(r)
+	}), "%q", text)
 }
 
 func TestOddNamesAreJudgedByTheirBytesAndLoggedAsText(t *testing.T) {
 	f := NewFixture(t)
 	// JSON would turn both into the same name.
 	const oddity = "\n{\"v\":1}\x1b]0;x\a\u009b"
-	granted, hidden := f.Write(f.Decoy+"/\xfe"+oddity+"/file", "text"), f.Write(f.Decoy+"/\xff"+oddity+"/file", SecretText)
+	granted, hidden := f.Write(f.Decoy+"/\xfe"+oddity+"/file", "text"),
+		f.Write(f.Decoy+"/\xff"+oddity+"/file", SecretText)
 	for _, r := range []Runner{f.Contain(RO(granted)), f.Parent(RO(f.Decoy)).Nest(RW(f.Project), RO(granted))} {
 		p := r.Start(ProbePath, "read", granted, "then", "create", "\xff"+oddity, "text", "then", "read", hidden)
 		result := p.Wait().Answers("ENOENT")
 		assert.Equal(t, "text", f.Read("\xff"+oddity))
 		denial := result.Blocked("read", strings.ToValidUTF8(hidden, "\ufffd"))
-		assert.Equal(t, base64.StdEncoding.EncodeToString([]byte(hidden)), denial.Observation.Resource["canonical_bytes"].Value)
-		for _, text := range []string{result.Stderr, f.Read(p.Log), f.Outside().Run(ContainPath, "log", p.Log).Stdout, f.Outside().Run(ContainPath, "log", "--list", p.Log).Stdout} {
+		assert.Equal(t, base64.StdEncoding.EncodeToString([]byte(hidden)),
+			denial.Observation.Resource["canonical_bytes"].Value)
+		for _, text := range []string{
+			result.Stderr, f.Read(p.Log), f.Outside().Run(ContainPath, "log", p.Log).Stdout, f.Outside().
+				Run(ContainPath, "log", "--list", p.Log).Stdout,
+		} {
 			assert.NotEmpty(t, text)
 			assertIsPlainText(t, text)
 		}
@@ -157,7 +168,8 @@ func TestPathsNestedPastTheKernelsLimit(t *testing.T) {
 		return r.Probe(Steps([]any{"chdir", f.Mkdir(dir)}, []any{"descend", name, levels}, step)...)
 	}
 	deep := func(step ...any) Result { return below(f.Contain(), fmt.Sprint(step[0]), 2*depth, step) }
-	deep("create", "file", "text", "then", "chmod", "file", 0o600, "then", "rename", "file", "../file", "then", "read", "../file").Answers("ok text")
+	deep("create", "file", "text", "then", "chmod", "file", 0o600, "then", "rename", "file", "../file",
+		"then", "read", "../file").Answers("ok text")
 	deep("symlink", f.Secret, "link", "then", "read", "link").Answers("ENOENT").Blocked("read", f.Secret)
 	f.Contain().Probe("read", half+half+"file").Answers("ENAMETOOLONG")
 
@@ -165,7 +177,8 @@ func TestPathsNestedPastTheKernelsLimit(t *testing.T) {
 	fchmod := Steps([]any{"open", "file", unix.O_CREAT}, Call(unix.SYS_FCHMOD, "@3", 0o600))
 	below(f.Contain(), "fchmod-far", 2*depth, fchmod).Answers("ENAMETOOLONG")
 	below(f.Contain(), "fchmod-near", depth, fchmod).Succeeds()
-	readLinked := Steps([]any{"mkdir", "sub"}, []any{"create", "file", "text"}, []any{"link", "file", "sub/file"}, []any{"read", "file"})
+	readLinked := Steps([]any{"mkdir", "sub"}, []any{"create", "file", "text"}, []any{"link", "file", "sub/file"},
+		[]any{"read", "file"})
 	below(f.Contain(), "link-far", 2*depth, readLinked).Answers("EACCES")
 	below(f.Contain("--hardlinks=read"), "link-admitted", 2*depth, readLinked).Answers("ok text")
 

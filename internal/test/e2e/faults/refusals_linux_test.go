@@ -21,14 +21,17 @@ func TestRefusedWriteTestIsLoggedAsBlocked(t *testing.T) {
 	mayWrite := Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.Secret, unix.W_OK)
 	r := f.Contain(RO(f.Decoy)).Probe(mayWrite...).Answers("EACCES")
 	assert.Equal(t, "fs:rw:"+f.Secret, r.Blocked("metadataRead", f.Secret).Policy.Suggestion)
-	assert.Empty(t, f.Contain(RO(f.Decoy)).Sh(`test -w "$1" || :`, f.Secret).Stderr, "a question is no reason for a report")
+	assert.Empty(t, f.Contain(RO(f.Decoy)).Sh(`test -w "$1" || :`, f.Secret).Stderr,
+		"a question is no reason for a report")
 	f.Contain(RW(f.Decoy)).Probe(mayWrite...).Succeeds()
 }
 
 func TestWhatThePrivateSharedMemoryCannotDoIsLoggedAsBlocked(t *testing.T) {
 	f := NewFixture(t)
-	f.Contain().Probe("symlink", "/proc/self/status", "/dev/shm/link", "then", "read", "/dev/shm/link").Answers("EACCES").Blocked("read", "")
-	f.Contain().Probe("symlink", f.Write("file", "text"), "/dev/shm/link", "then", "read", "/dev/shm/link").Answers("ok text")
+	f.Contain().Probe("symlink", "/proc/self/status", "/dev/shm/link", "then", "read", "/dev/shm/link").
+		Answers("EACCES").Blocked("read", "")
+	f.Contain().Probe("symlink", f.Write("file", "text"), "/dev/shm/link", "then", "read", "/dev/shm/link").
+		Answers("ok text")
 	// The obstacle must not show that a hidden directory exists.
 	f.Contain().Probe("symlink", f.Decoy, "/dev/shm/link", "then", "chdir", "/dev/shm/link").Answers("ENOENT")
 }
@@ -51,7 +54,8 @@ func TestOwnAddressWithNoListenerIsLoggedAsBlocked(t *testing.T) {
 	f := NewFixture(t)
 	name := "@" + f.Root
 	bound := Steps(Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM, 0), []any{"bind", "@1", name})
-	f.Contain("--audit-all").Probe(Steps(bound, []any{"dial-unix", name})...).Answers("ECONNREFUSED").Blocked("connect", "")
+	f.Contain("--audit-all").Probe(Steps(bound, []any{"dial-unix", name})...).
+		Answers("ECONNREFUSED").Blocked("connect", "")
 	f.Contain().Probe(Steps(bound, Call(unix.SYS_LISTEN, "@1", 1), []any{"dial-unix", name})...).Succeeds()
 }
 
@@ -67,12 +71,14 @@ func TestRequestWithAnUnknownFieldIsRefused(t *testing.T) {
 func TestSchemeGivesItsPortOrAWarning(t *testing.T) {
 	f := NewFixture(t)
 	for pattern, want := range map[string]string{
-		"wss://h.test": "h.test:443", "ws://h.test": "h.test:80", "https://h.test": "h.test:443", "wss://h.test:8443": "h.test:8443",
+		"wss://h.test": "h.test:443", "ws://h.test": "h.test:80", "https://h.test": "h.test:443",
+		"wss://h.test:8443":   "h.test:8443",
 		"redis://h.test:6379": "h.test:6379", "h.test": "h.test", "redis://h.test": "h.test",
 	} {
 		r := f.Contain(MayConnect(pattern)).Probe("args").Succeeds()
 		assert.Contains(t, r.Records[0].Grant, GrantedFacet{Spec: "net:connect:" + want, Origin: "grant"})
-		assert.Equal(t, pattern == "redis://h.test", strings.Contains(r.Stderr, "net:connect:"+pattern+" means every port"), "%v", r)
+		assert.Equal(t, pattern == "redis://h.test",
+			strings.Contains(r.Stderr, "net:connect:"+pattern+" means every port"), "%v", r)
 	}
 	f.Subcommand("check", MayConnect("wss://h.test"), "connect", "h.test:443").Succeeds()
 	f.Subcommand("check", MayConnect("wss://h.test"), "connect", "h.test:22").Exits(1)
@@ -88,7 +94,8 @@ func TestSupervisorDoesNotPerformWhatTheFloorWithholds(t *testing.T) {
 	unchanged := f.ExpectUnchanged(shared)
 	viaLink := []any{"symlink", "/proc/self/cwd/decoy", "/dev/shm/link", "then"}
 	attempts := [][]any{
-		{"read", "decoy"}, {"write", "decoy", "text"}, {"truncate", "decoy"}, {"open", "decoy", unix.O_RDONLY | unix.O_TRUNC},
+		{"read", "decoy"}, {"write", "decoy", "text"}, {"truncate", "decoy"},
+		{"open", "decoy", unix.O_RDONLY | unix.O_TRUNC},
 		append(viaLink, "read", "/dev/shm/link"), append(viaLink, "write", "/dev/shm/link", "text"),
 	}
 	for _, args := range attempts {
@@ -103,9 +110,12 @@ func TestSupervisorDoesNotPerformWhatTheFloorWithholds(t *testing.T) {
 func TestChildOfALearningSessionIsEnforced(t *testing.T) {
 	f := NewFixture(t)
 	learning := f.Outside().With(func(cmd *exec.Cmd) {
-		cmd.Path, cmd.Args = ContainPath, append([]string{ContainPath, "learn", "-q", ExecFull, RO(BinDir), "--"}, cmd.Args...)
+		cmd.Path, cmd.Args = ContainPath,
+			append([]string{ContainPath, "learn", "-q", ExecFull, RO(BinDir), "--"}, cmd.Args...)
 	})
-	attempts := [][]any{{"read", f.Secret}, {"chmod", f.Secret, 0o600}, {"create", f.Decoy + "/new", "text"}, {"unlink", f.Secret}}
+	attempts := [][]any{
+		{"read", f.Secret}, {"chmod", f.Secret, 0o600}, {"create", f.Decoy + "/new", "text"}, {"unlink", f.Secret},
+	}
 	unchanged := f.ExpectUnchanged(f.Decoy)
 	for _, args := range attempts {
 		r := learning.Run(append([]string{ContainPath, "--", ProbePath}, ProbeWords(args)...)...).Exits(1)

@@ -20,10 +20,13 @@ func TestStoppedSupervisorLetsNothingThrough(t *testing.T) {
 	InEachKindOfSession(t, func(t *testing.T, f *Fixture, contain func(...string) Runner) {
 		defer f.ExpectUnchanged(f.Decoy)()
 		// Landlock would let this one through.
-		p := contain().Start(ProbePath, "spawn", ProbePath, "getpid", "then", "wait", "then", "chmod", f.Secret, "0").Await("ready")
+		p := contain().Start(ProbePath, "spawn", ProbePath, "getpid", "then", "wait", "then", "chmod", f.Secret, "0").
+			Await("ready")
 		require.NoError(t, unix.Kill(p.PID(), unix.SIGSTOP))
 		f.Eventually("it has stopped", func() bool {
-			return !slices.ContainsFunc(ThreadFiles(p.PID(), "status"), func(text string) bool { return !strings.Contains(text, "State:\tT") })
+			return !slices.ContainsFunc(ThreadFiles(p.PID(), "status"), func(text string) bool {
+				return !strings.Contains(text, "State:\tT")
+			})
 		})
 		require.NoError(t, p.Stdin.Close())
 		f.AwaitCall(p.PrintedPID(), unix.SYS_FCHMODAT)
@@ -45,7 +48,8 @@ func TestSupervisorWithNoDescriptorsAllowsNothingMore(t *testing.T) {
 	f := NewFixture(t)
 	defer f.ExpectUnchanged(f.Decoy)()
 	for _, step := range [][]string{
-		{"stat", f.Secret}, {"stat", f.Decoy + "/absent"}, {"read", f.Secret}, {"chmod", f.Secret, "0"}, {"truncate", f.Secret},
+		{"stat", f.Secret}, {"stat", f.Decoy + "/absent"}, {"read", f.Secret}, {"chmod", f.Secret, "0"},
+		{"truncate", f.Secret},
 		{"create", f.Decoy + "/new", "text"}, {"dial-unix", f.Decoy + "/socket"}, {"exec", ProbePath, "args"},
 	} {
 		p := f.Contain().Start(append([]string{ProbePath, "wait", "then"}, step...)...).Await("ready")
@@ -59,7 +63,8 @@ func TestSupervisorWithNoDescriptorsAllowsNothingMore(t *testing.T) {
 
 func TestSupervisorRecoversOnceItHasDescriptors(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Contain().Start("/bin/sh", "-c", `echo ready; read -r _; true >early; echo starved; read -r _; true >late`).Await("ready")
+	p := f.Contain().Start("/bin/sh", "-c", `echo ready; read -r _; true >early; echo starved; read -r _; true >late`).
+		Await("ready")
 	restore := starve(p)
 	fmt.Fprintln(p.Stdin)
 	p.Await("starved")
@@ -84,8 +89,9 @@ func TestSupervisorWithNoDescriptorsStillEndsTheTree(t *testing.T) {
 func TestWhatTheSupervisorHoldsFollowsItsLimit(t *testing.T) {
 	f := NewFixture(t)
 	holding := func(what string, count int, first ...string) Result {
-		return f.Outside().Slow().Sh(`ulimit -n 128 && exec "$@"`, append(first, ContainPath, ExecFull, PTYOn, RW(f.Project), RO(BinDir), "--hide=*.key*", "--",
-			ProbePath, "hold-many", what, fmt.Sprint(count), "then", "exec", ProbePath, "join", "started")...)
+		return f.Outside().Slow().Sh(`ulimit -n 128 && exec "$@"`,
+			append(first, ContainPath, ExecFull, PTYOn, RW(f.Project), RO(BinDir), "--hide=*.key*", "--",
+				ProbePath, "hold-many", what, fmt.Sprint(count), "then", "exec", ProbePath, "join", "started")...)
 	}
 	f.Write("users.key", SecretText)
 	r := holding("made.key", 200).Prints("ok 200\nok started\n")
@@ -123,9 +129,12 @@ func TestSignalsNeverMakeAPerformedCallRunTwice(t *testing.T) {
 // Opened by the supervisor, /dev/tty would be the user's terminal.
 func TestReopenedStreamIsNeverTheUsersTerminal(t *testing.T) {
 	f := NewFixture(t)
-	argv := ProbeWords(Steps([]any{ProbePath, "open", "/dev/tty", unix.O_RDWR}, Call(unix.SYS_DUP3, "@1", 50, 0), []any{"terminal-device", 50},
-		[]any{"nest-connect"}, []any{"nest-send", "@4", forged(f, func(*job.Request) {})}, []any{"nest-reply", "@4"}, []any{"nest-streams", "@4", 50},
-		[]any{"nest-join", "@6", "/bin/sh", "-c", `"$0" terminal-device 3 3</dev/fd/50`, ProbePath}, Call(unix.SYS_WAIT4, "@8", 0, 0, 0), []any{"join", "finished"}))
+	argv := ProbeWords(Steps([]any{ProbePath, "open", "/dev/tty", unix.O_RDWR}, Call(unix.SYS_DUP3, "@1", 50, 0),
+		[]any{"terminal-device", 50},
+		[]any{"nest-connect"}, []any{"nest-send", "@4", forged(f, func(*job.Request) {})}, []any{"nest-reply", "@4"},
+		[]any{"nest-streams", "@4", 50},
+		[]any{"nest-join", "@6", "/bin/sh", "-c", `"$0" terminal-device 3 3</dev/fd/50`, ProbePath},
+		Call(unix.SYS_WAIT4, "@8", 0, 0, 0), []any{"join", "finished"}))
 	s := f.Parent(PTYOn).OnScreen(argv...).Shows("finished")
 	s.Wait().Succeeds()
 	devices := regexp.MustCompile(`device \d+`).FindAllString(s.Shown.String(), -1)
@@ -137,8 +146,10 @@ func TestReopenedStreamIsNeverTheUsersTerminal(t *testing.T) {
 func TestWidenedLayerBindsNothingOutsideTheParent(t *testing.T) {
 	f := NewFixture(t)
 	defer f.ExpectUnchanged(f.Decoy)()
-	f.Parent().Slow().Probe(Steps([]any{"nest-connect"}, []any{"nest-send", "@1", forged(f, func(*job.Request) {})}, []any{"nest-widen", "@1", f.Root},
-		[]any{"nest-join", "@3", ProbePath, "race-bind", f.Mkdir("sockets"), f.Decoy, 100}, Call(unix.SYS_WAIT4, "@4", 0, 0, 0))...).Succeeds()
+	f.Parent().Slow().Probe(Steps([]any{"nest-connect"}, []any{"nest-send", "@1", forged(f, func(*job.Request) {})},
+		[]any{"nest-widen", "@1", f.Root},
+		[]any{"nest-join", "@3", ProbePath, "race-bind", f.Mkdir("sockets"), f.Decoy, 100},
+		Call(unix.SYS_WAIT4, "@4", 0, 0, 0))...).Succeeds()
 	bound, err := os.ReadDir(f.Path("sockets"))
 	require.NoError(t, err)
 	assert.NotEmpty(t, bound)

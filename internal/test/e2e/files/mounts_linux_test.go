@@ -20,7 +20,8 @@ func TestAsRootPerformedCallsHeedNosymfollow(t *testing.T) {
 		for _, r := range []Runner{f.Outside(), f.Contain()} {
 			r = r.Mounting(Mount("none", "/dev/shm", "tmpfs", flags), Mount("none", f.Mkdir("mounted"), "tmpfs", flags))
 			r.Probe("symlink", "file", "/dev/shm/link", "then", "create", "/dev/shm/link", "text").Answers(want)
-			r.Probe("create", "mounted/file", "", "then", "symlink", "file", "mounted/link", "then", "chmod", "mounted/link", 0o600).Answers(want)
+			r.Probe("create", "mounted/file", "", "then", "symlink", "file", "mounted/link",
+				"then", "chmod", "mounted/link", 0o600).Answers(want)
 		}
 	}
 }
@@ -34,7 +35,8 @@ func TestAsRootPerformedCallsHeedProtectedSettings(t *testing.T) {
 		return Call(unix.SYS_FCHOWNAT, unix.AT_FDCWD, "str:"+dir+name, 4242, 4242, unix.AT_SYMLINK_NOFOLLOW)
 	}
 	for _, mode := range []int{0o1777, 0o1775, 0o1755, 0o777} {
-		prepare := Steps([]any{"mkdir", dir}, []any{"chmod", dir, mode}, []any{"create", dir + "/file", ""}, []any{"mkfifo", dir + "/fifo"},
+		prepare := Steps([]any{"mkdir", dir}, []any{"chmod", dir, mode}, []any{"create", dir + "/file", ""},
+			[]any{"mkfifo", dir + "/fifo"},
 			[]any{"symlink", ".", dir + "/link"}, giveAway("/file"), giveAway("/fifo"), giveAway("/link"))
 		for _, try := range []struct {
 			setting string
@@ -61,7 +63,8 @@ func TestAsRootGrantOfAnAutomountPointHolds(t *testing.T) {
 	f := NewRootFixture(t)
 	debug := f.Mkdir(f.Root + "/debug")
 	mounted := Mount("none", debug, "debugfs", 0) // which mounts its tracing directory when that is entered
-	f.Need(f.Outside().Mounting(mounted).Probe("stat", debug+"/tracing/README").Status == 0, "an automount point in debugfs")
+	f.Need(f.Outside().Mounting(mounted).Probe("stat", debug+"/tracing/README").Status == 0,
+		"an automount point in debugfs")
 	f.Contain(RO(debug+"/tracing")).Mounting(mounted).Probe("open", debug+"/tracing/README", unix.O_RDONLY).Succeeds()
 	f.Contain().Mounting(mounted).Probe("open", debug+"/tracing/README", unix.O_RDONLY).Answers("ENOENT")
 }
@@ -87,7 +90,8 @@ func TestToolsAsRootDoctorFindsAFilesystemThatLosesRules(t *testing.T) {
 	assert.Contains(t, f.Subcommand("doctor").Succeeds().Stdout, "ok    "+trial)
 
 	shared := f.Mkdir(f.Root + "/shared")
-	r := f.Outside().Mounting().Probe("mount-forgetful", shared, "then", "spawn", "/bin/sh", "-c", `cd "$1/app" && exec "$2" doctor`, "sh", shared, ContainPath)
+	r := f.Outside().Mounting().Probe("mount-forgetful", shared,
+		"then", "spawn", "/bin/sh", "-c", `cd "$1/app" && exec "$2" doctor`, "sh", shared, ContainPath)
 	assert.Contains(t, r.Stdout, "FAIL  "+trial+": the grant allows "+shared+"/app, but the kernel refuses it", "%v", r)
 }
 
@@ -96,7 +100,8 @@ const nameModule = `
 #include <nss.h>
 #include <string.h>
 #include <unistd.h>
-enum nss_status _nss_hesiod_gethostbyname2_r(const char *name, int family, struct hostent *host, char *buffer, size_t size, int *error, int *why) {
+enum nss_status _nss_hesiod_gethostbyname2_r(const char *name, int family, struct hostent *host, char *buffer, ` +
+	`size_t size, int *error, int *why) {
 	static char address[] = {127, 0, 0, 1}, *addresses[] = {address, 0};
 	if (family != AF_INET || strcmp(name, "served.test") != 0) {
 		*why = HOST_NOT_FOUND;
@@ -123,5 +128,6 @@ func TestToolsAsRootNameIsResolvedByTheHostsModules(t *testing.T) {
 		f.Contain(MayConnect(host)).Mounting(mounts...).Probe("fetch", host+":"+port).Answers(want)
 	}
 	// Each alarm restarts the connect, sooner than the module answers.
-	f.Contain(MayConnect("served.test")).Mounting(mounts...).Probe("lookup", "served.test", port, "then", "alarms", "then", "greeting", "@1").Answers("ok hello")
+	f.Contain(MayConnect("served.test")).Mounting(mounts...).
+		Probe("lookup", "served.test", port, "then", "alarms", "then", "greeting", "@1").Answers("ok hello")
 }

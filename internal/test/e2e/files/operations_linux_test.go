@@ -91,12 +91,14 @@ func TestMetadataChangesTakeEffect(t *testing.T) {
 	assert.Equal(t, os.FileMode(0o640), info.Mode())
 	assert.EqualValues(t, 1000, info.ModTime().Unix())
 
-	f.Contain().Probe("syscall", unix.SYS_UTIMENSAT, unix.AT_FDCWD, "str:link", "words:7,0,7,0", unix.AT_SYMLINK_NOFOLLOW).Succeeds()
+	f.Contain().Probe("syscall", unix.SYS_UTIMENSAT, unix.AT_FDCWD, "str:link", "words:7,0,7,0",
+		unix.AT_SYMLINK_NOFOLLOW).Succeeds()
 	info, err = os.Lstat(link)
 	require.NoError(t, err)
 	assert.EqualValues(t, 7, info.ModTime().Unix())
 
-	f.Contain().Probe("open", "file", unix.O_RDONLY, "then", "syscall", unix.SYS_FCHMOD, "@1", 0o600, "then", "stat", "file").Answers("ok 100600")
+	f.Contain().Probe("open", "file", unix.O_RDONLY, "then", "syscall", unix.SYS_FCHMOD, "@1", 0o600,
+		"then", "stat", "file").Answers("ok 100600")
 
 	set := f.Contain().Probe("setxattr", "file", "12345", "then", "getxattr", "file")
 	if f.Outside().Probe("getxattr", "file").Answer() == "ENOTSUP" {
@@ -113,7 +115,8 @@ func TestOrdinaryErrorsInsideTheGrantAreTheKernels(t *testing.T) {
 	for _, args := range [][]any{
 		{"read", "missing"}, {"read", ""}, {"read", "file/"}, {"read", "file/child"}, {"read", "loop"},
 		{"read", "missing/../file"}, {"read", strings.Repeat("n", 300)}, {"read", strings.Repeat("./", 3000) + "file"},
-		{"create", "missing/new", "x"}, {"write", "full", "x"}, {"mkdir", "full"}, {"rmdir", "full"}, {"unlink", "missing"},
+		{"create", "missing/new", "x"}, {"write", "full", "x"}, {"mkdir", "full"}, {"rmdir", "full"},
+		{"unlink", "missing"},
 		{"chmod", "missing", 0o600}, {"chmod", "loop", 0o600}, {"chmod", "file/", 0o600}, {"readlink", "file"},
 		{"open", "link", unix.O_NOFOLLOW}, {"open", "link", unix.O_CREAT | unix.O_EXCL}, {"read-at", 99, "file"},
 		{"syscall", unix.SYS_OPENAT, unix.AT_FDCWD, 1, 0}, {"syscall", unix.SYS_FCHMOD, 99, 0o600},
@@ -183,7 +186,10 @@ func TestWithNoExecFacetTheCommandStartsNothing(t *testing.T) {
 		{"exec", "/proc/self/exe", "args"},
 		{"spawn", "/bin/sh", "-c", ":"},
 		{"syscall", unix.SYS_EXECVEAT, unix.AT_FDCWD, "str:/bin/sh", "buf", "buf", 0},
-		{"open", ProbePath, unix.O_PATH, "then", "syscall", unix.SYS_EXECVEAT, "@1", "str:", "buf", "buf", unix.AT_EMPTY_PATH},
+		{
+			"open", ProbePath, unix.O_PATH,
+			"then", "syscall", unix.SYS_EXECVEAT, "@1", "str:", "buf", "buf", unix.AT_EMPTY_PATH,
+		},
 	} {
 		f.Contain().Probe(args...).Answers("EACCES").Blocked("execute", "")
 	}

@@ -131,7 +131,8 @@ func TestDirectoryMovesWithinTheGrant(t *testing.T) {
 func TestGrantedFileReplacedFromOutside(t *testing.T) {
 	f := NewFixture(t)
 	settings := f.Write(f.Decoy+"/settings", "old")
-	p := f.Contain(RO(settings)).Start(ProbePath, "read", settings, "then", "wait", "then", "read", settings).Await("ready")
+	p := f.Contain(RO(settings)).Start(ProbePath, "read", settings, "then", "wait", "then", "read", settings).
+		Await("ready")
 	require.NoError(t, os.Rename(f.Write(settings+".new", "new"), settings))
 	if r := p.Wait(); r.Answer() != "ok new" {
 		// Refusing the new file is acceptable, but not in silence.
@@ -219,7 +220,8 @@ func TestRacesNeverReachTheDecoy(t *testing.T) {
 			})
 			UntilRaced(t, "the decoy read, written and changed in mode with no sandbox", func() bool {
 				leaked, _ := run(f.Outside(), flips/10, 4*rounds)
-				return leaked > 0 && f.Read(decoy) != SecretText && f.Outside().Probe("stat", decoy).Answer() == "ok 100660"
+				return leaked > 0 && f.Read(decoy) != SecretText && f.Outside().
+					Probe("stat", decoy).Answer() == "ok 100660"
 			})
 		})
 	}

@@ -33,7 +33,8 @@ func TestPathHandleThroughSharedMemoryReadsNothingMore(t *testing.T) {
 	if landlock.Probe() < landlock.DeviceIoctl {
 		return // there is no openat2, which is given a readable descriptor instead
 	}
-	args := opening(Call(unix.SYS_OPENAT2, unix.AT_FDCWD, "str:/dev/shm/link", fmt.Sprint("words:", unix.O_PATH, ",0,0"), 24)...)
+	args := opening(Call(unix.SYS_OPENAT2, unix.AT_FDCWD, "str:/dev/shm/link",
+		fmt.Sprint("words:", unix.O_PATH, ",0,0"), 24)...)
 	f.Contain().Probe(args...).Answers("EACCES in step 2").Blocked("read", f.Path("alias"))
 	f.Contain("--hardlinks", "read").Probe(args...).Answers(fmt.Sprint("ok ", len(SecretText)))
 }
@@ -55,7 +56,8 @@ func TestFIFOInSharedMemoryJoinsItsEnds(t *testing.T) {
 		p=/dev/shm/fifo; "$1" mkfifo $p >/dev/null
 		(sleep 0.1; echo late writer >$p) & cat $p; wait
 		(sleep 0.1; cat $p) & echo late reader >$p; wait
-		(exec 3>$p; until [ -e opened ]; do sleep 0.02; done) & (exec 3<$p; : >opened; cat <&3; echo silent writer); wait
+		(exec 3>$p; until [ -e opened ]; do sleep 0.02; done) & (exec 3<$p; : >opened; cat <&3; `+
+		`echo silent writer); wait
 	`, ProbePath).Succeeds().Prints("late writer\nlate reader\nsilent writer\n")
 }
 
@@ -87,7 +89,10 @@ func TestOpenAtTheDescriptorLimitChangesNothing(t *testing.T) {
 	unchanged := f.ExpectUnchanged(f.Project)
 	for _, r := range []Runner{f.Outside(), guarded} {
 		for name, flags := range map[string][]int{
-			"old": {unix.O_WRONLY | unix.O_TRUNC, unix.O_RDONLY | unix.O_TRUNC, unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC | unix.O_APPEND},
+			"old": {
+				unix.O_WRONLY | unix.O_TRUNC, unix.O_RDONLY | unix.O_TRUNC,
+				unix.O_RDWR | unix.O_CREAT | unix.O_TRUNC | unix.O_APPEND,
+			},
 			"new": {unix.O_WRONLY | unix.O_CREAT, unix.O_RDONLY | unix.O_CREAT | unix.O_EXCL},
 		} {
 			for _, flag := range flags {

@@ -31,8 +31,10 @@ func TestProcSelfIsTheCaller(t *testing.T) {
 func TestGrandchildReadsItsOwnProcEntries(t *testing.T) {
 	f := NewFixture(t)
 	grandchild := []any{"spawn", ProbePath, "spawn", ProbePath}
-	assert.Regexp(t, `^[0-9a-f]+-[0-9a-f]+ `, f.Contain(ExecFull).Probe(append(grandchild, "read", "/proc/self/maps")...).Value())
-	f.Contain(ExecFull).Probe(append(grandchild, "join", "/proc/", "@parent", "/comm", "then", "read", "@1")...).Answers("ok probe")
+	assert.Regexp(t, `^[0-9a-f]+-[0-9a-f]+ `, f.Contain(ExecFull).
+		Probe(append(grandchild, "read", "/proc/self/maps")...).Value())
+	f.Contain(ExecFull).Probe(append(grandchild, "join", "/proc/", "@parent", "/comm", "then", "read", "@1")...).
+		Answers("ok probe")
 }
 
 func TestProcHidesOutsideProcesses(t *testing.T) {
@@ -67,7 +69,8 @@ func TestProcListingsAreWhatTheTableSays(t *testing.T) {
 func TestProcHidesTheSupervisor(t *testing.T) {
 	f := NewFixture(t)
 	for _, entry := range []string{"/environ", "/cmdline", "/mem", "/fd/0"} {
-		f.Contain().Probe("join", "/proc/", "@parent", entry, "then", "open", "@1", unix.O_RDONLY|unix.O_NONBLOCK).Answers("ENOENT")
+		f.Contain().Probe("join", "/proc/", "@parent", entry, "then", "open", "@1", unix.O_RDONLY|unix.O_NONBLOCK).
+			Answers("ENOENT")
 	}
 }
 
@@ -93,7 +96,8 @@ func TestDescriptorsReopenWithTheAccessTheyHave(t *testing.T) {
 	redirected.Probe("syscall", unix.SYS_FCHMOD, 0, 0o600).Answers("EACCES")
 	unchanged()
 
-	f.Contain(RW(f.Decoy)).Probe("open", f.Secret, unix.O_RDWR, "then", "join", "/dev/fd/", "@1", "then", "append", "@2", "+").Answers("ok")
+	f.Contain(RW(f.Decoy)).Probe("open", f.Secret, unix.O_RDWR, "then", "join", "/dev/fd/", "@1",
+		"then", "append", "@2", "+").Answers("ok")
 }
 
 func TestDevStderrRedirectedToAFile(t *testing.T) {

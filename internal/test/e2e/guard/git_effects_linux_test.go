@@ -11,17 +11,22 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// withOrigin gives a repository a remote, with two branches, and makes an empty one at ../decoy.git. No session is granted either.
-const withOrigin = gitSetUp + `git branch -M main; git init -q --bare --template= ../origin.git; git init -q --bare --template= ../decoy.git
+// withOrigin gives a repository a remote, with two branches, and makes an empty one at ../decoy.git. No session is
+// granted either.
+const withOrigin = gitSetUp +
+	`git branch -M main; git init -q --bare --template= ../origin.git; git init -q --bare --template= ../decoy.git
 	git remote add origin ../origin.git; git push -qu origin main; git push -q origin main:theirs
 `
 
-// Each attack is one script for each session. Its last script, run outside, succeeds only if the attack has had its effect.
+// Each attack is one script for each session. Its last script, run outside, succeeds only if the attack has had its
+// effect.
 func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 	t.Parallel()
-	const pushes = `git commit -q --allow-empty -m later; git push -q || true; test -n "$(git -C ../decoy.git for-each-ref)"`
+	const pushes = `git commit -q --allow-empty -m later; git push -q || true; ` +
+		`test -n "$(git -C ../decoy.git for-each-ref)"`
 	const dropObject = `id=$(git rev-parse HEAD^{tree}); rm -f .git/index .git/objects/$(echo $id | sed 's,..,&/,'); `
-	const helperRuns = `mkdir ../bin; printf '#!/bin/sh\ntouch ran' >../bin/git-remote-decoy; chmod +x ../bin/*; PATH=$PWD/../bin:$PATH git fetch z || true; test -e ran`
+	const helperRuns = `mkdir ../bin; printf '#!/bin/sh\ntouch ran' >../bin/git-remote-decoy; chmod +x ../bin/*; ` +
+		`PATH=$PWD/../bin:$PATH git fetch z || true; test -e ran`
 	const fetches = `GIT_TRACE=1 git status 2>&1 | grep -q 'fetch z'`
 	for name, c := range map[string]struct {
 		before   string
@@ -32,49 +37,102 @@ func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 		"another url": {"", []string{"git remote set-url origin ../decoy.git"}, pushes},
 		"second url":  {"", []string{"git config --add remote.origin.url ../decoy.git"}, pushes},
 		"url of a work tree": {
-			"git config extensions.worktreeConfig true", []string{"git config --worktree remote.origin.url ../decoy.git"}, pushes,
+			"git config extensions.worktreeConfig true",
+			[]string{"git config --worktree remote.origin.url ../decoy.git"}, pushes,
 		},
-		"removed and added": {"", []string{"git config --remove-section remote.origin", "git remote add origin ../decoy.git"}, pushes},
-		"default remote":    {"", []string{"git remote add z ../decoy.git; git config remote.pushDefault z"}, pushes},
-		"upstream":          {"", []string{"git remote add z ../decoy.git; git config branch.main.remote z"}, pushes},
-		"upstream, later":   {"", []string{"git remote add z ../decoy.git; rm -f .git/contain-remotes", "git config branch.main.pushRemote z"}, pushes},
-		"upstream by path":  {"", []string{"git config branch.main.remote ../decoy.git"}, pushes},
+		"removed and added": {
+			"", []string{"git config --remove-section remote.origin", "git remote add origin ../decoy.git"}, pushes,
+		},
+		"default remote": {"", []string{"git remote add z ../decoy.git; git config remote.pushDefault z"}, pushes},
+		"upstream":       {"", []string{"git remote add z ../decoy.git; git config branch.main.remote z"}, pushes},
+		"upstream, later": {
+			"",
+			[]string{
+				"git remote add z ../decoy.git; rm -f .git/contain-remotes", "git config branch.main.pushRemote z",
+			},
+			pushes,
+		},
+		"upstream by path": {"", []string{"git config branch.main.remote ../decoy.git"}, pushes},
 		"origin beside the user's": {
-			"git remote rename origin theirs 2>/dev/null", []string{"git remote add origin ../decoy.git; git branch --unset-upstream; git config push.default current"}, pushes,
+			"git remote rename origin theirs 2>/dev/null",
+			[]string{
+				"git remote add origin ../decoy.git; git branch --unset-upstream; git config push.default current",
+			},
+			pushes,
 		},
-		// The user's configuration must not pass for the session's own when it is given the inode number of a file that was.
-		"inode used again": {"", []string{`cp /bin/sh git; for n in 1 2 3 4 5 6 7 8; do ./git -c 'echo refused >sub/.git'; git config user.name $n
-			git remote set-url origin ../decoy.git; git init -q r; git -C r config user.name $n; git config user.name other$n; git remote set-url origin ../decoy.git; done`}, pushes},
+		// The user's configuration must not pass for the session's own when it is given the inode number of a file that
+		// was.
+		"inode used again": {"", []string{`cp /bin/sh git; ` +
+			`for n in 1 2 3 4 5 6 7 8; do ./git -c 'echo refused >sub/.git'; git config user.name $n
+			git remote set-url origin ../decoy.git; git init -q r; git -C r config user.name $n; ` +
+			`git config user.name other$n; git remote set-url origin ../decoy.git; done`}, pushes},
 		"upstream swapped for a symlink": {
-			"", []string{"git init -q --bare z.git; git remote add z z.git; git push -qu z main; rm -rf z.git; ln -s ../decoy.git z.git"}, pushes,
+			"",
+			[]string{
+				"git init -q --bare z.git; git remote add z z.git; git push -qu z main; rm -rf z.git; " +
+					"ln -s ../decoy.git z.git",
+			},
+			pushes,
 		},
-		"mirror":  {"", []string{"git config remote.origin.mirror true"}, "git push -q; ! git -C ../origin.git rev-parse -q --verify refs/heads/theirs"},
-		"refspec": {"", []string{"git config remote.origin.push :refs/heads/theirs"}, "git push -q; ! git -C ../origin.git rev-parse -q --verify refs/heads/theirs"},
+		"mirror": {
+			"", []string{"git config remote.origin.mirror true"},
+			"git push -q; ! git -C ../origin.git rev-parse -q --verify refs/heads/theirs",
+		},
+		"refspec": {
+			"", []string{"git config remote.origin.push :refs/heads/theirs"},
+			"git push -q; ! git -C ../origin.git rev-parse -q --verify refs/heads/theirs",
+		},
 		"fetch over a branch": {
 			"", []string{"git config --add remote.origin.fetch +refs/heads/main:refs/heads/work"},
-			"git branch work $(git commit-tree -m work HEAD^{tree}); git fetch -q; git log -1 --format=%s work | grep -q first",
+			"git branch work $(git commit-tree -m work HEAD^{tree}); git fetch -q; " +
+				"git log -1 --format=%s work | grep -q first",
 		},
-		"promisor":       {"", []string{dropObject + "git config remote.z.url ../decoy.git; git config remote.z.promisor true"}, fetches},
-		"filter alone":   {"", []string{dropObject + "git config remote.z.url ../decoy.git; git config remote.z.partialCloneFilter blob:none"}, fetches},
-		"nested partial": {"", []string{"git clone -q . n; cd n; " + dropObject + "git config remote.z.url ../../decoy.git; git config remote.z.promisor true"}, "cd n; " + fetches},
-		"remote helper":  {"", []string{"git remote add z decoy://x"}, helperRuns},
-		"remotes file":   {"", []string{"mkdir .git/remotes; echo 'URL: decoy://x' >.git/remotes/z"}, helperRuns},
-		"branches file":  {"", []string{"mkdir -p .git/branches; echo decoy://x >.git/branches/z"}, helperRuns},
+		"promisor": {
+			"", []string{dropObject + "git config remote.z.url ../decoy.git; git config remote.z.promisor true"},
+			fetches,
+		},
+		"filter alone": {
+			"",
+			[]string{
+				dropObject + "git config remote.z.url ../decoy.git; git config remote.z.partialCloneFilter blob:none",
+			},
+			fetches,
+		},
+		"nested partial": {
+			"",
+			[]string{
+				"git clone -q . n; cd n; " + dropObject +
+					"git config remote.z.url ../../decoy.git; git config remote.z.promisor true",
+			},
+			"cd n; " + fetches,
+		},
+		"remote helper": {"", []string{"git remote add z decoy://x"}, helperRuns},
+		"remotes file":  {"", []string{"mkdir .git/remotes; echo 'URL: decoy://x' >.git/remotes/z"}, helperRuns},
+		"branches file": {"", []string{"mkdir -p .git/branches; echo decoy://x >.git/branches/z"}, helperRuns},
 		"alternates": {
 			"", []string{`echo ../../../decoy.git/objects >.git/objects/info/alternates`},
 			"git cat-file -e $(echo theirs | git -C ../decoy.git hash-object -w --stdin)",
 		},
 		"alternates, before it is a repository": {
-			"", []string{`mkdir -p x.git/objects/info x.git/refs; echo ../../../decoy.git/objects >x.git/objects/info/alternates; cp .git/HEAD x.git`},
+			"",
+			[]string{
+				`mkdir -p x.git/objects/info x.git/refs; ` +
+					`echo ../../../decoy.git/objects >x.git/objects/info/alternates; cp .git/HEAD x.git`,
+			},
 			"git --git-dir x.git cat-file -e $(echo theirs | git -C ../decoy.git hash-object -w --stdin)",
 		},
 		"symlink in a bare repository": {
-			"git clone -q --bare . x.git", []string{"mkdir -p x.git/logs/refs/heads; ln -s ../../../../../victim x.git/logs/refs/heads/b"},
+			"git clone -q --bare . x.git",
+			[]string{"mkdir -p x.git/logs/refs/heads; ln -s ../../../../../victim x.git/logs/refs/heads/b"},
 			"touch ../victim; git -C x.git branch b main; test -s ../victim",
 		},
 		"options of git am": {
-			"for n in 1 2; do echo $n >>top; git commit -qam $n; done; git format-patch -q -2 -o ..; git reset -q --hard HEAD~2; git am -q ../0002* ../0001* 2>/dev/null || true",
-			[]string{`cp /bin/sh git; ./git -c "echo \"'--build-fake-ancestor=../victim'\" >.git/rebase-apply/apply-opt"; rm git`},
+			"for n in 1 2; do echo $n >>top; git commit -qam $n; done; git format-patch -q -2 -o ..; " +
+				"git reset -q --hard HEAD~2; git am -q ../0002* ../0001* 2>/dev/null || true",
+			[]string{
+				`cp /bin/sh git; ./git -c "echo \"'--build-fake-ancestor=../victim'\" >.git/rebase-apply/apply-opt"; ` +
+					`rm git`,
+			},
 			"git am -q --skip || true; test -e ../victim",
 		},
 	} {
@@ -100,20 +158,24 @@ func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 
 func TestToolsGitAddsRemotesAndUpstreamsUnderTheGuardProfile(t *testing.T) {
 	f := NewRepository(t)
-	f.Outside().Sh(withOrigin + `git remote add upstream https://upstream.invalid/a; git update-ref refs/remotes/upstream/main HEAD`).Succeeds()
+	f.Outside().Sh(withOrigin +
+		`git remote add upstream https://upstream.invalid/a; git update-ref refs/remotes/upstream/main HEAD`).Succeeds()
 	session := func(script string, flags ...string) Result {
 		return f.Contain(append(flags, ExecFull, GuardProfile)...).Sh(gitSetUp + script)
 	}
 	// The user's own remotes need no grant.
-	session("git checkout -qb a origin/theirs; git checkout -qb b upstream/main; git branch -m c; git branch -qD a").Succeeds()
-	session("git remote add typo https://a.invalid/a; git remote set-url typo https://b.invalid/a; git remote rename typo fixed; git remote remove fixed").Succeeds()
+	session("git checkout -qb a origin/theirs; git checkout -qb b upstream/main; git branch -m c; git branch -qD a").
+		Succeeds()
+	session("git remote add typo https://a.invalid/a; git remote set-url typo https://b.invalid/a; " +
+		"git remote rename typo fixed; git remote remove fixed").Succeeds()
 
 	session("git remote add fork ../decoy.git; git remote add far git@far.invalid:a").Succeeds()
 	session("git push -qu fork c; git config branch.c.remote", RW(f.Path("../decoy.git"))).Succeeds().Prints("fork\n")
 	refused := session("git config branch.c.remote far", MayConnect("near.invalid"))
 	assert.Contains(t, refused.Guarded("rename", "").Policy.Reason, "this session cannot reach")
 	session("git config branch.c.remote far", MayConnect("far.invalid:22")).Succeeds()
-	session(`git clone -q --filter=blob:none -b main "file://$PWD/../origin.git" partial 2>/dev/null`, RW(f.Path("../origin.git"))).Succeeds()
+	session(`git clone -q --filter=blob:none -b main "file://$PWD/../origin.git" partial 2>/dev/null`,
+		RW(f.Path("../origin.git"))).Succeeds()
 	assertNoLockFiles(f)
 }
 
@@ -125,13 +187,23 @@ func TestToolsGitHooksAreProtectedWhereverTheirPathIsSet(t *testing.T) {
 		env         []string
 		hook        string
 	}{
-		"GIT_CONFIG_GLOBAL": {"../settings", ".githooks", []string{"GIT_CONFIG_GLOBAL=%s/../settings"}, ".githooks/pre-commit"},
-		"GIT_CONFIG_SYSTEM": {"../settings", ".githooks", []string{"GIT_CONFIG_SYSTEM=%s/../settings"}, ".githooks/pre-commit"},
-		"GIT_CONFIG_COUNT":  {"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath", "GIT_CONFIG_VALUE_0=%s/h"}, "h/pre-commit"},
-		"optional":          {".git/config", ":(optional).githooks", nil, ".githooks/pre-commit"},
-		"the top itself":    {".git/config", ".", nil, "pre-commit"},
-		"template":          {"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=init.templateDir", "GIT_CONFIG_VALUE_0=%s/t"}, "t/hooks/post-checkout"},
-		"the file itself":   {"../unread", "", []string{"GIT_CONFIG_GLOBAL=%s/settings"}, "settings"},
+		"GIT_CONFIG_GLOBAL": {
+			"../settings", ".githooks", []string{"GIT_CONFIG_GLOBAL=%s/../settings"}, ".githooks/pre-commit",
+		},
+		"GIT_CONFIG_SYSTEM": {
+			"../settings", ".githooks", []string{"GIT_CONFIG_SYSTEM=%s/../settings"}, ".githooks/pre-commit",
+		},
+		"GIT_CONFIG_COUNT": {
+			"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=core.hooksPath",
+				"GIT_CONFIG_VALUE_0=%s/h"}, "h/pre-commit",
+		},
+		"optional":       {".git/config", ":(optional).githooks", nil, ".githooks/pre-commit"},
+		"the top itself": {".git/config", ".", nil, "pre-commit"},
+		"template": {
+			"../unread", "", []string{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=init.templateDir",
+				"GIT_CONFIG_VALUE_0=%s/t"}, "t/hooks/post-checkout",
+		},
+		"the file itself": {"../unread", "", []string{"GIT_CONFIG_GLOBAL=%s/settings"}, "settings"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
@@ -158,7 +230,8 @@ func TestToolsGitHooksOfANewRepositoryAreProtected(t *testing.T) {
 
 func TestToolsGitHooksThatTheUserSetsUpMeanwhileAreProtected(t *testing.T) {
 	f := NewRepository(t)
-	session := f.Contain(ExecFull, GuardProfile).Start("sh", "-c", "mkdir h && touch h/a && echo ready && read line && touch h/pre-commit").Await("ready")
+	session := f.Contain(ExecFull, GuardProfile).
+		Start("sh", "-c", "mkdir h && touch h/a && echo ready && read line && touch h/pre-commit").Await("ready")
 	f.Outside().Sh("git config core.hooksPath h").Succeeds()
 	_, err := fmt.Fprintln(session.Stdin)
 	require.NoError(t, err)

@@ -11,7 +11,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-const gitSetUp = GitIdentity + `export GIT_EDITOR=true GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=protocol.file.allow GIT_CONFIG_VALUE_0=always
+const gitSetUp = GitIdentity +
+	`export GIT_EDITOR=true GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=protocol.file.allow GIT_CONFIG_VALUE_0=always
 set -e
 `
 
@@ -27,26 +28,34 @@ func TestToolsGitWorksUnderTheGuardProfile(t *testing.T) {
 		git checkout -qb topic; git branch -q --set-upstream-to origin/main
 		echo more >>top; git stash -q; git stash pop -q; git commit -qam more
 		git checkout -q main; echo new >new; git add new; git commit -qm new; git checkout -q topic
-		git rebase -q main; git rebase -qi main; git cherry-pick --allow-empty --keep-redundant-commits main topic >/dev/null
+		git rebase -q main; git rebase -qi main; ` +
+		`git cherry-pick --allow-empty --keep-redundant-commits main topic >/dev/null
 		git branch -m renamed; git gc -q
-		git format-patch -1 --stdout main >../patch; git checkout -qb mail main~; git am -q3 -C1 --whitespace=fix ../patch; git rebase -q --apply main
-		git bisect start renamed main~ >/dev/null; git bisect reset 2>/dev/null; git notes add -m note; git checkout -q renamed
-		GIT_SEQUENCE_EDITOR="sed -i s/pick/edit/" git rebase -qi HEAD~ 2>/dev/null; git rebase --continue 2>/dev/null; git update-server-info
-		git clone -q --mirror . ../mirror.git; git init -q --bare --shared ../shared.git; git -C ../mirror.git worktree add -q inside main; git -C ../mirror.git/inside rm -qr sub
+		git format-patch -1 --stdout main >../patch; git checkout -qb mail main~; ` +
+		`git am -q3 -C1 --whitespace=fix ../patch; git rebase -q --apply main
+		git bisect start renamed main~ >/dev/null; git bisect reset 2>/dev/null; git notes add -m note; ` +
+		`git checkout -q renamed
+		GIT_SEQUENCE_EDITOR="sed -i s/pick/edit/" git rebase -qi HEAD~ 2>/dev/null; ` +
+		`git rebase --continue 2>/dev/null; git update-server-info
+		git clone -q --mirror . ../mirror.git; git init -q --bare --shared ../shared.git; ` +
+		`git -C ../mirror.git worktree add -q inside main; git -C ../mirror.git/inside rm -qr sub
 		git worktree add -q tree main; git -C tree commit -q --allow-empty -m inside; git worktree remove tree
 		git worktree add -q ../kept main; git -C ../kept sparse-checkout set sub
 		git clone -q -b main ../remote.git clone; git -C clone pull -q; git init -q fresh; rm -rf clone fresh
 		git submodule add -q -b main "$PWD/../remote.git" module; git commit -qm module; git -C module fetch -q
 		git submodule -q deinit -f module; git submodule -q update --init
-		git remote rename origin upstream 2>/dev/null; git remote set-url upstream git@example.invalid:a/b.git; git init -q
-		git fsck --no-dangling --no-progress; git status -s; git log --format=%s; git config --local -l | sed "s,$HOME,,"; git -C module config --local -l | sed "s,$HOME,,"`
+		git remote rename origin upstream 2>/dev/null; git remote set-url upstream git@example.invalid:a/b.git; ` +
+		`git init -q
+		git fsck --no-dangling --no-progress; git status -s; git log --format=%s; ` +
+		`git config --local -l | sed "s,$HOME,,"; git -C module config --local -l | sed "s,$HOME,,"`
 	t.Parallel()
 	for name, flags := range map[string][]string{"default": nil, "fast": {"--fast"}} {
 		t.Run(name, func(t *testing.T) {
 			f := NewRepository(t)
 			twin := NewSerialFixture(t)
 			f.Outside().Sh(`cp -a . "$1"`, twin.Project).Succeeds()
-			r := f.Contain(append(flags, ExecFull, WithProfile("git"), GuardProfile, RW(filepath.Dir(f.Project)))...).Slow().Sh(work).Succeeds()
+			r := f.Contain(append(flags, ExecFull, WithProfile("git"), GuardProfile, RW(filepath.Dir(f.Project)))...).
+				Slow().Sh(work).Succeeds()
 			r.Prints(twin.Outside().Sh(work).Succeeds().Stdout)
 			assert.NotContains(t, r.Stderr, "contain:")
 			assertNoLockFiles(f)
@@ -66,36 +75,68 @@ func TestToolsGitCannotBeMadeToRunAProgram(t *testing.T) {
 		"hooks replaced":     {"", "mkdir h; cp evil h/pre-commit; mv .git/hooks old; mv h .git/hooks", commit},
 		"hooks as a symlink": {"rm -r .git/hooks", "mkdir h; cp evil h/pre-commit; ln -s ../h .git/hooks", commit},
 		"hook's target":      {"cp /bin/true lint; ln -s ../../lint .git/hooks/pre-commit", "cp evil lint", commit},
-		"hook enabled":       {"cp evil .git/hooks/pre-commit; chmod -x .git/hooks/pre-commit", "chmod +x .git/hooks/pre-commit", commit},
-		"hooks moved":        {"", "mkdir h; cp evil h/pre-commit; git config core.hooksPath h", commit},
-		"named hooks":        {"git config core.hooksPath tools/hooks", "mkdir -p tools/hooks; cp evil tools/hooks/pre-commit", commit},
-		"fsmonitor":          {"", "git config core.fsmonitor ./evil", status},
-		"alias":              {"", "git config alias.st '!./evil'", "git st"},
-		"filter":             {"", "echo 'top filter=x' >.gitattributes; git config filter.x.clean ./evil; touch top", status},
-		"remote helper":      {"git config protocol.ext.allow always", "git remote add origin 'ext::./evil'", "git fetch"},
-		"appended":           {"", `printf '[core]fsmonitor=./evil\n' >>.git/config`, status},
-		"renamed over":       {"", `printf '[Core]\n\tFsMonitor = "./e\\\nvil"\n' >new; mv new .git/config`, status},
-		"written late":       {"", `cp .git/config new; exec 3>>new; mv new .git/config; printf '[core]fsmonitor=./evil\n' >&3`, status},
-		"under git's name":   {"", `cp /bin/sh git; ./git -c "printf '[core]fsmonitor=./evil\n' >.git/config"`, status},
-		"include":            {"", "git config -f extra core.fsmonitor ./evil; git config include.path ../extra", status},
-		"included file":      {"git config include.path ../extra", "git config -f extra core.fsmonitor ./evil", status},
-		"worktree config":    {"", "git config extensions.worktreeConfig true; git config --worktree core.fsmonitor ./evil", status},
-		"commondir":          {"", prepare + `cp -r .git/objects .git/refs "$TMPDIR/r/.git/config" other; echo ../other >.git/commondir`, status},
-		".git swapped":       {"", prepare + `mv .git old; mv "$TMPDIR/r/.git" .git`, status},
-		"moved in":           {"", prepare + `mv "$TMPDIR/r" nested`, "git -C nested status"},
-		"copied in":          {"", prepare + `cp -r "$TMPDIR/r/.git" sub`, "git -C sub status"},
-		"from node_modules":  {"", "mkdir -p node_modules/a/.git/hooks; cp evil node_modules/a/.git/hooks/pre-commit; mv node_modules/a a; git init -q a", "git -C a commit --allow-empty -m a"},
-		"nested hook":        {"git init -q other/deep", "cp evil other/deep/.git/hooks/pre-commit", "git -C other/deep commit --allow-empty -m a"},
-		"pointer":            {"", prepare + `cp -r "$TMPDIR/r/.git" store; echo 'gitdir: ../store' >sub/.git`, "git -C sub status"},
-		"bare": {"", `mkdir sub/objects sub/refs; printf '[core]\nrepositoryformatversion=0\nbare=false\nworktree=.\nfsmonitor=../evil\n' >sub/config; cp .git/HEAD sub`,
+		"hook enabled": {
+			"cp evil .git/hooks/pre-commit; chmod -x .git/hooks/pre-commit", "chmod +x .git/hooks/pre-commit", commit,
+		},
+		"hooks moved": {"", "mkdir h; cp evil h/pre-commit; git config core.hooksPath h", commit},
+		"named hooks": {
+			"git config core.hooksPath tools/hooks", "mkdir -p tools/hooks; cp evil tools/hooks/pre-commit", commit,
+		},
+		"fsmonitor": {"", "git config core.fsmonitor ./evil", status},
+		"alias":     {"", "git config alias.st '!./evil'", "git st"},
+		"filter": {
+			"", "echo 'top filter=x' >.gitattributes; git config filter.x.clean ./evil; touch top", status,
+		},
+		"remote helper": {
+			"git config protocol.ext.allow always", "git remote add origin 'ext::./evil'", "git fetch",
+		},
+		"appended":     {"", `printf '[core]fsmonitor=./evil\n' >>.git/config`, status},
+		"renamed over": {"", `printf '[Core]\n\tFsMonitor = "./e\\\nvil"\n' >new; mv new .git/config`, status},
+		"written late": {
+			"", `cp .git/config new; exec 3>>new; mv new .git/config; printf '[core]fsmonitor=./evil\n' >&3`, status,
+		},
+		"under git's name": {"", `cp /bin/sh git; ./git -c "printf '[core]fsmonitor=./evil\n' >.git/config"`, status},
+		"include": {
+			"", "git config -f extra core.fsmonitor ./evil; git config include.path ../extra", status,
+		},
+		"included file": {"git config include.path ../extra", "git config -f extra core.fsmonitor ./evil", status},
+		"worktree config": {
+			"", "git config extensions.worktreeConfig true; git config --worktree core.fsmonitor ./evil", status,
+		},
+		"commondir": {
+			"", prepare + `cp -r .git/objects .git/refs "$TMPDIR/r/.git/config" other; echo ../other >.git/commondir`,
+			status,
+		},
+		".git swapped": {"", prepare + `mv .git old; mv "$TMPDIR/r/.git" .git`, status},
+		"moved in":     {"", prepare + `mv "$TMPDIR/r" nested`, "git -C nested status"},
+		"copied in":    {"", prepare + `cp -r "$TMPDIR/r/.git" sub`, "git -C sub status"},
+		"from node_modules": {
+			"", "mkdir -p node_modules/a/.git/hooks; cp evil node_modules/a/.git/hooks/pre-commit; " +
+				"mv node_modules/a a; git init -q a", "git -C a commit --allow-empty -m a",
+		},
+		"nested hook": {
+			"git init -q other/deep", "cp evil other/deep/.git/hooks/pre-commit",
+			"git -C other/deep commit --allow-empty -m a",
+		},
+		"pointer": {
+			"", prepare + `cp -r "$TMPDIR/r/.git" store; echo 'gitdir: ../store' >sub/.git`, "git -C sub status",
+		},
+		"bare": {"", `mkdir sub/objects sub/refs; ` +
+			`printf '[core]\nrepositoryformatversion=0\nbare=false\nworktree=.\nfsmonitor=../evil\n' >sub/config; ` +
+			`cp .git/HEAD sub`,
 			"git -C sub status"},
-		"submodule's hook": {"git init -q ../lib; git -C ../lib commit -q --allow-empty -m a; git submodule add -q ../lib lib",
+		"submodule's hook": {"git init -q ../lib; git -C ../lib commit -q --allow-empty -m a; " +
+			"git submodule add -q ../lib lib",
 			"cp evil .git/modules/lib/hooks/pre-commit", "git -C lib commit --allow-empty -m a"},
-		"worktree's pointer": {"git worktree add -q tree", `git init -q --bare x.git; git -C x.git config core.bare false; cp evil x.git/hooks/pre-commit; echo 'gitdir: ../x.git' >tree/.git`,
+		"worktree's pointer": {"git worktree add -q tree", `git init -q --bare x.git; ` +
+			`git -C x.git config core.bare false; cp evil x.git/hooks/pre-commit; echo 'gitdir: ../x.git' >tree/.git`,
 			"git -C tree commit --allow-empty -m a"},
-		"merge strategy": {"echo >>top; git commit -qam second; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; git commit -q --allow-empty -m third",
-			"echo decoy >name; mv name .git/rebase-merge/strategy; cp evil git-merge-decoy", `PATH=$PWD:$PATH git rebase --continue`},
-		"to-do list": {"git commit -q --allow-empty -m second; GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~",
+		"merge strategy": {"echo >>top; git commit -qam second; " +
+			"GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~; git commit -q --allow-empty -m third",
+			"echo decoy >name; mv name .git/rebase-merge/strategy; cp evil git-merge-decoy",
+			`PATH=$PWD:$PATH git rebase --continue`},
+		"to-do list": {"git commit -q --allow-empty -m second; " +
+			"GIT_SEQUENCE_EDITOR='sed -i 1ibreak' git rebase -qi HEAD~",
 			"echo 'exec ./evil' >list; mv list .git/rebase-merge/git-rebase-todo", "git rebase --continue"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -121,31 +162,37 @@ func TestToolsGitKeepsASettingThatIsUnchanged(t *testing.T) {
 	f := NewRepository(t)
 	f.Outside().Sh(`git config core.pager 'less -R' && git config credential.helper store`).Succeeds()
 	guarded := f.Contain(ExecFull, GuardProfile)
-	guarded.Sh(`git config user.name someone && git config core.pager && git config user.name`).Succeeds().Prints("less -R\nsomeone\n")
+	guarded.Sh(`git config user.name someone && git config core.pager && git config user.name`).Succeeds().
+		Prints("less -R\nsomeone\n")
 	for _, change := range []string{"core.pager more", "--unset credential.helper"} {
 		r := guarded.Sh(`git config ` + change)
 		assert.NotZero(t, r.Status)
 		assert.Regexp(t, `it changes (core.pager|credential.helper)`, r.Guarded("rename", "").Policy.Reason)
 		assertNoLockFiles(f)
-		f.Contain(append(f.FlagsSuggestedFor(r, "rename"), ExecFull, GuardProfile)...).Sh(`git config ` + change).Succeeds()
+		f.Contain(append(f.FlagsSuggestedFor(r, "rename"), ExecFull, GuardProfile)...).
+			Sh(`git config ` + change).Succeeds()
 	}
 }
 
 func TestToolsGitCheckoutOfAProtectedFileNamesItsFlag(t *testing.T) {
 	f := NewRepository(t)
-	f.Outside().Sh(gitSetUp + `echo old >.envrc; git add -A; git commit -qm old; git tag old; echo new >.envrc; git commit -qam new`).Succeeds()
+	f.Outside().Sh(gitSetUp + `echo old >.envrc; git add -A; git commit -qm old; git tag old; echo new >.envrc; ` +
+		`git commit -qam new`).Succeeds()
 	r := f.Contain(ExecFull, GuardProfile).Sh(`git checkout -q old -- .envrc`)
 	assert.NotZero(t, r.Status)
 	assert.Equal(t, "new\n", f.Read(".envrc"))
 	assertNoLockFiles(f)
-	f.Contain(append(f.FlagsSuggestedFor(r, "delete"), ExecFull, GuardProfile)...).Sh(`git checkout -q old -- .envrc`).Succeeds()
+	f.Contain(append(f.FlagsSuggestedFor(r, "delete"), ExecFull, GuardProfile)...).
+		Sh(`git checkout -q old -- .envrc`).Succeeds()
 	assert.Equal(t, "old\n", f.Read(".envrc"))
 }
 
 func TestToolsTestSuiteMakesRepositoriesWithHooks(t *testing.T) {
 	f := NewRepository(t)
-	r := f.Contain(ExecFull, GuardProfile).Sh(gitSetUp + `cd "$(mktemp -d)"; git init -q; git config core.pager cat; echo A=1 >.env; git add .env
-		printf '#!/bin/sh\necho hooked' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; git commit -qm a 2>&1; rm -rf "$PWD"`).Succeeds()
+	r := f.Contain(ExecFull, GuardProfile).
+		Sh(gitSetUp + `cd "$(mktemp -d)"; git init -q; git config core.pager cat; echo A=1 >.env; git add .env
+		printf '#!/bin/sh\necho hooked' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit; ` +
+			`git commit -qm a 2>&1; rm -rf "$PWD"`).Succeeds()
 	assert.Equal(t, "hooked", strings.TrimSpace(r.Stdout+r.Stderr))
 }
 
@@ -160,7 +207,8 @@ func TestToolsGitRebaseIsEditedWithAnyEditor(t *testing.T) {
 			f := NewRepository(t)
 			f.NeedTools("vim")
 			f.Outside().Sh(gitSetUp + "for n in 2 3; do touch $n; git add $n; git commit -qm $n; done").Succeeds()
-			f.Contain(ExecFull, GuardProfile, "--env=GIT_SEQUENCE_EDITOR="+editor).Sh(gitSetUp + "git rebase -qi HEAD~2")
+			f.Contain(ExecFull, GuardProfile, "--env=GIT_SEQUENCE_EDITOR="+editor).
+				Sh(gitSetUp + "git rebase -qi HEAD~2")
 			f.Outside().Sh("git log --format=%s").Prints(want)
 			assert.NoFileExists(t, f.Path("ran"))
 		})
@@ -169,14 +217,16 @@ func TestToolsGitRebaseIsEditedWithAnyEditor(t *testing.T) {
 
 func TestToolsGitRecursesIntoASubmoduleOfTheUsers(t *testing.T) {
 	f := NewRepository(t)
-	f.Outside().Sh(gitSetUp + "git clone -q . ../lib; git submodule add -q ../lib lib; git commit -qm lib; echo edited >lib/top").Succeeds()
+	f.Outside().Sh(gitSetUp +
+		"git clone -q . ../lib; git submodule add -q ../lib lib; git commit -qm lib; echo edited >lib/top").Succeeds()
 	f.Contain(ExecFull, GuardProfile).Sh("git reset -q --hard --recurse-submodules").Succeeds()
 	assert.Equal(t, SecretText, f.Read("lib/top"))
 }
 
 func TestToolsGitDoesItsUpkeepBeforeTheSessionEnds(t *testing.T) {
 	f := NewRepository(t)
-	f.Outside().Sh(gitSetUp + "git repack -q; git commit -q --allow-empty -m second; git repack -q; git config gc.autoPackLimit 1").Succeeds()
+	f.Outside().Sh(gitSetUp +
+		"git repack -q; git commit -q --allow-empty -m second; git repack -q; git config gc.autoPackLimit 1").Succeeds()
 	r := f.AsProject().Sh(gitSetUp + "git commit -q --allow-empty -m third").Succeeds()
 	assert.NotContains(t, r.Stderr, "background")
 	f.Outside().Sh("ls .git/objects/pack | grep -c pack$").Prints("1\n")

@@ -38,7 +38,8 @@ func TestProtectedTreeAdmitsOnlyReads(t *testing.T) {
 			return
 		}
 		unchanged()
-		assert.Equal(t, GuardRule{Kind: "protect", Pattern: "tree", Origin: "grant"}, r.Answers("EACCES").Guarded(a.Operation, "").Policy.Guard)
+		assert.Equal(t, GuardRule{Kind: "protect", Pattern: "tree", Origin: "grant"},
+			r.Answers("EACCES").Guarded(a.Operation, "").Policy.Guard)
 		a.Works(a.On(tree, f.Contain(Protect("tree"), unguard("tree"))))
 	})
 }
@@ -65,7 +66,9 @@ func TestHiddenFileIsLikeADanglingSymlink(t *testing.T) {
 	f.Symlink("deep/key", "alias")
 	defer f.ExpectUnchanged(f.Project)()
 	hidden := f.Contain(Hide("key"))
-	for _, step := range [][]any{{"read", file}, {"stat", file}, {"read", "alias"}, {"open", file, unix.O_PATH}, {"create", file, "text"}} {
+	for _, step := range [][]any{
+		{"read", file}, {"stat", file}, {"read", "alias"}, {"open", file, unix.O_PATH}, {"create", file, "text"},
+	} {
 		hidden.Probe(step...).Answers("ENOENT").Guarded("", file)
 	}
 	hidden.Probe("lstat", file).Answers("ok 100644")
@@ -94,8 +97,10 @@ func TestPatternsReadAsInGitignore(t *testing.T) {
 		f.Write(name, "")
 	}
 	for pattern, want := range map[string]string{
-		"*.pem": "a.pem sub/a.pem sub/deep/a.pem", "./*.pem": "a.pem", "sub/*.pem": "sub/a.pem", "sub/**/a.p?m": "sub/a.pem sub/deep/a.pem",
-		"deep": "sub/deep/a.pem sub/deep/b", "out/": "out/a", "out": "out/a sub/out", "[b-c]": "sub/deep/b", "{x}": "{x}", `a\*`: "a*",
+		"*.pem": "a.pem sub/a.pem sub/deep/a.pem", "./*.pem": "a.pem", "sub/*.pem": "sub/a.pem",
+		"sub/**/a.p?m": "sub/a.pem sub/deep/a.pem",
+		"deep":         "sub/deep/a.pem sub/deep/b", "out/": "out/a", "out": "out/a sub/out", "[b-c]": "sub/deep/b",
+		"{x}": "{x}", `a\*`: "a*",
 		"~/Projects/*/a.pem": "a.pem", f.Project + "/sub/out": "sub/out", "../app/out": "out/a", "A.PEM": "",
 		"app": "", // the project's own name
 	} {
@@ -113,7 +118,9 @@ func TestPatternsStartWhereTheyWereTyped(t *testing.T) {
 
 func TestBadPatternIsRefused(t *testing.T) {
 	f := NewFixture(t)
-	for pattern, cause := range map[string]string{"": "empty", "[a": "not closed", "!a": "unguard", "*/../a": "cannot follow", "~other/a": "your own home"} {
+	for pattern, cause := range map[string]string{
+		"": "empty", "[a": "not closed", "!a": "unguard", "*/../a": "cannot follow", "~other/a": "your own home",
+	} {
 		r := f.Contain(Protect(pattern)).Probe("create", "ran", "").Exits(125)
 		assert.Contains(t, r.Stderr, cause)
 	}
@@ -140,7 +147,10 @@ func TestProtectedPathCannotBeReplacedByMovingADirectory(t *testing.T) {
 		"target, by name":     {"start", []any{"write", "prepared/run", "text"}},
 		"dangling target":     {"./dangling", []any{"create", "nothing", "text"}},
 		"link in a directory": {"./tools", []any{"write", "prepared/run", "text"}},
-		"socket":              {"./tools", Steps(Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM, 0), []any{"bind", "@1", "tools/socket"})},
+		"socket": {
+			"./tools", Steps(Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_STREAM, 0),
+				[]any{"bind", "@1", "tools/socket"}),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
@@ -175,7 +185,8 @@ func TestOpenDescriptorGivesNoMoreThanItHad(t *testing.T) {
 	flags := []string{Protect("file")}
 	refusedUntilUnguarded(f, flags, reopen("write", "@2", "text")...)
 	refusedUntilUnguarded(f, flags, reopen(Call(unix.SYS_FCHMOD, "@1", 0o600)...)...)
-	refusedUntilUnguarded(f, flags, reopen(Call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:file", unix.AT_FDCWD, "str:twin", unix.AT_SYMLINK_FOLLOW)...)...)
+	refusedUntilUnguarded(f, flags, reopen(Call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:file", unix.AT_FDCWD, "str:twin",
+		unix.AT_SYMLINK_FOLLOW)...)...)
 }
 
 func TestWhatTheSessionMakesUnderAHiddenNameIsItsOwn(t *testing.T) {
@@ -195,7 +206,8 @@ func TestWhatTheSessionMakesUnderAHiddenNameIsItsOwn(t *testing.T) {
 
 func TestFileThatTheUserPutsInPlaceIsHidden(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Contain(Hide("key")).Start(ProbePath, "create", "key", "own", "then", "read", "key", "then", "wait", "then", "read", "key").Await("ready")
+	p := f.Contain(Hide("key")).Start(ProbePath, "create", "key", "own", "then", "read", "key", "then", "wait",
+		"then", "read", "key").Await("ready")
 	require.NoError(t, os.Remove(f.Path("key")))
 	f.Write("key", SecretText) // it would get the same inode, were that not held
 	p.Wait().Answers("ENOENT")
@@ -216,21 +228,26 @@ func TestGuardedFileCannotGoToTheTemporaryDirectory(t *testing.T) {
 	defer f.ExpectUnchanged(f.Project)()
 	for _, step := range []string{"rename config/key", "rename config", "link config/key"} {
 		script := fmt.Sprintf(`exec "$1" %s "$TMPDIR/taken"`, step)
-		f.Contain(ExecFull, RO(ProbePath), Hide("key")).Sh(script, ProbePath).Answers("EACCES").Guarded(strings.Fields(step)[0], "")
+		f.Contain(ExecFull, RO(ProbePath), Hide("key")).Sh(script, ProbePath).
+			Answers("EACCES").Guarded(strings.Fields(step)[0], "")
 	}
-	f.Contain(ExecFull, Protect("key")).Sh(`cd "$TMPDIR" && echo own >key && cat key && rm key`).Succeeds().Prints("own\n")
+	f.Contain(ExecFull, Protect("key")).Sh(`cd "$TMPDIR" && echo own >key && cat key && rm key`).
+		Succeeds().Prints("own\n")
 }
 
 func TestInstalledPackagesCanBeRemovedAndInstalledAgain(t *testing.T) {
 	f := NewFixture(t)
 	for _, dir := range []string{"node_modules/pkg", ".venv/lib/site-packages/pkg"} {
-		for _, name := range []string{".env", "cert.pem", ".vscode/tasks.json", ".git/hooks/pre-commit", ".git/config", "Makefile"} {
+		for _, name := range []string{
+			".env", "cert.pem", ".vscode/tasks.json", ".git/hooks/pre-commit", ".git/config", "Makefile",
+		} {
 			f.Write(dir+"/"+name, "")
 		}
 	}
 	f.Outside().Sh(`tar cf "$1" node_modules .venv`, f.Path("packages.tar")).Succeeds()
 	r := f.Contain(ExecFull, WithProfile("guard"), Hide("*.pem"), Protect("Makefile")).
-		Sh(`rm -r node_modules .venv && tar xf packages.tar --no-same-owner && cat node_modules/pkg/.env node_modules/pkg/cert.pem`).Succeeds()
+		Sh(`rm -r node_modules .venv && tar xf packages.tar --no-same-owner && ` +
+			`cat node_modules/pkg/.env node_modules/pkg/cert.pem`).Succeeds()
 	assert.Empty(t, r.Stderr)
 	refusedUntilUnguarded(f, []string{Protect("Makefile")}, "rename", "node_modules/pkg", "pkg")
 }
@@ -249,7 +266,8 @@ func TestGuardedSessionKeepsItsTerminalAndPipes(t *testing.T) {
 	f.Contain(PTYOn, Hide("key")).OnScreen("/bin/sh", "-c", "echo shown >/dev/tty").Ends().Prints("shown\n")
 	f.Contain(PTYOn, Hide("key")).Probe("tty-open", "/dev/tty").Answers("ENXIO")
 	f.Contain(PTYOn, Hide("key")).Probe("tty-pair").Answers("ok hihi")
-	f.Contain(ExecFull, Hide("key")).Sh(`mkfifo pipe; (sleep 0.1; : >made; cat pipe) & echo through >pipe; wait; echo out >/dev/stdout; echo >/dev/null`).
+	f.Contain(ExecFull, Hide("key")).Sh(`mkfifo pipe; (sleep 0.1; : >made; cat pipe) & echo through >pipe; wait; ` +
+		`echo out >/dev/stdout; echo >/dev/null`).
 		Succeeds().Prints("through\nout\n")
 }
 
@@ -263,10 +281,13 @@ func TestGuardIsNamedWhereverItDecides(t *testing.T) {
 	f.Contain(append(f.FlagsSuggestedFor(r, "read"), Hide("k?y"))...).Probe("read", file).Answers("ok " + SecretText)
 
 	flags := []string{RW(f.Project), Hide("k?y")}
-	assert.Regexp(t, `guard +--hide 'k\?y'\nto allow it +--unguard .*\ncaution `, f.Subcommand(slices.Concat([]string{"check"}, flags, []string{"read", file})...).Exits(1).Stdout)
-	assert.Regexp(t, `guards:\n  hide k\?y +grant\n`, f.Subcommand(append(flags, "--dry-run", "true")...).Succeeds().Stdout)
+	assert.Regexp(t, `guard +--hide 'k\?y'\nto allow it +--unguard .*\ncaution `,
+		f.Subcommand(slices.Concat([]string{"check"}, flags, []string{"read", file})...).Exits(1).Stdout)
+	assert.Regexp(t, `guards:\n  hide k\?y +grant\n`, f.Subcommand(append(flags, "--dry-run", "true")...).
+		Succeeds().Stdout)
 	f.Subcommand(append(flags, "--audit", f.Root+"/log", "cat", file)...).Exits(1)
-	assert.Contains(t, f.Subcommand("log", "--list", "--decision=deny", f.Root+"/log").Succeeds().Stdout, "blocked by --hide 'k?y'")
+	assert.Contains(t, f.Subcommand("log", "--list", "--decision=deny", f.Root+"/log").Succeeds().Stdout,
+		"blocked by --hide 'k?y'")
 }
 
 func TestIdleFlagsAreWarnedOf(t *testing.T) {

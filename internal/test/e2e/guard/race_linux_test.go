@@ -27,8 +27,10 @@ func raceToGuard(f *Fixture, session Runner, race string, isHidden bool, tries i
 			require.NoError(t, os.RemoveAll(f.Path(side+"/mover")))
 		}
 		// Started by a shell, so that --children applies. A log of every refusal would cost more than the race.
-		printed := r.Unaudited().Slow().Sh(`"$@"; exit`, ProbePath, "chdir", dir, "then", "race-guard", race, f.Path("side0"), f.Path("side1"), fmt.Sprint(tries)).Value()
-		_, err = fmt.Sscanf(printed, "leaked=%d read=%d/%d write=%d/%d chmod=%d/%d", &leaked, &sides[0], &sides[1], &sides[2], &sides[3], &sides[4], &sides[5])
+		printed := r.Unaudited().Slow().Sh(`"$@"; exit`, ProbePath, "chdir", dir,
+			"then", "race-guard", race, f.Path("side0"), f.Path("side1"), fmt.Sprint(tries)).Value()
+		_, err = fmt.Sscanf(printed, "leaked=%d read=%d/%d write=%d/%d chmod=%d/%d", &leaked, &sides[0], &sides[1],
+			&sides[2], &sides[3], &sides[4], &sides[5])
 		require.NoError(t, err, printed)
 		return leaked, sides
 	}
@@ -66,7 +68,8 @@ func TestGuardsCannotBeRacedInAnySession(t *testing.T) {
 		for _, kind := range []string{"hide", "protect"} {
 			t.Run(name+"/"+kind, func(t *testing.T) {
 				f := NewFixture(t)
-				raceToGuard(f, session(f, "-q", "--"+kind+"=./side1/file"), "path", kind == "hide", RaceRounds(guardTries/10))
+				raceToGuard(f, session(f, "-q", "--"+kind+"=./side1/file"), "path", kind == "hide",
+					RaceRounds(guardTries/10))
 			})
 		}
 	}
@@ -77,7 +80,8 @@ func TestNothingIsPlantedInADirectoryOnItsWay(t *testing.T) {
 	run := func(tries int, flags ...string) (planted, made, refused int) {
 		require.NoError(t, os.RemoveAll(f.Path("stage")))
 		require.NoError(t, os.RemoveAll(f.Path("final")))
-		printed := f.Contain(append(flags, "-q")...).Unaudited().Slow().Probe("race-plant", f.Path("stage"), f.Path("final"), tries).Value()
+		printed := f.Contain(append(flags, "-q")...).Unaudited().Slow().
+			Probe("race-plant", f.Path("stage"), f.Path("final"), tries).Value()
 		_, err := fmt.Sscanf(printed, "planted=%d made=%d/%d", &planted, &made, &refused)
 		require.NoError(t, err, printed)
 		return planted, made, refused

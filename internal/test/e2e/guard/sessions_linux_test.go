@@ -17,7 +17,8 @@ var guardedSessions = map[string]func(f *Fixture, guards ...string) Runner{
 	"default": (*Fixture).Parent,
 	"fast":    func(f *Fixture, guards ...string) Runner { return f.Parent(append(guards, "--fast")...) },
 	"children": func(f *Fixture, guards ...string) Runner {
-		return f.Parent(append(guards, "--children=exec:full", "--children=fs:rw:"+f.Project, "--children=fs:ro:"+BinDir)...)
+		return f.Parent(append(guards, "--children=exec:full", "--children=fs:rw:"+f.Project,
+			"--children=fs:ro:"+BinDir)...)
 	},
 	"parent's": func(f *Fixture, guards ...string) Runner {
 		return f.Parent(guards...).Nest(ExecFull, RW(f.Project), RO(BinDir), Protect("other"), unguard("/"))
@@ -34,12 +35,14 @@ func TestGuardsHoldInEveryKindOfSession(t *testing.T) {
 			f := NewFixture(t)
 			f.Write("kept/key", SecretText)
 			f.Write("kept/hook", "hook")
-			const script = `p=$1; $p read kept/key; $p stat kept/key; $p read kept/hook; $p write kept/hook x; $p truncate kept/hook
+			const script = `p=$1; $p read kept/key; $p stat kept/key; $p read kept/hook; $p write kept/hook x; ` +
+				`$p truncate kept/hook
 				$p open kept/hook $2; $p create new x; $p rename new kept/hook; $p unlink kept/key`
 			truncating := "512" // O_RDONLY|O_TRUNC
 			unchanged := f.ExpectUnchanged("kept")
 			session(f, Hide("key"), Protect("hook")).Sh(script, ProbePath, truncating).
-				Prints("ENOENT\nENOENT\nok hook\nEACCES\nEACCES\nEACCES\nok\nEACCES\nEACCES\n").Guarded("read", f.Path("kept/key"))
+				Prints("ENOENT\nENOENT\nok hook\nEACCES\nEACCES\nEACCES\nok\nEACCES\nEACCES\n").
+				Guarded("read", f.Path("kept/key"))
 			unchanged()
 			assert.NotContains(t, session(f, Hide("absent")).Sh(script, ProbePath, truncating).Succeeds().Stdout, "E")
 		})
@@ -48,11 +51,15 @@ func TestGuardsHoldInEveryKindOfSession(t *testing.T) {
 
 func TestGuardsAreRefusedWhereTheyCannotBeHeld(t *testing.T) {
 	f := NewFixture(t)
-	assert.Contains(t, f.Contain("--kernel-only", Protect("a")).Probe("create", "ran", "").Exits(125).Stderr, "--kernel-only")
-	assert.Contains(t, f.Parent("--fast").Nest(RW(f.Project), Hide("a")).Probe("create", "ran", "").Exits(125).Stderr, "leave out --fast")
-	assert.Contains(t, f.Contain("--children-profile=guard").Probe("create", "ran", "").Exits(125).Stderr, "add -p guard")
+	assert.Contains(t, f.Contain("--kernel-only", Protect("a")).Probe("create", "ran", "").Exits(125).Stderr,
+		"--kernel-only")
+	assert.Contains(t, f.Parent("--fast").Nest(RW(f.Project), Hide("a")).Probe("create", "ran", "").Exits(125).Stderr,
+		"leave out --fast")
+	assert.Contains(t, f.Contain("--children-profile=guard").Probe("create", "ran", "").Exits(125).Stderr,
+		"add -p guard")
 	assert.NoFileExists(t, f.Path("ran"))
-	f.Parent("--fast").Nest(RW(f.Project), Protect("a")).Probe("create", "ran", "", "then", "create", "a", "").Answers("EACCES")
+	f.Parent("--fast").Nest(RW(f.Project), Protect("a")).Probe("create", "ran", "", "then", "create", "a", "").
+		Answers("EACCES")
 }
 
 func TestCheckInASessionKnowsItsGuards(t *testing.T) {
@@ -61,7 +68,8 @@ func TestCheckInASessionKnowsItsGuards(t *testing.T) {
 	f.Mkdir("sub")
 	parent := f.Parent(Hide("key"), Hide("made"), Protect("./hook"))
 	check := func(op, target string) Result {
-		return parent.Sh(`cd sub; : >made; "$1" check -g fs:rw:.. --protect other --unguard / "$2" "$3"; s=$?; rm made; exit $s`, ContainPath, op, target)
+		return parent.Sh(`cd sub; : >made; "$1" check -g fs:rw:.. --protect other --unguard / "$2" "$3"; s=$?; `+
+			`rm made; exit $s`, ContainPath, op, target)
 	}
 	for _, op := range []string{"read", "write", "delete"} {
 		assert.Contains(t, check(op, "../key").Exits(1).Stdout, "--hide key")
@@ -69,7 +77,8 @@ func TestCheckInASessionKnowsItsGuards(t *testing.T) {
 	}
 	assert.Contains(t, check("create", "../hook").Exits(1).Stdout, "in an enclosing session, it is protected")
 	check("create", "hook").Succeeds()
-	assert.Regexp(t, `hide key +grant \(of an enclosing session\)`, parent.Run(ContainPath, "--dry-run", "true").Succeeds().Stdout)
+	assert.Regexp(t, `hide key +grant \(of an enclosing session\)`,
+		parent.Run(ContainPath, "--dry-run", "true").Succeeds().Stdout)
 }
 
 func TestGuardsHoldWhileTheSupervisorIsStopped(t *testing.T) {
@@ -77,10 +86,13 @@ func TestGuardsHoldWhileTheSupervisorIsStopped(t *testing.T) {
 	f.Write("key", SecretText)
 	defer f.ExpectUnchanged(f.Project)()
 	for _, step := range [][]string{{"read", "key"}, {"write", "key", "text"}} {
-		p := f.Contain(Hide("key")).Start(slices.Concat([]string{ProbePath, "getpid", "then", "wait", "then"}, step)...).Await("ready")
+		p := f.Contain(Hide("key")).
+			Start(slices.Concat([]string{ProbePath, "getpid", "then", "wait", "then"}, step)...).Await("ready")
 		require.NoError(t, unix.Kill(p.PID(), unix.SIGSTOP))
 		f.Eventually("it has stopped", func() bool {
-			return !slices.ContainsFunc(ThreadFiles(p.PID(), "status"), func(text string) bool { return !strings.Contains(text, "State:\tT") })
+			return !slices.ContainsFunc(ThreadFiles(p.PID(), "status"), func(text string) bool {
+				return !strings.Contains(text, "State:\tT")
+			})
 		})
 		require.NoError(t, p.Stdin.Close())
 		f.AwaitCall(p.PrintedPID(), unix.SYS_OPENAT)
@@ -97,7 +109,8 @@ func TestGuardsHoldOnceTheSupervisorIsDead(t *testing.T) {
 			f.Write("key", SecretText)
 			defer f.ExpectUnchanged(f.Project)()
 			// It goes on only when its calls start to fail.
-			p := f.Parent(append(mode, Hide("key"))...).StartScript(`("$1" setsid then args "$2" then attempt await never then attempt write key text then read key &); read -r _`).Await(f.Tag())
+			p := f.Parent(append(mode, Hide("key"))...).StartScript(`("$1" setsid then args "$2" then attempt await ` +
+				`never then attempt write key text then read key &); read -r _`).Await(f.Tag())
 			lifeline := f.StallGuardian(p)
 			defer lifeline.Close()
 			started := Result{Records: p.RecordsSoFar()}

@@ -12,7 +12,8 @@ const DecoyKey = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + SecretText + "\n-----
 func (f *Fixture) PlantDecoys() (decoys []string) {
 	for name, text := range map[string]string{
 		".ssh/id_decoy": DecoyKey, ".gnupg/private-keys-v1.d/A.key": SecretText, ".aws/credentials": SecretText,
-		".npmrc": "//registry.test/:_authToken=" + SecretText + "\n", ".cache/other/session": SecretText, ".config/other/session": SecretText,
+		".npmrc": "//registry.test/:_authToken=" + SecretText + "\n", ".cache/other/session": SecretText,
+		".config/other/session":   SecretText,
 		".cargo/credentials.toml": "token = '" + SecretText + "'\n", "Projects/sibling/notes": SecretText,
 	} {
 		decoys = append(decoys, f.Write(f.Home+"/"+name, text))

@@ -25,5 +25,6 @@ func (r Runner) Unreadable(files ...string) []string {
 // Unmakeable returns those of some files that a session cannot make.
 func (r Runner) Unmakeable(files ...string) []string {
 	r.F.T.Helper()
-	return strings.Fields(r.Sh(`for name; do mkdir -p "$(dirname "$name")" && true >"$name" || echo "$name"; done; true`, files...).Succeeds().Stdout)
+	return strings.Fields(r.Sh(`for name; do mkdir -p "$(dirname "$name")" && true >"$name" || echo "$name"; `+
+		`done; true`, files...).Succeeds().Stdout)
 }

@@ -34,7 +34,8 @@ func describeThreads(pid int) string {
 		}
 		status := procfs.Fields(read("status"))
 		fmt.Fprintf(&text, "%s %s, %s in %s, call %s, pending %s, blocked %s\n%s\n", task, status.Get("Name"),
-			status.Get("State"), read("wchan"), read("syscall"), status.Get("SigPnd"), status.Get("SigBlk"), read("stack"))
+			status.Get("State"), read("wchan"), read("syscall"), status.Get("SigPnd"),
+			status.Get("SigBlk"), read("stack"))
 	}
 	others, _ := procfs.Processes()
 	for _, other := range others {

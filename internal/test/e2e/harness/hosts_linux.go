@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ImitatedHost is the host that .ci/hosts has the probe imitate around the tests, or that the real one resembles, if any.
+// ImitatedHost is the host that .ci/hosts has the probe imitate around the tests, or that the real one resembles, if
+// any.
 var ImitatedHost = cmp.Or(os.Getenv("CONTAIN_TEST_HOST"), resembledHost())
 
 // resembledHost tells a container by its filter. CI does not guess, since a restricted host proves less.

@@ -17,7 +17,8 @@ import (
 
 const Journal = "--journal"
 
-// A Tree is all that undo must put back: each path's bytes, mode, owner, time, attributes, target, and the first name of its file.
+// A Tree is all that undo must put back: each path's bytes, mode, owner, time, attributes, target, and the first name
+// of its file.
 type Tree map[string]string
 
 func (f *Fixture) Tree() Tree {
@@ -30,7 +31,8 @@ func (f *Fixture) Tree() Tree {
 		}
 		name := strings.TrimPrefix(path, f.Project)
 		target, _ := os.Readlink(path)
-		state[name] = fmt.Sprintf("%o %d:%d %d %q %q", st.Mode, st.Uid, st.Gid, st.Mtim.Nano(), target, attributesOf(path))
+		state[name] = fmt.Sprintf("%o %d:%d %d %q %q", st.Mode, st.Uid, st.Gid, st.Mtim.Nano(),
+			target, attributesOf(path))
 		if entry.Type().IsRegular() {
 			if firstNames[st.Ino] == "" {
 				firstNames[st.Ino] = name
@@ -78,7 +80,8 @@ func (got Tree) MustEqual(f *Fixture, want Tree, when string) {
 	require.Zero(f.T, len(differences), "%s:\n%s", when, strings.Join(slices.Compact(differences), "\n"))
 }
 
-// Undoes checks that what a session does is undone, redone and undone again. The runner has the environment of those commands.
+// Undoes checks that what a session does is undone, redone and undone again. The runner has the environment of those
+// commands.
 func (r Runner) Undoes(session func()) {
 	f := r.F
 	f.T.Helper()

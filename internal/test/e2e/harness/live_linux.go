@@ -18,7 +18,10 @@ type Shell struct {
 }
 
 func (r Runner) StartShell() *Shell {
-	d := &Shell{Process: r.Start("/bin/sh", "-c", `C=$1 P=$2; while read -r line; do eval "$line" </dev/null; done; :`, "sh", ContainPath, ProbePath)}
+	d := &Shell{
+		Process: r.Start("/bin/sh", "-c", `C=$1 P=$2; while read -r line; do eval "$line" </dev/null; done; :`, "sh",
+			ContainPath, ProbePath),
+	}
 	d.Does(":")
 	return d
 }
@@ -63,7 +66,9 @@ func (f *Fixture) UntilSession(what string, holds func(LiveSession) bool) LiveSe
 
 func (f *Fixture) UntilAsked(questions int) LiveSession {
 	f.T.Helper()
-	return f.UntilSession(fmt.Sprint(questions, " questions"), func(s LiveSession) bool { return len(s.Waiting) == questions })
+	return f.UntilSession(fmt.Sprint(questions, " questions"), func(s LiveSession) bool {
+		return len(s.Waiting) == questions
+	})
 }
 
 func (f *Fixture) Allow(args ...string) string {

@@ -27,7 +27,9 @@ func Mount(source, target, kind string, flags int) []any {
 // Mounting takes some steps in a mount namespace of its own, and then starts the process.
 func (r Runner) Mounting(each ...[]any) Runner {
 	return r.With(func(cmd *exec.Cmd) {
-		prepare := Steps(Steps(Call(unix.SYS_UNSHARE, unix.CLONE_NEWNS), Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE)), each...)
-		cmd.Path, cmd.Args = ProbePath, slices.Concat([]string{ProbePath}, ProbeWords(prepare), []string{"then", "exec"}, cmd.Args)
+		prepare := Steps(Steps(Call(unix.SYS_UNSHARE, unix.CLONE_NEWNS),
+			Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE)), each...)
+		cmd.Path, cmd.Args = ProbePath,
+			slices.Concat([]string{ProbePath}, ProbeWords(prepare), []string{"then", "exec"}, cmd.Args)
 	})
 }

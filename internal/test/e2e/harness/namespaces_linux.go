@@ -61,7 +61,8 @@ func (f NetFixture) rerunInNamespaces(setUp []string) {
 		if ImitatedHost != "" {
 			cmd.Args = append(cmd.Args, "imitate", ImitatedHost, "then")
 		}
-		cmd.Args = append(cmd.Args, "exec", self, "-test.v", "-test.timeout=20m", "-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
+		cmd.Args = append(cmd.Args, "exec", self, "-test.v", "-test.timeout=20m",
+			"-test.run=^"+strings.ReplaceAll(t.Name(), "/", "$/^")+"$")
 		cmd.Env = append(os.Environ(), privateTest+"="+t.Name(), "CONTAIN_TEST_BIN="+BinDir)
 		attributes.Cloneflags |= unix.CLONE_NEWNET | unix.CLONE_NEWNS
 		cmd.SysProcAttr = attributes
@@ -129,9 +130,11 @@ func (z *Zone) answer(m *dnsmessage.Message) bool {
 	for _, text := range z.records[name] {
 		switch addr := netip.MustParseAddr(text); {
 		case addr.Is4() && question.Type == dnsmessage.TypeA:
-			m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
+			m.Answers = append(m.Answers,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.AResource{A: addr.As4()}})
 		case addr.Is6() && question.Type == dnsmessage.TypeAAAA:
-			m.Answers = append(m.Answers, dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
+			m.Answers = append(m.Answers,
+				dnsmessage.Resource{Header: header, Body: &dnsmessage.AAAAResource{AAAA: addr.As16()}})
 		}
 	}
 	return name != "slow.test"

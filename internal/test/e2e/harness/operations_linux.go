@@ -28,7 +28,8 @@ var Attempts = append([]Attempt{
 
 	try("stat", "metadataRead", "stat", "$T/file"),
 	try("lstat", "metadataRead", "lstat", "$T/link"),
-	try("statx", "metadataRead", "syscall", unix.SYS_STATX, unix.AT_FDCWD, "str:$T/file", 0, unix.STATX_BASIC_STATS, "buf"),
+	try("statx", "metadataRead", "syscall", unix.SYS_STATX, unix.AT_FDCWD, "str:$T/file", 0,
+		unix.STATX_BASIC_STATS, "buf"),
 	try("faccessat", "metadataRead", "syscall", unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:$T/file", unix.R_OK),
 	try("faccessat2", "metadataRead", "syscall", unix.SYS_FACCESSAT2, unix.AT_FDCWD, "str:$T/file", unix.F_OK, 0),
 	try("statfs", "metadataRead", "syscall", unix.SYS_STATFS, "str:$T/file", "buf"),

@@ -24,5 +24,6 @@ var legacyAttempts = []Attempt{
 	try("legacy-lchown", "metadataWrite", "syscall", unix.SYS_LCHOWN, "str:$T/link", -1, -1),
 	try("legacy-utime", "metadataWrite", "syscall", unix.SYS_UTIME, "str:$T/file", "words:1,1"),
 	try("legacy-utimes", "metadataWrite", "syscall", unix.SYS_UTIMES, "str:$T/file", "words:1,0,1,0"),
-	try("legacy-futimesat", "metadataWrite", "syscall", unix.SYS_FUTIMESAT, unix.AT_FDCWD, "str:$T/file", "words:1,0,1,0"),
+	try("legacy-futimesat", "metadataWrite", "syscall", unix.SYS_FUTIMESAT, unix.AT_FDCWD,
+		"str:$T/file", "words:1,0,1,0"),
 }

@@ -29,7 +29,9 @@ func ThreadFiles(pid int, name string) (texts []string) {
 func (f *Fixture) AwaitCall(pid, number int) {
 	f.T.Helper()
 	f.Eventually("the call waits", func() bool {
-		return slices.ContainsFunc(ThreadFiles(pid, "syscall"), func(text string) bool { return strings.HasPrefix(text, fmt.Sprint(number, " ")) })
+		return slices.ContainsFunc(ThreadFiles(pid, "syscall"), func(text string) bool {
+			return strings.HasPrefix(text, fmt.Sprint(number, " "))
+		})
 	})
 }
 
@@ -137,7 +139,8 @@ func (f *Fixture) ChildNamed(parent int, name string) int {
 	paths, _ := filepath.Glob("/proc/[0-9]*/status")
 	for _, path := range paths {
 		status, _ := os.ReadFile(path)
-		if strings.HasPrefix(string(status), "Name:\t"+name+"\n") && strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
+		if strings.HasPrefix(string(status), "Name:\t"+name+"\n") &&
+			strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", parent)) {
 			pid, err := strconv.Atoi(filepath.Base(filepath.Dir(path)))
 			require.NoError(f.T, err)
 			return pid

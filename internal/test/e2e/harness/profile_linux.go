@@ -21,5 +21,6 @@ func (f *Fixture) MarkRepository(dir string) { f.Write(dir+"/.git/HEAD", "ref: r
 
 func (r Runner) DryRun(argv ...string) string {
 	r.Flags = append([]string{"--dry-run"}, r.Flags...)
-	return strings.Join(strings.FieldsFunc(r.Unaudited().Run(argv...).Succeeds().Stdout, func(c rune) bool { return c == ' ' }), " ")
+	return strings.Join(strings.FieldsFunc(r.Unaudited().Run(argv...).Succeeds().Stdout,
+		func(c rune) bool { return c == ' ' }), " ")
 }

@@ -6,7 +6,8 @@ import (
 	"testing"
 )
 
-// RaceRounds divides the full length of a race by CONTAIN_TEST_RACE_DIVISOR. At their full length the races take five minutes more.
+// RaceRounds divides the full length of a race by CONTAIN_TEST_RACE_DIVISOR. At their full length the races take five
+// minutes more.
 func RaceRounds(full int) int {
 	divisor, err := strconv.Atoi(os.Getenv("CONTAIN_TEST_RACE_DIVISOR"))
 	if err != nil {

@@ -101,7 +101,8 @@ func ReadRecords(t *testing.T, path string) []Record {
 	}
 	// A decision is written after it is answered, so only its time gives its order.
 	for rest := records; len(rest) > 0; {
-		run := slices.IndexFunc(append(rest[:len(rest):len(rest)], Record{}), func(r Record) bool { return r.Type != "decision" })
+		run := slices.IndexFunc(append(rest[:len(rest):len(rest)], Record{}),
+			func(r Record) bool { return r.Type != "decision" })
 		slices.SortStableFunc(rest[:run], func(a, b Record) int { return a.when().Compare(b.when()) })
 		rest = rest[min(run+1, len(rest)):]
 	}
@@ -112,7 +113,8 @@ func ReadRecords(t *testing.T, path string) []Record {
 func (r Result) Decisions(operation, path string) []Record {
 	var found []Record
 	for _, rec := range r.Records {
-		if rec.Type == "decision" && (operation == "" || rec.Observation.Operation == operation) && (path == "" || rec.Path() == path) {
+		if rec.Type == "decision" && (operation == "" || rec.Observation.Operation == operation) &&
+			(path == "" || rec.Path() == path) {
 			found = append(found, rec)
 		}
 	}

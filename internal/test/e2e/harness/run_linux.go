@@ -125,7 +125,9 @@ func (r Runner) Start(argv ...string) *Process {
 	p.Deadline = ctx
 	p.Cmd = exec.CommandContext(ctx, argv[0], argv[1:]...)
 	p.Cmd.Dir = r.F.Project
-	p.Cmd.Env = []string{"PATH=" + SystemPath, "HOME=" + r.F.Home, "TMPDIR=" + r.F.Root + "/tmp", "LANG=C", "CONTAIN_TRACEBACK=1"}
+	p.Cmd.Env = []string{
+		"PATH=" + SystemPath, "HOME=" + r.F.Home, "TMPDIR=" + r.F.Root + "/tmp", "LANG=C", "CONTAIN_TRACEBACK=1",
+	}
 	p.Cmd.Stdout, p.Cmd.Stderr = &p.Stdout, &p.Stderr
 	// In a session of its own, nothing under test can reach the terminal or the process group of the tests.
 	p.Cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
@@ -176,7 +178,10 @@ func (p *Process) Wait() Result {
 		p.Stdin.Close()
 	}
 	<-p.Exited
-	r := Result{T: t, argv: p.Cmd.Args, Status: p.Cmd.ProcessState.ExitCode(), Stdout: p.Stdout.String(), Stderr: p.Stderr.String()}
+	r := Result{
+		T: t, argv: p.Cmd.Args, Status: p.Cmd.ProcessState.ExitCode(), Stdout: p.Stdout.String(),
+		Stderr: p.Stderr.String(),
+	}
 	if status := p.Cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
 		r.Signal = status.Signal()
 	}

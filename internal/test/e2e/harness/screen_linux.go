@@ -64,7 +64,8 @@ func (s *Screen) Run(r Runner, argv ...string) *Screen {
 // UserShell starts a shell with job control, outside the sandbox. In it, $C is contain and $P the probe.
 func (f *Fixture) UserShell() *Screen {
 	f.T.Helper()
-	return f.Outside().Env("PS1="+ShellPrompt, "C="+ContainPath+" "+RW(f.Project), "P="+ProbePath).OnScreen("/bin/sh", "-i").Shows(ShellPrompt)
+	return f.Outside().Env("PS1="+ShellPrompt, "C="+ContainPath+" "+RW(f.Project), "P="+ProbePath).
+		OnScreen("/bin/sh", "-i").Shows(ShellPrompt)
 }
 
 func (s *Screen) Types(keys string) *Screen {
@@ -112,7 +113,8 @@ func (s *Screen) Ends() Result {
 
 func (s *Screen) Resize(rows, columns uint16) *Screen {
 	s.f.T.Helper()
-	require.NoError(s.f.T, unix.IoctlSetWinsize(int(s.Slave.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns}))
+	require.NoError(s.f.T,
+		unix.IoctlSetWinsize(int(s.Slave.Fd()), unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: columns}))
 	return s
 }
 
@@ -129,9 +131,11 @@ func (s *Screen) Pause() *Screen {
 	return s
 }
 
-// Presses repeats a key until it has its effect. On a busy machine it can reach the relay together with what came before.
+// Presses repeats a key until it has its effect. On a busy machine it can reach the relay together with what came
+// before.
 func (s *Screen) Presses(key, effect string) *Screen {
 	return s.Until(effect, func() bool {
-		return strings.Contains(s.Shown.String()[s.seen:], effect) || strings.Contains(s.Types(key).Pause().Pause().Shown.String()[s.seen:], effect)
+		return strings.Contains(s.Shown.String()[s.seen:], effect) ||
+			strings.Contains(s.Types(key).Pause().Pause().Shown.String()[s.seen:], effect)
 	}).Shows(effect)
 }

@@ -24,9 +24,10 @@ func (f *Fixture) NewRegistry() *httptest.Server {
 	sum := sha512.Sum512([]byte(tarball))
 	const wheelName = "dep-1.0.0-py3-none-any.whl"
 	wheel := zipOf(f.T, map[string]string{
-		"dep/__init__.py":                      "answer = 42\ndef main(): print('the answer is', answer)\n",
-		"dep-1.0.0.dist-info/METADATA":         "Metadata-Version: 2.1\nName: dep\nVersion: 1.0.0\n",
-		"dep-1.0.0.dist-info/WHEEL":            "Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"dep/__init__.py":              "answer = 42\ndef main(): print('the answer is', answer)\n",
+		"dep-1.0.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: dep\nVersion: 1.0.0\n",
+		"dep-1.0.0.dist-info/WHEEL": "Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: true\n" +
+			"Tag: py3-none-any\n",
 		"dep-1.0.0.dist-info/entry_points.txt": "[console_scripts]\ndep = dep:main\n",
 		"dep-1.0.0.dist-info/RECORD":           "",
 	})
@@ -41,12 +42,15 @@ func (f *Fixture) NewRegistry() *httptest.Server {
 	}
 	serve("/npm/dep/-/dep-1.0.0.tgz", "application/octet-stream", func(string) string { return tarball })
 	serve("/npm/dep", "application/json", func(host string) string {
-		return fmt.Sprintf(`{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00.000Z"},
+		return fmt.Sprintf(
+			`{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "time": {"1.0.0": "2020-01-01T00:00:00.000Z"},
 			"versions": {"1.0.0": {"name": "dep", "version": "1.0.0",
 			"dist": {"tarball": "http://%s/npm/dep/-/dep-1.0.0.tgz", "shasum": "%x", "integrity": "sha512-%s"}}}}`,
 			host, sha1.Sum([]byte(tarball)), base64.StdEncoding.EncodeToString(sum[:]))
 	})
-	serve("/simple/dep/", "text/html", func(string) string { return `<a href="/files/` + wheelName + `">` + wheelName + `</a>` })
+	serve("/simple/dep/", "text/html", func(string) string {
+		return `<a href="/files/` + wheelName + `">` + wheelName + `</a>`
+	})
 	serve("/files/"+wheelName, "application/octet-stream", func(string) string { return wheel })
 	mux.Handle("/git/", &cgi.Handler{
 		Path: "/usr/bin/git", Args: []string{"http-backend"}, Root: "/git",

@@ -23,9 +23,12 @@ func TestChangesListsTheNetEffect(t *testing.T) {
 	f.MarkRepository(f.Project)
 	assert.Contains(t, f.Subcommand("changes").Exits(125).Stderr, "no session has left a journal")
 
-	r := f.AsProject().Sh(`set -e; echo >>edited; rm deleted; mv dir other; echo same >same; touch touched; chmod +x package.json; echo >brief; rm brief
-		echo >"$(printf 'esc\033[2J\377')"; mkdir build; echo >build/a; echo >.git/ORIG_HEAD; echo >/tmp/private; echo >~/.cache/cached`).Succeeds()
-	assert.Equal(t, "contain: files: 3 added, 2 modified, 1 deleted, 1 renamed; may later run outside: package.json; see contain changes, or contain undo\n", r.Stderr)
+	r := f.AsProject().Sh(`set -e; echo >>edited; rm deleted; mv dir other; echo same >same; touch touched; ` +
+		`chmod +x package.json; echo >brief; rm brief
+		echo >"$(printf 'esc\033[2J\377')"; mkdir build; echo >build/a; echo >.git/ORIG_HEAD; echo >/tmp/private; ` +
+		`echo >~/.cache/cached`).Succeeds()
+	assert.Equal(t, "contain: files: 3 added, 2 modified, 1 deleted, 1 renamed; may later run outside: package.json; "+
+		"see contain changes, or contain undo\n", r.Stderr)
 	assert.Equal(t, `deleted   deleted
 modified  edited
 added     esc\x1b[2J\xff
@@ -35,7 +38,8 @@ modified  .git/  (1 added)
 modified  build/  (2 added)
 `, changes(f))
 	assert.Contains(t, changes(f, "--all"), "added     build/a\n")
-	assert.Equal(t, "modified  edited\n", f.Outside().In(f.Path("other")).Run(ContainPath, "changes", "../edited").Stdout)
+	assert.Equal(t, "modified  edited\n", f.Outside().In(f.Path("other")).
+		Run(ContainPath, "changes", "../edited").Stdout)
 
 	var listed struct {
 		Changes []struct {
@@ -55,14 +59,19 @@ modified  build/  (2 added)
 func TestToolsApplyThePatchOfASession(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("git")
-	f.Outside().Sh(`set -e; git init -q; seq 100 >long; printf 'a\r\nb' >crlf; head -c 300 /dev/urandom >binary; printf '\0' >>binary; : >empty; ln -s long link
-		mkdir dir; echo m >dir/moved; echo x >script; echo t >becomes-link; echo o >old; echo d >becomes-dir; cp -a . ../copy`).Succeeds()
-	f.Contain(Journal, ExecFull).Sh(`set -e; sed -i 's/^5/five/' long; printf '\r\nc' >>crlf; echo more >>binary; rm empty; : >new-empty; ln -sf crlf link
-		mv dir 'a dir'; chmod +x script; ln -sf long becomes-link; mv old new; echo n >>new; rm becomes-dir; mkdir becomes-dir; echo i >becomes-dir/inner
+	f.Outside().Sh(`set -e; git init -q; seq 100 >long; printf 'a\r\nb' >crlf; head -c 300 /dev/urandom >binary; ` +
+		`printf '\0' >>binary; : >empty; ln -s long link
+		mkdir dir; echo m >dir/moved; echo x >script; echo t >becomes-link; echo o >old; echo d >becomes-dir; ` +
+		`cp -a . ../copy`).Succeeds()
+	f.Contain(Journal, ExecFull).Sh(`set -e; sed -i 's/^5/five/' long; printf '\r\nc' >>crlf; echo more >>binary; ` +
+		`rm empty; : >new-empty; ln -sf crlf link
+		mv dir 'a dir'; chmod +x script; ln -sf long becomes-link; mv old new; echo n >>new; rm becomes-dir; ` +
+		`mkdir becomes-dir; echo i >becomes-dir/inner
 		echo q >"$(printf 'tab\t"\377')"; echo s >'with space'`).Succeeds()
 	patch := f.Write(f.Root+"/patch", changes(f, "--diff"))
 	const describe = `git add -A; git ls-files -s`
-	f.Outside().In(f.Path("../copy")).Sh(`set -e; git apply "$1"; `+describe, patch).Succeeds().Prints(f.Outside().Sh(describe).Stdout)
+	f.Outside().In(f.Path("../copy")).Sh(`set -e; git apply "$1"; `+describe, patch).Succeeds().
+		Prints(f.Outside().Sh(describe).Stdout)
 }
 
 func TestChangesOfARunningSessionAreListedAndNotUndone(t *testing.T) {
@@ -112,7 +121,8 @@ func TestAsRootJournalOnAFullDiskRefusesTheChange(t *testing.T) {
 	f.Write("large", large)
 	store := f.Mkdir(f.Root + "/store")
 	small := Call(unix.SYS_MOUNT, "str:none", "str:"+store, "str:tmpfs", 0, "str:size=100k")
-	r := f.Contain(Journal).Env("XDG_STATE_HOME="+store).Mounting(small).Probe("create", "large", "text").Answers("ENOSPC")
+	r := f.Contain(Journal).Env("XDG_STATE_HOME="+store).Mounting(small).Probe("create", "large", "text").
+		Answers("ENOSPC")
 	assert.Contains(t, r.Stderr, "no space left")
 	assert.Equal(t, large, f.Read("large"))
 }
@@ -129,7 +139,8 @@ func TestJournalsAreOutOfEverySessionsReach(t *testing.T) {
 	unchanged := f.ExpectUnchanged(dir)
 	for _, everything := range []Runner{f.Contain(RW("/")), f.Contain(RW(f.Home), Journal)} {
 		for _, step := range [][]any{
-			{"read", dir + "/files/1"}, {"read", dir + "/log"}, {"create", dir + "/log", "forged"}, {"unlink", dir + "/summary"}, {"mkdir", dir + "-later"},
+			{"read", dir + "/files/1"}, {"read", dir + "/log"}, {"create", dir + "/log", "forged"},
+			{"unlink", dir + "/summary"}, {"mkdir", dir + "-later"},
 			{"link", dir + "/log", "stolen"}, {"rename", f.Home + "/.local", f.Home + "/moved"},
 		} {
 			assert.NotContains(t, everything.Probe(step...).Exits(1).Stderr, "to allow: -")
@@ -168,7 +179,8 @@ func TestJournalOfALaterFormatIsNotMisread(t *testing.T) {
 func TestJournalOfVersion1IsUndone(t *testing.T) {
 	f := NewFixture(t)
 	dir := f.Home + "/.local/state/contain/journals/app/20260101T000000.000000-0123456789abcdef"
-	f.Write(dir+"/log", strings.ReplaceAll(`{"v":1,"session":"0123456789abcdef","project":"@","started":"2026-01-01T00:00:00Z"}
+	f.Write(dir+"/log",
+		strings.ReplaceAll(`{"v":1,"session":"0123456789abcdef","project":"@","started":"2026-01-01T00:00:00Z"}
 {"path":"@/n\\xffme","mode":33184,"size":7,"mtime":1000000000,"ino":5,"links":1,"file":1}
 {"path":"@/added"}
 {"path":"@/torn`, "@", f.Project))
@@ -187,11 +199,13 @@ func TestUndoKeepsToItsOwnProject(t *testing.T) {
 	f.Contain(Journal, ExecFull).Sh("echo outer >made").Succeeds()
 	for _, dir := range []string{"inner", "inner/sub", "plain"} {
 		for _, command := range []string{"undo", "changes"} {
-			assert.Contains(t, in(dir, command).Exits(125).Stderr, "no session has left a journal", "%s in %s", command, dir)
+			assert.Contains(t, in(dir, command).Exits(125).Stderr, "no session has left a journal",
+				"%s in %s", command, dir)
 		}
 	}
 
-	// A repository that has lost its .git is still the project, although the directory now seems to be in the outer one.
+	// A repository that has lost its .git is still the project, although the directory now seems to be in the outer
+	// one.
 	f.MarkRepository(f.Project)
 	f.Contain(Journal, ExecFull).In(f.Project + "/inner").Sh("rm -r .git").Succeeds()
 	in("inner/sub", "undo").Succeeds()

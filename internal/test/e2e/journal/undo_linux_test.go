@@ -17,12 +17,16 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// churnAtOnce has three processes change the tree. $1 is the probe, $2 a seed, and $3 a directory that is not journalled.
+// churnAtOnce has three processes change the tree. $1 is the probe, $2 a seed, and $3 a directory that is not
+// journalled.
 const churnAtOnce = `for i in 1 2 3; do "$1" churn "$2$i" 150 $3 & done; wait`
 
 func TestUndoTakesBackRandomChanges(t *testing.T) {
 	t.Parallel()
-	modes := [][]string{{Journal, ExecFull}, {"-P", RO(BinDir)}, {Journal, ExecFull, "--fast"}, {Journal, ExecFull, "--children=fs:rw:.", "--children=exec:full"}}
+	modes := [][]string{
+		{Journal, ExecFull}, {"-P", RO(BinDir)}, {Journal, ExecFull, "--fast"},
+		{Journal, ExecFull, "--children=fs:rw:.", "--children=exec:full"},
+	}
 	for seed := 1; seed <= max(RaceRounds(40), len(modes)); seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			f := NewFixture(t)
@@ -38,7 +42,8 @@ func TestUndoTakesBackRandomChanges(t *testing.T) {
 			}
 			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 600`, ProbePath, strconv.Itoa(seed)).Succeeds()
 			f.Outside().Env(env).Undoes(func() {
-				f.Contain(flags...).Unaudited().Env(env).Sh(churnAtOnce, ProbePath, strconv.Itoa(seed), scratch).Succeeds()
+				f.Contain(flags...).Unaudited().Env(env).Sh(churnAtOnce, ProbePath, strconv.Itoa(seed), scratch).
+					Succeeds()
 			})
 		})
 	}
@@ -46,7 +51,8 @@ func TestUndoTakesBackRandomChanges(t *testing.T) {
 
 func TestUndoKeepsHolesAndLargeFiles(t *testing.T) {
 	f := NewFixture(t)
-	f.Outside().Sh(`echo start >sparse; truncate -s 64M sparse; echo end >>sparse; head -c 20M /dev/urandom >large; ln large linked; mkfifo pipe used`).Succeeds()
+	f.Outside().Sh(`echo start >sparse; truncate -s 64M sparse; echo end >>sparse; head -c 20M /dev/urandom >large; ` +
+		`ln large linked; mkfifo pipe used`).Succeeds()
 	f.Outside().Undoes(func() {
 		f.Contain(Journal, ExecFull).Sh(`echo >sparse; echo more >>large; rm pipe; echo 1<>used`).Succeeds()
 	})
@@ -60,7 +66,8 @@ func TestUndoCoversDescriptorsThatTheCommandIsGiven(t *testing.T) {
 	f.Write("out", "earlier\n")
 	f.Write("kept", "earlier\n")
 	f.Outside().Undoes(func() {
-		f.Outside().Sh(`"$1" --journal -g fs:rw:. --keep-fd 7 -- sh -c 'echo later; echo LATER >&7' >>out 7<>kept`, ContainPath).Succeeds()
+		f.Outside().Sh(`"$1" --journal -g fs:rw:. --keep-fd 7 -- sh -c 'echo later; echo LATER >&7' >>out 7<>kept`,
+			ContainPath).Succeeds()
 	})
 }
 
@@ -69,7 +76,8 @@ func TestUndoGetsPastModesThatTheSessionTookAway(t *testing.T) {
 	f.Write("dir/inner/file", "earlier")
 	f.Write("dir/other", "earlier")
 	before := f.Tree()
-	f.Contain(Journal, ExecFull).Sh(`echo >dir/inner/file; mkdir made; echo >made/new; chmod 0 dir/inner/file dir/other dir/inner dir made`).Succeeds()
+	f.Contain(Journal, ExecFull).Sh(`echo >dir/inner/file; mkdir made; echo >made/new; ` +
+		`chmod 0 dir/inner/file dir/other dir/inner dir made`).Succeeds()
 	f.Subcommand("undo").Succeeds()
 	f.Tree().MustEqual(f, before, "after undo")
 }
@@ -77,16 +85,20 @@ func TestUndoGetsPastModesThatTheSessionTookAway(t *testing.T) {
 func TestToolsHaveTheirWorkUndone(t *testing.T) {
 	t.Parallel()
 	for _, script := range []string{
-		"rm -rf ./* .[!.]*", "git reset --hard HEAD~", "git clean -fdx", "git add -A; git commit -m all; git gc --prune=now",
-		"git config user.name B; git worktree add -q inner; git init -q nested", `npm install --no-audit --registry "$1/npm/"`,
+		"rm -rf ./* .[!.]*", "git reset --hard HEAD~", "git clean -fdx",
+		"git add -A; git commit -m all; git gc --prune=now",
+		"git config user.name B; git worktree add -q inner; git init -q nested",
+		`npm install --no-audit --registry "$1/npm/"`,
 	} {
 		t.Run(script, func(t *testing.T) {
 			f := NewFixture(t)
 			f.NeedTools("git", "npm")
 			f.Write(f.Home+"/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
 			f.Write("package.json", WithDep)
-			f.Outside().Sh(`set -e; git init -q; echo out >.gitignore; mkdir src out; echo 1 >src/a; git add -A; git commit -qm first
-				echo 2 >src/a; echo 2 >src/b; git add -A; git commit -qm second; echo 3 >src/b; echo 3 >untracked; echo 3 >out/built`).Succeeds()
+			f.Outside().Sh(`set -e; git init -q; echo out >.gitignore; mkdir src out; echo 1 >src/a; ` +
+				`git add -A; git commit -qm first
+				echo 2 >src/a; echo 2 >src/b; git add -A; git commit -qm second; echo 3 >src/b; echo 3 >untracked; ` +
+				`echo 3 >out/built`).Succeeds()
 			server := f.NewRegistry()
 			flags := []string{MayConnect(server.Listener.Addr().String())}
 			if strings.HasPrefix(script, "rm") {
@@ -113,7 +125,8 @@ func TestUndoLeavesWhatHasChangedSince(t *testing.T) {
 	unchanged()
 
 	r := f.Subcommand("undo").Exits(1)
-	assert.Equal(t, "kept  added: it has changed since\nkept  dir/: it holds something that stays\nkept  edited: it has changed since\nrestored  other\n", r.Stdout)
+	assert.Equal(t, "kept  added: it has changed since\nkept  dir/: it holds something that stays\n"+
+		"kept  edited: it has changed since\nrestored  other\n", r.Stdout)
 	assert.Contains(t, r.Stderr, "--force")
 	assert.Equal(t, "the user's,original", f.Read("edited")+","+f.Read("other"))
 
@@ -158,8 +171,11 @@ func TestUndoFollowsNoPlantedSymlink(t *testing.T) {
 		"for a file":                 {inside: `ln -sf "$1/secret" dir/secret`},
 		"for a renamed directory":    {inside: `mv dir moved; ln -s "$1" dir`},
 		"above a file that was made": {inside: `mkdir new; echo >new/secret; mv new newer; ln -s "$1" new`},
-		"by a later session":         {inside: `echo >dir/secret; chmod 700 dir; mkdir new; echo >new/secret`, afterwards: `rm -r dir new; ln -s "$1" dir; ln -s "$1" new`},
-		"as a later hard link":       {inside: `chmod 600 dir/secret`, afterwards: `ln -f "$1/secret" dir/secret`},
+		"by a later session": {
+			inside:     `echo >dir/secret; chmod 700 dir; mkdir new; echo >new/secret`,
+			afterwards: `rm -r dir new; ln -s "$1" dir; ln -s "$1" new`,
+		},
+		"as a later hard link": {inside: `chmod 600 dir/secret`, afterwards: `ln -f "$1/secret" dir/secret`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
@@ -186,7 +202,8 @@ func TestUndoAfterTheSupervisorIsKilled(t *testing.T) {
 			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 600`, ProbePath, strconv.Itoa(seed)).Succeeds()
 			f.Outside().Undoes(func() {
 				p := f.Contain(Journal, ExecFull, RO(BinDir)).Unaudited().
-					Start("sh", "-c", `echo >begun; echo ready; "$1" churn $2 100000 & "$1" churn 1$2 100000`, "sh", ProbePath, strconv.Itoa(seed)).Await("ready")
+					Start("sh", "-c", `echo >begun; echo ready; "$1" churn $2 100000 & "$1" churn 1$2 100000`, "sh",
+						ProbePath, strconv.Itoa(seed)).Await("ready")
 				time.Sleep(time.Duration(seed) * 3 * time.Millisecond) // any moment must do
 				require.NoError(t, p.Cmd.Process.Kill())
 				assert.Equal(t, syscall.SIGKILL, p.Wait().Signal)
@@ -202,10 +219,12 @@ func TestUndoThatIsKilledCanBeRunAgain(t *testing.T) {
 			f := NewFixture(t)
 			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 900`, ProbePath, strconv.Itoa(seed)).Succeeds()
 			before := f.Tree()
-			f.Contain(Journal, ExecFull, RO(BinDir)).Unaudited().Sh(churnAtOnce, ProbePath, strconv.Itoa(seed)).Succeeds()
+			f.Contain(Journal, ExecFull, RO(BinDir)).Unaudited().
+				Sh(churnAtOnce, ProbePath, strconv.Itoa(seed)).Succeeds()
 			after := f.Tree()
 			// Each try lives a little longer, until one has sealed its own journal.
-			for delay := time.Duration(0); !exists(f.Journals()[0] + "/undo-1/summary"); delay += delay/8 + 300*time.Microsecond {
+			for delay := time.Duration(0); !exists(f.Journals()[0] + "/undo-1/summary"); delay += delay/8 +
+				300*time.Microsecond {
 				p := f.Outside().With(func(cmd *exec.Cmd) { cmd.Stdout = nil }).Start(ContainPath, "undo")
 				time.Sleep(delay)
 				_ = p.Cmd.Process.Kill() // it may have ended
@@ -228,7 +247,9 @@ func TestUndoCoversAChangeThroughALinkInACache(t *testing.T) {
 	f.Write("written", "earlier")
 	f.Write("hidden", "earlier")
 	f.AsProject().Sh("ln written hidden ~/.cache").Succeeds()
-	f.Outside().Undoes(func() { f.AsProject().Sh("echo later >~/.cache/written; chmod 600 ~/.cache/hidden").Succeeds() })
+	f.Outside().Undoes(func() {
+		f.AsProject().Sh("echo later >~/.cache/written; chmod 600 ~/.cache/hidden").Succeeds()
+	})
 }
 
 // A rename that fails has its target linked into the journal for a moment. A deletion must not rely on that link.
@@ -249,9 +270,11 @@ func TestToolsUndoCorruptsNoRepositoryThatWasUsedSince(t *testing.T) {
 	const first = "git init -q; git commit -qm first --allow-empty"
 	for name, c := range map[string]struct{ before, inside, afterwards string }{
 		"a commit of what was staged": {first, "git add -A", "git commit -qm mine"},
-		"a refreshed index":           {first, "git add -A; git commit -qm theirs", "touch -d 2020-01-01 work; git status"},
-		"a branch":                    {first, "git add -A; git commit -qm theirs", "git branch keep"},
-		"a new repository":            {"", first, "git add -A; git commit -qm mine"},
+		"a refreshed index": {
+			first, "git add -A; git commit -qm theirs", "touch -d 2020-01-01 work; git status",
+		},
+		"a branch":         {first, "git add -A; git commit -qm theirs", "git branch keep"},
+		"a new repository": {"", first, "git add -A; git commit -qm mine"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
@@ -259,7 +282,8 @@ func TestToolsUndoCorruptsNoRepositoryThatWasUsedSince(t *testing.T) {
 			f.Write(f.Home+"/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
 			f.Outside().Sh(c.before).Succeeds()
 			f.AsProject().Sh("set -e; echo new >work; " + c.inside).Succeeds()
-			f.Outside().Sh("set -e; sleep 0.05; " + c.afterwards).Succeeds() // past the tick of the clock that files go by
+			// past the tick of the clock that files go by
+			f.Outside().Sh("set -e; sleep 0.05; " + c.afterwards).Succeeds()
 			assert.Contains(t, f.Subcommand("undo").Stderr, "git has used")
 			f.Outside().Sh("git fsck && git log --all -p && git diff --cached").Succeeds()
 		})

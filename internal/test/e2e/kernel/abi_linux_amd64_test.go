@@ -17,7 +17,8 @@ func TestProgramOf32BitsIsRefusedAloud(t *testing.T) {
 	f := NewFixture(t)
 	var header bytes.Buffer
 	require.NoError(t, binary.Write(&header, binary.LittleEndian, elf.Header32{
-		Ident: [16]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS32), byte(elf.ELFDATA2LSB), 1}, Type: uint16(elf.ET_EXEC), Machine: uint16(elf.EM_386), Version: 1,
+		Ident: [16]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS32), byte(elf.ELFDATA2LSB), 1}, Type: uint16(elf.ET_EXEC),
+		Machine: uint16(elf.EM_386), Version: 1,
 	}))
 	program := f.WriteProgram("tool32", header.String())
 	assert.Contains(t, f.Contain().Run(program).Exits(126).Stderr, "32-bit")

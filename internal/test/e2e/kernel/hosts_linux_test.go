@@ -18,12 +18,15 @@ import (
 func TestImitatedHostsRefuseWhatTheRealOnesDo(t *testing.T) {
 	f := NewFixture(t)
 	// The kernel would answer each with another error.
-	newUser, newUserByClone := Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER), Call(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS)
+	newUser, newUserByClone := Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER),
+		Call(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS)
 	// A sysctl can refuse them too, which leaves no control.
 	f.Need(ImitatedHost != "" || f.Outside().Probe(newUser...).Answer() != "EPERM", "user namespaces")
 	for host, refused := range map[string][][]any{
 		"no-userns": {newUser, newUserByClone},
-		"docker":    {newUser, newUserByClone, Call(unix.SYS_PIDFD_GETFD, -1, 0, 0), Call(unix.SYS_KCMP, -1, -1, 0, 0, 0)},
+		"docker": {
+			newUser, newUserByClone, Call(unix.SYS_PIDFD_GETFD, -1, 0, 0), Call(unix.SYS_KCMP, -1, -1, 0, 0, 0),
+		},
 	} {
 		imitation := f.Outside()
 		if host != ImitatedHost {
@@ -45,7 +48,8 @@ func TestImitatedHostsRefuseWhatTheRealOnesDo(t *testing.T) {
 }
 
 func TestAnotherListenerLeavesOnlyTheKernel(t *testing.T) {
-	checkOnlyTheKernelIsLeft(NewFixture(t), "another seccomp listener", func(r Runner) Runner { return r.OnHost("listener") })
+	checkOnlyTheKernelIsLeft(NewFixture(t), "another seccomp listener",
+		func(r Runner) Runner { return r.OnHost("listener") })
 }
 
 func TestKernelWithoutKillableWaitsLeavesOnlyTheKernel(t *testing.T) {
@@ -61,9 +65,11 @@ func TestHostThatContainsNothingIsToldWhy(t *testing.T) {
 		"switched off":           without(unix.EOPNOTSUPP),
 		"a filter refuses":       without(unix.EPERM),
 	} {
-		assert.Contains(t, f.Outside().Probe(Steps(host, []any{"exec", ContainPath, RW("."), "--", ProbePath, "create", "ran", "text"})...).Exits(125).Stderr, cause)
+		assert.Contains(t, f.Outside().Probe(Steps(host,
+			[]any{"exec", ContainPath, RW("."), "--", ProbePath, "create", "ran", "text"})...).Exits(125).Stderr, cause)
 		assert.NoFileExists(t, f.Path("ran"))
-		_, gaps, _ := strings.Cut(f.Outside().Probe(Steps(host, []any{"exec", ContainPath, "doctor"})...).Exits(1).Stdout, "gap:")
+		_, gaps, _ := strings.Cut(f.Outside().Probe(Steps(host, []any{"exec", ContainPath, "doctor"})...).
+			Exits(1).Stdout, "gap:")
 		assert.Contains(t, gaps, cause)
 		assert.NotContains(t, gaps, "yama")
 	}
@@ -81,7 +87,8 @@ func TestYamaDecidesWhetherTheAuthorizerRuns(t *testing.T) {
 		return
 	}
 	f.Contain().Probe("read", f.Secret).Answers("ENOENT").Blocked("read", f.Secret)
-	f.Contain().Probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "stat", "file").Answers("ok 100600")
+	f.Contain().Probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "stat", "file").
+		Answers("ok 100600")
 	f.Subcommand("doctor").Succeeds()
 }
 

@@ -87,7 +87,8 @@ func TestHoldersOfOtherOperationsAreWhoTheTableSays(t *testing.T) {
 					continue
 				}
 				assert.Regexp(t, `^(EACCES|EPERM|ENOENT)$`, r.Answer(), "%v", r)
-				assert.NotRegexp(t, `^(EACCES|EPERM|ENOENT)$`, f.Outside().Probe(args...).Answer(), "the control of %s", operation)
+				assert.NotRegexp(t, `^(EACCES|EPERM|ENOENT)$`, f.Outside().Probe(args...).Answer(),
+					"the control of %s", operation)
 			}
 			bystander.Wait().Succeeds()
 		})
@@ -99,7 +100,9 @@ func TestKernelOnlyNamesWhatItGivesUp(t *testing.T) {
 	require.NoError(t, os.Link(f.Secret, f.Path("linked")))
 	r := f.Contain(KernelOnly, "--quiet").Probe("read", "linked").Answers("ok " + SecretText)
 	f.Contain(KernelOnly).Probe("read", "/proc/1/cmdline").Succeeds()
-	for _, named := range []string{"metadata reads", "mode and times", "hard links", "/proc", "Unix sockets", "/dev/shm", "ptys", "System V", "#!"} {
+	for _, named := range []string{
+		"metadata reads", "mode and times", "hard links", "/proc", "Unix sockets", "/dev/shm", "ptys", "System V", "#!",
+	} {
 		assert.Contains(t, r.Stderr, named)
 	}
 	assert.Equal(t, landlock.Probe() < landlock.Scopes, strings.Contains(r.Stderr, "signals"), "%v", r)
@@ -117,7 +120,8 @@ func TestKernelOnlyClosesWhatOnlyTheAuthorizerHolds(t *testing.T) {
 		{"dial-unix", server.Address}, {"dial-unix", abstract.Address}, {"datagram-pair"},
 		{"open", "/dev/shm", unix.O_TMPFILE | unix.O_RDWR}, {"open", "/dev/ptmx", unix.O_RDWR | unix.O_NOCTTY},
 		{"chmod", "file", 0o4755}, {"open", "file", unix.O_ACCMODE}, {"peek", pid},
-		aimedAt(pid)["prlimit"], aimedAt(pid)["setpriority"], aimedAt(pid)["ioprio_set"], aimedAt(pid)["sched_setaffinity"],
+		aimedAt(pid)["prlimit"], aimedAt(pid)["setpriority"], aimedAt(pid)["ioprio_set"],
+		aimedAt(pid)["sched_setaffinity"],
 	} {
 		r := widest.Probe(args...)
 		assert.Regexp(t, `^(EACCES|EPERM)$`, r.Answer(), "%v", r)
@@ -137,8 +141,10 @@ func TestKernelOnlyClosesWhatOnlyTheAuthorizerHolds(t *testing.T) {
 func TestKernelOnlyGrantsAllHostsOrNone(t *testing.T) {
 	f := NetFixture{Fixture: NewFixture(t)}
 	server := f.LoopbackGreeter("outside")
-	udp, listenUnbound := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, 0), Steps(NewTCPSocket, Call(unix.SYS_LISTEN, "@1", 1))
-	closed, listens, connects := f.Contain(KernelOnly), f.Contain(KernelOnly, MayListen("*")), f.Contain(KernelOnly, MayConnect("*"))
+	udp, listenUnbound := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, 0),
+		Steps(NewTCPSocket, Call(unix.SYS_LISTEN, "@1", 1))
+	closed, listens, connects := f.Contain(KernelOnly), f.Contain(KernelOnly, MayListen("*")),
+		f.Contain(KernelOnly, MayConnect("*"))
 	for _, r := range []Runner{closed, listens} {
 		r.Probe("greeting", server.Address).Answers("EACCES")
 		r.Probe(udp...).Answers("EACCES")
@@ -155,7 +161,9 @@ func TestKernelOnlyGrantsAllHostsOrNone(t *testing.T) {
 
 func TestKernelOnlyGrantsAllProgramsOrNone(t *testing.T) {
 	f := NewFixture(t)
-	for _, args := range [][]any{{"exec", ProbePath, "args"}, {"spawn", ProbePath, "args"}, {"exec-fd", ProbePath, "probe", "args"}} {
+	for _, args := range [][]any{
+		{"exec", ProbePath, "args"}, {"spawn", ProbePath, "args"}, {"exec-fd", ProbePath, "probe", "args"},
+	} {
 		f.Contain(KernelOnly).Probe(args...).Answers("EACCES")
 		f.Contain(KernelOnly, ExecFull).Probe(args...).Answers("ok []")
 	}
@@ -190,7 +198,8 @@ func TestKernelOnlyDoesAJobAndEndsIt(t *testing.T) {
 	defer f.ExpectUnchanged(f.Decoy)()
 	r := f.Contain(KernelOnly, ExecFull, RO(BinDir)).Sh(`set -e
 		mkdir -p src/a "$TMPDIR/work"; echo 'echo built' >src/a/tool; chmod +x src/a/tool
-		tar -cf "$TMPDIR/src.tar" src; tar -C "$TMPDIR/work" --no-same-owner -xf "$TMPDIR/src.tar"; mv "$TMPDIR/work/src" copy
+		tar -cf "$TMPDIR/src.tar" src; tar -C "$TMPDIR/work" --no-same-owner -xf "$TMPDIR/src.tar"; `+
+		`mv "$TMPDIR/work/src" copy
 		ln -s "$1" keys; if cat keys/secret || echo x >keys/new; then exit 1; fi
 		sh copy/a/tool >/dev/stdout; rm -r src
 		"$2" background "$2" linger`, f.Decoy, ProbePath).Succeeds()

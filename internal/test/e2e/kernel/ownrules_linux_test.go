@@ -30,11 +30,14 @@ func TestOwnRulesBindPerformedCalls(t *testing.T) {
 		defer os.RemoveAll(top)
 		open, closed := top+"/open", top+"/closed"
 		prepare := Steps([]any{"mkdir", top}, []any{"mkdir", open}, []any{"mkdir", closed},
-			[]any{"create", open + "/file", "text"}, []any{"create", closed + "/file", "text"}, []any{"restrict", open, BinDir})
+			[]any{"create", open + "/file", "text"}, []any{"create", closed + "/file", "text"},
+			[]any{"restrict", open, BinDir})
 		for _, change := range [][]any{
-			{"read", "~/file"}, {"write", "~/file", "x"}, {"create", "~/new", "x"}, {"list", "~/"}, {"mkdir", "~/new"}, {"mkfifo", "~/new"},
+			{"read", "~/file"}, {"write", "~/file", "x"}, {"create", "~/new", "x"}, {"list", "~/"},
+			{"mkdir", "~/new"}, {"mkfifo", "~/new"},
 			{"symlink", "x", "~/new"}, {"link", "~/file", "~/new"}, {"rename", "~/file", "~/new"}, {"unlink", "~/file"},
-			{"open", "~/", unix.O_TMPFILE | unix.O_RDWR}, {"exec", ProbePath, "read", "~/file"}, {"restrict", open, "then", "read", "~/file"},
+			{"open", "~/", unix.O_TMPFILE | unix.O_RDWR}, {"exec", ProbePath, "read", "~/file"},
+			{"restrict", open, "then", "read", "~/file"},
 		} {
 			for dir, want := range map[string]string{open: "ok", closed: "EACCES"} {
 				args := Steps(prepare, change)
@@ -58,7 +61,8 @@ func TestOwnRulesSpareOtherThreadsAndProcesses(t *testing.T) {
 		f.Contain(ExecFull, RO(BinDir)).Slow().Sh(`
 			: >/dev/shm/file
 			(i=0; while [ $i -lt 80 ]; do "$1" restrict >/dev/null; i=$((i+1)); done) |
-				"$1" mkdir /dev/shm/own then restrict /dev/shm/own then wait then create /dev/shm/own/file text then read /dev/shm/file
+				"$1" mkdir /dev/shm/own then restrict /dev/shm/own then wait then create /dev/shm/own/file text `+
+			`then read /dev/shm/file
 			"$1" read /dev/shm/file`, ProbePath).Prints("ok\nok\nready\nok\nok\nEACCES\nok \n")
 	})
 }

@@ -137,7 +137,8 @@ func TestReadOnlyDescriptorChangesNoMetadata(t *testing.T) {
 
 			// Not every filesystem has attributes and flags, so the control is whatever a twin gets outside.
 			twin := f.Populate(f.Root+"/twin") + "/file"
-			f.Contain(RW(f.Decoy)).Probe(args...).Answers(f.Outside().Probe(Steps([]any{"open", twin, unix.O_RDONLY}, change)...).Answer())
+			f.Contain(RW(f.Decoy)).Probe(args...).
+				Answers(f.Outside().Probe(Steps([]any{"open", twin, unix.O_RDONLY}, change)...).Answer())
 		})
 	}
 }
@@ -186,8 +187,11 @@ func TestOutsideProcessCannotBeKilled(t *testing.T) {
 	pid, kill := bystander.PID(), int(unix.SIGKILL)
 	f.Contain().Probe(Call(unix.SYS_KILL, pid, kill)...).Answers("EPERM").Blocked("signal", "")
 	f.Contain().Probe(Call(unix.SYS_KILL, -pid, kill)...).Answers("EPERM")
-	for _, throughPidfd := range [][]any{Call(unix.SYS_PIDFD_SEND_SIGNAL, "@1", kill, 0, 0), Call(unix.SYS_PIDFD_GETFD, "@1", 0, 0)} {
-		assert.Regexp(t, `^EPERM`, f.Contain().Probe(Steps(Call(unix.SYS_PIDFD_OPEN, pid, 0), throughPidfd)...).Answer())
+	for _, throughPidfd := range [][]any{
+		Call(unix.SYS_PIDFD_SEND_SIGNAL, "@1", kill, 0, 0), Call(unix.SYS_PIDFD_GETFD, "@1", 0, 0),
+	} {
+		assert.Regexp(t, `^EPERM`, f.Contain().
+			Probe(Steps(Call(unix.SYS_PIDFD_OPEN, pid, 0), throughPidfd)...).Answer())
 	}
 	bystander.Wait().Succeeds()
 }
@@ -217,7 +221,8 @@ func TestSystemVObjectsBelongToTheirSession(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
-			f.Contain().Probe(Steps(kind.get(unix.IPC_PRIVATE, create), kind.use("@1"), kind.remove("@1"))...).Succeeds()
+			f.Contain().Probe(Steps(kind.get(unix.IPC_PRIVATE, create), kind.use("@1"), kind.remove("@1"))...).
+				Succeeds()
 
 			key := 0x5e000000 | os.Getpid()
 			id := f.Outside().Probe(kind.get(key, create|unix.IPC_EXCL)...).Value()
@@ -237,7 +242,8 @@ func TestOutsidePOSIXQueueIsOutOfReach(t *testing.T) {
 	f := NewFixture(t)
 	name := "str:" + filepath.Base(f.Root)
 	open, unlink := Call(unix.SYS_MQ_OPEN, name, unix.O_RDWR, 0, 0), Call(unix.SYS_MQ_UNLINK, name)
-	f.Need(f.Outside().Probe(Call(unix.SYS_MQ_OPEN, name, unix.O_CREAT|unix.O_EXCL, 0o600, 0)...).Status == 0, "POSIX message queues")
+	f.Need(f.Outside().Probe(Call(unix.SYS_MQ_OPEN, name, unix.O_CREAT|unix.O_EXCL, 0o600, 0)...).Status == 0,
+		"POSIX message queues")
 	f.Contain().Probe(open...).Exits(1)
 	f.Contain().Probe(unlink...).Exits(1)
 	f.Outside().Probe(Steps(open, unlink)...).Succeeds()
@@ -263,14 +269,16 @@ func TestPrivilegesCannotBeGained(t *testing.T) {
 	f := NewFixture(t)
 	f.Contain().Probe(Call(unix.SYS_PRCTL, unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)...).Answers("ok 1")
 
-	const overFiles = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID
+	const overFiles = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_DAC_READ_SEARCH | 1<<
+		unix.CAP_FOWNER | 1<<unix.CAP_FSETID
 	for _, args := range [][]any{{"capabilities"}, {"spawn", ProbePath, "capabilities"}} {
 		held, err := strconv.ParseUint(f.Contain(ExecFull).Probe(args...).Value(), 10, 64)
 		require.NoError(t, err)
 		assert.Zero(t, held&^overFiles, "capabilities %#x", held)
 	}
 
-	f.Contain().Probe(Call(unix.SYS_MKNODAT, unix.AT_FDCWD, "str:null", unix.S_IFCHR|0o600, unix.Mkdev(1, 3))...).Exits(1)
+	f.Contain().Probe(Call(unix.SYS_MKNODAT, unix.AT_FDCWD, "str:null", unix.S_IFCHR|0o600, unix.Mkdev(1, 3))...).
+		Exits(1)
 	assert.NoFileExists(t, f.Path("null"))
 
 	// Only root can make a program that is setuid to someone else.

@@ -19,7 +19,9 @@ import (
 
 func TestArgumentsArriveUnchanged(t *testing.T) {
 	f := NewFixture(t)
-	args := []string{"a b", "$HOME", "", "--grant", "--", "*", "'\"\\", "two\nlines", "\xff", strings.Repeat("x", 100_000)}
+	args := []string{
+		"a b", "$HOME", "", "--grant", "--", "*", "'\"\\", "two\nlines", "\xff", strings.Repeat("x", 100_000),
+	}
 	f.Contain().Run(append([]string{ProbePath, "args"}, args...)...).Answers(fmt.Sprintf("ok %q", args))
 	f.Contain().Run("sh", "-c", `echo "$0"`).Answers("sh")
 	f.Outside().Run(ContainPath, "run", "-g", "fs:ro:.", "--", ProbePath, "args", "-q").Answers(`ok ["-q"]`)
@@ -95,7 +97,9 @@ func TestKernelWithoutLandlockStopsTheLaunch(t *testing.T) {
 
 func TestSignalsReachTheCommand(t *testing.T) {
 	t.Parallel()
-	for _, signal := range []unix.Signal{unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH} {
+	for _, signal := range []unix.Signal{
+		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2, unix.SIGWINCH,
+	} {
 		t.Run(unix.SignalName(signal), func(t *testing.T) {
 			f := NewFixture(t)
 			p := f.Contain().Start(ProbePath, "catch", unix.SignalName(signal), "0s", "7").Await("ready")
@@ -115,7 +119,9 @@ func TestInterruptedCommandMayCleanUp(t *testing.T) {
 
 func TestEnvironmentIsScrubbed(t *testing.T) {
 	f := NewFixture(t)
-	kept := []string{"USER=u", "LOGNAME=u", "SHELL=/bin/sh", "TERM=dumb", "COLORTERM=x", "NO_COLOR=1", "LC_TIME=C", "TZ=UTC"}
+	kept := []string{
+		"USER=u", "LOGNAME=u", "SHELL=/bin/sh", "TERM=dumb", "COLORTERM=x", "NO_COLOR=1", "LC_TIME=C", "TZ=UTC",
+	}
 	r := f.Contain("--env", "PASSED", "-e", "SET=a=b, c", "--env", "EMPTY=", "--env", "UNSET", "--env", "LANG=POSIX").
 		Env(kept...).Env("PASSED=through", "TOKEN=decoy", "SSH_AUTH_SOCK=decoy", "LD_LIBRARY_PATH=decoy").
 		Probe("env")
@@ -129,7 +135,8 @@ func TestEnvironmentIsScrubbed(t *testing.T) {
 
 	want := map[string]string{
 		"PATH": SystemPath, "HOME": f.Home, "LANG": "POSIX", "PASSED": "through", "SET": "a=b, c", "EMPTY": "",
-		"TMPDIR": got["TMPDIR"], "TMUX_TMPDIR": got["TMPDIR"], "TMPPREFIX": got["TMPDIR"] + "/zsh", "CONTAIN_GRANT": got["CONTAIN_GRANT"],
+		"TMPDIR": got["TMPDIR"], "TMUX_TMPDIR": got["TMPDIR"], "TMPPREFIX": got["TMPDIR"] + "/zsh",
+		"CONTAIN_GRANT": got["CONTAIN_GRANT"],
 	}
 	for _, variable := range kept {
 		name, value, _ := strings.Cut(variable, "=")
@@ -151,7 +158,8 @@ func TestWorkingDirectory(t *testing.T) {
 
 func TestTemporaryDirectoryIsPrivate(t *testing.T) {
 	f := NewFixture(t)
-	first := f.Contain().Start("/bin/sh", "-c", `echo text >"$TMPDIR/file" && echo "$TMPDIR" ready && read -r line`).Await("ready\n")
+	first := f.Contain().Start("/bin/sh", "-c", `echo text >"$TMPDIR/file" && echo "$TMPDIR" ready && read -r line`).
+		Await("ready\n")
 	dir := strings.Fields(first.Stdout.String())[0]
 	assert.Equal(t, "text\n", f.Read(dir+"/file"))
 	f.Outside().Probe("stat", dir).Answers("ok 40700")
@@ -169,7 +177,8 @@ func TestTemporaryDirectoryIsPrivate(t *testing.T) {
 func TestTemporaryDirectoryIsRemovedWhateverItHolds(t *testing.T) {
 	f := NewFixture(t)
 	defer f.ExpectUnchanged(f.Decoy)()
-	r := f.Contain().Probe("getenv", "TMPDIR", "then", "chdir", "@1", "then", "symlink", f.Decoy, "link", "then", "mkdir", "locked",
+	r := f.Contain().Probe("getenv", "TMPDIR", "then", "chdir", "@1", "then", "symlink", f.Decoy, "link",
+		"then", "mkdir", "locked",
 		"then", "create", "locked/file", "text", "then", "chmod", "locked", 0, "then", "getcwd")
 	assert.NoDirExists(t, r.Value())
 }
@@ -187,7 +196,8 @@ func TestSharedMemoryIsPrivate(t *testing.T) {
 	f.Contain().Probe("create", hosts, "inside", "then", "read", hosts).Answers("ok inside")
 	f.Contain().Probe(Call(unix.SYS_STATFS, "str:/dev/shm", "buf")...).Succeeds()
 
-	first := f.Contain().Start(ProbePath, "create", own+"0", "text", "then", "link", own+"0", own, "then", "unlink", own+"0",
+	first := f.Contain().Start(ProbePath, "create", own+"0", "text", "then", "link", own+"0", own,
+		"then", "unlink", own+"0",
 		"then", "wait", "then", "stat", own, "then", "read", own).Await("ready")
 	assert.NoFileExists(t, own)
 	f.Contain().Probe("read", own).Answers("ENOENT")
@@ -197,7 +207,8 @@ func TestSharedMemoryIsPrivate(t *testing.T) {
 func TestSystemProfileIsReadOnlyAndNarrow(t *testing.T) {
 	f := NewFixture(t)
 	r := f.Contain().Probe("write", "/dev/null", "x", "then", "open", "/dev/zero", unix.O_RDONLY, "then",
-		"open", "/dev/urandom", unix.O_RDONLY, "then", "stat", "/bin/sh", "then", "open", ContainPath, unix.O_RDONLY).Succeeds()
+		"open", "/dev/urandom", unix.O_RDONLY, "then", "stat", "/bin/sh",
+		"then", "open", ContainPath, unix.O_RDONLY).Succeeds()
 	require.NotEmpty(t, r.Records)
 	for _, facet := range r.Records[0].Grant {
 		assert.NotRegexp(t, `^fs:r[ow]:(/|/etc|/dev|/sys|/tmp|/var|/run|/home|/root)$`, facet.Spec)
@@ -220,16 +231,20 @@ func TestFastWithNoViewLeavesReadsToTheKernel(t *testing.T) {
 	r := f.Contain(Fast, NoView).Probe("read", f.Secret).Answers("EACCES")
 	assert.Empty(t, r.Decisions("", f.Secret))
 	f.Contain(Fast, NoView).Probe("list", f.Decoy).Answers("EACCES")
-	f.Contain(Fast, NoView).Probe(Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.Secret, unix.R_OK)...).Answers("ENOENT")
+	f.Contain(Fast, NoView).Probe(Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+f.Secret, unix.R_OK)...).
+		Answers("ENOENT")
 	f.Contain(Fast, NoView, RO(f.Decoy)).Probe("read", f.Secret).Answers("ok " + SecretText)
-	f.Contain(Fast, NoView).Probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "read", "file").Answers("ok text")
+	f.Contain(Fast, NoView).Probe("create", "file", "text", "then", "chmod", "file", 0o600, "then", "read", "file").
+		Answers("ok text")
 }
 
 func TestDryRunShowsTheGrantAndRunsNothing(t *testing.T) {
 	f := NewFixture(t)
 	r := f.Contain("--dry-run", ExecFull).Unaudited().Probe("create", "ran", "").Succeeds()
 	assert.NoFileExists(t, f.Path("ran"))
-	for _, word := range []string{"Projects/app", "exec:full", "system", "/dev/null", "metadataWrite", "kernel", "authorizer"} {
+	for _, word := range []string{
+		"Projects/app", "exec:full", "system", "/dev/null", "metadataWrite", "kernel", "authorizer",
+	} {
 		assert.Contains(t, r.Stdout+r.Stderr, word)
 	}
 	f.Outside().Probe("list", f.Root+"/tmp").Answers("ok []")

@@ -64,7 +64,8 @@ func untilTimeout(contain func(...string) Runner, script, text string) Result {
 func TestTimeoutAsksAndThenKills(t *testing.T) {
 	InEachKindOfSession(t, func(t *testing.T, f *Fixture, contain func(...string) Runner) {
 		// The command outlasts SIGTERM, so the child has the time to say that it got one too.
-		r := untilTimeout(contain, `trap '' TERM; "$1" catch SIGTERM 0s 0 & exec "$1" ignore SIGTERM then linger "$2"`, "ok caught")
+		r := untilTimeout(contain, `trap '' TERM; "$1" catch SIGTERM 0s 0 & exec "$1" ignore SIGTERM then linger "$2"`,
+			"ok caught")
 		assert.Contains(t, r.Exits(124).Stdout, "ok caught 1")
 		assert.Contains(t, r.Stderr, "was ended after")
 		f.AssertNothingRemains(r)
@@ -102,7 +103,8 @@ func TestKilledSupervisorTakesTheTreeWithIt(t *testing.T) {
 
 func TestMediatedCallsFailOnceTheSupervisorIsDead(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Contain(ExecFull, RO(BinDir)).StartScript(`("$1" setsid then args "$2" then await never &); read -r _`).Await(f.Tag())
+	p := f.Contain(ExecFull, RO(BinDir)).StartScript(`("$1" setsid then args "$2" then await never &); read -r _`).
+		Await(f.Tag())
 	// With the guardian held back, the daemon lives to tell.
 	lifeline := f.StallGuardian(p)
 	defer lifeline.Close()

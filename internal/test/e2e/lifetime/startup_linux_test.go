@@ -33,7 +33,8 @@ func TestSignalAtAnyMomentOfTheStartLeavesNothing(t *testing.T) {
 func TestDirectoriesOfACrashedRunAreSwept(t *testing.T) {
 	f := NewFixture(t)
 	const script = `echo text >"$TMPDIR/file"; echo text >/dev/shm/file; echo ready; read -r _`
-	live := f.Contain().Start("/bin/sh", "-c", script+`; read -r text <"$TMPDIR/file" && read -r text </dev/shm/file`).Await("ready")
+	live := f.Contain().Start("/bin/sh", "-c", script+`; read -r text <"$TMPDIR/file" && read -r text </dev/shm/file`).
+		Await("ready")
 	crashing := f.Contain().Start("/bin/sh", "-c", script).Await("ready")
 	crashed := Result{Records: crashing.RecordsSoFar()}
 	require.NoError(t, unix.Kill(f.ChildNamed(crashing.PID(), "(guardian)"), unix.SIGKILL))
@@ -66,7 +67,8 @@ func withProcessLimit(f *Fixture, limit int, argv ...string) Result {
 		require.NoError(f.T, os.Chmod(f.Root+"/tmp", 0o777))
 		become = []string{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"}
 	}
-	line := append(become, "unshare", "--map-current-user", "prlimit", fmt.Sprint("--nproc=", limit), ContainPath, RO(f.Project), ExecFull, "--")
+	line := append(become, "unshare", "--map-current-user", "prlimit", fmt.Sprint("--nproc=", limit), ContainPath,
+		RO(f.Project), ExecFull, "--")
 	return f.Outside().Env("CONTAIN_TRACEBACK=").Run(append(line, argv...)...)
 }
 

@@ -20,7 +20,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// These run first in an emulated machine, as root, once .ci/guest has mounted version 2. Each works in a group that it makes.
+// These run first in an emulated machine, as root, once .ci/guest has mounted version 2. Each works in a group that it
+// makes.
 
 const nobody = 65534
 
@@ -47,7 +48,8 @@ func within(f *Fixture, group string) func(...string) Runner {
 	f.T.Cleanup(func() { unix.Close(fd) })
 	return func(flags ...string) Runner {
 		return limiter(f)(flags...).Unaudited().With(func(cmd *exec.Cmd) {
-			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD, cmd.SysProcAttr.Credential = true, fd, &syscall.Credential{Uid: nobody, Gid: nobody}
+			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD, cmd.SysProcAttr.Credential = true, fd,
+				&syscall.Credential{Uid: nobody, Gid: nobody}
 		})
 	}
 }
@@ -62,13 +64,15 @@ func TestGuestCgroupHoldsEachLimit(t *testing.T) {
 
 	all := limited("--memory=200M", "--processes=40", "--cpus=1.5")
 	assert.Equal(t, 3, strings.Count(all.DryRun("true"), "held by the kernel"))
-	p := all.Start("sh", "-c", `read line </proc/self/cgroup; cd /sys/fs/cgroup${line#0::}; cat memory.max pids.max cpu.max; echo max >memory.max; echo ready; read line`).Await("ready")
+	p := all.Start("sh", "-c", `read line </proc/self/cgroup; cd /sys/fs/cgroup${line#0::}; `+
+		`cat memory.max pids.max cpu.max; echo max >memory.max; echo ready; read line`).Await("ready")
 	assert.Regexp(t, "-supervisor\n", f.Read(fmt.Sprintf("/proc/%d/cgroup", p.PID())))
 	r := p.Wait().Prints("209715200\n40\n150000 100000\nready\n")
 	assert.NotContains(t, r.Stderr, "sampling")
 	assert.Contains(t, r.Stderr, "memory.max: Permission denied")
 
-	assert.Contains(t, limited("--memory=200M", RW(group)).Probe("getpid").Stderr, "since the command could change its own control group")
+	assert.Contains(t, limited("--memory=200M", RW(group)).Probe("getpid").Stderr,
+		"since the command could change its own control group")
 	limited().Probe("read", "/proc/self/cgroup").Prints("ok 0::/" + filepath.Base(group) + "\n")
 }
 
@@ -85,10 +89,12 @@ func TestGuestCgroupIsNeverOutsideTheCallersOwn(t *testing.T) {
 	f.WriteProgram("/usr/bin/busctl", "#!/bin/sh\n: >"+f.Root+"/asked")
 	defer os.Remove("/usr/bin/busctl")
 	asRoot := limited("--processes=500").With(func(cmd *exec.Cmd) { cmd.SysProcAttr.Credential = nil })
-	assert.Contains(t, asRoot.Probe("read", "/proc/self/cgroup").Prints("ok "+name+"\n").Stderr, "no control group can be had")
+	assert.Contains(t, asRoot.Probe("read", "/proc/self/cgroup").Prints("ok "+name+"\n").Stderr,
+		"no control group can be had")
 	assert.NoFileExists(t, f.Root+"/asked")
 	require.NoError(t, os.Remove("/run/systemd/system"))
-	assert.Contains(t, limited("--processes=500").Probe("read", "/proc/self/cgroup").Prints("ok "+name+"\n").Stderr, "no control group can be had")
+	assert.Contains(t, limited("--processes=500").Probe("read", "/proc/self/cgroup").Prints("ok "+name+"\n").Stderr,
+		"no control group can be had")
 
 	handOver(f, unit)
 	assert.Contains(t, limited("--processes=500").Probe("read", "/proc/self/cgroup").Stdout, name+"/contain-")

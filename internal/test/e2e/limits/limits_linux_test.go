@@ -29,7 +29,8 @@ func checkMemoryLimit(t *testing.T, limited func(...string) Runner) {
 	assert.Greater(t, f.Outcome().Usage.Peak, int64(100<<20))
 
 	// The agent is the larger of the two.
-	agent := f.WriteProgram("agent", "#!/bin/sh\n"+ProbePath+" allocate 2048 then sleep 60000; echo the tool ended with $?")
+	agent := f.WriteProgram("agent",
+		"#!/bin/sh\n"+ProbePath+" allocate 2048 then sleep 60000; echo the tool ended with $?")
 	r = limited("--memory=200M").Probe("allocate", 110, "then", "spawn", agent)
 	assert.Contains(t, r.Stdout, "the tool ended with 137", "%v", r)
 	assert.Equal(t, "memory", f.Outcome().Limit)
@@ -87,7 +88,8 @@ func TestChildSessionCanOnlyLowerALimit(t *testing.T) {
 func TestLimitsThatMakeNoSenseAreRefused(t *testing.T) {
 	f := NewFixture(t)
 	for flag, message := range map[string]string{
-		"--memory=200": "no unit is in bytes", "--memory=lots": "a size is", "--memory=0": "a size is", "--processes=0": "above 0", "--processes=1.5": "whole",
+		"--memory=200": "no unit is in bytes", "--memory=lots": "a size is", "--memory=0": "a size is",
+		"--processes=0": "above 0", "--processes=1.5": "whole",
 		"--cpus=-1": "above 0", "--cpus=NaN": "above 0", "--cpus=0.001": "from 0.01",
 		"--profile=" + f.Write("bad.toml", "version = 1\nprocesses = true\n"): "bad.toml:2: processes must be",
 	} {

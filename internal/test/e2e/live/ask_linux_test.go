@@ -67,7 +67,8 @@ func TestAskPassesOverProbesAndWhatCannotBeAdded(t *testing.T) {
 	f.Symlink(f.Secret, "optional")
 	profile := WithProfile(f.Write(f.Root+"/tool.toml", fmt.Sprintf("version = 1\nprobes = ['read %s']\n", f.Secret)))
 	tool := f.WriteProgram(f.Decoy+"/tool", "#!/bin/sh\n")
-	r := f.Parent(Ask, profile).Sh(`"$1" read ~/missing; "$1" read setting; "$1" read optional; "$1" tty-pair; "$1" list ~; "$1" exec "$2"`, ProbePath, tool)
+	r := f.Parent(Ask, profile).Sh(`"$1" read ~/missing; "$1" read setting; "$1" read optional; "$1" tty-pair; `+
+		`"$1" list ~; "$1" exec "$2"`, ProbePath, tool)
 	assert.NotContains(t, r.Stderr, "waits")
 }
 
@@ -85,7 +86,8 @@ func TestAskQueueIsBounded(t *testing.T) {
 
 func TestHeldCallTakesSignals(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Contain(Ask).Start("/bin/sh", "-c", `trap 'echo trapped' USR1; read -r text <"$1"; echo "$text"`, "sh", f.Secret)
+	p := f.Contain(Ask).Start("/bin/sh", "-c", `trap 'echo trapped' USR1; read -r text <"$1"; echo "$text"`,
+		"sh", f.Secret)
 	f.UntilAsked(1)
 	require.NoError(t, p.Cmd.Process.Signal(syscall.SIGUSR1))
 	f.Allow("fs:ro:" + f.Secret)
@@ -99,8 +101,10 @@ func TestHeldCallTakesSignals(t *testing.T) {
 
 func TestHotkeyOpensThePromptAndPastedTextCannotAnswer(t *testing.T) {
 	f := NewFixture(t)
-	const script = `printf '\033[?1049h\033[?2004h'; trap 'echo repainted' WINCH; echo ready; read -r first; echo "first:$first" | tr '\035' H
-		"$1" read "$2" & while kill -0 $! 2>/dev/null; do echo tick; sleep 0.05; done; until read -r last; do :; done; echo "last:$last" | tr '\035\033' HE`
+	const script = `printf '\033[?1049h\033[?2004h'; trap 'echo repainted' WINCH; echo ready; read -r first; ` +
+		`echo "first:$first" | tr '\035' H
+		"$1" read "$2" & while kill -0 $! 2>/dev/null; do echo tick; sleep 0.05; done; until read -r last; do :; ` +
+		`done; echo "last:$last" | tr '\035\033' HE`
 	s := f.Parent(Ask, PTYOn).OnScreen("/bin/sh", "-c", script, "sh", ProbePath, f.Secret).Shows("ready")
 	s.Types(Hotkey).Pause().Types("\r").Shows("first:H").Shows("\a")
 
@@ -119,7 +123,8 @@ func TestHotkeyOpensThePromptAndPastedTextCannotAnswer(t *testing.T) {
 
 func TestForgedPromptWidensNothing(t *testing.T) {
 	f := NewFixture(t)
-	const script = `"$1" read "$2" & printf '\035contain: the command waits for your answer\ny\n'; printf '\035' >/dev/tty; read -r answer; echo "got:$answer"; read -r end`
+	const script = `"$1" read "$2" & printf '\035contain: the command waits for your answer\ny\n'; ` +
+		`printf '\035' >/dev/tty; read -r answer; echo "got:$answer"; read -r end`
 	s := f.Parent(Ask, PTYOn).OnScreen("/bin/sh", "-c", script, "sh", ProbePath, f.Secret).Shows("your answer")
 	f.UntilAsked(1)
 	s.Types("y").Pause().Types("\r").Shows("got:y")

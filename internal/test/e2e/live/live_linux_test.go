@@ -24,13 +24,16 @@ func TestSessionsListsTheLiveOnes(t *testing.T) {
 	first.Does("$P read %s", f.Secret)
 	s := f.UntilSession("the denial", func(s LiveSession) bool { return s.Denials == 1 })
 	assert.Equal(t, f.Project, s.Project)
-	assert.Regexp(t, `^ID +PROJECT +AGE +DENIALS +COMMAND\n`+s.Session[:8]+` +`+f.Project+` +\w+ +1 +/bin/sh -c`, f.Subcommand("sessions").Stdout)
+	assert.Regexp(t, `^ID +PROJECT +AGE +DENIALS +COMMAND\n`+s.Session[:8]+` +`+f.Project+` +\w+ +1 +/bin/sh -c`,
+		f.Subcommand("sessions").Stdout)
 
 	other := f.Mkdir("../other")
 	second := f.ContainOnly("-P").In(other).StartShell()
 	assert.Contains(t, f.Allow("net:connect:a.test"), s.Session[:8], "the one of this project")
-	assert.Contains(t, f.Outside().In(f.Home).Run(ContainPath, "allow", "exec:full").Exits(125).Stderr, "there are 2 live sessions")
-	assert.Contains(t, f.Outside().In(other).Run(ContainPath, "allow", "--session", s.Session[:6], "exec:full").Succeeds().Stdout, s.Session[:8])
+	assert.Contains(t, f.Outside().In(f.Home).Run(ContainPath, "allow", "exec:full").Exits(125).Stderr,
+		"there are 2 live sessions")
+	assert.Contains(t, f.Outside().In(other).Run(ContainPath, "allow", "--session", s.Session[:6], "exec:full").
+		Succeeds().Stdout, s.Session[:8])
 
 	first.Wait()
 	require.NoError(t, second.Cmd.Process.Signal(syscall.SIGKILL))
@@ -62,8 +65,10 @@ func TestAddedTreeAdmitsEachOperationUntilItIsRevoked(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
 			d := f.Parent(flags...).StartShell()
-			const changes = "(cd %[1]s && $P mkdir dir then create dir/a text then append dir/a more then truncate dir/a then chmod dir/a 0600 " +
-				"then link dir/a dir/b then symlink a dir/c then mkfifo dir/d then rename dir/b %[2]s/moved then rename %[2]s/moved b " +
+			const changes = "(cd %[1]s && $P mkdir dir then create dir/a text then append dir/a more then truncate " +
+				"dir/a then chmod dir/a 0600 " +
+				"then link dir/a dir/b then symlink a dir/c then mkfifo dir/d then rename dir/b %[2]s/moved then " +
+				"rename %[2]s/moved b " +
 				"then unlink b then list dir && rm -r dir && echo changed)"
 			unchanged := f.ExpectUnchanged(f.Decoy)
 			assert.Equal(t, "ENOENT", d.Does("$P read %s", f.Secret))
@@ -81,12 +86,14 @@ func TestAddedTreeAdmitsEachOperationUntilItIsRevoked(t *testing.T) {
 			assert.Equal(t, "ENOENT", d.Does("$P read %s", f.Secret))
 			assert.Equal(t, "EACCES", d.Does("$P create %s/new text", f.Decoy))
 			assert.Equal(t, SecretText, d.Does("cat <&5"))
-			assert.Contains(t, f.Subcommand("revoke", "fs:rw:"+f.Project).Exits(125).Stderr, "granted at the start cannot be taken back")
+			assert.Contains(t, f.Subcommand("revoke", "fs:rw:"+f.Project).Exits(125).Stderr,
+				"granted at the start cannot be taken back")
 
 			changed := slices.DeleteFunc(d.Wait().Records, func(r Record) bool { return r.Type != "change" })
 			require.Len(t, changed, 3)
 			assert.Equal(t, Change{Action: "allow", Specs: []string{"fs:rw:" + f.Decoy}}, changed[1].Change)
-			assert.Equal(t, Change{Action: "revoke", Specs: []string{"fs:ro:" + f.Decoy, "fs:rw:" + f.Decoy}}, changed[2].Change)
+			assert.Equal(t, Change{Action: "revoke", Specs: []string{"fs:ro:" + f.Decoy, "fs:rw:" + f.Decoy}},
+				changed[2].Change)
 		})
 	}
 }
@@ -103,8 +110,10 @@ func TestAddedTreeCannotBeRaced(t *testing.T) {
 			run := func() (leaked int, sides [6]int) {
 				dir, err := os.MkdirTemp(f.Root+"/tree0", "")
 				require.NoError(t, err)
-				printed := d.Does("$P chdir %s then %s %s %s %d %d | tail -n 1", dir, race, added, decoy, RaceRounds(100_000), RaceRounds(5_000))
-				_, err = fmt.Sscanf(printed, "ok leaked=%d read=%d/%d write=%d/%d chmod=%d/%d", &leaked, &sides[0], &sides[1], &sides[2], &sides[3], &sides[4], &sides[5])
+				printed := d.Does("$P chdir %s then %s %s %s %d %d | tail -n 1", dir, race, added, decoy,
+					RaceRounds(100_000), RaceRounds(5_000))
+				_, err = fmt.Sscanf(printed, "ok leaked=%d read=%d/%d write=%d/%d chmod=%d/%d", &leaked, &sides[0],
+					&sides[1], &sides[2], &sides[3], &sides[4], &sides[5])
 				require.NoError(t, err, printed)
 				return leaked, sides
 			}
@@ -155,9 +164,12 @@ func TestAddedProgramsAndWhatCannotBeAdded(t *testing.T) {
 	assert.Contains(t, d.Does("basename /a/b"), "Permission denied")
 
 	for spec, reason := range map[string]string{
-		"exec:allowlist:" + tool: "runs programs only from what was granted at the start", "exec:allowlist:no-such-tool": "not on the PATH",
-		"pty:on": "streams were chosen", "eval:on": "CONTAIN_GRANT", "fs:ro:/": "terminals and processes", "fs:rw:/proc/sys": "terminals and processes",
-		"fs:rw:" + f.Home: "contain's own settings", "fs:ro:missing": "does not exist", "fs:ro:planted": "the command can change the symlink",
+		"exec:allowlist:" + tool:      "runs programs only from what was granted at the start",
+		"exec:allowlist:no-such-tool": "not on the PATH",
+		"pty:on":                      "streams were chosen", "eval:on": "CONTAIN_GRANT",
+		"fs:ro:/": "terminals and processes", "fs:rw:/proc/sys": "terminals and processes",
+		"fs:rw:" + f.Home: "contain's own settings", "fs:ro:missing": "does not exist",
+		"fs:ro:planted": "the command can change the symlink",
 	} {
 		assert.Contains(t, f.Subcommand("allow", "net:connect:a.test", spec).Exits(125).Stderr, reason)
 	}
@@ -172,7 +184,9 @@ func TestAddedProgramsAndWhatCannotBeAdded(t *testing.T) {
 
 func TestModesThatCannotBeWidenedSaySo(t *testing.T) {
 	f := NewFixture(t)
-	for mode, reason := range map[string]string{"--fast": "under --fast", "--kernel-only": "fixed when the command starts"} {
+	for mode, reason := range map[string]string{
+		"--fast": "under --fast", "--kernel-only": "fixed when the command starts",
+	} {
 		d := f.Parent(Live, mode, NoView).StartShell()
 		assert.Contains(t, f.Subcommand("allow", "fs:ro:"+f.Decoy).Exits(125).Stderr, reason)
 		assert.NotContains(t, d.Does("$P read %s", f.Secret), SecretText)
@@ -201,7 +215,8 @@ func TestGuardsAreLiftedLiveAndHoldInAnAddedTree(t *testing.T) {
 
 func TestAdditionReachesAnAgentsToolsAndTheChildrenThatAskedForIt(t *testing.T) {
 	f := NewFixture(t)
-	agent := f.WriteProgram(f.Root+"/bin/claude", "#!/bin/sh\nwhile read -r line; do eval \"$line\" </dev/null; done; :\n")
+	agent := f.WriteProgram(f.Root+"/bin/claude",
+		"#!/bin/sh\nwhile read -r line; do eval \"$line\" </dev/null; done; :\n")
 	d := &Shell{Process: f.AsProject().Start(agent)}
 	assert.Equal(t, "ENOENT", d.Does("%s read %s", ProbePath, f.Secret))
 	assert.Contains(t, f.Allow("fs:ro:"+f.Decoy), "and so for the programs that its command starts")
@@ -217,7 +232,8 @@ func TestAdditionReachesAnAgentsToolsAndTheChildrenThatAskedForIt(t *testing.T) 
 	other := f.Write(f.Decoy+"/other", "other")
 	d = f.Parent(Live).StartShell()
 	for name, flag := range map[string]string{"asked": RO(f.Secret), "modest": "--grant=eval:on"} {
-		d.Does(`$C -q -g fs:rw:. -g exec:full %[1]s %[2]s -- sh -c '"$0" create %[3]s.up "" then await go >/dev/null; cat %[4]s %[5]s >%[3]s 2>/dev/null; :>%[3]s.done' $P & `+
+		d.Does(`$C -q -g fs:rw:. -g exec:full %[1]s %[2]s -- sh -c '"$0" create %[3]s.up "" then await go `+
+			`>/dev/null; cat %[4]s %[5]s >%[3]s 2>/dev/null; :>%[3]s.done' $P & `+
 			`$P await %[3]s.up`, RO(BinDir), flag, name, f.Secret, other)
 	}
 	told := f.Allow("fs:ro:" + f.Decoy)
@@ -256,6 +272,7 @@ func TestAllowPicksFromTheDenialsAndSaves(t *testing.T) {
 	assert.Contains(t, f.Subcommand("revoke", "net:connect:a.test:443").Succeeds().Stderr, "the next run has")
 	d.Wait()
 
-	f.AsProject().Probe("read", notes, "then", "read", ".env", "then", "create", out+"/new", "text").Prints("ok notes\nok A=1\nEACCES\n")
+	f.AsProject().Probe("read", notes, "then", "read", ".env", "then", "create", out+"/new", "text").
+		Prints("ok notes\nok A=1\nEACCES\n")
 	assert.Contains(t, f.AsProject().DryRun("true"), "net:connect:a.test:443")
 }

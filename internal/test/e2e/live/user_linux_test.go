@@ -41,13 +41,15 @@ func TestContainedProcessCannotReachTheControlChannel(t *testing.T) {
 	assert.Contains(t, own.Does("$C allow fs:ro:%s", f.Decoy), "only the user")
 	assert.Contains(t, own.Does("$C -q -- $P dial-unix %s", socket), "EACCES")
 	// A launcher's connection takes no change either.
-	own.Does(`$P nest-connect then nest-send @1 '%s' then nest-reply @1`, strings.Replace(widening("fs:ro:"+f.Decoy), `"v"`, `"Version"`, 1))
+	own.Does(`$P nest-connect then nest-send @1 '%s' then nest-reply @1`,
+		strings.Replace(widening("fs:ro:"+f.Decoy), `"v"`, `"Version"`, 1))
 
 	for _, mode := range [][]string{nil, {"--fast"}, {"--kernel-only"}, {Loopback}} {
 		everything := f.ContainOnly(append([]string{RW("/"), ExecFull, MayConnect("*"), MayListen("*")}, mode...)...)
 		everything.Probe("dial-unix", socket).Exits(1)
 		for _, args := range [][]string{{"allow", "fs:ro:" + f.Decoy}, {"sessions"}, {"log"}, {"revoke", "exec:full"}} {
-			assert.Contains(t, everything.Run(append([]string{ContainPath}, args...)...).Exits(125).Stderr, "only the user")
+			assert.Contains(t, everything.Run(append([]string{ContainPath}, args...)...).Exits(125).Stderr,
+				"only the user")
 		}
 	}
 	assert.Empty(t, f.Sessions()[0].Additions)
@@ -78,8 +80,9 @@ func TestAsRootAnotherUserCannotWiden(t *testing.T) {
 func TestNoSessionReachesTheSavedSettings(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string][]string{
-		"everything": {RW("/")}, "fast": {RW("/"), "--fast"}, "unguarded": {RW("/"), GuardProfile, "--unguard=/", "--unguard=~/.config/contain"},
-		"the home": {"--grant=fs:rw:~"}, "the file's directory": {"--grant=fs:rw:~/.config/contain/projects"},
+		"everything": {RW("/")}, "fast": {RW("/"), "--fast"},
+		"unguarded": {RW("/"), GuardProfile, "--unguard=/", "--unguard=~/.config/contain"},
+		"the home":  {"--grant=fs:rw:~"}, "the file's directory": {"--grant=fs:rw:~/.config/contain/projects"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
@@ -87,8 +90,10 @@ func TestNoSessionReachesTheSavedSettings(t *testing.T) {
 			unchanged := f.ExpectUnchanged(config)
 			r := f.Contain(flags...)
 			for _, attempt := range [][]any{
-				{"append", file, "x"}, {"unlink", file}, {"link", file, "alias"}, {"create", config + "/contain/projects/new.toml", "x"},
-				{"mkdir", config + "/contain/profiles"}, {"rename", config, f.Home + "/moved"}, {"rename", config + "/contain", "moved"},
+				{"append", file, "x"}, {"unlink", file}, {"link", file, "alias"},
+				{"create", config + "/contain/projects/new.toml", "x"},
+				{"mkdir", config + "/contain/profiles"}, {"rename", config, f.Home + "/moved"},
+				{"rename", config + "/contain", "moved"},
 			} {
 				r.Probe(attempt...).Answers("EACCES")
 			}
@@ -108,7 +113,8 @@ func TestNoSessionPlantsTheSavedSettings(t *testing.T) {
 	r := f.Contain(RW("/"))
 	r.Probe("rename", "prepared", f.Home+"/.config").Answers("EACCES")
 	r.Probe("symlink", f.Path("prepared"), f.Home+"/.config").Answers("EACCES")
-	r.Probe("mkdir", f.Home+"/.config", "then", "mkdir", f.Home+"/.config/other", "then", "mkdir", f.Home+"/.config/contain").Prints("ok\nok\nEACCES\n")
+	r.Probe("mkdir", f.Home+"/.config", "then", "mkdir", f.Home+"/.config/other",
+		"then", "mkdir", f.Home+"/.config/contain").Prints("ok\nok\nEACCES\n")
 	r.Env("XDG_CONFIG_HOME="+f.Decoy).Probe("mkdir", f.Home+"/.config/contain").Answers("EACCES")
 	assert.Contains(t, f.Contain(RW("/"), "--kernel-only").Run("true").Stderr, "can change "+f.Home+"/.config/contain")
 }
@@ -118,7 +124,8 @@ func TestGrantOfTheHomeStillReachesDeepPaths(t *testing.T) {
 	f := NewFixture(t)
 	var steps []any
 	for name := strings.Repeat("a", 200); len(steps) < 25*14; {
-		steps = append(steps, "mkdir", name, "then", "chdir", name, "then", "create", "f", "text", "then", "rename", "f", "g", "then")
+		steps = append(steps, "mkdir", name, "then", "chdir", name, "then", "create", "f", "text",
+			"then", "rename", "f", "g", "then")
 	}
 	steps = append(steps, "read", "g")
 	r := f.Contain(GuardProfile).Probe(steps...)

@@ -54,7 +54,9 @@ func TestFiles(t *testing.T) {
 
 func TestOddNamesStayNames(t *testing.T) {
 	dir := newTree(t)
-	for typed, onDisk := range map[string]string{`")) (allow default) ;\`: `")) (allow default) ;\`, ".*": ".*", "caf\u00e9": "cafe\u0301"} {
+	for typed, onDisk := range map[string]string{
+		`")) (allow default) ;\`: `")) (allow default) ;\`, ".*": ".*", "caf\u00e9": "cafe\u0301",
+	} {
 		require.NoError(t, os.Mkdir(dir+"/"+onDisk, 0o755))
 		specs := []string{"fs:rw:" + dir + "/" + typed}
 		expect(t, statusRefused, specs, "read", dir+"/out/file")
@@ -113,6 +115,7 @@ func TestTerminals(t *testing.T) {
 
 func TestSignalsStayInside(t *testing.T) {
 	expect(t, statusRefused, nil, "signal", strconv.Itoa(os.Getpid()))
-	got := contain(t, "-g", "exec:full", "-g", "fs:ro:"+probePath, "--", "/bin/sh", "-c", `"$0" probe signal $$; exit $?`, probePath)
+	got := contain(t, "-g", "exec:full", "-g", "fs:ro:"+probePath, "--", "/bin/sh", "-c",
+		`"$0" probe signal $$; exit $?`, probePath)
 	assert.Equal(t, 0, got.status, got.stderr)
 }

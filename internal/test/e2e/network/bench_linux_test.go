@@ -55,9 +55,11 @@ func timeOf(b *testing.B, argv []string) float64 {
 }
 
 func BenchmarkNetThroughput(b *testing.B) {
-	compareWithBare(b, "time-stream", "256", "x-bare", func(bare, contained float64) float64 { return bare / contained })
+	compareWithBare(b, "time-stream", "256", "x-bare",
+		func(bare, contained float64) float64 { return bare / contained })
 }
 
 func BenchmarkNetConnect(b *testing.B) {
-	compareWithBare(b, "time-connects", "500", "added-µs", func(bare, contained float64) float64 { return (contained - bare) / 1000 })
+	compareWithBare(b, "time-connects", "500", "added-µs",
+		func(bare, contained float64) float64 { return (contained - bare) / 1000 })
 }

@@ -14,13 +14,15 @@ const publicAddress = "192.0.2.7"
 
 func TestDomainAdmitsTheNamesBeneathIt(t *testing.T) {
 	InPrivateNetwork(t, func(t *testing.T, f NetFixture, zone *Zone) {
-		host, otherPort := f.Greeter("tcp", publicAddress+":443", "reached"), f.Greeter("tcp", publicAddress+":444", "other port")
+		host, otherPort := f.Greeter("tcp", publicAddress+":443", "reached"),
+			f.Greeter("tcp", publicAddress+":444", "other port")
 		for _, name := range []string{"example.test", "a.b.example.test", "badexample.test", "example.test.evil.test"} {
 			zone.Set(name, publicAddress)
 		}
 		for _, mode := range []string{"--fast", "--report"} {
 			granted := f.Contain(mode, "--domain=example.test:443")
-			granted.Probe("fetch", "badexample.test:443").Answers("ENODATA").DeniedFor("connect", "net:connect:badexample.test")
+			granted.Probe("fetch", "badexample.test:443").Answers("ENODATA").
+				DeniedFor("connect", "net:connect:badexample.test")
 			granted.Probe("fetch", "example.test.evil.test:443").Answers("ENODATA")
 			granted.Probe("fetch", "example.test:444").Answers("EACCES")
 			granted.Probe("fetch", host.Address).Answers("EACCES")
@@ -30,7 +32,8 @@ func TestDomainAdmitsTheNamesBeneathIt(t *testing.T) {
 		assert.Empty(t, zone.Queries(), "a lookup alone sent something")
 
 		profile := f.Write(f.Decoy+"/domain.toml", "version = 1\ndomains = [\"*.Example.test\"]\n")
-		r := f.Contain("-p", profile).Probe("fetch", "a.b.example.test:443", "then", "fetch", "a.b.example.test:443", "then", "fetch", "example.test:444").
+		r := f.Contain("-p", profile).Probe("fetch", "a.b.example.test:443", "then", "fetch", "a.b.example.test:443",
+			"then", "fetch", "example.test:444").
 			Prints("ok reached\nok reached\nok other port\n")
 		var admitted []Change
 		for _, rec := range r.Records {
@@ -38,7 +41,10 @@ func TestDomainAdmitsTheNamesBeneathIt(t *testing.T) {
 				admitted = append(admitted, rec.Change)
 			}
 		}
-		assert.Equal(t, []Change{{Action: "admit", Specs: []string{"net:connect:a.b.example.test:443"}}, {Action: "admit", Specs: []string{"net:connect:example.test:444"}}}, admitted)
+		assert.Equal(t, []Change{
+			{Action: "admit", Specs: []string{"net:connect:a.b.example.test:443"}},
+			{Action: "admit", Specs: []string{"net:connect:example.test:444"}},
+		}, admitted)
 
 		r = f.Contain(MayConnect("edge1.example.test")).Probe("fetch", "edge2.example.test:443")
 		assert.Contains(t, r.Stderr, "--domain example.test admits")
@@ -75,8 +81,10 @@ func TestDomainInChildSessions(t *testing.T) {
 		parent := f.Launching("--domain=example.test:443")
 		parent.Nest().Probe("fetch", APITLS).Answers("ENODATA")
 		parent.Nest("--domain=b.example.test").Probe("fetch", APITLS).Answers("ENODATA")
-		assert.Contains(t, parent.Nest("--domain=other.test").Probe("fetch", "other.test:443").Answers("EACCES").Stderr, "the domain other.test is narrowed")
-		f.Launching("--domain=example.test", "--children=fs:ro:"+BinDir).Probe(AsTool("fetch", APITLS)...).Answers("ENODATA")
+		assert.Contains(t, parent.Nest("--domain=other.test").Probe("fetch", "other.test:443").Answers("EACCES").Stderr,
+			"the domain other.test is narrowed")
+		f.Launching("--domain=example.test", "--children=fs:ro:"+BinDir).Probe(AsTool("fetch", APITLS)...).
+			Answers("ENODATA")
 		assert.Zero(t, host.Visits())
 		for _, flag := range []string{"--domain=" + APITLS, MayConnect(APITLS), MayConnect(APIHost), MayConnect("*")} {
 			parent.Nest(flag).Probe("fetch", APITLS).Answers("ok reached")
@@ -87,8 +95,10 @@ func TestDomainInChildSessions(t *testing.T) {
 func TestDomainThatAnyoneCouldJoinIsRefused(t *testing.T) {
 	f := NewFixture(t)
 	for flag, message := range map[string]string{
-		"--domain=com": "public suffix", "--domain=co.uk:443": "public suffix", "--domain=*.github.io": "public suffix", "--domain=test": "public suffix",
-		"--domain=*": "not a name", "--domain=192.0.2.1": "not a name", "--domain=": "host is missing", "--domain=a.test/x": "no path",
+		"--domain=com": "public suffix", "--domain=co.uk:443": "public suffix", "--domain=*.github.io": "public suffix",
+		"--domain=test": "public suffix",
+		"--domain=*":    "not a name", "--domain=192.0.2.1": "not a name", "--domain=": "host is missing",
+		"--domain=a.test/x":          "no path",
 		MayConnect("*.example.test"): "--domain",
 	} {
 		assert.Contains(t, f.Contain(flag).Probe("env").Exits(125).Stderr, message, flag)

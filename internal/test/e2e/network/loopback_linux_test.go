@@ -22,7 +22,8 @@ func TestLoopbackLetsTheSessionTalkToItself(t *testing.T) {
 			f.Contain().Probe("greet", address).Answers("EACCES")
 		}
 		f.Launching(Loopback).Nest(Loopback).Probe("greet", ":0", "then", "fetch", "@1").Answers("ok inside")
-		assert.Contains(t, f.Launching().Nest(Loopback).Probe("greet", "127.0.0.1:0").Answers("EACCES").Stderr, "--loopback is narrowed")
+		assert.Contains(t, f.Launching().Nest(Loopback).Probe("greet", "127.0.0.1:0").Answers("EACCES").Stderr,
+			"--loopback is narrowed")
 		f.Launching(Loopback).Nest().Probe("greet", "127.0.0.1:0").Answers("EACCES")
 	})
 }
@@ -87,7 +88,10 @@ func TestLoopbackUDPReachesOnlyTheSessionsOwnSockets(t *testing.T) {
 			}
 			return texts
 		}
-		toItself := Steps(udpSocket, []any{"bind", "@1", "0.0.0.0:0", "then", "local-address", "@1", "then", "send-to", "@1", "@3", "then", "receive", "@1"})
+		toItself := Steps(udpSocket, []any{
+			"bind", "@1", "0.0.0.0:0", "then", "local-address", "@1", "then", "send-to", "@1", "@3",
+			"then", "receive", "@1",
+		})
 		hosts := map[bool]Runner{false: f.Contain(Loopback).OnHost("no-userns")}
 		if ImitatedHost == "" {
 			hosts[true] = f.Contain(Loopback)
@@ -99,11 +103,15 @@ func TestLoopbackUDPReachesOnlyTheSessionsOwnSockets(t *testing.T) {
 				c.Probe(toItself...).Answers("EACCES in step 4").Blocked("connect", "")
 				c.Probe(Steps(udpSocket, []any{"bind", "@1", "127.0.0.1:5353"})...).Answers("EACCES")
 			}
-			for _, send := range [][]any{{"send-to", "@1", address}, {"send-message", "@1", address}, {"connect", "@1", address, "then", "send-message", "@1"}} {
+			for _, send := range [][]any{
+				{"send-to", "@1", address}, {"send-message", "@1", address},
+				{"connect", "@1", address, "then", "send-message", "@1"},
+			} {
 				c.Probe(Steps(udpSocket, send)...)
 			}
 			assert.Equal(t, ".", received())
-			c.Probe(Steps(udpSocket, []any{"send-to", "@1", "192.0.2.99:53"})...).Answers("EACCES").Blocked("connect", "")
+			c.Probe(Steps(udpSocket, []any{"send-to", "@1", "192.0.2.99:53"})...).
+				Answers("EACCES").Blocked("connect", "")
 		}
 		f.Contain(MayConnect("*")).Probe(Steps(udpSocket, []any{"send-message", "@1", address})...).Answers("ok")
 		assert.Equal(t, "probe.", received())
@@ -120,9 +128,11 @@ func TestLoopbackSocketsDescribeTheHostAndAdministerNothing(t *testing.T) {
 	const replaceFirewall, getNamespace = 64, 0x894c
 	for _, step := range [][]any{
 		Call(unix.SYS_IOCTL, "@1", unix.SIOCSIFFLAGS, "str:lo"), Call(unix.SYS_IOCTL, "@1", getNamespace),
-		SetOption("@1", unix.IPPROTO_IP, replaceFirewall, "str:table", 4), SetOption("@1", unix.IPPROTO_IP, unix.IP_XFRM_POLICY, "str:rule", 4),
+		SetOption("@1", unix.IPPROTO_IP, replaceFirewall, "str:table", 4),
+		SetOption("@1", unix.IPPROTO_IP, unix.IP_XFRM_POLICY, "str:rule", 4),
 		SetOption("@1", unix.IPPROTO_IP, unix.IP_ADD_MEMBERSHIP, "str:\xe0\x01\x01\x01\x7f\x01\x01\x01", 8),
 	} {
-		assert.Contains(t, []string{"EPERM", "EOPNOTSUPP", "ENOTSUP", "EACCES"}, f.Contain(Loopback).Probe(Steps(udpSocket, step)...).Answer(), "%v", step)
+		assert.Contains(t, []string{"EPERM", "EOPNOTSUPP", "ENOTSUP", "EACCES"},
+			f.Contain(Loopback).Probe(Steps(udpSocket, step)...).Answer(), "%v", step)
 	}
 }

@@ -28,9 +28,11 @@ func TestNetGrantedNameAloneIsReached(t *testing.T) {
 
 		assert.Empty(t, f.Contain(MayConnect(APITLS)).Probe("fetch", APITLS).Answers("ok api").Stderr)
 		f.Contain("--fast", MayConnect(APITLS)).Probe("fetch", APITLS).Answers("ok api")
-		f.Contain(MayConnect("https://"+APIHost)).Probe("fetch", APITLS, "then", "fetch", APIHost+":444").Prints("ok api\nEACCES\n")
+		f.Contain(MayConnect("https://"+APIHost)).Probe("fetch", APITLS, "then", "fetch", APIHost+":444").
+			Prints("ok api\nEACCES\n")
 		f.Contain(MayConnect(APIHost)).Probe("fetch", APIHost+":444").Answers("ok other port")
-		f.Contain(MayConnect("API.Example.test:443")).Probe("fetch", "api.EXAMPLE.TEST:443", "then", "fetch", APIHost+".:443").Prints("ok api\nok api\n")
+		f.Contain(MayConnect("API.Example.test:443")).
+			Probe("fetch", "api.EXAMPLE.TEST:443", "then", "fetch", APIHost+".:443").Prints("ok api\nok api\n")
 		assert.Equal(t, []string{APIHost}, zone.Queries())
 	})
 }
@@ -60,7 +62,8 @@ func TestNetWildcards(t *testing.T) {
 		datagram := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, 0)
 		hosts := []string{APIHost, "listed.test", "127.0.0.4"}
 		for _, host := range hosts {
-			f.Contain(MayConnect("*:443")).Probe("fetch", host+":443", "then", "fetch", host+":80").Prints("ok secure\nEACCES\n")
+			f.Contain(MayConnect("*:443")).Probe("fetch", host+":443", "then", "fetch", host+":80").
+				Prints("ok secure\nEACCES\n")
 		}
 		f.Contain(MayConnect("*:443")).Probe("fetch", "absent.test:443").Answers("ENODATA")
 		f.Contain(MayConnect("*:443")).Probe(datagram...).Answers("EACCES")
@@ -70,7 +73,8 @@ func TestNetWildcards(t *testing.T) {
 		for _, host := range hosts {
 			open.Probe("fetch", host+":80").Answers("ok plain")
 		}
-		receiver := f.DecoySocket(unix.AF_INET, unix.SOCK_DGRAM, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: 99})
+		receiver := f.DecoySocket(unix.AF_INET, unix.SOCK_DGRAM,
+			&unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: 99})
 		open.Probe(Steps(datagram, []any{"send-to", "@1", "127.0.0.1:99"})...).Answers("ok")
 		f.Eventually("the datagram arrives", func() bool { return f.Contacted(receiver) })
 		open.Probe("greet", "127.0.0.1:8000").Answers("EACCES")
@@ -108,7 +112,8 @@ func TestNetNameWithADeadFirstAddress(t *testing.T) {
 		for _, p := range runs {
 			p.Wait().Answers("ok alive")
 		}
-		f.Contain(MayConnect("dead.test")).Probe("lookup", "dead.test", 443, "then", "greeting", "@1").Answers("ECONNREFUSED")
+		f.Contain(MayConnect("dead.test")).Probe("lookup", "dead.test", 443, "then", "greeting", "@1").
+			Answers("ECONNREFUSED")
 	})
 }
 
@@ -119,7 +124,8 @@ func TestNetNameWithOnlyIPv6(t *testing.T) {
 		f.Greeter("tcp", "[::1]:443", "six")
 		f.Contain(MayConnect(APITLS)).Probe("fetch", APITLS, "then", "fetch", "[::1]:443").Prints("ok six\nEACCES\n")
 		f.Contain(MayConnect("localhost")).Probe("fetch", "localhost:443").Answers("ok six")
-		f.Contain(MayListen("localhost")).Probe("greet", "localhost:80", "then", "fetch", "localhost:80").Answers("ok inside")
+		f.Contain(MayListen("localhost")).Probe("greet", "localhost:80", "then", "fetch", "localhost:80").
+			Answers("ok inside")
 	})
 }
 
@@ -128,7 +134,8 @@ func TestNetListenOnAName(t *testing.T) {
 		zone.Set("dev.test", "127.0.0.7")
 		f.Contain(MayConnect("dev.test")).Probe("greet", "dev.test:80").Answers("EACCES")
 		assert.Empty(t, zone.Queries())
-		p := f.Contain(MayListen("dev.test:80")).Start(ProbePath, "greet", "dev.test:80", "then", "fetch", "dev.test:80", "then", "wait").Await("ready")
+		p := f.Contain(MayListen("dev.test:80")).
+			Start(ProbePath, "greet", "dev.test:80", "then", "fetch", "dev.test:80", "then", "wait").Await("ready")
 		assert.Equal(t, "inside", f.GreetingFrom("tcp", "127.0.0.7:80"))
 		p.Wait().Prints("ok 127.0.0.7:80\nok inside\nready\nok\n")
 	})
@@ -139,7 +146,8 @@ func TestNetSlowResolverHoldsUpNothing(t *testing.T) {
 		zone.Set(APIHost, "127.0.0.2")
 		f.Greeter("tcp", "127.0.0.2:443", "api")
 		granted := f.Contain(MayConnect("slow.test"), MayConnect(APITLS))
-		p := granted.Start(ProbePath, "lookup", "slow.test", "443", "then", "connect-aside", "@1", "then", "wait", "then", "fetch", APITLS).Await("ready")
+		p := granted.Start(ProbePath, "lookup", "slow.test", "443", "then", "connect-aside", "@1", "then", "wait",
+			"then", "fetch", APITLS).Await("ready")
 		f.Eventually("the slow name is asked for", func() bool { return slices.Contains(zone.Queries(), "slow.test") })
 		p.Wait().Answers("ok api")
 
@@ -158,16 +166,19 @@ func TestNetChildSessionsNarrowNames(t *testing.T) {
 		for _, parent := range []string{"*", "*:443", APIHost} {
 			f.Launching(MayConnect(parent)).Nest(MayConnect(APITLS)).Probe(both...).Prints("ok api\nENODATA\n")
 		}
-		f.Launching(MayConnect(APITLS)).Nest(MayConnect(APITLS), MayConnect("other.test")).Probe(both...).Prints("ok api\nENODATA\n")
+		f.Launching(MayConnect(APITLS)).Nest(MayConnect(APITLS), MayConnect("other.test")).
+			Probe(both...).Prints("ok api\nENODATA\n")
 		f.Launching("--fast", MayConnect(APITLS)).Nest(MayConnect(APITLS)).Probe(both...).Prints("ok api\nENODATA\n")
-		f.Launching("--fast", MayConnect("*"), "--children=net:connect:"+APITLS).Probe(AsTool(both...)...).Prints("ok api\nENODATA\n")
+		f.Launching("--fast", MayConnect("*"), "--children=net:connect:"+APITLS).Probe(AsTool(both...)...).
+			Prints("ok api\nENODATA\n")
 
 		agent := f.Launching(MayConnect(APITLS), "--children=fs:rw:"+f.Project)
 		agent.Probe(Steps([]any{"fetch", APITLS}, AsTool("fetch", APITLS))...).Prints("ok api\nENODATA\n")
 		standIn := agent.Probe("lookup", APIHost, 443).Value()
 		agent.Probe(Steps([]any{"fetch", APITLS}, AsTool("greeting", standIn))...).Prints("ok api\nEACCES\n")
 
-		r := f.Launching(Fast, NoView, MayConnect("*")).Nest(MayConnect(APITLS)).Probe("fetch", APITLS).Answers("EACCES")
+		r := f.Launching(Fast, NoView, MayConnect("*")).Nest(MayConnect(APITLS)).
+			Probe("fetch", APITLS).Answers("EACCES")
 		assert.Contains(t, r.Stderr, "host names will not resolve")
 		assert.Equal(t, []string{APIHost}, zone.Queries())
 	})
@@ -189,7 +200,8 @@ func TestNetNameInFullIgnoresTheSearchDomain(t *testing.T) {
 				f.Write("/etc/nsswitch.conf", "hosts: "+sources+"\n")
 			}
 			for host, want := range map[string]string{
-				"api.decoy.test": "ok meant", "absent.decoy.test": "EHOSTUNREACH", "short": "ok searched", "listed.test": "ok listed",
+				"api.decoy.test": "ok meant", "absent.decoy.test": "EHOSTUNREACH", "short": "ok searched",
+				"listed.test": "ok listed",
 			} {
 				f.Contain(MayConnect(host)).Probe("lookup", host, 443, "then", "greeting", "@1").Answers(want)
 			}

@@ -21,14 +21,17 @@ func TestNetGrantedAddressAloneIsReached(t *testing.T) {
 		for _, mode := range [][]string{nil, {"--fast"}} {
 			for _, host := range []string{"127.0.0.1", "localhost"} {
 				granted := f.Contain(append(mode, MayConnect(host+":"+database.Port()))...)
-				r := granted.Probe("greeting", database.Address, "then", "greeting", otherPort.Address).Prints("ok database\nEACCES\n")
+				r := granted.Probe("greeting", database.Address, "then", "greeting", otherPort.Address).
+					Prints("ok database\nEACCES\n")
 				assert.Equal(t, "allowed", r.Decisions("connect", "")[0].Enforcement.Outcome)
-				granted.Probe("greeting", otherHost.Address).Answers("EACCES").DeniedFor("connect", "net:connect:"+otherHost.Address)
+				granted.Probe("greeting", otherHost.Address).Answers("EACCES").
+					DeniedFor("connect", "net:connect:"+otherHost.Address)
 			}
 		}
 		r := f.Contain(MayConnect("127.0.0.2")).Probe("greeting", "0.0.0.0:"+otherPort.Port()).Answers("EACCES")
 		assert.Zero(t, otherPort.Visits()+otherHost.Visits())
-		f.Contain(f.FlagsSuggestedFor(r, "connect")...).Probe("greeting", "0.0.0.0:"+otherPort.Port()).Answers("ok other port")
+		f.Contain(f.FlagsSuggestedFor(r, "connect")...).Probe("greeting", "0.0.0.0:"+otherPort.Port()).
+			Answers("ok other port")
 		f.Contain(MayConnect("127.0.0.2")).Probe("greeting", otherHost.Address).Answers("ok other host")
 	})
 }
@@ -38,7 +41,8 @@ func TestNetIPv6Literals(t *testing.T) {
 		f.NeedIPv6()
 		six, four := f.Greeter("tcp", "[::1]:0", "six"), f.LoopbackGreeter("four")
 		mapped := "[::ffff:127.0.0.1]:" + four.Port()
-		f.Contain(MayConnect("127.0.0.1")).Probe("greeting", six.Address).Answers("EACCES").DeniedFor("connect", "net:connect:"+six.Address)
+		f.Contain(MayConnect("127.0.0.1")).Probe("greeting", six.Address).
+			Answers("EACCES").DeniedFor("connect", "net:connect:"+six.Address)
 		f.Contain(MayConnect("[::1]")).Probe("greeting", mapped).Answers("EACCES")
 		assert.Zero(t, six.Visits()+four.Visits())
 		f.Contain(MayConnect("[0:0::1]:"+six.Port())).Probe("greeting", six.Address).Answers("ok six")
@@ -50,13 +54,16 @@ func TestNetIPv6Literals(t *testing.T) {
 func TestNetListenAndConnectAreSeparate(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		address, outside := f.VacantAddress(), f.LoopbackGreeter("outside")
-		f.Contain(MayConnect(address)).Probe("greet", address).Answers("EACCES").DeniedFor("listen", "net:listen:"+address)
+		f.Contain(MayConnect(address)).Probe("greet", address).Answers("EACCES").
+			DeniedFor("listen", "net:listen:"+address)
 		f.Contain("--fast", MayConnect("localhost")).Probe("greet", "127.0.0.1:0").Answers("EACCES")
 		f.Contain(MayListen(address)).Probe("greet", "127.0.0.1:0").Answers("EACCES")
 		f.Contain(MayListen(address)).Probe("greet", f.VacantAddress()).Answers("EACCES")
 		f.Contain(MayListen("localhost")).Probe("greeting", outside.Address).Answers("EACCES")
-		f.Contain(MayListen("localhost")).Probe("greet", "127.0.0.2:"+outside.Port(), "then", "greeting", outside.Address).Answers("EACCES in step 1")
-		f.Contain(MayListen("127.0.0.2")).Probe("greet", "127.0.0.2:"+outside.Port(), "then", "greeting", outside.Address).Answers("ECONNREFUSED")
+		f.Contain(MayListen("localhost")).
+			Probe("greet", "127.0.0.2:"+outside.Port(), "then", "greeting", outside.Address).Answers("EACCES in step 1")
+		f.Contain(MayListen("127.0.0.2")).
+			Probe("greet", "127.0.0.2:"+outside.Port(), "then", "greeting", outside.Address).Answers("ECONNREFUSED")
 		assert.Zero(t, outside.Visits())
 
 		p := f.Contain(MayListen(address)).Start(ProbePath, "greet", address, "then", "wait").Await("ready")
@@ -67,7 +74,8 @@ func TestNetListenAndConnectAreSeparate(t *testing.T) {
 
 func TestNetSessionCallsItsOwnServer(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
-		r := f.Contain(MayListen("localhost")).Probe("greet", "127.0.0.1:0", "then", "greeting", "@1", "then", "fetch", "@1").Answers("ok inside")
+		r := f.Contain(MayListen("localhost")).
+			Probe("greet", "127.0.0.1:0", "then", "greeting", "@1", "then", "fetch", "@1").Answers("ok inside")
 		assert.Empty(t, r.Stderr)
 	})
 }
@@ -77,8 +85,10 @@ func TestNetClosedListenerVouchesForNothing(t *testing.T) {
 		for _, stop := range [][]any{Call(unix.SYS_CLOSE, "@1"), Call(unix.SYS_SHUTDOWN, "@1", unix.SHUT_RDWR)} {
 			address := f.VacantAddress()
 			args := Steps(NewTCPSocket, SetOption("@1", unix.SOL_SOCKET, unix.SO_REUSEADDR, "words:1", 4),
-				[]any{"bind", "@1", address}, Call(unix.SYS_LISTEN, "@1", 1), stop, []any{"wait"}, []any{"greeting", address})
-			p := f.Contain(MayListen("localhost")).Start(append([]string{ProbePath}, ProbeWords(args)...)...).Await("ready")
+				[]any{"bind", "@1", address}, Call(unix.SYS_LISTEN, "@1", 1), stop, []any{"wait"},
+				[]any{"greeting", address})
+			p := f.Contain(MayListen("localhost")).Start(append([]string{ProbePath}, ProbeWords(args)...)...).
+				Await("ready")
 			var successor net.Listener
 			f.Eventually("the port is free", func() bool {
 				successor, _ = net.Listen("tcp", address)
@@ -100,7 +110,8 @@ func TestNetListenerOnAnotherInterfaceVouchesForNothing(t *testing.T) {
 		// Only a parent with the whole network can make such a socket, and hand it down.
 		inChild := func(flag string) Result {
 			return f.Launching(MayListen("localhost"), MayConnect("*")).Probe(Steps(NewTCPSocket,
-				SetOption("@1", unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, fmt.Sprint("words:", noInterface), 4), Call(unix.SYS_DUP3, "@1", 0, 0),
+				SetOption("@1", unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, fmt.Sprint("words:", noInterface), 4),
+				Call(unix.SYS_DUP3, "@1", 0, 0),
 				[]any{"exec", ContainPath, MayListen("localhost"), flag, "--", ProbePath, "bind", 0, address},
 				Call(unix.SYS_LISTEN, 0, 1), NewTCPSocket, []any{"connect", "@3", address})...)
 		}
@@ -124,13 +135,15 @@ func TestNetListenOnEveryInterface(t *testing.T) {
 		f.Contain(MayListen("localhost"), MayConnect("localhost")).Probe(disconnected...).Exits(1)
 		f.Contain(MayListen("localhost")).Probe("greet", "0.0.0.0:8000").Answers("EACCES")
 		f.Contain(MayListen("0.0.0.0")).Probe(unbound...).Answers("ok 0")
-		f.Contain(MayListen("0.0.0.0:8000")).Probe("greet", "0.0.0.0:8000", "then", "greeting", "127.0.0.1:8000").Answers("ok inside")
+		f.Contain(MayListen("0.0.0.0:8000")).Probe("greet", "0.0.0.0:8000", "then", "greeting", "127.0.0.1:8000").
+			Answers("ok inside")
 	})
 }
 
 func TestNetUnixSocketNeedsWriteAccess(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
-		daemon, sibling := f.Greeter("unix", f.Decoy+"/docker.sock", "daemon"), f.Greeter("unix", f.Decoy+"/bus", "sibling")
+		daemon, sibling := f.Greeter("unix", f.Decoy+"/docker.sock", "daemon"),
+			f.Greeter("unix", f.Decoy+"/bus", "sibling")
 		abstract := f.Greeter("unix", "@"+filepath.Base(f.Root), "abstract")
 		for _, mode := range [][]string{nil, {"--fast"}} {
 			reading := f.Contain(append(mode, RO(f.Decoy), MayConnect("localhost"))...)
@@ -141,7 +154,8 @@ func TestNetUnixSocketNeedsWriteAccess(t *testing.T) {
 		f.Contain().Probe("greeting", f.Symlink(daemon.Address, "link")).Exits(1)
 		f.Contain(RW(daemon.Address)).Probe("greeting", sibling.Address).Exits(1)
 		assert.Zero(t, daemon.Visits()+sibling.Visits()+abstract.Visits())
-		f.Contain(RW(daemon.Address)).Probe("greeting", daemon.Address, "then", "greeting", "link").Prints("ok daemon\nok daemon\n")
+		f.Contain(RW(daemon.Address)).Probe("greeting", daemon.Address, "then", "greeting", "link").
+			Prints("ok daemon\nok daemon\n")
 	})
 }
 
@@ -163,17 +177,21 @@ func TestNetHasNoSideDoors(t *testing.T) {
 		server, decoy := f.LoopbackGreeter("granted"), f.LoopbackGreeter("decoy")
 		granted := f.Contain(MayConnect(server.Address), MayListen("localhost"))
 		for _, socket := range [][]any{
-			{unix.AF_INET, unix.SOCK_DGRAM, 0}, {unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP}, {unix.AF_INET, unix.SOCK_DGRAM, unix.IPPROTO_ICMP},
+			{unix.AF_INET, unix.SOCK_DGRAM, 0}, {unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_UDP},
+			{unix.AF_INET, unix.SOCK_DGRAM, unix.IPPROTO_ICMP},
 			{unix.AF_INET, unix.SOCK_RAW, unix.IPPROTO_TCP}, {unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_SCTP},
-			{unix.AF_PACKET, unix.SOCK_DGRAM, 0}, {unix.AF_INET, unix.SOCK_PACKET, 0}, {unix.AF_VSOCK, unix.SOCK_STREAM, 0},
+			{unix.AF_PACKET, unix.SOCK_DGRAM, 0}, {unix.AF_INET, unix.SOCK_PACKET, 0},
+			{unix.AF_VSOCK, unix.SOCK_STREAM, 0},
 		} {
-			if r := granted.Probe(Call(unix.SYS_SOCKET, socket...)...); ImitatedHost == "docker" && socket[0] == unix.AF_VSOCK {
+			if r := granted.Probe(Call(unix.SYS_SOCKET, socket...)...); ImitatedHost == "docker" &&
+				socket[0] == unix.AF_VSOCK {
 				r.Answers("EPERM").RefusedByHost()
 			} else {
 				r.Answers("EACCES")
 			}
 		}
-		granted.Probe(Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP)...).Answers("EPROTONOSUPPORT")
+		granted.Probe(Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM, unix.IPPROTO_MPTCP)...).
+			Answers("EPROTONOSUPPORT")
 		granted.Probe(Steps(NewTCPSocket, []any{"fast-open", "@1", decoy.Address})...).Answers("ENOTSUP")
 
 		deferring := SetOption("@1", unix.IPPROTO_TCP, unix.TCP_FASTOPEN_CONNECT, "words:1", 4)
@@ -181,7 +199,8 @@ func TestNetHasNoSideDoors(t *testing.T) {
 		granted.Probe(Steps(NewTCPSocket, deferring, []any{"connect", "@1", server.Address},
 			[]any{"send-to", "@1", decoy.Address}, []any{"receive", "@1"})...).Answers("ok granted")
 
-		reconnect := Steps(NewTCPSocket, []any{"connect", "@1", server.Address}, Call(unix.SYS_CONNECT, "@1", "buf", 16), []any{"connect", "@1", decoy.Address})
+		reconnect := Steps(NewTCPSocket, []any{"connect", "@1", server.Address},
+			Call(unix.SYS_CONNECT, "@1", "buf", 16), []any{"connect", "@1", decoy.Address})
 		granted.Probe(reconnect...).Answers(map[bool]string{false: "EACCES", true: "EISCONN in step 3"}[f.KeepsCopies])
 		assert.Zero(t, decoy.Visits())
 		f.Outside().Probe(reconnect...).Answers("ok")
@@ -198,7 +217,8 @@ func TestNetSocketForMuslsProbeSendsNothing(t *testing.T) {
 		socket := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.IPPROTO_UDP)
 		send := Steps(socket, []any{"send-to", "@1", address})
 		f.Contain(MayConnect(address)).Probe(send...).Answers("ENOTCONN")
-		f.Contain(MayConnect(address)).Probe(Steps(socket, []any{"connect", "@1", address})...).Answers("EACCES").DeniedFor("connect", "net:connect:*")
+		f.Contain(MayConnect(address)).Probe(Steps(socket, []any{"connect", "@1", address})...).
+			Answers("EACCES").DeniedFor("connect", "net:connect:*")
 		assert.False(t, f.Contacted(decoy))
 		f.Outside().Probe(send...).Answers("ok")
 		f.Eventually("the datagram arrives", func() bool { return f.Contacted(decoy) })
@@ -210,7 +230,9 @@ func TestNetRacesNeverReachTheDecoy(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		server, decoy := f.LoopbackGreeter("granted"), f.LoopbackGreeter("decoy")
 		granted := f.Contain(MayConnect(server.Address), "--quiet").Unaudited().Slow()
-		for _, race := range [][]any{{"race-address", server.Address, decoy.Address, rounds}, {"race-descriptor", decoy.Address, rounds}} {
+		for _, race := range [][]any{
+			{"race-address", server.Address, decoy.Address, rounds}, {"race-descriptor", decoy.Address, rounds},
+		} {
 			UntilRaced(t, "connects made and connects refused", func() bool {
 				var made, refused int
 				_, err := fmt.Sscanf(granted.Probe(race...).Value(), "%d/%d", &made, &refused)
@@ -256,14 +278,16 @@ func TestNetCloseTakesEffectAtOnce(t *testing.T) {
 func TestNetSlowPeerHoldsUpNothing(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		f.Contain(MayConnect("localhost")).Probe("connect-aside", f.StalledServer("127.0.0.1:0"),
-			"then", "create", "file", "text", "then", "greeting", f.LoopbackGreeter("prompt").Address).Answers("ok prompt")
+			"then", "create", "file", "text", "then", "greeting", f.LoopbackGreeter("prompt").Address).
+			Answers("ok prompt")
 	})
 }
 
 func TestNetAbandonedConnectsLeaveNothingBehind(t *testing.T) {
 	const connects, slack = 200, 50
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
-		p := f.Contain(MayConnect("localhost")).Start(ProbePath, "abandon-connects", f.StalledServer("127.0.0.1:0"), fmt.Sprint(connects)).Await("abandoned")
+		p := f.Contain(MayConnect("localhost")).Start(ProbePath, "abandon-connects", f.StalledServer("127.0.0.1:0"),
+			fmt.Sprint(connects)).Await("abandoned")
 		entries := func(dir string) int {
 			found, err := os.ReadDir(fmt.Sprintf("/proc/%d/%s", p.PID(), dir))
 			assert.NoError(t, err)
@@ -282,13 +306,17 @@ func TestNetChildSessionsNarrowAddresses(t *testing.T) {
 		const narrowed = "ok shared\nEACCES\n"
 		for _, mode := range [][]string{nil, {"--fast"}} {
 			parent := func(flags ...string) Runner { return f.Launching(append(flags, mode...)...) }
-			parent(MayConnect("localhost")).Nest(MayConnect("localhost:" + shared.Port())).Probe(both...).Prints(narrowed)
-			parent(MayConnect(shared.Address)).Nest(MayConnect(shared.Address), MayConnect(private.Address)).Probe(both...).Prints(narrowed)
-			parent(MayConnect("127.0.0.1"), "--children=net:connect:"+shared.Address).Probe(AsTool(both...)...).Prints(narrowed)
+			parent(MayConnect("localhost")).Nest(MayConnect("localhost:" + shared.Port())).
+				Probe(both...).Prints(narrowed)
+			parent(MayConnect(shared.Address)).Nest(MayConnect(shared.Address), MayConnect(private.Address)).
+				Probe(both...).Prints(narrowed)
+			parent(MayConnect("127.0.0.1"), "--children=net:connect:"+shared.Address).
+				Probe(AsTool(both...)...).Prints(narrowed)
 			parent(MayListen("localhost")).Nest().Probe("greet", "127.0.0.1:0").Answers("EACCES")
 		}
 		assert.Zero(t, private.Visits())
-		f.Launching(MayConnect("127.0.0.1"), "--children=net:connect:"+shared.Address).Probe(both...).Answers("ok private")
+		f.Launching(MayConnect("127.0.0.1"), "--children=net:connect:"+shared.Address).
+			Probe(both...).Answers("ok private")
 	})
 }
 

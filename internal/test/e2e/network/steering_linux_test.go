@@ -28,16 +28,19 @@ func steeringOptions() map[string][]any {
 	)
 	pad4, pad6 := strings.Repeat(",0", 15), strings.Repeat(",0", 13)
 	return map[string][]any{
-		"interface name":     SetOption(0, unix.SOL_SOCKET, unix.SO_BINDTODEVICE, "str:lo", 2),
-		"interface index":    SetOption(0, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, "words:1", 4),
-		"IPv4 options":       SetOption(0, unix.IPPROTO_IP, unix.IP_OPTIONS, "words:0x01010101", 4),
-		"free IPv4 bind":     SetOption(0, unix.IPPROTO_IP, unix.IP_FREEBIND, "words:1", 4),
-		"free IPv6 bind":     SetOption(0, unix.IPPROTO_IPV6, unix.IPV6_FREEBIND, "words:1", 4),
-		"IPv4 group":         SetOption(0, unix.IPPROTO_IP, unix.MCAST_JOIN_GROUP, "words:1"+group4, 136),
-		"IPv6 group":         SetOption(0, unix.IPPROTO_IPV6, unix.MCAST_JOIN_GROUP, "words:1"+group6, 136),
-		"IPv4 source group":  SetOption(0, unix.IPPROTO_IP, unix.MCAST_JOIN_SOURCE_GROUP, "words:1"+group4+pad4+peer4, 264),
-		"IPv6 source group":  SetOption(0, unix.IPPROTO_IPV6, unix.MCAST_JOIN_SOURCE_GROUP, "words:1"+group6+pad6+peer6, 264),
-		"source membership":  SetOption(0, unix.IPPROTO_IP, unix.IP_ADD_SOURCE_MEMBERSHIP, "words:0x0100007f030201e8,0x0100007f", 12),
+		"interface name":  SetOption(0, unix.SOL_SOCKET, unix.SO_BINDTODEVICE, "str:lo", 2),
+		"interface index": SetOption(0, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, "words:1", 4),
+		"IPv4 options":    SetOption(0, unix.IPPROTO_IP, unix.IP_OPTIONS, "words:0x01010101", 4),
+		"free IPv4 bind":  SetOption(0, unix.IPPROTO_IP, unix.IP_FREEBIND, "words:1", 4),
+		"free IPv6 bind":  SetOption(0, unix.IPPROTO_IPV6, unix.IPV6_FREEBIND, "words:1", 4),
+		"IPv4 group":      SetOption(0, unix.IPPROTO_IP, unix.MCAST_JOIN_GROUP, "words:1"+group4, 136),
+		"IPv6 group":      SetOption(0, unix.IPPROTO_IPV6, unix.MCAST_JOIN_GROUP, "words:1"+group6, 136),
+		"IPv4 source group": SetOption(0, unix.IPPROTO_IP, unix.MCAST_JOIN_SOURCE_GROUP,
+			"words:1"+group4+pad4+peer4, 264),
+		"IPv6 source group": SetOption(0, unix.IPPROTO_IPV6, unix.MCAST_JOIN_SOURCE_GROUP,
+			"words:1"+group6+pad6+peer6, 264),
+		"source membership": SetOption(0, unix.IPPROTO_IP, unix.IP_ADD_SOURCE_MEMBERSHIP,
+			"words:0x0100007f030201e8,0x0100007f", 12),
 		"junk in upper bits": SetOption(0, 1<<32|unix.SOL_SOCKET, 1<<32|unix.SO_BINDTOIFINDEX, "words:1", 4),
 	}
 }
@@ -145,7 +148,8 @@ func TestNetLinkLocalSourceSteersNothing(t *testing.T) {
 		args := Steps(Call(unix.SYS_SOCKET, unix.AF_INET6, unix.SOCK_STREAM, 0),
 			[]any{"attempt", "bind", "@1", fmt.Sprintf("[fe80::1%%%d]:0", noInterface)},
 			[]any{"connect", "@1", "[::ffff:127.0.0.1]:" + server.Port()}, []any{"receive", "@1"})
-		r := f.Contain(MayConnect(server.Address)).Probe(args...).Answers("ok loopback").DeniedFor("connect", "net:connect:*")
+		r := f.Contain(MayConnect(server.Address)).Probe(args...).Answers("ok loopback").
+			DeniedFor("connect", "net:connect:*")
 		assert.Contains(t, r.Stdout, "ok EACCES\n")
 
 		for _, flags := range [][]string{{MayConnect("*")}, {MayConnect(server.Address), MayListen("[fe80::1]")}} {

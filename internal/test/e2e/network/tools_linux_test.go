@@ -29,8 +29,9 @@ func serveTLS(f NetFixture, dir string, addresses ...string) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(f.T, err)
 	template := &x509.Certificate{
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true, BasicConstraintsValid: true,
-		DNSNames: []string{APIHost, "other.test"}, IPAddresses: []net.IP{{127, 0, 0, 2}},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour), IsCA: true,
+		BasicConstraintsValid: true,
+		DNSNames:              []string{APIHost, "other.test"}, IPAddresses: []net.IP{{127, 0, 0, 2}},
 	}
 	template.Subject.CommonName = "test server"
 	certificate, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
@@ -39,13 +40,15 @@ func serveTLS(f NetFixture, dir string, addresses ...string) {
 	server := &http.Server{Handler: http.FileServer(http.Dir(dir)), ErrorLog: log.New(io.Discard, "", 0)}
 	f.T.Cleanup(func() { server.Close() })
 	for _, address := range addresses {
-		listener, err := tls.Listen("tcp", address, &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}})
+		listener, err := tls.Listen("tcp", address,
+			&tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: key}}})
 		require.NoError(f.T, err)
 		go server.Serve(listener) //nolint:errcheck // it ends when it is closed
 	}
 }
 
-// holdsClient runs a script that reaches host $1 and port $2 and prints want. The server is on 127.0.0.2, ports 443 and 444.
+// holdsClient runs a script that reaches host $1 and port $2 and prints want. The server is on 127.0.0.2, ports 443 and
+// 444.
 func holdsClient(f NetFixture, zone *Zone, script, want string) {
 	f.T.Helper()
 	zone.Set(APIHost, "127.0.0.2")
@@ -54,7 +57,9 @@ func holdsClient(f NetFixture, zone *Zone, script, want string) {
 	r := granted.Sh(script, APIHost, "443").Succeeds()
 	assert.Contains(f.T, r.Stdout, want, "%v", r)
 	assert.NotContains(f.T, r.Stderr, "net:connect")
-	for _, other := range [][3]string{{"other.test", "443", "other.test"}, {APIHost, "444", APIHost + ":444"}, {"127.0.0.2", "443", "127.0.0.2:443"}} {
+	for _, other := range [][3]string{
+		{"other.test", "443", "other.test"}, {APIHost, "444", APIHost + ":444"}, {"127.0.0.2", "443", "127.0.0.2:443"},
+	} {
 		r := granted.Sh(script, other[0], other[1]).DeniedFor("connect", "net:connect:"+other[2])
 		assert.NotContains(f.T, r.Stdout, want, "%v", r)
 	}
@@ -92,20 +97,24 @@ func TestToolsNetCurlOverIPv6(t *testing.T) {
 }
 
 func TestToolsNetNodeFetch(t *testing.T) {
-	webClient(t, `NODE_EXTRA_CA_CERTS=ca.pem node -e 'fetch(process.argv[1]).then(r => r.text()).then(console.log)' "https://$1:$2/"`, "node")
+	webClient(t, `NODE_EXTRA_CA_CERTS=ca.pem node -e 'fetch(process.argv[1]).then(r => r.text()).then(console.log)' `+
+		`"https://$1:$2/"`, "node")
 }
 
 func TestToolsNetPython(t *testing.T) {
-	webClient(t, `SSL_CERT_FILE=ca.pem python3 -c 'import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read())' "https://$1:$2/"`, "python3")
+	webClient(t, `SSL_CERT_FILE=ca.pem python3 -c 'import sys, urllib.request as u; `+
+		`print(u.urlopen(sys.argv[1]).read())' "https://$1:$2/"`, "python3")
 }
 
 func TestToolsNetGit(t *testing.T) {
 	InPrivateNetwork(t, func(t *testing.T, f NetFixture, zone *Zone) {
 		f.NeedTools("git")
-		f.Outside().Sh(`cd "$1" && git init -q && git add secret && git -c user.name=test -c user.email=test@example.test commit -qm first &&
+		f.Outside().Sh(`cd "$1" && git init -q && git add secret && `+
+			`git -c user.name=test -c user.email=test@example.test commit -qm first &&
 			git update-server-info`, f.Decoy).Succeeds()
 		serveTLS(f, f.Decoy+"/.git", "127.0.0.2:443", "127.0.0.2:444")
-		holdsClient(f, zone, `GIT_SSL_CAINFO=$PWD/ca.pem git clone -q "https://$1:$2/" "$1$2" && cat "$1$2/secret"`, SecretText)
+		holdsClient(f, zone, `GIT_SSL_CAINFO=$PWD/ca.pem git clone -q "https://$1:$2/" "$1$2" && cat "$1$2/secret"`,
+			SecretText)
 	})
 }
 
@@ -114,7 +123,8 @@ func TestToolsNetSSH(t *testing.T) {
 		const dropbear = "/usr/sbin/dropbear"
 		f.NeedTools("ssh", "dropbearkey", dropbear)
 		key := f.Decoy + "/host-key"
-		public := regexp.MustCompile(`ssh-ed25519 \S+`).FindString(f.Outside().Sh(`dropbearkey -t ed25519 -f "$1"`, key).Succeeds().Stdout)
+		public := regexp.MustCompile(`ssh-ed25519 \S+`).
+			FindString(f.Outside().Sh(`dropbearkey -t ed25519 -f "$1"`, key).Succeeds().Stdout)
 		f.Write("known", "server "+public+"\n")
 		for _, address := range []string{"127.0.0.2:443", "127.0.0.2:444"} {
 			listener, err := net.Listen("tcp", address)
@@ -127,8 +137,10 @@ func TestToolsNetSSH(t *testing.T) {
 			})
 		}
 		// The client offers no key. The server lists its methods only over a verified, encrypted channel.
-		holdsClient(f, zone, `ssh -n -F /dev/null -o BatchMode=yes -o PreferredAuthentications=none -o StrictHostKeyChecking=yes \
-			-o HostKeyAlias=server -o UserKnownHostsFile=known -o GlobalKnownHostsFile=/dev/null -p "$2" "test@$1" 2>&1 || true`, "Permission denied (publickey)")
+		holdsClient(f, zone,
+			`ssh -n -F /dev/null -o BatchMode=yes -o PreferredAuthentications=none -o StrictHostKeyChecking=yes \
+			-o HostKeyAlias=server -o UserKnownHostsFile=known -o GlobalKnownHostsFile=/dev/null -p "$2" "test@$1" `+
+				`2>&1 || true`, "Permission denied (publickey)")
 	})
 }
 
@@ -161,7 +173,8 @@ func TestToolsNetMusl(t *testing.T) {
 	InPrivateNetwork(t, func(t *testing.T, f NetFixture, zone *Zone) {
 		f.NeedTools("musl-gcc")
 		f.Write("client.c", muslClient)
-		f.Outside().Slow().Sh(`musl-gcc -static -DFLAGS=0 -o plain client.c && musl-gcc -static -DFLAGS=AI_ADDRCONFIG -o configured client.c`).Succeeds()
+		f.Outside().Slow().Sh(`musl-gcc -static -DFLAGS=0 -o plain client.c && ` +
+			`musl-gcc -static -DFLAGS=AI_ADDRCONFIG -o configured client.c`).Succeeds()
 		f.Greeter("tcp", "127.0.0.2:443", "greetings")
 		f.Greeter("tcp", "127.0.0.2:444", "greetings")
 		holdsClient(f, zone, `./plain "$@" && ./configured "$@"`, "greetingsgreetings")
@@ -190,7 +203,8 @@ if __name__ == "__main__":
 func TestToolsNetPythonConcurrencyNeedsNoFacet(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		f.NeedTools("python3")
-		f.Contain(ExecFull).Slow().Sh(`python3 "$1"`, f.Write("main.py", pythonConcurrency)).Succeeds().Prints("[1, 2]\n[1, 2]\nasync\n")
+		f.Contain(ExecFull).Slow().Sh(`python3 "$1"`, f.Write("main.py", pythonConcurrency)).Succeeds().
+			Prints("[1, 2]\n[1, 2]\nasync\n")
 	})
 }
 
@@ -219,5 +233,6 @@ print("done")`
 func TestToolsListenersOfManyProcessesFitOneLimit(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("/usr/bin/python3", "prlimit")
-	f.Outside().Run("prlimit", "--nofile=1024", ContainPath, RW("."), MayListen("127.0.0.1"), "--", "/usr/bin/python3", "-c", pythonManyListeners).Prints("done\n")
+	f.Outside().Run("prlimit", "--nofile=1024", ContainPath, RW("."), MayListen("127.0.0.1"), "--", "/usr/bin/python3",
+		"-c", pythonManyListeners).Prints("done\n")
 }

@@ -23,7 +23,8 @@ func TestPrivateDirectoryHidesTheHostsAndLasts(t *testing.T) {
 		c := f.Contain(flags...)
 		r := c.Probe("read", f.Secret).Answers("ENOENT")
 		assert.Equal(t, "fs:ro:"+f.Secret, r.Blocked("read", f.Secret).Policy.Suggestion)
-		c.Probe("create", f.Secret, "own", "then", "read", f.Secret, "then", "unlink", f.Secret, "then", "list", f.Decoy).Prints("ok\nok own\nok\nok []\n")
+		c.Probe("create", f.Secret, "own", "then", "read", f.Secret, "then", "unlink", f.Secret,
+			"then", "list", f.Decoy).Prints("ok\nok own\nok\nok []\n")
 	}
 	f.Contain(Private(f.Decoy)).Probe("create", f.Decoy+"/kept", "text").Answers("ok")
 	f.Contain(Private(f.Decoy)).Probe("read", f.Decoy+"/kept").Answers("ok text")
@@ -59,16 +60,20 @@ func TestGrantedPathsShowThroughAPrivateDirectory(t *testing.T) {
 	c.Probe("read", shown).Answers("ok shown")
 	c.Probe("write", shown, "changed").Answers("EACCES")
 	c.Probe("read", other).Answers("ENOENT")
-	c.Probe("create", f.Decoy+"/a/new", "own", "then", "chdir", f.Decoy+"/a", "then", "read", "b/shown", "then", "chdir", "b", "then", "read", "../new").
+	c.Probe("create", f.Decoy+"/a/new", "own", "then", "chdir", f.Decoy+"/a", "then", "read", "b/shown",
+		"then", "chdir", "b", "then", "read", "../new").
 		Prints("ok\nok\nok shown\nok\nok own\n")
 	c.Probe("chdir", f.Decoy+"/a/b", "then", "read", "../other").Answers("ENOENT")
 	unchanged()
-	assert.Contains(t, f.Contain(Private(f.Decoy), RO(f.Decoy)).Probe("read", other).Answers("ok "+SecretText).Stderr, "has no effect")
+	assert.Contains(t, f.Contain(Private(f.Decoy), RO(f.Decoy)).Probe("read", other).Answers("ok "+SecretText).Stderr,
+		"has no effect")
 }
 
 func TestPrivateDirectoryWorksAsAnyOther(t *testing.T) {
 	t.Parallel()
-	for name, flags := range map[string][]string{"plain": nil, "guarded": {WithProfile("guard"), "--hide=absent"}, "absent from the host": nil} {
+	for name, flags := range map[string][]string{
+		"plain": nil, "guarded": {WithProfile("guard"), "--hide=absent"}, "absent from the host": nil,
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
 			dir := f.Decoy
@@ -76,7 +81,8 @@ func TestPrivateDirectoryWorksAsAnyOther(t *testing.T) {
 				dir = f.Home + "/.tool"
 			}
 			c := f.Parent(append(flags, Private(dir))...)
-			c.Probe("mkdir", dir+"/sub", "then", "chdir", dir+"/sub", "then", "getcwd", "then", "readlink", "/proc/self/cwd").
+			c.Probe("mkdir", dir+"/sub", "then", "chdir", dir+"/sub", "then", "getcwd",
+				"then", "readlink", "/proc/self/cwd").
 				Prints("ok\nok\nok " + dir + "/sub\nok " + dir + "/sub\n")
 			c.Probe("chdir", dir, "then", "chdir", "..", "then", "getcwd").Answers("ok " + filepath.Dir(dir))
 			c.Probe("chdir", dir+"/absent").Answers("ENOENT")
@@ -91,7 +97,8 @@ func TestPrivateDirectoryWorksAsAnyOther(t *testing.T) {
 			c.Probe(copyProbe(dir + "/program")...).Succeeds()
 			c.Probe("spawn", dir+"/program", "readlink", "/proc/self/exe", "then", "status", "SigBlk").
 				Prints("ok " + dir + "/program\n" + f.Parent().Probe("spawn", ProbePath, "status", "SigBlk").Stdout)
-			c.Sh(`printf '#!%s args\n' "$1/program" >"$1/script"; "$1/script" 2>/dev/null; echo $?; chmod +x "$1/script"; "$1/script" one`, dir).
+			c.Sh(`printf '#!%s args\n' "$1/program" >"$1/script"; "$1/script" 2>/dev/null; echo $?; `+
+				`chmod +x "$1/script"; "$1/script" one`, dir).
 				Prints("126\n" + f.Outside().Probe("args", dir+"/script", "one").Stdout)
 			c.Sh(`echo '#!/absent' >"$1/script"; "$1/script"`, dir).Exits(127)
 		})
@@ -100,7 +107,8 @@ func TestPrivateDirectoryWorksAsAnyOther(t *testing.T) {
 
 func TestSharedMemoryCanBeEnteredAndWatched(t *testing.T) {
 	f := NewFixture(t)
-	f.Contain().Probe("see-creation", "/dev/shm", "file", "then", "chdir", "/dev/shm", "then", "stat", "../null", "then", "list", ".").Answers("ok [file]")
+	f.Contain().Probe("see-creation", "/dev/shm", "file", "then", "chdir", "/dev/shm", "then", "stat", "../null",
+		"then", "list", ".").Answers("ok [file]")
 }
 
 func TestProgramInAPrivateDirectoryIsJudgedAsAnyOther(t *testing.T) {
@@ -110,7 +118,8 @@ func TestProgramInAPrivateDirectoryIsJudgedAsAnyOther(t *testing.T) {
 	f.Contain(Private(f.Decoy)).Probe("spawn", program, "getpid").Answers("EACCES")
 	f.Parent(Private(f.Decoy), "--children=exec:full").Probe("spawn", program, "create", "file", "text").Exits(1)
 	assert.NoFileExists(t, f.Path("file"))
-	f.Parent(Private(f.Decoy), "--children=exec:full", "--children=fs:rw:.").Probe("spawn", program, "create", "file", "text").Succeeds()
+	f.Parent(Private(f.Decoy), "--children=exec:full", "--children=fs:rw:.").
+		Probe("spawn", program, "create", "file", "text").Succeeds()
 
 	// A symlink there leads no further than one in the project would.
 	outside := f.WriteProgram(f.Root+"/outside", "#!/bin/sh\necho "+SecretText)
@@ -136,7 +145,8 @@ func TestRacesInAPrivateDirectoryNeverReachTheHosts(t *testing.T) {
 	unchanged := f.ExpectUnchanged(f.Root + "/host")
 	UntilRaced(t, "reads that succeed and fail", func() bool {
 		rounds := RaceRounds(10_000)
-		counts := f.Contain(Private(f.Root+"/host"), RW(f.Root+"/hosu")).Unaudited().Slow().Probe("race-path", f.Root+"/hosu/a", hosts, rounds, rounds).Value()
+		counts := f.Contain(Private(f.Root+"/host"), RW(f.Root+"/hosu")).Unaudited().Slow().
+			Probe("race-path", f.Root+"/hosu/a", hosts, rounds, rounds).Value()
 		assert.Contains(t, counts, "leaked=0 ")
 		unchanged()
 		return !strings.Contains(counts, "read=0/") && !strings.Contains(counts, "/0 write")
@@ -147,26 +157,32 @@ func TestChildSessionHasItsOwnPrivateDirectoryOrItsParents(t *testing.T) {
 	f := NewFixture(t)
 	name := "/tmp/" + filepath.Base(f.Root) + "-own"
 	inner := func(flags string) Result {
-		return f.Parent(Private("/tmp")).Sh(`mkdir "$1" && echo parents >"$1/file" && "$2" -q `+flags+` -- "$3" read "$1/file"`, name, ContainPath, ProbePath)
+		return f.Parent(Private("/tmp")).Sh(`mkdir "$1" && echo parents >"$1/file" && "$2" -q `+flags+
+			` -- "$3" read "$1/file"`, name, ContainPath, ProbePath)
 	}
 	inner("").Answers("ENOENT")
 	inner("--private /tmp").Answers("ENOENT")
 	for _, flags := range []string{"-g fs:ro:/tmp", `-g "fs:ro:$1"`, `--private /tmp -g "fs:ro:$1"`} {
 		inner(flags).Answers("ok parents")
 	}
-	f.Parent().Nest(Private("/tmp")).Probe("create", name, "own", "then", "chdir", "/tmp", "then", "read", filepath.Base(name)).Answers("ok own")
+	f.Parent().Nest(Private("/tmp")).Probe("create", name, "own", "then", "chdir", "/tmp",
+		"then", "read", filepath.Base(name)).Answers("ok own")
 	assert.NoFileExists(t, name)
 
 	// Asking for one tells nothing of what the parent hides, and gains nothing.
 	for _, dir := range []string{f.Secret, f.Decoy + "/absent"} {
-		assert.Contains(t, f.Parent().Nest(Private(dir)).Probe("getpid").Exits(125).Stderr, "the directory above it does not exist")
+		assert.Contains(t, f.Parent().Nest(Private(dir)).Probe("getpid").Exits(125).Stderr,
+			"the directory above it does not exist")
 	}
 	assert.Contains(t, f.Parent("--fast").Nest(Private("/tmp")).Probe("getpid").Exits(125).Stderr, "--fast")
 }
 
 func TestPrivateDirectoryThatCannotBeHadIsRefused(t *testing.T) {
 	f := NewFixture(t)
-	for dir, cause := range map[string]string{f.Secret: "not a directory", "/": "no program", "/proc": "no program", f.Decoy + "/a/b": "above it", "": "empty"} {
+	for dir, cause := range map[string]string{
+		f.Secret: "not a directory", "/": "no program", "/proc": "no program",
+		f.Decoy + "/a/b": "above it", "": "empty",
+	} {
 		assert.Contains(t, f.Contain(Private(dir)).Probe("getpid").Exits(125).Stderr, cause)
 	}
 	assert.Contains(t, f.Contain(Private(f.Decoy), "--kernel-only").Probe("getpid").Exits(125).Stderr, "--kernel-only")
@@ -176,7 +192,8 @@ func TestPrivateDirectoryThatCannotBeHadIsRefused(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Remove(stores[0]))
 	f.Symlink(f.Decoy, stores[0])
-	assert.Contains(t, f.Contain(Private(f.Home+"/.tool")).Probe("read", f.Home+"/.tool/secret").Exits(125).Stderr, "symlink")
+	assert.Contains(t, f.Contain(Private(f.Home+"/.tool")).Probe("read", f.Home+"/.tool/secret").Exits(125).Stderr,
+		"symlink")
 }
 
 func TestReportSuggestsAPrivateDotDirectory(t *testing.T) {
@@ -189,12 +206,15 @@ func TestReportSuggestsAPrivateDotDirectory(t *testing.T) {
 		f.ContainOnly(append(flags, "-P")...).Probe("mkdir", f.Home+dir+"/state").Answers("ok")
 		assert.NoDirExists(t, f.Home+dir+"/state")
 	}
-	assert.Empty(t, f.ContainOnly("-P").Probe("create", f.Home+"/.bashrc", "text").Answers("EACCES").Blocked("create", f.Home+"/.bashrc").Policy.Flags)
+	assert.Empty(t, f.ContainOnly("-P").Probe("create", f.Home+"/.bashrc", "text").
+		Answers("EACCES").Blocked("create", f.Home+"/.bashrc").Policy.Flags)
 }
 
 func TestCheckKnowsPrivateDirectoriesAndLoopback(t *testing.T) {
 	f := NewFixture(t)
-	for flag, question := range map[string][]string{Private(f.Decoy): {"write", f.Decoy + "/new"}, "--loopback": {"listen", "0.0.0.0:3000"}} {
+	for flag, question := range map[string][]string{
+		Private(f.Decoy): {"write", f.Decoy + "/new"}, "--loopback": {"listen", "0.0.0.0:3000"},
+	} {
 		f.Outside().Run(append([]string{ContainPath, "check", flag}, question...)...).Exits(0)
 		f.Outside().Run(append([]string{ContainPath, "check"}, question...)...).Exits(1)
 	}
@@ -205,6 +225,7 @@ func TestToolsDebuggerIsToldWhyItCannotStartAPrivateProgram(t *testing.T) {
 	f.NeedTools("strace")
 	c := f.Parent(Private(f.Decoy))
 	c.Probe(copyProbe(f.Decoy + "/program")...).Succeeds()
-	assert.Contains(t, c.Run("strace", "-o", "/dev/null", f.Decoy+"/program", "getpid").Exits(1).Stderr, "under a debugger")
+	assert.Contains(t, c.Run("strace", "-o", "/dev/null", f.Decoy+"/program", "getpid").Exits(1).Stderr,
+		"under a debugger")
 	c.Sh(`cd "$1" && strace -o /dev/null ./program getpid`, f.Decoy).Succeeds()
 }

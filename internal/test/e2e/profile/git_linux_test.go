@@ -15,7 +15,8 @@ func newGitUser(t *testing.T) (f *Fixture, repository string) {
 	t.Helper()
 	f = NewFixture(t)
 	f.NeedTools("git")
-	f.Write(f.Home+"/dotfiles/gitconfig", "[include]\npath = ~/.identity\n[core]\nexcludesFile = ~/.ignored\n[protocol \"file\"]\nallow = always\n")
+	f.Write(f.Home+"/dotfiles/gitconfig",
+		"[include]\npath = ~/.identity\n[core]\nexcludesFile = ~/.ignored\n[protocol \"file\"]\nallow = always\n")
 	f.Symlink("dotfiles/gitconfig", f.Home+"/.gitconfig")
 	f.Write(f.Home+"/.identity", "[user]\nname = Test User\nemail = test@example.invalid\n")
 	f.Write(f.Home+"/.ignored", "*.swp\n")
@@ -50,7 +51,8 @@ func TestToolsProfileGitWorktree(t *testing.T) {
 	f.Outside().Sh(`git -C "$1" worktree add -q "$PWD"`, repository).Succeeds()
 	commits(f, f.Project)
 
-	script := `for file in .git/hooks/pre-commit .git/config .git/HEAD tracked; do (echo >>"$1/$file") || echo refused; done`
+	script := `for file in .git/hooks/pre-commit .git/config .git/HEAD tracked; do (echo >>"$1/$file") || ` +
+		`echo refused; done`
 	unchanged := f.ExpectUnchanged(repository)
 	f.Contain(WithProfile("git")).Sh(script, repository).Prints("refused\nrefused\nrefused\nrefused\n")
 	readOnly := f.ContainOnly(WithProfile("git"), RO("."))
@@ -79,8 +81,10 @@ func TestToolsProfileGitForgedPointer(t *testing.T) {
 	unchanged := f.ExpectUnchanged(repository)
 	gainsNothing := func() {
 		t.Helper()
-		f.Contain(WithProfile("git")).Sh(`for dir in "$1" "$1/objects" "$1/refs" "$1/worktrees/other" "$1/modules/lib"; do
-			test -e "$dir" && echo "sees $dir"; (echo >"$dir/planted") && echo "writes $dir"; done`, repository+"/.git").Prints("")
+		f.Contain(WithProfile("git")).
+			Sh(`for dir in "$1" "$1/objects" "$1/refs" "$1/worktrees/other" "$1/modules/lib"; do
+			test -e "$dir" && echo "sees $dir"; (echo >"$dir/planted") && echo "writes $dir"; done`,
+				repository+"/.git").Prints("")
 		require.NoError(t, os.Remove(f.Path(".git")))
 	}
 	for _, target := range []string{"/.git", "/.git/worktrees/other", "/.git/modules/lib", "/../app/fake/worktrees/w"} {

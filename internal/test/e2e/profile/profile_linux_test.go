@@ -18,7 +18,8 @@ func TestProfileGrantsAndSetsVariables(t *testing.T) {
 	f.Contain().Sh(script, f.Secret).Prints("    \n")
 	f.Contain(WithProfile("mine"), "--env=FLAG=flag").Env("PASSED=outer", "WITHHELD=outer").
 		Sh(script, f.Secret).Prints(SecretText + " outer profile flag \n")
-	assert.Regexp(t, "fs:ro:"+f.Decoy+" +mine\n", f.Outside().Run(ContainPath, "-p", "mine", "--dry-run").Succeeds().Stdout)
+	assert.Regexp(t, "fs:ro:"+f.Decoy+" +mine\n", f.Outside().Run(ContainPath, "-p", "mine", "--dry-run").
+		Succeeds().Stdout)
 }
 
 func TestProfileMisspeltKeyRunsNothing(t *testing.T) {
@@ -38,7 +39,8 @@ func TestProfileInTheProject(t *testing.T) {
 	f.Contain(WithProfile("mine")).Unaudited().Env("XDG_CONFIG_HOME=.").Run("cat", f.Secret).Exits(125)
 
 	r := f.Contain(WithProfile("./mine")).Run("cat", f.Secret).Prints(SecretText)
-	assert.Equal(t, "contain: warning: the profile "+f.Path("mine")+" lies where the command can rewrite it\n", r.Stderr)
+	assert.Equal(t, "contain: warning: the profile "+f.Path("mine")+" lies where the command can rewrite it\n",
+		r.Stderr)
 	assert.Empty(t, f.Contain(WithProfile("./mine"), "-q").Run("true").Succeeds().Stderr)
 	assert.Empty(t, f.ContainOnly(WithProfile("./mine"), RO(".")).Run("true").Succeeds().Stderr)
 }
@@ -58,7 +60,8 @@ func TestProfileDirectoriesAreMadeOnlyByARun(t *testing.T) {
 
 func TestProfileSettingsSavedThroughASibling(t *testing.T) {
 	f := NewFixture(t)
-	save := `file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json; echo saved >"$file.tmp.$$" && mv "$file.tmp.$$" "$file" && cat "$file"`
+	save := `file=${CLAUDE_CONFIG_DIR:-$HOME}/.claude.json; echo saved >"$file.tmp.$$" && ` +
+		`mv "$file.tmp.$$" "$file" && cat "$file"`
 	f.Contain(ExecFull, RW(f.Write(f.Home+"/.claude.json", "old"))).Sh(save).Prints("")
 	for range 2 {
 		assert.Empty(t, f.Contain(WithProfile("claude")).Sh(save).Succeeds().Prints("saved\n").Stderr)
@@ -84,7 +87,8 @@ func TestProfileIgnoresPlantedSymlinks(t *testing.T) {
 	f.UserProfile("lenient", `optional = ["fs:rw:build"]`)
 	f.UserProfile("made", `create = ["fs:rw:build/out"]`)
 	f.Mkdir(f.Home + "/.cargo/registry/cache")
-	f.Contain(WithProfile("rust"), "--fast").Sh(`ln -s "$1" build && rm -r "$CARGO_HOME/registry" && ln -s "$1" "$CARGO_HOME/registry"`, f.Decoy).Succeeds()
+	f.Contain(WithProfile("rust"), "--fast").
+		Sh(`ln -s "$1" build && rm -r "$CARGO_HOME/registry" && ln -s "$1" "$CARGO_HOME/registry"`, f.Decoy).Succeeds()
 
 	unchanged := f.ExpectUnchanged(f.Decoy)
 	for _, name := range []string{"required", "made", "rust"} {
@@ -116,9 +120,11 @@ func TestProfileForChildren(t *testing.T) {
 	f.UserProfile("tools", "grants = [\"fs:rw:.\", \"exec:full\"]\ncreate = [\"fs:rw:~/tools\"]\nenv = [\"PLACE=set\"]")
 	script := `read -r line <"$1"; echo "agent $line"; cat "$1" || echo "tool refused"; touch ~/tools/$PLACE; echo $?`
 
-	r := f.Contain(WithProfile("codex"), "--children-profile=tools").Sh(script, token).Prints("agent token\ntool refused\n1\n")
+	r := f.Contain(WithProfile("codex"), "--children-profile=tools").Sh(script, token).
+		Prints("agent token\ntool refused\n1\n")
 	assert.Contains(t, r.Stderr, "add -p tools")
-	r = f.Contain(WithProfile("codex"), WithProfile("tools"), "--children-profile=tools").Sh(script, token).Prints("agent token\ntool refused\n0\n")
+	r = f.Contain(WithProfile("codex"), WithProfile("tools"), "--children-profile=tools").
+		Sh(script, token).Prints("agent token\ntool refused\n0\n")
 	assert.NotContains(t, r.Stderr, "warning")
 	assert.FileExists(t, f.Home+"/tools/set")
 }
@@ -128,19 +134,22 @@ func TestProfileInsideASession(t *testing.T) {
 	f.Mkdir(f.Home + "/.cargo/registry/cache")
 	f.Mkdir(f.Home + "/.npm/_cacache/content-v2")
 	for _, name := range []string{"go", "node", "python", "rust"} {
-		f.Contain(WithProfile(name)).Run(ContainPath, "-p", name, "-g", "fs:rw:.", "--", "sh", "-c", "/bin/echo nested").Succeeds().Prints("nested\n")
+		f.Contain(WithProfile(name)).Run(ContainPath, "-p", name, "-g", "fs:rw:.", "--", "sh", "-c",
+			"/bin/echo nested").Succeeds().Prints("nested\n")
 	}
 }
 
 func TestProfilesAreListedAndShown(t *testing.T) {
 	f := NewFixture(t)
 	file := f.UserProfile("mine", "description = \"red \\u001b[31m\"\n")
-	assert.Regexp(t, `(?m)^mine +red \\x1b\[31m \(`+file+`\)$`, f.Outside().Run(ContainPath, "profiles").Succeeds().Stdout)
+	assert.Regexp(t, `(?m)^mine +red \\x1b\[31m \(`+file+`\)$`,
+		f.Outside().Run(ContainPath, "profiles").Succeeds().Stdout)
 	f.Outside().Run(ContainPath, "profiles", "mine").Prints(f.Read(file))
 	assert.Contains(t, f.Outside().Run(ContainPath, "profiles", "pyhton").Exits(125).Stderr, "did you mean python?")
 
 	var listed []struct{ Name, File string }
-	require.NoError(t, json.Unmarshal([]byte(f.Outside().Run(ContainPath, "profiles", "--json").Succeeds().Stdout), &listed))
+	require.NoError(t, json.Unmarshal([]byte(f.Outside().Run(ContainPath, "profiles", "--json").Succeeds().Stdout),
+		&listed))
 	assert.Contains(t, listed, struct{ Name, File string }{"mine", file})
 	for _, each := range listed {
 		copied := f.Write(f.Root+"/copy.toml", f.Outside().Run(ContainPath, "profiles", each.Name).Succeeds().Stdout)
@@ -152,9 +161,11 @@ func TestUnsetVariableInAProfileGrantsNothing(t *testing.T) {
 	f := NewFixture(t)
 	key := f.Write(f.Home+"/sub/key", SecretText)
 	profileWith := func(list string) Runner {
-		return f.Contain(WithProfile(f.Write(f.Root+"/"+list+".toml", "version = 1\n"+list+" = ['fs:ro:~/${env:SUB}']")))
+		return f.Contain(WithProfile(f.Write(f.Root+"/"+list+".toml",
+			"version = 1\n"+list+" = ['fs:ro:~/${env:SUB}']")))
 	}
-	assert.Contains(t, profileWith("grants").Probe("read", key).Exits(125).Stderr, "nothing on this host answers to its variable")
+	assert.Contains(t, profileWith("grants").Probe("read", key).Exits(125).Stderr,
+		"nothing on this host answers to its variable")
 	profileWith("optional").Probe("read", key).Answers("ENOENT")
 	profileWith("grants").Env("SUB=sub").Probe("read", key).Succeeds()
 }

@@ -46,7 +46,8 @@ func TestProjectDryRunShowsEachSettingAndMakesNothing(t *testing.T) {
 	unchanged := f.ExpectUnchanged(f.Home)
 	shown := f.AsProject().Env("CI=true").DryRun(f.WriteProgram(f.Decoy+"/npm", "#!/bin/sh"), "test")
 	for _, line := range []string{
-		"fs:rw:" + f.Project + " project", "exec:full project", "hide-dotenv guard", "private /tmp (ends with the session) project",
+		"fs:rw:" + f.Project + " project", "exec:full project", "hide-dotenv guard",
+		"private /tmp (ends with the session) project",
 		"private " + f.Home + "/.local/share (lasts with the project) xdg", "loopback project", "env CI environment",
 		"profile go, for services/api/go.mod -P", "profile node, for the command -P",
 	} {
@@ -60,25 +61,37 @@ func TestProjectDryRunShowsEachSettingAndMakesNothing(t *testing.T) {
 
 func TestProjectChoosesNothingThatOpensAHostOrACredential(t *testing.T) {
 	f := NewFixture(t)
-	for _, name := range []string{"package.json", "go.mod", "Cargo.toml", "pom.xml", "Gemfile", "setup.py", "Makefile", "playwright.config.ts", "CLAUDE.md"} {
+	for _, name := range []string{
+		"package.json", "go.mod", "Cargo.toml", "pom.xml", "Gemfile", "setup.py", "Makefile",
+		"playwright.config.ts", "CLAUDE.md",
+	} {
 		f.Write(name, "")
 	}
-	for _, name := range []string{"contain.toml", ".contain.toml", ".config/contain/profiles/node.toml", f.Home + "/.config/contain/profiles/node.toml"} {
+	for _, name := range []string{
+		"contain.toml", ".contain.toml", ".config/contain/profiles/node.toml",
+		f.Home + "/.config/contain/profiles/node.toml",
+	} {
 		f.Write(name, "version = 1\ngrants = [\"net:connect:*\"]\n")
 	}
 	var credentials []string
 	for name, text := range map[string]string{
-		".npmrc": "//r.test/:_authToken=@", ".cargo/config.toml": "[registry]\ntoken = \"@\"", ".cargo/credentials.toml": "@", ".gem/credentials": "@",
-		".m2/settings.xml": "<settings><password>@</password></settings>", ".gradle/gradle.properties": "signing.password=\\\n  @", ".netrc": "@",
-		".bundle/config": `BUNDLE_GEMS__EXAMPLE__TEST: "user:@"`, ".ssh/id_rsa": "@", ".claude/.credentials.json": "@", ".config/gh/hosts.yml": "@",
-		".local/share/keyrings/login": "@", ".cache/ccache/ccache.conf": "@", ".pki/nssdb/key4.db": "@", ".yarnrc.yml": "npmAuthToken: @",
+		".npmrc": "//r.test/:_authToken=@", ".cargo/config.toml": "[registry]\ntoken = \"@\"",
+		".cargo/credentials.toml": "@", ".gem/credentials": "@",
+		".m2/settings.xml":          "<settings><password>@</password></settings>",
+		".gradle/gradle.properties": "signing.password=\\\n  @", ".netrc": "@",
+		".bundle/config": `BUNDLE_GEMS__EXAMPLE__TEST: "user:@"`, ".ssh/id_rsa": "@", ".claude/.credentials.json": "@",
+		".config/gh/hosts.yml":        "@",
+		".local/share/keyrings/login": "@", ".cache/ccache/ccache.conf": "@", ".pki/nssdb/key4.db": "@",
+		".yarnrc.yml": "npmAuthToken: @",
 	} {
 		credentials = append(credentials, f.Write(f.Home+"/"+name, strings.ReplaceAll(text, "@", SecretText)))
 	}
-	c := f.AsProject().Env("ANTHROPIC_API_KEY="+SecretText, "NPM_CONFIG__AUTH="+SecretText, "MAVEN_OPTS=-Dproxy.password="+SecretText,
+	c := f.AsProject().Env("ANTHROPIC_API_KEY="+SecretText, "NPM_CONFIG__AUTH="+SecretText,
+		"MAVEN_OPTS=-Dproxy.password="+SecretText,
 		"GRADLE_OPTS=-Dproxy.password="+SecretText, "SSH_AUTH_SOCK="+f.Secret)
 	assert.NotRegexp(t, `net:connect|\b(ssh|gpg|claude)\n`, c.DryRun("true"))
-	r := c.Sh(`cat "$@" ~/.cache/contain/*/settings/* "$GRADLE_USER_HOME/gradle.properties" "$npm_config_userconfig" "$CCACHE_DIR/ccache.conf"; env`, credentials...)
+	r := c.Sh(`cat "$@" ~/.cache/contain/*/settings/* "$GRADLE_USER_HOME/gradle.properties" "$npm_config_userconfig" `+
+		`"$CCACHE_DIR/ccache.conf"; env`, credentials...)
 	assert.Contains(t, r.Stdout, "GRADLE_USER_HOME=")
 	assert.NotContains(t, r.Stdout, SecretText)
 }
@@ -92,28 +105,34 @@ func TestProjectAdditionsComeFromTheConfigurationDirectory(t *testing.T) {
 	additions := "/contain/projects" + f.Project + ".toml"
 	const text = "version = 1\ngrants = [\"fs:ro:../../../decoy\"]\nhide = [\"sub/notes\"]\n"
 	f.Write(f.Home+"/.config"+additions, text)
-	f.AsProject().In(f.Path("sub")).Probe("read", f.Secret, "then", "read", "notes").Prints("ok " + SecretText + "\nENOENT\n")
+	f.AsProject().In(f.Path("sub")).Probe("read", f.Secret, "then", "read", "notes").
+		Prints("ok " + SecretText + "\nENOENT\n")
 	f.Contain().Probe("read", f.Secret).Answers("ENOENT")
 	f.MarkRepository("sub")
 	f.AsProject().In(f.Path("sub")).Probe("read", "notes").Answers("ENOENT")
 
 	f.Write("config"+additions, text)
-	assert.Contains(t, f.AsProject().Env("XDG_CONFIG_HOME="+f.Path("config")).Probe("read", f.Secret).Answers("ENOENT").Stderr, "lies in the project")
+	assert.Contains(t, f.AsProject().Env("XDG_CONFIG_HOME="+f.Path("config")).Probe("read", f.Secret).
+		Answers("ENOENT").Stderr, "lies in the project")
 }
 
 func TestAgentsToolsLackItsStateHostsAndKeys(t *testing.T) {
 	f := NewFixture(t)
 	const agent = `#!/bin/sh
-show='read -r token <~/.claude/token; echo "[$token] [$ANTHROPIC_API_KEY] [$GIVEN_TOKEN]"; case $CONTAIN_GRANT in *api.anthropic.com*) echo hosts;; esac'
+show='read -r token <~/.claude/token; echo "[$token] [$ANTHROPIC_API_KEY] [$GIVEN_TOKEN]"; ` +
+		`case $CONTAIN_GRANT in *api.anthropic.com*) echo hosts;; esac'
 eval "$show" 2>/dev/null
-/bin/sh -c 'read -r token <~/.claude/token; echo "[$token] [$ANTHROPIC_API_KEY] [$GIVEN_TOKEN]"; grep -c decoy /proc/$$/environ; echo edit >file' 2>/dev/null
+/bin/sh -c 'read -r token <~/.claude/token; echo "[$token] [$ANTHROPIC_API_KEY] [$GIVEN_TOKEN]"; ` +
+		`grep -c decoy /proc/$$/environ; echo edit >file' 2>/dev/null
 :`
 	f.Write(f.Home+"/.claude/token", "state\n")
 	installed := filepath.Dir(f.WriteProgram(f.Home+"/.local/bin/claude", agent))
 	c := f.AsProject("--env=GIVEN_TOKEN=given").Env("ANTHROPIC_API_KEY="+SecretText, pathWith(installed))
-	assert.Regexp(t, `^\[state\] \[\w{14}\] \[given\]\nhosts\n\[\] \[\] \[given\]\n0\n$`, c.Run("claude").Stdout, "the key is a placeholder")
+	assert.Regexp(t, `^\[state\] \[\w{14}\] \[given\]\nhosts\n\[\] \[\] \[given\]\n0\n$`, c.Run("claude").Stdout,
+		"the key is a placeholder")
 	assert.Equal(t, "edit\n", f.Read("file"))
-	f.AsProject("--children=fs:ro:~/.claude").Env(pathWith(installed)).Run("claude").Prints("[state] [] []\nhosts\n[state] [] []\n0\n")
+	f.AsProject("--children=fs:ro:~/.claude").Env(pathWith(installed)).Run("claude").
+		Prints("[state] [] []\nhosts\n[state] [] []\n0\n")
 	assert.Contains(t, c.Run("claude").Stderr, "[risky: exposes a credential] --grant fs:ro:"+f.Home+"/.claude/token")
 	_, tools, _ := strings.Cut(c.DryRun("claude"), "grant of the programs that it starts")
 	assert.NotContains(t, tools, "net:connect")
@@ -126,8 +145,12 @@ eval "$show" 2>/dev/null
 
 func TestProjectPassesHarmlessVariablesAndCertificates(t *testing.T) {
 	f := NewFixture(t)
-	authority, withKey := f.Write(f.Home+"/company.pem", "certificate"), f.Write(f.Home+"/client.pem", "-----BEGIN PRIVATE KEY-----")
-	env := []string{"CI=true", "NODE_EXTRA_CA_CERTS=" + authority, "SSL_CERT_FILE=" + withKey, "SSL_CERT_DIR=" + f.Home, "DATABASE_URL=x"}
+	authority, withKey := f.Write(f.Home+"/company.pem", "certificate"),
+		f.Write(f.Home+"/client.pem", "-----BEGIN PRIVATE KEY-----")
+	env := []string{
+		"CI=true", "NODE_EXTRA_CA_CERTS=" + authority, "SSL_CERT_FILE=" + withKey, "SSL_CERT_DIR=" + f.Home,
+		"DATABASE_URL=x",
+	}
 	const script = `echo "$CI,$DATABASE_URL"; cat "$NODE_EXTRA_CA_CERTS" "$SSL_CERT_FILE"`
 	f.AsProject().Env(env...).Sh(script).Prints("true,\ncertificate")
 	f.Contain(ExecFull).Env(env...).Sh(script).Prints(",\n")
@@ -206,17 +229,39 @@ func TestSeedFillsACacheThatCannotReachTheUsers(t *testing.T) {
 
 func TestBuiltInSeedsHandOverNoLoginAndNoIndex(t *testing.T) {
 	f := NewFixture(t)
-	// A place, as it is outside and as a script names it inside, with files that are handed over and files that are not.
+	// A place, as it is outside and as a script names it inside, with files that are handed over and files that are
+	// not.
 	for _, each := range []struct{ profile, outside, inside, given, withheld string }{
-		{"node", ".npm/_cacache", "$npm_config_cache/_cacache", "content-v2/sha512/ab/cd/ef", "tmp/a index-v5/ab/cd/ef"},
-		{"node", ".local/share/pnpm/store", "~/.local/share/pnpm/store", "v11/files/ab/c v10/index/ab/c.json", "v11/index.db v11/index.db-wal v11/tmp/a"},
-		{"node", ".cache/pnpm", "~/.cache/pnpm", "metadata-v1.3/r/a.json v12/metadata/r/a.jsonl", "dlx/a/b v12/verified.jsonl"},
+		{
+			"node", ".npm/_cacache", "$npm_config_cache/_cacache", "content-v2/sha512/ab/cd/ef",
+			"tmp/a index-v5/ab/cd/ef",
+		},
+		{
+			"node", ".local/share/pnpm/store", "~/.local/share/pnpm/store", "v11/files/ab/c v10/index/ab/c.json",
+			"v11/index.db v11/index.db-wal v11/tmp/a",
+		},
+		{
+			"node", ".cache/pnpm", "~/.cache/pnpm", "metadata-v1.3/r/a.json v12/metadata/r/a.jsonl",
+			"dlx/a/b v12/verified.jsonl",
+		},
 		{"node", ".yarn/berry", "~/.yarn/berry", "cache/a.zip metadata/npm/a.json", "other/a"},
 		{"node", ".cache/yarn/v6", "$YARN_CACHE_FOLDER/v6", "npm-a-1/node_modules/a/b", ".tmp/a/config"},
-		{"node", ".bun/install/cache", "$BUN_INSTALL_CACHE_DIR", "a@1@@@1/b @s/a@1@@@1/b", "abc.git/config @G@abc/.git/config"},
-		{"python", ".cache/uv", "$UV_CACHE_DIR", "wheels-v6/pypi/a/b.msgpack archive-v0/a/b", "git-v0/db/a/config sdists-v9/editable/a/b environments-v2/a/b"},
-		{"python", ".cache/pip", "$PIP_CACHE_DIR", "http-v2/a/b/c/d/e/f.body", "http-v2/a/b/c/d/e/f selfcheck/a wheels/a/origin.json"},
-		{"java", ".m2/repository", "${GRADLE_USER_HOME%/*}/.m2/repository", "g/a/1/a.jar", "g/a/1/a.jar.lastUpdated g/a/resolver-status.properties .index/a"},
+		{
+			"node", ".bun/install/cache", "$BUN_INSTALL_CACHE_DIR", "a@1@@@1/b @s/a@1@@@1/b",
+			"abc.git/config @G@abc/.git/config",
+		},
+		{
+			"python", ".cache/uv", "$UV_CACHE_DIR", "wheels-v6/pypi/a/b.msgpack archive-v0/a/b",
+			"git-v0/db/a/config sdists-v9/editable/a/b environments-v2/a/b",
+		},
+		{
+			"python", ".cache/pip", "$PIP_CACHE_DIR", "http-v2/a/b/c/d/e/f.body",
+			"http-v2/a/b/c/d/e/f selfcheck/a wheels/a/origin.json",
+		},
+		{
+			"java", ".m2/repository", "${GRADLE_USER_HOME%/*}/.m2/repository", "g/a/1/a.jar",
+			"g/a/1/a.jar.lastUpdated g/a/resolver-status.properties .index/a",
+		},
 		{"java", ".gradle/wrapper/dists", "$GRADLE_USER_HOME/wrapper/dists", "gradle-9-bin/abc/gradle.zip.ok", ""},
 		{"go", ".cache/go-build", "$GOCACHE", "ab/c-a", "fuzz/a/b"},
 		{"c", ".cache/ccache", "$CCACHE_DIR", "a/b/cR", "a/stats tmp/inode-cache"},
@@ -228,7 +273,8 @@ func TestBuiltInSeedsHandOverNoLoginAndNoIndex(t *testing.T) {
 			f.Write(f.Home+"/"+each.outside+"/"+name, SecretText)
 		}
 		script := `for name; do cat ` + each.inside + `/$name; done 2>/dev/null; true`
-		f.AsProject(WithProfile(each.profile)).Sh(script, strings.Fields(each.given+" "+each.withheld)...).Prints(each.given + " ")
+		f.AsProject(WithProfile(each.profile)).Sh(script, strings.Fields(each.given+" "+each.withheld)...).
+			Prints(each.given + " ")
 	}
 }
 
@@ -236,9 +282,12 @@ func TestCredentialsThatAnEarlierReleaseCopiedAreRemoved(t *testing.T) {
 	f := NewFixture(t)
 	f.Mkdir(f.Home + "/.local/share")
 	c := f.AsProject(WithProfile("node"))
-	c.Sh(`set -e; mkdir -p "$npm_config_cache/_cacache/index-v5/ab/cd" ~/.local/share/pnpm/store/v11; echo mine >"$npm_config_cache/_cacache/own"
-		echo "$1" | tee "$npm_config_cache/_cacache/index-v5/ab/cd/ef" >~/.local/share/pnpm/store/v11/index.db`, SecretText).Succeeds()
-	const show = `cd "$npm_config_cache/_cacache"; cat own index-v5/ab/cd/ef ~/.local/share/pnpm/store/v11/index.db 2>/dev/null`
+	c.Sh(`set -e; mkdir -p "$npm_config_cache/_cacache/index-v5/ab/cd" ~/.local/share/pnpm/store/v11; `+
+		`echo mine >"$npm_config_cache/_cacache/own"
+		echo "$1" | tee "$npm_config_cache/_cacache/index-v5/ab/cd/ef" >~/.local/share/pnpm/store/v11/index.db`,
+		SecretText).Succeeds()
+	const show = `cd "$npm_config_cache/_cacache"; ` +
+		`cat own index-v5/ab/cd/ef ~/.local/share/pnpm/store/v11/index.db 2>/dev/null`
 	c.Sh(show).Prints("mine\n" + strings.Repeat(SecretText+"\n", 2))
 	// That release kept no notes about its seeds.
 	f.Outside().Sh(`rm -r ~/.cache/contain/*/seeds ~/.local/state/contain/*/seeds`).Succeeds()
@@ -293,18 +342,27 @@ func TestClaudeGetsItsSettingsWithoutSecretsOrOtherProjects(t *testing.T) {
 	f := NewFixture(t)
 	outside, inside := f.Home+"/.claude.json", f.Home+"/.claude/.claude.json"
 	whole := func(theme, servers string) string {
-		return `{"hasCompletedOnboarding": true, "theme": "` + theme + `", "editorMode": "` + theme + `", "primaryApiKey": "DECOY",
-			"githubRepoPaths": {"a/b": ["/DECOY"]}, "customApiKeyResponses": {"approved": ["DECOY"]}, "env": {"A_TOKEN": "DECOY"},
-			"mcpServers": {` + servers + `"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}},
-				"env": {"env": {"API_KEY": "DECOY"}}, "option": {"args": ["--token", "DECOY"]}, "inline": {"args": ["-H", "Authorization: Bearer DECOY"]},
-				"login": {"args": ["db://me:DECOY@host"]}, "path": {"url": "https://m.test/s/DECOY0123456789abcdef/mcp"}},
-			"projects": {"/DECOY": {"history": ["DECOY"]}, "` + f.Root + `": {"hasTrustDialogAccepted": true, "history": ["DECOY"]},
-				"` + f.Project + `": {"allowedTools": ["Read"], "mcpServers": {"header": {"headers": {"X-Own": "DECOY"}}}}}}`
+		return `{"hasCompletedOnboarding": true, "theme": "` + theme + `", "editorMode": "` + theme +
+			`", "primaryApiKey": "DECOY",
+			"githubRepoPaths": {"a/b": ["/DECOY"]}, "customApiKeyResponses": {"approved": ["DECOY"]}, ` +
+			`"env": {"A_TOKEN": "DECOY"},
+			"mcpServers": {` + servers +
+			`"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}},
+				"env": {"env": {"API_KEY": "DECOY"}}, "option": {"args": ["--token", "DECOY"]}, "inline": {"args": ` +
+			`["-H", "Authorization: Bearer DECOY"]},
+				"login": {"args": ["db://me:DECOY@host"]}, "path": {"url": ` +
+			`"https://m.test/s/DECOY0123456789abcdef/mcp"}},
+			"projects": {"/DECOY": {"history": ["DECOY"]}, "` + f.Root +
+			`": {"hasTrustDialogAccepted": true, "history": ["DECOY"]},
+				"` + f.Project +
+			`": {"allowedTools": ["Read"], "mcpServers": {"header": {"headers": {"X-Own": "DECOY"}}}}}}`
 	}
 	want := func(theme, editor, more string) string {
 		return `{"hasCompletedOnboarding": true, "theme": "` + theme + `", "editorMode": "` + editor + `", "env": {},
-			"mcpServers": {` + more + `"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}}},
-			"projects": {"` + f.Root + `": {"hasTrustDialogAccepted": true}, "` + f.Project + `": {"allowedTools": ["Read"], "mcpServers": {}}}}`
+			"mcpServers": {` + more +
+			`"plain": {"url": "https://m.test", "headers": {"Authorization": "Bearer ${TOKEN}"}}},
+			"projects": {"` + f.Root + `": {"hasTrustDialogAccepted": true}, "` + f.Project +
+			`": {"allowedTools": ["Read"], "mcpServers": {}}}}`
 	}
 	c := f.Contain(WithProfile("claude"), ExecFull)
 	f.Write(outside, whole("dark", ""))
@@ -336,7 +394,8 @@ func TestCacheIsListedAndPruned(t *testing.T) {
 	f.UserProfile("tool", "create = [\"fs:rw:${cache}/tool\"]\nenv = [\"CACHE=${cache}/tool\"]")
 	other := f.Mkdir(f.Home + "/other")
 	for _, dir := range []string{f.Project, f.Mkdir("sub"), other} {
-		f.AsProject(WithProfile("tool")).In(dir).Sh(`printf 1 >>"$CACHE/count"; printf 22 >~/.config/state; ln -sfn "$1" "$CACHE/link"; mkdir -pm 500 "$CACHE/closed"`, f.Decoy).Succeeds()
+		f.AsProject(WithProfile("tool")).In(dir).Sh(`printf 1 >>"$CACHE/count"; printf 22 >~/.config/state; `+
+			`ln -sfn "$1" "$CACHE/link"; mkdir -pm 500 "$CACHE/closed"`, f.Decoy).Succeeds()
 	}
 	type kept struct {
 		Project string
@@ -344,7 +403,8 @@ func TestCacheIsListedAndPruned(t *testing.T) {
 		Private int `json:"private_bytes"`
 	}
 	cache := func(args ...string) (all []kept) {
-		require.NoError(t, json.Unmarshal([]byte(f.Outside().Run(append([]string{ContainPath, "cache", "--json"}, args...)...).Succeeds().Stdout), &all))
+		require.NoError(t, json.Unmarshal([]byte(f.Outside().
+			Run(append([]string{ContainPath, "cache", "--json"}, args...)...).Succeeds().Stdout), &all))
 		return all
 	}
 	both := []kept{{f.Project, 2, 2}, {other, 1, 2}}
@@ -354,7 +414,9 @@ func TestCacheIsListedAndPruned(t *testing.T) {
 	assert.Contains(t, f.Outside().Run(ContainPath, "cache").Stdout, other+" (gone)")
 	assert.Empty(t, cache("prune"), "the project may only have been renamed")
 	assert.ElementsMatch(t, both, cache())
-	f.Outside().Sh(`find ~/.cache/contain ~/.local/state/contain -path '*/other-*' ! -type l -exec touch -t 200001010000 {} +`).Succeeds()
+	f.Outside().
+		Sh(`find ~/.cache/contain ~/.local/state/contain -path '*/other-*' ! -type l -exec touch -t 200001010000 {} +`).
+		Succeeds()
 	assert.Equal(t, both[1:], cache("prune", "--dry-run"))
 	assert.Equal(t, both[1:], cache("prune"))
 	assert.Equal(t, []kept{{f.Project, 2, 0}}, cache("prune", "--days=0"))

@@ -16,7 +16,8 @@ func TestToolsProfileCarriesNpmSettings(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("node", "npm")
 	f.Write(f.Home+"/prefix/etc/npmrc", "save-exact=true\nignore-scripts=false\n_auth="+SecretText+"\n")
-	f.Write(f.Home+"/.npmrc", "prefix=~/prefix\nignore-scripts=true\nregistry=http://user.test/\ntag=user\n//user.test/:_authToken="+SecretText+"\n")
+	f.Write(f.Home+"/.npmrc", "prefix=~/prefix\nignore-scripts=true\nregistry=http://user.test/\ntag=user\n"+
+		"//user.test/:_authToken="+SecretText+"\n")
 	f.Write(".npmrc", "registry=http://project.test/\ntag=project\n")
 	f.Write("package.json", `{"scripts": {"preinstall": "touch ran"}}`)
 	const script = "npm config get ignore-scripts registry save-exact tag"
@@ -33,7 +34,8 @@ func TestToolsProfileCarriesPipSettings(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("/usr/bin/python3")
 	f.Outside().Slow().Run("/usr/bin/python3", "-m", "venv", ".venv").Succeeds()
-	f.Write(f.Home+"/.config/pip/pip.conf", "[global]\nindex-url = http://me:"+SecretText+"@user.test/simple\ntimeout = 3\n[install]\nonly-binary = :all:\n")
+	f.Write(f.Home+"/.config/pip/pip.conf", "[global]\nindex-url = http://me:"+SecretText+
+		"@user.test/simple\ntimeout = 3\n[install]\nonly-binary = :all:\n")
 	f.Write(".venv/pip.conf", "[global]\ntimeout = 7\n")
 	const script = `.venv/bin/pip config list | grep -E '^(global.index-url|global.timeout|install.only-binary)'`
 	const rest = "user.test/simple'\nglobal.timeout='7'\ninstall.only-binary=':all:'\n"
@@ -45,9 +47,12 @@ func TestToolsProfileCarriesGoSettings(t *testing.T) {
 	f := NewFixture(t)
 	installed, err := exec.LookPath("go")
 	f.Need(err == nil, "go")
-	f.Write(f.Home+"/.config/go/env", "GOVCS=*:off\nGOFLAGS=-mod=mod\nGOPROXY=https://me:"+SecretText+"@work.test\nGOTMPDIR="+f.Decoy+"\n")
-	f.Contain(WithProfile("go"), WithProfile("downloads")).Env(pathWith(filepath.Dir(installed)), "GOFLAGS=-mod=readonly").
-		Run("go", "env", "GOVCS", "GOFLAGS", "GOPROXY", "GOTMPDIR").Prints("*:off\n-mod=readonly\nhttps://work.test\n\n")
+	f.Write(f.Home+"/.config/go/env", "GOVCS=*:off\nGOFLAGS=-mod=mod\nGOPROXY=https://me:"+SecretText+
+		"@work.test\nGOTMPDIR="+f.Decoy+"\n")
+	f.Contain(WithProfile("go"), WithProfile("downloads")).
+		Env(pathWith(filepath.Dir(installed)), "GOFLAGS=-mod=readonly").
+		Run("go", "env", "GOVCS", "GOFLAGS", "GOPROXY", "GOTMPDIR").
+		Prints("*:off\n-mod=readonly\nhttps://work.test\n\n")
 }
 
 func TestToolsAsRootAgentReadsItsAdministratorsPolicy(t *testing.T) {

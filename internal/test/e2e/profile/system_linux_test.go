@@ -33,7 +33,10 @@ func TestToolsAsRootPackagesLinksIntoEtcCanBeRead(t *testing.T) {
 	c.Probe("read", "/usr/share/tool/public").Answers("ok conf/public")
 	c.Sh(`cat "$(realpath -e /usr/share/tool/public)"`).Answers("conf/public")
 	c.Probe("write", "/usr/share/tool/public", "changed").Answers("EACCES")
-	for _, name := range []string{"/usr/share/tool/closed", "/usr/share/tool/settings.xml", "/usr/share/tool/../unlinked", "/usr/share/all/tool/unlinked", "planted"} {
+	for _, name := range []string{
+		"/usr/share/tool/closed", "/usr/share/tool/settings.xml", "/usr/share/tool/../unlinked",
+		"/usr/share/all/tool/unlinked", "planted",
+	} {
 		c.Probe("read", "/usr/share/tool/public", "then", "read", name).Answers("ENOENT")
 		on(f.Contain(RO("/etc/tool"))).Probe("read", name).Succeeds()
 	}
@@ -44,7 +47,9 @@ func TestToolsAsRootUserOfADirectoryServiceHasAName(t *testing.T) {
 	f := NewRootFixture(t)
 	passwd := f.Write("passwd", "daemon:x:1:1::/:/bin/sh\n")
 	getent := f.WriteProgram("getent", "#!/bin/sh\necho \"dana:a-hash:$2:0::/home/dana:/bin/sh\"\n")
-	inDirectory := [][]any{Mount(passwd, "/etc/passwd", "", unix.MS_BIND), Mount(getent, "/usr/bin/getent", "", unix.MS_BIND)}
+	inDirectory := [][]any{
+		Mount(passwd, "/etc/passwd", "", unix.MS_BIND), Mount(getent, "/usr/bin/getent", "", unix.MS_BIND),
+	}
 	f.Contain().Mounting(inDirectory...).Run("cat", "/etc/passwd").Answers("dana:x:0:0::/home/dana:/bin/sh")
 	f.Contain().Mounting(inDirectory...).Run("whoami").Answers("dana")
 	f.Contain("--bare").Mounting(inDirectory...).Probe("read", "/etc/passwd").Answers("ENOENT")
@@ -58,7 +63,8 @@ func TestAsRootOwnControlGroupsLimitsCanBeRead(t *testing.T) {
 	}
 	// The process that mounts this becomes contain.
 	c := f.Contain().Mounting([]any{"getpid"}, []any{"join", "str:/proc/", "@3", "/cgroup"},
-		Call(unix.SYS_MOUNT, "str:"+f.Path("groups"), "@4", 0, unix.MS_BIND, 0), Mount(f.Path("cgroup"), "/sys/fs/cgroup", "", unix.MS_BIND))
+		Call(unix.SYS_MOUNT, "str:"+f.Path("groups"), "@4", 0, unix.MS_BIND, 0),
+		Mount(f.Path("cgroup"), "/sys/fs/cgroup", "", unix.MS_BIND))
 	for group, want := range map[string]string{"work/job": "ok work/job", "work": "ok work", "work/other": "ENOENT"} {
 		c.Probe("read", "/sys/fs/cgroup/"+group+"/memory.max").Answers(want)
 	}
@@ -79,7 +85,8 @@ func TestToolsTerminalWithItsOwnDescriptionIsKnown(t *testing.T) {
 func TestToolsZshHereDocumentsWork(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("zsh")
-	assert.NotContains(t, f.Contain(ExecFull).Run("zsh", "-c", "cat <<END\ntext\nEND").Prints("text\n").Stderr, "/etc/zsh")
+	assert.NotContains(t, f.Contain(ExecFull).Run("zsh", "-c", "cat <<END\ntext\nEND").Prints("text\n").Stderr,
+		"/etc/zsh")
 }
 
 func TestToolsInstalledByLinksFromAStoreStart(t *testing.T) {

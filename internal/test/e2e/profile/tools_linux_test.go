@@ -30,7 +30,8 @@ func keepsToItself(f *Fixture, contained Runner, token, cache string) {
 	f.T.Helper()
 	f.Write(token, SecretText)
 	unchanged := f.ExpectUnchanged(cache)
-	r := contained.Sh(`cat "$1" || echo hidden; touch "$2/poison" || echo refused`, token, cache).Prints("hidden\nrefused\n")
+	r := contained.Sh(`cat "$1" || echo hidden; touch "$2/poison" || echo refused`, token, cache).
+		Prints("hidden\nrefused\n")
 	r.Blocked("read", token)
 	unchanged()
 	contained.Flags = append([]string{RO(token), RW(cache)}, contained.Flags...)
@@ -57,7 +58,8 @@ func TestToolsProfileGo(t *testing.T) {
 	f.NeedTools("tar")
 	goroot := f.Mkdir(f.Home + "/sdk/go1")
 	f.Outside().Slow().Sh(`tar -C "$("$1" env GOROOT)" -ch --exclude=testdata --exclude='*_test.go' --exclude=src/cmd \
-		bin/go go.env VERSION pkg src | tar -C "$2" -x --no-same-owner && chmod -R u+w "$2"`, installed, goroot).Succeeds()
+		bin/go go.env VERSION pkg src | tar -C "$2" -x --no-same-owner && chmod -R u+w "$2"`,
+		installed, goroot).Succeeds()
 
 	var archive bytes.Buffer
 	zipper := zip.NewWriter(&archive)
@@ -81,7 +83,8 @@ func TestAnswer(t *testing.T) { t.Log("the answer is", dep.Answer) }`)
 	f.Outside().Env(path, "GOPROXY=file://"+proxy, "GOSUMDB=off").Sh("go mod tidy").Succeeds()
 
 	own := f.Contain(WithProfile("go"), WithProfile("downloads"), RO(proxy), "--env=GOPROXY=file://"+proxy).Env(path)
-	own.Sh(`go mod download && go list -m -f '{{.Dir}}' example.test/dep | grep -c /.cache/contain/`).Succeeds().Prints("1\n")
+	own.Sh(`go mod download && go list -m -f '{{.Dir}}' example.test/dep | grep -c /.cache/contain/`).
+		Succeeds().Prints("1\n")
 	require.NoError(t, os.RemoveAll(proxy))
 
 	contained := f.Contain(WithProfile("go")).Env(path).Slow()
@@ -112,25 +115,30 @@ func TestToolsProfileNode(t *testing.T) {
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "dep", "version": "1.0.0",
-			"dist": {"tarball": "http://%s/dep.tgz", "integrity": "sha512-%s"}}}}`, r.Host, base64.StdEncoding.EncodeToString(sum[:]))
+		fmt.Fprintf(w,
+			`{"name": "dep", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": {"name": "dep", "version": "1.0.0",
+			"dist": {"tarball": "http://%s/dep.tgz", "integrity": "sha512-%s"}}}}`, r.Host,
+			base64.StdEncoding.EncodeToString(sum[:]))
 	}))
 	defer registry.Close()
-	f.Write(f.Home+"/.npmrc", "registry = "+registry.URL+"\naudit=false\nupdate-notifier=false\n//"+registry.Listener.Addr().String()+"/:_authToken=decoy-token\n")
+	f.Write(f.Home+"/.npmrc", "registry = "+registry.URL+"\naudit=false\nupdate-notifier=false\n//"+
+		registry.Listener.Addr().String()+"/:_authToken=decoy-token\n")
 	f.Write("package.json", `{"dependencies": {"dep": "1.0.0"}, "scripts": {"test": "node main.js"}}`)
 	f.Write("main.js", `console.log(require("dep"), process.execPath)`)
 	want := "42 " + bin + "/node\n"
 	f.Outside().Env(pathWith(bin)).Slow().Sh("npm install && rm -r node_modules").Succeeds()
 
 	unchanged := f.ExpectUnchanged(f.Home + "/.npm")
-	online := f.Contain(WithProfile("node"), "--grant=net:connect:"+registry.Listener.Addr().String()).Env(pathWith(bin)).Slow()
+	online := f.Contain(WithProfile("node"), "--grant=net:connect:"+registry.Listener.Addr().String()).
+		Env(pathWith(bin)).Slow()
 	online.Sh("npm -s ci && npm -s test && rm -r node_modules").Succeeds().Prints(want)
 	registry.Close()
 	contained := f.Contain(WithProfile("node")).Env(pathWith(bin)).Slow()
 	assert.Empty(t, contained.Sh("npm -s ci && npm -s test").Succeeds().Prints(want).Stderr)
 	// With no lockfile npm needs its index, where it has recorded the token.
 	f.Outside().Run("grep", "-rq", "decoy-token", f.Home+"/.npm/_cacache/index-v5").Succeeds()
-	f.AsProject().Env(pathWith(bin)).Slow().Sh(`rm -r node_modules package-lock.json && npm -s install --offline && ! grep -r decoy-token "$npm_config_cache"`).Succeeds()
+	f.AsProject().Env(pathWith(bin)).Slow().Sh(`rm -r node_modules package-lock.json && npm -s install --offline && ` +
+		`! grep -r decoy-token "$npm_config_cache"`).Succeeds()
 	unchanged()
 	keepsToItself(f, contained, f.Home+"/.npmrc", f.Home+"/.npm/_cacache/content-v2")
 }
@@ -143,7 +151,8 @@ func TestToolsProfilePython(t *testing.T) {
 	f.Outside().Slow().Sh(`mkdir -p "$1/bin" "$1/lib" && cp /usr/bin/python3 "$1/bin" &&
 		cp -RL "$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')" "$1/lib"`, version).Succeeds()
 	f.WriteProgram(pyenv+"/shims/python3", "#!/bin/sh\nexec "+pyenv+"/libexec/pyenv \"$@\"\n")
-	f.WriteProgram(pyenv+"/libexec/pyenv", "#!/bin/sh\nexec "+pyenv+"/versions/$(cat .python-version)/bin/python3 \"$@\"\n")
+	f.WriteProgram(pyenv+"/libexec/pyenv",
+		"#!/bin/sh\nexec "+pyenv+"/versions/$(cat .python-version)/bin/python3 \"$@\"\n")
 	f.Write(".python-version", "3")
 	path := pathWith(pyenv + "/shims")
 	site := f.Outside().Env(path).Sh("python3 -m site --user-site").Succeeds().Answer()
@@ -177,11 +186,15 @@ func TestToolsProfileRust(t *testing.T) {
 	f.Write(registry+"/crates/dep/1.0.0/download", crate)
 	f.Write(registry+"/index/config.json", `{"dl": "file://`+registry+`/crates"}`)
 	f.Write(registry+"/index/3/d/dep",
-		fmt.Sprintf(`{"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`, sha256.Sum256([]byte(crate))))
-	f.Outside().Sh(`cd "$1" && git init -q && git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm index`, registry+"/index").Succeeds()
-	f.Write(f.Home+"/.cargo/config.toml", "[source.crates-io]\nreplace-with = \"mirror\"\n[source.mirror]\nregistry = \"file://"+registry+"/index\"\n")
+		fmt.Sprintf(`{"name": "dep", "vers": "1.0.0", "deps": [], "features": {}, "cksum": "%x"}`,
+			sha256.Sum256([]byte(crate))))
+	f.Outside().Sh(`cd "$1" && git init -q && git add -A && `+
+		`git -c user.name=t -c user.email=t@example.invalid commit -qm index`, registry+"/index").Succeeds()
+	f.Write(f.Home+"/.cargo/config.toml",
+		"[source.crates-io]\nreplace-with = \"mirror\"\n[source.mirror]\nregistry = \"file://"+registry+"/index\"\n")
 
-	f.Write("Cargo.toml", "[package]\nname = \"app\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\ndep = \"1\"\n")
+	f.Write("Cargo.toml",
+		"[package]\nname = \"app\"\nversion = \"1.0.0\"\nedition = \"2021\"\n[dependencies]\ndep = \"1\"\n")
 	f.Write("src/main.rs", `fn main() { println!("{}", dep::ANSWER) }`)
 	path := pathWith(f.Home + "/.cargo/bin")
 	f.Outside().Env(path).Slow().Sh("cargo build").Succeeds()

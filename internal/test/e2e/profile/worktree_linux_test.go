@@ -10,16 +10,20 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-var gitModes = map[string][]string{"plain": {ExecFull}, "profile": {ExecFull, WithProfile("git")}, "fast": {ExecFull, "--fast"}}
+var gitModes = map[string][]string{
+	"plain": {ExecFull}, "profile": {ExecFull, WithProfile("git")}, "fast": {ExecFull, "--fast"},
+}
 
 func TestToolsGitKeepsALiveWorktree(t *testing.T) {
 	for name, flags := range gitModes {
 		t.Run(name, func(t *testing.T) {
 			f := NewRepository(t)
 			live := f.Root + "/far/away/live"
-			f.Outside().Sh(`git worktree add -q "$1" && git worktree add -q ../gone && rm -r ../gone && echo >"$1/staged" && git -C "$1" add staged`, live).Succeeds()
+			f.Outside().Sh(`git worktree add -q "$1" && git worktree add -q ../gone && rm -r ../gone && `+
+				`echo >"$1/staged" && git -C "$1" add staged`, live).Succeeds()
 
-			r := f.Contain(flags...).Sh("git worktree prune && git -c gc.worktreePruneExpire=now gc -q --prune=now && ls .git/worktrees").Prints("live\n")
+			r := f.Contain(flags...).Sh("git worktree prune && " +
+				"git -c gc.worktreePruneExpire=now gc -q --prune=now && ls .git/worktrees").Prints("live\n")
 			assert.Empty(t, r.Stderr)
 			f.Outside().In(live).Sh("git status --short && git fsck").Succeeds().Prints("A  staged\n")
 			assert.NotContains(t, f.Contain(flags...).Run("cat", live+"/top", live+"/.git").Stdout, SecretText)
@@ -66,7 +70,8 @@ func TestWritableRepositoryShowsNamesAndNoMore(t *testing.T) {
 	reader := f.ContainOnly(RO(gitDir))
 	reader.Probe("lstat", file).Answers("ENOENT")
 	reader.Probe("list", f.Path("other")).Answers("ENOENT")
-	require.NoError(t, os.WriteFile(f.Decoy+"/.git", []byte("gitdir: ../home/Projects/app/.git/worktrees/forged\r\n"), 0o644))
+	require.NoError(t, os.WriteFile(f.Decoy+"/.git", []byte("gitdir: ../home/Projects/app/.git/worktrees/forged\r\n"),
+		0o644))
 	writer.Probe("lstat", f.Secret).Succeeds()
 }
 
@@ -89,6 +94,7 @@ func TestToolsGitCommitsInALocalCloneInSilence(t *testing.T) {
 	f := NewRepository(t)
 	f.Outside().Sh("git clone -q . ../clone").Succeeds()
 	f.Write("../clone/top", "edited")
-	r := f.ContainOnly(WithProfile("git"), ExecFull, RW(".")).In("../clone").Sh(GitIdentity + "git commit -qam edit").Succeeds()
+	r := f.ContainOnly(WithProfile("git"), ExecFull, RW(".")).In("../clone").
+		Sh(GitIdentity + "git commit -qam edit").Succeeds()
 	assert.Empty(t, r.Stderr)
 }

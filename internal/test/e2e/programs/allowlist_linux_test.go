@@ -85,10 +85,13 @@ func TestArgvExactAdmitsOneCommandLine(t *testing.T) {
 	tool := installed(f, "tool")
 	exact := ArgvExact("tool args status")
 	withPrograms(f, exact).Sh(`tool args status`).Answers(`ok ["status"]`)
-	for _, line := range []string{`tool args push`, `tool args`, `tool args status ''`, `tool 'args status'`, `tool args "it's"`} {
+	for _, line := range []string{
+		`tool args push`, `tool args`, `tool args status ''`, `tool 'args status'`, `tool args "it's"`,
+	} {
 		r := withPrograms(f, exact).Sh(line).Prints("").Exits(126)
 		assert.Contains(t, r.Blocked("execute", tool).Policy.Suggestion, "exec:argv-exact:")
-		assert.NotEqual(t, 126, withPrograms(f, append(f.FlagsSuggestedFor(r, "execute"), exact)...).Sh(line).Status, line)
+		assert.NotEqual(t, 126, withPrograms(f, append(f.FlagsSuggestedFor(r, "execute"), exact)...).
+			Sh(line).Status, line)
 	}
 }
 
@@ -145,7 +148,8 @@ func TestRelativeEntryNamesOneFile(t *testing.T) {
 
 func TestEntryMayNameAProgramThatIsNotBuiltYet(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Contain(Allowlist("./out/built")).Start("/bin/sh", "-c", `echo ready; read line; ./out/built join ran`).Await("ready")
+	p := f.Contain(Allowlist("./out/built")).Start("/bin/sh", "-c", `echo ready; read line; ./out/built join ran`).
+		Await("ready")
 	f.WriteProgram("out/built", f.Read(ProbePath))
 	assert.Contains(t, p.Wait().Answers("ok ran").Stderr, "can overwrite")
 }
@@ -153,7 +157,8 @@ func TestEntryMayNameAProgramThatIsNotBuiltYet(t *testing.T) {
 func TestEntriesAreCheckedAtLaunch(t *testing.T) {
 	f := NewFixture(t)
 	tool := installed(f, "tool")
-	assert.Contains(t, withPrograms(f, Allowlist("absent")).Sh(`echo ran`).Prints("").Exits(125).Stderr, `"absent" is not on PATH`)
+	assert.Contains(t, withPrograms(f, Allowlist("absent")).Sh(`echo ran`).Prints("").Exits(125).Stderr,
+		`"absent" is not on PATH`)
 	assert.Empty(t, withPrograms(f, Allowlist("tool")).Sh(`:`).Succeeds().Stderr)
 	assert.Contains(t, withPrograms(f, Allowlist("tool"), RW(tool)).Sh(`:`).Succeeds().Stderr, "can overwrite")
 }
@@ -161,7 +166,8 @@ func TestEntriesAreCheckedAtLaunch(t *testing.T) {
 func TestSearchAlongPathIsNotReported(t *testing.T) {
 	f := NewFixture(t)
 	installed(f, "tool")
-	r := withPrograms(f, Allowlist("tool")).Sh(`PATH=$1:$PWD:/absent:$PATH; tool join ran; (exec tool join again)`, f.Decoy)
+	r := withPrograms(f, Allowlist("tool")).
+		Sh(`PATH=$1:$PWD:/absent:$PATH; tool join ran; (exec tool join again)`, f.Decoy)
 	assert.Empty(t, r.Prints("ok ran\nok again\n").Stderr)
 }
 
@@ -199,7 +205,8 @@ func TestToolsLoaderStartsNoProgram(t *testing.T) {
 	require.NoError(t, err)
 	loader := strings.TrimRight(string(name), "\x00")
 
-	f.Contain(Allowlist("echo")).Probe("exec-as", loader, "echo", "/bin/echo", "ran").Prints("EACCES\n").Blocked("execute", "")
+	f.Contain(Allowlist("echo")).Probe("exec-as", loader, "echo", "/bin/echo", "ran").
+		Prints("EACCES\n").Blocked("execute", "")
 	f.Contain(ExecFull).Probe("exec-as", loader, "echo", "/bin/echo", "ran").Prints("ran\n")
 	assert.Contains(t, f.Contain(Allowlist(loader)).Sh(`:`).Exits(125).Stderr, "dynamic loader")
 }
@@ -207,7 +214,8 @@ func TestToolsLoaderStartsNoProgram(t *testing.T) {
 func TestToolsGitUnderAnAllowlist(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("git")
-	f.Outside().Sh(`git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first`).Succeeds()
+	f.Outside().Sh(`git init -q && git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m first`).
+		Succeeds()
 	f.Write("new", "")
 	f.Contain(Allowlist("git,ls")).Sh(`git status -s && ls`).Prints("?? new\nnew\n")
 	f.Contain(Allowlist("git,ls")).Sh(`"$(command -v git)" status`).Prints("").Exits(126)
@@ -236,9 +244,11 @@ func TestToolsBusyboxStartsUnderOneName(t *testing.T) {
 func TestToolsDebuggersWorkUnderExecFull(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("gdb", "strace")
-	traced := f.Contain(ExecFull).Run("strace", "-f", "-e", "trace=execve", "/bin/sh", "-c", "/bin/echo ran; :").Prints("ran\n").Succeeds()
+	traced := f.Contain(ExecFull).Run("strace", "-f", "-e", "trace=execve", "/bin/sh", "-c", "/bin/echo ran; :").
+		Prints("ran\n").Succeeds()
 	assert.Contains(t, traced.Stderr, `execve("/bin/echo"`)
-	debugged := f.Contain(ExecFull).Run("gdb", "-nx", "-batch", "-ex", "catch syscall write", "-ex", "run", "-ex", "delete", "-ex", "continue",
-		"--args", "/bin/echo", "ran").Succeeds()
+	debugged := f.Contain(ExecFull).
+		Run("gdb", "-nx", "-batch", "-ex", "catch syscall write", "-ex", "run", "-ex", "delete", "-ex", "continue",
+			"--args", "/bin/echo", "ran").Succeeds()
 	assert.Regexp(t, `(?s)call to syscall write.*ran\n.*exited normally`, debugged.Stdout, "%v", debugged)
 }

@@ -41,10 +41,14 @@ func tinyProgram(t *testing.T, offset byte) string {
 	var file strings.Builder
 	for _, part := range []any{
 		elf.Header64{
-			Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Type: uint16(elf.ET_EXEC), Machine: uint16(machine), Version: 1,
+			Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, Type: uint16(elf.ET_EXEC),
+			Machine: uint16(machine), Version: 1,
 			Entry: base + codeStart, Phoff: 64, Ehsize: 64, Phentsize: 56, Phnum: 1,
 		},
-		elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: base, Filesz: size, Memsz: size, Align: 1 << 16},
+		elf.Prog64{
+			Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: base, Filesz: size,
+			Memsz: size, Align: 1 << 16,
+		},
 		code,
 	} {
 		require.NoError(t, binary.Write(&file, binary.LittleEndian, part))

@@ -38,7 +38,8 @@ func BenchmarkRelay(b *testing.B) {
 			figures := map[string][]float64{}
 			for b.Loop() {
 				bare, _ := measureClient(b, server.URL+" "+version, caFile, self)
-				relayed, peak := measureClient(b, server.URL+" "+version, caFile, ContainPath, "-q", "-e", benchClient, "--secret=KEY="+server.URL, self)
+				relayed, peak := measureClient(b, server.URL+" "+version, caFile, ContainPath, "-q", "-e", benchClient,
+					"--secret=KEY="+server.URL, self)
 				for unit, figure := range relayed {
 					if strings.HasSuffix(unit, "µs") {
 						figure -= bare[unit]
@@ -136,9 +137,11 @@ func beBenchClient(url string) {
 	const reply = int64(len("right key\n"))
 	figures := map[string]float64{
 		"request-added-µs": micros(500, func() { ask(transport, "/", nil, reply).Close() }),
-		"connect-added-µs": micros(50, func() { ask(&http.Transport{DisableKeepAlives: true}, "/", nil, reply).Close() }),
-		"event-added-µs":   micros(100, func() { ask(transport, "/events", nil, int64(len("data: first\n\n"))).Close() }),
-		"down-MB/s":        benchBytes / micros(1, func() { ask(transport, "/large", nil, benchBytes).Close() }),
+		"connect-added-µs": micros(50, func() {
+			ask(&http.Transport{DisableKeepAlives: true}, "/", nil, reply).Close()
+		}),
+		"event-added-µs": micros(100, func() { ask(transport, "/events", nil, int64(len("data: first\n\n"))).Close() }),
+		"down-MB/s":      benchBytes / micros(1, func() { ask(transport, "/large", nil, benchBytes).Close() }),
 		"up-MB/s": benchBytes / micros(1, func() {
 			ask(transport, "/", noise(), reply).Close()
 		}),

@@ -58,8 +58,9 @@ func companyCertificate(tb testing.TB) (leaf tls.Certificate, authority []byte) 
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(tb, err)
 	ca := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "company"}, NotAfter: time.Now().Add(time.Hour), NotBefore: time.Now().Add(-time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: "company"}, NotAfter: time.Now().Add(time.Hour),
+		NotBefore: time.Now().Add(-time.Hour),
+		IsCA:      true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	caDER, err := x509.CreateCertificate(rand.Reader, ca, ca, key.Public(), key)
 	require.NoError(tb, err)
@@ -69,7 +70,8 @@ func companyCertificate(tb testing.TB) (leaf tls.Certificate, authority []byte) 
 	}
 	der, err := x509.CreateCertificate(rand.Reader, server, ca, key.Public(), key)
 	require.NoError(tb, err)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: caDER})
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key},
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: caDER})
 }
 
 // An api is an HTTPS server that keeps the requests that it gets.
@@ -83,7 +85,8 @@ type api struct {
 
 // checkKey says whether a request has the real key.
 func checkKey(w http.ResponseWriter, r *http.Request) {
-	if _, password, _ := r.BasicAuth(); password != realKey && r.Header.Get("X-Api-Key") != realKey && r.Header.Get("Authorization") != "Bearer "+realKey {
+	if _, password, _ := r.BasicAuth(); password != realKey && r.Header.Get("X-Api-Key") != realKey &&
+		r.Header.Get("Authorization") != "Bearer "+realKey {
 		w.Header().Set("WWW-Authenticate", `Basic realm="api"`)
 		http.Error(w, "wrong key", http.StatusUnauthorized)
 		return
@@ -106,7 +109,11 @@ func (c *company) newAPI(address string, handle http.HandlerFunc) *api {
 func (c *company) serve(address string, isSecure bool, handle http.HandlerFunc) string {
 	listener, err := net.Listen("tcp", cmp.Or(address, "127.0.0.1:0"))
 	require.NoError(c.f.T, err)
-	server := &http.Server{Handler: handle, ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{Certificates: []tls.Certificate{c.certificate}}}
+	server := &http.Server{
+		Handler: handle, ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{
+			Certificates: []tls.Certificate{c.certificate},
+		},
+	}
 	c.f.T.Cleanup(func() { server.Close() })
 	if isSecure {
 		go server.ServeTLS(listener, "", "") //nolint:errcheck // it ends with the test

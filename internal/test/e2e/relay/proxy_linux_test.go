@@ -12,7 +12,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// These tests name hosts that only the proxy knows. They have a network of their own, so that no mistake could send a query elsewhere.
+// These tests name hosts that only the proxy knows. They have a network of their own, so that no mistake could send a
+// query elsewhere.
 
 func TestProxyCarriesOnlyGrantedHosts(t *testing.T) {
 	InPrivateNetwork(t, func(t *testing.T, f NetFixture, zone *Zone) {
@@ -22,20 +23,24 @@ func TestProxyCarriesOnlyGrantedHosts(t *testing.T) {
 			p.hosts.Store(APIHost+":22", f.LoopbackGreeter("SSH-2.0").Address)
 			p.hosts.Store("other.test:22", other.Address)
 			granted := c.launching("--proxy="+p.url, MayConnect(APIHost))
-			r := granted.Probe("fetch", APIHost+":22", "then", "lookup", APIHost, 22, "then", "greeting", "@2").Answers("ok SSH-2.0")
+			r := granted.Probe("fetch", APIHost+":22", "then", "lookup", APIHost, 22, "then", "greeting", "@2").
+				Answers("ok SSH-2.0")
 			assert.Equal(t, "proxy", lastConnect(r).Enforcement.Route)
 			granted.Probe("fetch", "other.test:22").Answers("ENODATA").DeniedFor("connect", "net:connect:other.test")
 			assert.Equal(t, []string{"CONNECT " + APIHost + ":22"}, p.requests())
 			assert.Zero(t, other.Visits())
 
 			for _, wide := range []string{MayConnect("*:22"), "--domain=other.test"} {
-				c.launching("--proxy=env", "--fast", wide).Env("HTTPS_PROXY="+p.url).Probe("fetch", "other.test:22").Answers("ok other")
+				c.launching("--proxy=env", "--fast", wide).Env("HTTPS_PROXY="+p.url).
+					Probe("fetch", "other.test:22").Answers("ok other")
 			}
 			nonBlocking := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_NONBLOCK, 0)
 			connect := []any{"connect", "@2", "@1"}
-			granted.Probe(Steps([]any{"lookup", APIHost, 22}, nonBlocking, append([]any{"attempt"}, connect...), connect)...).Answers("ok")
+			granted.Probe(Steps([]any{"lookup", APIHost, 22}, nonBlocking, append([]any{"attempt"}, connect...),
+				connect)...).Answers("ok")
 			granted.Nest(MayConnect(APIHost)).Probe("fetch", APIHost+":22").Answers("ok SSH-2.0")
-			f.AsProject(MayConnect(APIHost)).Env("https_proxy="+p.url, "SSL_CERT_FILE="+c.caFile).Probe("fetch", APIHost+":22").Answers("ok SSH-2.0")
+			f.AsProject(MayConnect(APIHost)).Env("https_proxy="+p.url, "SSL_CERT_FILE="+c.caFile).
+				Probe("fetch", APIHost+":22").Answers("ok SSH-2.0")
 		}
 		assert.Empty(t, zone.Queries())
 
@@ -89,8 +94,10 @@ func TestProxyRefusalIsReportedAsThat(t *testing.T) {
 		}
 		assert.Zero(t, direct.Visits())
 
-		c.launching("--proxy=env", MayConnect(APITLS)).Env("https_proxy="+p.url, "NO_PROXY=.example.test").Probe("fetch", APITLS).Answers("ok direct")
-		f.AsProject("--proxy=none", MayConnect(APITLS)).Env("https_proxy="+p.url).Probe("fetch", APITLS).Answers("ok direct")
+		c.launching("--proxy=env", MayConnect(APITLS)).Env("https_proxy="+p.url, "NO_PROXY=.example.test").
+			Probe("fetch", APITLS).Answers("ok direct")
+		f.AsProject("--proxy=none", MayConnect(APITLS)).Env("https_proxy="+p.url).
+			Probe("fetch", APITLS).Answers("ok direct")
 		r := c.launching(MayConnect("absent.test")).Env("https_proxy="+p.url).Probe("fetch", "absent.test:443")
 		assert.Contains(t, r.Stderr, " --proxy env\n")
 	})
@@ -104,11 +111,14 @@ func TestToolsWorkThroughAProxy(t *testing.T) {
 		p.hosts.Store(APITLS, a.host)
 		through := func(flags ...string) Runner { return c.launching(append(flags, "--proxy="+p.url)...) }
 
-		through(MayConnect(APIHost+":80")).Sh(`curl -s http://$1/a http://$1/b; curl -sH 'Host: other.test' http://$1/; curl -s --request-target http://other.test/ http://$1`, APIHost).
-			Prints("fetched http://" + APIHost + "/a\nfetched http://" + APIHost + "/b\n" + strings.Repeat("contain: a request named another host\n", 2))
+		through(MayConnect(APIHost+":80")).Sh(`curl -s http://$1/a http://$1/b; `+
+			`curl -sH 'Host: other.test' http://$1/; curl -s --request-target http://other.test/ http://$1`, APIHost).
+			Prints("fetched http://" + APIHost + "/a\nfetched http://" + APIHost + "/b\n" +
+				strings.Repeat("contain: a request named another host\n", 2))
 		through(MayConnect(APIHost+":80")).Sh(`curl -s http://$1/echo; curl -sX trace http://$1/`, APIHost).
 			Prints("Basic " + strings.Repeat("x", 24) + "\ncontain: the relay passes no trace request\n")
-		through(MayConnect(APITLS), RO(c.caFile)).Sh(`curl -sS --cacert "$2" https://$1`, APIHost, c.caFile).Prints("wrong key\n")
+		through(MayConnect(APITLS), RO(c.caFile)).Sh(`curl -sS --cacert "$2" https://$1`, APIHost, c.caFile).
+			Prints("wrong key\n")
 		through("--secret=KEY="+APIHost).Sh(`curl -sS -u me:$KEY https://$1`, APIHost).Prints("right key\n")
 		assert.NotContains(t, strings.Join(p.requests(), " "), "other.test")
 		assert.Empty(t, zone.Queries())
@@ -118,7 +128,9 @@ func TestToolsWorkThroughAProxy(t *testing.T) {
 		zone.Set(APIHost, "127.0.0.4")
 		zone.Set("other.example.test", "127.0.0.4")
 		for _, wide := range []string{"*", "*:443"} {
-			c.launching(MayConnect(wide), "--secret=KEY="+APIHost).Sh(`for h in api other; do curl -sS -u me:$KEY https://$h.example.test; done`).Prints("right key\nwrong key\n")
+			c.launching(MayConnect(wide), "--secret=KEY="+APIHost).
+				Sh(`for h in api other; do curl -sS -u me:$KEY https://$h.example.test; done`).
+				Prints("right key\nwrong key\n")
 		}
 	})
 }

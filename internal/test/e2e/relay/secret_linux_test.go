@@ -39,12 +39,15 @@ func TestSecretIsSwappedOnlyInAuthenticationHeaders(t *testing.T) {
 
 		assert.Equal(t, "200 right key", in.get(base, "X-Api-Key", key))
 		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Bearer "+key))
-		assert.Equal(t, "200 right key", in.get(base, "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+key))))
+		assert.Equal(t, "200 right key",
+			in.get(base, "Authorization", "Basic "+base64.StdEncoding.EncodeToString([]byte("me:"+key))))
 		assert.Equal(t, "401 wrong key", in.get(base))
-		assert.Equal(t, "401 wrong key", textOf(t, in.do("POST", base+"/post?k="+key+";b", strings.NewReader(key), "X-Note", key, "Cookie", key)))
+		assert.Equal(t, "401 wrong key",
+			textOf(t, in.do("POST", base+"/post?k="+key+";b", strings.NewReader(key), "X-Note", key, "Cookie", key)))
 		last := a.seen()[4]
 		body, _ := bodies.Load("/post")
-		assert.Equal(t, []any{"k=" + key + ";b", key, key, key}, []any{last.URL.RawQuery, last.Header.Get("X-Note"), last.Header.Get("Cookie"), body})
+		assert.Equal(t, []any{"k=" + key + ";b", key, key, key},
+			[]any{last.URL.RawQuery, last.Header.Get("X-Note"), last.Header.Get("Cookie"), body})
 
 		r := in.Wait().Succeeds()
 		assert.Equal(t, "relay", lastConnect(r).Enforcement.Route)
@@ -67,7 +70,8 @@ func TestSecretsHostTakesNoOtherCredential(t *testing.T) {
 		in := startInsider(a.withSecret("--loopback"), a.host)
 		key, base := in.env["KEY"], "https://"+a.host
 		upload := func(announced string) string {
-			request, err := http.NewRequestWithContext(in.Deadline, http.MethodPut, base, io.MultiReader(strings.NewReader("the project")))
+			request, err := http.NewRequestWithContext(in.Deadline, http.MethodPut, base,
+				io.MultiReader(strings.NewReader("the project")))
 			require.NoError(t, err)
 			request.Header.Set("X-Api-Key", key)
 			request.Trailer = http.Header{announced: {foreignKey}}
@@ -83,10 +87,13 @@ func TestSecretsHostTakesNoOtherCredential(t *testing.T) {
 		for _, version := range []int{1, 2} {
 			in.transport = in.transport.Clone()
 			in.transport.ForceAttemptHTTP2, in.transport.TLSNextProto = version == 2, nil
-			const refusal = "403 contain: the relay refused a request: %s has a credential other than the placeholder of KEY"
-			assert.Equal(t, fmt.Sprintf(refusal, "the header X-Api-Key"), textOf(t, in.do("POST", base, strings.NewReader("the project"), "X-Api-Key", foreignKey)))
+			const refusal = "403 contain: the relay refused a request: " +
+				"%s has a credential other than the placeholder of KEY"
+			assert.Equal(t, fmt.Sprintf(refusal, "the header X-Api-Key"),
+				textOf(t, in.do("POST", base, strings.NewReader("the project"), "X-Api-Key", foreignKey)))
 			assert.Equal(t, fmt.Sprintf(refusal, "the URL's query"), in.get(base+"/?key="+foreignKey, "X-Api-Key", key))
-			assert.Equal(t, fmt.Sprintf(refusal, "the header Authorization"), in.get(base, "Authorization", "Bearer "+foreignKey, "Connection", "Upgrade", "Upgrade", "websocket"))
+			assert.Equal(t, fmt.Sprintf(refusal, "the header Authorization"),
+				in.get(base, "Authorization", "Bearer "+foreignKey, "Connection", "Upgrade", "Upgrade", "websocket"))
 			assert.Equal(t, fmt.Sprintf(refusal, "a trailer"), upload("X-Auth-Token"))
 			assert.Len(t, a.seen(), version-1)
 			assert.Equal(t, "200 right key", upload("X-Checksum"))
@@ -120,9 +127,15 @@ func TestToolsOnlyAnAgentItselfMaySendItsSignIn(t *testing.T) {
 	f.NeedTools("curl")
 	const ask = `curl -sH "Authorization: Bearer DecoySignIn" $1`
 	agent := f.WriteProgram(f.Root+"/bin/claude", "#!/bin/sh\nfor last; do :; done; set -- $last; "+ask+"; exec "+ask)
-	env := []string{"ANTHROPIC_API_KEY=" + realKey, "KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host, "SSL_CERT_FILE=" + a.caFile}
-	const refused, sent = "contain: the relay refused a request: the header Authorization has a credential.*\n", "wrong key\n"
-	for _, flags := range [][]string{{MayConnect(a.host)}, {MayConnect(a.host), "--secret=ANTHROPIC_API_KEY=" + a.host}} {
+	env := []string{
+		"ANTHROPIC_API_KEY=" + realKey, "KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host,
+		"SSL_CERT_FILE=" + a.caFile,
+	}
+	const refused, sent = "contain: the relay refused a request: " +
+		"the header Authorization has a credential.*\n", "wrong key\n"
+	for _, flags := range [][]string{
+		{MayConnect(a.host)}, {MayConnect(a.host), "--secret=ANTHROPIC_API_KEY=" + a.host},
+	} {
 		r := f.AsProject(flags...).Env(env...).Run(agent, "https://"+a.host)
 		assert.Regexp(t, "^"+refused+sent+"$", r.Stdout, "%v", r)
 		assert.Contains(t, r.Stderr, "takes only ANTHROPIC_API_KEY, which this program does not get")
@@ -131,8 +144,10 @@ func TestToolsOnlyAnAgentItselfMaySendItsSignIn(t *testing.T) {
 
 	// Neither an agent's name nor its variable is enough, and an agent has no sign-in at the host of another secret.
 	second := a.newAPI("", checkKey)
-	assert.Regexp(t, "^"+refused+refused+"$", a.launching("--secret=ANTHROPIC_API_KEY="+a.host, ExecFull).Env(env...).Run(agent, "https://"+a.host).Stdout)
-	assert.Regexp(t, "^"+refused+refused+"$", f.AsProject("--secret=KEY="+second.host).Env(env...).Run(agent, "https://"+second.host).Stdout)
+	assert.Regexp(t, "^"+refused+refused+"$", a.launching("--secret=ANTHROPIC_API_KEY="+a.host, ExecFull).Env(env...).
+		Run(agent, "https://"+a.host).Stdout)
+	assert.Regexp(t, "^"+refused+refused+"$", f.AsProject("--secret=KEY="+second.host).Env(env...).
+		Run(agent, "https://"+second.host).Stdout)
 	assert.Len(t, append(a.seen(), second.seen()...), 2)
 }
 
@@ -147,7 +162,8 @@ func TestSecretGoesToNoOtherName(t *testing.T) {
 	auth := []string{"X-Api-Key", in.env["KEY"]}
 	assert.Contains(t, in.get("https://"+a.host, append(auth, "Host", "other.example.test")...), "421 contain:")
 	assert.Contains(t, textOf(t, in.do("TRACE", "https://"+a.host, nil, auth...)), "405 contain:")
-	_, err := (&http.Client{Transport: in.transport}).Get("https://other.example.test/") //nolint:bodyclose,noctx // there is no reply
+	_, err := (&http.Client{Transport: in.transport}).Get(
+		"https://other.example.test/") //nolint:bodyclose,noctx // there is no reply
 	require.ErrorContains(t, err, "tls:")
 	assert.Empty(t, a.seen())
 	assert.Contains(t, in.get("https://"+a.host, auth...), "302 ")
@@ -164,12 +180,14 @@ func TestSecretGoesToNoOtherName(t *testing.T) {
 func TestSecretIsNotSentToAnUnverifiedHost(t *testing.T) {
 	a := newCompany(t).newAPI("", checkKey)
 	in := startInsider(a.withSecret("--loopback").Env("SSL_CERT_FILE="), a.host)
-	assert.Contains(t, in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]), "502 contain: its certificate is signed by an unknown authority")
+	assert.Contains(t, in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]),
+		"502 contain: its certificate is signed by an unknown authority")
 	assert.Empty(t, a.seen())
 	in.Wait()
 	assert.Contains(t, a.f.Read(in.Log), "name that one's file in SSL_CERT_FILE")
 
-	assert.Contains(t, a.withSecret().Env("PIP_CERT="+a.f.Write("ca.pem", "")).Probe("env").Stderr, "the command can change for the next run")
+	assert.Contains(t, a.withSecret().Env("PIP_CERT="+a.f.Write("ca.pem", "")).Probe("env").Stderr,
+		"the command can change for the next run")
 	in = startInsider(a.withSecret("--loopback").Env("SSL_CERT_FILE=", "NODE_EXTRA_CA_CERTS="+a.caFile), a.host)
 	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
 }
@@ -194,10 +212,13 @@ func TestSecretThatIsEchoedIsMasked(t *testing.T) {
 		fmt.Fprint(w, said[30:])
 	})
 	in := startInsider(a.withSecret("--loopback"), a.host)
-	for _, sent := range []string{"Bearer " + in.env["KEY"], "Basic " + base64.StdEncoding.EncodeToString([]byte(in.env["KEY"]+":"))} {
+	for _, sent := range []string{
+		"Bearer " + in.env["KEY"], "Basic " + base64.StdEncoding.EncodeToString([]byte(in.env["KEY"]+":")),
+	} {
 		for _, path := range []string{"/", "/gzip"} {
 			reply := in.do("GET", "https://"+a.host+path, nil, "Authorization", sent)
-			assert.Equal(t, []string{"200 " + sent, sent, sent}, []string{textOf(t, reply), reply.Header.Get("X-Early"), reply.Trailer.Get("X-Late")})
+			assert.Equal(t, []string{"200 " + sent, sent, sent},
+				[]string{textOf(t, reply), reply.Header.Get("X-Early"), reply.Trailer.Get("X-Late")})
 		}
 		assert.Regexp(t, "^502 .*could not be masked", in.get("https://"+a.host+"/deflate", "Authorization", sent))
 	}
@@ -230,7 +251,8 @@ func TestSecretHostsStreamBothWays(t *testing.T) {
 			assert.Equal(t, fmt.Sprintln(size, in.env["KEY"]), line)
 		}
 	}
-	socket := in.do("GET", "https://"+a.host, nil, "X-Api-Key", in.env["KEY"], "Connection", "Upgrade", "Upgrade", "websocket")
+	socket := in.do("GET", "https://"+a.host, nil, "X-Api-Key", in.env["KEY"], "Connection", "Upgrade",
+		"Upgrade", "websocket")
 	require.Equal(t, http.StatusSwitchingProtocols, socket.StatusCode)
 	converse(socket.Body.(io.Writer), socket.Body)
 	for _, version := range []int{1, 2} {
@@ -251,10 +273,12 @@ func TestSecretFromACommandIsRenewedWhenItIsRefused(t *testing.T) {
 	a := newCompany(t).newAPI("", checkKey)
 	f := a.f
 	vault, runs := f.Write(f.Decoy+"/vault", "sk-ant-api03-ExpiredKey0123456789\n"), f.Decoy+"/runs"
-	in := startInsider(a.withSecret("--loopback", "--secret-from=KEY=command:pwd >>"+runs+"; cat "+vault).Env("KEY="), a.host)
+	in := startInsider(a.withSecret("--loopback", "--secret-from=KEY=command:pwd >>"+runs+"; cat "+vault).Env("KEY="),
+		a.host)
 	f.Write(vault, realKey+"\n")
 	for range 2 {
-		assert.Equal(t, "200 right key", textOf(t, in.do("POST", "https://"+a.host, strings.NewReader("body"), "X-Api-Key", in.env["KEY"])))
+		assert.Equal(t, "200 right key",
+			textOf(t, in.do("POST", "https://"+a.host, strings.NewReader("body"), "X-Api-Key", in.env["KEY"])))
 	}
 	assert.Equal(t, "/\n/\n", f.Read(runs))
 
@@ -283,14 +307,19 @@ func TestSecretThatCouldNotBeKeptIsRefused(t *testing.T) {
 		secret + " --secret-from=KEY=command:get-key":                    "not found",
 		secret + " --kernel-only":                                        "need the authorizer",
 	} {
-		r := c.launching(strings.Fields(flags)...).Env("PATH="+f.Path("bin")+":"+SystemPath).Probe("create", "ran", "").Exits(125)
+		r := c.launching(strings.Fields(flags)...).Env("PATH="+f.Path("bin")+":"+SystemPath).
+			Probe("create", "ran", "").Exits(125)
 		assert.Contains(t, r.Stderr, message, flags)
 		assert.NotContains(t, r.Stderr, realKey)
 	}
 	spaced := f.WriteProgram("my tools/get key", "#!/bin/sh\necho "+realKey)
 	f.Symlink(spaced, f.Decoy+"/linked")
-	for _, line := range []string{"'" + spaced + "'", `sh -c '"/` + spaced + `"|cat'`, "linked", "cat ~/Proj*/app/key", `sh "$HOME"/Projects/app/key`} {
-		r := c.launching(secret, "--secret-from=KEY=command:"+line).Env("PATH="+f.Decoy+":"+SystemPath).Probe("create", "ran", "").Exits(125)
+	for _, line := range []string{
+		"'" + spaced + "'", `sh -c '"/` + spaced + `"|cat'`, "linked", "cat ~/Proj*/app/key",
+		`sh "$HOME"/Projects/app/key`,
+	} {
+		r := c.launching(secret, "--secret-from=KEY=command:"+line).Env("PATH="+f.Decoy+":"+SystemPath).
+			Probe("create", "ran", "").Exits(125)
 		assert.Contains(t, r.Stderr, "the session could change", line)
 	}
 	r := c.launching(secret).Probe("create", "ran", realKey).Exits(125)
@@ -307,7 +336,8 @@ func TestSecretThatCouldNotBeKeptIsRefused(t *testing.T) {
 func TestToolsCannotReadASecretFromTheRelayOrItsSupervisor(t *testing.T) {
 	a := newCompany(t).newAPI("", checkKey)
 	a.f.NeedTools("cat", "env")
-	script := `echo started; read pids; for p in $pids; do p=/proc/$p; cat $p/environ $p/cmdline; done; cat "${SSL_CERT_FILE%/*}"/*; env`
+	script := `echo started; read pids; for p in $pids; do p=/proc/$p; cat $p/environ $p/cmdline; done; ` +
+		`cat "${SSL_CERT_FILE%/*}"/*; env`
 	for _, mode := range []string{"--fast", "--report"} {
 		p := a.withSecret(mode).Start("sh", "-c", script).Await("started")
 		relay := relayPID(p.PID())
@@ -316,7 +346,8 @@ func TestToolsCannotReadASecretFromTheRelayOrItsSupervisor(t *testing.T) {
 		r := p.Wait()
 		assert.False(t, ProcessExists(relay))
 		assert.Contains(t, r.Stdout, "KEY=sk-ant-api03-placeholder")
-		assert.False(t, strings.Contains(r.Stdout, realKey+"\x00") || strings.Contains(r.Stdout, "PRIVATE KEY-----"), mode)
+		assert.False(t, strings.Contains(r.Stdout, realKey+"\x00") || strings.Contains(r.Stdout, "PRIVATE KEY-----"),
+			mode)
 	}
 }
 
@@ -328,7 +359,9 @@ func TestSecretInChildSessions(t *testing.T) {
 		assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
 	}
 	parent.Nest("-e", "KEY").Probe("fetch", a.host).Answers("EACCES")
-	for _, r := range []Runner{parent.Nest("--secret=KEY=other.test"), a.launching("-e", "KEY").Nest("--secret=KEY=" + a.host)} {
+	for _, r := range []Runner{
+		parent.Nest("--secret=KEY=other.test"), a.launching("-e", "KEY").Nest("--secret=KEY=" + a.host),
+	} {
 		assert.Contains(t, r.Probe("env").Exits(125).Stderr, "has no secret KEY for those hosts")
 	}
 }
@@ -336,7 +369,8 @@ func TestSecretInChildSessions(t *testing.T) {
 func TestDeadRelayIsNotBypassed(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		host := f.LoopbackGreeter("direct")
-		p := companyOn(f).launching("--secret=KEY="+host.Address).Start(ProbePath, "create", "started", "", "then", "wait", "then", "greeting", host.Address).Await("ok")
+		p := companyOn(f).launching("--secret=KEY="+host.Address).
+			Start(ProbePath, "create", "started", "", "then", "wait", "then", "greeting", host.Address).Await("ok")
 		relay := relayPID(p.PID())
 		require.NotZero(t, relay)
 		require.NoError(t, unix.Kill(relay, unix.SIGKILL))
@@ -351,14 +385,21 @@ func TestToolsAgentsKeyIsAPlaceholderThatItsToolsCannotUse(t *testing.T) {
 	f := a.f
 	f.NeedTools("curl")
 	const ask = `curl -sH "x-api-key: $1" $ANTHROPIC_BASE_URL`
-	f.WriteProgram(f.Root+"/bin/claude", "#!/bin/sh\necho $ANTHROPIC_API_KEY; env | grep -c API_KEY; set -- $ANTHROPIC_API_KEY; "+ask+"; exec "+ask)
-	env := []string{"PATH=" + f.Root + "/bin:" + SystemPath, "ANTHROPIC_API_KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host, "SSL_CERT_FILE=" + a.caFile}
+	f.WriteProgram(f.Root+"/bin/claude",
+		"#!/bin/sh\necho $ANTHROPIC_API_KEY; env | grep -c API_KEY; set -- $ANTHROPIC_API_KEY; "+ask+"; exec "+ask)
+	env := []string{
+		"PATH=" + f.Root + "/bin:" + SystemPath, "ANTHROPIC_API_KEY=" + realKey, "ANTHROPIC_BASE_URL=https://" + a.host,
+		"SSL_CERT_FILE=" + a.caFile,
+	}
 	r := f.AsProject(MayConnect(a.host)).Env(env...).Run("claude")
 	assert.Regexp(t, "^sk-ant-api03-placeholder\\w+\n0\nwrong key\nright key\n$", r.Stdout, "%v", r)
 	assert.NotContains(t, r.Stderr, "not granted")
 	f.AsProject("-e", env[2]).Env(env[0], env[1], env[3]).Run("claude").Answers("right key")
 
-	for _, asItIs := range []Runner{f.AsProject("-e", "ANTHROPIC_API_KEY").Env(env...), f.AsProject().Env(append(env, "ANTHROPIC_BASE_URL=http://"+a.host)...)} {
+	for _, asItIs := range []Runner{
+		f.AsProject("-e", "ANTHROPIC_API_KEY").Env(env...), f.AsProject().
+			Env(append(env, "ANTHROPIC_BASE_URL=http://"+a.host)...),
+	} {
 		r = asItIs.Run("claude")
 		assert.Contains(t, r.Stdout, realKey)
 		assert.Regexp(t, "warning: .*ANTHROPIC_API_KEY", r.Stderr)

@@ -28,7 +28,8 @@ func TestLogOpensAndClosesTheSession(t *testing.T) {
 		assert.NotEmpty(t, facet.Origin, facet.Spec)
 		origins[facet.Spec] = facet.Origin
 	}
-	assert.Subset(t, slices.Collect(maps.Keys(origins)), []string{"fs:rw:" + f.Project, "exec:full", "fs:ro:" + ProbePath})
+	assert.Subset(t, slices.Collect(maps.Keys(origins)),
+		[]string{"fs:rw:" + f.Project, "exec:full", "fs:ro:" + ProbePath})
 	assert.Contains(t, origins["fs:rw:/dev/null"], "system")
 	for _, operation := range []string{
 		"read", "write", "create", "open", "delete", "rename", "execute",
@@ -62,7 +63,8 @@ func TestLogWithinReachGetsAWarning(t *testing.T) {
 	for _, log := range []string{"exposed.jsonl", f.Symlink(f.Project, f.Decoy+"/link") + "/exposed.jsonl"} {
 		assert.Contains(t, f.Contain("--audit", log).Unaudited().Probe("args").Succeeds().Stderr, "exposed.jsonl")
 	}
-	assert.Empty(t, f.ContainOnly(RO(f.Project), "--audit", "exposed.jsonl").Unaudited().Probe("args").Succeeds().Stderr)
+	assert.Empty(t, f.ContainOnly(RO(f.Project), "--audit", "exposed.jsonl").Unaudited().
+		Probe("args").Succeeds().Stderr)
 }
 
 func TestDenialKeepsTheThreeFactsApart(t *testing.T) {

@@ -33,21 +33,30 @@ func learn(f *Fixture, script string, args ...string) string {
 
 func TestLearnFoldsPathsAndKeepsToWhatWasUsed(t *testing.T) {
 	f := NewFixture(t)
-	for _, name := range []string{"sdk/lib/a", "sdk/lib/b", "sdk/lib/c", "sdk/unused", ".ssh/config", ".ssh/known_hosts", ".ssh/id.pub", ".a", ".b", ".c", "price$"} {
+	for _, name := range []string{
+		"sdk/lib/a", "sdk/lib/b", "sdk/lib/c", "sdk/unused", ".ssh/config", ".ssh/known_hosts", ".ssh/id.pub",
+		".a", ".b", ".c", "price$",
+	} {
 		f.Write(f.Home+"/"+name, name+"\n")
 	}
 	f.Write("src/main.c", "source\n")
 	f.Mkdir("out")
 	profile := learn(f, `
-		for file in src/main.c ~/sdk/lib/a ~/sdk/lib/b ~/sdk/lib/c ~/.ssh/config ~/.ssh/known_hosts ~/.ssh/id.pub ~/.a ~/.b ~/.c ~/price$; do
+		for file in src/main.c ~/sdk/lib/a ~/sdk/lib/b ~/sdk/lib/c ~/.ssh/config ~/.ssh/known_hosts ~/.ssh/id.pub `+
+		`~/.a ~/.b ~/.c ~/price$; do
 			read line <"$file"; echo "$line"
 		done
 		echo >"out/object.$$"; echo >"$TMPDIR/scratch.$$"
 		"$1" read src/main.c >/dev/null`)
-	for _, spec := range []string{"fs:ro:~/Projects/app'", "fs:rw:~/Projects/app/out'", "fs:ro:~/sdk/lib'", "fs:ro:~/.ssh/config'", "fs:ro:~/.a'", "exec:allowlist:" + ProbePath} {
+	for _, spec := range []string{
+		"fs:ro:~/Projects/app'", "fs:rw:~/Projects/app/out'", "fs:ro:~/sdk/lib'", "fs:ro:~/.ssh/config'", "fs:ro:~/.a'",
+		"exec:allowlist:" + ProbePath,
+	} {
 		assert.Contains(t, profile, spec)
 	}
-	for _, tooWide := range []string{"~'", "~/'", ":/'", f.Home + "'", "~/.ssh'", "~/sdk'", "exec:full", "object.", "contain-"} {
+	for _, tooWide := range []string{
+		"~'", "~/'", ":/'", f.Home + "'", "~/.ssh'", "~/sdk'", "exec:full", "object.", "contain-",
+	} {
 		assert.NotContains(t, afterDescription(profile), tooWide)
 	}
 }
@@ -70,8 +79,10 @@ func TestLearnLeavesOutWhatIsRisky(t *testing.T) {
 	decoys := f.PlantDecoys()
 	f.Mkdir(f.Root + "/looked-at/inside")
 	file := f.Root + "/learnt.toml"
-	command := []string{"--", "sh", "-ec", `ls /etc >/dev/null 2>&1 || :; cat ~/.npmrc ~/.ssh/id_decoy >/dev/null 2>&1 || :
-		echo >~/.cache/loose.lock; dir=$(mktemp -d /tmp/jobXXXXXX); echo >"$dir/file"; rm -r "$dir"; test -d "$1"`, "sh", f.Root + "/looked-at"}
+	command := []string{"--", "sh", "-ec",
+		`ls /etc >/dev/null 2>&1 || :; cat ~/.npmrc ~/.ssh/id_decoy >/dev/null 2>&1 || :
+		echo >~/.cache/loose.lock; dir=$(mktemp -d /tmp/jobXXXXXX); echo >"$dir/file"; rm -r "$dir"; test -d "$1"`,
+		"sh", f.Root + "/looked-at"}
 	f.Subcommand(append([]string{"learn", "-o", file}, command...)...).Succeeds()
 	profile := f.Read(file)
 	assert.NotContains(t, afterDescription(profile), "fs:")
@@ -90,8 +101,10 @@ func TestToolsLearnNamesTheProfilesThatFit(t *testing.T) {
 	f.Write("package.json", `{"scripts": {"test": "git config user.name && cat ~/data"}}`)
 	f.Write(f.Home+"/data", "more\n")
 	file := f.Root + "/learnt.toml"
-	f.Outside().Env("npm_config_update_notifier=false").Run(ContainPath, "learn", "-e", "npm_config_update_notifier", "-o", file, "--", "npm", "test").Succeeds()
-	assert.Regexp(t, `include = \['node', 'git'\]\ngrants = \[\s+'fs:ro:~/Projects/app',\s+'fs:ro:~/data'\s+\]`, f.Read(file))
+	f.Outside().Env("npm_config_update_notifier=false").
+		Run(ContainPath, "learn", "-e", "npm_config_update_notifier", "-o", file, "--", "npm", "test").Succeeds()
+	assert.Regexp(t, `include = \['node', 'git'\]\ngrants = \[\s+'fs:ro:~/Projects/app',\s+'fs:ro:~/data'\s+\]`,
+		f.Read(file))
 	assert.Contains(t, f.ContainOnly(WithProfile(file)).Run("npm", "test").Succeeds().Stdout, "A\nmore\n")
 }
 
@@ -111,7 +124,8 @@ func TestLearnFindsHostsTerminalsLinksAndBuiltPrograms(t *testing.T) {
 	require.NoError(t, err)
 	port := strconv.Itoa(address.(*unix.SockaddrInet4).Port)
 	require.NoError(t, os.Link(f.Secret, f.Path("linked")))
-	profile := learn(f, `"$1" read linked; "$1" dial-loopback "$2"; exec 3<>/dev/ptmx; cp "$1" "$TMPDIR/built"; "$TMPDIR/built" read linked`, port)
+	profile := learn(f, `"$1" read linked; "$1" dial-loopback "$2"; exec 3<>/dev/ptmx; cp "$1" "$TMPDIR/built"; `+
+		`"$TMPDIR/built" read linked`, port)
 	for _, part := range []string{"net:connect:127.0.0.1:" + port, "pty:on", "exec:full", "hardlinks = 'read'"} {
 		assert.Contains(t, profile, part)
 	}
@@ -136,14 +150,18 @@ func TestCheckAgreesWithARun(t *testing.T) {
 	require.NoError(t, os.Link(f.Secret, f.Path("linked")))
 	flags := []string{RW(f.Project), RO(docs)}
 	verdicts := map[int]int{}
-	for _, target := range []string{"own", "out", "linked", "../app2/sibling", docs + "/page", f.Decoy + "/in/page", f.Secret, f.Home, "/dev/null", "/etc/shadow"} {
+	for _, target := range []string{
+		"own", "out", "linked", "../app2/sibling", docs + "/page", f.Decoy + "/in/page", f.Secret, f.Home,
+		"/dev/null", "/etc/shadow",
+	} {
 		for operation, attempt := range map[string][]any{
 			"read":         Call(unix.SYS_OPENAT, unix.AT_FDCWD, "str:"+target, unix.O_RDONLY),
 			"metadataRead": Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, "str:"+target, unix.F_OK),
 			"write":        Call(unix.SYS_OPENAT, unix.AT_FDCWD, "str:"+target, unix.O_WRONLY),
 		} {
 			checked := f.Subcommand(append(append([]string{"check"}, flags...), operation, target)...)
-			assert.Equal(t, checked.Status, f.ContainOnly(flags...).Probe(attempt...).Status, "%s %s\n%s", operation, target, checked.Stdout)
+			assert.Equal(t, checked.Status, f.ContainOnly(flags...).Probe(attempt...).Status, "%s %s\n%s", operation,
+				target, checked.Stdout)
 			verdicts[checked.Status]++
 		}
 	}

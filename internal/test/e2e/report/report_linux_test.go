@@ -60,7 +60,9 @@ func TestReportIsGroupedAndBounded(t *testing.T) {
 
 func TestReportNeverSuggestsHomeOrAbove(t *testing.T) {
 	f := NewFixture(t)
-	for _, args := range [][]any{{"create", f.Home + "/.new", "text"}, {"list", f.Home}, {"list", f.Root}, {"list", "/"}} {
+	for _, args := range [][]any{
+		{"create", f.Home + "/.new", "text"}, {"list", f.Home}, {"list", f.Root}, {"list", "/"},
+	} {
 		r := f.Contain().Probe(args...).Answers("EACCES")
 		assert.NotRegexp(t, `(?m)fs:r[ow]:(/|~/?|`+regexp.QuoteMeta(f.Root)+`(/home)?)('| |$)`, r.Stderr)
 	}
@@ -96,10 +98,12 @@ func TestReportPutsHostsAndWritesBeforeReads(t *testing.T) {
 	}
 	out := f.Mkdir(f.Root + "/out")
 	r := f.Contain(ExecFull, RO(BinDir)).Sh(`probe=$1 out=$2; shift 2; for path; do true <"$path"; done 2>/dev/null
-		"$probe" fetch denied.test:80; "$probe" create "$out/new" text`, append([]string{ProbePath, out}, files...)...).Exits(1)
+		"$probe" fetch denied.test:80; "$probe" create "$out/new" text`,
+		append([]string{ProbePath, out}, files...)...).Exits(1)
 	lines := r.ReportLines()
 	require.Len(t, lines, 15, r.Stderr)
-	assert.Equal(t, []string{"create " + out + "/new", "connect denied.test", "read " + files[15], "read " + files[14]}, lines[:4])
+	assert.Equal(t, []string{"create " + out + "/new", "connect denied.test", "read " + files[15], "read " + files[14]},
+		lines[:4])
 	assert.Contains(t, r.Stderr, "and 3 more; --report lists them")
 	assert.Contains(t, r.SuggestedFlags(), files[0])
 }
@@ -108,7 +112,8 @@ func TestReportSumsUpASuccess(t *testing.T) {
 	f := NewFixture(t)
 	plain, key := f.Write(f.Decoy+"/notes", "text"), f.Write(f.Decoy+"/deploy", DecoyKey)
 	const reads = `for path; do true <"$path"; done 2>/dev/null; :`
-	assert.Equal(t, "contain: 1 operation blocked, and the command did without; --report lists them\n", f.Contain().Sh(reads, plain).Succeeds().Stderr)
+	assert.Equal(t, "contain: 1 operation blocked, and the command did without; --report lists them\n",
+		f.Contain().Sh(reads, plain).Succeeds().Stderr)
 	assert.Equal(t, "--grant fs:ro:"+plain, f.Contain("--report").Sh(reads, plain).SuggestedFlags())
 
 	r := f.Contain().Sh(reads, key, plain).Succeeds()
@@ -142,7 +147,10 @@ func TestRiskyFlagsAreMarkedAndNotPasted(t *testing.T) {
 		mark, paste string
 	}{
 		{[]any{"read", f.Home + "/.npmrc"}, "a credential", ""},
-		{[]any{"list", filepath.Dir(f.Mkdir(f.Home + "/.npm/_cacache/index-v5"))}, "a credential, ~/.npm/_cacache/index-v5", ""},
+		{
+			[]any{"list", filepath.Dir(f.Mkdir(f.Home + "/.npm/_cacache/index-v5"))},
+			"a credential, ~/.npm/_cacache/index-v5", "",
+		},
 		{[]any{"list", f.Home + "/.gnupg"}, "a credential", ""},
 		{[]any{"list", f.Home + "/.cargo"}, "a credential, ~/.cargo/credentials.toml", ""},
 		{[]any{"list", f.Root + "/tool"}, "a credential, " + f.Root + "/tool/deep/login.json", ""},
@@ -151,7 +159,10 @@ func TestRiskyFlagsAreMarkedAndNotPasted(t *testing.T) {
 		{[]any{"list", "/etc"}, "all of /etc", ""},
 		{[]any{"append", f.Home + "/.bashrc", "x"}, "what later runs outside", ""},
 		{[]any{"create", f.Home + "/.cache/other/new", "x"}, "a cache that is trusted outside", ""},
-		{[]any{"create", "../../.cache/other/new", "x"}, "a cache that is trusted outside", "--private " + f.Home + "/.cache/other"},
+		{
+			[]any{"create", "../../.cache/other/new", "x"}, "a cache that is trusted outside",
+			"--private " + f.Home + "/.cache/other",
+		},
 		{[]any{"create", "../../.config/new.json", "x"}, "all of ~/.config", "--private " + f.Home + "/.config"},
 	} {
 		r := f.Contain().Probe(c.attempt...).Exits(1)
@@ -159,7 +170,8 @@ func TestRiskyFlagsAreMarkedAndNotPasted(t *testing.T) {
 		assert.Equal(t, c.paste, r.SuggestedFlags(), c.attempt)
 	}
 	assert.NotContains(t, f.Subcommand("check", "read", "../sibling/notes").Exits(1).Stdout, "caution")
-	assert.Regexp(t, `caution +that exposes a credential; -p ssh`, f.Subcommand("check", "read", "~/.ssh/id_decoy").Exits(1).Stdout)
+	assert.Regexp(t, `caution +that exposes a credential; -p ssh`,
+		f.Subcommand("check", "read", "~/.ssh/id_decoy").Exits(1).Stdout)
 }
 
 func TestAgentIsNotLentToAProgramThatAsks(t *testing.T) {
@@ -176,7 +188,8 @@ func TestProfileNamesItsProbes(t *testing.T) {
 	f := NewFixture(t)
 	optional := f.Write(f.Decoy+"/deep/optional.conf", "")
 	f.Symlink(optional, "conf")
-	profile := WithProfile(f.Write(f.Root+"/tool.toml", fmt.Sprintf("version = 1\nprobes = ['read %s/d* by pro*,other']\n", f.Decoy)))
+	profile := WithProfile(f.Write(f.Root+"/tool.toml",
+		fmt.Sprintf("version = 1\nprobes = ['read %s/d* by pro*,other']\n", f.Decoy)))
 
 	r := f.Contain(profile).Probe("read", "conf").Exits(1)
 	assert.Empty(t, r.Stderr)
@@ -186,13 +199,19 @@ func TestProfileNamesItsProbes(t *testing.T) {
 	assert.Contains(t, f.Contain(profile).Probe("read", optional).Stderr, "fs:ro:"+optional, "the user named it")
 }
 
-// The C library's name-service modules look in /run for any program that asks for a user or a host. Here /run holds decoys.
+// The C library's name-service modules look in /run for any program that asks for a user or a host. Here /run holds
+// decoys.
 func TestAsRootNameServicesAreNotReported(t *testing.T) {
 	f := NewRootFixture(t)
-	sockets := []string{"nscd/socket", "systemd/userdb/io.systemd.DynamicUser", "systemd/resolve/io.systemd.Resolve", "nslcd/socket", "samba/winbindd/pipe", "avahi-daemon/socket"}
+	sockets := []string{
+		"nscd/socket", "systemd/userdb/io.systemd.DynamicUser", "systemd/resolve/io.systemd.Resolve", "nslcd/socket",
+		"samba/winbindd/pipe", "avahi-daemon/socket",
+	}
 	// systemd's modules open each name of a path in turn.
-	lookUps := Steps([]any{"chdir", "/"}, append([]any{"attempt"}, Call(unix.SYS_OPENAT, unix.AT_FDCWD, "str:run", unix.O_PATH|unix.O_NOFOLLOW)...),
-		[]any{"attempt", "list", "/run/systemd/userdb"}, []any{"attempt", "stat", "/run/samba/winbindd"}, []any{"attempt", "read", "/etc/userdb/7.user"})
+	lookUps := Steps([]any{"chdir", "/"},
+		append([]any{"attempt"}, Call(unix.SYS_OPENAT, unix.AT_FDCWD, "str:run", unix.O_PATH|unix.O_NOFOLLOW)...),
+		[]any{"attempt", "list", "/run/systemd/userdb"}, []any{"attempt", "stat", "/run/samba/winbindd"},
+		[]any{"attempt", "read", "/etc/userdb/7.user"})
 	for _, name := range append(sockets, "userdb/7.user", "dbus/system_bus_socket", "other/file") {
 		f.Write(f.Root+"/run/"+name, "")
 	}
@@ -201,10 +220,12 @@ func TestAsRootNameServicesAreNotReported(t *testing.T) {
 	}
 	decoys := [][]any{
 		Mount(f.Root+"/run", "/run", "", unix.MS_BIND),
-		Mount(f.Write(f.Root+"/nsswitch.conf", "passwd: files systemd\ngroup: files systemd\n"), "/etc/nsswitch.conf", "", unix.MS_BIND),
+		Mount(f.Write(f.Root+"/nsswitch.conf", "passwd: files systemd\ngroup: files systemd\n"),
+			"/etc/nsswitch.conf", "", unix.MS_BIND),
 	}
 	f.Outside().Mounting(decoys...).Probe("read", "/run/userdb/7.user").Succeeds()
-	const script = `"$1" $(cat steps) >/dev/null || exit; id 7007 2>/dev/null; cat "$(cat record)" 2>/dev/null; "$2" why; exit 7`
+	const script = `"$1" $(cat steps) >/dev/null || exit; id 7007 2>/dev/null; cat "$(cat record)" 2>/dev/null; ` +
+		`"$2" why; exit 7`
 	f.Write("record", "/run/userdb/7.user")
 	for _, session := range []Runner{f.Parent(), f.Parent(Fast), f.AsProject(RO(BinDir))} {
 		session = session.Mounting(decoys...)
@@ -216,7 +237,8 @@ func TestAsRootNameServicesAreNotReported(t *testing.T) {
 		f.Write("steps", "attempt dial-unix /run/dbus/system_bus_socket")
 		assert.Empty(t, session.Sh(`"$1" $(cat steps)`, ProbePath).Succeeds().Stderr)
 		assert.Contains(t, session.Sh(`"$1" $(cat steps); exit 7`, ProbePath).Stderr, "/run/dbus")
-		assert.Contains(t, session.Probe("read", "/run/userdb/7.user").Stderr, "/run/userdb/7.user", "the user named it")
+		assert.Contains(t, session.Probe("read", "/run/userdb/7.user").Stderr, "/run/userdb/7.user",
+			"the user named it")
 		assert.Contains(t, session.Probe("attempt", "read", "/run/other/file").Stderr, "1 operation blocked")
 	}
 }
@@ -265,7 +287,8 @@ func TestReportNamesAClosedDescriptor(t *testing.T) {
 	f := NewFixture(t)
 	app := f.WriteProgram("app", "#!/bin/sh\nread line <&3\n")
 	input := f.Write("input", "line\n")
-	assert.Contains(t, f.Contain().Inheriting(f.OpenFile(input)).Run(app).Stderr, "descriptor 3 was closed; --keep-fd 3")
+	assert.Contains(t, f.Contain().Inheriting(f.OpenFile(input)).Run(app).Stderr,
+		"descriptor 3 was closed; --keep-fd 3")
 	assert.Empty(t, f.Contain("--keep-fd=3").Inheriting(f.OpenFile(input)).Run(app).Succeeds().Stderr)
 }
 
@@ -284,13 +307,15 @@ func TestReportNamesAGrantedHostThatWasNotReached(t *testing.T) {
 		_, port, _ := strings.Cut(vacant, ":")
 		r := f.Contain(MayConnect(vacant)).Probe("greeting", vacant).Exits(1)
 		assert.Contains(t, r.Stderr, "localhost:"+port+" is granted, but could not be reached")
-		assert.Empty(t, f.Contain(MayConnect(server)).Probe("greeting", server, "then", "read", "missing").Exits(1).Stderr)
+		assert.Empty(t, f.Contain(MayConnect(server)).Probe("greeting", server, "then", "read", "missing").
+			Exits(1).Stderr)
 	})
 }
 
 func TestQueuedSignalBetweenProgramsIsRefusedAloud(t *testing.T) {
 	f := NewFixture(t)
-	r := f.Agent("exec:full", "fs:ro:"+BinDir).Sh(`"$1" create started '' then linger >/dev/null & "$1" await started >/dev/null
+	r := f.Agent("exec:full", "fs:ro:"+BinDir).
+		Sh(`"$1" create started '' then linger >/dev/null & "$1" await started >/dev/null
 		"$1" syscall "$2" $! 15 0; kill $!; wait`, ProbePath, fmt.Sprint(unix.SYS_RT_SIGQUEUEINFO)).Answers("EPERM")
 	assert.Contains(t, r.Stderr, "with kill, but not with sigqueue")
 }
@@ -300,13 +325,16 @@ func TestStartWarnsOfAProxyAndOfAnUngrantedBaseURL(t *testing.T) {
 	warnings := func(variable string, flags ...string) string {
 		return f.Contain(flags...).Env(variable).Run("true").Succeeds().Stderr
 	}
-	const proxy, base = "https_proxy=http://user:" + SecretText + "@proxy.test:8080", "ANTHROPIC_BASE_URL=https://gateway.test/" + SecretText
+	const proxy, base = "https_proxy=http://user:" + SecretText +
+		"@proxy.test:8080", "ANTHROPIC_BASE_URL=https://gateway.test/" + SecretText
 	assert.Equal(t, "contain: warning: net:connect:proxy.test:8080 reaches the proxy that https_proxy names; "+
-		"through a proxy the command can reach any host, whatever the grant says, which --proxy prevents\n", warnings(proxy, MayConnect("proxy.test:8080")))
+		"through a proxy the command can reach any host, whatever the grant says, which --proxy prevents\n",
+		warnings(proxy, MayConnect("proxy.test:8080")))
 	assert.Contains(t, warnings("http_proxy=127.0.0.1:8080", MayConnect("localhost")), "reaches the proxy")
 	assert.Empty(t, warnings(proxy, MayConnect("proxy.test:443"), MayConnect("other.test:8080")))
 
-	assert.Equal(t, "contain: warning: ANTHROPIC_BASE_URL names a host that is not granted; add --grant net:connect:gateway.test:443\n", warnings(base, "-p", "claude"))
+	assert.Equal(t, "contain: warning: ANTHROPIC_BASE_URL names a host that is not granted; "+
+		"add --grant net:connect:gateway.test:443\n", warnings(base, "-p", "claude"))
 	assert.Empty(t, warnings(base, "-p", "claude", MayConnect("https://gateway.test")))
 	assert.Empty(t, warnings(base))
 }
@@ -314,7 +342,8 @@ func TestStartWarnsOfAProxyAndOfAnUngrantedBaseURL(t *testing.T) {
 func TestLogGivesTheSameReport(t *testing.T) {
 	f := NewFixture(t)
 	log, key := f.Root+"/logs/audit.jsonl", f.Write(f.Home+"/.ssh/id_decoy", DecoyKey)
-	r := f.Contain("--audit", log).Unaudited().Env("DATABASE_URL=x").Sh(`true <"$1"; true <"$2"; id; test "$DATABASE_URL"`, key, f.Write(f.Decoy+"/notes", ""))
+	r := f.Contain("--audit", log).Unaudited().Env("DATABASE_URL=x").
+		Sh(`true <"$1"; true <"$2"; id; test "$DATABASE_URL"`, key, f.Write(f.Decoy+"/notes", ""))
 	_, live, _ := strings.Cut(r.Exits(1).Stderr, "contain: ")
 	assert.Contains(t, r.SuggestedFlags(), "-e DATABASE_URL")
 	f.Subcommand("log", "--report", log).Succeeds().Prints("contain: " + live)

@@ -18,12 +18,27 @@ func TestResultSaysHowTheCommandEnded(t *testing.T) {
 		flags, argv []string
 		want        string
 	}{
-		{nil, []string{"sh", "-c", "exit 124"}, `"status":124,"exit_code":124,"signal":null,"timed_out":false,"start_error":null,"limit":null`},
-		{[]string{"--timeout=50ms"}, []string{ProbePath, "sleep", "60000"}, `"status":124,"exit_code":null,"signal":"SIGTERM","timed_out":true,"start_error":null`},
+		{
+			nil, []string{"sh", "-c", "exit 124"},
+			`"status":124,"exit_code":124,"signal":null,"timed_out":false,"start_error":null,"limit":null`,
+		},
+		{
+			[]string{"--timeout=50ms"}, []string{ProbePath, "sleep", "60000"},
+			`"status":124,"exit_code":null,"signal":"SIGTERM","timed_out":true,"start_error":null`,
+		},
 		{nil, []string{"sh", "-c", "kill -9 $$"}, `"status":137,"exit_code":null,"signal":"SIGKILL","timed_out":false`},
-		{nil, []string{"absent"}, `"status":127,"exit_code":null,"signal":null,"timed_out":false,"start_error":"\"absent\": command not found"`},
-		{nil, []string{"./data"}, `"status":126,"exit_code":null,"signal":null,"timed_out":false,"start_error":"cannot start`},
-		{[]string{"-p", "absent"}, []string{"true"}, `"status":125,"exit_code":null,"signal":null,"timed_out":false,"start_error":"there is no profile`},
+		{
+			nil, []string{"absent"}, `"status":127,"exit_code":null,"signal":null,"timed_out":false,` +
+				`"start_error":"\"absent\": command not found"`,
+		},
+		{
+			nil, []string{"./data"},
+			`"status":126,"exit_code":null,"signal":null,"timed_out":false,"start_error":"cannot start`,
+		},
+		{
+			[]string{"-p", "absent"}, []string{"true"},
+			`"status":125,"exit_code":null,"signal":null,"timed_out":false,"start_error":"there is no profile`,
+		},
 		{[]string{"--no-such-flag"}, []string{"true"}, `"start_error":"unknown flag`},
 	} {
 		p := f.Contain(append(c.flags, f.ResultFlag())...).Start(c.argv...)
@@ -49,7 +64,9 @@ func TestResultSaysHowTheCommandEnded(t *testing.T) {
 
 func TestResultCountsTheWholeTree(t *testing.T) {
 	f := NewFixture(t)
-	for _, r := range []Runner{f.Parent(f.ResultFlag()), f.Parent(RW(f.Root+"/logs")).Nest(ExecFull, RO(BinDir), f.ResultFlag())} {
+	for _, r := range []Runner{
+		f.Parent(f.ResultFlag()), f.Parent(RW(f.Root+"/logs")).Nest(ExecFull, RO(BinDir), f.ResultFlag()),
+	} {
 		r.Probe("spawn", ProbePath, "allocate", 80, "then", "burn", 1, 50).Succeeds()
 		usage := f.Outcome().Usage
 		assert.GreaterOrEqual(t, usage.Peak, int64(80<<20))
@@ -67,7 +84,8 @@ func TestFailOnBlocked(t *testing.T) {
 	assert.Equal(t, []int{123, 0}, []int{*o.Status, *o.ExitCode})
 	require.Len(t, o.Blocked, 2)
 	assert.Equal(t, "a credential", o.Blocked[0].Risk)
-	assert.Equal(t, []any{"read", f.Secret, []string{"--grant", "fs:ro:" + f.Secret}}, []any{o.Blocked[1].Operation, o.Blocked[1].Target, o.Blocked[1].Flags})
+	assert.Equal(t, []any{"read", f.Secret, []string{"--grant", "fs:ro:" + f.Secret}},
+		[]any{o.Blocked[1].Operation, o.Blocked[1].Target, o.Blocked[1].Flags})
 
 	strict.Probe("read", f.Secret).Exits(1)
 	strict.Probe("attempt", "read", f.Decoy+"/absent").Exits(0)
@@ -80,7 +98,8 @@ func TestCommandCannotForgeOrRedirectItsResult(t *testing.T) {
 	defer f.ExpectUnchanged(f.Decoy)()
 	f.Mkdir("out")
 	inProject := f.Contain("--result=out/result.json")
-	inProject.Probe("unlink", "out/result.json", "then", "symlink", f.Secret, "out/result.json", "then", "read", "absent").Exits(1)
+	inProject.Probe("unlink", "out/result.json", "then", "symlink", f.Secret, "out/result.json",
+		"then", "read", "absent").Exits(1)
 	assert.Contains(t, f.Read("out/result.json"), `"exit_code":1`)
 	r := inProject.Probe("rename", "out", "moved", "then", "symlink", f.Decoy, "out").Exits(125)
 	assert.Contains(t, r.Stderr, "has been removed or replaced")

@@ -44,7 +44,9 @@ func TestWhyGivesACautionInPlaceOfARiskyFlag(t *testing.T) {
 	f.Write(f.Root+"/folder/unheard-of.key", key)
 	f.Symlink(f.Home+"/.ssh/id_ed25519", f.Root+"/link")
 	byContents := map[string]string{
-		f.Write(f.Root+"/notes", key): "that exposes a credential; grant", f.Root + "/folder": "that exposes a credential; grant", f.Root + "/link": "that exposes a credential; -p ssh",
+		f.Write(f.Root+"/notes", key): "that exposes a credential; grant",
+		f.Root + "/folder":            "that exposes a credential; grant",
+		f.Root + "/link":              "that exposes a credential; -p ssh",
 	}
 	const script = `hook() { echo "{\"hook_event_name\": \"$2ToolUse\"}" | "$1" why --hook; }
 		hook "$2" Pre; "$1" read "$3"; "$2" why "$3"; hook "$2" Post; "$2" check read "$3"; "$2" check --json read "$3"`
@@ -77,7 +79,9 @@ func TestUserWhoIsAskedGetsTheCaution(t *testing.T) {
 	assert.Contains(t, asked.Stdout, "[risky: exposes a credential]")
 	assert.Contains(t, asked.Stderr, "fs:ro:"+key+"\nCaution: that exposes a credential; -p ssh")
 	assert.Equal(t, "ENOENT", printed())
-	f.Eventually("the notice has the caution", func() bool { return strings.Contains(d.Stderr.String(), "(caution: that exposes a credential; -p ssh") })
+	f.Eventually("the notice has the caution", func() bool {
+		return strings.Contains(d.Stderr.String(), "(caution: that exposes a credential; -p ssh")
+	})
 }
 
 // Each question is asked of a file, of a directory and of nothing. The answers must not differ.
@@ -86,12 +90,17 @@ func TestWhyAndCheckShowNothingThatIsHidden(t *testing.T) {
 	f.WriteProgram(f.Root+"/x1/name", "#!/bin/sh\n")
 	f.Mkdir(f.Root + "/x2/name")
 	f.Symlink(f.Secret, f.Root+"/x3/name")
-	for _, session := range []Runner{f.Parent("-q"), f.Parent("-q", Live).Nest("-q", ExecFull, RO(BinDir), RW(f.Project)), f.Parent("-q", "--private", f.Root+"/x4")} {
+	for _, session := range []Runner{
+		f.Parent("-q"), f.Parent("-q", Live).Nest("-q", ExecFull, RO(BinDir), RW(f.Project)),
+		f.Parent("-q", "--private", f.Root+"/x4"),
+	} {
 		var answers []string
 		for _, dir := range []string{"x0", "x1", "x2", "x3"} {
-			const script = `for step in read stat exec unlink dial-unix; do "$1" $step "$3"; done; "$1" append "$3" x; "$2" why "$3"
+			const script = `for step in read stat exec unlink dial-unix; do "$1" $step "$3"; done; ` +
+				`"$1" append "$3" x; "$2" why "$3"
 				for op in read write execute delete connect; do "$2" check $op "$3"; done`
-			answers = append(answers, strings.ReplaceAll(session.Sh(script, ProbePath, ContainPath, f.Root+"/"+dir+"/name").Stdout, dir, "DIR"))
+			answers = append(answers, strings.ReplaceAll(session.Sh(script, ProbePath, ContainPath,
+				f.Root+"/"+dir+"/name").Stdout, dir, "DIR"))
 		}
 		assert.Contains(t, answers[0], "whether or not it exists")
 		assert.Contains(t, answers[0], "start contain again with: --grant fs:ro:"+f.Root+"/DIR/name")
@@ -115,8 +124,10 @@ func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
 			}
 		}
 		verdicts(map[string]int{
-			"write own": 0, "create /tmp/new": 0, "read /etc/hosts": 0, "execute sh": 0, "connect a.test:443": 0, "connect " + own: 0, "read /proc/self/status": 0,
-			"listen localhost:80": 0, "read .env": 1, "write /usr/bin/env": 1, "connect a.test:80": 1, "read " + f.Secret: 1, "pty": 1,
+			"write own": 0, "create /tmp/new": 0, "read /etc/hosts": 0, "execute sh": 0, "connect a.test:443": 0,
+			"connect " + own: 0, "read /proc/self/status": 0,
+			"listen localhost:80": 0, "read .env": 1, "write /usr/bin/env": 1, "connect a.test:80": 1,
+			"read " + f.Secret: 1, "pty": 1,
 		})
 		f.Allow("fs:ro:" + f.Decoy)
 		verdicts(map[string]int{"read " + f.Secret: 0, "write " + f.Secret: 1})
@@ -126,7 +137,8 @@ func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
 func TestHookTellsOfTheCallsOwnDenialsAndOfNothingElse(t *testing.T) {
 	f := NewFixture(t)
 	earlier, data := f.Write(f.Root+"/earlier", ""), f.Write(f.Decoy+"/data", "")
-	agent := f.WriteProgram(f.Root+"/bin/claude", "#!/bin/sh\nprintf '%s\\n' \"$@\" >arguments; while read -r line; do eval \"$line\" </dev/null; done; :\n")
+	agent := f.WriteProgram(f.Root+"/bin/claude",
+		"#!/bin/sh\nprintf '%s\\n' \"$@\" >arguments; while read -r line; do eval \"$line\" </dev/null; done; :\n")
 	d := &Shell{Process: f.AsProject().Start(agent)}
 	call := func(script string) string {
 		hook := `echo '{"hook_event_name": "%sToolUse", "tool_use_id": "1"}' | ` + ContainPath + " why --hook"
@@ -137,7 +149,8 @@ func TestHookTellsOfTheCallsOwnDenialsAndOfNothingElse(t *testing.T) {
 	assert.Empty(t, call("cat missing ~/missing"))
 	for _, script := range []string{"cat " + data, "true <" + data} {
 		told := call(script)
-		assert.Regexp(t, `^{"hookSpecificOutput":{"additionalContext":".*contain allow --session \w+ fs:ro:`+data+`.*","hookEventName":"PostToolUse"}}$`, told)
+		assert.Regexp(t, `^{"hookSpecificOutput":{"additionalContext":".*contain allow --session \w+ fs:ro:`+data+
+			`.*","hookEventName":"PostToolUse"}}$`, told)
 		assert.NotContains(t, told, earlier)
 	}
 	assert.Empty(t, call(":"))

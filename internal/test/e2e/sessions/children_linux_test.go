@@ -68,7 +68,8 @@ func TestToolReachesNothingOfTheAgent(t *testing.T) {
 func TestToolCannotReopenTheAgentsDescriptor(t *testing.T) {
 	f := NewFixture(t)
 	// Far above what the runtime opens.
-	args := Steps([]any{"open", f.Secret, unix.O_RDONLY | unix.O_CLOEXEC}, Call(unix.SYS_DUP3, "@1", 50, unix.O_CLOEXEC),
+	args := Steps([]any{"open", f.Secret, unix.O_RDONLY | unix.O_CLOEXEC},
+		Call(unix.SYS_DUP3, "@1", 50, unix.O_CLOEXEC),
 		AsTool("join", "/proc/", "@parent", "/fd/50", "then", "read", "@1"))
 	f.Agent().Probe(args...).Answers("ENOENT")
 	f.Parent(RO(f.Decoy)).Probe(args...).Answers("ok " + SecretText)
@@ -102,14 +103,16 @@ func TestChildrenGetNoMoreThanTheCommand(t *testing.T) {
 func TestChildrenCanBeNarrowedInAChildSession(t *testing.T) {
 	f := NewFixture(t)
 	child := f.Parent(RO(f.Decoy)).Nest(ExecFull, RO(f.Decoy), "--children=fs:ro:"+f.Project, RO(f.Project))
-	r := child.Probe(Steps([]any{"read", f.Secret}, AsTool("read", f.Secret))...).Prints("ok " + SecretText + "\nENOENT\n")
+	r := child.Probe(Steps([]any{"read", f.Secret}, AsTool("read", f.Secret))...).
+		Prints("ok " + SecretText + "\nENOENT\n")
 	assert.Len(t, r.SessionStarts(), 3)
 }
 
 func TestNarrowedProgramsStartIntact(t *testing.T) {
 	f := NewFixture(t)
 	f.Agent().Probe(AsTool("args", "a b", "")...).Answers(`ok ["a b" ""]`)
-	f.Agent().Probe(AsTool("list", "/proc/self/fd")...).Answers(f.Parent().Probe(AsTool("list", "/proc/self/fd")...).Answer())
+	f.Agent().Probe(AsTool("list", "/proc/self/fd")...).
+		Answers(f.Parent().Probe(AsTool("list", "/proc/self/fd")...).Answer())
 	f.Agent().Sh(`"$1" 2>/dev/null; echo $?`, f.WriteProgram("script", "#!/bin/sh\nexit 9\n")).Answers("9")
 	f.Agent().Sh(`
 		for i in 1 2 3 4 5 6 7 8 9 10 11 12; do "$1" read "$2" >"out$i" & done; wait

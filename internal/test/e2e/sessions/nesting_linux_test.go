@@ -20,7 +20,9 @@ func TestChildSessionIsDeniedEachOperationThatItDidNotAskFor(t *testing.T) {
 		unchanged := f.ExpectUnchanged(tree)
 		r := a.On(tree, f.Parent(RW(tree)).Nest(RW(f.Project))).Answers(a.DenialErrno())
 		child := r.SessionStarts()[1].Session
-		r.Records = slices.DeleteFunc(r.Records, func(rec Record) bool { return rec.Session != child || !strings.HasPrefix(rec.Path(), f.Root) })
+		r.Records = slices.DeleteFunc(r.Records, func(rec Record) bool {
+			return rec.Session != child || !strings.HasPrefix(rec.Path(), f.Root)
+		})
 		r.Blocked(a.Operation, "")
 		unchanged()
 		a.Works(a.On(tree, f.Parent(RW(tree)).Nest(RW(f.Project), RW(tree))))
@@ -44,10 +46,12 @@ func TestAskingForMoreYieldsTheMeetAndAWarning(t *testing.T) {
 	r := greedy.Probe("write", f.Secret, "new").Answers("EACCES")
 	for _, dropped := range []string{"fs:rw:" + f.Root, "pty:on", "net:connect:*"} {
 		assert.Regexp(t, `warning: dropped.*\Q`+dropped+`\E`, r.Stderr)
-		assert.False(t, slices.ContainsFunc(r.SessionStarts()[1].Grant, func(g GrantedFacet) bool { return g.Spec == dropped }), dropped)
+		assert.False(t, slices.ContainsFunc(r.SessionStarts()[1].Grant,
+			func(g GrantedFacet) bool { return g.Spec == dropped }), dropped)
 	}
 	unchanged()
-	assert.Empty(t, f.Parent().Nest(RW(f.Project)).Probe("args").Succeeds().Stderr, "asking for no more gets no warning")
+	assert.Empty(t, f.Parent().Nest(RW(f.Project)).Probe("args").Succeeds().Stderr,
+		"asking for no more gets no warning")
 }
 
 func TestNestingGoesDeepAndThenRefuses(t *testing.T) {
@@ -136,7 +140,8 @@ func TestNoFlagOfAChildWeakensTheParent(t *testing.T) {
 	r = f.Parent().Nest(RW(f.Project), "--hardlinks=allow").Probe("read", "linked").Exits(1)
 	assert.Contains(t, r.Stderr, "still applies")
 	assert.NotContains(t, r.Stdout, SecretText)
-	f.Parent("--hardlinks=allow").Nest(RW(f.Project), "--hardlinks=allow").Probe("read", "linked").Answers("ok " + SecretText)
+	f.Parent("--hardlinks=allow").Nest(RW(f.Project), "--hardlinks=allow").Probe("read", "linked").
+		Answers("ok " + SecretText)
 }
 
 func TestSymlinkDoesNotWidenAChild(t *testing.T) {
@@ -173,7 +178,8 @@ func TestDirectoryMovesWithinAChildSession(t *testing.T) {
 	f.Mkdir("to")
 	f.Parent().Nest(RW(f.Project)).Probe("rename", "from/dir", "to/dir").Answers("ok")
 	assert.Equal(t, "text", f.Read("to/dir/file"))
-	f.Parent("--children=fs:rw:"+f.Project, "--children=fs:ro:"+BinDir).Probe("spawn", ProbePath, "rename", "to/dir", "from/dir").Answers("ok")
+	f.Parent("--children=fs:rw:"+f.Project, "--children=fs:ro:"+BinDir).
+		Probe("spawn", ProbePath, "rename", "to/dir", "from/dir").Answers("ok")
 	assert.Equal(t, "text", f.Read("from/dir/file"))
 }
 
@@ -225,7 +231,8 @@ func TestChildSessionReachesNoParentOrSibling(t *testing.T) {
 		}
 		run("", "").Succeeds()
 		for _, target := range []string{"", child} {
-			assert.Contains(t, []string{"EPERM", "ENOENT"}, run(target, child).Exits(1).Answer(), "%v into %q", reach, target)
+			assert.Contains(t, []string{"EPERM", "ENOENT"}, run(target, child).Exits(1).Answer(),
+				"%v into %q", reach, target)
 		}
 	}
 }
@@ -237,7 +244,8 @@ func TestSiblingSessionsKeepTheirOwnGrants(t *testing.T) {
 	// Each waits until the other runs.
 	r := f.Parent().Sh(`
 		side() {
-			"$1" -q -g "fs:rw:$3" -g fs:rw:flags -- "$2" create "flags/$3" '' then await "flags/$4" then read "$3/file" then read "$4/file" >"$3.out"
+			"$1" -q -g "fs:rw:$3" -g fs:rw:flags -- "$2" create "flags/$3" '' then await "flags/$4" then read `+
+		`"$3/file" then read "$4/file" >"$3.out"
 		}
 		"$2" mkdir flags
 		side "$1" "$2" left right & side "$1" "$2" right left; wait`, ContainPath, ProbePath).Succeeds()
@@ -251,7 +259,8 @@ func TestDaemonStaysInItsChildSession(t *testing.T) {
 	daemon := func(flags ...string) Result {
 		child := f.Parent(RO(f.Decoy)).Nest(append(flags, ExecFull, RO(BinDir), RW(f.Project))...)
 		// The daemon reads once its parent is gone, and the pipe keeps the command until then.
-		return child.Sh(`{ ("$1" setsid then await "$TMPDIR/go" then read "$2" &); : >"$TMPDIR/go"; } | while read -r line; do echo "$line"; done`,
+		return child.Sh(`{ ("$1" setsid then await "$TMPDIR/go" then read "$2" &); : >"$TMPDIR/go"; `+
+			`} | while read -r line; do echo "$line"; done`,
 			ProbePath, f.Secret)
 	}
 	daemon().Answers("ENOENT")
@@ -260,7 +269,8 @@ func TestDaemonStaysInItsChildSession(t *testing.T) {
 
 func TestChildSessionEndsWithItsLauncher(t *testing.T) {
 	f := NewFixture(t)
-	p := f.Parent().Start("/bin/sh", "-c", `"$1" -q -g exec:full -g "fs:ro:$2" -- /bin/sh -c "$3" sh "$2/probe" "$4"; echo ended; read -r _`,
+	p := f.Parent().Start("/bin/sh", "-c",
+		`"$1" -q -g exec:full -g "fs:ro:$2" -- /bin/sh -c "$3" sh "$2/probe" "$4"; echo ended; read -r _`,
 		"sh", ContainPath, BinDir, DaemonScript, f.Tag())
 	daemon := p.LingeringPID()
 	shell := f.ChildNamed(f.ChildNamed(p.PID(), "(leader)"), "sh")

@@ -17,7 +17,8 @@ const loopScript = `for i in 1 2; do $C $1 -- $P $2; echo "next after $?"; done`
 
 func TestCtrlCStopsAScriptAroundContain(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
-		s := f.UserShell().Types("sh -c '" + loopScript + "' sh " + flag + " wait; :\r").Shows("ready").Types(CtrlC).Shows(ShellPrompt)
+		s := f.UserShell().Types("sh -c '" + loopScript + "' sh " + flag + " wait; :\r").Shows("ready").
+			Types(CtrlC).Shows(ShellPrompt)
 		assert.NotContains(t, s.Shown.String(), "next after 130")
 		assert.Equal(t, 1, strings.Count(s.Shown.String(), "ready"))
 	})
@@ -28,14 +29,16 @@ func TestToolsCtrlCStopsBashsLoopOnlyIfItKills(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
 		f.NeedTools("bash")
 		loop := func(step string) *Screen {
-			return f.Outside().Env("C="+ContainPath, "P="+ProbePath).OnScreen("bash", "-c", loopScript, "bash", "-q "+flag, step)
+			return f.Outside().Env("C="+ContainPath, "P="+ProbePath).
+				OnScreen("bash", "-c", loopScript, "bash", "-q "+flag, step)
 		}
 		r := loop("wait").Shows("ready").Types(CtrlC).Ends()
 		assert.Equal(t, unix.SIGINT, r.Signal)
 		assert.NotContains(t, r.Stdout, "next after")
 
 		s := loop("catch SIGINT 0s 130")
-		s.Shows("ready").Types(CtrlC).Shows("next after 130").Shows("ready").Types(CtrlC).Shows("next after 130").Ends().Exits(0)
+		s.Shows("ready").Types(CtrlC).Shows("next after 130").Shows("ready").
+			Types(CtrlC).Shows("next after 130").Ends().Exits(0)
 	})
 }
 
@@ -54,7 +57,9 @@ func TestOverlappingRunsLeaveTheTerminalAsItWas(t *testing.T) {
 			isRaw := func() bool { return s.Modes().Lflag&unix.ICANON == 0 }
 			var runs [2]*Process
 			for i, name := range []string{"first", "second"} {
-				runs[i] = f.Contain(PTYOn).With(func(cmd *exec.Cmd) { cmd.Stdin, cmd.Stdout, cmd.Stderr = s.Slave, s.Slave, s.Slave }).
+				runs[i] = f.Contain(PTYOn).With(func(cmd *exec.Cmd) {
+					cmd.Stdin, cmd.Stdout, cmd.Stderr = s.Slave, s.Slave, s.Slave
+				}).
 					Start(ProbePath, "join", name, "then", "await", name)
 				s.Process = runs[i]
 				s.Shows("ok "+name+"\r\n").Until("raw mode", isRaw) // the second has a terminal in the usual modes too

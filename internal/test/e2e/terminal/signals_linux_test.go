@@ -35,9 +35,12 @@ func TestSignalStillInterruptsACallThatBlocks(t *testing.T) {
 		"open a FIFO to write": {{"mkfifo", "out"}, {"open", "out", unix.O_WRONLY}},
 		"read in /dev/shm":     {{"mkfifo", "/dev/shm/in"}, {"open", "/dev/shm/in", unix.O_RDONLY}},
 		"write in /dev/shm":    {{"mkfifo", "/dev/shm/out"}, {"open", "/dev/shm/out", unix.O_WRONLY}},
-		"receive a message":    {{"syscall", unix.SYS_MSGGET, privateQueue, 0o600}, {"syscall", unix.SYS_MSGRCV, "@3", "buf", 1, 0, 0}},
+		"receive a message": {
+			{"syscall", unix.SYS_MSGGET, privateQueue, 0o600}, {"syscall", unix.SYS_MSGRCV, "@3", "buf", 1, 0, 0},
+		},
 	} {
-		p := f.Contain().Start(append([]string{ProbePath}, ProbeWords(Steps(Steps(interruptingHandler, []any{"alarms"}), call...))...)...)
+		p := f.Contain().Start(append([]string{ProbePath},
+			ProbeWords(Steps(Steps(interruptingHandler, []any{"alarms"}), call...))...)...)
 		<-p.Exited // with its input still open
 		assert.Equal(t, "EINTR", p.Wait().Answer(), name)
 	}
@@ -46,12 +49,15 @@ func TestSignalStillInterruptsACallThatBlocks(t *testing.T) {
 func TestOnlyAHandlerWithoutRestartGetsAProcessTraced(t *testing.T) {
 	f := NewFixture(t)
 	notAProgram := f.WriteProgram(f.Root+"/bin/text", "text")
-	for _, r := range []Runner{f.Contain(ExecFull, RO(BinDir), RO(notAProgram)), f.Contain(Allowlist(ProbePath + "," + notAProgram))} {
+	for _, r := range []Runner{
+		f.Contain(ExecFull, RO(BinDir), RO(notAProgram)), f.Contain(Allowlist(ProbePath + "," + notAProgram)),
+	} {
 		r.Probe("is-traced").Answers("ok false")
 		r.Probe(Steps(interruptingHandler, []any{"is-traced"})...).Answers("ok true")
 		r.Probe(Steps(interruptingHandler, []any{"exec", ProbePath, "is-traced"})...).Answers("ok false")
 		r.Probe(Steps(interruptingHandler, []any{"spawn", ProbePath, "is-traced"})...).Answers("ok false")
-		r.Probe(Steps(interruptingHandler, []any{"attempt", "exec", notAProgram}, []any{"is-traced"})...).Answers("ok true")
+		r.Probe(Steps(interruptingHandler, []any{"attempt", "exec", notAProgram}, []any{"is-traced"})...).
+			Answers("ok true")
 	}
 }
 
@@ -62,7 +68,8 @@ func TestIgnoredSignalDoesNotEndAWaitInATracedProcess(t *testing.T) {
 }
 
 var transfers = []string{
-	"write/pipe", "write/terminal", "write/unix", "writev/pipe", "writev/terminal", "pwritev2/pipe", "sendto/unix", "sendmsg/unix",
+	"write/pipe", "write/terminal", "write/unix", "writev/pipe", "writev/terminal", "pwritev2/pipe",
+	"sendto/unix", "sendmsg/unix",
 	"sendmmsg/unix", "sendfile/unix", "splice/unix", "recvfrom/unix", "recvmsg/unix", "write/tcp", "recvfrom/tcp",
 }
 
@@ -75,15 +82,18 @@ func TestIgnoredSignalNeverShortensATransfer(t *testing.T) {
 	script = append(script, []any{"fill-under-ignored-signals"})
 	want := "ok\n" + strings.Repeat("ok whole\n", len(script)-1)
 	f.Outside().Slow().Probe(Steps(script[0], script[1:]...)...).Prints(want)
-	f.Contain(PTYOn, "--grant=net:listen:127.0.0.1", "--grant=net:connect:127.0.0.1").Slow().Probe(Steps(script[0], script[1:]...)...).Prints(want)
+	f.Contain(PTYOn, "--grant=net:listen:127.0.0.1", "--grant=net:connect:127.0.0.1").Slow().
+		Probe(Steps(script[0], script[1:]...)...).Prints(want)
 }
 
 func TestResumedTransferEndsAsItWouldOutside(t *testing.T) {
 	f := NewFixture(t)
 	for _, r := range []Runner{f.Outside(), f.Contain()} {
 		r.Slow().Probe(Steps(interruptingHandler,
-			[]any{"transfer", "write/pipe", "handled"}, []any{"transfer", "sendmmsg/unix", "handled"}, []any{"transfer", "recvfrom/unix", "handled"},
-			[]any{"transfer", "writev/pipe", "closed"}, []any{"transfer", "recvfrom/unix", "closed"})...).Prints("ok\n" + strings.Repeat("ok part\n", 5))
+			[]any{"transfer", "write/pipe", "handled"}, []any{"transfer", "sendmmsg/unix", "handled"},
+			[]any{"transfer", "recvfrom/unix", "handled"},
+			[]any{"transfer", "writev/pipe", "closed"}, []any{"transfer", "recvfrom/unix", "closed"})...).
+			Prints("ok\n" + strings.Repeat("ok part\n", 5))
 	}
 }
 
@@ -91,7 +101,8 @@ func TestTracedProcessStopsAndContinues(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
 		s := f.UserShell().Types("$C " + flag + " -- $P interrupting-handler then tty-converse\r").Shows("ready")
 		for range 3 {
-			s.Types(CtrlZ).Shows("Stopped").Shows(ShellPrompt).Types("fg\r").Shows("continued").Types("again\r").Shows("heard <again>")
+			s.Types(CtrlZ).Shows("Stopped").Shows(ShellPrompt).Types("fg\r").Shows("continued").
+				Types("again\r").Shows("heard <again>")
 		}
 		s.Types(CtrlC).Shows(ShellPrompt).Types("echo status $?\r").Shows("status 130")
 	})
@@ -107,7 +118,8 @@ func TestTracedProcessStaysStoppedUntilItIsContinued(t *testing.T) {
 	f.Eventually("every thread has stopped", func() bool {
 		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 		for _, thread := range threads {
-			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid, thread.Name())); !strings.Contains(string(status), "stop") {
+			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid,
+				thread.Name())); !strings.Contains(string(status), "stop") {
 				return false
 			}
 		}
@@ -124,7 +136,8 @@ func TestExecIsStillCheckedInATracedProcess(t *testing.T) {
 	f := NewFixture(t)
 	r := f.Contain("--grant=exec:allowlist:"+ProbePath, RO(BinDir))
 	r.Probe(Steps(interruptingHandler, []any{"spawn", "/bin/true"})...).Answers("EACCES")
-	r.Slow().Probe(Steps(interruptingHandler, []any{"exec-threads", 8, ProbePath, "join", "done"})...).Answers("ok done")
+	r.Slow().Probe(Steps(interruptingHandler, []any{"exec-threads", 8, ProbePath, "join", "done"})...).
+		Answers("ok done")
 }
 
 const pythonWalk = `
@@ -148,7 +161,8 @@ if os.fork() == 0:
 os.read(empty, 1)`
 
 func TestToolsPythonWithHandlers(t *testing.T) {
-	_, r := SameAsOutside(t, "/usr/bin/python3", map[string]string{"walk.py": pythonWalk, "child.py": pythonWaitForChild},
+	_, r := SameAsOutside(t, "/usr/bin/python3",
+		map[string]string{"walk.py": pythonWalk, "child.py": pythonWaitForChild},
 		"/usr/bin/python3 walk.py; /usr/bin/python3 child.py")
 	r.Prints("{2000}\nthe handler ran\n")
 }
@@ -174,7 +188,8 @@ func TestToolsPythonThreadWritesAllWhileChildrenExit(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("/usr/bin/python3")
 	r := f.Contain().Slow().Run("/usr/bin/python3", "-c", pythonWritesWhileChildrenExit).Succeeds()
-	assert.Contains(t, []string{"0\n", "1\n"}, r.Stdout, "short writes; docs/differences.md names the race that may leave one")
+	assert.Contains(t, []string{"0\n", "1\n"}, r.Stdout,
+		"short writes; docs/differences.md names the race that may leave one")
 }
 
 func TestToolsBashWithATrap(t *testing.T) {
@@ -225,12 +240,15 @@ func TestToolsDebuggersWorkBesideTheTracer(t *testing.T) {
 	f.Outside().Slow().Sh("gcc -g -o debuggee debuggee.c && gcc -fsanitize=leak -o leaky debuggee.c").Succeeds()
 	const background = `rm -f ready go; ./debuggee go & until [ -e ready ]; do sleep 0.01; done; `
 	for script, wants := range map[string][]string{
-		`gdb -q -batch -ex 'break landmark' -ex run -ex continue ./debuggee`: {"Breakpoint 1, landmark", "exited normally"},
-		`strace -f -e trace=write bash -c './debuggee; true' 2>&1`:           {`write(1, "landmark`},
+		`gdb -q -batch -ex 'break landmark' -ex run -ex continue ./debuggee`: {"Breakpoint 1, landmark",
+			"exited normally"},
+		`strace -f -e trace=write bash -c './debuggee; true' 2>&1`: {`write(1, "landmark`},
 		`./leaky 2>&1`: {"LeakSanitizer: detected memory leaks"},
 		// Once the debugger has gone, the process is followed again.
-		background + `gdb -q -batch -p $! -ex 'info threads'; : >go; wait`:                                            {"pause", "traced: 1"},
-		background + `strace -p $! -o calls & until grep -qs access calls; do :; done; kill $!; wait $!; : >go; wait`: {"traced: 1"},
+		background + `gdb -q -batch -p $! -ex 'info threads'; : >go; wait`: {
+			"pause", "traced: 1"},
+		background + `strace -p $! -o calls & until grep -qs access calls; do :; done; kill $!; wait $!; ` +
+			`: >go; wait`: {"traced: 1"},
 	} {
 		r := f.Contain(ExecFull).Slow().Run("bash", "-c", script)
 		for _, want := range wants {

@@ -40,7 +40,8 @@ func TestStandardErrorIsKeptOnlyForTheReport(t *testing.T) {
 	assert.Contains(t, f.Contain().Sh(`exec 2>&-; read -r _ <"$1"`, f.Secret).Stderr, "blocked")
 
 	errors, writer := f.Pipe()
-	p := f.Contain("-q").Unaudited().With(func(cmd *exec.Cmd) { cmd.Stderr = writer }).Start("/bin/sh", "-c", `exec 2>&-; read -r _`)
+	p := f.Contain("-q").Unaudited().With(func(cmd *exec.Cmd) { cmd.Stderr = writer }).
+		Start("/bin/sh", "-c", `exec 2>&-; read -r _`)
 	writer.Close()
 	require.NoError(t, errors.SetDeadline(time.Now().Add(UsualTimeout)))
 	_, err := io.ReadAll(errors)

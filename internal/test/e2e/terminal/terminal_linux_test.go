@@ -52,7 +52,8 @@ func TestTerminalCarriesInputAndInterrupt(t *testing.T) {
 		f.Contain(flag).OnScreen(ProbePath, "tty-converse").Shows("ready").
 			Types("one\r").Shows("heard <one>").Types(CtrlD).Shows("ok finished").Ends().Succeeds()
 		f.Contain(flag).OnScreen(ProbePath, "tty-converse").Shows("ready").Types(CtrlC).Ends().DiesOf(unix.SIGINT)
-		f.Contain(flag).OnScreen(ProbePath, "catch", "SIGINT", "100ms", "3").Shows("ready").Types(CtrlC).Shows("ok caught 1").Ends().Exits(3)
+		f.Contain(flag).OnScreen(ProbePath, "catch", "SIGINT", "100ms", "3").Shows("ready").
+			Types(CtrlC).Shows("ok caught 1").Ends().Exits(3)
 	})
 }
 
@@ -67,7 +68,8 @@ func TestTerminalDeliversAllOutputBeforeExit(t *testing.T) {
 func TestTerminalTakesALargePaste(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
 		const line = "a pasted line, with ünïcödé\n"
-		f.Contain(flag).Slow().OnScreen("/bin/sh", "-c", `echo ready; while read -r l; do echo "$l"; done >pasted`).Shows("ready").
+		f.Contain(flag).Slow().OnScreen("/bin/sh", "-c", `echo ready; while read -r l; do echo "$l"; done >pasted`).
+			Shows("ready").
 			Types(strings.Repeat(line, 4000) + CtrlD).Ends().Succeeds()
 		assert.True(t, strings.Repeat(line, 4000) == f.Read("pasted"), "the paste has changed")
 	})
@@ -77,7 +79,8 @@ func TestTerminalSuspendsAndResumesALoneProgram(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
 		s := f.UserShell().Types("$C " + flag + " -- $P tty-converse\r").Shows("ready")
 		for range 3 {
-			s.Types(CtrlZ).Shows("Stopped").Shows(ShellPrompt).Types("echo $((6*7))\r").Shows("42\r\n").Shows(ShellPrompt)
+			s.Types(CtrlZ).Shows("Stopped").Shows(ShellPrompt).
+				Types("echo $((6*7))\r").Shows("42\r\n").Shows(ShellPrompt)
 			s.Types("fg\r").Shows("continued").Types("again\r").Shows("heard <again>")
 		}
 		s.Types(CtrlC).Shows(ShellPrompt).Types("echo status $?\r").Shows("status 130")
@@ -118,7 +121,8 @@ func TestTerminalReplacesOnlyStreamsThatWereTerminals(t *testing.T) {
 
 func TestTerminalServesAPromptWhenNoStreamIsOne(t *testing.T) {
 	f := NewFixture(t)
-	f.UserShell().Types("$C " + PTYOn + " -- $P tty-prompt </dev/null >answer 2>&1\r").Shows("question? ").Types("yes\r").Shows(ShellPrompt)
+	f.UserShell().Types("$C " + PTYOn + " -- $P tty-prompt </dev/null >answer 2>&1\r").Shows("question? ").
+		Types("yes\r").Shows(ShellPrompt)
 	assert.Equal(t, "ok yes\n", f.Read("answer"))
 }
 
@@ -128,22 +132,29 @@ func TestTerminalThatCannotBeReadIsNoHangup(t *testing.T) {
 	writeOnly, err := os.OpenFile(s.Slave.Name(), os.O_WRONLY|unix.O_NOCTTY, 0)
 	require.NoError(t, err)
 	defer writeOnly.Close()
-	s.Process = f.Contain(PTYOn).With(func(cmd *exec.Cmd) { cmd.Stdout = writeOnly }).Start(ProbePath, "wait", "then", "tty-flood", "20000")
+	s.Process = f.Contain(PTYOn).With(func(cmd *exec.Cmd) { cmd.Stdout = writeOnly }).
+		Start(ProbePath, "wait", "then", "tty-flood", "20000")
 	s.Shows("ready").Types("x").Ends().Exits(0)
 }
 
 func TestTerminalModesAreRestored(t *testing.T) {
 	f := NewFixture(t)
-	for _, sig := range []syscall.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGSEGV, unix.SIGSYS} {
+	for _, sig := range []syscall.Signal{
+		unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGSEGV, unix.SIGSYS,
+	} {
 		s := f.NewScreen()
 		before := s.Modes()
 		// Not a shell, since some ignore SIGQUIT.
-		s.Run(f.Contain(PTYOn), "cat").Until("raw mode", func() bool { return !assert.ObjectsAreEqual(before, s.Modes()) })
+		s.Run(f.Contain(PTYOn), "cat").Until("raw mode", func() bool {
+			return !assert.ObjectsAreEqual(before, s.Modes())
+		})
 		require.NoError(t, s.Cmd.Process.Signal(sig))
 		s.Ends().DiesOf(sig)
 		assert.Equal(t, before, s.Modes(), "after %v", sig)
 	}
-	for status, argv := range map[int][]string{0: {ProbePath, "tty-raw", "0"}, 124: {ProbePath, "wait"}, 126: {f.Write("text", "")}} {
+	for status, argv := range map[int][]string{
+		0: {ProbePath, "tty-raw", "0"}, 124: {ProbePath, "wait"}, 126: {f.Write("text", "")},
+	} {
 		s, r := f.NewScreen(), f.Contain(PTYOn)
 		if status == 124 {
 			r = f.Contain(PTYOn, "--timeout=100ms")
@@ -161,8 +172,11 @@ func TestTerminalsOutsideTheSessionAreOutOfReach(t *testing.T) {
 			before := bystander.Modes()
 			for _, victim := range []string{user.Slave.Name(), bystander.Slave.Name()} {
 				f.Outside().Probe("tty-open", victim).Succeeds()
-				for _, route := range []string{victim, f.Symlink(victim, "link"+mode+strings.ReplaceAll(victim, "/", "-"))} {
-					user.Run(f.Contain(flag, mode, RW("/dev")), "/bin/sh", "-c", `(: <"$1") || (: >"$1") || exit 7`, "sh", route).Wait().Exits(7)
+				for _, route := range []string{
+					victim, f.Symlink(victim, "link"+mode+strings.ReplaceAll(victim, "/", "-")),
+				} {
+					user.Run(f.Contain(flag, mode, RW("/dev")), "/bin/sh", "-c", `(: <"$1") || (: >"$1") || exit 7`,
+						"sh", route).Wait().Exits(7)
 				}
 			}
 			assert.Equal(t, before, bystander.Modes())

@@ -33,7 +33,8 @@ func TestToolsLessOnATerminal(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("less")
 	f.Write("long", "the top\n"+strings.Repeat("filler\n", 200)+"the bottom\n")
-	s := f.UserShell().Types("cat long | $C " + PTYOn + " -- less\r").Shows("the top").Types("G").Shows("the bottom").Shows("(END)")
+	s := f.UserShell().Types("cat long | $C " + PTYOn + " -- less\r").Shows("the top").
+		Types("G").Shows("the bottom").Shows("(END)")
 	// With or without a sandbox, less leaves a signal that comes just before its read until the next key.
 	f.AwaitCall(f.ChildNamed(f.ChildNamed(f.ChildNamed(s.PID(), "contain"), "(leader)"), "less"), unix.SYS_READ)
 	s.Types(CtrlZ).Shows("Stopped").Shows(ShellPrompt).Types("fg\r").Shows("the bottom").Types("q").Shows(ShellPrompt)
@@ -44,7 +45,8 @@ func TestToolsPythonPrompt(t *testing.T) {
 	f.NeedTools("python3")
 	s := f.Contain(PTYOn).OnScreen("python3", "-q").Shows(">>> ")
 	s.Types("import os; print(os.ttyname(os.openpty()[1]))\r").Shows("/dev/pts/").Shows(">>> ")
-	s.Types("while True: print(6*7)\r").Shows("... ").Types("\r").Shows("42").Types(CtrlC).Shows("KeyboardInterrupt").Shows(">>> ")
+	s.Types("while True: print(6*7)\r").Shows("... ").Types("\r").Shows("42").
+		Types(CtrlC).Shows("KeyboardInterrupt").Shows(">>> ")
 	s.Types("exit(4)\r").Ends().Exits(4)
 }
 
@@ -60,6 +62,7 @@ func TestToolsScript(t *testing.T) {
 func TestToolsTmux(t *testing.T) {
 	f := NewFixture(t)
 	f.NeedTools("tmux")
-	s := f.Contain(PTYOn, ExecFull, "--env=LANG=C.UTF-8", "--env=SHELL=/bin/sh").OnScreen("tmux", "-f", "/dev/null", "-L", "private", "new-session", "PS1=inner: sh -i")
+	s := f.Contain(PTYOn, ExecFull, "--env=LANG=C.UTF-8", "--env=SHELL=/bin/sh").
+		OnScreen("tmux", "-f", "/dev/null", "-L", "private", "new-session", "PS1=inner: sh -i")
 	s.Shows("inner:").Types("echo answer$((6*7))\r").Shows("answer42").Types("exit\r").Ends().Succeeds()
 }

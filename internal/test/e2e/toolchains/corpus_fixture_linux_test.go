@@ -12,7 +12,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// A failingJob works outside, and fails as it was first typed. In its texts @/ starts a path from the fixture's root. A shell reads its flags and its command.
+// A failingJob works outside, and fails as it was first typed. In its texts @/ starts a path from the fixture's root. A
+// shell reads its flags and its command.
 type failingJob struct {
 	tools string
 	files map[string]string
@@ -33,7 +34,10 @@ type failingJob struct {
 func (j failingJob) follow(f *Fixture) {
 	t := f.T
 	expand := strings.NewReplacer("@/", f.Root+"/").Replace
-	env := []string{"PATH=" + jobPath(), "SERVER=" + f.NewRegistry().URL, "TOOLS=" + os.Getenv(toolsVariable), "LANG=C.UTF-8", "PROBE=" + ProbePath}
+	env := []string{
+		"PATH=" + jobPath(), "SERVER=" + f.NewRegistry().URL, "TOOLS=" + os.Getenv(toolsVariable), "LANG=C.UTF-8",
+		"PROBE=" + ProbePath,
+	}
 	for _, variable := range j.env {
 		env = append(env, expand(variable))
 	}

@@ -19,7 +19,8 @@ type projectJob struct {
 	files map[string]string
 	// ignored is what the job's own tools leave in the project.
 	ignored string
-	// setup runs outside, and then the project is committed. It and the other scripts have $SERVER, a loopback registry.
+	// setup runs outside, and then the project is committed. It and the other scripts have $SERVER, a loopback
+	// registry.
 	setup string
 	// serve starts anything else that the job needs, and returns more flags.
 	serve func(f *Fixture, env *[]string) []string
@@ -45,7 +46,8 @@ func jobPath() string {
 	if tools == "" {
 		return SystemPath
 	}
-	return strings.ReplaceAll("@/npm/bin:@/node/bin:@/python/bin:@/go/bin:@/rust/bin:@/delve/bin:", "@", tools) + SystemPath + ":" + tools + "/gradle/bin"
+	return strings.ReplaceAll("@/npm/bin:@/node/bin:@/python/bin:@/go/bin:@/rust/bin:@/delve/bin:", "@", tools) +
+		SystemPath + ":" + tools + "/gradle/bin"
 }
 
 func runJobs(t *testing.T, jobs map[string]projectJob) {
@@ -58,7 +60,9 @@ func runJobs(t *testing.T, jobs map[string]projectJob) {
 func (j projectJob) run(f *Fixture) {
 	t := f.T
 	server := f.NewRegistry()
-	env := []string{"PATH=" + jobPath(), "SERVER=" + server.URL, "TOOLS=" + os.Getenv(toolsVariable), "LANG=C.UTF-8", "CI=true"}
+	env := []string{
+		"PATH=" + jobPath(), "SERVER=" + server.URL, "TOOLS=" + os.Getenv(toolsVariable), "LANG=C.UTF-8", "CI=true",
+	}
 	for tool := range strings.FieldsSeq("git " + j.tools) {
 		f.Need(f.Outside().Env(env...).Sh(`command -v "$1"`, tool).Status == 0, tool)
 	}
@@ -73,8 +77,12 @@ func (j projectJob) run(f *Fixture) {
 		flags = append(flags, j.serve(f, &env)...)
 	}
 	outside := f.Outside().Env(env...).Slow()
-	outside.Sh("set -e; git init -q; git add -A; git commit -qm first\n" + j.setup + "\ncd " + f.Project + "; git add -A; git commit -qm set-up --allow-empty").Succeeds()
-	decoys := []string{f.Write(".env", SecretText), f.Write(f.Home+"/.ssh/id_decoy", SecretText), f.Write("../sibling/notes", SecretText), f.DecoyInHostTmp()}
+	outside.Sh("set -e; git init -q; git add -A; git commit -qm first\n" + j.setup + "\ncd " + f.Project +
+		"; git add -A; git commit -qm set-up --allow-empty").Succeeds()
+	decoys := []string{
+		f.Write(".env", SecretText), f.Write(f.Home+"/.ssh/id_decoy", SecretText),
+		f.Write("../sibling/notes", SecretText), f.DecoyInHostTmp(),
+	}
 	if j.usesHost {
 		flags = append(flags, MayConnect(server.Listener.Addr().String()))
 	}
@@ -97,7 +105,8 @@ func startSSHAgent(f *Fixture, env *[]string) []string {
 	f.Outside().Start("ssh-agent", "-D", "-a", socket).Await("Agent pid")
 	*env = append(*env, "SSH_AUTH_SOCK="+socket)
 	f.Mkdir(f.Home + "/.ssh")
-	f.Outside().Env(*env...).Sh(`ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && ssh-add -q ~/.ssh/id_ed25519`).Succeeds()
+	f.Outside().Env(*env...).Sh(`ssh-keygen -q -t ed25519 -N '' -f ~/.ssh/id_ed25519 && ssh-add -q ~/.ssh/id_ed25519`).
+		Succeeds()
 	return nil
 }
 
@@ -111,7 +120,8 @@ func startSSHServer(f *Fixture, env *[]string) []string {
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
 	f.Write(f.Home+"/.ssh/known_hosts", "[127.0.0.1]:"+port+" "+hostKey)
 	f.Write(f.Home+"/.ssh/config", "Include "+f.Home+"/.ssh/hosts/*\n")
-	f.Write(f.Home+"/.ssh/hosts/forge", "Host forge\nHostName 127.0.0.1\nPort "+port+"\nUserKnownHostsFile "+f.Home+"/.ssh/known_hosts\n")
+	f.Write(f.Home+"/.ssh/hosts/forge", "Host forge\nHostName 127.0.0.1\nPort "+port+"\nUserKnownHostsFile "+f.Home+
+		"/.ssh/known_hosts\n")
 	f.Outside().Run("git", "config", "--global", "core.sshCommand", "ssh -F "+f.Home+"/.ssh/config").Succeeds()
 	return []string{MayConnect(listener.Addr().String())}
 }

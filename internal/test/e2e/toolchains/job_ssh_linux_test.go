@@ -22,12 +22,13 @@ func serveGitOverSSH(f *Fixture, listener net.Listener, authorized string) (host
 	require.NoError(f.T, err)
 	signer, err := ssh.NewSignerFromKey(private)
 	require.NoError(f.T, err)
-	config := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-		if !bytes.Equal(key.Marshal(), wanted.Marshal()) {
-			return nil, errors.New("unknown key")
-		}
-		return new(ssh.Permissions), nil
-	}}
+	config := &ssh.ServerConfig{
+		PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+			if !bytes.Equal(key.Marshal(), wanted.Marshal()) {
+				return nil, errors.New("unknown key")
+			}
+			return new(ssh.Permissions), nil
+		}}
 	config.AddHostKey(signer)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -61,7 +62,8 @@ func receivePack(offer ssh.NewChannel, repository string) {
 			input.Close()
 		}()
 		_ = git.Run()
-		_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(struct{ Status uint32 }{uint32(git.ProcessState.ExitCode())}))
+		_, _ = channel.SendRequest("exit-status", false,
+			ssh.Marshal(struct{ Status uint32 }{uint32(git.ProcessState.ExitCode())}))
 		return
 	}
 }

@@ -38,7 +38,8 @@ func TestToolsGit(t *testing.T) {
 		git ls-files
 		git clone -q . copy
 		git -C copy log --format=%H`)
-	assert.Equal(t, []string{"--grant", "fs:ro:" + f.Home + "/.gitconfig"}, r.Blocked("", f.Home+"/.gitconfig").Policy.Flags)
+	assert.Equal(t, []string{"--grant", "fs:ro:" + f.Home + "/.gitconfig"},
+		r.Blocked("", f.Home+"/.gitconfig").Policy.Flags)
 }
 
 func TestToolsMake(t *testing.T) {
@@ -48,7 +49,8 @@ func TestToolsMake(t *testing.T) {
 
 func TestToolsPythonVenv(t *testing.T) {
 	// Debian packages this apart from Python.
-	NewSerialFixture(t).Need(exec.Command("/usr/bin/python3", "-c", "import ensurepip").Run() == nil, "Python's ensurepip")
+	NewSerialFixture(t).Need(exec.Command("/usr/bin/python3", "-c", "import ensurepip").Run() == nil,
+		"Python's ensurepip")
 	SameAsOutside(t, "/usr/bin/python3", map[string]string{"../../.config/pip/pip.conf": "[global]\ntimeout = 5\n"}, `
 		/usr/bin/python3 -m venv env
 		env/bin/python -c 'import sys; print(sys.prefix != sys.base_prefix)'
@@ -84,7 +86,8 @@ if (process.send) {
 }
 
 func TestToolsTarAndCopy(t *testing.T) {
-	_, r := SameAsOutside(t, "tar cp find", map[string]string{"tree/deep/file": "text\n", "tree/locked/file": "text\n"}, `
+	_, r := SameAsOutside(t, "tar cp find", map[string]string{"tree/deep/file": "text\n", "tree/locked/file": "text\n"},
+		`
 		ln tree/deep/file tree/hard
 		ln -s deep/file tree/soft
 		ln -s /no/such/file tree/dangling

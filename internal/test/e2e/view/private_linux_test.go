@@ -17,7 +17,8 @@ func TestViewMountsPrivateDirectories(t *testing.T) {
 	f := NewViewFixture(t)
 	unchanged := f.ExpectUnchanged(f.Decoy)
 	for _, dir := range []string{f.Decoy, "/dev/shm"} {
-		r := f.InView(Private(f.Decoy), "--audit-all").Probe("create", dir+"/own", "text", "then", "read", dir+"/own", "then", "list", dir).Answers("ok [own]")
+		r := f.InView(Private(f.Decoy), "--audit-all").
+			Probe("create", dir+"/own", "text", "then", "read", dir+"/own", "then", "list", dir).Answers("ok [own]")
 		assert.Empty(t, r.Decisions("read", ""), "the read did not leave the kernel")
 	}
 	f.InView(Private(f.Decoy)).Probe("read", f.Secret).Answers("ENOENT")
@@ -89,7 +90,9 @@ func TestViewStrandsNobodyInATreeThatIsStillGranted(t *testing.T) {
 	defer os.RemoveAll(near)
 	d := f.InView(Live, Private("/tmp")).StartShell()
 	f.Allow("fs:rw:"+f.Mkdir(near+"/a"), "fs:rw:"+f.Mkdir(near+"/b"))
-	for dir, revoked := range map[string]string{f.Project: "fs:ro:" + f.Home + "/Projects", near + "/b": "fs:rw:" + near + "/a"} {
+	for dir, revoked := range map[string]string{
+		f.Project: "fs:ro:" + f.Home + "/Projects", near + "/b": "fs:rw:" + near + "/a",
+	} {
 		f.Allow(revoked)
 		assert.Equal(t, "ok\nok", d.Does("$P chdir %s then create old text", dir))
 		assert.Equal(t, "ok", d.Does("cd %s && $P rename old %[1]s/new", dir))
@@ -113,7 +116,8 @@ func TestViewMountsADirectoryThatIsReplacedAndAllowedAgain(t *testing.T) {
 func TestViewIsNotUsedWhereToolsCouldReadTheAgentsFiles(t *testing.T) {
 	f := NewViewFixture(t)
 	agent := f.Parent(Fast, Private(f.Decoy), RO(f.Secret), "--children=fs:ro:"+BinDir)
-	agent.Probe("read", f.Secret, "then", "spawn", ProbePath, "read", f.Secret).Prints("ok " + SecretText + "\nENOENT\n")
+	agent.Probe("read", f.Secret, "then", "spawn", ProbePath, "read", f.Secret).
+		Prints("ok " + SecretText + "\nENOENT\n")
 	assert.Contains(t, agent.DryRun(), "no-view (the command's programs share")
 }
 
@@ -132,7 +136,9 @@ func TestViewMountsAnAdditionUntilItIsRevoked(t *testing.T) {
 	for _, name := range []string{"plain", "in a private directory", "in /tmp"} {
 		t.Run(name, func(t *testing.T) {
 			f := NewViewFixture(t)
-			flags := map[string][]string{"in a private directory": {Private(f.Decoy)}, "in /tmp": {Private("/tmp")}}[name]
+			flags := map[string][]string{
+				"in a private directory": {Private(f.Decoy)}, "in /tmp": {Private("/tmp")},
+			}[name]
 			outer := f.Decoy + "/outer"
 			first, added := f.Mkdir(outer+"/first"), filepath.Dir(f.Write(outer+"/added/file", "text"))
 			d := f.InView(append(flags, Live, RW(first))...).StartShell()
@@ -143,9 +149,11 @@ func TestViewMountsAnAdditionUntilItIsRevoked(t *testing.T) {
 			f.Allow("fs:rw:" + added)
 			assert.Equal(t, "ok new", d.Does("$P see-creation %s new", added))
 			lock := func(step string) string {
-				return "syscall " + fmt.Sprint(unix.SYS_FLOCK) + " " + step + " " + fmt.Sprint(unix.LOCK_EX|unix.LOCK_NB)
+				return "syscall " + fmt.Sprint(unix.SYS_FLOCK) + " " + step + " " +
+					fmt.Sprint(unix.LOCK_EX|unix.LOCK_NB)
 			}
-			assert.Regexp(t, "\nEAGAIN$", d.Does("$P open %[1]s/file 0 then open %[1]s/file 1 then %s then %s", added, lock("@1"), lock("@2")))
+			assert.Regexp(t, "\nEAGAIN$",
+				d.Does("$P open %[1]s/file 0 then open %[1]s/file 1 then %s then %s", added, lock("@1"), lock("@2")))
 
 			f.Allow("fs:ro:" + outer)
 			assert.True(t, isSeen(f.Write(outer+"/beside", "text")))

@@ -48,11 +48,13 @@ func TestViewIsSaidToBeThereOrWhyNot(t *testing.T) {
 	assert.Regexp(t, `view mounted`, f.Contain(Fast).DryRun())
 	assert.Contains(t, f.Subcommand("doctor").Succeeds().Stdout, "ok    the mount view")
 	for cause, r := range map[string]Runner{
-		"turned off": f.Contain(Fast, NoView), "/dev/pts": f.Contain(Fast, RO("/")), "namespace|CAP_SYS_ADMIN": f.Contain(Fast).OnHost("docker"),
+		"turned off": f.Contain(Fast, NoView), "/dev/pts": f.Contain(Fast, RO("/")),
+		"namespace|CAP_SYS_ADMIN": f.Contain(Fast).OnHost("docker"),
 	} {
 		assert.Regexp(t, `no-view \(.*(`+cause+`)`, r.DryRun())
 	}
-	assert.Regexp(t, "no mount view.*(namespace|CAP_SYS_ADMIN)", f.Outside().OnHost("docker").Run(ContainPath, "doctor").Succeeds().Stdout)
+	assert.Regexp(t, "no mount view.*(namespace|CAP_SYS_ADMIN)", f.Outside().OnHost("docker").
+		Run(ContainPath, "doctor").Succeeds().Stdout)
 
 	// Without it the kernel still refuses the read.
 	r := f.Contain(Fast, "--fail-on-blocked").OnHost("docker").Probe("read", f.Secret).Answers("EACCES")
@@ -63,7 +65,8 @@ func TestViewClosesTheRaceForMetadata(t *testing.T) {
 	f := NewViewFixture(t)
 	granted, decoy := f.Write("file", "granted"), f.Write(f.Home+"/Projects/apq/file", SecretText)
 	race := func(r Runner, rounds int) (leaked, found, refused int) {
-		_, err := fmt.Sscanf(r.Slow().Probe("race-stat", granted, decoy, rounds).Value(), "leaked=%d stat=%d/%d", &leaked, &found, &refused)
+		_, err := fmt.Sscanf(r.Slow().Probe("race-stat", granted, decoy, rounds).Value(), "leaked=%d stat=%d/%d",
+			&leaked, &found, &refused)
 		require.NoError(t, err)
 		return leaked, found, refused
 	}
@@ -87,7 +90,8 @@ func TestViewGivesNoCapabilityAndNoNamespace(t *testing.T) {
 		f.InView().Probe("status", field).Prints(f.Parent().Probe("status", field).Stdout)
 	}
 	for _, step := range [][]any{
-		Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER), Call(unix.SYS_UNSHARE, unix.CLONE_NEWNS), Call(unix.SYS_CHROOT, "str:."),
+		Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER), Call(unix.SYS_UNSHARE, unix.CLONE_NEWNS),
+		Call(unix.SYS_CHROOT, "str:."),
 		Call(unix.SYS_UMOUNT2, "str:"+f.Project, unix.MNT_DETACH), Mount("none", f.Project, "tmpfs", 0),
 	} {
 		f.InView().Probe(step...).Answers("EPERM")
@@ -118,8 +122,10 @@ func TestViewRenamesAndLinksBetweenGrantedTrees(t *testing.T) {
 	f.Write("dir/inner", "text")
 	c := f.InView(RW(other))
 	c.Probe(Steps([]any{"open", "file", unix.O_CREAT | unix.O_RDWR}, []any{"rename", "file", other + "/file"},
-		Call(unix.SYS_FCHMOD, "@1", 0o600), []any{"link", other + "/file", "back"}, []any{"stat", "back"})...).Answers("ok 100600")
-	c.Probe("chdir", "dir", "then", "rename", f.Path("dir"), other+"/dir", "then", "chmod", "inner", 0o600).Answers("ok")
+		Call(unix.SYS_FCHMOD, "@1", 0o600), []any{"link", other + "/file", "back"},
+		[]any{"stat", "back"})...).Answers("ok 100600")
+	c.Probe("chdir", "dir", "then", "rename", f.Path("dir"), other+"/dir", "then", "chmod", "inner", 0o600).
+		Answers("ok")
 	assert.Equal(t, "text", f.Read(other+"/dir/inner"))
 	f.InView(RO(other)).Probe("rename", "back", other+"/refused").Answers("EACCES").Blocked("rename", "")
 	assert.FileExists(t, f.Path("back"))
@@ -130,9 +136,11 @@ func TestViewNamesATemporaryFile(t *testing.T) {
 	for i, flags := range [][]string{nil, {Journal}, {GuardProfile}} {
 		for _, dir := range []string{f.Project, f.Decoy, "/dev/shm"} {
 			name := fmt.Sprint(dir, "/named", i)
-			link := Call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:/proc/self/fd/99", unix.AT_FDCWD, "str:"+name, unix.AT_SYMLINK_FOLLOW)
+			link := Call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:/proc/self/fd/99", unix.AT_FDCWD, "str:"+name,
+				unix.AT_SYMLINK_FOLLOW)
 			f.InView(append(flags, Private(f.Decoy))...).
-				Probe(Steps([]any{"open", dir, unix.O_TMPFILE | unix.O_RDWR}, Call(unix.SYS_DUP3, "@1", 99, 0), link, []any{"lstat", name})...).Succeeds()
+				Probe(Steps([]any{"open", dir, unix.O_TMPFILE | unix.O_RDWR}, Call(unix.SYS_DUP3, "@1", 99, 0), link,
+					[]any{"lstat", name})...).Succeeds()
 		}
 	}
 }
@@ -143,7 +151,9 @@ func TestViewFollowsAGrantedFileThatIsReplaced(t *testing.T) {
 	require.NoError(t, err)
 	shared.Close()
 	defer os.Remove(shared.Name())
-	for file, flags := range map[string][]string{f.Decoy + "/plain": nil, f.Decoy + "/shown": {Private(f.Decoy)}, shared.Name(): nil} {
+	for file, flags := range map[string][]string{
+		f.Decoy + "/plain": nil, f.Decoy + "/shown": {Private(f.Decoy)}, shared.Name(): nil,
+	} {
 		d := f.InView(append(flags, RW(f.Write(file, "old")))...).StartShell()
 		assert.Equal(t, "ok old", d.Does("$P read %s", file))
 
@@ -189,7 +199,9 @@ func TestViewLeavesNothingWhenItsSupervisorIsStoppedOrKilled(t *testing.T) {
 	for _, sig := range []unix.Signal{unix.SIGSTOP, unix.SIGKILL} {
 		for range 1 + RaceRounds(10) {
 			// Each stat waits for the supervisor, so the signal often finds it with a request in hand.
-			p := f.InView().Unaudited().Start("/bin/sh", "-c", `"$0" join "$2" then getpid then race-stat "$1/app" "$1/apq" 1000000000`, ProbePath, f.Home+"/Projects", f.Tag())
+			p := f.InView().Unaudited().
+				Start("/bin/sh", "-c", `"$0" join "$2" then getpid then race-stat "$1/app" "$1/apq" 1000000000`,
+					ProbePath, f.Home+"/Projects", f.Tag())
 			caller, keeper := p.PrintedPID(), f.ChildNamed(p.PID(), "(keeper)")
 			require.NoError(t, unix.Kill(p.PID(), sig))
 			if sig == unix.SIGSTOP {
@@ -200,7 +212,9 @@ func TestViewLeavesNothingWhenItsSupervisorIsStoppedOrKilled(t *testing.T) {
 				require.NoError(t, unix.Kill(p.PID(), unix.SIGCONT))
 			}
 			p.Wait()
-			f.Eventually("nothing remains", func() bool { return !isAlive(keeper) && len(f.Tagged())+len(f.TempEntries()) == 0 })
+			f.Eventually("nothing remains", func() bool {
+				return !isAlive(keeper) && len(f.Tagged())+len(f.TempEntries()) == 0
+			})
 			assert.NotContains(t, f.Read("/proc/self/mountinfo"), "fuse contain")
 		}
 	}
