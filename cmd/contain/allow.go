@@ -123,7 +123,7 @@ func tellChange(s live.Session, c esauth.Change) error {
 
 // pick lists the choices, and then asks about each. With no input it only lists.
 func pick(s live.Session) error {
-	choices, err := s.Choices()
+	choices, err := live.Choices(s)
 	if err != nil {
 		return err
 	} else if len(choices) == 0 {

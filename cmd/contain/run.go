@@ -13,11 +13,11 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/logs"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
@@ -156,8 +156,8 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 	}
 	hasSession := false
 	if f.audit != "" {
-		var log *audit.Log
-		if log, err = audit.Open(f.audit); err != nil {
+		var log *logs.Writer
+		if log, err = logs.NewWriter(f.audit); err != nil {
 			return err
 		}
 		defer func() {
@@ -215,7 +215,7 @@ func annotator(cmd *launcher.Cmd) func(*esauth.Record) {
 }
 
 // logFailedStart leaves a trace of a command that never got a session.
-func logFailedStart(log *audit.Log, cmd *launcher.Cmd, failure *launcher.StartError) {
+func logFailedStart(log *logs.Writer, cmd *launcher.Cmd, failure *launcher.StartError) {
 	start := esauth.Record{Version: esauth.FormatVersion, Time: time.Now().UTC(), Session: session.NewID()}
 	end := start
 	// Not the arguments, which have not been checked for a secret.

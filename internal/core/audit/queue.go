@@ -1,4 +1,4 @@
-// Package audit delivers records, and writes them to a log, one JSON object a line.
+// Package audit delivers records to a consumer, without letting the consumer stop the session.
 package audit
 
 import (
@@ -11,11 +11,10 @@ import (
 
 const (
 	queueLength = 256
-	// A record with more text than this waits for the last such one to be consumed.
-	// A command line can have megabytes.
+	// Only one record with more text than bulkyBytes is queued at a time, since a command line can have megabytes.
 	bulkyBytes = 16 << 10
-	// stall is how long a consumer may take over one record before the rest are
-	// dropped. Until then it slows the session down instead.
+	// stall is how long a consumer may take over one record before later records are dropped. Until then a full
+	// queue slows the session down.
 	stall = time.Second
 )
 
@@ -23,9 +22,9 @@ const (
 // has to drop, and says so in the end record of the first session that it saw.
 type Queue struct {
 	records chan esauth.Record
-	bulky   chan struct{} // full while one is queued
+	bulky   chan struct{} // full while a bulky record is queued
 	done    chan struct{}
-	// Whatever was offered and not kept is lost, wherever it got stuck.
+	// A record that was offered and not kept counts as lost.
 	offered, kept atomic.Uint64
 	handled       atomic.Uint64 // kept or not
 
@@ -39,7 +38,8 @@ type Queue struct {
 
 // NewQueue starts feeding consume, which reports whether it kept the record.
 func NewQueue(consume func(esauth.Record) bool) *Queue {
-	q := &Queue{records: make(chan esauth.Record, queueLength), bulky: make(chan struct{}, 1), done: make(chan struct{})}
+	q := &Queue{records: make(chan esauth.Record, queueLength), bulky: make(chan struct{}, 1)}
+	q.done = make(chan struct{})
 	go func() {
 		defer close(q.done)
 		for r := range q.records {
@@ -53,7 +53,7 @@ func NewQueue(consume func(esauth.Record) bool) *Queue {
 		}
 		if end := q.end; end != nil {
 			counts := *end.Counts
-			counts.Lost += q.lost() - 1 // all but this one
+			counts.Lost += q.lost() - 1 // the end record itself is not lost
 			end.Counts = &counts
 			if consume(*end) {
 				q.kept.Add(1)
@@ -87,7 +87,7 @@ func (q *Queue) Put(r esauth.Record) {
 	}
 }
 
-// offer sends a value, and waits for room unless the consumer has stalled. It needs the lock.
+// offer sends a value, and waits for room unless the consumer has stalled. The caller must hold q.mu.
 func offer[T any](q *Queue, to chan<- T, value T) bool {
 	select {
 	case to <- value:
@@ -117,8 +117,7 @@ func isBulky(r *esauth.Record) bool {
 	return size > bulkyBytes
 }
 
-// Close waits while the consumer makes progress, and returns how many records
-// did not reach it.
+// Close waits while the consumer makes progress, and returns how many records the consumer did not keep.
 func (q *Queue) Close() (lost uint64) {
 	q.mu.Lock()
 	q.closed = true

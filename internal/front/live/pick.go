@@ -21,8 +21,9 @@ type Target interface {
 	Decline(flags []string) error
 }
 
-// Choices returns the questions that wait, and then the denials so far that no addition covers, ranked as in the report.
-func (s Session) Choices() (choices []advice.Choice, err error) {
+// Choices returns the questions that wait, and then the denials so far that no addition covers, ranked as in the
+// report.
+func Choices(s Session) (choices []advice.Choice, err error) {
 	log, err := s.Log(false)
 	if err != nil {
 		return nil, err
@@ -39,7 +40,8 @@ func (s Session) Choices() (choices []advice.Choice, err error) {
 		choices = append(choices, denials.Site().ChoiceFor(r))
 	}
 	for _, c := range denials.Choices(s.Additions, s.Unguarded) {
-		if !slices.ContainsFunc(choices, func(other advice.Choice) bool { return c.Flags != nil && slices.Equal(c.Flags, other.Flags) }) {
+		isSame := func(other advice.Choice) bool { return slices.Equal(c.Flags, other.Flags) }
+		if c.Flags == nil || !slices.ContainsFunc(choices, isSame) {
 			choices = append(choices, c)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package logs reads, filters and totals what --audit wrote.
+// Package logs writes the log of --audit, and reads, filters and totals it.
 package logs
 
 import (

@@ -1,4 +1,4 @@
-package audit
+package logs
 
 import (
 	"encoding/json"
@@ -18,12 +18,12 @@ func TestWritersThatShareALogLeaveWholeLines(t *testing.T) {
 	const writers, each, torn = 4, 100, `{"v":1,"ty`
 	name := t.TempDir() + "/log"
 	require.NoError(t, os.WriteFile(name, []byte(torn), 0o600))
-	record := decisionOf("s")
+	record := esauth.Record{Type: esauth.DecisionRecord, Session: "s"}
 	record.Observation.Target = strings.Repeat("\n\x1b\x7f\u009b", 300)
 
 	var wg sync.WaitGroup
 	for range writers {
-		log, err := Open(name)
+		log, err := NewWriter(name)
 		require.NoError(t, err)
 		wg.Go(func() {
 			for range each {
@@ -47,11 +47,11 @@ func TestWritersThatShareALogLeaveWholeLines(t *testing.T) {
 }
 
 func TestLogSaysHowManyRecordsItLostAndWhy(t *testing.T) {
-	log, err := Open(t.TempDir() + "/log")
+	log, err := NewWriter(t.TempDir() + "/log")
 	require.NoError(t, err)
 	require.NoError(t, log.file.Close())
-	log.Put(decisionOf("s"))
-	log.Put(endOf("s"))
+	log.Put(esauth.Record{Type: esauth.DecisionRecord, Session: "s"})
+	log.Put(esauth.Record{Type: esauth.EndRecord, Session: "s", Counts: new(esauth.Counts)})
 	err = log.Close()
 	require.ErrorIs(t, err, os.ErrClosed)
 	assert.ErrorContains(t, err, "2 records were lost")

@@ -1,4 +1,4 @@
-package live
+package control
 
 import (
 	"encoding/json"
@@ -11,15 +11,15 @@ import (
 )
 
 const (
-	// maxRecords are kept, apart from the first. Probes go first.
+	// maxRecords is how many records the log keeps beside the start record.
 	maxRecords = 1000
 	// maxWords and maxWord bound a command line in a record.
 	maxWords, maxWord = 64, 256
 )
 
-// log is a session's latest records. It lies in memory, where no grant reaches.
+// log is a session's latest records. It is kept in memory, where no grant reaches.
 type log struct {
-	mu      sync.Mutex
+	mu      sync.Mutex // no other lock is taken while mu is held
 	entries []entry
 	next    uint64
 	probes  int
@@ -48,8 +48,10 @@ func clip(words []string) []string {
 func (l *log) add(r esauth.Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if r.Observation.Argv = clip(r.Observation.Argv); r.Type == esauth.StartRecord && r.Parent != "" {
-		r.Command, r.Grant, r.Guards, r.Settings = clip(r.Command), nil, nil, nil // a contained launcher chooses their size
+	r.Observation.Argv = clip(r.Observation.Argv)
+	if r.Type == esauth.StartRecord && r.Parent != "" {
+		// A contained launcher chooses the size of these fields.
+		r.Command, r.Grant, r.Guards, r.Settings = clip(r.Command), nil, nil, nil
 	}
 	if r.Observation.Routine {
 		l.probes++
@@ -57,8 +59,7 @@ func (l *log) add(r esauth.Record) {
 	l.entries = append(l.entries, entry{l.next, &r})
 	l.next++
 	if len(l.entries) > 1+maxRecords {
-		// The starts of the session and of its programs say whose the denials are.
-		i := slices.IndexFunc(l.entries[1:], func(e entry) bool { return e.record.Observation.Routine || l.probes == 0 && !l.isOfPrograms(e.record) }) + 1
+		i := 1 + slices.IndexFunc(l.entries[1:], l.canDrop)
 		if l.entries[i].record.Observation.Routine {
 			l.probes--
 		}
@@ -67,8 +68,11 @@ func (l *log) add(r esauth.Record) {
 	l.wake()
 }
 
-func (l *log) isOfPrograms(r *esauth.Record) bool {
-	return r.Children && r.Parent == l.entries[0].record.Session
+// canDrop reports whether an entry may be dropped from a full log. Probes go first. The start records of the session's
+// programs stay, since they say whose the denials are. The caller must hold l.mu.
+func (l *log) canDrop(e entry) bool {
+	isOfPrograms := e.record.Children && e.record.Parent == l.entries[0].record.Session
+	return e.record.Observation.Routine || l.probes == 0 && !isOfPrograms
 }
 
 func (l *log) close() {
@@ -78,6 +82,7 @@ func (l *log) close() {
 	l.wake()
 }
 
+// wake tells the readers that the log has changed. The caller must hold l.mu.
 func (l *log) wake() {
 	if l.grown != nil {
 		close(l.grown)
@@ -85,7 +90,8 @@ func (l *log) wake() {
 	}
 }
 
-// since returns the entries from a number on, and a channel that is closed when there are more. That is nil at the end.
+// since returns the entries from a number on, and a channel that is closed when there are more. The channel is nil once
+// the session has ended.
 func (l *log) since(number uint64) (entries []entry, grown <-chan struct{}) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -98,7 +104,8 @@ func (l *log) since(number uint64) (entries []entry, grown <-chan struct{}) {
 	return entries, l.grown
 }
 
-// writeTo writes the lines of an audit log. If gone is not nil, it goes on until that is closed or the session ends.
+// writeTo writes the lines of an audit log. If gone is not nil, writeTo goes on until gone is closed or the session
+// ends.
 func (l *log) writeTo(w io.Writer, gone <-chan struct{}) {
 	for number := uint64(0); ; {
 		entries, grown := l.since(number)

@@ -1,5 +1,4 @@
-// Package live opens a running session to its user: what it is, what it was refused, and changes to its grant.
-package live
+package control
 
 import (
 	"time"
@@ -9,12 +8,17 @@ import (
 	"github.com/contain/contain/internal/room/live/widen"
 )
 
-// version is that of the messages. A connection carries one request, and then its reply or the lines of the log.
-const version = 1
+const (
+	protocolVersion = 1
+	maxRequestSize  = 1 << 20
+	// messageTimeout is how long either end waits for a message.
+	messageTimeout = 5 * time.Second
+)
 
+// request is the first and only message from the user. A reply follows it, or else the lines of the log.
 type request struct {
 	Version int `json:"v"`
-	// With none of these, the reply has only the summary.
+	// A request with none of the following fields asks only for the summary.
 	Change  *widen.Change `json:",omitempty"`
 	Decline job.Texts     `json:",omitempty"`
 	Log     bool          `json:",omitempty"`

@@ -1,0 +1,96 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/live/control"
+)
+
+// Server opens a session to its user. It passes the session's records to the channel, and is the terminal.Prompter for
+// the session's questions.
+type Server struct {
+	// Change has the supervisor change the session's grant.
+	Change func(Change) (esauth.Change, error)
+	Warn   func(string)
+
+	channel  control.Server
+	start    atomic.Pointer[esauth.Record]
+	announce atomic.Pointer[func(notice string)]
+}
+
+// Add takes each record of the session. The first record opens the channel.
+func (s *Server) Add(r esauth.Record) {
+	if s.start.Load() != nil {
+		s.channel.Add(r)
+		return
+	}
+	s.start.Store(new(r))
+	config := control.Config{Apply: s.Change, StateDir: project.States(), Project: project.Root(r.Dir)}
+	isFromBundle := func(g esauth.Granted) bool { return g.Origin == profile.Bundle }
+	config.LoadsAdditions = slices.ContainsFunc(r.Grant, isFromBundle)
+	if err := s.channel.Open(r, config); err != nil {
+		s.Warn("the session cannot be listed or widened: " + err.Error())
+	}
+}
+
+// Close must follow the last record.
+func (s *Server) Close() { s.channel.Close() }
+
+// started returns the start record, which is empty if a question has overtaken it.
+func (s *Server) started() esauth.Record { return *cmp.Or(s.start.Load(), new(esauth.Record)) }
+
+// Ask announces a question and waits for its end. Ask always returns false, since a yes arrives as an addition.
+func (s *Server) Ask(ctx context.Context, r esauth.Record) bool {
+	deadline, _ := ctx.Deadline()
+	s.channel.Ask(ctx, r, func() {
+		if announce := s.announce.Load(); announce != nil && *announce != nil {
+			go func() { (*announce)(s.notice(r, time.Until(deadline))) }()
+		}
+	})
+	return false
+}
+
+func (s *Server) notice(r esauth.Record, wait time.Duration) string {
+	start, program := s.started(), report.Escape(r.Process.Name)
+	text := fmt.Sprintf("contain: %s waits %s for %s; to answer, run contain allow --session %s",
+		program, wait.Round(time.Second), report.QuoteAll(r.Policy.Flags), ShortID(start.Session))
+	if caution := advice.NewSite(start, nil).Caution(r); caution != "" {
+		text += " (caution: " + caution + ")"
+	}
+	return text
+}
+
+// OnQuestion sets the function that shows a notice for each new question.
+func (s *Server) OnQuestion(announce func(notice string)) { s.announce.Store(&announce) }
+
+// IsWaiting reports whether any question is open.
+func (s *Server) IsWaiting() bool { return len(s.channel.Questions()) > 0 }
+
+// Prompt asks the open questions in turn, until the user puts one off.
+func (s *Server) Prompt(d *terminal.Dialog) {
+	site := advice.NewSite(s.started(), nil)
+	for _, q := range s.channel.Questions() {
+		choice := site.ChoiceFor(q.Record)
+		text := "contain: the command waits for your answer\n\n" + choice.String() + "\n" + Keys + "  Esc: later\n"
+		switch key := d.Ask(text, "yan", q.IsOpen); {
+		case key == 0 && q.IsOpen():
+			return
+		case key == 0:
+		default:
+			if err := Answer(&s.channel, s.channel.Summary(), choice, key); err != nil {
+				d.Ask("contain: "+report.Escape(err.Error())+"\n\nEnter: go on\n", "\r", func() bool { return true })
+			}
+		}
+	}
+}
