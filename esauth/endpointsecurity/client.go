@@ -1,6 +1,7 @@
 package endpointsecurity
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -78,18 +79,19 @@ func (src *Source) newClient() (client libes.Client, err error) {
 var refusals = map[uint32]string{
 	libes.InvalidArgument: "the system rejected the request as invalid; report this, with the version of macOS",
 	libes.InternalError:   "the system had an internal error; try again, or restart the Mac",
-	libes.NotEntitled:     "this program lacks the entitlement com.apple.developer.endpoint-security.client; use a build that is signed with it",
 	libes.NotPermitted:    "this program lacks Full Disk Access; grant it in System Settings, under Privacy & Security",
 	libes.NotPrivileged:   "before macOS 27 a client must be root; run it with sudo",
 	libes.TooManyClients:  "the system has too many clients; end another session or security product",
+	libes.NotEntitled: "this program lacks the entitlement com.apple.developer.endpoint-security.client; " +
+		"use a build that is signed with it",
 }
 
 func refusal(code uint32) error {
-	if why, ok := refusals[code]; ok {
-		return errors.New("no Endpoint Security client: " + why)
-	}
-	return fmt.Errorf("no Endpoint Security client: the system refused with code %d; report this, with the version of macOS", code)
+	unknown := fmt.Sprintf("the system refused with code %d; report this, with the version of macOS", code)
+	return noClient(cmp.Or(refusals[code], unknown))
 }
+
+func noClient(why string) error { return errors.New("no Endpoint Security client: " + why) }
 
 func (src *Source) subscribe(client libes.Client) error {
 	lib := src.lib
@@ -98,22 +100,22 @@ func (src *Source) subscribe(client libes.Client) error {
 		src.abilities.FailClosed = lib.SetDeadlineMissMode(client, libes.FailClosed) == 0 &&
 			lib.GetDeadlineMissMode(client, &mode) == 0 && mode == libes.FailClosed
 	}
-	// A new client is deaf to some system programs, which a session could start.
+	// A new client has muted some system programs, which a session could start.
 	// That can be undone safely only while nothing is subscribed.
 	if lib.UnmuteAllPaths(client) != 0 || lib.UnmuteAllTargetPaths != nil && lib.UnmuteAllTargetPaths(client) != 0 {
-		return errors.New("no Endpoint Security client: the system would not unmute its own programs, which would go unchecked")
+		return noClient("the system would not unmute its own programs, which would go unchecked")
 	}
-	events := slices.AppendSeq([]libes.EventType{
-		libes.AuthExec, libes.NotifyExec, libes.NotifyFork, libes.NotifyExit, libes.NotifyPTYGrant, libes.NotifyPTYClose,
-	}, maps.Keys(translations))
+	events := slices.Collect(maps.Keys(translations))
+	events = append(events, libes.AuthExec, libes.NotifyExec, libes.NotifyFork, libes.NotifyExit)
+	events = append(events, libes.NotifyPTYGrant, libes.NotifyPTYClose)
 	if lib.Subscribe(client, &events[0], uint32(len(events))) != 0 {
-		return errors.New("no Endpoint Security client: the system refused the subscription; update macOS")
+		return noClient("the system refused the subscription; update macOS")
 	}
 	// Another client's cached answers would never reach this one. Connecting has
 	// just cleared them, so it does no harm if this is throttled.
 	const throttled = 2
 	if code := lib.ClearCache(client); code != 0 && code != throttled {
-		return errors.New("no Endpoint Security client: the system would not clear its cache of answers; try again")
+		return noClient("the system would not clear its cache of answers; try again")
 	}
 	return nil
 }

@@ -59,7 +59,8 @@ func (r *reader) exec() []check {
 // is handing its own arguments to the program that it stands for.
 func (x execution) leavesStub(stubArgv []string) bool {
 	stub := x.actor.Executable
-	if stub == nil || x.script != nil || len(stubArgv) == 0 || len(x.argv) == 0 || !slices.Equal(stubArgv[1:], x.argv[1:]) {
+	hasSameArguments := len(stubArgv) > 0 && len(x.argv) > 0 && slices.Equal(stubArgv[1:], x.argv[1:])
+	if stub == nil || x.script != nil || !hasSameArguments {
 		return false
 	}
 	for _, candidate := range seatbelt.BehindStub(stub.Path) {
@@ -106,7 +107,8 @@ func (x execution) describeScript(e *event.Event, entitled event.NextExec) bool 
 	if found == nil || found.Path != x.script.Path {
 		return false
 	}
-	x.script.Requested, x.script.Base, x.script.Symlinks, x.script.Left = requested, x.directory, found.Symlinks, found.Left
+	x.script.Requested, x.script.Base = requested, x.directory
+	x.script.Symlinks, x.script.Left = found.Symlinks, found.Left
 
 	e.Argv = x.commandLine(requested, x.argv[at+1:], entitled)
 	if isEnv {

@@ -40,8 +40,7 @@ type check struct {
 	allowed func(*event.Event)
 }
 
-// start copies what the decision needs, and leaves that to a worker. There are
-// as many of those as the session has threads that wait.
+// start copies what the decision needs, and leaves the decision to a new worker, one for each thread that waits.
 func (r *request) start() {
 	src, m := r.source, r.message
 	checks := r.translate()
@@ -155,6 +154,7 @@ func (r *request) giveUp(why string) {
 	}
 }
 
+// respond sends the one response. The caller holds r.mu.
 func (r *request) respond(allow bool) {
 	src, m := r.source, r.message
 	r.waits, r.sent = false, esauth.Enforcement{Outcome: esauth.NoOutcome}
@@ -183,7 +183,7 @@ func (r *request) denyOnPanic() {
 	}
 }
 
-// settled is a caller whose fate is known, for an event that is only to be recorded.
+// settled is a caller that has been answered already, for an event that is only to be recorded.
 type settled struct {
 	process     esauth.Process
 	enforcement esauth.Enforcement

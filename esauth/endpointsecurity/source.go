@@ -52,7 +52,8 @@ type Source struct {
 	abilities Abilities
 	tree      tree
 
-	// gate is held while a message is handled, and guards the next three fields.
+	// gate is held while a message is handled, and guards the next three fields. The lock order is gate, and then
+	// either a request's mu or the tree's mu.
 	gate     sync.Mutex
 	phase    phase
 	heard    bool
@@ -88,7 +89,7 @@ func (src *Source) Members() []int { return src.tree.pids(src.started) }
 // here governs the session's processes, so end them first.
 func (src *Source) Close() error { return src.close() }
 
-// handle takes one message. Every other waits behind it, so it does no I/O.
+// handle takes one message. Every later message waits behind it, so handle does no I/O.
 func (src *Source) handle(client libes.Client, m libes.Message) {
 	src.gate.Lock()
 	defer src.gate.Unlock()
@@ -98,7 +99,8 @@ func (src *Source) handle(client libes.Client, m libes.Message) {
 	r := &request{source: src, client: client, message: m, waits: m.IsAuth()}
 	defer r.denyOnPanic()
 	if m.Version() < libes.OldestVersion {
-		src.fail(fmt.Errorf("its messages have version %d, and %d is needed; update macOS", m.Version(), libes.OldestVersion))
+		const format = "its messages have version %d, and %d is needed; update macOS"
+		src.fail(fmt.Errorf(format, m.Version(), libes.OldestVersion))
 		r.answer(false)
 		return
 	}
@@ -115,7 +117,7 @@ func (src *Source) handle(client libes.Client, m libes.Message) {
 	}
 	switch {
 	case r.member == nil:
-		r.answer(true) // not governed, and none of the log's business
+		r.answer(true) // the process is not in a session, so the event is not recorded
 	case src.phase == closing:
 		r.answer(false)
 	default:
@@ -140,7 +142,8 @@ func (src *Source) checkSequence(sequence uint64) {
 	recorded := make(chan struct{})
 	src.workers.Go(func() {
 		defer close(recorded)
-		e := &event.Event{Call: "sequence gap", Target: err.Error(), Refusal: "nobody ruled on the events that were lost"}
+		e := &event.Event{Call: "sequence gap", Target: err.Error()}
+		e.Refusal = "nobody ruled on the events that were lost"
 		src.config.Authorizer.Authorize(src.tree.governed(), esauth.Unknown, e, settled{})
 	})
 	if isFirst {
@@ -167,8 +170,8 @@ func (src *Source) enter(p phase) {
 	src.phase = p
 }
 
-// recordPatience is how long Close waits for records. A decision can hang on a dead volume.
-const recordPatience = 5 * time.Second
+// drainTimeout is how long Close waits for records. A decision can hang on a dead volume.
+const drainTimeout = 5 * time.Second
 
 // drain leaves no message retained, which deleting the client requires.
 func (src *Source) drain() {
@@ -186,6 +189,6 @@ func (src *Source) awaitRecords() {
 	}()
 	select {
 	case <-done:
-	case <-time.After(recordPatience):
+	case <-time.After(drainTimeout):
 	}
 }

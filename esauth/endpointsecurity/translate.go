@@ -97,7 +97,7 @@ func (r *request) translate() []check {
 	return checks
 }
 
-// isLeftToSeatbelt knows what every profile allows beside the grant: bash's here-documents, and the list of devices for ttyname.
+// isLeftToSeatbelt matches what every profile allows: bash's here-documents, and the list of devices for ttyname.
 func (r *request) isLeftToSeatbelt(c check) bool {
 	switch c.op { //nolint:exhaustive // the others are always judged
 	case esauth.Read, esauth.Write, esauth.Create, esauth.Delete, esauth.MetadataRead:
@@ -197,7 +197,7 @@ func (r *reader) open() []check {
 	}
 	c := r.on(op, o)
 	if isDescriptor(o) {
-		c.Held = policy.WriteAccess // a dup, which the kernel holds to the access already had
+		c.Held = policy.WriteAccess // a dup, for which the kernel allows no more access than the original has
 	}
 	return []check{c}
 }

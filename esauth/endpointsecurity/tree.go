@@ -41,11 +41,11 @@ type presence uint8
 const (
 	present   presence = iota
 	announced          // an exec has asked for it, and may yet fail
-	doubtful           // its exec failed, which may have ended it with no word
+	doubtful           // its exec failed, which may have ended it with no event
 )
 
-// tree resolves audit tokens to sessions. Membership comes from the kernel's
-// word on forks and execs alone, so nothing that a process does can change it.
+// tree resolves audit tokens to sessions. Membership comes from the kernel's fork and exec events alone, so nothing
+// that a process does can change it.
 type tree struct {
 	supervisor int
 
@@ -82,7 +82,7 @@ func (t *tree) governed() *session.Session {
 	return t.root
 }
 
-// lookUp returns the member that a process is, or nil for an outsider.
+// lookUp returns the member that a process is, or nil for an outsider. The caller holds t.mu.
 func (t *tree) lookUp(p *libes.Process) *member {
 	if m := t.members[p.Token]; m != nil {
 		return m
@@ -131,7 +131,8 @@ func (t *tree) admit(message libes.Message, actor *libes.Process) (m *member, er
 }
 
 func (t *tree) addImage(old *member, target *libes.Process) *member {
-	m := &member{session: old.session, isCommand: old.isCommand, started: old.started, presence: announced, replaces: old}
+	m := &member{session: old.session, isCommand: old.isCommand, started: old.started}
+	m.presence, m.replaces = announced, old
 	if old.stage == spawning {
 		m.stage = wrapping
 	}

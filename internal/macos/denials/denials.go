@@ -26,17 +26,20 @@ type Denial struct {
 }
 
 var format = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?s)^(?:\d+ duplicate reports? for )?Sandbox: (.{1,64}?)\((\d{1,9})\) deny\(\d+\) ([a-z*-]+) ?(.*)$`)
+	const repeats = `(?:\d+ duplicate reports? for )?`
+	return regexp.MustCompile(`(?s)^` + repeats + `Sandbox: (.{1,64}?)\((\d{1,9})\) deny\(\d+\) ([a-z*-]+) ?(.*)$`)
 })
 
-// Parse takes a line of "log stream --style ndjson". Any process can write to the log, so only the kernel's lines count.
+// Parse reads a line of "log stream --style ndjson". Any process can write to the log, so only the kernel's count.
 func Parse(line []byte, tag string) (d Denial, ok bool) {
 	var entry struct {
 		ProcessID       *int
 		SenderImagePath string
 		EventMessage    string
 	}
-	if json.Unmarshal(line, &entry) != nil || entry.ProcessID == nil || *entry.ProcessID != 0 || path.Base(entry.SenderImagePath) != "Sandbox" {
+	err := json.Unmarshal(line, &entry)
+	isFromKernel := entry.ProcessID != nil && *entry.ProcessID == 0 && path.Base(entry.SenderImagePath) == "Sandbox"
+	if err != nil || !isFromKernel {
 		return d, false
 	}
 	message, isOurs := strings.CutSuffix(strings.TrimRight(entry.EventMessage, "\n"), "\n"+tag)
@@ -48,15 +51,16 @@ func Parse(line []byte, tag string) (d Denial, ok bool) {
 	return Denial{esauth.Process{PID: pid, Name: found[1]}, found[3], found[4]}, true
 }
 
-// operations are Seatbelt's that have a path, each before any that it starts with.
+// operations lists Seatbelt's operations that have a path. A name comes before any shorter form of it.
 var operations = [...]struct {
 	prefix string
 	op     esauth.Operation
 }{
 	{"file-read-data", esauth.Read}, {"file-map-executable", esauth.Read}, {"file-clone", esauth.Read},
 	{"file-read", esauth.MetadataRead}, {"file-test-existence", esauth.MetadataRead},
-	{"file-write-data", esauth.Write}, {"file-link", esauth.Write}, {"file-write-create", esauth.Create}, {"file-write-unlink", esauth.Delete},
-	{"file-write", esauth.MetadataWrite}, {"process-exec", esauth.Execute}, {"network-outbound", esauth.Connect}, {"network-bind", esauth.Create},
+	{"file-write-data", esauth.Write}, {"file-link", esauth.Write}, {"file-write-create", esauth.Create},
+	{"file-write-unlink", esauth.Delete}, {"file-write", esauth.MetadataWrite}, {"process-exec", esauth.Execute},
+	{"network-outbound", esauth.Connect}, {"network-bind", esauth.Create},
 }
 
 // Record has the authorizer explain a denial.
@@ -71,17 +75,17 @@ func (d Denial) Record(a *esauth.Authorizer, s *session.Session, find resolve.Fi
 func (d Denial) event(find resolve.Finder) (esauth.Operation, *event.Event) {
 	e := &event.Event{Call: d.Operation}
 	// The log has the port, and never the host.
-	if port, err := strconv.ParseUint(d.Target[strings.LastIndexByte(d.Target, ':')+1:], 10, 16); err == nil && !path.IsAbs(d.Target) {
+	port, err := strconv.ParseUint(d.Target[strings.LastIndexByte(d.Target, ':')+1:], 10, 16)
+	if err == nil && !path.IsAbs(d.Target) && strings.HasPrefix(d.Operation, "network-") {
 		e.Endpoint = grant.Endpoint{Host: "*", Port: uint16(port)}
 		if d.Operation == "network-outbound" {
 			return esauth.Connect, e
-		} else if strings.HasPrefix(d.Operation, "network-") {
-			return esauth.Listen, e
 		}
-		e.Endpoint = grant.Endpoint{}
+		return esauth.Listen, e
 	}
+	isFile := path.IsAbs(d.Target) && d.Target != seatbelt.ResolverSocket
 	for _, known := range operations {
-		if !strings.HasPrefix(d.Operation, known.prefix) || !path.IsAbs(d.Target) || d.Target == seatbelt.ResolverSocket {
+		if !isFile || !strings.HasPrefix(d.Operation, known.prefix) {
 			continue
 		}
 		if e.Object = find.Describe(d.Target); e.Object == nil {

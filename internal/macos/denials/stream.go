@@ -17,7 +17,7 @@ const (
 	maxLine         = 1 << 20
 )
 
-// Stream is a running "log stream". Its methods take a nil one.
+// Stream is a running "log stream". Its methods accept a nil Stream.
 type Stream struct {
 	process *exec.Cmd
 	ended   chan struct{}
@@ -25,10 +25,11 @@ type Stream struct {
 
 // Follow calls each for the denials that have a tag, from now until Close.
 func Follow(logProgram, tag string, each func(Denial)) (*Stream, error) {
-	process := exec.Command(logProgram, "stream", "--style", "ndjson", "--predicate", `processID == 0 AND eventMessage CONTAINS "`+tag+`"`)
+	predicate := `processID == 0 AND eventMessage CONTAINS "` + tag + `"`
+	process := exec.Command(logProgram, "stream", "--style", "ndjson", "--predicate", predicate)
 	var complaint bytes.Buffer
-	// Out of the way of the terminal's signals.
-	process.Dir, process.Env, process.Stderr, process.SysProcAttr = "/", []string{}, &complaint, &syscall.SysProcAttr{Setsid: true}
+	process.Dir, process.Env, process.Stderr = "/", []string{}, &complaint
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that the terminal's signals do not reach it
 	output, err := process.StdoutPipe()
 	if err == nil {
 		err = process.Start()
@@ -40,8 +41,8 @@ func Follow(logProgram, tag string, each func(Denial)) (*Stream, error) {
 	go s.read(output, tag, sync.OnceFunc(func() { close(begun) }), each)
 	select {
 	case <-s.ended:
-		err := process.Wait()
-		return nil, fmt.Errorf("log stream ended (%v): %s", err, bytes.TrimSpace(complaint.Bytes())) //nolint:errorlint // it may be nil
+		status := fmt.Sprint(process.Wait()) // the error may be nil
+		return nil, fmt.Errorf("log stream ended (%s): %s", status, bytes.TrimSpace(complaint.Bytes()))
 	case <-begun:
 	case <-time.After(startLimit):
 	}

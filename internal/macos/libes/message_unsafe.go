@@ -66,7 +66,8 @@ func (p Payload) File(offset int) *File {
 	if file == nil {
 		return nil
 	}
-	return &File{Path: Payload{file}.Text(0), Truncated: field[uint8](file, 16) != 0, Stat: statAt(unsafe.Add(file, 24))}
+	isTruncated := field[uint8](file, 16) != 0
+	return &File{Path: Payload{file}.Text(0), Truncated: isTruncated, Stat: statAt(unsafe.Add(file, 24))}
 }
 
 // statAt reads Darwin's struct stat, whatever the host's is.

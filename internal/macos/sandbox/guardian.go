@@ -14,8 +14,8 @@ import (
 // guardian is a process that cleans up if the supervisor is killed outright,
 // which it learns from the end of its standard input.
 type guardian struct {
-	process  *exec.Cmd
-	lifeline io.WriteCloser
+	process *exec.Cmd
+	input   io.WriteCloser
 }
 
 func startGuardian(env []string, tempDirs ...string) (*guardian, error) {
@@ -23,11 +23,10 @@ func startGuardian(env []string, tempDirs ...string) (*guardian, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Out of the way of a signal to our process group.
-	g := &guardian{process: &exec.Cmd{
-		Path: self, Args: append([]string{"contain (guardian)"}, tempDirs...), Env: env, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}}
-	if g.lifeline, err = g.process.StdinPipe(); err != nil {
+	args := append([]string{"contain (guardian)"}, tempDirs...)
+	g := &guardian{process: &exec.Cmd{Path: self, Args: args, Env: env, Dir: "/"}}
+	g.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that a signal to our process group misses it
+	if g.input, err = g.process.StdinPipe(); err != nil {
 		return nil, err
 	}
 	if err := g.process.Start(); err != nil {
@@ -36,7 +35,7 @@ func startGuardian(env []string, tempDirs ...string) (*guardian, error) {
 	return g, nil
 }
 
-func (g *guardian) watch(command int) { _, _ = fmt.Fprint(g.lifeline, command) }
+func (g *guardian) watch(command int) { _, _ = fmt.Fprint(g.input, command) }
 
 // dismiss ends the guardian without its acting.
 func (g *guardian) dismiss() {
@@ -44,7 +43,7 @@ func (g *guardian) dismiss() {
 	_ = g.process.Wait()
 }
 
-// Guard is the life of a guardian. Once its supervisor has died, it ends the
+// Guard is the main function of a guardian. Once its supervisor has died, it ends the
 // session and removes the directories.
 func Guard(processes func() ([]Entry, error), dirs []string) {
 	told, _ := io.ReadAll(io.LimitReader(os.Stdin, 32))

@@ -15,14 +15,13 @@ type Entry struct {
 }
 
 const (
-	// maxRounds bounds the looks at the process table, against a tree that
-	// forks faster than it is stopped or that will not die.
+	// maxRounds bounds the readings of the process table, for a tree that forks too fast or will not die.
 	maxRounds = 200
 	deathPoll = 5 * time.Millisecond
 )
 
-// tree finds a session's processes. Without a client, one that has left the
-// command's terminal session and lost its parent is not found.
+// tree finds a session's processes. Without an Endpoint Security client, it misses a process that has left the
+// command's terminal session and lost its parent.
 type tree struct {
 	leader int
 	list   func() ([]Entry, error)

@@ -69,7 +69,8 @@ const baseline code = `(version 1)
 `
 
 // noTerminals comes after the grant, which may cover /dev.
-const noTerminals code = `(deny file-read-data file-write* file-write-data file-ioctl (regex #"^/dev/(tty|pty|ptmx|console|cu[.])"))
+const noTerminals code = `(deny file-read-data file-write* file-write-data file-ioctl
+  (regex #"^/dev/(tty|pty|ptmx|console|cu[.])"))
 `
 
 // newTerminals relies on the extension that the kernel issues for a pty made
@@ -101,7 +102,8 @@ const nameServices code = `(allow network-outbound (literal "` + ResolverSocket 
 
 // certificateServices are how Go's programs and Apple's verify a host.
 const certificateServices code = `(allow mach-lookup
-  (global-name "com.apple.trustd") (global-name "com.apple.trustd.agent") (global-name "com.apple.TrustEvaluationAgent"))
+  (global-name "com.apple.trustd") (global-name "com.apple.trustd.agent")
+  (global-name "com.apple.TrustEvaluationAgent"))
 `
 
 const openNetwork code = `(allow network-outbound (remote ip "*:*"))
@@ -110,6 +112,7 @@ const openNetwork code = `(allow network-outbound (remote ip "*:*"))
 
 // preferenceServices serve only the domains that user-preference-read allows, and those whose files can be read.
 const preferenceServices code = `(allow mach-lookup
-  (global-name "com.apple.cfprefsd.agent") (global-name "com.apple.cfprefsd.daemon") (local-name "com.apple.cfprefsd.agent"))
+  (global-name "com.apple.cfprefsd.agent") (global-name "com.apple.cfprefsd.daemon")
+  (local-name "com.apple.cfprefsd.agent"))
 (allow ipc-posix-shm-read-data (ipc-posix-name-prefix "apple.cfprefs."))
 `

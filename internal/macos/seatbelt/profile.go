@@ -1,8 +1,8 @@
 // Package seatbelt compiles a policy to a profile for macOS's sandbox-exec. It
 // builds on every platform, so that it can be tested on any.
 //
-// The text of a profile is made of this package's constants, of numbers, of plain names, and of the
-// wildcard parts of guards, as regexOf spells them. Every path is a parameter, which Seatbelt never reads as code or as a pattern.
+// The text of a profile is made of this package's constants, of numbers, of plain names, and of the wildcard parts of
+// guards, as regexOf spells them. Every path is a parameter, which Seatbelt never reads as code or as a pattern.
 package seatbelt
 
 import (
@@ -90,7 +90,8 @@ func (w *writer) rule(head code, filters ...code) {
 // name quotes a text that is sure to stay text.
 func (w *writer) name(text string) code {
 	if !regexp.MustCompile(`^[\w.-]+$`).MatchString(text) {
-		w.err = cmp.Or(w.err, fmt.Errorf("cannot name %q in a Seatbelt profile: it may have only letters, digits, dots, dashes and underscores", text))
+		const rule = "it may have only letters, digits, dots, dashes and underscores"
+		w.err = cmp.Or(w.err, fmt.Errorf("cannot name %q in a Seatbelt profile: %s", text, rule))
 	}
 	return code(`"` + text + `"`)
 }

@@ -68,7 +68,8 @@ func BehindStub(file string) (candidates []string) {
 		return []string{"/private/var/select/sh"}
 	}
 	// In a framework, bin/python3 only starts the application that is the interpreter.
-	if version, name, _ := strings.Cut(file, "/bin/python"); strings.HasSuffix(resolve.Dir(version), ".framework/Versions") && !strings.Contains(name, "/") {
+	version, name, _ := strings.Cut(file, "/bin/python")
+	if strings.HasSuffix(resolve.Dir(version), ".framework/Versions") && !strings.Contains(name, "/") {
 		return []string{version + "/Resources/Python.app/Contents/MacOS/Python"}
 	}
 	if resolve.Dir(file) != "/usr/bin" {

@@ -19,15 +19,15 @@ type process struct {
 	pid, parent, threads int
 	session              *session.Session
 	label                uint64
-	// thread is one that lives, if any does.
+	// thread is the id of a thread that is alive, if any is.
 	thread int
-	// born, and the time that it and its reaped children have used, are in the kernel's ticks.
+	// born is its start time, and ticks the processor time that it and its reaped children have used, in clock ticks.
 	born, ticks int64
-	// resident is its private and shared memory, without the pages of files. What it shares with others is counted in full.
+	// resident counts private and shared memory, without the pages of files. A shared page is counted in full.
 	resident, virtual int64
 
 	isRunning, isZombie, isDying bool
-	// isNew and hasGrown compare it, and its threads, with the last sample.
+	// isNew says that the last sample lacked the process, and hasGrown that it is new or has more threads.
 	isNew, hasGrown bool
 }
 
@@ -37,20 +37,20 @@ func takeCensus(pids []int, sessionOf func(pid int) *session.Session, last censu
 	now := census{}
 	for _, pid := range pids {
 		p := &process{pid: pid, thread: pid, session: sessionOf(pid)}
-		if p.session == nil || !p.look() {
+		if p.session == nil || !p.readStatus() {
 			continue
 		}
 		before := last[pid]
-		if p.isNew = before == nil || before.born != p.born; !p.isNew {
-			p.isDying = before.isDying
-		}
-		p.hasGrown, now[pid] = p.isNew || p.threads > before.threads, p
+		p.isNew = before == nil || before.born != p.born
+		p.isDying = !p.isNew && before.isDying
+		p.hasGrown = p.isNew || p.threads > before.threads
+		now[pid] = p
 	}
 	return now
 }
 
-// look reports false if the process has gone.
-func (p *process) look() bool {
+// readStatus fills the sample in from /proc, and reports false if the process has gone.
+func (p *process) readStatus() bool {
 	text, _ := procfs.Read(p.pid, "stat")
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
 	const state, parent, firstTime, threads, born = 0, 1, 11, 17, 19 // after the name
@@ -84,12 +84,13 @@ func kilobytes(fields procfs.Fields, names ...string) (sum int64) {
 
 // within returns the processes of a session and of its descendants, the oldest first.
 func (c census) within(s *session.Session) []*process {
-	members := slices.DeleteFunc(slices.Collect(maps.Values(c)), func(p *process) bool { return !s.Contains(p.session) })
+	isOutside := func(p *process) bool { return !s.Contains(p.session) }
+	members := slices.DeleteFunc(slices.Collect(maps.Values(c)), isOutside)
 	slices.SortFunc(members, func(a, b *process) int { return cmp.Or(cmp.Compare(a.born, b.born), a.pid-b.pid) })
 	return members
 }
 
-// signal checks that the id has not gone to a process outside the tree.
+// signal sends a signal, unless the pid has been reused by a process outside the tree.
 func (p *process) signal(sig unix.Signal) {
 	if spawn.IsLabel(p.label) {
 		spawn.SignalListed([]int{p.pid}, spawn.LabelsOf(p.label).Has, sig)

@@ -19,18 +19,18 @@ import (
 )
 
 const (
-	// When a process has to go, any but the command counts as larger than it is, by the limit divided by handicap.
+	// When a process must be killed, each but the command counts as larger than it is by the limit over handicap.
 	handicap = 2
 	// sweepInterval is how often each process's descriptors are searched for files that have no name.
 	sweepInterval = 100 * time.Millisecond
 )
 
-// files are those that take memory, by inode: all in the session's /dev/shm, and those that only a descriptor keeps.
+// files lists by inode the files that take memory: all in the session's /dev/shm, and all that only a descriptor keeps.
 type files map[resolve.ID]*file
 
 type file struct {
 	bytes int64
-	// name is from the session's /dev/shm, or "".
+	// name is relative to the session's /dev/shm, or "".
 	name    string
 	holders []int
 }
@@ -62,8 +62,9 @@ func (w *watch) findFiles(members []*process) {
 		for _, entry := range entries {
 			// Only the link is read at first, since a stat could hang on a dead mount.
 			target, _ := os.Readlink(dir + entry.Name())
+			isInMemory := strings.HasPrefix(target, "/memfd:") || strings.HasPrefix(target, w.sharedMemory+"/")
 			var st syscall.Stat_t
-			if (strings.HasPrefix(target, "/memfd:") || strings.HasPrefix(target, w.sharedMemory+"/")) && syscall.Stat(dir+entry.Name(), &st) == nil {
+			if isInMemory && syscall.Stat(dir+entry.Name(), &st) == nil {
 				f := w.files.add(&st)
 				f.holders = append(f.holders, p.pid)
 			}
@@ -78,7 +79,8 @@ func (w *watch) filesTotal() (sum int64) {
 	return sum
 }
 
-// holdMemory measures exactly only when a quick sum, which is never too low, passes the limit or the peak so far.
+// holdMemory enforces the limit on memory. It measures exactly only when a quick sum, which is never too low, passes
+// the limit or the peak so far.
 func (w *watch) holdMemory(members []*process) {
 	if w.Memory == 0 {
 		return
@@ -103,7 +105,8 @@ func (w *watch) holdMemory(members []*process) {
 			total += shares[p]
 		}
 	}
-	if w.peak = max(w.peak, total); total > w.Memory {
+	w.peak = max(w.peak, total)
+	if total > w.Memory {
 		w.freeMemory(members, shares)
 	}
 }
@@ -119,7 +122,7 @@ func borrowsMemory(p *process, members []*process) bool {
 	return errno == 0 && order == 0 || errno != 0 && p.isNew // Docker refuses that call
 }
 
-// shareOf divides each page among the processes that have it, and leaves out the files that are counted by themselves.
+// shareOf returns a process's proportional set size, without the files that are counted separately.
 func (w *watch) shareOf(p *process) int64 {
 	text, err := procfs.Read(p.thread, "smaps_rollup")
 	if err != nil && !errors.Is(err, unix.ESRCH) && !errors.Is(err, unix.ENOENT) {
@@ -136,7 +139,8 @@ func (w *watch) shareOf(p *process) int64 {
 		var major, minor uint32
 		var inode uint64
 		if n, _ := fmt.Sscanf(line, "%s %s %s %x:%x %d", &span, &modes, &offset, &major, &minor, &inode); n == 6 {
-			isCounted = strings.HasSuffix(modes, "s") && w.files[resolve.ID{Dev: unix.Mkdev(major, minor), Ino: inode}] != nil
+			id := resolve.ID{Dev: unix.Mkdev(major, minor), Ino: inode}
+			isCounted = strings.HasSuffix(modes, "s") && w.files[id] != nil
 		} else if isCounted {
 			share -= kilobytes(procfs.Fields(line), "Pss")
 		}
@@ -144,7 +148,7 @@ func (w *watch) shareOf(p *process) int64 {
 	return share
 }
 
-// freeMemory ends one process. If a file is what takes the most, it is removed, and those that hold it are ended.
+// freeMemory kills one process. If an open file takes more memory, it removes the file and kills all that have it open.
 func (w *watch) freeMemory(members []*process, shares map[*process]int64) {
 	var victim *process
 	var worst int64

@@ -20,13 +20,14 @@ const (
 
 // throttle is a session's account of processor time.
 type throttle struct {
-	lookedAt time.Time
-	ticks    int64
-	debt     time.Duration
-	paused   []*process
+	sampledAt time.Time
+	ticks     int64
+	debt      time.Duration
+	paused    []*process
 }
 
-// chooseProcessors picks enough of those given, or of this process's own. Chance spreads several sessions over the machine.
+// chooseProcessors picks enough processors for a limit from among, or from this process's affinity if among is nil. The
+// choice is random, which spreads several sessions over the machine.
 func chooseProcessors(among []int, limit float64) []int {
 	var own unix.CPUSet
 	if among = slices.Clone(among); among == nil && unix.SchedGetaffinity(0, &own) == nil {
@@ -40,8 +41,8 @@ func chooseProcessors(among []int, limit float64) []int {
 	return among[:min(len(among), int(math.Ceil(limit)))]
 }
 
-// holdProcessors ties a session that is over its limit to its processors again, since a program can undo that.
-// For a fraction of a processor it pauses the session too.
+// holdProcessors enforces the limit on processor time. It sets the affinity of a session that is over its limit again,
+// since a program can undo that. For a fraction of a processor it pauses the session too.
 func (w *watch) holdProcessors(members []*process, processors []int) {
 	if w.CPUs == 0 {
 		return
@@ -50,10 +51,11 @@ func (w *watch) holdProcessors(members []*process, processors []int) {
 	for _, p := range members {
 		ticks += p.ticks
 	}
-	if !w.lookedAt.IsZero() {
-		w.debt += time.Duration(max(0, ticks-w.ticks))*tick - time.Duration(w.CPUs*float64(time.Since(w.lookedAt)))
+	if !w.sampledAt.IsZero() {
+		used := time.Duration(max(0, ticks-w.ticks)) * tick
+		w.debt += used - time.Duration(w.CPUs*float64(time.Since(w.sampledAt)))
 	}
-	w.lookedAt, w.ticks, w.debt = time.Now(), ticks, min(max(w.debt, -slack), 10*slack)
+	w.sampledAt, w.ticks, w.debt = time.Now(), ticks, min(max(w.debt, -slack), 10*slack)
 	switch {
 	case w.debt <= 0:
 		for _, p := range w.paused {
@@ -74,7 +76,7 @@ func (w *watch) restrain(members []*process, processors []int) {
 				_ = unix.SchedSetaffinity(tid, allowed)
 			}
 		}
-		// With whole processors, the debt grows this large only if the session keeps untying itself.
+		// With whole processors, the debt grows this large only if the session keeps resetting its affinity.
 		if w.mayPause && p.isRunning && (w.CPUs < float64(len(processors)) || w.debt > 5*slack) {
 			p.signal(unix.SIGSTOP)
 			w.paused = append(w.paused, p)

@@ -1,8 +1,7 @@
 package view
 
 import (
-	"slices"
-	"sync"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -10,35 +9,20 @@ import (
 // maxMoved is how many of the latest moves are remembered.
 const maxMoved = 256
 
-// moved are the files that have been renamed from one mount into another. The kernel
-// has no path for a descriptor that was opened on such a file before.
-type moved struct {
-	mu     sync.Mutex
-	latest []movedFile
+// moved has the paths of the files that have been renamed from one mount into another. The kernel has no path for a
+// descriptor that was opened on such a file before.
+type moved = *lru.Cache[resolve.ID, string]
+
+func newMoved() moved {
+	latest, _ := lru.New[resolve.ID, string](maxMoved) // it fails only for a size below one
+	return latest
 }
 
-type movedFile struct {
-	id resolve.ID
-	to string
-}
-
-// NoteMove takes a file that is about to leave its mount.
-func (v *View) NoteMove(id resolve.ID, canonical string) {
-	m := &v.moved
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.latest = append(m.latest[max(0, len(m.latest)+1-maxMoved):], movedFile{id, canonical})
-}
+// NoteMove records the new path of a file that is about to leave its mount.
+func (v *View) NoteMove(id resolve.ID, canonical string) { v.moved.Add(id, canonical) }
 
 // Moved implements resolve.Mounts.
 func (v *View) Moved(id resolve.ID) string {
-	m := &v.moved
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, file := range slices.Backward(m.latest) {
-		if file.id == id {
-			return file.to
-		}
-	}
-	return ""
+	canonical, _ := v.moved.Peek(id)
+	return canonical
 }

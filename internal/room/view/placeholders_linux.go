@@ -13,13 +13,14 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// placeholders are the entries in a store on which its mounts stand. They are empty, and told by their modes: 1500 for a directory and 1000 for a file.
+// placeholders are the mount points that the view makes in private directories. They are empty, and are recognized by
+// their modes: 1500 for a directory and 1000 for a file.
 //
-// Removing one would take its mount from every session that shares the store. So each
-// holds a lock on the directory above a lasting store, and the last to end removes them.
+// Removing a mount point would unmount it in every session that shares the private directory. So each session has a
+// shared lock on the parent of a lasting private directory, and the last session to end removes the mount points.
 type placeholders struct {
 	locks []*os.File
-	dirs  map[string]bool // that have some
+	dirs  map[string]bool // the host's directories that have placeholders
 }
 
 func (p *placeholders) lock(private []policy.StandIn) {
@@ -28,14 +29,15 @@ func (p *placeholders) lock(private []policy.StandIn) {
 	for _, in := range private {
 		if above := resolve.Dir(in.Store); in.Lasts && !locked[above] {
 			if dir, err := os.Open(above); err == nil {
-				_ = unix.Flock(int(dir.Fd()), unix.LOCK_SH) // where there are no locks, none is ever removed
+				_ = unix.Flock(int(dir.Fd()), unix.LOCK_SH) // where there are no locks, no placeholder is removed
 				p.locks, locked[above] = append(p.locks, dir), true
 			}
 		}
 	}
 }
 
-// make fails if the way to the place is not the store's own directories. The kernel would follow a symlink there.
+// make creates the mount point of a mount in a private directory. It fails if an ancestor directory there is a symlink,
+// which the kernel would follow.
 func (p *placeholders) make(l layout, m *mount) error {
 	holder := l.holder(resolve.Dir(m.At))
 	if holder == nil || holder.kind != store {
@@ -48,7 +50,7 @@ func (p *placeholders) make(l layout, m *mount) error {
 	}
 	defer unix.Close(dir)
 	p.dirs[where] = true
-	// The name may be taken already. If what has it will not do, the mount says so.
+	// The name may be taken already. If that entry cannot be a mount point, the mount will fail.
 	if m.File.Is(unix.S_IFDIR) {
 		_ = unix.Mkdirat(dir, path.Base(m.At), unix.S_ISVTX|0o500)
 	} else {
@@ -57,10 +59,11 @@ func (p *placeholders) make(l layout, m *mount) error {
 	return nil
 }
 
-// release removes that of a mount which has been taken off, unless another session may have one on it.
+// release removes the placeholder of a mount that has been unmounted, unless another session may have a mount on it.
 func (p *placeholders) release(l layout, at string) {
 	where := l.hostPath(resolve.Dir(at))
-	if p.dirs[where] && !slices.ContainsFunc(p.locks, func(lock *os.File) bool { return resolve.Within(where, lock.Name()) }) {
+	isShared := slices.ContainsFunc(p.locks, func(lock *os.File) bool { return resolve.Within(where, lock.Name()) })
+	if p.dirs[where] && !isShared {
 		removePlaceholders(where, path.Base(at))
 	}
 }
@@ -78,7 +81,7 @@ func (p *placeholders) remove() {
 	}
 }
 
-// removePlaceholders removes those in a directory, or only the one that is named.
+// removePlaceholders removes the placeholders in a directory, or only the one with a given name.
 func removePlaceholders(canonical, name string) {
 	dir, err := resolve.OpenRoot(canonical)
 	if err != nil {
@@ -87,10 +90,11 @@ func removePlaceholders(canonical, name string) {
 	defer dir.Close()
 	entries, _ := fs.ReadDir(dir.FS(), ".")
 	for _, entry := range entries {
-		if name != "" && entry.Name() != name {
+		info, err := entry.Info()
+		if err != nil || name != "" && entry.Name() != name {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && (info.Mode() == fs.ModeSticky|fs.ModeDir|0o500 || info.Mode() == fs.ModeSticky && info.Size() == 0) {
+		if info.Mode() == fs.ModeSticky|fs.ModeDir|0o500 || info.Mode() == fs.ModeSticky && info.Size() == 0 {
 			_ = dir.Remove(entry.Name())
 		}
 	}

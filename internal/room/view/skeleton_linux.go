@@ -24,11 +24,11 @@ const (
 	Metadata
 )
 
-// Judge puts the skeleton's questions to the authorizer. Each object is the host's, found by the path that was asked for.
+// Judge puts the skeleton's questions to the authorizer. Each object is the host's file at the requested path.
 type Judge interface {
-	// Shows makes no record.
+	// Shows says how much of a file a thread may see, and makes no record.
 	Shows(tid int, o *resolve.Object) Sight
-	// Look is for a lookup that has met what is not shown, or a FIFO. It returns the error that the call is denied with, if it is.
+	// Look judges a lookup that has met a FIFO or a file that is not shown. It returns the errno of a denial, or nil.
 	Look(tid int, o *resolve.Object) error
 	// Open returns nil if the thread may read a file, or list a directory.
 	Open(tid int, o *resolve.Object) error
@@ -40,44 +40,45 @@ type Judge interface {
 // fixed outlast a call, so that a change on the host or to the grant shows at once.
 type skeleton struct {
 	judge atomic.Pointer[Judge] // nil while the view is built
-	// known need no judge: the ways to what was granted at the start, and the places of mounts.
-	known map[string]acquaintance
+	// known lists the paths that need no judge: the mount points, and the ancestor directories of the first grant.
+	known map[string]knownEntry
 	// ownsRoots shows root's files as the user's. In a user namespace they would be nobody's.
 	ownsRoots bool
 }
 
-type acquaintance struct {
+type knownEntry struct {
 	sight Sight
-	// isDir keeps it a directory, and with that its mounts, whatever becomes of the host's.
+	// isDir keeps the entry a directory, and so keeps the mounts beneath it, whatever becomes of the host's directory.
 	isDir bool
-	file  *mount // that is mounted there, if it is no directory
+	file  *mount // the mount on the entry, if it is not a directory
 }
 
 func newSkeleton(p *policy.Policy, l layout, workingDir string) *skeleton {
-	s := &skeleton{known: map[string]acquaintance{"/": {sight: Metadata, isDir: true}}}
+	s := &skeleton{known: map[string]knownEntry{"/": {sight: Metadata, isDir: true}}}
 	knowDirs := func(name string) {
 		for ; s.known[name].sight == Nothing; name = resolve.Dir(name) {
-			s.known[name] = acquaintance{sight: Passage, isDir: true}
+			s.known[name] = knownEntry{sight: Passage, isDir: true}
 			if p.Reach(name).Visible() {
-				s.known[name] = acquaintance{sight: Metadata, isDir: true}
+				s.known[name] = knownEntry{sight: Metadata, isDir: true}
 			}
 		}
 	}
 	knowDirs(workingDir)
 	knowDirs("/dev")
 	for _, name := range []string{"/dev/fd", "/dev/stdin", "/dev/stdout", "/dev/stderr"} {
-		s.known[name] = acquaintance{sight: Metadata}
+		s.known[name] = knownEntry{sight: Metadata}
 	}
 	for _, root := range p.Roots {
 		knowDirs(resolve.Dir(root.Path))
 		if resolve.Within(root.Path, "/sys") && root.Anchor.Stat().Is(unix.S_IFREG) {
-			s.known[root.Path] = acquaintance{sight: Metadata} // each Go or Java program reads its limits there
+			s.known[root.Path] = knownEntry{sight: Metadata} // each Go or Java program reads its limits there
 		}
 	}
 	for at, m := range l {
 		knowDirs(resolve.Dir(at))
-		if s.known[at] = (acquaintance{sight: Metadata, isDir: true}); !m.File.Is(unix.S_IFDIR) {
-			s.known[at] = acquaintance{sight: Metadata, file: m}
+		s.known[at] = knownEntry{sight: Metadata, isDir: true}
+		if !m.File.Is(unix.S_IFDIR) {
+			s.known[at] = knownEntry{sight: Metadata, file: m}
 		}
 	}
 	return s
@@ -89,10 +90,11 @@ func (s *skeleton) Describe(tid int, name string) (fuse.Entry, error) {
 	return s.find(tid, name, false)
 }
 
-// findOnHost follows no symlink. The kernel has followed those on the way, so another is one that has been put there since.
+// findOnHost follows no symlink. The kernel has already followed the symlinks in the path, so any other is a race.
 func findOnHost(name string) *resolve.Object {
 	o := new(resolve.Object)
-	if err := (resolve.View{TID: os.Getpid()}).Lookup(o, unix.AT_FDCWD, name, resolve.NoFollow); err != nil || o.Path != name {
+	err := resolve.View{TID: os.Getpid()}.Lookup(o, unix.AT_FDCWD, name, resolve.NoFollow)
+	if err != nil || o.Path != name {
 		o.Close()
 		return &resolve.Object{Requested: name, Path: name, Missing: unix.ENOENT}
 	}
@@ -133,7 +135,8 @@ func (s *skeleton) find(tid int, name string, isLookup bool) (fuse.Entry, error)
 	switch {
 	case sight == Metadata:
 		// Every program is started through such links as /lib.
-		return s.describe(o, o.Stat().Is(unix.S_IFLNK) && (slices.Contains(policy.ProgramTrees, name) || name == "/home"))
+		isSystemPath := slices.Contains(policy.ProgramTrees, name) || name == "/home"
+		return s.describe(o, isSystemPath && o.Stat().Is(unix.S_IFLNK))
 	case sight == Passage && o.IsDir():
 		return passage(), nil
 	}

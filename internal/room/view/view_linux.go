@@ -53,7 +53,7 @@ func Build(p *policy.Policy, workingDir, shm string) (*View, error) {
 	if err := unix.Faccessat(unix.AT_FDCWD, "/dev/fuse", unix.R_OK|unix.W_OK, unix.AT_EACCESS); err != nil {
 		return nil, fmt.Errorf("cannot open /dev/fuse: %w", err)
 	}
-	v := &View{policy: p, private: slices.Clone(p.StandIns)}
+	v := &View{policy: p, private: slices.Clone(p.StandIns), moved: newMoved()}
 	if !p.ShowsThrough(resolve.SharedMemory, "") {
 		if v.shm, err = scratch.Make(shm); err == nil { // a host may have none
 			v.private = append(v.private, policy.StandIn{Dir: resolve.SharedMemory, Store: shm})
@@ -131,7 +131,8 @@ func (v *View) CarriesMounts(canonical string) bool {
 	return l.storeOf(canonical) != nil && l.hasBeneath(v.Name(canonical))
 }
 
-// Misses reports whether the kernel, given the path by which an object was found, would come to another file or to none.
+// Misses reports whether the kernel, given the path by which an object was found, would come to another file or to
+// none.
 func (v *View) Misses(o *resolve.Object) bool {
 	l := *v.layout.Load()
 	if m := l.storeOf(o.Path); m != nil {
@@ -194,7 +195,8 @@ func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
 	return procfs.Reopen(handle, flags|unix.O_CLOEXEC|unix.O_NOCTTY)
 }
 
-// WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from stopping.
+// WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from
+// stopping.
 func (v *View) WhileIdle(stop func()) {
 	if v != nil {
 		v.entering.Lock()

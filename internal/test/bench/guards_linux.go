@@ -19,18 +19,18 @@ func (b *bench) guardJobs(jobs []job) (guarded []job) {
 		j.name = "guards: " + j.name
 		j.variants = []variant{plain, with("-p guard", "-p", "guard")}
 		if j.rounds > 7 {
-			j.variants = append(j.variants, with("--protect", "--protect", "*.pem"), with("2 patterns", patterns(2)...), with("20 patterns", patterns(20)...))
+			j.variants = append(j.variants, with("--protect", "--protect", "*.pem"),
+				with("2 patterns", patterns(2)...), with("20 patterns", patterns(20)...))
 		}
 		guarded = append(guarded, j)
 	}
 	// The survey waits for the first change, so this start includes it.
-	return append(guarded, job{
-		name: "guards: start and one change, in a large tree", rounds: 101, setUp: makeTree, argv: []string{"touch", "tree/stamp"},
-		variants: []variant{b.under("contain"), b.under("-p guard", "-p", "guard")},
-	})
+	change := job{rounds: 101, setUp: makeTree, argv: []string{"touch", "tree/stamp"}}
+	variants := []variant{b.under("contain"), b.under("-p guard", "-p", "guard")}
+	return append(guarded, change.as("guards: start and one change, in a large tree", variants...))
 }
 
-// patterns returns that many guards of four shapes. The first hides, so all counts take the same way through the supervisor.
+// patterns returns guards of four shapes. The first guard hides, so every count traps the same calls.
 func patterns(count int) (flags []string) {
 	shapes := []string{"--hide=secret%d", "--protect=*.key%d", "--hide=./config%d/**/*.json", "--protect=./tools%d"}
 	for i := range count {

@@ -85,7 +85,8 @@ func newBench(binary string, scale float64) *bench {
 func (b *bench) command(argv ...string) *exec.Cmd {
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Dir = b.project
-	cmd.Env = []string{"HOME=" + b.root + "/home", "PATH=" + b.goroot + "/bin:/usr/bin:/bin:" + os.Getenv("PATH"), "TMPDIR=" + b.project + "/tmp"}
+	path := b.goroot + "/bin:/usr/bin:/bin:" + os.Getenv("PATH")
+	cmd.Env = []string{"HOME=" + b.root + "/home", "PATH=" + path, "TMPDIR=" + b.project + "/tmp"}
 	return cmd
 }
 
@@ -99,6 +100,12 @@ type job struct {
 	// calls, if set, says that the job makes this many calls and prints how long they took.
 	calls    int
 	variants []variant
+}
+
+// as returns a copy of a job with a name and variants.
+func (j job) as(name string, variants ...variant) job {
+	j.name, j.variants = name, variants
+	return j
 }
 
 // variant is one way to run a job.
@@ -137,7 +144,8 @@ func (b *bench) measure(j job) {
 			fmt.Fprintf(table, "  %s\tfails\t\n", v.name)
 			continue
 		}
-		fmt.Fprintf(table, "  %s\t%s\t%.2f×\n", v.name, format(median(times[i])), float64(median(times[i]))/float64(median(times[0])))
+		typical := median(times[i])
+		fmt.Fprintf(table, "  %s\t%s\t%.2f×\n", v.name, format(typical), float64(typical)/float64(median(times[0])))
 	}
 	check(table.Flush())
 }

@@ -56,7 +56,8 @@ func batches(args []string) {
 // echo runs a command under a supervisor that looks at nothing and lets each
 // stat and open go on: the least that a notification can cost.
 func echo(argv []string) {
-	launch(&spawn.Command{Argv: argv, Ruleset: -1, Filter: trapping(unix.SYS_NEWFSTATAT, unix.SYS_OPENAT), Listen: func(fd int) {
+	program := trapping(unix.SYS_NEWFSTATAT, unix.SYS_OPENAT)
+	launch(&spawn.Command{Argv: argv, Ruleset: -1, Filter: program, Listen: func(fd int) {
 		listener := filter.Listener(fd)
 		listener.WakeInPlace()
 		go func() {
@@ -73,7 +74,8 @@ func trapping(trapped ...int) []unix.SockFilter {
 	for _, number := range trapped {
 		rules[number] = filter.Always(filter.Notify)
 	}
-	return filter.Compile(map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH], rules)
+	arch := map[string]uint32{"amd64": unix.AUDIT_ARCH_X86_64, "arm64": unix.AUDIT_ARCH_AARCH64}[runtime.GOARCH]
+	return filter.Compile(arch, rules)
 }
 
 // underLandlock runs a command with the working directory granted, and no supervisor.

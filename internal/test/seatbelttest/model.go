@@ -116,7 +116,8 @@ func (m *Model) filter(f form) (filter, error) {
 	case "remote", "local":
 		return addressFilter(kind == "local", value, f.list[len(f.list)-1].atom)
 	case "target", "extension", "vnode-type", "global-name", "socket-domain", "fcntl-command", "ioctl-command",
-		"sysctl-name", "sysctl-name-prefix", "sysctl-name-regex", "local-name", "xpc-service-name-prefix", "preference-domain", "ipc-posix-name-prefix":
+		"sysctl-name", "sysctl-name-prefix", "sysctl-name-regex", "local-name", "xpc-service-name-prefix",
+		"preference-domain", "ipc-posix-name-prefix":
 		return func(q Query) bool { return slices.Contains(q.Facts, f.String()) }, nil
 	}
 	return nil, fmt.Errorf("unknown filter: %s", f)

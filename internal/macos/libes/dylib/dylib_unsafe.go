@@ -93,10 +93,11 @@ var invoke = sync.OnceValue(func() uintptr {
 	})
 })
 
-// newBlock makes a block that is never freed, as the library expects of a global one.
+// newBlock makes a block that is never freed, as the library expects of a global block.
 func newBlock(class uintptr, h handler) (uintptr, error) {
 	const isGlobal, literalSize = 1 << 28, 32
-	memory, err := unix.Mmap(-1, 0, int(unsafe.Sizeof(block{})), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	size := int(unsafe.Sizeof(block{}))
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
 	if err != nil {
 		return 0, fmt.Errorf("cannot allocate a block: %w", err)
 	}

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// open serves opOpen and opOpendir. The caller holds s.mu.
 func (s *Server) open(tid int, n *node) (any, error) {
 	if s.budget.Take(1) != nil {
 		return nil, unix.ENFILE
@@ -15,12 +16,16 @@ func (s *Server) open(tid int, n *node) (any, error) {
 	isVolatile := n.entry.IsVolatile
 	fd, err := unlocked(s, func() (int, error) {
 		fd, err := s.tree.Open(tid, n.path)
-		if now := (Entry{}); err == nil && !isVolatile && (unix.Fstat(fd, &now.Stat) != nil || keyOf(n.path, &now) != n.key) {
-			// It has been replaced since the lookup, and its pages must not be cached as the old file's.
+		if err != nil || isVolatile {
+			return fd, err
+		}
+		var now Entry
+		if unix.Fstat(fd, &now.Stat) != nil || keyOf(n.path, &now) != n.key {
+			// The file has been replaced since the lookup, and its pages must not be cached as the old file's.
 			_ = unix.Close(fd)
 			return -1, unix.ESTALE
 		}
-		return fd, err
+		return fd, nil
 	})
 	if err != nil {
 		s.budget.Release(1)
@@ -44,6 +49,7 @@ func (s *Server) takeBack(request, reply []byte) {
 	}
 }
 
+// useFile reads, lists or releases an open file. The caller holds s.mu.
 func (s *Server) useFile(op uint32, body []byte) (any, error) {
 	var r fileRequest
 	if _, err := binary.Decode(body, binary.NativeEndian, &r); err != nil || !s.files[r.File] {
@@ -63,9 +69,9 @@ func (s *Server) useFile(op uint32, body []byte) (any, error) {
 	return unlocked(s, func() (any, error) { return nil, unix.Close(fd) })
 }
 
-// list returns as many entries as fit, from a place that an earlier entry gave.
-func list(dir int, place int64, size int) (entries []byte, err error) {
-	if _, err := unix.Seek(dir, place, io.SeekStart); err != nil {
+// list returns as many entries as fit, from an offset that an earlier entry gave.
+func list(dir int, offset int64, size int) (entries []byte, err error) {
+	if _, err := unix.Seek(dir, offset, io.SeekStart); err != nil {
 		return nil, err
 	}
 	raw := make([]byte, size)
@@ -75,7 +81,8 @@ func list(dir int, place int64, size int) (entries []byte, err error) {
 		nameAt, _ := binary.Decode(raw, binary.NativeEndian, &e)
 		name, _, _ := bytes.Cut(raw[nameAt:e.Size], []byte{0})
 		longer := append(encode(entries, directoryEntry{e.Ino, e.Next, uint32(len(name)), uint32(e.Type)}), name...)
-		if longer = append(longer, make([]byte, -len(longer)&7)...); len(longer) > size {
+		longer = append(longer, make([]byte, -len(longer)&7)...) // entries are aligned to 8 bytes
+		if len(longer) > size {
 			break
 		}
 		entries, raw = longer, raw[e.Size:]

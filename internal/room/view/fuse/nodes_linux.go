@@ -40,11 +40,11 @@ type nodes struct {
 
 func newNodes() nodes {
 	all := nodes{byID: map[uint64]*node{}, byKey: map[key]*node{}}
-	all.meet("/", Entry{Stat: unix.Stat_t{Mode: unix.S_IFDIR | 0o755}})
+	all.remember("/", Entry{Stat: unix.Stat_t{Mode: unix.S_IFDIR | 0o755}})
 	return all
 }
 
-func (all *nodes) meet(name string, e Entry) *node {
+func (all *nodes) remember(name string, e Entry) *node {
 	k := keyOf(name, &e)
 	n := all.byKey[k]
 	if n == nil {
@@ -62,7 +62,8 @@ func (all *nodes) forget(id, lookups uint64) {
 	if n == nil || id == rootNode {
 		return
 	}
-	if n.lookups -= min(lookups, n.lookups); n.lookups == 0 {
+	n.lookups -= min(lookups, n.lookups)
+	if n.lookups == 0 {
 		delete(all.byID, id)
 		delete(all.byKey, n.key)
 	}
@@ -87,7 +88,8 @@ func (n *node) life() uint64 {
 	return 0
 }
 
-// number tells apart the files of several filesystems. Git's index has the lower half of a file's own, so that is kept.
+// number returns an inode number that tells apart the files of several filesystems. Git's index stores the lower half
+// of the host's number, so that half is kept.
 func (n *node) number() uint64 {
 	hash := fnv.New64a()
 	if n.ino == 0 {
@@ -104,6 +106,6 @@ func (n *node) attributes() attributes {
 		Ino: n.number(), Size: uint64(st.Size), Blocks: uint64(st.Blocks),
 		Accessed: st.Atim.Sec, Modified: st.Mtim.Sec, Changed: st.Ctim.Sec,
 		AccessedNano: uint32(st.Atim.Nsec), ModifiedNano: uint32(st.Mtim.Nsec), ChangedNano: uint32(st.Ctim.Nsec),
-		Mode: st.Mode, Links: max(1, uint32(st.Nlink)), UID: st.Uid, GID: st.Gid, Device: uint32(st.Rdev), //nolint:unconvert // Nlink's width differs by platform
+		Mode: st.Mode, UID: st.Uid, GID: st.Gid, Device: uint32(st.Rdev), Links: max(1, uint32(st.Nlink)),
 	}
 }

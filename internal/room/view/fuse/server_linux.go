@@ -22,17 +22,18 @@ const (
 	// forEver is how long the kernel may keep a fixed entry, in seconds.
 	forEver = 1 << 30
 
-	// Requests are served one at a time, but one that has met a hung mount is passed over, and later failed.
-	passOverAfter = 100 * time.Millisecond
+	// Requests are served one at a time. If a request hangs on a dead mount, a new goroutine takes over, and the
+	// request is failed later.
+	takeOverAfter = 100 * time.Millisecond
 	failAfter     = 5 * time.Second
-	idAt          = 8 // in a request and in a reply
+	idAt          = 8 // the offset of the id in a request and in a reply
 )
 
 // Tree is the filesystem. Its paths are absolute, and each method is told which thread is asking.
 type Tree interface {
 	// Lookup is for a thread that is walking a path.
 	Lookup(tid int, path string) (Entry, error)
-	// Describe is for one that has found the file already. After an error it is told what was last known.
+	// Describe is for a thread that has found the file already. After an error the thread gets the last known entry.
 	Describe(tid int, path string) (Entry, error)
 	// Open returns a descriptor for reading the file, or listing the directory.
 	Open(tid int, path string) (fd int, err error)
@@ -54,7 +55,8 @@ type Server struct {
 	budget  Budget
 	request [maxRequest]byte
 
-	mu    sync.Mutex // let go of only to wait for the host's files
+	// mu guards nodes and files. It is released around each call of the tree, so the tree's locks never nest in it.
+	mu    sync.Mutex
 	nodes nodes
 	files map[uint64]bool // the descriptors that are open for callers
 }
@@ -77,7 +79,7 @@ func (s *Server) Rescue() (reply []byte, latest *[8]byte) {
 	return encodeReply(0, nil, unix.ESTALE)[:idAt], (*[8]byte)(s.request[idAt:])
 }
 
-// Serve answers requests until the filesystem is gone. It waits in the read itself: Go's poller can be milliseconds late.
+// Serve answers requests until the filesystem is gone. It blocks in read, since Go's poller can be milliseconds late.
 func (s *Server) Serve(device *os.File) {
 	for {
 		n, err := blocking.Call(func() (int, error) { return device.Read(s.request[:]) })
@@ -85,7 +87,7 @@ func (s *Server) Serve(device *os.File) {
 			break
 		}
 		request := bytes.Clone(s.request[:n])
-		relief := time.AfterFunc(passOverAfter, func() {
+		takeOver := time.AfterFunc(takeOverAfter, func() {
 			failure := encodeReply(binary.NativeEndian.Uint64(request[idAt:]), nil, unix.ESTALE)
 			time.AfterFunc(failAfter, func() { _, _ = device.Write(failure) })
 			s.Serve(device)
@@ -95,7 +97,7 @@ func (s *Server) Serve(device *os.File) {
 				s.takeBack(request, reply)
 			}
 		}
-		if !relief.Stop() {
+		if !takeOver.Stop() {
 			return
 		}
 	}
@@ -106,7 +108,7 @@ func (s *Server) Serve(device *os.File) {
 	}
 }
 
-// unlocked runs something that may wait for the host's files.
+// unlocked releases s.mu, which the caller holds, around a function that may wait for the host's files.
 func unlocked[T any](s *Server, wait func() (T, error)) (T, error) {
 	s.mu.Unlock()
 	defer s.mu.Lock()
@@ -149,10 +151,13 @@ func encode(to []byte, value any) []byte {
 	return to
 }
 
-func (s *Server) serve(h requestHeader, body []byte) (reply any, err error) {
+// serve answers a request that takes a reply. The caller holds s.mu.
+func (s *Server) serve(h requestHeader, body []byte) (any, error) {
 	switch h.Op {
 	case opInit:
-		return initReply{Major: majorVersion, Minor: minorVersion, MaxReadahead: maxRead, Flags: parallelLookups | cacheSymlinks, MaxWrite: 4096}, nil
+		reply := initReply{Major: majorVersion, Minor: minorVersion, Flags: parallelLookups | cacheSymlinks}
+		reply.MaxReadahead, reply.MaxWrite = maxRead, 4096
+		return reply, nil
 	case opStatfs:
 		return statfsReply{BlockSize: 4096, MaxName: unix.NAME_MAX}, nil
 	case opRead, opReaddir, opRelease, opReleasedir:
@@ -188,7 +193,7 @@ func (s *Server) lookup(tid int, dir *node, name string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := s.nodes.meet(path, e)
+	n := s.nodes.remember(path, e)
 	return entryReply{Node: n.id, EntryLife: n.life(), AttributesLife: n.life(), Attributes: n.attributes()}, nil
 }
 
