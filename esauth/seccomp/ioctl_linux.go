@@ -5,7 +5,6 @@ import (
 
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/sockets"
 )
 
 // Requests that package unix does not name.
@@ -42,9 +41,6 @@ func (t table) ioctlRule() (rule filter.Rule) {
 	if !t.Floor.Signals {
 		on(filter.Notify, setSocketOwner, unix.SIOCSPGRP)
 	}
-	if t.Traps.Datagrams {
-		rule = append(rule, sockets.InterfaceRule()...)
-	}
 	if t.Traps.TerminalModes {
 		on(filter.Notify, unix.TCSETS, unix.TCSETSW, unix.TCSETSF)
 		rule = append(rule, filter.When(filter.Notify, filter.Is(1, unix.TCGETS), filter.Is(0, 0)))
@@ -64,9 +60,6 @@ func ioctl(c *call) error {
 		return c.noteTerminalNeed(job.AskedForTerminal)
 	case unix.TCSETS, unix.TCSETSW, unix.TCSETSF:
 		return c.noteTerminalNeed(job.TriedTerminal)
-	}
-	if sockets.DescribeInterfaces(c.Call) {
-		return nil
 	}
 	return c.Refuse()
 }

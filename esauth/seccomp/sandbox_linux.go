@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
-	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
@@ -110,7 +109,7 @@ func (b *Sandbox) Members() func(label uint64) bool {
 // Close removes what was made for the session.
 func (b *Sandbox) Close() {
 	b.source.SettleDrafts()
-	sockets.Release(b.session)
+	b.source.network.Release(b.session)
 	b.mu.Lock()
 	for _, s := range b.streams {
 		_ = unix.Close(s.fd)

@@ -32,6 +32,8 @@ type Config struct {
 
 	// Relay is needed if the outermost session has a proxy or a secret.
 	Relay sockets.Relay
+	// Loopback is needed if the outermost session may talk to itself, and must otherwise be nil.
+	Loopback sockets.Loopback
 	// View is needed if the plan has one.
 	View *view.View
 	// OnExec, if not nil, is told of each exec that is allowed.
@@ -86,7 +88,7 @@ func New(config Config) *Source {
 	t.addLegacy()
 	t.addProcesses()
 	t.addRefusals()
-	s.network = sockets.New(&s.server, config.Relay)
+	s.network = sockets.New(&s.server, config.Relay, config.Loopback)
 	return s
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/room/journal"
 	"github.com/contain/contain/internal/room/limits"
+	"github.com/contain/contain/internal/room/loopback"
 	"github.com/contain/contain/internal/room/relay"
 )
 
@@ -89,7 +90,14 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	}
 	if err == nil {
 		h.listenToUser(j, client)
-		h.source = seccomp.New(seccomp.Config{Authorizer: h.authorizer, Plan: j.Plan, Labels: labels, Nest: h.accept, Relay: h.relay, View: h.view, OnExec: h.keeper.NoteExec})
+		config := seccomp.Config{
+			Authorizer: h.authorizer, Plan: j.Plan, Labels: labels,
+			Nest: h.accept, Relay: h.relay, View: h.view, OnExec: h.keeper.NoteExec,
+		}
+		if j.Plan.Traps.Datagrams {
+			config.Loopback = loopback.Room{}
+		}
+		h.source = seccomp.New(config)
 		h.keeper.Group, h.keeper.SessionOf = group, h.source.SessionOf
 		for _, warning := range j.Warnings {
 			client.Warn(warning)

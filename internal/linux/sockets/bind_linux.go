@@ -89,8 +89,8 @@ func (c call) bindInternet(s socket, to address) error {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		// A stream is narrowed when it listens, since until then it may be a client.
-		if s.option(unix.SO_TYPE) == unix.SOCK_DGRAM && endpoint.Port != 0 && c.narrowsToLoopback(endpoint) {
-			if err := s.tieToLoopback(); err != nil {
+		if s.option(unix.SO_TYPE) == unix.SOCK_DGRAM && endpoint.Port != 0 {
+			if err := c.restrictToLoopback(s, endpoint); err != nil {
 				return trap.Failure(err)
 			}
 		}
@@ -251,10 +251,8 @@ func listen(c call) error {
 		if b.get(s.cookie()) != c.Event.Endpoint {
 			return trap.Failure(unix.EINVAL) // another thread has bound it since
 		}
-		if c.narrowsToLoopback(c.Event.Endpoint) {
-			if err := s.tieToLoopback(); err != nil {
-				return trap.Failure(err)
-			}
+		if err := c.restrictToLoopback(s, c.Event.Endpoint); err != nil {
+			return trap.Failure(err)
 		}
 		return start(c.Event.Endpoint.Host)
 	})

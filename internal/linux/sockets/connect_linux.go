@@ -88,7 +88,7 @@ func (c call) connectInternet(s socket, to address) error {
 	if !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
 		c.Event.Own = c.listensOn(func(l *listener) bool { return l.accepts(target, isNamed, name) })
 		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed &&
-			(c.hasBound(boundName{port: port}) || c.Session.Policy.Loopback && !hostListensOn(port))
+			(c.hasBound(boundName{port: port}) || c.couldListenOn(port))
 	}
 	if c.Session.Learning && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
 		// Making this UDP socket was already recorded as needing every host, which covers this one.

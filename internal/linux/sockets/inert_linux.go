@@ -15,8 +15,8 @@ import (
 // Refused one, curl gives up IPv6 and musl fails the whole lookup. They get a
 // socket that can reach nobody, so a wrong guess at the caller opens nothing.
 
-// muslProbePort is where musl connects, on loopback, to serve AI_ADDRCONFIG.
-const muslProbePort = 65535
+// MuslProbePort is where musl connects, on loopback, to serve AI_ADDRCONFIG.
+const MuslProbePort = 65535
 
 func (c call) needsInertSocket() bool {
 	s := c.Session
@@ -42,7 +42,7 @@ func (c call) giveInertSocket() trap.Reply {
 
 // connectInert lets musl's probe succeed, and refuses any other use as UDP.
 func (c call) connectInert(to address) error {
-	if to.ip.Addr().IsLoopback() && to.ip.Port() == muslProbePort {
+	if to.ip.Addr().IsLoopback() && to.ip.Port() == MuslProbePort {
 		return c.Reply(trap.Done(nil))
 	}
 	c.describeDatagrams()

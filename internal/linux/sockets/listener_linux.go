@@ -34,9 +34,11 @@ type own struct {
 	bound     map[boundName]bool
 }
 
-// Release forgets the listeners and the namespace of a session that has ended.
-func Release(s *session.Session) {
-	session.State[island](s).close()
+// Release frees what was kept for a session that has ended.
+func (n *Network) Release(s *session.Session) {
+	if n.loopback != nil {
+		n.loopback.Release(s)
+	}
 	b := session.State[own](s)
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -49,10 +51,10 @@ type boundName struct {
 	abstract string
 }
 
-const (
-	maxBoundNames = 1 << 16
-	loopbackIndex = 1
-)
+const maxBoundNames = 1 << 16
+
+// LoopbackIndex is the number of the loopback interface, in every network namespace.
+const LoopbackIndex = 1
 
 func (l *listener) isOpen() bool { return l.watch.isListening(l.cookie) }
 
@@ -114,7 +116,7 @@ func (c call) noteListener(s socket, name string) {
 	if err != nil || local.path != "" {
 		return // a path is judged as a path
 	}
-	if s.option(unix.SO_BINDTOIFINDEX) > loopbackIndex {
+	if s.option(unix.SO_BINDTOIFINDEX) > LoopbackIndex {
 		return // it is tied to another interface, so on loopback the same port may be someone else's
 	}
 	l := &listener{cookie: s.cookie(), kind: s.option(unix.SO_TYPE), abstract: local.abstract, address: local.ip, name: name}

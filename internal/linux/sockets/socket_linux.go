@@ -28,6 +28,7 @@ type Network struct {
 	names     names.Table
 	resolvers resolvers
 	relay     Relay
+	loopback  Loopback // or nil
 }
 
 type call struct {
@@ -53,9 +54,9 @@ func connectedKinds() (kinds [][]filter.Test) {
 		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
 }
 
-// New adds the socket calls to a server's table.
-func New(server *trap.Server, relay Relay) *Network {
-	n, t := &Network{server: server, relay: relay}, server.Table
+// New adds the socket calls to a server's table. The loopback may be nil.
+func New(server *trap.Server, relay Relay, loopback Loopback) *Network {
+	n, t := &Network{server: server, relay: relay, loopback: loopback}, server.Table
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
 	}
@@ -85,11 +86,10 @@ func New(server *trap.Server, relay Relay) *Network {
 	if server.Plan.Traps.Names {
 		t.Trap(unix.SYS_GETSOCKNAME, "getsockname", with(getsockname))
 	}
-	if server.Plan.Traps.Datagrams {
+	if loopback != nil {
 		hasAddress := filter.Not(filter.Is(5, 0))
 		t.Trap(unix.SYS_SENDTO, "sendto", with(sendTo), append(t[unix.SYS_SENDTO].Rule, trap.If(hasAddress))...)
-		set, get := confinementRules()
-		t[unix.SYS_SETSOCKOPT].Rule, t[unix.SYS_GETSOCKOPT].Rule = append(set, t[unix.SYS_SETSOCKOPT].Rule...), get
+		loopback.AddCalls(t)
 	}
 	return n
 }
@@ -107,8 +107,8 @@ func newSocket(c call) error {
 		if c.FollowsMark && family == unix.AF_INET {
 			return c.Reply(c.giveResolverSocket())
 		}
-		if c.confinesDatagrams() && (protocol == 0 || protocol == unix.IPPROTO_UDP) {
-			return c.Reply(c.giveConfinedSocket())
+		if c.confinesUDP() && (protocol == 0 || protocol == unix.IPPROTO_UDP) {
+			return c.Reply(c.giveSocket(c.net.loopback.UDPSocket(c.Session, family, c.Int(1)|unix.SOCK_CLOEXEC, protocol)))
 		}
 		if c.needsInertSocket() {
 			return c.Reply(c.giveInertSocket())

@@ -1,4 +1,4 @@
-package spawn
+package loopback
 
 import (
 	"errors"
@@ -8,11 +8,11 @@ import (
 	"github.com/contain/contain/internal/linux/script"
 )
 
-// Network is a network namespace with nothing but its own loopback. No process stays in it.
-type Network struct{ user, net int }
+// namespace is a network namespace with nothing but its own loopback. No process stays in it.
+type namespace struct{ user, net int }
 
-// NewNetwork fails where the host allows no user namespace, or no capability in one.
-func NewNetwork() (*Network, error) {
+// newNamespace fails where the host allows no user namespace, or no capability inside it.
+func newNamespace() (*namespace, error) {
 	up, err := unix.NewIfreq("lo")
 	if err != nil {
 		return nil, err
@@ -23,25 +23,26 @@ func NewNetwork() (*Network, error) {
 	user := s.Must("keep the namespace", unix.SYS_OPENAT, script.AtCwd, s.Text("/proc/self/ns/user"), unix.O_CLOEXEC)
 	net := s.Must("keep the namespace", unix.SYS_OPENAT, script.AtCwd, s.Text("/proc/self/ns/net"), unix.O_CLOEXEC)
 	err = s.RunToEnd(unix.CLONE_NEWUSER | unix.CLONE_NEWNET)
-	n := &Network{user.Descriptor(), net.Descriptor()}
+	n := &namespace{user.Descriptor(), net.Descriptor()}
 	if err != nil {
-		n.Close()
+		n.close()
 		return nil, err
 	}
 	// The owner of a user namespace has its capabilities from outside too.
-	socket, err := n.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	socket, err := n.socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		err = errors.Join(unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, up), unix.Close(socket))
 	}
 	if err != nil {
-		n.Close()
+		n.close()
 		return nil, err
 	}
 	return n, nil
 }
 
-// Socket makes one in the namespace, by a short-lived process, since one with threads cannot enter it.
-func (n *Network) Socket(family, kind, protocol int) (int, error) {
+// socket makes a socket in the namespace. A short-lived process makes it, since a process with threads cannot
+// enter a user namespace.
+func (n *namespace) socket(family, kind, protocol int) (int, error) {
 	s := new(script.Script)
 	s.Must("enter the namespace", unix.SYS_SETNS, uintptr(n.user), unix.CLONE_NEWUSER)
 	s.Must("enter the namespace", unix.SYS_SETNS, uintptr(n.net), unix.CLONE_NEWNET)
@@ -53,8 +54,8 @@ func (n *Network) Socket(family, kind, protocol int) (int, error) {
 	return socket.Descriptor(), nil
 }
 
-// Close lets the namespace end with its last socket.
-func (n *Network) Close() {
+// close lets the namespace end with its last socket.
+func (n *namespace) close() {
 	_ = unix.Close(n.user)
 	_ = unix.Close(n.net)
 }
