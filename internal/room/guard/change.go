@@ -36,7 +36,7 @@ func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
 		return r
 	}
 	if len(s.hiddenNames(f)) > 0 {
-		s.noteOwn(f, c.Notes) // git is about to hold its contents no longer
+		s.noteOwn(f, c.Notes) // after the write, git will not have the contents, and the file would be hidden
 	}
 	return nil
 }
@@ -50,7 +50,7 @@ func (s *Set) Alter(o *resolve.Object) *Refusal {
 	return s.alterGit(f)
 }
 
-// touch judges a change of an existing file by the patterns alone. It reports whether git's rules must judge the file too.
+// touch judges a change of an existing file by the patterns. needsMore says that git's rules must judge the file too.
 func (s *Set) touch(o *resolve.Object) (f file, needsMore bool, r *Refusal) {
 	if s == nil || o.Anonymous {
 		return f, false, nil
@@ -67,16 +67,15 @@ func (s *Set) touch(o *resolve.Object) (f file, needsMore bool, r *Refusal) {
 	return f, true, nil
 }
 
-// approach surveys the surroundings of a change, and judges the way to it.
+// approach surveys the directories around a change, and judges the lookup that led to the file.
 func (s *Set) approach(o *resolve.Object) *Refusal {
-	if s.isTemporary(o.Path) {
-		return s.lookOnTheWay(o)
+	if !s.isTemporary(o.Path) {
+		s.surveyAround(resolve.Dir(o.Path))
+		for _, link := range o.Symlinks {
+			s.surveyAround(resolve.Dir(link))
+		}
 	}
-	s.surveyAround(resolve.Dir(o.Path))
-	for _, link := range o.Symlinks {
-		s.surveyAround(resolve.Dir(link))
-	}
-	return s.lookOnTheWay(o)
+	return s.lookAlongPath(o)
 }
 
 // Create judges the making of a name that does not exist.
@@ -87,7 +86,11 @@ func (s *Set) Create(o *resolve.Object, c Change) *Refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
-	return s.arrive(file{path: o.Path, kind: cmp.Or(c.Kind, unix.S_IFREG)}, c)
+	f := file{path: o.Path, kind: cmp.Or(c.Kind, unix.S_IFREG)}
+	if r := s.arrivePatterns(f); r != nil {
+		return r
+	}
+	return s.arriveGit(f, c)
 }
 
 // Remove judges the deletion of an existing name.
@@ -106,7 +109,9 @@ func (s *Set) Link(from, to *resolve.Object, notes *Notes) *Refusal {
 	if s == nil {
 		return nil
 	}
-	if r := cmp.Or(s.Write(from, Change{Notes: notes}), s.approach(to)); r != nil {
+	if r := s.Write(from, Change{Notes: notes}); r != nil {
+		return r
+	} else if r := s.approach(to); r != nil {
 		return r
 	}
 	old := fileOf(from)
@@ -118,7 +123,9 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 	if s == nil || s.isTemporary(from.Path) && s.isTemporary(to.Path) {
 		return nil
 	}
-	if r := cmp.Or(s.approach(from), s.approach(to)); r != nil {
+	if r := s.approach(from); r != nil {
+		return r
+	} else if r := s.approach(to); r != nil {
 		return r
 	}
 	var r *Refusal
@@ -127,7 +134,9 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 	case c.Exchanges:
 		r = s.moveTree(replaced, from.Path, Change{Notes: c.Notes})
 	default:
-		r = cmp.Or(s.leavePatterns(replaced, nil), s.replaceGit(replaced, c))
+		if r = s.leavePatterns(replaced, nil); r == nil {
+			r = s.replaceGit(replaced, c)
+		}
 	}
 	if r != nil {
 		return r
@@ -149,7 +158,8 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 		}
 		entries, err := list(old.path)
 		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
-			return &Refusal{Guard: s.anyGuard(), Path: old.path, Reason: isUnsearchable}
+			anyGuard := s.Rules[slices.IndexFunc(s.Rules, Rule.guards)]
+			return &Refusal{Guard: anyGuard, Path: old.path, Reason: isUnsearchable}
 		}
 		for _, entry := range entries {
 			if r := visit(entry); r != nil {
@@ -160,10 +170,6 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 		return nil
 	}
 	return visit(top)
-}
-
-func (s *Set) anyGuard() Rule {
-	return s.Rules[slices.IndexFunc(s.Rules, Rule.guards)]
 }
 
 // list returns the entries of a directory.
@@ -183,7 +189,7 @@ func list(dir string) (files []file, err error) {
 	return files, err
 }
 
-// leave judges f's going from its path: to moved, or for good if that is nil.
+// leave judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
 func (s *Set) leave(f file, moved *file) *Refusal {
 	if r := s.leavePatterns(f, moved); r != nil {
 		return r
@@ -203,9 +209,11 @@ func (s *Set) leavePatterns(f file, moved *file) *Refusal {
 // carry judges the arrival of a file that exists already.
 func (s *Set) carry(old, moved file, c Change) *Refusal {
 	if old.kind == unix.S_IFLNK {
-		c.Target, _ = os.Readlink(old.path) // no text is one that is allowed nowhere
+		c.Target, _ = os.Readlink(old.path) // after an error the target is empty, which no rule exempts
 	}
-	if r := cmp.Or(s.arrivePatterns(moved), s.carryGit(old, moved, c)); r != nil {
+	if r := s.arrivePatterns(moved); r != nil {
+		return r
+	} else if r := s.carryGit(old, moved, c); r != nil {
 		return r
 	}
 	isNamed := func(m match) bool { return m.path == moved.path }
@@ -215,17 +223,12 @@ func (s *Set) carry(old, moved file, c Change) *Refusal {
 	return nil
 }
 
-func (s *Set) arrive(f file, c Change) *Refusal {
-	if r := s.arrivePatterns(f); r != nil {
-		return r
-	}
-	return s.arriveGit(f, c)
-}
-
+// arrivePatterns judges by the patterns a file that is made at, or moved to, a path.
 func (s *Set) arrivePatterns(f file) *Refusal {
-	// What is moved in is the session's own. A hidden directory that was there is not.
+	// A hidden directory that is moved in with f is the session's own. A hidden directory that was there is not.
 	for _, m := range s.hiddenNames(f) {
-		if id := f.id(m.path); m.path != f.path && f.onDisk(m.path) == m.path && id != (resolve.ID{}) && !s.own.hasKept(id) {
+		id, isOldAncestor := f.id(m.path), m.path != f.path && f.onDisk(m.path) == m.path
+		if isOldAncestor && id != (resolve.ID{}) && !s.own.hasKept(id) {
 			return hidden(&m, f.path)
 		}
 	}
@@ -238,7 +241,7 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	return s.redirect(f)
 }
 
-// replaceLeftOutDir refuses a symlink where a negated pattern leaves a directory out, since the symlink could lead to any file.
+// replaceLeftOutDir refuses a symlink where a negated pattern leaves a directory out: it could lead to any file.
 func (s *Set) replaceLeftOutDir(f file) *Refusal {
 	if f.kind != unix.S_IFLNK {
 		return nil
@@ -253,12 +256,12 @@ func (s *Set) replaceLeftOutDir(f file) *Refusal {
 
 const isRedirect = "a symlink there would redirect a guarded path"
 
-// redirect judges the coming or going of a symlink, which changes what the paths through it mean.
+// redirect judges the making or removal of a symlink, which changes what the paths through the symlink mean.
 func (s *Set) redirect(f file) *Refusal {
 	if f.kind != unix.S_IFLNK {
 		return nil
 	}
-	for _, m := range s.ways.find(f.path, false) {
+	for _, m := range s.ancestors.find(f.path, false) {
 		if m.path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
 			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 		}

@@ -10,19 +10,19 @@ import (
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-// judgeContents judges what one of git's files is to hold, against what it holds now.
+// judgeContents judges the new contents of one of git's files, against its present contents.
 func (s *Set) judgeContents(f file, r role, c Change) *Refusal {
 	if c.Contents == nil {
 		return s.refuseGit(f.path, isUnjudged)
 	}
-	var before string
-	if (file{}).sees(f.path) {
+	e := edit{path: f.path, role: r, after: *c.Contents, notes: c.Notes}
+	if mayExist(f.path) {
 		var err error
-		if before, err = gitdir.ReadFile(f.path); err != nil {
+		if e.before, err = gitdir.ReadFile(f.path); err != nil {
 			return s.refuseGit(f.path, isUnjudged)
 		}
 	}
-	if reason := s.objection(edit{path: f.path, role: r, before: before, after: *c.Contents, notes: c.Notes}); reason != "" {
+	if reason := s.objection(e); reason != "" {
 		return s.refuseGit(f.path, reason)
 	}
 	return nil
@@ -49,7 +49,7 @@ func (s *Set) objection(e edit) string {
 		return objectionToSettings(e, gitdata.Setting.IsHarmless)
 	case r == pointer:
 		return s.objectionToPointer(e)
-	case r == commonDir && (line != "../.." || !isWorkTreeRecord(resolve.Dir(e.path)) || s.outerGitDir(file{path: e.path}) == ""):
+	case r == commonDir && (line != "../.." || !s.isInWorkTreeRecord(e.path)):
 		return "it would give the work tree another repository's hooks and settings"
 	case r == strategy && line != "" && !gitdata.IsStrategy(line):
 		return "git would run it as a merge strategy"
@@ -59,15 +59,20 @@ func (s *Set) objection(e edit) string {
 		return "git would read and delete files outside the repository"
 	case r == todoList:
 		known := gitdata.Commands(e.before)
-		if slices.ContainsFunc(gitdata.Commands(e.after), func(command string) bool { return !slices.Contains(known, command) }) {
+		isNew := func(command string) bool { return !slices.Contains(known, command) }
+		if slices.ContainsFunc(gitdata.Commands(e.after), isNew) {
 			return "git rebase --continue would run its exec line"
 		}
 	}
 	return ""
 }
 
-// objectionToPointer allows a .git file to lead only into the modules or worktrees of
-// a guarded repository, by a path that cannot come to mean another place.
+func (s *Set) isInWorkTreeRecord(canonical string) bool {
+	return isWorkTreeRecord(resolve.Dir(canonical)) && s.outerGitDir(file{path: canonical}) != ""
+}
+
+// objectionToPointer allows a .git file to lead only into the modules or worktrees of a guarded repository, by a path
+// that cannot come to mean another place.
 func (s *Set) objectionToPointer(e edit) string {
 	const elsewhere = "it would lead git to a directory that is not guarded"
 	dir := resolve.Dir(e.path)
@@ -94,17 +99,15 @@ func (s *Set) objectionToPointer(e edit) string {
 	if repository == "" || !isKept || !s.isGranted(f.path) || s.isTemporary(f.path) || !f.sees(repository+"/config") {
 		return elsewhere
 	}
-	if nameOf(repository) == ".git" && resolve.Within(dir, resolve.Dir(repository)) {
+	isAbove := nameOf(repository) == ".git" && resolve.Within(dir, resolve.Dir(repository))
+	if isAbove || s.keepsInPlace(repository, e.notes) {
 		return ""
 	}
-	if !s.keepsInPlace(repository, e.notes) {
-		return elsewhere
-	}
-	return ""
+	return elsewhere
 }
 
-// keepsInPlace reports whether a repository can be made to stay where it is, and notes that it must.
-// If the session could remove it, a symlink could take its place, or that of a directory above it.
+// keepsInPlace reports whether a repository can be made to stay where it is, and notes that it must stay. If the
+// session could remove the repository, a symlink could replace it or one of its ancestor directories.
 func (s *Set) keepsInPlace(gitDir string, notes *Notes) bool {
 	if s.isBeneath(gitDir, dependencyDirs) {
 		return false

@@ -12,9 +12,9 @@ import (
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-var exampleEndings = []string{".example", ".examples", ".sample", ".template", ".tmpl", ".tpl", ".dist", ".defaults", ".schema"}
+var exampleEndings = strings.Fields(".example .examples .sample .template .tmpl .tpl .dist .defaults .schema")
 
-// IsExample reports whether a .env file is named as one to copy, and so holds no secret.
+// IsExample reports whether a .env file is named as a template to copy, and so has no secret.
 func IsExample(canonical string) bool {
 	return slices.Contains(exampleEndings, fold(path.Ext(canonical)))
 }
@@ -26,7 +26,7 @@ func (s *Set) isDotenv(m match, f file) bool {
 		(m.Base != "" || s.isUsers(f.path))
 }
 
-// isSecretTarget reports whether what a symlink called .env leads to is to be hidden.
+// isSecretTarget reports whether the target of a symlink called .env is to be hidden.
 func (s *Set) isSecretTarget(o *resolve.Object) bool {
 	return o.Exists() && !o.IsDir() && !IsExample(o.Path) && !s.own.hasKept(o.Stat().ID) && !s.isPublic(fileOf(o))
 }
@@ -39,7 +39,10 @@ type version struct {
 
 func versionOf(st *resolve.Stat) version { return version{st.ID, st.Size, st.Changed} }
 
-// isPublic reports whether git holds a file's present contents.
+// maxVersions bounds Set.inGit. A version that is forgotten is looked up in the repository again.
+const maxVersions = 4096
+
+// isPublic reports whether git has stored a file's present contents.
 func (s *Set) isPublic(f file) bool {
 	if !f.isRegular() {
 		return false
@@ -53,15 +56,15 @@ func (s *Set) isPublic(f file) bool {
 		defer o.Close()
 	}
 	v := versionOf(o.Stat())
-	if isHeld, isKnown := s.held.Load(v); isKnown {
-		return isHeld.(bool)
+	isStored, isKnown := s.inGit.Get(v)
+	if !isKnown {
+		isStored = isInGit(o)
+		s.inGit.Add(v, isStored)
 	}
-	isHeld := gitHolds(o)
-	s.held.Store(v, isHeld)
-	return isHeld
+	return isStored
 }
 
-func gitHolds(o *resolve.Object) bool {
+func isInGit(o *resolve.Object) bool {
 	_, gitDir := gitdir.Above(resolve.Dir(o.Path))
 	if gitDir == "" {
 		return false

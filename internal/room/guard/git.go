@@ -3,7 +3,6 @@ package guard
 import (
 	"errors"
 	"path"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +13,7 @@ import (
 
 func nameOf(canonical string) string { return fold(path.Base(canonical)) }
 
-// listedRole is gitRole for a caller to whom an unlisted file is as any other. It spares most paths an lstat.
+// listedRole is gitRole, except that it may return noRole for an unlisted file. That spares most paths an lstat.
 func (s *Set) listedRole(f file) role {
 	if !mayBeListed(f.path) {
 		return noRole
@@ -37,15 +36,18 @@ func (s *Set) gitRole(f file) role {
 	return noRole
 }
 
-// sees reports whether a path near f exists, or cannot be shown not to.
-func (f file) sees(canonical string) bool {
-	_, err := resolve.Lstat(f.onDisk(canonical))
-	isAbsent := func(cause error) bool { return errors.Is(err, cause) }
-	return !slices.ContainsFunc([]error{unix.ENOENT, unix.ENOTDIR, unix.ENAMETOOLONG, unix.ELOOP}, isAbsent)
+// sees is mayExist for a path near f, as the path will be once f has been moved.
+func (f file) sees(canonical string) bool { return mayExist(f.onDisk(canonical)) }
+
+// mayExist reports whether a path exists, or cannot be shown not to.
+func mayExist(name string) bool {
+	_, err := resolve.Lstat(name)
+	return !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR) &&
+		!errors.Is(err, unix.ENAMETOOLONG) && !errors.Is(err, unix.ELOOP)
 }
 
-// isGitDir goes by the name or else, as git does, by what the directory holds.
-// A package may come with a .git that is no repository.
+// isGitDir recognises a git directory by the name .git or else, as git does, by its entries. The name does not count
+// among installed packages, since a package may come with a .git that is no repository.
 func (s *Set) isGitDir(f file, dir string) bool {
 	return s.isGitDirByName(dir) || isComplete(func(name string) bool { return f.sees(dir + "/" + name) })
 }
@@ -58,11 +60,12 @@ func isComplete(has func(name string) bool) bool {
 	return has("HEAD") && (has("commondir") || has("objects") && has("refs"))
 }
 
-// completes reports whether f's arrival would make a git directory of the one that it arrives in.
+// completes reports whether f's arrival would turn its parent directory into a git directory.
 func (s *Set) completes(f file) bool {
 	name, dir := nameOf(f.path), resolve.Dir(f.path)
-	return (knownRoles[name] == structural || knownRoles[name] == commonDir) && s.guardsGitAt(f) && !s.isGitDir(f, dir) &&
-		isComplete(func(other string) bool { return fold(other) == name || f.sees(dir+"/"+other) })
+	isRequired := knownRoles[name] == structural || knownRoles[name] == commonDir
+	willHave := func(other string) bool { return fold(other) == name || f.sees(dir+"/"+other) }
+	return isRequired && s.guardsGitAt(f) && !s.isGitDir(f, dir) && isComplete(willHave)
 }
 
 // outerGitDir returns the outermost git directory that is called .git, or whose modules or worktrees a path is in.
@@ -108,7 +111,7 @@ func (s *Set) rewriteGit(f file, c Change) *Refusal {
 // replaceGit judges the loss of a file that another is renamed over.
 func (s *Set) replaceGit(f file, c Change) *Refusal {
 	if r := s.listedRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
-		return nil // the newcomer is judged against it
+		return nil // the new file is judged against the old one
 	}
 	return s.leaveGit(f)
 }
@@ -119,8 +122,9 @@ func (s *Set) leaveGit(f file) *Refusal {
 	switch {
 	case r == noRole || s.isBeneath(f.path, dependencyDirs):
 	case r == structural:
-		// Without it, the rest of the directory would no longer be guarded.
-		mayGo = s.isGitDirByName(dir) || s.plantedHook(dir) == "" && (!f.sees(dir+"/config") || s.own.hasMade(f.id(dir+"/config")))
+		// Without HEAD, objects or refs, the directory's hooks and configuration would no longer be guarded.
+		mayGo = s.isGitDirByName(dir) ||
+			s.plantedHook(dir) == "" && (!f.sees(dir+"/config") || s.own.hasMade(f.id(dir+"/config")))
 	case r == hook:
 		mayGo = false
 	case r == fixed:
@@ -135,7 +139,7 @@ func (s *Set) leaveGit(f file) *Refusal {
 	return nil
 }
 
-// isWorkTreeRecord reports whether a git directory is where a repository keeps the state of one of its further work trees.
+// isWorkTreeRecord reports whether a git directory is a repository's record of a linked work tree.
 func isWorkTreeRecord(gitDir string) bool { return nameOf(resolve.Dir(gitDir)) == "worktrees" }
 
 // isPrunable reports whether a directory is the record of a work tree that is gone.
@@ -144,14 +148,14 @@ func isPrunable(dir string) bool {
 		return false
 	}
 	text, err := gitdir.ReadFile(dir + "/gitdir")
-	return err != nil || !(file{}).sees(gitdir.From(dir, strings.TrimSpace(text)))
+	return err != nil || !mayExist(gitdir.From(dir, strings.TrimSpace(text)))
 }
 
 func (s *Set) carryGit(old, moved file, c Change) *Refusal {
 	switch r := s.gitRole(moved); {
 	case moved.path == moved.to:
 	case s.gitRole(old) == r && (r == tableList || r == config && s.own.hasMade(old.id(old.path))):
-		return nil // it was judged when it was written, and nothing has it open
+		return nil // the file was judged when it was written, and no process has it open
 	case r == structural && !s.mayBeGitDir(moved, resolve.Dir(moved.path)):
 		return s.refuseGit(resolve.Dir(moved.path), isRepository)
 	}
@@ -165,7 +169,8 @@ func (s *Set) arriveGit(f file, c Change) *Refusal {
 	if s.git == nil {
 		return nil
 	}
-	if f.kind == unix.S_IFLNK && !isSymlinkTest(f.path, c.Target) && (s.isInGitDir(f) || s.completes(f)) && s.guardsGitAt(f) {
+	isLasting := f.kind == unix.S_IFLNK && !isSymlinkTest(f.path, c.Target)
+	if isLasting && (s.isInGitDir(f) || s.completes(f)) && s.guardsGitAt(f) {
 		return s.refuseGit(f.path, isSymlink)
 	}
 	if s.completes(f) {

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,9 +12,9 @@ import (
 // configEdit is an edit of a repository's config, or of one of its work trees' config.worktree.
 type configEdit struct {
 	edit
-	// gitDir is the repository's own, which its work trees share.
+	// gitDir is the repository's main git directory, which its work trees share.
 	gitDir string
-	// isNewRepository says that the session made the repository, so that it holds no choice of the user's.
+	// isNewRepository says that the session made the repository, so that no setting in it is the user's choice.
 	isNewRepository bool
 	// was and now are the remotes before and after the edit, from every file that git reads there.
 	was, now gitdata.Remotes
@@ -28,7 +27,7 @@ func (s *Set) objectionToConfig(e edit) string {
 		c.gitDir = above
 	}
 	config := c.gitDir + "/config"
-	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !(file{}).sees(config) || s.own.hasMade(file{}.id(config))
+	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !mayExist(config) || s.own.hasMade(file{}.id(config))
 	isMain := fold(e.path) == fold(config)
 	isServer := c.isNewRepository && nameOf(dir) != ".git" && s.outerGitDir(file{path: dir}) == ""
 
@@ -38,10 +37,11 @@ func (s *Set) objectionToConfig(e edit) string {
 	c.was, c.now = gitdata.RemotesOf(slices.Concat(others, was)), gitdata.RemotesOf(slices.Concat(others, now))
 
 	// Git submodule deinit unsets the work tree once that is gone.
-	mayLoseWorkTree := strings.Contains(dir, "/modules/") && !slices.ContainsFunc(now, func(each gitdata.Setting) bool { return each.Is("core.worktree") })
+	setsWorkTree := func(each gitdata.Setting) bool { return each.Is("core.worktree") }
+	mayLoseWorkTree := strings.Contains(dir, "/modules/") && !slices.ContainsFunc(now, setsWorkTree)
 	mayChange := func(setting gitdata.Setting) bool {
 		switch {
-		case setting.Is("core.worktree"):
+		case setsWorkTree(setting):
 			return mayLoseWorkTree || isWorkTreeOf(dir, setting.Value)
 		case setting.Section == "remote" && !isMain:
 			return false
@@ -59,8 +59,10 @@ func (s *Set) objectionToConfig(e edit) string {
 // settingsBeside returns the settings that git reads along with those of the file that is edited.
 func (s *Set) settingsBeside(c configEdit, own []gitdata.Setting) []gitdata.Setting {
 	user := s.gitUser()
-	files := slices.DeleteFunc([]string{c.gitDir + "/config", c.gitDir + "/config.worktree"}, func(name string) bool { return fold(name) == fold(c.path) })
-	return slices.Concat(user.Shared().Settings, user.Read(append(files, user.Includes(own, resolve.Dir(c.path))...)...).Settings)
+	isEdited := func(name string) bool { return fold(name) == fold(c.path) }
+	files := slices.DeleteFunc([]string{c.gitDir + "/config", c.gitDir + "/config.worktree"}, isEdited)
+	files = append(files, user.Includes(own, resolve.Dir(c.path))...)
+	return slices.Concat(user.Shared().Settings, user.Read(files...).Settings)
 }
 
 // objectionToSettings requires all the settings that may not change to stay as they are, and in their order.
@@ -69,7 +71,7 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 	if err != nil {
 		return "git could not read it: " + err.Error()
 	}
-	was, _ := gitdata.ParseConfig(e.before) // if git cannot read that, nothing in it was in force
+	was, _ := gitdata.ParseConfig(e.before) // if git cannot read the old text, none of its settings was in force
 	now, was = slices.DeleteFunc(now, mayChange), slices.DeleteFunc(was, mayChange)
 	for len(now) > 0 && len(was) > 0 && now[0] == was[0] {
 		now, was = now[1:], was[1:]
@@ -81,7 +83,7 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 	if len(changed) == 0 {
 		return ""
 	}
-	return fmt.Sprintf("it changes %s, which could alter what git runs, sends or writes outside", shortened(changed[0].Key()))
+	return "it changes " + shortened(changed[0].Key()) + ", which could alter what git runs, sends or writes outside"
 }
 
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.

@@ -9,17 +9,17 @@ import (
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-// A directory can gather files while it is not yet a repository. They are judged at the moment when it becomes one.
+// A directory can gather files before it is a repository. The files are judged when it becomes a repository.
 
 const isRepository = "HEAD, objects and refs side by side would make the directory a repository"
 
-// mayBeGitDir allows a repository in the project only under a name that shows it for one.
+// mayBeGitDir allows a repository in the project only under a name that ends in .git, or inside a git directory.
 func (s *Set) mayBeGitDir(f file, dir string) bool {
 	f.path = dir
 	return !s.isInProject(dir) || strings.HasSuffix(nameOf(dir), ".git") || s.outerGitDir(f) != ""
 }
 
-// judgeNewGitDir judges all that a directory holds. It returns the files that were judged by their contents, with those contents.
+// judgeNewGitDir judges every file in a directory. It returns the text of each file that is judged by its contents.
 func (s *Set) judgeNewGitDir(gitDir string, notes *Notes) (map[string]string, *Refusal) {
 	if !s.mayBeGitDir(file{}, gitDir) {
 		return nil, s.refuseGit(gitDir, isRepository)
@@ -39,7 +39,8 @@ func (s *Set) judgeNewGitDir(gitDir string, notes *Notes) (map[string]string, *R
 			} else if f.kind == unix.S_IFDIR {
 				queue = append(queue, f.path)
 			}
-			if reason := s.objectionToGathered(f, roleIn(f.path[len(gitDir)+1:], f.kind), judged, notes); reason != "" {
+			r := roleIn(f.path[len(gitDir)+1:], f.kind)
+			if reason := s.objectionToGathered(f, r, judged, notes); reason != "" {
 				return nil, s.refuseGit(f.path, reason)
 			}
 		}
@@ -56,7 +57,7 @@ func (s *Set) objectionToGathered(f file, r role, judged map[string]string, note
 	case !r.isJudged():
 		return ""
 	}
-	// A copy of a file with another name could reveal one from outside the grant.
+	// The file will be replaced by a copy. A copy of a hard link could reveal a file from outside the grant.
 	st, _ := resolve.Lstat(f.path)
 	text, err := gitdir.ReadFile(f.path)
 	if err != nil || st.Links != 1 || s.hiddenBy(f) != nil || s.protectedBy(f) != nil {
@@ -66,10 +67,10 @@ func (s *Set) objectionToGathered(f file, r role, judged map[string]string, note
 	return s.objection(edit{path: f.path, role: r, after: text, isInNewDir: true, notes: notes})
 }
 
-// plantedHook returns something in a directory's hooks that is more than a sample, or "".
+// plantedHook returns the path of an entry in a git directory's hooks that is not a sample, or "".
 func (s *Set) plantedHook(gitDir string) string {
 	dir := gitDir + "/hooks"
-	if !(file{}).sees(dir) || s.isExempt(dir, false) {
+	if !mayExist(dir) || s.isExempt(dir, false) {
 		return ""
 	}
 	entries, err := list(dir)
@@ -84,13 +85,15 @@ func (s *Set) plantedHook(gitDir string) string {
 	return ""
 }
 
-// judgeNewWorkTree judges the arrival of a .git directory. The user's settings may give every repository a hooks directory in its work tree.
+// judgeNewWorkTree judges the arrival of a .git directory. A relative core.hooksPath in the user's settings gives the
+// new repository a hooks directory in its work tree.
 func (s *Set) judgeNewWorkTree(dotGit file, notes *Notes) *Refusal {
 	top, user := resolve.Dir(dotGit.path), s.gitUser()
 	shared := user.Shared()
 	for _, hooks := range user.Paths(shared.Settings, hooksPathKey) {
 		for _, name := range hookNames {
-			if planted := gitdir.From(top, hooks) + "/" + name; hooks[0] != '/' && dotGit.sees(planted) && !s.isExempt(resolve.Canonical(planted), true) {
+			planted := gitdir.From(top, hooks) + "/" + name
+			if hooks[0] != '/' && dotGit.sees(planted) && !s.isExempt(resolve.Canonical(planted), true) {
 				return s.refuseGit(resolve.Canonical(planted), isHook)
 			}
 		}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -21,24 +20,30 @@ import (
 // A session may add remotes, but may not redirect the user's next push or pull:
 //
 //   - A remote that was there keeps its name and its URLs.
-//   - A remote that a session added can become a branch's upstream only if the session can reach it, as git push -u has just done.
-//   - The same holds for the remote of a partial clone, from which git fetches unasked.
+//   - A remote that a session added can become a branch's upstream only if the session can reach the remote,
+//     as git push -u has just done.
+//   - The session must also be able to reach the remote of a partial clone, from which git fetches unasked.
+
+const outOfReach = "that this session cannot reach"
 
 // objectionToRemotes says why an edit may not change the remotes as it does, or returns "".
 func (s *Set) objectionToRemotes(c configEdit) string {
-	isSessions := func(url string) bool { return c.isNewRepository || !c.was.Has(url) || s.added.has(c.gitDir, url) }
+	isSessions := func(url string) bool {
+		return c.isNewRepository || !c.was.Has(url) || s.addedRemotes.Contains(remoteKey(c.gitDir, url))
+	}
 	hasUsersRemote := false
 	for _, name := range slices.Sorted(maps.Keys(c.was.URLs)) {
 		if !slices.ContainsFunc(c.was.URLs[name], func(url string) bool { return !isSessions(url) }) {
 			continue
 		}
-		if hasUsersRemote = true; !slices.Equal(c.was.URLs[name], c.now.URLs[name]) {
+		hasUsersRemote = true
+		if !slices.Equal(c.was.URLs[name], c.now.URLs[name]) {
 			return fmt.Sprintf("it changes remote.%s.url, which could redirect your next push", shortened(name))
 		}
 	}
 	for _, url := range c.now.Promisors() {
 		if !slices.Contains(c.was.Promisors(), url) && !s.reaches(c, url) {
-			return "it makes a partial clone, in which even git status would fetch from a remote that this session cannot reach"
+			return "it makes a partial clone, in which even git status would fetch from a remote " + outOfReach
 		}
 	}
 	if c.isNewRepository {
@@ -53,7 +58,7 @@ func (s *Set) objectionToRemotes(c configEdit) string {
 	for _, url := range isDefault {
 		isUsers := !isSessions(url) && !slices.Contains(recorded, hashOf(url))
 		if hasUsersRemote && !isUsers && !slices.Contains(wasDefault, url) && !s.reaches(c, url) {
-			return "it would lead git push and git pull to a remote that a session added, and that this session cannot reach"
+			return "it would lead git push and git pull to a remote that a session added, and " + outOfReach
 		}
 	}
 	for _, urls := range c.now.URLs {
@@ -61,7 +66,7 @@ func (s *Set) objectionToRemotes(c configEdit) string {
 			if !isSessions(url) {
 				continue
 			}
-			c.notes.add(func() { s.added.note(c.gitDir, url) })
+			c.notes.add(func() { s.addedRemotes.Add(remoteKey(c.gitDir, url), struct{}{}) })
 			if !slices.Contains(isDefault, url) && !slices.Contains(recorded, hashOf(url)) {
 				c.notes.addFallible(func() error { return recordAddedRemote(c.gitDir, url) })
 			}
@@ -70,7 +75,8 @@ func (s *Set) objectionToRemotes(c configEdit) string {
 	return ""
 }
 
-// reaches reports whether the session could push to a URL itself, and no hook of its own would run if the user did.
+// reaches reports whether the session could push to a URL itself, and a push by the user would run no hook of the
+// session's.
 func (s *Set) reaches(c configEdit, url string) bool {
 	address, isPlain := gitdata.ParseAddress(url)
 	switch {
@@ -80,7 +86,8 @@ func (s *Set) reaches(c configEdit, url string) bool {
 		return s.place.Connects(address.Host, address.Port)
 	case address.Host != "":
 		// The user's settings often swap one protocol for another.
-		return slices.ContainsFunc([]uint16{22, 80, 443, 9418}, func(port uint16) bool { return s.place.Connects(address.Host, port) })
+		connects := func(port uint16) bool { return s.place.Connects(address.Host, port) }
+		return slices.ContainsFunc([]uint16{22, 80, 443, 9418}, connects)
 	}
 	target := resolve.Describe(gitdir.From(strings.TrimSuffix(c.gitDir, "/.git"), address.Path))
 	if target == nil || slices.ContainsFunc(target.Symlinks, s.place.Writable) {
@@ -93,34 +100,17 @@ func (s *Set) reaches(c configEdit, url string) bool {
 		remote.sees(remote.path+"/config") && s.keepsInPlace(remote.path, c.notes)
 }
 
-// addedRemotes is the URLs that the session has added to the user's repositories. It may change and remove those again.
-type addedRemotes struct {
-	mu   sync.Mutex
-	urls map[[sha256.Size]byte]bool
-}
-
-// maxAddedRemotes bounds them. Further ones are guarded as if the user had added them.
+// maxAddedRemotes bounds the URLs that the session has added to the user's repositories, and so may change and remove
+// again. The oldest URL is then guarded as if the user had added it.
 const maxAddedRemotes = 4096
 
-func (a *addedRemotes) has(gitDir, url string) bool {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.urls[sha256.Sum256([]byte(gitDir+"\x00"+url))]
+func remoteKey(gitDir, url string) [sha256.Size]byte {
+	return sha256.Sum256([]byte(gitDir + "\x00" + url))
 }
 
-func (a *addedRemotes) note(gitDir, url string) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.urls == nil {
-		a.urls = map[[sha256.Size]byte]bool{}
-	}
-	if len(a.urls) < maxAddedRemotes {
-		a.urls[sha256.Sum256([]byte(gitDir+"\x00"+url))] = true
-	}
-}
-
-// addedRemotesFile, in a git directory, tells later sessions which URLs the user did not choose. Otherwise one session could
-// add a remote, and the next make it an upstream. Each line is the format's version and the SHA-256 of a URL, which may hold a password.
+// addedRemotesFile, in a git directory, tells later sessions which URLs the user did not choose. Otherwise one session
+// could add a remote, and the next make it an upstream. Each line is the format's version and the SHA-256 of a URL,
+// since a URL may contain a password.
 const addedRemotesFile = "contain-remotes"
 
 func hashOf(url string) string { return fmt.Sprintf("v1:%x", sha256.Sum256([]byte(url))) }

@@ -11,13 +11,13 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// In a repository's own directory, the plain data is listed and all else is guarded:
-// git and its add-ons gain files that they obey, and no list of those stays complete.
+// In a git directory, the plain data is listed and all other files are guarded: git and its add-ons gain files that
+// they obey, and no list of such files stays complete.
 
 // role is what a file is to git.
 type role uint8
 
-// The roles. Those from pointer on are judged by their contents.
+// The roles from pointer on are judged by their contents.
 const (
 	noRole     role = iota // plain data, or not in a git directory
 	structural             // HEAD, objects or refs
@@ -44,31 +44,36 @@ var knownRoles = map[string]role{
 	"commondir": commonDir, "config": config, "config.worktree": config,
 	"sequencer/opts": options, "rebase-merge/git-rebase-todo": todoList, "rebase-merge/strategy": strategy,
 	"rebase-apply/apply-opt": applyOptions, "reftable/tables.list": tableList,
-	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed, "annex/ssh.config": fixed,
-	addedRemotesFile: fixed,
+	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed,
+	"annex/ssh.config": fixed, addedRemotesFile: fixed,
 }
 
 var (
-	// dataDirs hold nothing but plain data, at any depth. What lies in modules is judged when it becomes a git directory.
-	dataDirs = strings.Fields("objects refs logs reftable rr-cache lfs lost-found modules notes_merge_worktree subtree-cache filter-repo annex fsmonitor--daemon")
+	// dataDirs contain only plain data, at any depth. A directory in modules is judged when it becomes a git directory.
+	dataDirs = strings.Fields(`objects refs logs reftable rr-cache lfs lost-found modules notes_merge_worktree
+		subtree-cache filter-repo annex fsmonitor--daemon`)
 	// remoteDirs are where git once kept its remotes. It still reads them.
 	remoteDirs = []string{"branches", "remotes"}
 
 	// dataFiles has patterns for the plain data in the other directories. The key "." is the git directory itself.
 	dataFiles = map[string][]string{
-		".": strings.Fields(`index index.* sharedindex* packed-refs shallow shallow_* description gitdir locked gc.pid rebased-patches
-			gitk.cache opencode fsmonitor--daemon.* .watchman-cookie-* t?????? _git2_* .probe-* ._*`),
+		".": strings.Fields(`index index.* sharedindex* packed-refs shallow shallow_* description gitdir locked
+			gc.pid rebased-patches gitk.cache opencode fsmonitor--daemon.* .watchman-cookie-* t?????? _git2_*
+			.probe-* ._*`),
 		"info":      strings.Fields("attributes exclude lefthook.checksum refs refs_* sparse-checkout"),
 		"sequencer": strings.Fields("abort-safety head todo"),
-		"rebase-merge": strings.Fields(`allow_rerere_autoupdate amend author-script autostash cdate_is_adate current-fixups done drop_redundant_commits
-			dropped end gpg_sign_opt head-name ignore_date interactive keep_redundant_commits message message-* msgnum *reschedule-failed-exec onto orig-head
-			patch quiet refs-to-delete rewritten-* signoff squash-onto stopped-sha strategy_opts trailer update-refs verbose`),
-		"rebase-apply": strings.Fields(`abort-safety allow_rerere_autoupdate applying author-script autostash dirtyindex final-commit gpg_sign_opt head-name
-			info keep last messageid msg next onto orig-head original-commit patch patch-merge-* quiet quoted-cr rebasing rerere-autoupdate rewritten
-			scissors sign signoff threeway verbose`),
+		"rebase-merge": strings.Fields(`allow_rerere_autoupdate amend author-script autostash cdate_is_adate
+			current-fixups done drop_redundant_commits dropped end gpg_sign_opt head-name ignore_date interactive
+			keep_redundant_commits message message-* msgnum *reschedule-failed-exec onto orig-head patch quiet
+			refs-to-delete rewritten-* signoff squash-onto stopped-sha strategy_opts trailer update-refs verbose`),
+		"rebase-apply": strings.Fields(`abort-safety allow_rerere_autoupdate applying author-script autostash
+			dirtyindex final-commit gpg_sign_opt head-name info keep last messageid msg next onto orig-head
+			original-commit patch patch-merge-* quiet quoted-cr rebasing rerere-autoupdate rewritten scissors sign
+			signoff threeway verbose`),
 	}
-	// scratchFiles are what git and editors keep beside a file while they change it, and the notes that people leave there.
-	scratchFiles = strings.Fields("*.lock *.new *.backup *.bak *.orig *.tmp tmp* .tmp* sed?????? *~ .*.sw* .#* #*# *.patch *.diff *.txt *.md *.log")
+	// scratchFiles are the temporary files of git and of editors, and the notes that people leave in a git directory.
+	scratchFiles = strings.Fields(`*.lock *.new *.backup *.bak *.orig *.tmp tmp* .tmp* sed?????? *~ .*.sw* .#* #*#
+		*.patch *.diff *.txt *.md *.log`)
 	// symlinkTests are the names under which git init and libgit2 try whether the filesystem has symlinks.
 	symlinkTests = []string{"t??????", "_git2_*"}
 )
@@ -108,8 +113,10 @@ func roleIn(relative string, kind uint32) role {
 func isDataFile(relative string) bool {
 	patterns, isKnownDir := dataFiles[fold(path.Dir(relative))]
 	name := path.Base(relative)
-	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages, numbered patches and temporary files.
-	return isKnownDir && (strings.ContainsAny(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789") || matchesAny(name, patterns) || matchesAny(name, scratchFiles))
+	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages, numbered
+	// patches and temporary files.
+	isMarked := strings.ContainsAny(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
+	return isKnownDir && (isMarked || matchesAny(name, patterns) || matchesAny(name, scratchFiles))
 }
 
 func (s *Set) roleAnywhere(f file) role {
@@ -128,9 +135,9 @@ func (s *Set) roleAnywhere(f file) role {
 
 func (s *Set) isInGitDir(f file) bool { return s.gitDirAbove(f) != "" }
 
-// gitDirAbove returns the innermost git directory that f lies in, or "". A work tree that is kept inside a git directory is no part of it.
+// gitDirAbove returns the innermost git directory above f, or "". A work tree inside a git directory is not part of it.
 func (s *Set) gitDirAbove(f file) string {
-	// Each directory that is tested costs an lstat, so only those are tested that a name on the path points to.
+	// Testing a directory costs an lstat, so a directory is tested only if a name on the path suggests git.
 	hasGitInPath := strings.Contains(fold(f.path), ".git/")
 	for child, dir := f.path, resolve.Dir(f.path); dir != "/"; child, dir = dir, resolve.Dir(dir) {
 		isGitsOwn := child == f.path || isGitsSubdir(nameOf(child))
@@ -161,7 +168,8 @@ var knownNames = sync.OnceValue(func() map[string]bool {
 })
 
 func isGitsSubdir(name string) bool {
-	return name == "hooks" || name == "worktrees" || dataFiles[name] != nil || slices.Contains(dataDirs, name) || slices.Contains(remoteDirs, name)
+	return name == "hooks" || name == "worktrees" || dataFiles[name] != nil ||
+		slices.Contains(dataDirs, name) || slices.Contains(remoteDirs, name)
 }
 
 func (f file) isInWorkTreeBeneath(top string) bool {
@@ -173,8 +181,9 @@ func (f file) isInWorkTreeBeneath(top string) bool {
 	return false
 }
 
-// wouldFreeFiles reports whether making a directory a work tree would take files that it holds out of a git directory's guards.
+// wouldFreeFiles reports whether making dir a work tree would take its files out of a git directory's guards.
 func (s *Set) wouldFreeFiles(dir string) bool {
 	entries, err := list(dir)
-	return s.isInGitDir(file{path: dir}) && (err != nil || slices.ContainsFunc(entries, func(f file) bool { return nameOf(f.path) != ".git" }))
+	isContent := func(f file) bool { return nameOf(f.path) != ".git" }
+	return s.isInGitDir(file{path: dir}) && (err != nil || slices.ContainsFunc(entries, isContent))
 }

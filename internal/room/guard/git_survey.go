@@ -17,9 +17,10 @@ import (
 
 const hooksPathKey = "core.hookspath"
 
-var hookNames = strings.Fields(`applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist p4-pre-submit p4-prepare-changelist
-	post-applypatch post-checkout post-commit post-index-change post-merge post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit
-	pre-merge-commit pre-push pre-rebase pre-receive prepare-commit-msg proc-receive push-to-checkout reference-transaction sendemail-validate update`)
+var hookNames = strings.Fields(`applypatch-msg commit-msg fsmonitor-watchman p4-changelist p4-post-changelist
+	p4-pre-submit p4-prepare-changelist post-applypatch post-checkout post-commit post-index-change post-merge
+	post-receive post-rewrite post-update pre-applypatch pre-auto-gc pre-commit pre-merge-commit pre-push pre-rebase
+	pre-receive prepare-commit-msg proc-receive push-to-checkout reference-transaction sendemail-validate update`)
 
 // stamp is the version that a repository's configuration file had.
 type stamp struct {
@@ -42,7 +43,8 @@ func (s *Set) surveyShared() gitdata.Configuration {
 	}
 	s.protectHooks(shared, "")
 	// Git copies the hooks and settings in a template directory into each new repository.
-	for _, template := range append(s.gitUser().Paths(shared.Settings, "init.templatedir"), os.Getenv("GIT_TEMPLATE_DIR")) {
+	templates := s.gitUser().Paths(shared.Settings, "init.templatedir")
+	for _, template := range append(templates, os.Getenv("GIT_TEMPLATE_DIR")) {
 		if path.IsAbs(template) {
 			s.protectNamed(template)
 		}
@@ -50,7 +52,7 @@ func (s *Set) surveyShared() gitdata.Configuration {
 	return shared
 }
 
-// visitRepository surveys the repository of a work tree, if top is the top of one. It needs the survey's lock.
+// visitRepository surveys the repository at top, if top is the top of a work tree. The caller holds survey.mu.
 func (s *Set) visitRepository(top string) {
 	if s.git == nil {
 		return
@@ -76,8 +78,8 @@ func (s *Set) visitRepository(top string) {
 	s.protectLinksIn(resolve.Canonical(common+"/hooks"), *s.git)
 }
 
-// revisitRepositories surveys again each repository around a directory whose configuration has changed,
-// as when the user sets up a hook manager while the session runs. It needs the survey's lock.
+// revisitRepositories surveys again each repository around a directory whose configuration has changed, as when the
+// user sets up a hook manager while the session runs. The caller holds survey.mu.
 func (s *Set) revisitRepositories(dir string) {
 	for ; dir != "/"; dir = resolve.Dir(dir) {
 		if seen, isRepository := s.surveyed.repositories[dir]; isRepository && stampOf(seen.config) != seen {
@@ -86,7 +88,7 @@ func (s *Set) revisitRepositories(dir string) {
 	}
 }
 
-// protectHooks protects the hooks directories that a configuration names. A relative one starts from top, and is left out if top is "".
+// protectHooks protects the hooks directories that c names. A relative path starts at top, or is skipped if top is "".
 func (s *Set) protectHooks(c gitdata.Configuration, top string) {
 	for _, hooks := range s.gitUser().Paths(c.Settings, hooksPathKey) {
 		if top == "" && hooks[0] != '/' {
@@ -104,7 +106,7 @@ func (s *Set) protectHooks(c gitdata.Configuration, top string) {
 	}
 }
 
-// protectNamed protects a path that git's configuration names, and the symlinks on the way to it.
+// protectNamed protects a path that git's configuration names, and the symlinks among its ancestor directories.
 func (s *Set) protectNamed(name string) {
 	if o := resolve.Describe(name); o != nil && !o.Stat().Is(unix.S_IFCHR) && !s.leadsToDir(o.Path) {
 		s.protectAll(Glob{Rule: *s.git, Base: o.Path})

@@ -1,32 +1,33 @@
-// Package guard takes paths out of what a grant allows. It judges names at each
-// call, so a guard covers what does not exist yet, and nothing is made on disk for it.
+// Package guard takes paths out of what a grant allows. It judges names at each call, so a guard covers files that do
+// not exist yet, and needs nothing on disk.
 //
-// Its answers hold only if whoever asks then makes the call itself, and lets no
-// other change of the session come between the question and the call.
+// An answer is free of races only if the supervisor then makes the call itself, and lets no other change of the session
+// come between the question and the call.
 package guard
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-// Place is the session that a set of guards is for. Its paths are canonical.
+// Place describes the session that a set of guards is for. Its paths are canonical.
 type Place struct {
 	Dir, Home string
 	// Temp is the session's temporary and private directories and its caches, in which nothing is guarded.
 	Temp []string
-	// A name is matched at any depth in these, and not among the system's files.
-	// Tools hold a tool's installation, cache or state, and Granted is the rest.
+	// Granted and Tools are the trees in which a bare name matches at any depth. The system's files are in neither.
+	// Tools contain a tool's installation, cache or state, and Granted is the rest.
 	Granted, Tools []string
-	// Reserved are paths of contain's own, from which no exception lifts a guard.
+	// Reserved are contain's own settings and journals, from which no exception lifts a guard.
 	Reserved []string
 	// Writable reports whether the grant allows writing a path.
 	Writable func(canonical string) bool
@@ -37,26 +38,28 @@ type Place struct {
 }
 
 // Set is the guards of one session. A nil Set has none.
+//
+// Lock order: survey.mu comes first. No other lock of a Set is held while another is taken.
 type Set struct {
 	Rules []Rule
 
-	place       Place
-	git         *Rule
-	hides       bool
-	hiding      index
-	protecting  index
-	negated     index // what the protecting patterns leave out, by a leading !
-	exceptions  index
-	ways        index // to anything that is guarded by its place; filled by the survey
-	own         ownership
-	added       addedRemotes
-	held        sync.Map // whether git holds a version of a file
-	surveyed    survey
-	hasLookedIn atomic.Bool
-	later       atomic.Pointer[later]
+	place        Place
+	git          *Rule
+	hides        bool
+	hiding       index
+	protecting   index
+	negated      index // what the protecting patterns leave out, by a leading !
+	exceptions   index
+	ancestors    index // the ancestor directories of each anchored pattern; filled by the survey
+	own          ownership
+	addedRemotes *lru.Cache[[sha256.Size]byte, struct{}] // by remoteKey
+	inGit        *lru.Cache[version, bool]               // whether git has stored a version of a file
+	surveyed     survey
+	hasLookedIn  atomic.Bool
+	later        atomic.Pointer[later]
 }
 
-// Refusal is a guard's answer.
+// Refusal says which guard refuses a call, and why.
 type Refusal struct {
 	Guard Rule
 	// Path is what would have to be unguarded.
@@ -77,22 +80,32 @@ func New(rules []Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
+	if err := s.checkNegated(); err != nil || !slices.ContainsFunc(rules, Rule.guards) {
+		return nil, err
+	}
+	// lru.New fails only if the size is not positive.
+	s.inGit, _ = lru.New[version, bool](maxVersions)
+	s.addedRemotes, _ = lru.New[[sha256.Size]byte, struct{}](maxAddedRemotes)
+	s.own.made, _ = lru.New[resolve.ID, struct{}](maxMade)
+	for _, g := range slices.Concat(s.exceptions.globs(), s.hiding.globs()) {
+		s.followBase(g, s.indexFor(g.Rule))
+	}
+	return s, nil
+}
+
+// checkNegated requires a protecting pattern in the list of each negated pattern.
+func (s *Set) checkNegated() error {
 	protects := map[int]bool{} // by list
 	for _, g := range s.protecting.globs() {
 		protects[g.Rule.List] = true
 	}
 	for _, g := range s.negated.globs() {
 		if !protects[g.Rule.List] {
-			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
+			return fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, "+
+				"and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
 		}
 	}
-	if !slices.ContainsFunc(rules, Rule.guards) {
-		return nil, nil
-	}
-	for _, g := range slices.Concat(s.exceptions.globs(), s.hiding.globs()) {
-		s.followBase(g, s.indexFor(g.Rule))
-	}
-	return s, nil
+	return nil
 }
 
 func (s *Set) add(r Rule) error {
@@ -128,7 +141,7 @@ func (s *Set) indexFor(r Rule) *index {
 	return &s.protecting
 }
 
-// Hides reports whether any of the guards is one that hides.
+// Hides reports whether the set has a guard that hides files.
 func (s *Set) Hides() bool { return s != nil && s.hides }
 
 // Has reports whether there is a rule of some kind.
@@ -136,22 +149,23 @@ func (s *Set) Has(kind Kind) bool {
 	return s != nil && slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Kind == kind })
 }
 
-// isExempt reports whether a path is beyond all the guards.
+// isExempt reports whether no guard applies to a path, because it is temporary or an exception matches it.
 func (s *Set) isExempt(canonical string, isRegular bool) bool {
-	if slices.ContainsFunc(s.place.Reserved, func(own string) bool { return resolve.Within(canonical, own) || resolve.Within(own, canonical) }) {
+	overlaps := func(dir string) bool { return resolve.Within(canonical, dir) || resolve.Within(dir, canonical) }
+	if slices.ContainsFunc(s.place.Reserved, overlaps) {
 		return false
 	}
 	found := s.exceptions.find(canonical, isRegular)
 	if l := s.later.Load(); l != nil {
 		found = append(found, l.exceptions.find(canonical, isRegular)...)
 	}
-	return s.isTemporary(canonical) || slices.ContainsFunc(found, func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) })
+	lifts := func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) }
+	return s.isTemporary(canonical) || slices.ContainsFunc(found, lifts)
 }
 
-func (s *Set) isTemporary(canonical string) bool {
-	return within(canonical, s.place.Temp)
-}
+func (s *Set) isTemporary(canonical string) bool { return within(canonical, s.place.Temp) }
 
+// leadsToDir reports whether a path is the working directory or one of its ancestor directories.
 func (s *Set) leadsToDir(canonical string) bool { return resolve.Within(s.place.Dir, canonical) }
 
 func within(canonical string, trees []string) bool {
@@ -173,20 +187,21 @@ func (s *Set) isGranted(canonical string) bool {
 	return s.isUsers(canonical) || within(canonical, s.place.Tools)
 }
 
-// applies reports whether a match counts. One by name alone does not among the system's
-// files, nor for a directory that the session starts in.
+// applies reports whether a match counts. A match of a bare name does not count among the system's files, nor for the
+// working directory and its ancestor directories.
 func (s *Set) applies(m match) bool {
 	return m.Base != "" || s.isGranted(m.path) && !s.leadsToDir(m.path)
 }
 
-// Directories whose contents a package manager removes and installs again. They are known
-// by name, since a session could add a marker file to any directory.
+// A package manager removes and installs again the contents of these directories. They are known by name, since a
+// session could add a marker file to any directory.
 var (
 	packageDirs    = []string{"node_modules", "site-packages", "dist-packages"}
 	dependencyDirs = append([]string{".venv", "venv", ".tox", ".nox"}, packageDirs...)
 )
 
-// isBeneath reports whether a path lies in a directory with one of some names, other than those that the session starts in.
+// isBeneath reports whether an ancestor directory of a path has one of the names. The working directory and its
+// ancestor directories do not count.
 func (s *Set) isBeneath(canonical string, names []string) bool {
 	for dir := resolve.Dir(canonical); !s.leadsToDir(dir); dir = resolve.Dir(dir) {
 		if slices.Contains(names, dir[strings.LastIndexByte(dir, '/')+1:]) {
@@ -209,7 +224,7 @@ type file struct {
 	kind uint32
 	// object is the file itself, if it has been looked up.
 	object *resolve.Object
-	// from and to say that what is judged as beneath to now lies beneath from.
+	// from and to are set for a move: the paths that are judged as beneath to are still beneath from on disk.
 	from, to string
 }
 
@@ -231,7 +246,7 @@ func (f file) onDisk(canonical string) string {
 	return canonical
 }
 
-// id identifies f, or a directory above it. It is zero if there is none.
+// id identifies f, or an ancestor directory of f. It returns zero if nothing is at the path.
 func (f file) id(canonical string) resolve.ID {
 	if f.object != nil && f.object.Exists() && canonical == f.path {
 		return f.object.Stat().ID
@@ -272,8 +287,8 @@ func (s *Set) protectedBy(f file) *match {
 	return nil
 }
 
-// isLeftOut reports whether a negated pattern takes f out of a protected path. It must come from the same list
-// as the pattern that protects, and match at or beneath that path, so a deeper pattern protects again.
+// isLeftOut reports whether a negated pattern takes f out of a protected path. The negated pattern must come from the
+// protecting pattern's list, and match at or beneath the protected path, so a deeper pattern protects again.
 func (s *Set) isLeftOut(m match, f file) bool {
 	return m.Rule.Kind == Protect && slices.ContainsFunc(s.negated.find(f.path, f.isRegular()), func(e match) bool {
 		return e.Rule.List == m.Rule.List && resolve.Within(e.path, m.path)
@@ -296,7 +311,7 @@ func (s *Set) Look(o *resolve.Object, isNameOnly bool) *Refusal {
 	if !s.hasLookedIn.Load() && s.isUsers(o.Path) {
 		s.surveyHiddenLinks()
 	}
-	if r := s.lookOnTheWay(o); r != nil {
+	if r := s.lookAlongPath(o); r != nil {
 		return r
 	}
 	// Most paths match nothing, and need no stat.
@@ -317,8 +332,8 @@ func isInWorkTree(canonical string) bool {
 	return top != ""
 }
 
-// lookOnTheWay judges the symlinks that a lookup followed, and the directories that it left again.
-func (s *Set) lookOnTheWay(o *resolve.Object) *Refusal {
+// lookAlongPath judges the symlinks that a lookup followed, and the directories that it left by "..".
+func (s *Set) lookAlongPath(o *resolve.Object) *Refusal {
 	for _, dir := range o.Left {
 		if m := s.hiddenBy(file{path: dir, kind: unix.S_IFDIR}); m != nil {
 			return hidden(m, dir)
@@ -333,7 +348,7 @@ func (s *Set) lookOnTheWay(o *resolve.Object) *Refusal {
 	return nil
 }
 
-// Covers reports whether another name of a linked file is guarded against reading or, if isChange, against changes too.
+// Covers reports whether the regular file at a path is hidden or, if isChange, is hidden or protected.
 func (s *Set) Covers(canonical string, isChange bool) bool {
 	if s == nil {
 		return false

@@ -12,8 +12,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// index finds the globs that cover a path. Each is filed under its last component or, if that has a wildcard,
-// under the one before, so that a lookup costs a few comparisons for each name in the path.
+// index finds the globs that cover a path. A glob is filed under its last component or, if the last has a wildcard,
+// under its directory's name, so that a lookup costs a few comparisons for each name in the path.
 type index struct {
 	mu    sync.RWMutex
 	named map[string][]*indexed // by folded name
@@ -37,7 +37,7 @@ type indexed struct {
 	head, tail string
 }
 
-// match is a glob, and the path or the directory above it that it matches.
+// match is a glob, with the path or ancestor directory that the glob matches.
 type match struct {
 	*Glob
 	path string
@@ -116,7 +116,8 @@ func (g *indexed) matches(canonical string) bool {
 	if g.Base != "" && !strings.HasPrefix(fold(canonical), g.foldedBase) {
 		return false
 	}
-	return matchPath(g.Base, g.rest, canonical) || matchPath(g.foldedBase, fold(g.rest), fold(canonical)) && ignoresCase(canonical)
+	return matchPath(g.Base, g.rest, canonical) ||
+		matchPath(g.foldedBase, fold(g.rest), fold(canonical)) && ignoresCase(canonical)
 }
 
 func matchPath(base, rest, canonical string) bool {
@@ -126,7 +127,8 @@ func matchPath(base, rest, canonical string) bool {
 	case rest == "" || canonical == base:
 		return rest == "" && canonical == base
 	}
-	return resolve.Within(canonical, base) && doublestar.MatchUnvalidated(rest, strings.TrimPrefix(canonical[len(base):], "/"))
+	return resolve.Within(canonical, base) &&
+		doublestar.MatchUnvalidated(rest, strings.TrimPrefix(canonical[len(base):], "/"))
 }
 
 // fold gives one spelling to all the names that a filesystem may take for the same.
@@ -139,8 +141,8 @@ func fold(name string) string {
 	return strings.ToLower(name)
 }
 
-// ignoresCase reports whether the nearest existing part of a path also answers to another case.
-// Few filesystems say so when asked, least of all those that a container shares with its host.
+// ignoresCase reports whether the nearest existing part of a path can also be looked up in another case. Few
+// filesystems report case folding, least of all those that a container shares with its host.
 func ignoresCase(canonical string) bool {
 	swapCase := func(r rune) rune {
 		if unicode.IsUpper(r) {
@@ -152,7 +154,7 @@ func ignoresCase(canonical string) bool {
 		other := path.Join(resolve.Dir(name), strings.Map(swapCase, path.Base(name)))
 		if st, err := resolve.Lstat(name); err == nil && other != name {
 			twin, err := resolve.Lstat(other)
-			// Not by inode: FUSE may number each spelling apart.
+			// The inodes are not compared, because FUSE may give each spelling its own number.
 			return err == nil && twin.Changed == st.Changed && twin.Mode == st.Mode
 		}
 	}

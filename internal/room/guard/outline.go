@@ -6,16 +6,16 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Outline is a set of guards as they stand now, for a kernel that is told its rules once and goes by paths alone.
+// Outline is a snapshot of a set of guards, for a kernel that is given its rules once and matches only paths.
 type Outline struct {
 	Place Place
 	// Hidden and Protected have the targets of their symlinks too.
 	Hidden, Protected, Exceptions []Glob
 	// Negated are what the protecting patterns of the same list leave out.
 	Negated []Glob
-	// Ways are the directories that lead to those, which must not be moved. Nothing beneath them is meant.
+	// Ways are the ancestor directories of the guarded paths, which must not be moved. Their contents are not meant.
 	Ways []Glob
-	// Public are the .env files in the working directory that git holds.
+	// Public are the .env files in the working directory whose contents git has stored.
 	Public []string
 	// ExampleEndings are the extensions that keep a .env file from being hidden.
 	ExampleEndings []string
@@ -28,11 +28,12 @@ type Outline struct {
 func (s *Set) Outline() Outline {
 	s.surveyAround(s.place.Dir)
 	o := Outline{
-		Place: s.place, Hidden: s.hiding.globs(), Protected: s.protecting.globs(), Exceptions: s.exceptions.globs(), Ways: s.ways.globs(),
-		Negated: s.negated.globs(), ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
+		Place: s.place, Ways: s.ancestors.globs(), Hidden: s.hiding.globs(), Protected: s.protecting.globs(),
+		Exceptions: s.exceptions.globs(), Negated: s.negated.globs(),
+		ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
 	}
 	// Moved away and back, the project would pass every guard that goes by name.
-	o.Ways = slices.Concat(o.Ways, Glob{Base: s.place.Dir}.ways())
+	o.Ways = slices.Concat(o.Ways, Glob{Base: s.place.Dir}.ancestors())
 	entries, _ := list(s.place.Dir) // what cannot be listed stays hidden
 	for _, f := range entries {
 		if len(s.hiddenNames(f)) > 0 && s.hiddenBy(f) == nil {
@@ -53,5 +54,6 @@ func (o Outline) Trees(g Glob) []string {
 	}
 	slices.Sort(all)
 	all = slices.Compact(all)
-	return slices.DeleteFunc(slices.Clone(all), func(tree string) bool { return tree != "/" && within(resolve.Dir(tree), all) })
+	isNested := func(tree string) bool { return tree != "/" && within(resolve.Dir(tree), all) }
+	return slices.DeleteFunc(slices.Clone(all), isNested)
 }

@@ -3,31 +3,33 @@ package guard
 import (
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// maxMade is how many of git's files are remembered. Past it, they are guarded as if someone else had made them.
+// maxMade bounds ownership.made. The oldest file is then guarded as if someone else had made it.
 const maxMade = 1 << 16
 
 // ownership is the guarded files that the session made.
 type ownership struct {
-	mu sync.Mutex
-	// kept are those under hidden names. Each is held open: otherwise its inode
+	// made are git's files, which the session may remove again.
+	made *lru.Cache[resolve.ID, struct{}]
+
+	mu sync.Mutex // protects the fields below; takeDescriptor, drop and has require it
+	// kept are the files under hidden names. Each is kept open, because otherwise its inode
 	// could be freed, and its number given to the user's next secret.
 	kept map[resolve.ID]int
-	// watched are those for which there was no descriptor to spare.
+	// watched are the files under hidden names for which there was no descriptor to spare.
 	watched watched
-	// dropAt is how many more files may come before kept is next searched for removed ones.
-	dropAt int
-	// made are git's files, which the session may remove again.
-	made     map[resolve.ID]bool
+	// dropAt is how many more files may come before kept is next searched for deleted files.
+	dropAt   int
 	isClosed bool
 }
 
-// keep makes the file at a path the session's own, if it is the one that was judged.
+// keep makes the file at a path the session's own, if the file still has the ID that was judged.
 func (o *ownership) keep(canonical string, id resolve.ID) {
 	handle, err := resolve.Pin(canonical)
 	if err != nil {
@@ -82,25 +84,15 @@ func (o *ownership) hasKept(id resolve.ID) bool {
 	return o.has(id)
 }
 
-func (o *ownership) hasMade(id resolve.ID) bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.made[id]
-}
+// hasMade does not change which file is the oldest, so that a question changes no later answer.
+func (o *ownership) hasMade(id resolve.ID) bool { return o.made.Contains(id) }
 
-func (o *ownership) noteMade(id resolve.ID) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.made == nil || len(o.made) >= maxMade {
-		o.made = map[resolve.ID]bool{}
-	}
-	o.made[id] = true
-}
+func (o *ownership) noteMade(id resolve.ID) { o.made.Add(id, struct{}{}) }
 
 func (o *ownership) forget(id resolve.ID) {
+	o.made.Remove(id)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	delete(o.made, id)
 	o.drop(id)
 	o.watched.forget(id)
 }

@@ -21,7 +21,6 @@ const (
 	ProtectGit Kind = "protect-git"
 )
 
-// These bound one session's rules.
 const (
 	MaxRules       = 16384
 	maxPatternSize = 4096
@@ -51,7 +50,7 @@ func (r Rule) IsNegated() bool { return r.Kind == Protect && strings.HasPrefix(r
 
 func (r Rule) guards() bool { return r.Kind != Unguard && !r.IsNegated() }
 
-// Check says what is wrong with a rule, if anything.
+// Check returns an error if the rule's kind or pattern is not valid.
 func (r Rule) Check() error {
 	var err error
 	switch r.Kind {
@@ -100,7 +99,7 @@ func checkPattern(pattern string) error {
 // Escape returns the pattern that matches just this text.
 var Escape = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace
 
-// From returns a pattern that means from anywhere what this one means in a directory.
+// From rewrites a pattern that is relative to dir, so that it has the same meaning in any directory.
 func From(dir, pattern string) string {
 	if rest, isNegated := strings.CutPrefix(pattern, "!"); isNegated {
 		return "!" + From(dir, rest)
@@ -133,7 +132,7 @@ func globText(pattern string) string {
 
 var braceEscapes = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
 
-// Glob is a pattern once it is known where it starts. It covers what it matches, and all beneath that.
+// Glob is a pattern that has been anchored to a directory. It covers each path that it matches, and all beneath.
 type Glob struct {
 	Rule Rule
 	// Base is a path with no wildcard, or "" if Rest matches a name at any depth.
@@ -144,7 +143,7 @@ type Glob struct {
 	SkipsFiles bool
 }
 
-// anchor reads a pattern as .gitignore does, but that a leading slash means the root.
+// anchor reads a pattern as .gitignore does, except that a leading slash means the root directory.
 func anchor(r Rule, dir, home string) (Glob, error) {
 	text := strings.TrimRight(strings.TrimPrefix(r.Pattern, "!"), "/")
 	g := Glob{Rule: r, SkipsFiles: strings.HasSuffix(r.Pattern, "/")}
@@ -195,15 +194,15 @@ func literalOf(part string) (name string, isLiteral bool) {
 	return text.String(), true
 }
 
-// ways returns the globs of the directories that lead to g.
-func (g Glob) ways() (ways []Glob) {
+// ancestors returns the globs of the ancestor directories of what g matches, and of g's base.
+func (g Glob) ancestors() (dirs []Glob) {
 	for dir := g.Base; len(dir) > 1; dir = path.Dir(dir) {
-		ways = append(ways, Glob{Rule: g.Rule, Base: dir})
+		dirs = append(dirs, Glob{Rule: g.Rule, Base: dir})
 	}
 	for n := 1; n < len(g.Rest); n++ {
 		if g.Rest[n-1] != "**" {
-			ways = append(ways, Glob{Rule: g.Rule, Base: g.Base, Rest: g.Rest[:n]})
+			dirs = append(dirs, Glob{Rule: g.Rule, Base: g.Base, Rest: g.Rest[:n]})
 		}
 	}
-	return ways
+	return dirs
 }

@@ -16,7 +16,7 @@ func protecting(t *testing.T, dir, pattern string) *Set {
 }
 
 func TestEscapedPathMatchesOnlyItself(t *testing.T) {
-	pieces := []string{"*", "**", "?", "[", "]", "[a]", "[[:", "{a,b}", "}", `\`, "!", "#", "~", " ", "\n", "é", "\xff", "a"}
+	pieces := append(strings.Fields(`* ** ? [ ] [a] [[: {a,b} } \ ! # ~ é a`), " ", "\n", "\xff")
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		var name string
@@ -33,9 +33,10 @@ func TestEscapedPathMatchesOnlyItself(t *testing.T) {
 func TestPatternMeansTheSameFromAnywhere(t *testing.T) {
 	const dir = "/work/a[1]*"
 	paths := []string{dir + "/key", dir + "/sub/key", "/work/key", "/work/a1/key", "/home/u/key", "/else/key", "/key"}
-	for _, pattern := range []string{"key", "./key", "sub/k*", "../key", ".", "..", "sub/", "/key", "~", "~/k?y", "**/key"} {
+	for pattern := range strings.FieldsSeq("key ./key sub/k* ../key . .. sub/ /key ~ ~/k?y **/key") {
 		here := protecting(t, dir, pattern)
-		there, err := New([]Rule{{Kind: Protect, Pattern: here.FromAnywhere(pattern)}}, Place{Dir: "/else", Home: "/else", Granted: []string{"/"}})
+		elsewhere := Place{Dir: "/else", Home: "/else", Granted: []string{"/"}}
+		there, err := New([]Rule{{Kind: Protect, Pattern: here.FromAnywhere(pattern)}}, elsewhere)
 		require.NoError(t, err)
 		covered := 0
 		for _, name := range paths {
@@ -52,7 +53,8 @@ func TestRulesAreBounded(t *testing.T) {
 	_, err := New(make([]Rule, MaxRules+1), Place{})
 	require.ErrorContains(t, err, "may have 16384 guards")
 	for pattern, cause := range map[string]string{
-		strings.Repeat("a", maxPatternSize+1): "4096 bytes", "a\x00": "NUL", " ": "empty", `a\`: "nothing after it", "[[:alpha:]]": "named classes", "~/a": "HOME is not set",
+		strings.Repeat("a", maxPatternSize+1): "4096 bytes", "a\x00": "NUL", " ": "empty",
+		`a\`: "nothing after it", "[[:alpha:]]": "named classes", "~/a": "HOME is not set",
 	} {
 		_, err := New([]Rule{{Kind: Hide, Pattern: pattern}}, Place{Dir: "/app"})
 		assert.ErrorContains(t, err, cause)

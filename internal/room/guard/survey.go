@@ -12,24 +12,25 @@ import (
 	"github.com/contain/contain/internal/lib/gitdata"
 )
 
-// Some guarded files cannot be told by their own names: the target of a guarded symlink,
-// and what a repository's configuration names. The survey finds those. It waits for the
-// session's first change, and then covers the top of the project and the way to each change.
+// Some guarded files cannot be recognised by their names: the target of a guarded symlink, and the files that a
+// repository's configuration names. The survey finds these files. It starts at the session's first change, and covers
+// the top of the project and the ancestor directories of each change.
 
 const (
-	// surveyedAtOnce bounds the directories that one search reads, so that the size of a tree does not show.
+	// surveyedAtOnce bounds the directories that one search reads, so that a large tree takes no longer.
 	surveyedAtOnce = 256
-	maxSurveyed    = 1 << 16
+	// At maxSurveyed directories all are forgotten together, since a known directory implies known ancestors.
+	maxSurveyed = 1 << 16
 )
 
 type survey struct {
 	once, hiddenOnce sync.Once
 
-	mu   sync.Mutex
+	mu   sync.Mutex // comes before every other lock of the Set
 	dirs map[string]bool
 	// shared is the configuration that applies in all of the user's repositories.
 	shared gitdata.Configuration
-	// repositories has, by the top of its work tree, the configuration that each repository had when it was surveyed.
+	// repositories has each repository's configuration file as it was surveyed, by the top of its work tree.
 	repositories map[string]stamp
 }
 
@@ -43,7 +44,8 @@ func (s *Set) followBase(g Glob, into *index) {
 		return
 	}
 	if g.Rule.Kind == Unguard {
-		if !slices.ContainsFunc(o.Symlinks, s.place.Writable) { // an earlier session could have aimed it at the hooks
+		// An earlier session could have aimed a writable symlink at the hooks.
+		if !slices.ContainsFunc(o.Symlinks, s.place.Writable) {
 			g.Base = o.Path
 			into.add(g)
 		}
@@ -54,19 +56,19 @@ func (s *Set) followBase(g Glob, into *index) {
 		return
 	}
 	for _, link := range o.Symlinks {
-		s.addWays(Glob{Rule: g.Rule, Base: link})
+		s.addAncestors(Glob{Rule: g.Rule, Base: link})
 	}
-	// The user's symlink to /dev/null turns a file off, and says nothing of the device.
+	// A symlink to /dev/null only turns a file off, so the device is not guarded.
 	if !o.Stat().Is(unix.S_IFCHR) {
 		g.Base = o.Path
 		into.add(g)
-		s.addWays(g)
+		s.addAncestors(g)
 	}
 }
 
-func (s *Set) addWays(g Glob) {
-	for _, way := range g.ways() {
-		s.ways.add(way)
+func (s *Set) addAncestors(g Glob) {
+	for _, dir := range g.ancestors() {
+		s.ancestors.add(dir)
 	}
 }
 
@@ -89,14 +91,14 @@ func (s *Set) surveyHiddenLinks() {
 	})
 }
 
-// followLink guards the target of a symlink, unless that would be the whole project.
+// followLink guards the target of a symlink, unless the target contains the whole project.
 func (s *Set) followLink(link string, guard Rule, into *index) {
 	if !s.leadsToDir(resolve.Canonical(link)) {
 		s.followBase(Glob{Rule: guard, Base: link}, into)
 	}
 }
 
-// surveyAround makes sure that a directory, and each one above it, has been surveyed.
+// surveyAround makes sure that a directory and its ancestor directories have been surveyed.
 func (s *Set) surveyAround(dir string) {
 	v := &s.surveyed
 	v.once.Do(s.surveyProject)
@@ -113,7 +115,7 @@ func (s *Set) surveyProject() {
 	s.surveyed.mu.Lock()
 	defer s.surveyed.mu.Unlock()
 	for _, g := range s.hiding.globs() {
-		s.addWays(g)
+		s.addAncestors(g)
 	}
 	for _, g := range s.negated.globs() {
 		s.leaveOut(g)
@@ -134,8 +136,8 @@ func (s *Set) surveyProject() {
 	}
 }
 
-// leaveOut adds a negated glob, also as it reads once the symlinks above it are followed.
-// A symlink in its own place is not followed, since that could lead to what is protected.
+// leaveOut adds a negated glob, both as written and with the symlinks among its ancestor directories resolved. A
+// symlink at the glob's own name is not followed, since it could lead to a protected file.
 func (s *Set) leaveOut(g Glob) {
 	s.negated.add(g)
 	switch {
@@ -152,7 +154,7 @@ func (s *Set) leaveOut(g Glob) {
 // protectAll adds a glob, and the targets of the symlinks that lead to it or lie in it.
 func (s *Set) protectAll(g Glob) {
 	s.protecting.add(g)
-	s.addWays(g)
+	s.addAncestors(g)
 	s.followBase(g, &s.protecting)
 	if g.Base != "" && (g.Rest == nil || slices.Equal(g.Rest, []string{"*"})) {
 		s.protectLinksIn(resolve.Canonical(g.Base), g.Rule)
@@ -175,7 +177,7 @@ func (s *Set) protectLinksIn(top string, guard Rule) {
 	}
 }
 
-// visit surveys one directory, and returns those in it that are worth a visit. It needs the lock.
+// visit surveys one directory, and returns the subdirectories that are worth a visit. The caller holds survey.mu.
 func (s *Set) visit(dir string) (subdirs []string) {
 	v := &s.surveyed
 	if v.dirs == nil || len(v.dirs) >= maxSurveyed {
@@ -212,6 +214,6 @@ func (s *Set) visitLink(f file) {
 			return
 		}
 	}
-	// Not hidden: whether it could be read would then depend on when it was found.
+	// The target is protected, not hidden. Otherwise whether it can be read would depend on when it was found.
 	s.followLink(f.path, m.Rule, &s.protecting)
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
-// maxWatched leaves most of the user's inotify watches to other programs. With two events for each, it also fits the kernel's queue.
+// maxWatched leaves most of the user's inotify watches to other programs, and lets two events a watch fit the queue.
 const maxWatched = 4096
 
-// watched knows files without a descriptor for each. An inotify watch keeps its inode
-// from being freed, and the kernel queues word of the watch's end before it lets go.
+// watched tracks files without a descriptor for each. An inotify watch keeps its inode from being freed, and the kernel
+// queues an event for the end of the watch before it frees the inode.
 type watched struct {
 	inotify int
 	files   map[int]resolve.ID // by watch; nil until there is an inotify descriptor
@@ -29,7 +29,8 @@ func (w *watched) add(handle int, id resolve.ID) bool {
 		}
 		*w = watched{inotify, map[int]resolve.ID{}, map[resolve.ID]bool{}}
 	}
-	if w.dropEnded(); len(w.isKnown) >= maxWatched {
+	w.dropEnded()
+	if len(w.isKnown) >= maxWatched {
 		return false
 	}
 	watch, err := unix.InotifyAddWatch(w.inotify, procfs.OwnDescriptor(handle), unix.IN_DELETE_SELF)
@@ -46,7 +47,7 @@ func (w *watched) has(id resolve.ID) bool {
 	return w.isKnown[id]
 }
 
-// forget leaves the watch, which ends with its file.
+// forget does not remove the watch, which ends when its file is deleted.
 func (w *watched) forget(id resolve.ID) { delete(w.isKnown, id) }
 
 func (w *watched) dropEnded() {
