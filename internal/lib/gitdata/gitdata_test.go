@@ -26,7 +26,8 @@ func git(t *testing.T, dir, input string, args ...string) (string, error) {
 		t.Skip("this host lacks git")
 	}
 	cmd := exec.Command("git", args...)
-	cmd.Dir, cmd.Stdin, cmd.Env = dir, strings.NewReader(input), []string{"HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+	cmd.Dir, cmd.Stdin = dir, strings.NewReader(input)
+	cmd.Env = []string{"HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
 	out, err := cmd.Output()
 	return string(out), err
 }
@@ -42,7 +43,10 @@ func mustGit(t *testing.T, dir, input string, args ...string) string {
 var withPlainBlanks = strings.NewReplacer("\t", " ", "\r", " ").Replace
 
 func TestConfigIsReadAsGitReadsIt(t *testing.T) {
-	lines := []string{"[core]", "[Core.Sub]", `[remote "a.B"]`, `[a "q\"\\x"]`, "[a]b=c", "name", "Name = value", `k = "a ; b" # c`, "k = a\\\nb", `k=\t\n\"`, "; note", "k ="}
+	lines := []string{
+		"[core]", "[Core.Sub]", `[remote "a.B"]`, `[a "q\"\\x"]`, "[a]b=c", "name", "Name = value",
+		`k = "a ; b" # c`, "k = a\\\nb", `k=\t\n\"`, "; note", "k =",
+	}
 	noise := []string{"[", "]", `"`, `\`, "\n", "\r", "\r\n", " ", "\t", "#", ";", "=", ".", "-", "9", "é", "\\\r\n"}
 	dir, random, valid := tempDir(t), rand.New(rand.NewPCG(1, 2)), 0
 	for range 600 {
@@ -111,7 +115,8 @@ func TestBlobIsFoundHoweverItIsStored(t *testing.T) {
 			if c.pack != nil {
 				id := mustGit(t, dir, ids, append([]string{"pack-objects", "objects/pack/pack"}, c.pack...)...)
 				mustGit(t, dir, "", "prune-packed")
-				require.Contains(t, mustGit(t, dir, "", "verify-pack", "-s", "objects/pack/pack-"+strings.TrimSpace(id)+".idx"), "chain length")
+				index := "objects/pack/pack-" + strings.TrimSpace(id) + ".idx"
+				require.Contains(t, mustGit(t, dir, "", "verify-pack", "-s", index), "chain length")
 			}
 			for _, text := range versions {
 				assert.True(t, Holds(dir, text))
@@ -123,7 +128,8 @@ func TestBlobIsFoundHoweverItIsStored(t *testing.T) {
 
 func TestDamagedPackIsSurvived(t *testing.T) {
 	dir, versions, ids := storeVersions(t, "sha1")
-	base := dir + "/objects/pack/pack-" + strings.TrimSpace(mustGit(t, dir, ids, "pack-objects", "--delta-base-offset", "objects/pack/pack"))
+	id := mustGit(t, dir, ids, "pack-objects", "--delta-base-offset", "objects/pack/pack")
+	base := dir + "/objects/pack/pack-" + strings.TrimSpace(id)
 	mustGit(t, dir, "", "prune-packed")
 	random := rand.New(rand.NewPCG(3, 4))
 	for _, name := range []string{base + ".idx", base + ".pack"} {

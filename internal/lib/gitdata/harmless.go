@@ -6,27 +6,30 @@ import (
 	"strings"
 )
 
-// A setting is harmless if, because of it, a git outside would run no program, contact no other place, send nothing more,
-// and write or discard nothing more. What is not listed is not harmless: git and its add-ons gain settings, and no
-// list of the dangerous ones stays complete. Where a remote leads depends on other settings too; Remotes answers that.
+// A setting is harmless if it does not make a git outside the sandbox run a program, contact another place, send more,
+// or write or discard more. A setting that is not listed is not harmless: git and its add-ons gain settings, and no
+// list of dangerous settings stays complete. Where a remote leads depends on other settings too; see Remotes.
 
-// harmlessNames lists, by section, the settings that are harmless whatever their value. A "*" stands for every name.
+// harmlessNames lists, by section, the settings that are harmless whatever their value. "*" stands for every name.
 var harmlessNames = map[string]string{
 	"advice": "*", "color": "*", "column": "*", "pretty": "*",
 
-	"add":       "ignoreerrors",
-	"am":        "keepcr messageid threeway",
-	"apply":     "ignorewhitespace whitespace",
-	"author":    "email name",
-	"blame":     "blankboundary coloring date markignoredlines markunblamablelines showemail showroot",
-	"branch":    "autosetupmerge autosetuprebase description gh-merge-base github-pr-base-branch github-pr-owner-number merge rebase sort vscode-merge-base",
+	"add":    "ignoreerrors",
+	"am":     "keepcr messageid threeway",
+	"apply":  "ignorewhitespace whitespace",
+	"author": "email name",
+	"blame":  "blankboundary coloring date markignoredlines markunblamablelines showemail showroot",
+	"branch": `autosetupmerge autosetuprebase description gh-merge-base github-pr-base-branch github-pr-owner-number
+		merge rebase sort vscode-merge-base`,
 	"checkout":  "guess thresholdforparallelism workers",
 	"commit":    "cleanup gpgsign status verbose",
 	"committer": "email name",
-	"core": "abbrev autocrlf bare bigfilethreshold checkstat commentchar commentstring commitgraph compression eol filemode fscache " +
-		"ignorecase longpaths multipackindex precomposeunicode preloadindex quotepath repositoryformatversion " +
-		"safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks trustctime untrackedcache whitespace",
-	"diff":        "algorithm colormoved colormovedws context ignoresubmodules indentheuristic mnemonicprefix noprefix renamelimit renames submodule xfuncname",
+	"core": `abbrev autocrlf bare bigfilethreshold checkstat commentchar commentstring commitgraph compression eol
+		filemode fscache ignorecase longpaths multipackindex precomposeunicode preloadindex quotepath
+		repositoryformatversion safecrlf sparsecheckout sparsecheckoutcone splitindex symlinks trustctime
+		untrackedcache whitespace`,
+	"diff": `algorithm colormoved colormovedws context ignoresubmodules indentheuristic mnemonicprefix noprefix
+		renamelimit renames submodule xfuncname`,
 	"extensions":  "compatobjectformat noop objectformat relativeworktrees worktreeconfig",
 	"feature":     "experimental manyfiles",
 	"fetch":       "parallel prune showforcedupdates writecommitgraph",
@@ -43,17 +46,19 @@ var harmlessNames = map[string]string{
 	"maintenance": "auto autodetach",
 	"merge":       "autostash conflictstyle ff log name renamelimit renames renormalize stat",
 	"notes":       "displayref rewritemode rewriteref",
-	"options": "allow-empty allow-empty-message allow-ff allow-rerere-auto default-msg-cleanup drop-redundant-commits edit gpg-sign " +
-		"keep-redundant-commits mainline no-commit record-origin signoff strategy-option",
-	"pack":        "compression deltacachesize depth packsizelimit threads window windowmemory",
-	"protocol":    "version",
-	"pull":        "autostash ff rebase",
-	"push":        "autosetupremote",
-	"rebase":      "abbreviatecommands autosquash autostash backend forkpoint missingcommitscheck rebasemerges stat updaterefs",
-	"remote":      "followremotehead prune skipdefaultupdate skipfetchall tagopt",
-	"rerere":      "autoupdate enabled",
-	"stash":       "showincludeuntracked showpatch showstat",
-	"status":      "aheadbehind branch relativepaths renamelimit renames short showstash showuntrackedfiles submodulesummary",
+	"options": `allow-empty allow-empty-message allow-ff allow-rerere-auto default-msg-cleanup drop-redundant-commits
+		edit gpg-sign keep-redundant-commits mainline no-commit record-origin signoff strategy-option`,
+	"pack":     "compression deltacachesize depth packsizelimit threads window windowmemory",
+	"protocol": "version",
+	"pull":     "autostash ff rebase",
+	"push":     "autosetupremote",
+	"rebase": `abbreviatecommands autosquash autostash backend forkpoint missingcommitscheck rebasemerges stat
+		updaterefs`,
+	"remote": "followremotehead prune skipdefaultupdate skipfetchall tagopt",
+	"rerere": "autoupdate enabled",
+	"stash":  "showincludeuntracked showpatch showstat",
+	"status": `aheadbehind branch relativepaths renamelimit renames short showstash showuntrackedfiles
+		submodulesummary`,
 	"submodule":   "active branch fetchjobs ignore shallow",
 	"tag":         "forcesignannotated gpgsign sort",
 	"user":        "email name signingkey useconfigonly",
@@ -72,7 +77,7 @@ var harmlessValues = map[string]func(string) bool{
 	"fetch.recursesubmodules": oneOf("false no"),
 	"log.showsignature":       oneOf("false"),
 	"options.strategy":        IsStrategy,
-	"push.default":            oneOf("current nothing simple"), // the others push more branches, or to a branch of another name
+	"push.default":            oneOf("current nothing simple"), // the others push more branches, or to another name
 	"remote.gh-resolved":      oneOf("base"),
 	"remote.url":              isPlainAddress,
 	"submodule.recurse":       oneOf("false"),
@@ -110,7 +115,8 @@ func (s Setting) IsHarmless() bool {
 // IsForServers reports whether a setting is harmless in a new repository that has no work tree.
 func (s Setting) IsForServers() bool { return isAmong(s.Name, serverNames[s.Section]) }
 
-// isReadOnlyCommand admits an alias only if it changes nothing, since it may replace one that the user types by habit.
+// isReadOnlyCommand admits an alias only if it changes nothing, since it may replace an alias that the user often
+// types.
 func isReadOnlyCommand(words []string) bool {
 	writesFile := func(word string) bool { return strings.HasPrefix(word, "--ou") }
 	return len(words) > 0 && isAmong(words[0], "blame diff log shortlog show status") &&
@@ -120,7 +126,7 @@ func isReadOnlyCommand(words []string) bool {
 // isWord reports whether a value can be neither a path nor a shell command.
 func isWord(value string) bool { return strings.Trim(value, nameBytes) == "" }
 
-// IsStrategy reports whether a name is one of git's own merge strategies. For any other, git runs a program that has the name.
+// IsStrategy reports whether a name is a built-in merge strategy. For any other name, git runs a program.
 func IsStrategy(name string) bool { return isAmong(name, "octopus ort ours recursive resolve subtree") }
 
 // Commands returns the lines of a rebase's to-do list that run a program.
@@ -133,15 +139,17 @@ func Commands(todo string) (lines []string) {
 	return lines
 }
 
-// applyOptions are those that git am passes on to git apply. Some of the others write files outside the work tree.
-var applyOptions = []string{"--whitespace=", "--ignore-space-change", "--ignore-whitespace", "--directory=", "--exclude=", "--include=", "-C", "-p", "--reject"}
+// applyOptions are the options that git am passes on to git apply. Some others write files outside the work tree.
+var applyOptions = strings.Fields(`--whitespace= --ignore-space-change --ignore-whitespace --directory= --exclude=
+	--include= -C -p --reject`)
 
-// AreApplyOptions reports whether a text holds only what git am itself saves for git apply: options, each in single quotes.
+// AreApplyOptions reports whether a text has only what git am saves for git apply: options, each in single quotes.
 func AreApplyOptions(text string) bool {
 	for rest := strings.TrimSpace(text); rest != ""; rest = strings.TrimPrefix(rest, " ") {
 		quoted, isOpened := strings.CutPrefix(rest, "'")
 		option, after, isClosed := strings.Cut(quoted, "'")
-		if !isOpened || !isClosed || !slices.ContainsFunc(applyOptions, func(known string) bool { return strings.HasPrefix(option, known) }) {
+		isPrefix := func(known string) bool { return strings.HasPrefix(option, known) }
+		if !isOpened || !isClosed || !slices.ContainsFunc(applyOptions, isPrefix) {
 			return false
 		}
 		rest = after
@@ -149,5 +157,5 @@ func AreApplyOptions(text string) bool {
 	return true
 }
 
-// IsTableList reports whether a reftable's list names only files beside it. Git deletes those when it compacts the tables.
+// IsTableList reports whether a reftable's list names only files in its own directory. Git deletes the listed files.
 func IsTableList(text string) bool { return !strings.ContainsAny(text, "/\x00") }

@@ -19,8 +19,8 @@ import (
 // maxPacks bounds a search. Git repacks at fifty.
 const maxPacks = 1024
 
-// Holds reports whether a repository has a blob with these contents. It compares
-// the blob itself: a name or an index entry can be made by someone who lacks them.
+// Holds reports whether a repository has a blob with these contents. It compares the blob itself, because someone who
+// lacks the contents can still make a file or an index entry with the blob's name.
 func Holds(gitDir, contents string) bool {
 	objects := gitdir.CommonDir(gitDir) + "/objects"
 	object := fmt.Sprintf("blob %d\x00%s", len(contents), contents)

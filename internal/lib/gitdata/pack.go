@@ -49,7 +49,7 @@ func readPacked(indexName string, id []byte) (object []byte, err error) {
 	return p.read(offset, maxDeltas)
 }
 
-// field is all zero beyond the end of the index, and then leads to nothing that matches.
+// field reads from the index. Beyond the end it returns zeros, which lead to no matching object.
 func (p pack) field(at, size int64) []byte {
 	value := make([]byte, size)
 	_, _ = p.index.ReadAt(value, at)
@@ -58,7 +58,8 @@ func (p pack) field(at, size int64) []byte {
 
 func (p pack) find(id []byte) (offset int64, err error) {
 	count := int64(binary.BigEndian.Uint32(p.field(indexCountAt, 4)))
-	i, found := sort.Find(int(count), func(i int) int { return bytes.Compare(id, p.field(indexNamesAt+int64(i)*p.idSize, p.idSize)) })
+	compare := func(i int) int { return bytes.Compare(id, p.field(indexNamesAt+int64(i)*p.idSize, p.idSize)) }
+	i, found := sort.Find(int(count), compare)
 	if !found {
 		return 0, errNotPacked
 	}

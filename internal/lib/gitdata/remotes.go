@@ -15,7 +15,7 @@ type Address struct {
 	Port uint16
 }
 
-// ParseAddress reads a URL as git does. It fails for one that would have git start a remote helper, and for what ssh could take for an option.
+// ParseAddress reads a URL as git does. It fails if git would start a remote helper, or ssh could see an option.
 func ParseAddress(text string) (Address, bool) {
 	a, isPlain := parseAddress(text)
 	// Git takes what stands in brackets after an @ for the host, even if it comes in the path.
@@ -49,7 +49,7 @@ func parseURL(text string) (a Address, isPlain bool) {
 		return a, false
 	case scheme == "file":
 		return Address{Path: u.Path}, u.Path != ""
-	case !strings.HasPrefix(scheme, "http") && strings.Contains(text, "%"): // git decodes these before it looks for the host
+	case !strings.HasPrefix(scheme, "http") && strings.Contains(text, "%"): // git decodes before it finds the host
 		return a, false
 	}
 	port, _ := strconv.ParseUint(u.Port(), 10, 16)
@@ -62,7 +62,7 @@ func isPlainAddress(text string) bool {
 	return isPlain
 }
 
-// isRemoteName rules out a name that reads as a URL or a path, since git would then use the remote in place of that address.
+// isRemoteName rules out a name that reads as a URL or a path, since git would use the remote in place of that address.
 func isRemoteName(name string) bool {
 	return name != "" && !strings.ContainsAny(name[:1], "./~") && !strings.Contains(name, ":")
 }
@@ -91,7 +91,7 @@ func (r Remotes) Has(url string) bool {
 	return slices.ContainsFunc(r.settings, func(s Setting) bool { return s.Is("remote.*.url") && s.Value == url })
 }
 
-// urlsOf returns a remote's URLs. Git takes a name that has none for a URL itself.
+// urlsOf returns a remote's URLs. If there is no such remote, git takes the name for a URL.
 func (r Remotes) urlsOf(name string) []string {
 	if urls := r.URLs[name]; urls != nil {
 		return urls
@@ -110,7 +110,7 @@ func (r Remotes) Defaults() []string {
 	return urls
 }
 
-// NamesPromisor reports whether a setting makes a partial clone, in which any command, even git status, fetches an object that is missing.
+// NamesPromisor reports whether a setting makes a partial clone, in which even git status fetches missing objects.
 func (s Setting) NamesPromisor() bool {
 	return s.Is("extensions.partialclone", "remote.*.promisor", "remote.*.partialclonefilter")
 }
@@ -125,7 +125,7 @@ func (r Remotes) Promisors() (urls []string) {
 	return urls
 }
 
-// FetchesApart reports whether a setting is a remote's refspec that overwrites no branch, and none of another remote's refs.
+// FetchesApart reports whether a setting is a refspec that overwrites no branch, and no ref of another remote.
 func (r Remotes) FetchesApart(s Setting) bool {
 	source, target, _ := strings.Cut(strings.TrimPrefix(s.Value, "+"), ":")
 	tracking, isTracking := strings.CutPrefix(target, "refs/remotes/")
@@ -135,7 +135,7 @@ func (r Remotes) FetchesApart(s Setting) bool {
 		// A clone of one tag writes this.
 		return source == target && strings.HasPrefix(target, "refs/tags/") && !strings.Contains(target, "*")
 	}
-	// The target need not have the remote's own name: git remote rename changes the name first, and the refspec afterwards.
+	// The target may have another name than the remote, since git remote rename changes the refspec last.
 	fixed, _, _ := strings.Cut(tracking, "*")
 	for other := range r.URLs {
 		if other != s.Subsection && !strings.HasPrefix(s.Subsection, other+"/") && strings.HasPrefix(fixed, other+"/") {

@@ -32,8 +32,8 @@ type Configuration struct {
 	Settings []Setting
 }
 
-// Shared returns the configuration that applies in all of the user's repositories: the system's, the user's and the environment's.
-// A file that a variable replaces counts too, since the next git may run without that variable.
+// Shared returns the configuration that applies in all repositories: the system's, the user's and the environment's. A
+// file that a variable replaces counts too, since the next git may run without the variable.
 func (u User) Shared() Configuration {
 	files := []string{
 		"/etc/gitconfig", path.Join(u.Home, ".gitconfig"),
@@ -53,7 +53,7 @@ func (u User) Shared() Configuration {
 	return c
 }
 
-// Read returns the settings of some files, and of those that they include. Like git, it passes over a file that is absent.
+// Read returns the settings of some files, and of the files that they include. Like git, it skips an absent file.
 func (u User) Read(files ...string) (c Configuration) {
 	for i := 0; i < len(files) && len(c.Files) < maxFiles; i++ {
 		file := files[i]
@@ -66,12 +66,13 @@ func (u User) Read(files ...string) (c Configuration) {
 			continue
 		}
 		settings, _ := ParseConfig(text) // git stops at a file that is not valid
-		c.Settings, files = append(c.Settings, settings...), append(files, u.Includes(settings, resolve.Dir(file))...)
+		c.Settings = append(c.Settings, settings...)
+		files = append(files, u.Includes(settings, resolve.Dir(file))...)
 	}
 	return c
 }
 
-// Includes returns the files that some settings include. A relative path starts from dir, and is left out if dir is "".
+// Includes returns the files that some settings include. A relative path starts at dir, or is skipped if dir is "".
 func (u User) Includes(settings []Setting, dir string) (files []string) {
 	for _, name := range u.Paths(settings, "include.path", "includeif.*.path") {
 		if dir != "" || path.IsAbs(name) {
@@ -81,7 +82,7 @@ func (u User) Includes(settings []Setting, dir string) (files []string) {
 	return files
 }
 
-// Paths returns what some settings give for keys whose values are paths. In a key, * stands for a subsection. A path may be relative.
+// Paths returns the paths, which may be relative, that settings give for some keys. In a key, * is any subsection.
 func (u User) Paths(settings []Setting, keys ...string) (paths []string) {
 	for _, s := range settings {
 		if value := strings.TrimPrefix(s.Value, ":(optional)"); value != "" && s.Is(keys...) {
@@ -91,7 +92,7 @@ func (u User) Paths(settings []Setting, keys ...string) (paths []string) {
 	return paths
 }
 
-// expand reads a path as git does. It has several results if it starts at git's installation, and there are several.
+// expand reads a path as git does. A path that starts with %(prefix) has a result for each installation of git.
 func (u User) expand(value string) (paths []string) {
 	if rest, isInstalled := strings.CutPrefix(value, "%(prefix)/"); isInstalled {
 		for _, prefix := range installations() {
@@ -156,7 +157,8 @@ func environmentSettings() (settings []Setting) {
 	for _, v := range variables {
 		section, rest, _ := strings.Cut(v.Key, ".")
 		last := strings.LastIndexByte(rest, '.')
-		settings = append(settings, Setting{strings.ToLower(section), rest[:max(last, 0)], strings.ToLower(rest[last+1:]), v.Value})
+		subsection, name := rest[:max(last, 0)], rest[last+1:]
+		settings = append(settings, Setting{strings.ToLower(section), subsection, strings.ToLower(name), v.Value})
 	}
 	return settings
 }

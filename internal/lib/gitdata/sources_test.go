@@ -20,12 +20,15 @@ func writeAll(t *testing.T, dir string, files map[string]string) {
 func TestSettingIsFoundWhereverGitLooks(t *testing.T) {
 	dir, files := tempDir(t), map[string]string{"prefix/bin/git": ""}
 	want := []string{"counted", "parameter"}
-	for _, name := range []string{".gitconfig", ".config/git/config", "xdg/git/config", "global", "system", "prefix/etc/gitconfig", "included"} {
+	for _, name := range []string{
+		".gitconfig", ".config/git/config", "xdg/git/config", "global", "system", "prefix/etc/gitconfig", "included",
+	} {
 		files[name], want = "[core]hooksPath="+name, append(want, name)
 	}
 	writeAll(t, dir, files)
 	for name, value := range map[string]string{
-		"PATH": dir + "/prefix/bin", "XDG_CONFIG_HOME": dir + "/xdg", "GIT_CONFIG_GLOBAL": dir + "/global", "GIT_CONFIG_SYSTEM": dir + "/system",
+		"PATH": dir + "/prefix/bin", "XDG_CONFIG_HOME": dir + "/xdg",
+		"GIT_CONFIG_GLOBAL": dir + "/global", "GIT_CONFIG_SYSTEM": dir + "/system",
 		"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "Core.hooksPath", "GIT_CONFIG_VALUE_0": "counted",
 		"GIT_CONFIG_PARAMETERS": `'core.hooksPath'='parameter' 'include.path=~/included'`,
 	} {
@@ -35,16 +38,20 @@ func TestSettingIsFoundWhereverGitLooks(t *testing.T) {
 	assert.Subset(t, user.Paths(user.Shared().Settings, "core.hookspath"), want)
 
 	for value, want := range map[string][]string{
-		":(optional).githooks": {".githooks"}, ":(optional)~/a": {dir + "/a"}, "~": {dir}, "%(prefix)/a": {dir + "/prefix/a"},
+		":(optional).githooks": {".githooks"}, ":(optional)~/a": {dir + "/a"},
+		"~": {dir}, "%(prefix)/a": {dir + "/prefix/a"},
 		":(optional)": nil, "": nil, "~no-such-user/a": nil,
 	} {
-		assert.Equal(t, want, user.Paths([]Setting{{Section: "core", Name: "hookspath", Value: value}}, "core.hookspath"), value)
+		settings := []Setting{{Section: "core", Name: "hookspath", Value: value}}
+		assert.Equal(t, want, user.Paths(settings, "core.hookspath"), value)
 	}
 }
 
 func TestIncludesAreFollowedFromTrustedFilesAndEnd(t *testing.T) {
 	dir := tempDir(t)
-	files := map[string]string{"config": "[include]path=a", "a": "[includeIf \"onbranch:x\"]path=~/b", "b": "[include]path=config"}
+	files := map[string]string{
+		"config": "[include]path=a", "a": "[includeIf \"onbranch:x\"]path=~/b", "b": "[include]path=config",
+	}
 	for i := range maxFiles + 1 {
 		files[fmt.Sprint(i)] = fmt.Sprint("[include]path=", i+1)
 	}

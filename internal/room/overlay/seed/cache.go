@@ -17,10 +17,10 @@ import (
 // maxAttempts bounds how often a file is copied again because it changed meanwhile.
 const maxAttempts = 3
 
-// cache is a seed's directory. A session can write there, so no symlink may lead out of it.
+// cache is a seed's directory. A session can write there, so no symlink may be followed out of the directory.
 type cache struct{ *os.Root }
 
-// openCache makes the directory, if it is about to be filled and the tool has not yet.
+// openCache opens a cache. If fills is set, it first makes the cache's directory and the receipts' directory.
 func openCache(canonical string, fills bool) (cache, error) {
 	if !fills {
 		root, err := resolve.OpenRoot(canonical)
@@ -28,7 +28,7 @@ func openCache(canonical string, fills bool) (cache, error) {
 	}
 	root, err := makeRoot(canonical)
 	if err == nil {
-		_ = root.Mkdir(ReceiptsDir, 0o700) // it is usually there
+		_ = root.Mkdir(ReceiptsDir, 0o700) // the directory usually exists
 	}
 	return cache{root}, err
 }
@@ -49,7 +49,7 @@ func makeRoot(canonical string) (*os.Root, error) {
 
 func draftName() string { return ReceiptsDir + "/draft-" + rand.Text() }
 
-// draft copies a file, with its mode and time, to where no tool looks. It returns the version that it copied.
+// draft copies a file, with its mode and time, to a temporary name that no tool reads. It returns the version copied.
 func (c cache) draft(source string, f *format) (name string, v version, err error) {
 	name, err = draftName(), unix.EAGAIN
 	for attempt := 0; attempt < maxAttempts && errors.Is(err, unix.EAGAIN); attempt++ {
@@ -81,7 +81,8 @@ func (c cache) copyOnce(source, name string, f *format) (v version, err error) {
 		return v, err
 	}
 	_, err = io.Copy(to, contents)
-	if err = errors.Join(err, to.Close(), c.Chtimes(name, time.Time{}, time.Unix(0, before.Modified))); err != nil {
+	err = errors.Join(err, to.Close(), c.Chtimes(name, time.Time{}, time.Unix(0, before.Modified)))
+	if err != nil {
 		return v, err
 	}
 	if after, err := resolve.Fstat(int(from.Fd())); err != nil || versionOf(after).stamp != v.stamp {
@@ -90,7 +91,7 @@ func (c cache) copyOnce(source, name string, f *format) (v version, err error) {
 	return v, nil
 }
 
-// place gives a draft its name, if that is free or holds a copy.
+// place renames a draft to its final name, if the name is free or has an earlier copy.
 func (c cache) place(draft, name string, f *format, v version) error {
 	given := c.receipt(draft, name, f)
 	err := c.writeReceipt(given, v)
@@ -105,8 +106,9 @@ func (c cache) place(draft, name string, f *format, v version) error {
 	}
 	// Another supervisor may have been first, and a session may already be using its copy.
 	err = nil
-	if held := c.receipt(name, name, f); held.isCopy && !held.isDir && (held.version != v.String() || held.name == given.name) {
-		// A session may write the file just after that check, so what comes out is checked again.
+	present := c.receipt(name, name, f)
+	if present.isCopy && !present.isDir && (present.version != v.String() || present.name == given.name) {
+		// A session may write the file just after the check above, so the file that is swapped out is checked again.
 		if err = c.rename(draft, name, exchange); err == nil {
 			if out := c.receipt(draft, name, f); out.isThere && !out.isCopy {
 				err = c.rename(draft, name, exchange)
@@ -117,7 +119,7 @@ func (c cache) place(draft, name string, f *format, v version) error {
 	return err
 }
 
-// discard removes a copy of a name that is not in use, and its receipt unless the file at that name shares it.
+// discard removes a draft of a name. It removes the draft's receipt too, unless the file at the name shares it.
 func (c cache) discard(draft string, r receipt, name string, f *format) {
 	// The receipt goes first. Once the inode is free, another supervisor's copy may get it, and so the same receipt.
 	if r.isThere && r.name != c.receipt(name, name, f).name {
@@ -128,7 +130,7 @@ func (c cache) discard(draft string, r receipt, name string, f *format) {
 
 // removeCopy leaves alone a file that a session has written, even at the last moment.
 func (c cache) removeCopy(name string, f *format) error {
-	if held := c.receipt(name, name, f); !held.isCopy || held.isDir {
+	if present := c.receipt(name, name, f); !present.isCopy || present.isDir {
 		return nil
 	}
 	aside := draftName()
@@ -161,10 +163,11 @@ func (c cache) removeDir(name string, r receipt) error {
 	return c.Remove(r.name)
 }
 
-// rename takes noReplace or exchange. On a filesystem that lacks them, such as NFS, it comes as near as it can.
+// rename takes noReplace or exchange. Where the filesystem lacks them, as NFS does, it uses link or a plain rename.
 func (c cache) rename(from, to string, how uint) error {
 	err := c.inParent(from, func(fromDir int, fromBase string) error {
-		return c.inParent(to, func(toDir int, toBase string) error { return renameAt(fromDir, fromBase, toDir, toBase, how) })
+		rename := func(toDir int, toBase string) error { return renameAt(fromDir, fromBase, toDir, toBase, how) }
+		return c.inParent(to, rename)
 	})
 	switch {
 	case !errors.Is(err, unix.EINVAL):

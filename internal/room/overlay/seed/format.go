@@ -29,7 +29,7 @@ type format struct {
 	amongArchives bool
 	// clean returns the record without its credentials, or nil if it must be left out.
 	clean func(record []byte) []byte
-	// identity is for a file that its tool writes anew whenever it reads it. It returns a part that only a real change alters.
+	// identity returns the part of a record that only a real change alters, if the tool rewrites it on each read.
 	identity func(record []byte) []byte
 }
 
@@ -40,9 +40,9 @@ var formats = sync.OnceValue(func() []*format {
 		{path: at(`/content-v2/\w+/\w\w/\w\w/\w+$`), amongArchives: true, clean: checkNpmMetadata},
 		{path: at(`/(pnpm(/v\d+)?|berry)/metadata[^/]*/.*\.jsonl?$`), clean: checkNpmMetadata},
 		{path: at(`/\.yarn-metadata\.json$`), clean: checkNpmMetadata},
-		{path: at(`/http(-v2)?(/\w){5}/\w+$`), clean: cleanPipResponse},
+		{path: at(`/http(-v2)?(/\w){5}/\w+$`), clean: cleanPip},
 		{path: at(`/http-v2(/\w){5}/\w+\.body$`), amongArchives: true, clean: checkPage},
-		{path: at(`/(simple|wheels|sdists|built-wheels|flat-index)-v\d+/.*\.(http|rkyv|msgpack)$`), clean: cleanUvResponse},
+		{path: at(`/(simple|wheels|sdists|built-wheels|flat-index)-v\d+/.*\.(http|rkyv|msgpack)$`), clean: cleanUv},
 	}
 })
 
@@ -108,7 +108,8 @@ func checkPage(body []byte) []byte {
 var credentialsInAddresses = sync.OnceValue(func() []*regexp.Regexp {
 	return []*regexp.Regexp{
 		regexp.MustCompile(`://[^\x00-\x20"/<>?#]+@`),
-		regexp.MustCompile(`\?([^\x00-\x20"<>#]*(&|&amp;|\\u0026))?[\w-]*(?i:token|sig|key|credential|secret|passw|auth|jwt)[\w-]*=`),
+		regexp.MustCompile(`\?([^\x00-\x20"<>#]*(&|&amp;|\\u0026))?` +
+			`[\w-]*(?i:token|sig|key|credential|secret|passw|auth|jwt)[\w-]*=`),
 	}
 })
 

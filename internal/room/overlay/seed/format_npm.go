@@ -64,7 +64,8 @@ func (e *npmEntry) clean() bool {
 	}
 	// The response then serves a request with any token, or with none.
 	if vary, varies := m.Response["vary"]; varies && vary != "*" {
-		m.Response["vary"] = strings.Join(slices.DeleteFunc(strings.Split(vary, ","), func(name string) bool { return !isHarmless(name) }), ",")
+		kept := slices.DeleteFunc(strings.Split(vary, ","), func(name string) bool { return !isHarmless(name) })
+		m.Response["vary"] = strings.Join(kept, ",")
 	}
 	return true
 }
@@ -79,7 +80,7 @@ func isAboutPackage(path string) bool {
 // newestNpmEntry survives npm's rewriting of the file, which drops only older lines.
 func newestNpmEntry(record []byte) []byte { return record[bytes.LastIndexByte(record, '\n')+1:] }
 
-// checkNpmMetadata looks only at where packages are downloaded from, since a package's README often has a made-up login.
+// checkNpmMetadata checks only the addresses of downloads, since a package's README often has a made-up login.
 func checkNpmMetadata(record []byte) []byte {
 	for _, key := range []string{`"tarball":`, `"resolved":`, `"_resolved":`, `"reference":`} {
 		for _, rest := range bytes.Split(record, []byte(key))[1:] {

@@ -5,15 +5,16 @@ import (
 	"encoding/binary"
 )
 
-// cleanPipResponse takes "cc=4," and a MessagePack map. That has the response, and under "vary" the request's headers.
-func cleanPipResponse(record []byte) []byte {
+// cleanPip takes "cc=4," and a MessagePack map. That has the response, and under "vary" the request's headers.
+func cleanPip(record []byte) []byte {
 	const prefix = "cc=4,"
 	rest, isKnown := bytes.CutPrefix(record, []byte(prefix))
 	p := &packed{rest: rest, isBad: !isKnown}
 	headers := func() []byte {
 		return p.filterMap(func(name string) []byte {
 			whole, value := p.scalar()
-			if p.isBad = p.isBad || isSignedRedirect(name, string(value)); !isHarmless(name) {
+			p.isBad = p.isBad || isSignedRedirect(name, string(value))
+			if !isHarmless(name) {
 				return nil
 			}
 			return whole
@@ -78,7 +79,7 @@ func (p *packed) scalar() (whole, contents []byte) {
 	return start[:len(start)-len(p.rest)], contents
 }
 
-// filterMap encodes the next map again. readValue reads a key's value, and returns its new encoding, or nil to drop the key.
+// filterMap encodes the next map again. readValue reads a key's value, and returns its encoding, or nil to drop it.
 func (p *packed) filterMap(readValue func(key string) []byte) []byte {
 	const shortMap, longMap = 0x80, 0xde
 	count := 0

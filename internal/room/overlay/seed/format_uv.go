@@ -5,10 +5,10 @@ import (
 	"encoding/binary"
 )
 
-// cleanUvResponse takes some data, then a cache policy in rkyv's layout, and then the policy's size in eight bytes.
-// The policy ends with a list of the request's headers that the response varies by. A header that is not harmless is
-// given an empty value, which is how uv records that it was not sent.
-func cleanUvResponse(record []byte) []byte {
+// cleanUv takes some data, then a cache policy in rkyv's layout, and then the policy's size in eight bytes. The policy
+// ends with a list of the request's headers that the response varies by. A header that is not harmless is given an
+// empty value, which is how uv records that a header was not sent.
+func cleanUv(record []byte) []byte {
 	const fieldSize = 16 // a name and a value
 	end := len(record) - 8
 	if end >= 8 && binary.LittleEndian.Uint64(record[end:]) <= uint64(end) {
@@ -28,7 +28,8 @@ func cleanUvResponse(record []byte) []byte {
 		}
 	}
 	// A record of a local file has no policy. This also catches a login in a layout that a later uv may have.
-	if holdsCredential(record) || bytes.Contains(record, []byte("Basic ")) || bytes.Contains(record, []byte("Bearer ")) {
+	hasLogin := bytes.Contains(record, []byte("Basic ")) || bytes.Contains(record, []byte("Bearer "))
+	if hasLogin || holdsCredential(record) {
 		return nil
 	}
 	return record
@@ -43,7 +44,7 @@ func rkyvSlice(data []byte, at, elementSize int) (start, count int, ok bool) {
 	return start, count, start >= 0 && start+count*elementSize <= at
 }
 
-// rkyvName reads a string of under 64 bytes. One of up to eight is stored in place, and a longer one as a size and an offset.
+// rkyvName reads a string of under 64 bytes. Up to eight bytes are stored in place, and more as a size and an offset.
 func rkyvName(data []byte, at int) string {
 	if data[at]&0xc0 != 0x80 {
 		name, _, _ := bytes.Cut(data[at:at+8], []byte{0xff})

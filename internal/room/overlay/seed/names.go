@@ -38,7 +38,7 @@ func (n Names) Include(name string) bool {
 // Exclude reports whether a path matches a pattern that starts with "!".
 func (n Names) Exclude(name string) bool {
 	for pattern := range strings.FieldsSeq(string(n)) {
-		if pattern, excludes := strings.CutPrefix(pattern, "!"); excludes && doublestar.MatchUnvalidated(pattern, name) {
+		if pattern[0] == '!' && doublestar.MatchUnvalidated(pattern[1:], name) {
 			return true
 		}
 	}

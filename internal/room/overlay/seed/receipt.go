@@ -11,9 +11,9 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// ReceiptsDir, at the top of a cache, has a receipt for each copy, and the copies that are still being made. Its name has
-// the version of this format. A receipt is a symlink: its name is a hash of the copy's path and state, and its target is
-// the version of the source. So a file that a session has made or changed has none.
+// ReceiptsDir, at the top of a cache, has a receipt for each copy, and the copies that are still being made. Its name
+// has the version of this format. A receipt is a symlink: its name is a hash of the copy's path and state, and its
+// target is the version of the source. So a file that a session has made or changed has no receipt.
 //
 // A session can forge a receipt, but only to have a file replaced that it could have replaced itself.
 const ReceiptsDir = ".contain-seed-v1"
@@ -50,7 +50,7 @@ type receipt struct {
 	version string
 }
 
-// receipt looks up the file that is at one path as a copy of a name. The two differ for a file on its way in or out.
+// receipt looks up the file at a path as a copy of name. The two differ while a file is being moved in or out.
 func (c cache) receipt(at, name string, f *format) (r receipt) {
 	info, err := c.Lstat(at)
 	if err != nil {
@@ -73,12 +73,10 @@ func (c cache) receipt(at, name string, f *format) (r receipt) {
 	return r
 }
 
-// writeReceipt replaces in one step any that is there, since a copy must never be seen without one.
+// writeReceipt replaces an existing receipt atomically, since a copy must never be seen without a receipt.
 func (c cache) writeReceipt(r receipt, v version) error {
-	if !r.isCopy {
-		if err := c.Symlink(v.String(), r.name); err == nil {
-			return nil
-		}
+	if !r.isCopy && c.Symlink(v.String(), r.name) == nil {
+		return nil
 	}
 	draft := draftName()
 	if err := c.Symlink(v.String(), draft); err != nil {

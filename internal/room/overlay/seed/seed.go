@@ -4,8 +4,8 @@
 // So the session cannot change the user's cache, nor list it. In a build cache a name is a hash of
 // the inputs, which only a project that has those inputs can ask for.
 //
-// A copy follows its source until a session writes it: it is replaced when the source changes, and removed when the
-// source is. Several supervisors may fill one cache at once, and they take no lock, which a session could hold against them.
+// A copy follows its source until a session writes the copy: it is replaced or removed when the source is. Several
+// supervisors may fill one cache at once. They take no lock, because a session could hold a lock against them.
 package seed
 
 import (
@@ -15,16 +15,17 @@ import (
 	"strings"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// maxSeen bounds the names that are remembered.
+// maxSeen bounds the names that are remembered. A name that is forgotten is compared with its source again.
 const maxSeen = 1 << 18
 
-// Seed is one cache, and the one that it is filled from. Both paths are canonical.
+// Seed is a project's cache, and the user's cache from which it is filled. Both paths are canonical.
 type Seed struct {
 	Dir, Source string
 	// Lists says that a directory beneath Source can be listed by whoever knows its name. Source itself never can.
@@ -33,9 +34,9 @@ type Seed struct {
 	Origin string
 
 	fetching singleflight.Group
-	mu       sync.Mutex
+	makeSeen sync.Once
 	// seen has the version of the source that each name was last brought up to in this session.
-	seen map[string]version
+	seen *lru.Cache[string, version]
 }
 
 // String spells the source as a profile does.
@@ -111,15 +112,14 @@ func (s *Seed) receiptOf(c cache, canonical string) receipt {
 	return c.receipt(name, name, formatOf(s.Source+"/"+name))
 }
 
-// fetch gives up on any error, since the cache is then only colder.
+// fetch gives up on any error, since the tool then only finds less in the cache.
 func (s *Seed) fetch(name string, isWithheld Withheld) bool {
 	current, err := s.offered(name, isWithheld)
 	if err != nil {
 		return false
 	}
-	s.mu.Lock()
-	last, wasSeen := s.seen[name]
-	s.mu.Unlock()
+	s.makeSeen.Do(func() { s.seen, _ = lru.New[string, version](maxSeen) }) // only a size below 1 is an error
+	last, wasSeen := s.seen.Get(name)
 	if wasSeen && last == current {
 		return current.exists()
 	}
@@ -132,12 +132,7 @@ func (s *Seed) fetch(name string, isWithheld Withheld) bool {
 			return true
 		}
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.seen == nil || len(s.seen) == maxSeen {
-		s.seen = map[string]version{}
-	}
-	s.seen[name] = current
+	s.seen.Add(name, current)
 	return isThere || isWanted
 }
 
@@ -155,12 +150,12 @@ func (s *Seed) offered(name string, isWithheld Withheld) (version, error) {
 	return versionOf(st), nil
 }
 
-// isAbsent reports whether a lookup failed because nothing is at the path. A symlink on the way counts, since none is followed.
+// isAbsent reports whether a lookup failed because nothing is at the path, or a symlink is, since none is followed.
 func isAbsent(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
 }
 
-// update makes a name hold what the source offers, unless a session has written it. It returns the version that it went by.
+// update gives a name the source's version, unless a session has written the file. It returns the version used.
 func (s *Seed) update(name string, current version, isWithheld Withheld) (version, error) {
 	c, err := openCache(s.Dir, current.exists())
 	if err != nil {
@@ -169,16 +164,16 @@ func (s *Seed) update(name string, current version, isWithheld Withheld) (versio
 	defer c.Close()
 	source := s.Source + "/" + name
 	f := formatOf(source)
-	held := c.receipt(name, name, f)
+	present := c.receipt(name, name, f)
 	switch {
-	case held.isThere && (!held.isCopy || held.version == current.String()):
+	case present.isThere && (!present.isCopy || present.version == current.String()):
 		return current, nil
-	case held.isDir:
+	case present.isDir:
 		// The whole package goes at once, or a tool would take what is left for all of it.
 		for _, entry := range entriesOf(s.Dir + "/" + name) {
 			s.Fetch(s.Dir+"/"+name+"/"+entry, isWithheld)
 		}
-		if c.removeDir(name, held) != nil || !current.exists() {
+		if c.removeDir(name, present) != nil || !current.exists() {
 			return current, nil
 		}
 	case !current.exists() || current.isDir:
@@ -200,7 +195,7 @@ func (s *Seed) update(name string, current version, isWithheld Withheld) (versio
 	return current, c.place(draft, name, f, current)
 }
 
-// makeParents gives a receipt to each directory on the way to a name that can be listed, so that it goes with its source.
+// makeParents makes a name's ancestor directories. Each that can be listed gets a receipt, and so follows its source.
 func (s *Seed) makeParents(c cache, name string) error {
 	parent := path.Dir(name)
 	if !s.Lists || parent == "." || !s.Only.Include(parent) {

@@ -179,7 +179,8 @@ func TestSourceThatChangesMidCopyIsCopiedAgain(t *testing.T) {
 const npmIndex = "index-v5/ab/cd/ef"
 
 func npmLine(integrity, response string) string {
-	return "\nsum\t" + `{"key":"k","integrity":"` + integrity + `","time":1,"metadata":{"url":"https://me:DECOY@r.test/a&b",` +
+	return "\nsum\t" + `{"key":"k","integrity":"` + integrity + `","time":1,` +
+		`"metadata":{"url":"https://me:DECOY@r.test/a&b",` +
 		`"reqHeaders":{"accept":"*/*","authorization":"Bearer DECOY","x-own":"DECOY"},"resHeaders":{` + response + `}}}`
 }
 
@@ -193,7 +194,10 @@ func TestRecordsLoseTheirCredentials(t *testing.T) {
 	const login = "bWU6REVDT1lQVw=="
 	readme := `{"readme":"db://user:pass@host","tarball":"https://r.test/@s/a.tgz"}`
 	for _, each := range []struct{ name, text, want string }{
-		{npmIndex, npmLine("a", `"vary":"Accept, Authorization","set-cookie":"DECOY"`), `{"url":"https://r.test/a&b","reqHeaders":{"accept":"*/*"},"resHeaders":{"vary":"Accept"}}`},
+		{
+			npmIndex, npmLine("a", `"vary":"Accept, Authorization","set-cookie":"DECOY"`),
+			`{"url":"https://r.test/a&b","reqHeaders":{"accept":"*/*"},"resHeaders":{"vary":"Accept"}}`,
+		},
 		{npmIndex, npmLine("a", `"location":"https://cdn.test/a?x=DECOY"`), missing},
 		{npmIndex, "DECOY in a later format", missing},
 		{"content-v2/sha512/ab/cd/ef", `{"tarball": "https://me:DECOY@r.test/a.tgz"}`, missing},
@@ -249,7 +253,9 @@ func TestSweepKeepsOnlyWhatSessionsMade(t *testing.T) {
 	c := newCaches(t)
 	c.only = "!**/index.db"
 	c.write(c.source+"/a/copied", "same")
-	for name, text := range map[string]string{"a/copied": "same", "b/own": "mine", "b/index.db": "DECOY", npmIndex: npmLine("kept", "")} {
+	for name, text := range map[string]string{
+		"a/copied": "same", "b/own": "mine", "b/index.db": "DECOY", npmIndex: npmLine("kept", ""),
+	} {
 		c.write(c.dir+"/"+name, text)
 	}
 	require.NoError(t, os.Symlink(c.source, c.dir+"/b/out"))

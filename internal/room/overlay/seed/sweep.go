@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -12,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
 // Sweep readies a cache that was filled without receipts or checks. It removes the copies that still match their
@@ -71,13 +71,11 @@ func (c cache) cleanInPlace(name string, f *format) error {
 	if !isRecord {
 		return nil
 	}
-	if err := c.Remove(name); err != nil {
+	if err := c.Remove(name); err != nil { // so that the credential is gone even if the write fails
 		return err
 	}
-	to, err := c.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	return atomicfile.Replace(c.Root, name, 0o600, func(to *os.File) error {
+		_, err := cleaned.WriteTo(to)
 		return err
-	}
-	_, err = io.Copy(to, cleaned)
-	return errors.Join(err, to.Close())
+	})
 }
