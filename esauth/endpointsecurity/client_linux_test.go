@@ -82,7 +82,8 @@ func TestSlowDecisionIsDeniedBeforeItsDeadline(t *testing.T) {
 	var outcomes []string
 	for _, r := range f.decisions() {
 		if r.Observation.Call == "AUTH_READLINK" {
-			outcomes = append(outcomes, fmt.Sprint(r.Policy.Decision, " ", r.Enforcement.Outcome, ": ", r.Policy.Reason))
+			outcome := fmt.Sprint(r.Policy.Decision, " ", r.Enforcement.Outcome, ": ", r.Policy.Reason)
+			outcomes = append(outcomes, outcome)
 		}
 	}
 	assert.Equal(t, []string{"allow none: within the grant", "deny blocked: no decision before the deadline"}, outcomes)
@@ -97,7 +98,9 @@ func TestSlowDecisionIsAwaitedWhileThereIsTime(t *testing.T) {
 
 func TestTicksAreConvertedByTheTimebase(t *testing.T) {
 	lib := libes.Library{AbsoluteTime: func() uint64 { return 1000 }, Timebase: system{}.boot(t).lib.Timebase}
-	for deadline, want := range map[uint64]string{999: "0s", 1000: "0s", 24_001_000: "1s", 1 << 50: "1h0m0s", 1 << 63: "1h0m0s"} {
+	for deadline, want := range map[uint64]string{
+		999: "0s", 1000: "0s", 24_001_000: "1s", 1 << 50: "1h0m0s", 1 << 63: "1h0m0s",
+	} {
 		assert.Equal(t, want, lib.Until(deadline).String())
 	}
 }
@@ -132,10 +135,12 @@ func TestRejectedDenialIsNotBlocked(t *testing.T) {
 		isOverdue bool
 		fatal     string
 	}{
-		"the caller has gone":     {result: libes.MessageNotFound},
-		"internal error":          {result: 2, fatal: "rejected with code 2"},
-		"missed, failing closed":  {result: libes.MessageNotFound, isOverdue: true},
-		"missed, and so it stood": {sys: system{isOld: true}, result: libes.MessageNotFound, isOverdue: true, fatal: "the system allowed it"},
+		"the caller has gone":    {result: libes.MessageNotFound},
+		"internal error":         {result: 2, fatal: "rejected with code 2"},
+		"missed, failing closed": {result: libes.MessageNotFound, isOverdue: true},
+		"missed, and so it stood": {
+			sys: system{isOld: true}, result: libes.MessageNotFound, isOverdue: true, fatal: "the system allowed it",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, c.sys)
@@ -244,5 +249,6 @@ func TestHundredThousandEvents(t *testing.T) {
 	require.NoError(t, f.source.Close())
 	f.authorizer.End(f.session, 0)
 	// A clone is two decisions, an outsider's event none, and the command's own exec one more.
-	assert.Equal(t, &esauth.Counts{Allowed: 5*each + 1, Denied: 4 * each, Blocked: 4 * each}, f.records[len(f.records)-1].Counts)
+	want := &esauth.Counts{Allowed: 5*each + 1, Denied: 4 * each, Blocked: 4 * each}
+	assert.Equal(t, want, f.records[len(f.records)-1].Counts)
 }

@@ -28,7 +28,8 @@ func TestConformanceVectors(t *testing.T) {
 			v, err := v.Plant(f.path("tree"))
 			require.NoError(t, err)
 			specs := append(v.Grant, "fs:ro:"+f.path("bin/command"))
-			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: []job.Facets{{Specs: specs}}, Guards: v.Guards})
+			facets := []job.Facets{{Specs: specs}}
+			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: facets, Guards: v.Guards})
 
 			got := f.deliver(f.messageFor(v, command))
 
@@ -46,8 +47,10 @@ func TestConformanceVectors(t *testing.T) {
 // messageFor plays the kernel, which resolves paths and "#!" lines before it asks.
 func (f *fixture) messageFor(v conformance.Vector, actor proc) message {
 	m := message{actor: actor, files: []string{v.Object}, kind: map[string]libes.EventType{
-		"list": libes.AuthReaddir, "chdir": libes.AuthChdir, "getattr": libes.AuthGetAttrList, "readlink": libes.AuthReadlink,
-		"truncate": libes.AuthTruncate, "create": libes.AuthCreate, "mkdir": libes.AuthCreate, "bind": libes.AuthUIPCBind,
+		"list": libes.AuthReaddir, "chdir": libes.AuthChdir, "getattr": libes.AuthGetAttrList,
+		"readlink": libes.AuthReadlink,
+		"truncate": libes.AuthTruncate, "create": libes.AuthCreate, "mkdir": libes.AuthCreate,
+		"bind":   libes.AuthUIPCBind,
 		"unlink": libes.AuthUnlink, "rename": libes.AuthRename, "link": libes.AuthLink, "chmod": libes.AuthSetMode,
 		"chown": libes.AuthSetOwner, "utimes": libes.AuthUtimes, "connect": libes.AuthUIPCConnect,
 	}[v.Action]}
@@ -82,10 +85,12 @@ func TestHereDocumentsAndTheListOfDevicesAreLeftToSeatbelt(t *testing.T) {
 			f := newFixture(t, system{})
 			command := f.start(f.request(specs...))
 			create := func(name string) answer {
-				return f.deliver(message{actor: command, kind: libes.AuthCreate, files: []string{"/private/var/tmp"}, name: name})
+				dir := []string{"/private/var/tmp"}
+				return f.deliver(message{actor: command, kind: libes.AuthCreate, files: dir, name: name})
 			}
 			assert.Equal(t, []answer{allowed, denied}, []answer{create("sh-thd-12"), create("other")})
-			assert.Equal(t, specs != nil, f.deliver(message{actor: command, kind: libes.AuthReaddir, files: []string{"/dev"}}) == allowed)
+			listDevices := message{actor: command, kind: libes.AuthReaddir, files: []string{"/dev"}}
+			assert.Equal(t, specs != nil, f.deliver(listDevices) == allowed)
 		})
 	}
 }

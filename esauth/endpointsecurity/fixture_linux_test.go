@@ -66,7 +66,8 @@ func newFixture(t *testing.T, sys system) *fixture {
 	root, err = filepath.EvalSymlinks(root)
 	require.NoError(t, err)
 
-	f := &fixture{standin: sys.boot(t), t: t, root: root, detail: event.Everything, fatal: make(chan error, 2), serial: 100}
+	fatal := make(chan error, 2)
+	f := &fixture{standin: sys.boot(t), t: t, root: root, detail: event.Everything, fatal: fatal, serial: 100}
 	f.authorizer, f.find = esauth.NewAuthorizer("/nonexistent"), resolve.Find
 	f.started = func(pid int) int64 { return int64(pid)*1e6 + int64(pid) }
 	t.Cleanup(func() {
@@ -182,7 +183,8 @@ func (f *fixture) wrapper() proc {
 
 func (f *fixture) child(parent proc) proc {
 	f.serial++
-	return proc{token: libes.Token{PID: f.serial, Version: uint32(f.serial) * 7}, parent: parent.token, program: parent.program}
+	token := libes.Token{PID: f.serial, Version: uint32(f.serial) * 7}
+	return proc{token: token, parent: parent.token, program: parent.program}
 }
 
 func (f *fixture) notify(kind libes.EventType, actor, other proc, numbers ...uint32) {
@@ -200,8 +202,10 @@ func (f *fixture) fork(parent proc) proc {
 // execOf is the message for an exec by p, whose other is the new image.
 func (f *fixture) execOf(p proc, program, script string, argv ...string) message {
 	f.serial++
-	image := proc{token: libes.Token{PID: p.token.PID, Version: uint32(f.serial) * 7}, parent: p.parent, program: f.path(program)}
-	return message{kind: libes.AuthExec, actor: p, other: image, files: []string{f.path(script), f.root}, name: image.program, argv: argv}
+	token := libes.Token{PID: p.token.PID, Version: uint32(f.serial) * 7}
+	image := proc{token: token, parent: p.parent, program: f.path(program)}
+	files := []string{f.path(script), f.root}
+	return message{kind: libes.AuthExec, actor: p, other: image, files: files, name: image.program, argv: argv}
 }
 
 // finish delivers an exec that must be allowed, and then the news of it.

@@ -48,7 +48,8 @@ func buildStandin(flags ...string) (*standin, error) {
 	}
 	defer os.RemoveAll(dir)
 	path := filepath.Join(dir, "standin.so")
-	flags = append(flags, "-shared", "-fPIC", "-pthread", "-O1", "-Wall", "-Wextra", "-o", path, "../../testdata/standin/standin.c")
+	source := "../../testdata/standin/standin.c"
+	flags = append(flags, "-shared", "-fPIC", "-pthread", "-O1", "-Wall", "-Wextra", "-o", path, source)
 	if output, err := exec.Command("gcc", flags...).CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("gcc: %w\n%s", err, output)
 	}
@@ -192,7 +193,7 @@ func TestStandinNoticesEachFault(t *testing.T) {
 			l.Retain(m)
 			l.Respond(c, m, true)
 		},
-		"released more than it was retained": func(l *libes.Library, c libes.Client, m libes.Message, _ unsafe.Pointer) {
+		"more than it was retained": func(l *libes.Library, c libes.Client, m libes.Message, _ unsafe.Pointer) {
 			l.Respond(c, m, true)
 			l.Release(m)
 		},

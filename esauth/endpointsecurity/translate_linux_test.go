@@ -66,7 +66,8 @@ func TestEventsOnOneFile(t *testing.T) {
 			f := newFixture(t, system{})
 			m := message{kind: c.kind, actor: f.start(f.request()), numbers: c.numbers}
 			readOnly := denied
-			if c.op == esauth.Read || c.op == esauth.Open || c.op == esauth.MetadataRead || c.op == esauth.DirectoryEnumerate {
+			onlyReads := c.op == esauth.Read || c.op == esauth.Open || c.op == esauth.MetadataRead
+			if onlyReads || c.op == esauth.DirectoryEnumerate {
 				readOnly = allowed
 			}
 			for name, want := range map[string]answer{"rw/file": allowed, "ro/file": readOnly, "out/file": denied} {
@@ -126,7 +127,9 @@ func TestAnythingElseIsUnknown(t *testing.T) {
 	f := newFixture(t, system{})
 	command := f.start(f.request("fs:rw:/", "exec:full"))
 	const futureEvent = 500
-	for _, kind := range []libes.EventType{libes.AuthChroot, libes.AuthMount, libes.AuthRemount, libes.AuthKextLoad, libes.AuthSetTime, futureEvent} {
+	for _, kind := range []libes.EventType{
+		libes.AuthChroot, libes.AuthMount, libes.AuthRemount, libes.AuthKextLoad, libes.AuthSetTime, futureEvent,
+	} {
 		m := message{kind: kind, actor: command, files: f.paths("rw"), version: 99}
 		assert.Equal(t, esauth.Unknown, f.ruled(m, denied).Observation.Operation)
 	}
@@ -142,16 +145,20 @@ func TestWhatEveryProgramNeeds(t *testing.T) {
 		message
 		want answer
 	}{
-		"opening the root":        {f.openOf(command, "/", fRead), allowed},
-		"listing the root":        {message{kind: libes.AuthReaddir, files: []string{"/"}}, denied},
-		"its own descriptor":      {f.openOf(command, "/dev/fd/900", fWrite), allowed},
-		"an ordinary fcntl":       {message{kind: libes.AuthFcntl, files: f.paths("out/file"), numbers: []uint32{3}}, allowed},
-		"a link into the grant":   {message{kind: libes.AuthReadlink, files: f.paths("out/in")}, allowed},
-		"crossing /tmp":           {message{kind: libes.AuthReadlink, files: []string{"/tmp"}}, allowed},
-		"crossing /dev/stderr":    {message{kind: libes.AuthReadlink, files: []string{"/dev/stderr"}}, allowed},
-		"listing /tmp":            {message{kind: libes.AuthReaddir, files: []string{"/tmp"}}, denied},
-		"a link to elsewhere":     {message{kind: libes.AuthReadlink, files: f.paths("out/aside")}, denied},
-		"the resolver, as a rule": {message{kind: libes.AuthUIPCConnect, files: []string{seatbelt.ResolverSocket}}, allowed},
+		"opening the root":   {f.openOf(command, "/", fRead), allowed},
+		"listing the root":   {message{kind: libes.AuthReaddir, files: []string{"/"}}, denied},
+		"its own descriptor": {f.openOf(command, "/dev/fd/900", fWrite), allowed},
+		"an ordinary fcntl": {
+			message{kind: libes.AuthFcntl, files: f.paths("out/file"), numbers: []uint32{3}}, allowed,
+		},
+		"a link into the grant": {message{kind: libes.AuthReadlink, files: f.paths("out/in")}, allowed},
+		"crossing /tmp":         {message{kind: libes.AuthReadlink, files: []string{"/tmp"}}, allowed},
+		"crossing /dev/stderr":  {message{kind: libes.AuthReadlink, files: []string{"/dev/stderr"}}, allowed},
+		"listing /tmp":          {message{kind: libes.AuthReaddir, files: []string{"/tmp"}}, denied},
+		"a link to elsewhere":   {message{kind: libes.AuthReadlink, files: f.paths("out/aside")}, denied},
+		"the resolver, as a rule": {
+			message{kind: libes.AuthUIPCConnect, files: []string{seatbelt.ResolverSocket}}, allowed,
+		},
 	} {
 		c.actor = command
 		assert.Equal(t, c.want, f.deliver(c.message), name)
@@ -166,11 +173,14 @@ func TestRecordHoldsTheIdentity(t *testing.T) {
 	require.NoError(t, err)
 
 	r := f.ruled(f.openOf(command, decomposed, fRead), denied)
-	assert.Equal(t, esauth.Process{PID: command.token.PID, PPID: supervisor.token.PID, Name: "command", Executable: command.program}, r.Process)
+	assert.Equal(t, esauth.Process{
+		PID: command.token.PID, PPID: supervisor.token.PID, Name: "command", Executable: command.program,
+	}, r.Process)
 	assert.Equal(t, "fs:ro:"+decomposed, r.Policy.Suggestion)
 	resource := r.Observation.Resource
 	assert.Equal(t, esauth.Field[string]{Value: decomposed, Evidence: esauth.Authoritative}, resource.CanonicalPath)
-	assert.Equal(t, esauth.Field[string]{Value: f.path("out/caf\u00e9"), Evidence: esauth.Supporting}, resource.UnicodePath)
+	composed := esauth.Field[string]{Value: f.path("out/caf\u00e9"), Evidence: esauth.Supporting}
+	assert.Equal(t, composed, resource.UnicodePath)
 	assert.Equal(t, st.ID, resolve.ID{Dev: resource.Device.Value, Ino: resource.Inode.Value})
 	assert.Equal(t, st.Modified, resource.Modified.Value.UnixNano())
 	assert.EqualValues(t, 5, resource.Size.Value)
@@ -192,10 +202,13 @@ func TestTerminals(t *testing.T) {
 	t.Run("granted", func(t *testing.T) {
 		f := newFixture(t, system{})
 		command := f.start(f.request("pty:on", "fs:rw:/dev"))
-		for name, want := range map[string]answer{"/dev/ptmx": allowed, "/dev/tty": allowed, commandTerminal: allowed, slave: denied, "/dev/ptyp0": denied} {
+		for name, want := range map[string]answer{
+			"/dev/ptmx": allowed, "/dev/tty": allowed, commandTerminal: allowed, slave: denied, "/dev/ptyp0": denied,
+		} {
 			assert.Equal(t, want, f.reads(command, name), name)
 		}
-		assert.Equal(t, denied, f.deliver(message{kind: libes.AuthSetMode, actor: command, files: []string{"/dev/ptmx"}}))
+		chmod := message{kind: libes.AuthSetMode, actor: command, files: []string{"/dev/ptmx"}}
+		assert.Equal(t, denied, f.deliver(chmod))
 
 		f.notify(libes.NotifyPTYGrant, command, proc{}, device)
 		assert.Equal(t, allowed, f.reads(command, slave))

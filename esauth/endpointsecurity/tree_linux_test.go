@@ -109,7 +109,8 @@ func TestRefusedExec(t *testing.T) {
 func TestChildrenAreNarrowed(t *testing.T) {
 	f := newFixture(t, system{})
 	req := f.request("exec:full")
-	req.NarrowChildren, req.Children = true, []job.Facets{{Specs: []string{"fs:ro:" + f.path("rw"), "fs:ro:" + f.path("out"), "fs:ro:" + f.path("bin")}}}
+	readable := []string{"fs:ro:" + f.path("rw"), "fs:ro:" + f.path("out"), "fs:ro:" + f.path("bin")}
+	req.NarrowChildren, req.Children = true, []job.Facets{{Specs: readable}}
 	command := f.run(f.start(req), "bin/other", "other")
 	assert.Equal(t, allowed, f.reads(command, "ro/file"), "its own exec keeps the grant")
 	forked := f.fork(command)
@@ -174,7 +175,9 @@ func TestEnvMakesOneHop(t *testing.T) {
 	env, err := resolve.Find("/usr/bin/env")
 	require.NoError(t, err)
 	env.Close()
-	for line, options := range map[string][]string{"tool": {"tool"}, "tool -x": {"tool", "-x"}, "-S A=b tool -x": {"-S", "A=b", "tool", "-x"}} {
+	for line, options := range map[string][]string{
+		"tool": {"tool"}, "tool -x": {"tool", "-x"}, "-S A=b tool -x": {"-S", "A=b", "tool", "-x"},
+	} {
 		for _, isCommand := range []bool{true, false} {
 			t.Run(line, func(t *testing.T) {
 				f := newFixture(t, system{})

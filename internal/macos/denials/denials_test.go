@@ -12,7 +12,9 @@ import (
 const tag = "contain-0123"
 
 func logLine(pid int, sender, message string) []byte {
-	line, _ := json.Marshal(map[string]any{"eventType": "logEvent", "processID": pid, "senderImagePath": sender, "eventMessage": message})
+	line, _ := json.Marshal(map[string]any{
+		"eventType": "logEvent", "processID": pid, "senderImagePath": sender, "eventMessage": message,
+	})
 	return line
 }
 
@@ -20,11 +22,21 @@ const kext = "/System/Library/Extensions/Sandbox.kext/Contents/MacOS/Sandbox"
 
 func TestParse(t *testing.T) {
 	for message, want := range map[string]Denial{
-		"Sandbox: cat(41) deny(1) file-read-data /Users/u/my file":             {esauth.Process{PID: 41, Name: "cat"}, "file-read-data", "/Users/u/my file"},
-		"3 duplicate reports for Sandbox: A (GPU)(7) deny(1) mach-lookup a.b":  {esauth.Process{PID: 7, Name: "A (GPU)"}, "mach-lookup", "a.b"},
-		"1 duplicate report for Sandbox: nc(9) deny(1) network-outbound *:443": {esauth.Process{PID: 9, Name: "nc"}, "network-outbound", "*:443"},
-		"Sandbox: sh(2) deny(1) process-fork":                                  {esauth.Process{PID: 2, Name: "sh"}, "process-fork", ""},
-		"Sandbox: sh(2) deny(1) file-write-create /a\nb(3) deny(1) x /c":       {esauth.Process{PID: 2, Name: "sh"}, "file-write-create", "/a\nb(3) deny(1) x /c"},
+		"Sandbox: cat(41) deny(1) file-read-data /Users/u/my file": {
+			esauth.Process{PID: 41, Name: "cat"}, "file-read-data", "/Users/u/my file",
+		},
+		"3 duplicate reports for Sandbox: A (GPU)(7) deny(1) mach-lookup a.b": {
+			esauth.Process{PID: 7, Name: "A (GPU)"}, "mach-lookup", "a.b",
+		},
+		"1 duplicate report for Sandbox: nc(9) deny(1) network-outbound *:443": {
+			esauth.Process{PID: 9, Name: "nc"}, "network-outbound", "*:443",
+		},
+		"Sandbox: sh(2) deny(1) process-fork": {
+			esauth.Process{PID: 2, Name: "sh"}, "process-fork", "",
+		},
+		"Sandbox: sh(2) deny(1) file-write-create /a\nb(3) deny(1) x /c": {
+			esauth.Process{PID: 2, Name: "sh"}, "file-write-create", "/a\nb(3) deny(1) x /c",
+		},
 	} {
 		got, ok := Parse(logLine(0, kext, message+"\n"+tag), tag)
 		assert.True(t, ok, message)

@@ -19,7 +19,8 @@ import (
 func withLog(t *testing.T, denials ...string) System {
 	system, script := standIn(), "#!/bin/sh\ntag=${5#*\\\"}; tag=${tag%\\\"}\n"
 	for _, denial := range denials {
-		script += `printf '{"processID":0,"senderImagePath":"/Sandbox","eventMessage":"Sandbox: tool(7) deny(1) %s\\n%s"}\n' '` + denial + "' $tag\n"
+		const format = `{"processID":0,"senderImagePath":"/Sandbox","eventMessage":"Sandbox: tool(7) deny(1) %s\\n%s"}`
+		script += "printf '" + format + `\n' '` + denial + "' $tag\n"
 	}
 	system.Log = t.TempDir() + "/log"
 	require.NoError(t, os.WriteFile(system.Log, []byte(script+"echo Filtering; exec /bin/sleep 60\n"), 0o755))
@@ -31,7 +32,8 @@ func TestDenialsInTheSystemsLogAreReported(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir+"/file", nil, 0o644))
 	req := shell("exit 1")
 	req.Detail = event.Denials
-	r := start(t, withLog(t, "file-read-data "+dir+"/file", "file-write-create "+dir+"/new", "process-exec* /usr/bin/env", "network-outbound remote:*:22",
+	r := start(t, withLog(t, "file-read-data "+dir+"/file", "file-write-create "+dir+"/new",
+		"process-exec* /usr/bin/env", "network-outbound remote:*:22",
 		"mach-lookup com.example.service", "file-read-data /usr/bin/env", "file-read-data "+dir+"/absent"), req)
 	r.finish()
 	report := advice.New(nil)
@@ -43,7 +45,8 @@ func TestDenialsInTheSystemsLogAreReported(t *testing.T) {
 		}
 	}
 	assert.Equal(t, []string{
-		"fs:ro:" + dir + "/file", "fs:rw:" + dir, "exec:allowlist:/usr/bin/env", "net:connect:*:22", "no facet grants this call", "Seatbelt refused it, though the grant allows it",
+		"fs:ro:" + dir + "/file", "fs:rw:" + dir, "exec:allowlist:/usr/bin/env", "net:connect:*:22",
+		"no facet grants this call", "Seatbelt refused it, though the grant allows it",
 	}, explained)
 	var text strings.Builder
 	require.NoError(t, report.Write(&text, advice.Format{}))

@@ -37,12 +37,15 @@ func TestNamedHostsAreHeldByTheRelay(t *testing.T) {
 		t.Cleanup(server.Close)
 		return server
 	}
-	api, tunnelled := serve("127.0.0.1:0", (*httptest.Server).StartTLS), serve("127.0.0.1:0", (*httptest.Server).StartTLS)
+	api := serve("127.0.0.1:0", (*httptest.Server).StartTLS)
+	tunnelled := serve("127.0.0.1:0", (*httptest.Server).StartTLS)
 	plain, denied := serve("127.0.0.2:0", (*httptest.Server).Start), serve("127.0.0.2:0", (*httptest.Server).Start)
 	company := t.TempDir() + "/company.pem"
-	require.NoError(t, os.WriteFile(company, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw}), 0o600))
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: api.Certificate().Raw})
+	require.NoError(t, os.WriteFile(company, certificate, 0o600))
 
-	req := shell(`printf '%s\n' "$https_proxy" "$SSL_CERT_FILE" "$KEY" "$REACHES"; read line; true`, "net:connect:"+plain.URL, "net:connect:"+tunnelled.URL)
+	script := `printf '%s\n' "$https_proxy" "$SSL_CERT_FILE" "$KEY" "$REACHES"; read line; true`
+	req := shell(script, "net:connect:"+plain.URL, "net:connect:"+tunnelled.URL)
 	req.Env, req.Detail = append(req.Env, "SSL_CERT_FILE="+company), event.Denials
 	req.Secrets = []job.Secret{{Source: secret.Source{Name: "KEY", Value: key}, Hosts: []string{api.URL}}}
 	r := start(t, standIn(), req)
@@ -57,7 +60,9 @@ func TestNamedHostsAreHeldByTheRelay(t *testing.T) {
 	get := func(address string) string {
 		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
 		request.Header.Set("X-Api-Key", placeholder)
-		reply, err := (&http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}).RoundTrip(request)
+		secured := &tls.Config{RootCAs: roots}
+		transport := &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: secured, DisableKeepAlives: true}
+		reply, err := transport.RoundTrip(request)
 		if err != nil {
 			return err.Error()
 		}

@@ -86,7 +86,8 @@ func TestLaunch(t *testing.T) {
 	leaked, err := syscall.Dup(2)
 	require.NoError(t, err)
 	defer syscall.Close(leaked)
-	req := shell(fmt.Sprintf(`echo "$1|$2|$PWD"; echo "$TMPDIR"; test -e /dev/fd/%d; echo $?; echo x > "$TMPDIR/file"; exit 65`, leaked))
+	script := `echo "$1|$2|$PWD"; echo "$TMPDIR"; test -e /dev/fd/%d; echo $?; echo x > "$TMPDIR/file"; exit 65`
+	req := shell(fmt.Sprintf(script, leaked))
 	req.Argv = append(req.Argv, "sh", "-DP0=/", "--")
 	r := start(t, standIn(), req)
 	assert.Equal(t, "-DP0=/|--|/usr", r.line())
@@ -121,7 +122,9 @@ func TestCommandThatCannotStart(t *testing.T) {
 		req.Argv = []string{dir + name}
 		return req
 	}
-	for _, req := range []*job.Request{request("/data", "fs:ro:"+dir), request("/orphan", "fs:ro:"+dir), request("/script")} {
+	for _, req := range []*job.Request{
+		request("/data", "fs:ro:"+dir), request("/orphan", "fs:ro:"+dir), request("/script"),
+	} {
 		r, err := open(t, standIn(), req)
 		require.NoError(t, err)
 		_, err = r.Start(&terminal.Relay{Streams: [3]int{0, 1, 2}, Controlling: -1})
@@ -135,7 +138,9 @@ func TestCommandThatCannotStart(t *testing.T) {
 func TestRefusalLeavesNothing(t *testing.T) {
 	odd := t.TempDir() + "/line\nbreak"
 	require.NoError(t, os.Mkdir(odd, 0o755))
-	for spec, refusal := range map[string]string{"exec:argv-exact:sh -c x": "Endpoint Security", "fs:ro:" + odd: "control character"} {
+	for spec, refusal := range map[string]string{
+		"exec:argv-exact:sh -c x": "Endpoint Security", "fs:ro:" + odd: "control character",
+	} {
 		req := shell("true", spec)
 		req.TempBase = job.Text(t.TempDir())
 		_, err := open(t, standIn(), req)
@@ -202,7 +207,8 @@ func TestGuardianCleansUpAfterAKilledSupervisor(t *testing.T) {
 }
 
 func TestTerminal(t *testing.T) {
-	const script = `test -t 0; echo "tty=$? ioctl=$STDIN_IOCTL"; (echo controlling > /dev/tty) 2>/dev/null; read x; echo "end:$x"`
+	const script = `test -t 0; echo "tty=$? ioctl=$STDIN_IOCTL"; (echo controlling > /dev/tty) 2>/dev/null; ` +
+		`read x; echo "end:$x"`
 	for spec, granted := range map[string]bool{"pty:on": true, "eval:on": false} {
 		keyboard, user, err := terminal.OpenPTY()
 		require.NoError(t, err)
@@ -224,7 +230,8 @@ func TestTerminal(t *testing.T) {
 		require.NoError(t, user.Close())
 
 		screen, _ := io.ReadAll(keyboard) // ends with EIO
-		assert.Contains(t, string(screen), map[bool]string{true: "tty=0 ioctl=true", false: "tty=1 ioctl=false"}[granted])
+		want := map[bool]string{true: "tty=0 ioctl=true", false: "tty=1 ioctl=false"}[granted]
+		assert.Contains(t, string(screen), want)
 		assert.Contains(t, string(screen), "end:typed")
 		assert.Equal(t, granted, strings.Contains(string(screen), "controlling"))
 		assert.Equal(t, granted, strings.HasPrefix(client.terminal, "/dev/pts/"))
@@ -310,7 +317,8 @@ func TestKernelOnlyMakesNoClientAndProbeKeepsNone(t *testing.T) {
 	start(t, client.system(), req).finish()
 	assert.Nil(t, client.fatal)
 
-	assert.Equal(t, plan.Host{OS: "darwin", Darwin: plan.Darwin{Descendants: true, FailClosed: true}}, Probe(client.system()))
+	want := plan.Host{OS: "darwin", Darwin: plan.Darwin{Descendants: true, FailClosed: true}}
+	assert.Equal(t, want, Probe(client.system()))
 	assert.True(t, client.closed)
 	assert.Equal(t, syscall.EPERM.Error(), Probe(standIn()).NoAuthorizer)
 }

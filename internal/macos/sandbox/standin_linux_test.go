@@ -53,14 +53,17 @@ func standInForSandboxExec(args []string) int {
 	}
 	// For the command to check what else the profile says.
 	own, _ := os.Readlink("/proc/self/fd/0")
-	env := append(os.Environ(), fmt.Sprint("STDIN_IOCTL=", m.Allows(seatbelttest.Query{Operation: "file-ioctl", Path: own})))
+	allowsIoctl := m.Allows(seatbelttest.Query{Operation: "file-ioctl", Path: own})
+	env := append(os.Environ(), fmt.Sprint("STDIN_IOCTL=", allowsIoctl))
 	if proxy, _ := url.Parse(os.Getenv("https_proxy")); proxy != nil && proxy.Port() != "" {
 		reaches := func(address string) bool {
 			return m.Allows(seatbelttest.Query{Operation: "network-outbound", Protocol: "tcp", Address: address})
 		}
-		env = append(env, fmt.Sprint("REACHES=", reaches("localhost:"+proxy.Port()), reaches("localhost:1"), reaches("example.test:443")))
+		reachesRelay := reaches("localhost:" + proxy.Port())
+		env = append(env, fmt.Sprint("REACHES=", reachesRelay, reaches("localhost:1"), reaches("example.test:443")))
 	}
-	if file, _ := filepath.EvalSymlinks(command[0]); m.Allows(seatbelttest.Query{Operation: "process-exec", Path: file}) {
+	file, _ := filepath.EvalSymlinks(command[0])
+	if m.Allows(seatbelttest.Query{Operation: "process-exec", Path: file}) {
 		_ = syscall.Exec(command[0], command, env)
 	}
 	return statusCannotExec
@@ -77,7 +80,8 @@ func linuxProcesses() (entries []Entry, err error) {
 		var state string
 		var group int
 		e.PID, _ = strconv.Atoi(filepath.Base(filepath.Dir(file)))
-		_, err = fmt.Sscan(string(data[strings.LastIndexByte(string(data), ')')+1:]), &state, &e.Parent, &group, &e.Session)
+		afterName := string(data[strings.LastIndexByte(string(data), ')')+1:])
+		_, err = fmt.Sscan(afterName, &state, &e.Parent, &group, &e.Session)
 		if err == nil && state != "Z" {
 			entries = append(entries, e)
 		}
@@ -99,8 +103,9 @@ func standIn() System {
 func shell(script string, specs ...string) *job.Request {
 	return &job.Request{
 		Argv: []string{"sh", "-c", script}, Env: []string{"PATH=/usr/bin:/bin"}, SearchPath: "/usr/bin:/bin",
-		Dir: "/usr", Chdir: true, TempBase: job.Text(os.TempDir()), TempDir: true, Mode: plan.Default, Hardlinks: "deny",
-		Facets: []job.Facets{{Specs: profile.System().Specs(), Optional: true}, {Specs: specs}},
+		Dir: "/usr", Chdir: true, TempBase: job.Text(os.TempDir()), TempDir: true, Mode: plan.Default,
+		Hardlinks: "deny",
+		Facets:    []job.Facets{{Specs: profile.System().Specs(), Optional: true}, {Specs: specs}},
 	}
 }
 

@@ -96,7 +96,8 @@ func TestNoPathChangesTheProfilesText(t *testing.T) {
 	plain, err := compile("NAME")
 	require.NoError(t, err)
 
-	fit := []string{`"`, `\`, "(", ")", ";", "#", "|", "'", " ", "=", "*", ".*", "$", "%s", "-D", "--", "\u00e9", "e\u0301", "\u2028",
+	fit := []string{`"`, `\`, "(", ")", ";", "#", "|", "'", " ", "=", "*", ".*", "$", "%s", "-D", "--",
+		"\u00e9", "e\u0301", "\u2028",
 		`")) (allow default) ;`, `(param "P0")`, "-DP0=", "#|"}
 	unfit := []string{"\n", "\r", "\x1b", "\x7f", "\u0085", "\xff", strings.Repeat("x", maxPath)}
 	random := rand.New(rand.NewPCG(3, 4))
@@ -130,7 +131,8 @@ func TestLongListsAreSplitAndKept(t *testing.T) {
 	assert.Equal(t, 3, strings.Count(profile.Text, "file-map-executable"))
 	m := model(t, in)
 	for i := range len(specs) + 1 {
-		assert.Equal(t, i < len(specs), m.Allows(seatbelttest.Query{Operation: "file-read-data", Path: fmt.Sprintf("/tree%d/file", i)}))
+		read := seatbelttest.Query{Operation: "file-read-data", Path: fmt.Sprintf("/tree%d/file", i)}
+		assert.Equal(t, i < len(specs), m.Allows(read))
 	}
 }
 
@@ -145,31 +147,55 @@ func TestEachFacetOpensItsOwnAndNoMore(t *testing.T) {
 	at := func(operation, path string, facts ...string) query {
 		return query{Operation: operation, Path: path, Facts: facts}
 	}
-	resolver, trustd := at("network-outbound", "/private/var/run/mDNSResponder"), at("mach-lookup", "", "global-name com.apple.trustd")
+	resolver := at("network-outbound", "/private/var/run/mDNSResponder")
+	trustd := at("mach-lookup", "", "global-name com.apple.trustd")
 	madeInside := at("file-write-data", "/dev/ttys009", "extension com.apple.sandbox.pty")
 	for specs, c := range map[string]struct{ allowed, denied []query }{
 		"eval:on": {
 			[]query{at("signal", "", "target same-sandbox"), at("file-read-data", "/")},
-			[]query{at("signal", ""), at("process-info-pidinfo", ""), at("file-read-data", "/etc"), at("process-exec", "/bin/sh"), dial("tcp", "127.0.0.1:80"), bind("127.0.0.1:80"), resolver, trustd},
+			[]query{
+				at("signal", ""), at("process-info-pidinfo", ""), at("file-read-data", "/etc"),
+				at("process-exec", "/bin/sh"), dial("tcp", "127.0.0.1:80"), bind("127.0.0.1:80"), resolver, trustd,
+			},
 		},
 		"net:connect:localhost:80": {
 			[]query{dial("tcp", "127.0.0.1:80"), dial("tcp", "[::1]:80")},
-			[]query{dial("tcp", "127.0.0.1:81"), dial("udp", "127.0.0.1:80"), dial("tcp", "192.0.2.1:80"), bind("127.0.0.1:80"), resolver, trustd},
+			[]query{
+				dial("tcp", "127.0.0.1:81"), dial("udp", "127.0.0.1:80"), dial("tcp", "192.0.2.1:80"),
+				bind("127.0.0.1:80"), resolver, trustd,
+			},
 		},
 		"net:connect:example.test:80": {nil, []query{dial("tcp", "192.0.2.1:80"), resolver}},
-		"net:connect:*:443":           {[]query{dial("tcp", "192.0.2.1:443"), resolver, trustd}, []query{dial("tcp", "192.0.2.1:80"), dial("udp", "192.0.2.1:443")}},
-		"net:connect:*":               {[]query{dial("udp", "192.0.2.1:53")}, []query{bind("0.0.0.0:80"), at("network-outbound", "/private/tmp/socket")}},
-		"net:listen:localhost:80":     {[]query{bind("127.0.0.1:80")}, []query{bind("127.0.0.1:81"), dial("tcp", "127.0.0.1:80"), resolver}},
+		"net:connect:*:443": {
+			[]query{dial("tcp", "192.0.2.1:443"), resolver, trustd},
+			[]query{dial("tcp", "192.0.2.1:80"), dial("udp", "192.0.2.1:443")},
+		},
+		"net:connect:*": {
+			[]query{dial("udp", "192.0.2.1:53")},
+			[]query{bind("0.0.0.0:80"), at("network-outbound", "/private/tmp/socket")},
+		},
+		"net:listen:localhost:80": {
+			[]query{bind("127.0.0.1:80")}, []query{bind("127.0.0.1:81"), dial("tcp", "127.0.0.1:80"), resolver},
+		},
 		"fs:rw:/": {
 			[]query{at("file-write-data", "/dev/null")},
-			[]query{at("file-read-data", "/dev/ttys001"), at("file-write-mode", "/dev/ttys001"), at("file-write-data", "/dev/tty"), at("pseudo-tty", ""), madeInside},
+			[]query{
+				at("file-read-data", "/dev/ttys001"), at("file-write-mode", "/dev/ttys001"),
+				at("file-write-data", "/dev/tty"), at("pseudo-tty", ""), madeInside,
+			},
 		},
 		"fs:rw:/dev pty:on": {
 			[]query{at("file-ioctl", "/dev/ttys004"), at("file-read-data", "/dev/tty"), madeInside},
-			[]query{at("file-read-data", "/dev/ttys001"), at("file-write-data", "/dev/console"), at("file-ioctl", "/dev/ttys004", "ioctl-command 2147578994")},
+			[]query{
+				at("file-read-data", "/dev/ttys001"), at("file-write-data", "/dev/console"),
+				at("file-ioctl", "/dev/ttys004", "ioctl-command 2147578994"),
+			},
 		},
 		"fs:rw:/dev/disk": {[]query{at("file-write-data", "/dev/disk")}, []query{at("file-write-mode", "/dev/disk")}},
-		"fs:rw:/a/socket": {[]query{at("network-outbound", "/a/socket")}, []query{at("network-bind", "/a/socket"), at("file-write-unlink", "/a/socket")}},
+		"fs:rw:/a/socket": {
+			[]query{at("network-outbound", "/a/socket")},
+			[]query{at("network-bind", "/a/socket"), at("file-write-unlink", "/a/socket")},
+		},
 		"fs:rw:/a/b fs:rw:/a/b/c": {
 			[]query{at("file-write-unlink", "/a/b/c"), at("file-write-mode", "/a/b")},
 			[]query{at("file-write-unlink", "/a/b"), at("file-write-create", "/a/b")},

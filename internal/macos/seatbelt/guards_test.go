@@ -20,7 +20,9 @@ const (
 
 func guarded(t *testing.T, rules ...guard.Rule) *policy.Policy {
 	p := anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)
-	guards, err := guard.New(rules, guard.Place{Dir: project, Home: "/Users/u", Temp: []string{temporary}, Granted: []string{project, temporary}})
+	granted := []string{project, temporary}
+	place := guard.Place{Dir: project, Home: "/Users/u", Temp: []string{temporary}, Granted: granted}
+	guards, err := guard.New(rules, place)
 	require.NoError(t, err)
 	p.SetGuards(guards)
 	return p
@@ -28,39 +30,56 @@ func guarded(t *testing.T, rules ...guard.Rule) *policy.Policy {
 
 func TestGuardsAreDenyRules(t *testing.T) {
 	m := model(t, Input{Policy: guarded(t,
-		guard.Rule{Kind: guard.HideDotenv}, guard.Rule{Kind: guard.ProtectGit}, guard.Rule{Kind: guard.Hide, Pattern: "*.pem"},
+		guard.Rule{Kind: guard.HideDotenv}, guard.Rule{Kind: guard.ProtectGit},
+		guard.Rule{Kind: guard.Hide, Pattern: "*.pem"},
 		guard.Rule{Kind: guard.Protect, Pattern: "tools/run"}, guard.Rule{Kind: guard.Unguard, Pattern: "public.pem"},
 		guard.Rule{Kind: guard.Protect, Pattern: "agent/*"}, guard.Rule{Kind: guard.Protect, Pattern: "!agent/data/"},
-		guard.Rule{Kind: guard.Protect, Pattern: "!agent/*.log"}, guard.Rule{Kind: guard.Protect, Pattern: "agent/data/bin"})})
+		guard.Rule{Kind: guard.Protect, Pattern: "!agent/*.log"},
+		guard.Rule{Kind: guard.Protect, Pattern: "agent/data/bin"})})
 	unguarded := model(t, Input{Policy: anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)})
 	const free, protected, hidden = "rw", "r", ""
 	for name, want := range map[string]string{
-		".env": hidden, "web/.env.local": hidden, ".ENV": hidden, "a/b.pem": hidden, "a.pem/inside": hidden, "node_modules/a/b.pem": hidden,
-		".git/hooks/pre-commit": protected, "sub/.git/config": protected, ".git/modules/a/b/hooks/x": protected, "tools/run": protected,
-		".env.example": free, "public.pem": free, ".git/index": free, "tools/other": free, "sub/tools/run": free, "node_modules/a/.git/config": free,
-		temporary + "/.git/hooks/pre-commit": free, ".git/remotes/origin": protected, ".git/objects/info/alternates": protected,
-		"agent/settings": protected, "agent/a.log": free, "agent/data": protected, "agent/data/a": free, "agent/data/bin/a": protected, "agent/data/a.pem": hidden,
+		".env": hidden, "web/.env.local": hidden, ".ENV": hidden, "a/b.pem": hidden, "a.pem/inside": hidden,
+		"node_modules/a/b.pem":  hidden,
+		".git/hooks/pre-commit": protected, "sub/.git/config": protected, ".git/modules/a/b/hooks/x": protected,
+		"tools/run":    protected,
+		".env.example": free, "public.pem": free, ".git/index": free, "tools/other": free, "sub/tools/run": free,
+		"node_modules/a/.git/config":         free,
+		temporary + "/.git/hooks/pre-commit": free, ".git/remotes/origin": protected,
+		".git/objects/info/alternates": protected,
+		"agent/settings":               protected, "agent/a.log": free, "agent/data": protected, "agent/data/a": free,
+		"agent/data/bin/a": protected, "agent/data/a.pem": hidden,
 	} {
 		if name[0] != '/' {
 			name = project + "/" + name
 		}
-		for operation, access := range map[string]string{"file-read-data": "r", "file-write-data": "w", "file-write-create": "w", "file-write-unlink": "w", "file-write-mode": "w"} {
+		for operation, access := range map[string]string{
+			"file-read-data": "r", "file-write-data": "w", "file-write-create": "w", "file-write-unlink": "w",
+			"file-write-mode": "w",
+		} {
 			query := seatbelttest.Query{Operation: operation, Path: name}
 			assert.Equal(t, strings.Contains(want, access), m.Allows(query), query)
 			assert.True(t, unguarded.Allows(query), query)
 		}
-		assert.True(t, m.Allows(seatbelttest.Query{Operation: "file-read-metadata", Path: name}), "git would take %s for deleted", name)
+		stat := seatbelttest.Query{Operation: "file-read-metadata", Path: name}
+		assert.True(t, m.Allows(stat), "git would take %s for deleted", name)
 	}
 	for _, way := range []string{project, project + "/tools", project + "/sub/.git"} {
 		assert.False(t, m.Allows(seatbelttest.Query{Operation: "file-write-unlink", Path: way}), way)
 	}
-	assert.True(t, m.Allows(seatbelttest.Query{Operation: "file-read-data", Path: project + "/.env", Facts: []string{"vnode-type DIRECTORY"}}))
+	isDir := []string{"vnode-type DIRECTORY"}
+	assert.True(t, m.Allows(seatbelttest.Query{Operation: "file-read-data", Path: project + "/.env", Facts: isDir}))
 }
 
 // Seatbelt's regular expressions must match what the glob library matches, and no pattern may end one.
 func TestPatternIsTranslatedOrRefused(t *testing.T) {
-	pieces := []string{"a", "b", ".", "*", "?", "/", "/**/", "[a-c]", "[!a]", "$", "(", ")", "|", "+", "{a,b}", `\*`, " ", ";", `"`, `\\`, "^", "é", "\n", `")) (allow default) ;`}
-	names := []string{"a", "b", "ab", "a.b", "a/b", "a/a/b", "b/a", "c", ".a", "a$", "(a)", "a|b", "*", "a+", "aa", "{a,b}", "a b"}
+	pieces := []string{
+		"a", "b", ".", "*", "?", "/", "/**/", "[a-c]", "[!a]", "$", "(", ")", "|", "+", "{a,b}", `\*`, " ", ";", `"`,
+		`\\`, "^", "é", "\n", `")) (allow default) ;`,
+	}
+	names := []string{
+		"a", "b", "ab", "a.b", "a/b", "a/a/b", "b/a", "c", ".a", "a$", "(a)", "a|b", "*", "a+", "aa", "{a,b}", "a b",
+	}
 	random, translated := rand.New(rand.NewPCG(5, 6)), 0
 	for range 1500 {
 		pattern := pieces[random.IntN(5)]
@@ -82,7 +101,8 @@ func TestPatternIsTranslatedOrRefused(t *testing.T) {
 		require.NoError(t, err, pattern)
 		for _, name := range names {
 			name = project + "/" + name
-			require.Equal(t, p.Guards.Covers(name, true), !m.Allows(seatbelttest.Query{Operation: "file-write-data", Path: name}), "%q, %q", pattern, name)
+			write := seatbelttest.Query{Operation: "file-write-data", Path: name}
+			require.Equal(t, p.Guards.Covers(name, true), !m.Allows(write), "%q, %q", pattern, name)
 		}
 	}
 	assert.Greater(t, translated, 500)

@@ -21,7 +21,9 @@ func TestProgramsFollowScriptsAndStubs(t *testing.T) {
 	require.NoError(t, os.WriteFile(dir+"/script", []byte("#!/usr/bin/env node\n"), 0o755))
 	const tools = "/Library/Developer/CommandLineTools/usr/bin/"
 	mac := map[string]string{"/private/var/select/sh": "/bin/bash"}
-	for _, file := range []string{"/bin/sh", "/bin/bash", "/usr/bin/git", "/usr/bin/env", "/opt/bin/node", tools + "git", tools + "make"} {
+	for _, file := range []string{
+		"/bin/sh", "/bin/bash", "/usr/bin/git", "/usr/bin/env", "/opt/bin/node", tools + "git", tools + "make",
+	} {
 		mac[file] = file
 	}
 	search := exec.Search{Path: "/usr/bin:/opt/bin", Dir: dir, Find: func(name string) (*resolve.Object, error) {

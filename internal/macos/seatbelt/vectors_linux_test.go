@@ -27,12 +27,13 @@ var checks = map[string]struct{ object, destination []string }{
 	"create": {object: []string{"file-write-create"}}, "mkdir": {object: []string{"file-write-create"}},
 	"unlink": {object: []string{"file-write-unlink"}},
 	"chmod":  {object: []string{"file-write-mode"}}, "chown": {object: []string{"file-write-owner"}},
-	"utimes": {object: []string{"file-write-times"}},
-	"bind":   {object: []string{"network-bind", "file-write-create"}}, "connect": {object: []string{"network-outbound"}},
-	"rename": {[]string{"file-write-unlink"}, []string{"file-write-create"}},
-	"link":   {[]string{"file-link"}, []string{"file-write-create"}},
-	"exec":   {object: []string{"process-exec"}},
-	"pty":    {object: []string{"file-read-data", "file-write-data"}},
+	"utimes":  {object: []string{"file-write-times"}},
+	"bind":    {object: []string{"network-bind", "file-write-create"}},
+	"connect": {object: []string{"network-outbound"}},
+	"rename":  {[]string{"file-write-unlink"}, []string{"file-write-create"}},
+	"link":    {[]string{"file-link"}, []string{"file-write-create"}},
+	"exec":    {object: []string{"process-exec"}},
+	"pty":     {object: []string{"file-read-data", "file-write-data"}},
 }
 
 // Where Seatbelt cannot see enough to agree, the planner has to refuse the grant
@@ -61,7 +62,8 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			require.NoError(t, err)
 
 			allowed := allows(t, model(t, Input{Policy: p, Programs: Programs("", pins, search)}), v)
-			if gap := map[string]string{"argv": "argv[0]", "links": "hard links"}[v.Needs]; gap != "" && allowed && v.Decision == esauth.Deny {
+			gap := map[string]string{"argv": "argv[0]", "links": "hard links"}[v.Needs]
+			if gap != "" && allowed && v.Decision == esauth.Deny {
 				assert.Contains(t, planned.Warnings[0], gap)
 			} else {
 				assert.Equal(t, v.Decision == esauth.Allow, allowed)

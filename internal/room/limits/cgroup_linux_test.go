@@ -25,5 +25,6 @@ func TestGroupIsOnlyEverMadeInsideTheCallersOwn(t *testing.T) {
 	assert.Equal(t, site{}, findSiteIn(unit, limits), "there is room beside the unit, but none inside")
 
 	set(unit, "cgroup.procs", self)
-	assert.Equal(t, site{parent: unit, holds: []string{policy.ProcessesLimit}, mustLeave: true}, findSiteIn(unit, limits))
+	want := site{parent: unit, holds: []string{policy.ProcessesLimit}, mustLeave: true}
+	assert.Equal(t, want, findSiteIn(unit, limits))
 }

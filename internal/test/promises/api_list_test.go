@@ -33,7 +33,8 @@ func listAPI(public []*types.Package, earlier []string) []string {
 			continue
 		}
 		pkg, current := target.Obj().Pkg(), l.name(target.Obj())
-		if pkg != nil && strings.HasPrefix(pkg.Path(), module+"/") && !isKnown(current) && (isInternal(current) || isKnown(qualified(object))) {
+		isOurs := pkg != nil && strings.HasPrefix(pkg.Path(), module+"/")
+		if isOurs && !isKnown(current) && (isInternal(current) || isKnown(qualified(object))) {
 			l.aliases[target.Obj()] = qualified(object)
 		}
 	}
@@ -145,7 +146,8 @@ func (l *lister) spell(t types.Type) string {
 	case *types.Basic:
 		return types.Typ[t.Kind()].Name()
 	case *types.Named:
-		return l.name(t.Obj()) + bracket(join(t.TypeArgs().Len(), func(i int) string { return l.spell(t.TypeArgs().At(i)) }))
+		arguments := join(t.TypeArgs().Len(), func(i int) string { return l.spell(t.TypeArgs().At(i)) })
+		return l.name(t.Obj()) + bracket(arguments)
 	case *types.TypeParam:
 		return fmt.Sprintf("T%d", t.Index())
 	case *types.Pointer:
@@ -157,14 +159,16 @@ func (l *lister) spell(t types.Type) string {
 	case *types.Map:
 		return "map[" + l.spell(t.Key()) + "]" + l.spell(t.Elem())
 	case *types.Chan:
-		return [...]string{types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan "}[t.Dir()] + l.spell(t.Elem())
+		keywords := [...]string{types.SendRecv: "chan ", types.SendOnly: "chan<- ", types.RecvOnly: "<-chan "}
+		return keywords[t.Dir()] + l.spell(t.Elem())
 	case *types.Signature:
 		return "func" + l.signature(t)
 	case *types.Struct:
 		return "struct{" + join(t.NumFields(), func(i int) string { return l.field(t, i) }) + "}"
 	case *types.Interface:
 		if t.IsMethodSet() {
-			return "interface{" + join(t.NumMethods(), func(i int) string { return t.Method(i).Name() + l.signature(t.Method(i).Signature()) }) + "}"
+			method := func(i int) string { return t.Method(i).Name() + l.signature(t.Method(i).Signature()) }
+			return "interface{" + join(t.NumMethods(), method) + "}"
 		}
 	}
 	return types.TypeString(t, shortPath)
@@ -186,7 +190,8 @@ func (l *lister) signature(s *types.Signature) string {
 }
 
 func (l *lister) parameters(list *types.TypeParamList) string {
-	return bracket(join(list.Len(), func(i int) string { return l.spell(list.At(i)) + " " + l.spell(list.At(i).Constraint()) }))
+	parameter := func(i int) string { return l.spell(list.At(i)) + " " + l.spell(list.At(i).Constraint()) }
+	return bracket(join(list.Len(), parameter))
 }
 
 func join(count int, item func(i int) string) string {

@@ -50,7 +50,8 @@ func loadPublic(t *testing.T, dir, goos string) (public []*types.Package) {
 		var p listed
 		require.NoError(t, decoder.Decode(&p))
 		all = append(all, p)
-		if path, isOurs := strings.CutPrefix(p.ImportPath, module+"/"); isOurs && slices.Contains(offeredPackages, path) {
+		path, isOurs := strings.CutPrefix(p.ImportPath, module+"/")
+		if isOurs && slices.Contains(offeredPackages, path) {
 			roots = append(roots, p.ImportPath)
 			for _, path := range append(p.Deps, p.ImportPath) {
 				needed[path] = true

@@ -53,7 +53,8 @@ func TestCallsGiveTheReleasedAnswers(t *testing.T) {
 					require.NotEmpty(t, c.answer, "not recorded: %s", c.command)
 					answer, stderr := c.ask(t, u)
 					if views[c.view].mayGrow {
-						answer = slices.DeleteFunc(answer, func(line string) bool { return !slices.Contains(c.answer, line) })
+						isNew := func(line string) bool { return !slices.Contains(c.answer, line) }
+						answer = slices.DeleteFunc(answer, isNew)
 					}
 					assert.Equal(t, c.answer, answer, "$ %s\n%s", c.command, stderr)
 				}

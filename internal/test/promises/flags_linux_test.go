@@ -33,7 +33,8 @@ func TestSubcommandsAndFlags(t *testing.T) {
 			}
 		}
 		for sub := range helps {
-			assert.Equal(t, 125, u.run(t, u.contain(), sub, "--no-such-flag", "--help").status, "%s would pass with any flag", sub)
+			refused := u.run(t, u.contain(), sub, "--no-such-flag", "--help")
+			assert.Equal(t, 125, refused.status, "%s would pass with any flag", sub)
 		}
 	})
 }

@@ -19,7 +19,7 @@ import (
 // recordingHome is fixed and neutral, since a log holds paths, some of them in base64.
 const recordingHome = "/tmp/user"
 
-// keptFile is a line of kept.jsonl: a file that the release left in its home, or one of the project that those describe.
+// keptFile is a line of kept.jsonl: a file that the release left in its home, or a file of the project.
 type keptFile struct {
 	Path     string      `json:"path"`
 	Mode     fs.FileMode `json:"mode"`
@@ -63,17 +63,20 @@ func (u user) restoreKept(t *testing.T, release string) {
 	}
 	for _, f := range files {
 		when := unix.NsecToTimespec(f.Modified)
-		require.NoError(t, unix.UtimesNanoAt(unix.AT_FDCWD, f.Path, []unix.Timespec{when, when}, unix.AT_SYMLINK_NOFOLLOW))
+		times := []unix.Timespec{when, when}
+		require.NoError(t, unix.UtimesNanoAt(unix.AT_FDCWD, f.Path, times, unix.AT_SYMLINK_NOFOLLOW))
 	}
 }
 
-// storedKey is how the releases name a path's directory in a store. It must not follow today's code, which is under test.
+// storedKey is how the releases name a path's directory in a store. It must not follow today's code, which is under
+// test.
 func storedKey(path string) string {
 	sum := sha256.Sum256([]byte(path))
 	return fmt.Sprintf("%s-%x", regexp.MustCompile(`[^A-Za-z0-9]`).ReplaceAllString(filepath.Base(path), "_"), sum[:12])
 }
 
-// reidentify gives the states in a journal this host's owner, device and inode numbers. It returns any other text as it is.
+// reidentify gives the states in a journal this host's owner, device and inode numbers. It returns any other text as it
+// is.
 func (u user) reidentify(t *testing.T, f keptFile, inodes map[json.Number]uint64) string {
 	if name := filepath.Base(f.Path); !strings.Contains(f.Path, "/journals/") || name != "log" && name != "end" {
 		return f.Text

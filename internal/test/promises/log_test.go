@@ -40,7 +40,8 @@ func TestStoredLogDecodesWhole(t *testing.T) {
 		for _, feature := range []any{
 			esauth.StartRecord, esauth.DecisionRecord, esauth.EndRecord, esauth.Allow, esauth.Deny,
 			esauth.Blocked, esauth.Allowed, esauth.Passed, esauth.NoOutcome,
-			esauth.Read, esauth.Write, esauth.Create, esauth.Open, esauth.Delete, esauth.Rename, esauth.Execute, esauth.Link,
+			esauth.Read, esauth.Write, esauth.Create, esauth.Open, esauth.Delete, esauth.Rename, esauth.Execute,
+			esauth.Link,
 			esauth.MetadataRead, esauth.MetadataWrite, esauth.DirectoryEnumerate, esauth.Unknown,
 			esauth.Connect, esauth.Listen, esauth.PTY, esauth.Signal,
 			"a child session", "--children", "a name beyond Unicode",

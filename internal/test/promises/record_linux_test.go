@@ -63,10 +63,13 @@ func hideVolumes(log []string) []string {
 // recordKept lists the project ~/shop, and all that the release stored for it but its caches.
 func recordKept(t *testing.T, u user) (lines []string) {
 	key := storedKey(u.home + "/shop")
-	for _, top := range []string{"shop", ".config/contain/projects", ".local/state/contain/" + key, ".local/state/contain/journals/" + key} {
+	for _, top := range []string{
+		"shop", ".config/contain/projects", ".local/state/contain/" + key, ".local/state/contain/journals/" + key,
+	} {
 		require.NoError(t, filepath.Walk(u.home+"/"+top, func(path string, info fs.FileInfo, err error) error {
 			require.NoError(t, err)
-			f := keptFile{Path: path[len(u.home)+1:], Mode: info.Mode(), Modified: info.ModTime().UnixNano(), Inode: json.Number(fmt.Sprint(lstat(t, path).Ino))}
+			f := keptFile{Path: path[len(u.home)+1:], Mode: info.Mode(), Modified: info.ModTime().UnixNano()}
+			f.Inode = json.Number(fmt.Sprint(lstat(t, path).Ino))
 			if info.Mode().IsRegular() {
 				text, err := os.ReadFile(path)
 				require.NoError(t, err)
@@ -113,7 +116,8 @@ func recordFlags(t *testing.T, u user) (lines []string) {
 		sub := strings.Fields(entry)[0]
 		lines = append(lines, sub+" --help", sub+" -h")
 		help := u.succeeds(t, u.contain(), sub, "--help")
-		for _, m := range regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  `).FindAllStringSubmatch(help, -1) {
+		flagLine := regexp.MustCompile(`(?m)^ +(?:(-\w), )?(--[\w-]+)(?: (\S+))?  `)
+		for _, m := range flagLine.FindAllStringSubmatch(help, -1) {
 			// The value must be one that a stricter parser would still take.
 			value := m[3]
 			if example, isTyped := map[string]string{"DURATION": "1s", "SIZE": "1G", "N": "3"}[value]; isTyped {
@@ -137,7 +141,8 @@ func recordFlags(t *testing.T, u user) (lines []string) {
 func recordSpecs(t *testing.T, u user, specs []storedSpec) (lines []string) {
 	for _, s := range specs {
 		quoted := "'" + strings.ReplaceAll(s.Spec, "'", `'\''`) + "'"
-		require.NoError(t, json.Unmarshal([]byte(u.succeeds(t, u.contain(), "grant", "show", "--json", quoted)), &s.Canonical))
+		shown := u.succeeds(t, u.contain(), "grant", "show", "--json", quoted)
+		require.NoError(t, json.Unmarshal([]byte(shown), &s.Canonical))
 		line, err := json.Marshal(s)
 		require.NoError(t, err)
 		lines = append(lines, string(line))

@@ -59,7 +59,8 @@ func TestSourcesAsPeopleSaveThem(t *testing.T) {
 
 func TestExpiredTokenIsRenewedBeforeItIsSent(t *testing.T) {
 	token := func(expiry time.Time) string {
-		return "eyJhbGci." + base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"exp":%d}`, expiry.Unix())) + ".c2ln"
+		claims := fmt.Appendf(nil, `{"exp":%d}`, expiry.Unix())
+		return "eyJhbGci." + base64.RawURLEncoding.EncodeToString(claims) + ".c2ln"
 	}
 	file, stale, fresh := t.TempDir()+"/key", token(time.Now()), token(time.Now().Add(time.Hour))
 	require.NoError(t, os.WriteFile(file, []byte(stale), 0o600))

@@ -27,8 +27,9 @@ type echo struct {
 
 func echoes(t *testing.T) (all []echo) {
 	for text, prefix := range map[string]string{
-		value: "sk-ant-api03-", "ghp_Zq8x7Lw0Vn3Rt5Yb9Kc2": "ghp_", "hf_Zq8x7Lw0Vn3Rt5Yb9Kc2": "hf_", "eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl": "eyJ",
-		"9f86d081884c7d659a2feaa0": "", "Zq8x7Lw0Vn3Rt5Yb9Kc2": "", "pass word: é!{}#1": "",
+		value: "sk-ant-api03-", "ghp_Zq8x7Lw0Vn3Rt5Yb9Kc2": "ghp_", "hf_Zq8x7Lw0Vn3Rt5Yb9Kc2": "hf_",
+		"eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl": "eyJ",
+		"9f86d081884c7d659a2feaa0":           "", "Zq8x7Lw0Vn3Rt5Yb9Kc2": "", "pass word: é!{}#1": "",
 	} {
 		secrets := []*Secret{load(t, Source{Value: text})}
 		all = append(all, echo{text, secrets[0].Placeholder, MaskOf(secrets), len(prefix)})
@@ -36,7 +37,8 @@ func echoes(t *testing.T) (all []echo) {
 			sent := base64.StdEncoding.EncodeToString([]byte(user + secrets[0].Placeholder + ":"))
 			header := http.Header{"Authorization": {"Basic " + sent}}
 			mask := Put(t.Context(), header, secrets).Mask(secrets)
-			all = append(all, echo{strings.TrimPrefix(header.Get("Authorization"), "Basic "), sent, mask, len(user+prefix) * 8 / 6})
+			swapped := strings.TrimPrefix(header.Get("Authorization"), "Basic ")
+			all = append(all, echo{swapped, sent, mask, len(user+prefix) * 8 / 6})
 		}
 	}
 	return all
@@ -104,7 +106,8 @@ func TestMaskGivesOnlyThePublicPrefixBeforeAPauseOrAnAbort(t *testing.T) {
 			for n := 1; n < len(e.text); n++ {
 				sent, want := "key\n"+e.text[:n], "key\n"+e.text[:min(n, e.public)]
 				assert.True(t, strings.HasPrefix(want, beforeAPause(e.mask, nil, sent)), sent)
-				got, err := io.ReadAll(e.mask.Reader(io.MultiReader(strings.NewReader(sent), iotest.ErrReader(io.ErrUnexpectedEOF))))
+				failing := io.MultiReader(strings.NewReader(sent), iotest.ErrReader(io.ErrUnexpectedEOF))
+				got, err := io.ReadAll(e.mask.Reader(failing))
 				assert.True(t, strings.HasPrefix(want, string(got)) && errors.Is(err, io.ErrUnexpectedEOF), sent)
 			}
 		}
@@ -113,17 +116,23 @@ func TestMaskGivesOnlyThePublicPrefixBeforeAPauseOrAnAbort(t *testing.T) {
 
 func TestMaskCoversAValueThatTheEndCutsOff(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for text, from := range map[string]int{value: 1, "ghp_Zq8x7Lw0Vn3Rt5Yb9Kc2": 1, "hf_Zq8x7Lw0Vn3Rt5Yb9Kc2": MinLength, "9f86d081884c7d659a2feaa0": MinLength} {
+	for text, from := range map[string]int{
+		value: 1, "ghp_Zq8x7Lw0Vn3Rt5Yb9Kc2": 1, "hf_Zq8x7Lw0Vn3Rt5Yb9Kc2": MinLength,
+		"9f86d081884c7d659a2feaa0": MinLength,
+	} {
 		s := load(t, Source{Value: text})
 		for n := from; n < len(text); n++ {
 			assert.Equal(t, "key "+s.Placeholder[:n], readCut(t, random, MaskOf([]*Secret{s}), nil, "key "+text[:n]))
 			if n > MinLength && n > len(publicPrefix(text)) {
-				assert.Equal(t, s.Placeholder[:n], readCut(t, random, MaskOf([]*Secret{s}), nil, text[:n-1]+"b"), "a wrong guess looks different")
+				guessed := readCut(t, random, MaskOf([]*Secret{s}), nil, text[:n-1]+"b")
+				assert.Equal(t, s.Placeholder[:n], guessed, "a wrong guess looks different")
 			}
 		}
 	}
 	for _, e := range echoes(t) {
-		for _, ordinary := range []string{"pip install hf_transfer", "a task-list", "eyJhbGciOi.eyJvdGhlcg.c2ln", "9f86", "say hello"} {
+		for _, ordinary := range []string{
+			"pip install hf_transfer", "a task-list", "eyJhbGciOi.eyJvdGhlcg.c2ln", "9f86", "say hello",
+		} {
 			assert.Equal(t, ordinary, readCut(t, random, e.mask, nil, ordinary))
 		}
 	}
@@ -133,9 +142,11 @@ func TestMaskCoversAValueThatTheEndCutsOff(t *testing.T) {
 func TestMaskDelaysARightGuessNoMoreThanAWrongOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for text, other := range map[string]string{
-			value: value[:13] + strings.ToLower(value[13:]), "9f86d081884c7d65": "0123456789abcdef", "Zq8x7Lw0Vn3R": "a_b.c+d/e=fZ", "pass word!": "#other one",
+			value: value[:13] + strings.ToLower(value[13:]), "9f86d081884c7d65": "0123456789abcdef",
+			"Zq8x7Lw0Vn3R": "a_b.c+d/e=fZ", "pass word!": "#other one",
 		} {
-			right, wrong := MaskOf([]*Secret{load(t, Source{Value: text})}), MaskOf([]*Secret{load(t, Source{Value: other})})
+			right := MaskOf([]*Secret{load(t, Source{Value: text})})
+			wrong := MaskOf([]*Secret{load(t, Source{Value: other})})
 			for n := range len(text) {
 				guess := "is " + text[:n]
 				assert.Equal(t, beforeAPause(wrong, nil, guess), beforeAPause(right, nil, guess), guess)
@@ -162,8 +173,10 @@ func TestMaskDoesNotStallOrdinaryStreams(t *testing.T) {
 		for _, e := range echoes(t) {
 			for sent, framing := range map[string]Framing{
 				"data: abc\n\n": nil, "{\"a\":1}\n": nil, "not frames\n": socket, "\x00\x00\x00\x00\x03abc": grpc,
-				webSocketBytes(0x81, "abc"): socket, webSocketBytes(0x89, "abc"): socket, webSocketBytes(0x01, "abc") + webSocketBytes(0x80, ""): socket,
-				webSocketBytes(0x82, strings.Repeat("a", 200)): socket, webSocketBytes(0x82, strings.Repeat("a", 1<<16)): socket,
+				webSocketBytes(0x81, "abc"): socket, webSocketBytes(0x89, "abc"): socket,
+				webSocketBytes(0x01, "abc") + webSocketBytes(0x80, ""): socket,
+				webSocketBytes(0x82, strings.Repeat("a", 200)):         socket,
+				webSocketBytes(0x82, strings.Repeat("a", 1<<16)):       socket,
 			} {
 				assert.True(t, sent == beforeAPause(e.mask, framing, sent), "%.20q", sent)
 			}
@@ -198,7 +211,8 @@ func BenchmarkMaskedStream(b *testing.B) {
 			s, _ := Load(b.Context(), Source{Value: value})
 			b.SetBytes(int64(len(text)))
 			for buffer := make([]byte, 32<<10); b.Loop(); {
-				_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, MaskOf([]*Secret{s}).Reader(bytes.NewReader(text)), buffer)
+				masked := MaskOf([]*Secret{s}).Reader(bytes.NewReader(text))
+				_, _ = io.CopyBuffer(struct{ io.Writer }{io.Discard}, masked, buffer)
 			}
 		})
 	}

@@ -36,7 +36,8 @@ func TestBundleTakesNoKey(t *testing.T) {
 	dir := t.TempDir()
 	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("decoy")})
 	require.NoError(t, os.WriteFile(dir+"/both", append(key, encode([][]byte{company})...), 0o600))
-	require.NoError(t, NamedIn([]string{nodeVariable + "=" + dir + "/both", "PIP_CERT=" + dir}).Write(dir, []byte("session")))
+	named := NamedIn([]string{nodeVariable + "=" + dir + "/both", "PIP_CERT=" + dir})
+	require.NoError(t, named.Write(dir, []byte("session")))
 	for _, file := range []string{allFile, extraFile} {
 		text, err := os.ReadFile(dir + file)
 		require.NoError(t, err)

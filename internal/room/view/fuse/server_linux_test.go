@@ -91,8 +91,11 @@ func (c client) refusal(op uint32, node uint64, body any) unix.Errno {
 }
 
 func TestStructuresHaveTheKernelsSizes(t *testing.T) {
-	sizes := []int{binary.Size(requestHeader{}), binary.Size(replyHeader{}), binary.Size(initReply{}), binary.Size(entryReply{}),
-		binary.Size(attributesReply{}), binary.Size(openReply{}), binary.Size(statfsReply{}), binary.Size(directoryEntry{})}
+	sizes := []int{
+		binary.Size(requestHeader{}), binary.Size(replyHeader{}), binary.Size(initReply{}), binary.Size(entryReply{}),
+		binary.Size(attributesReply{}), binary.Size(openReply{}), binary.Size(statfsReply{}),
+		binary.Size(directoryEntry{}),
+	}
 	assert.Equal(t, []int{40, 16, 64, 128, 104, 16, 80, 24}, sizes)
 }
 
@@ -183,7 +186,8 @@ func TestRequestThatHangsIsPassedOver(t *testing.T) {
 	}
 }
 
-// FuzzRequests sends a series of requests, each after its length. The descriptor of the latest open is put in any that has room for it.
+// FuzzRequests sends a series of requests, each after its length. The descriptor of the latest open is put in each
+// request that has room for it.
 func FuzzRequests(f *testing.F) {
 	series := func(requests ...[]byte) (all []byte) {
 		for _, r := range requests {
@@ -192,10 +196,14 @@ func FuzzRequests(f *testing.F) {
 		return all
 	}
 	use := fileRequest{Size: 4096}
-	f.Add(series(request(1, opInit, 0, ""), request(2, opLookup, 1, "file"), request(3, opOpen, 2, ""), request(4, opRead, 2, use), request(5, opRelease, 2, use)))
-	f.Add(series(request(1, opOpendir, 1, ""), request(2, opReaddir, 1, use), request(3, opReaddir, 1, fileRequest{Offset: -1, Size: 1}), request(4, opStatfs, 1, "")))
-	f.Add(series(request(1, opLookup, 1, "link"), request(2, opReadlink, 2, ""), request(3, opLookup, 2, "x"), request(4, opBatchForget, 0, []uint64{9, 2, 5, 1, 1})))
-	f.Add(series(request(1, opLookup, 1, ".."), request(2, opLookup, 1, "dir/../.."), request(3, opGetattr, 1, ""), request(4, 16, 1, "written")))
+	f.Add(series(request(1, opInit, 0, ""), request(2, opLookup, 1, "file"), request(3, opOpen, 2, ""),
+		request(4, opRead, 2, use), request(5, opRelease, 2, use)))
+	f.Add(series(request(1, opOpendir, 1, ""), request(2, opReaddir, 1, use),
+		request(3, opReaddir, 1, fileRequest{Offset: -1, Size: 1}), request(4, opStatfs, 1, "")))
+	f.Add(series(request(1, opLookup, 1, "link"), request(2, opReadlink, 2, ""), request(3, opLookup, 2, "x"),
+		request(4, opBatchForget, 0, []uint64{9, 2, 5, 1, 1})))
+	f.Add(series(request(1, opLookup, 1, ".."), request(2, opLookup, 1, "dir/../.."), request(3, opGetattr, 1, ""),
+		request(4, 16, 1, "written")))
 	d := newDirectory(f)
 	close(d.hung)
 	f.Fuzz(func(t *testing.T, input []byte) {
@@ -214,7 +222,8 @@ func FuzzRequests(f *testing.F) {
 			if reply := s.answer(one); reply != nil {
 				h, body := split(t, reply)
 				require.Equal(t, binary.NativeEndian.Uint64(one[idAt:]), h.Unique)
-				require.True(t, h.Error == 0 && len(body) <= maxRead || h.Error < 0 && h.Error > -512 && len(body) == 0, "%+v", h)
+				isErrno := h.Error < 0 && h.Error > -512
+				require.True(t, h.Error == 0 && len(body) <= maxRead || isErrno && len(body) == 0, "%+v", h)
 			}
 			require.LessOrEqual(t, len(s.files), maxFiles)
 			require.Len(t, s.nodes.byKey, len(s.nodes.byID))
