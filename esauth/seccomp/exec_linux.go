@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/room/children"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
@@ -40,15 +41,19 @@ func execute(p place) handler {
 			e.Obstacle, e.Errno = landlock.NotLoadable, unix.EACCES
 		}
 
-		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify(), NarrowTo: c.narrowing(), EditEnv: c.sandbox.editEnv}
+		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify()}
+		narrowTo := c.narrowing()
+		if narrowTo != nil {
+			x.Prepare = children.Narrow(narrowTo, c.Labels.Of(narrowTo), c.sandbox.editEnv)
+		}
 		x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad
 		x.Started = func(pid int) {
-			sandboxOf(cmp.Or(x.NarrowTo, c.Session)).noteExec(pid, e)
+			sandboxOf(cmp.Or(narrowTo, c.Session)).noteExec(pid, e)
 			if c.source.onExec != nil {
 				c.source.onExec(pid)
 			}
 		}
-		if x.Verify || x.NarrowTo != nil || x.Respell != nil {
+		if x.Verify || x.Prepare != nil || x.Respell != nil {
 			return x.Run()
 		}
 		return c.Authorize(esauth.Execute, func() trap.Reply {

@@ -2,7 +2,7 @@
 // a child session.
 //
 // A filter chain has one listener, so a launcher inside a session cannot have a
-// supervisor of its own. It reaches the outermost one by a prctl that only the
+// supervisor of its own. The launcher reaches the outermost supervisor by a prctl that only the
 // filter knows. That needs no variable, path or descriptor, and the session that
 // asks is the caller's own, whatever it may claim.
 package nest
@@ -12,7 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
@@ -22,17 +21,15 @@ import (
 // Option is the prctl's first argument.
 const Option = 0x434f4e54 // "CONT"
 
-// What its second argument can ask for.
+// What the prctl's second argument can ask for.
 const (
 	connect = iota + 1
-	Join    // the child session whose label is the third
+	Join    // the child session whose label is the third argument
 	Layer   // a descriptor for the Landlock layer that was offered to the caller
 )
 
-// door is how processes enter a session.
-type door struct {
-	offers sync.Map // the pids that may ask for its layer
-
+// entrance lets at most one process join a session.
+type entrance struct {
 	mu     sync.Mutex
 	closed bool // a process has joined, or none may
 }
@@ -53,21 +50,14 @@ func Dial() (connection int, nested bool, err error) {
 
 // Close lets no more processes join a session, and reports whether any has.
 func Close(s *session.Session) (inhabited bool) {
-	d := session.State[door](s)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	inhabited, d.closed = d.closed, true
+	e := session.State[entrance](s)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	inhabited, e.closed = e.closed, true
 	return inhabited
 }
 
-// OfferLayer lets one process ask for the layer of the session that its own session's programs share.
-func OfferLayer(children *session.Session, pid int) (withdraw func()) {
-	offers := &session.State[door](children).offers
-	offers.Store(pid, true)
-	return func() { offers.Delete(pid) }
-}
-
-// Handle answers the prctl. Accept takes over the supervisor's end of a new connection.
+// Handle answers the prctl, unless it asks for a Layer. accept takes over the supervisor's end of a new connection.
 func Handle(c *trap.Call, accept func(connection int) error) error {
 	switch c.Args[1] {
 	case connect:
@@ -82,35 +72,25 @@ func Handle(c *trap.Call, accept func(connection int) error) error {
 		return c.Reply(c.Give(ends[1], nil, true))
 	case Join:
 		return join(c, c.Labelled(c.Args[2]))
-	case Layer:
-		return giveLayer(c, c.Session.Children)
 	}
 	return unix.EINVAL
 }
 
-// join moves the caller down into a new child of its own session. It should
-// have applied the child's Landlock layer first; if it has not, it keeps only
-// what it already had.
+// join moves the caller down into a new child of its own session. The caller should have applied the child's
+// Landlock layer first. If it has not, it keeps only the rights that it already had.
 func join(c *trap.Call, child *session.Session) error {
-	if child == nil || child.Parent != c.Session || child.IsChildren() || procfs.Status(c.Thread()).Int("Threads") != 1 || !c.StillWaits() {
+	if child == nil || child.Parent != c.Session || child.IsChildren() {
 		return unix.EPERM
 	}
-	d := session.State[door](child)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.closed || !c.Waiting() {
+	if procfs.Status(c.Thread()).Int("Threads") != 1 || !c.StillWaits() {
 		return unix.EPERM
 	}
-	d.closed = true
+	e := session.State[entrance](child)
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed || !c.Waiting() {
+		return unix.EPERM
+	}
+	e.closed = true
 	return c.Reply(trap.Done(spawn.Relabel(c.Thread(), c.Labels.Of(child))))
-}
-
-func giveLayer(c *trap.Call, children *session.Session) error {
-	if children == nil {
-		return unix.EPERM
-	}
-	if _, offered := session.State[door](children).offers.Load(c.Thread()); !offered {
-		return unix.EPERM
-	}
-	return landlock.Lend(children, func(ruleset int) error { return c.Reply(trap.Result(c.Listener.Install(c.ID, ruleset, true))) })
 }

@@ -12,7 +12,8 @@ import (
 
 const wordSize = 8
 
-// buffer is memory that was mapped in a caller. It holds a token, the pointers of a command line, the path and the arguments.
+// buffer is memory that was mapped in a caller.
+// It holds a random token, the pointers of a command line, the path and the arguments.
 type buffer struct {
 	address, size uint64
 	token         uint64
@@ -29,7 +30,7 @@ func (r Respelling) size() uint64 {
 	return uint64((size + page - 1) / page * page)
 }
 
-// fill returns the call that uses the buffer. If that cannot be written, the call finds no path there and fails.
+// fill returns the call that uses the buffer. If the buffer cannot be written, the call finds no path and fails.
 func (b buffer) fill(tid int, call trap.Syscall, with Respelling) trap.Syscall {
 	textsAt := b.address + uint64(len(with.Argv)+2)*wordSize
 	words, texts := []uint64{b.token}, append([]byte(with.Path), 0)

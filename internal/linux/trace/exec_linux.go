@@ -12,20 +12,21 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/session"
 )
+
+// Step changes a new image, which is stopped before its first instruction. It runs on the tracer's thread.
+// If it fails, the image is killed, and the error's text is recorded as the reason.
+type Step func(*Image) error
 
 // Exec is what must happen between an exec and the new image's first instruction.
 type Exec struct {
 	*trap.Call
 	Tracer *Tracer
-	// Verify checks that the image and its arguments are those that were judged.
+	// Verify checks that the image and its arguments are what the authorizer judged.
 	Verify bool
-	// NarrowTo is the session that the image moves to, if not nil.
-	NarrowTo *session.Session
-	// EditEnv, if not nil, changes the variables of an image that is narrowed.
-	EditEnv func(env []string) []string
-	// Respell, if not nil, is how the kernel is to find the program. Allow then has the last word before it does.
+	// Prepare, if not nil, runs once the image has been verified.
+	Prepare Step
+	// Respell, if not nil, is how the kernel is to find the program. Allow can then still refuse the exec.
 	Respell *Respelling
 	Allow   func() trap.Reply
 	// Started is told of an image that is about to run.
@@ -53,9 +54,10 @@ func (x Exec) Run() error {
 			refusal = refused(x.Event, "the exec cannot be verified while the process is being traced")
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
 		case image == nil:
-			return trap.Reply{Outcome: esauth.Passed, Sent: true} // and the kernel refused it
+			return trap.Reply{Outcome: esauth.Passed, Sent: true} // the kernel refused the exec
 		}
-		if refusal, victim = x.conclude(image); refusal != nil {
+		refusal, victim = x.conclude(image)
+		if refusal != nil {
 			return trap.Reply{Outcome: esauth.NoOutcome, Sent: true}
 		}
 		return trap.Reply{Outcome: esauth.Allowed, Sent: true}
@@ -76,31 +78,31 @@ func refused(e event.Event, reason string) *event.Event {
 }
 
 // conclude lets an image run, or kills it and returns the exec that it really made.
-func (x Exec) conclude(i *image) (refusal *event.Event, victim esauth.Caller) {
-	refusal = x.verify(i) // not on the tracer's thread, since a dead mount can hold it up
+func (x Exec) conclude(i *Image) (refusal *event.Event, victim esauth.Caller) {
+	refusal = x.verify(i) // not on the tracer's thread, since an unresponsive mount can block the check
 	t := x.Tracer
 	t.do(func() {
-		if t.images[i.pid] != i {
-			refusal = nil // it was killed meanwhile, and never ran
+		if t.images[i.PID] != i {
+			refusal = nil // the image was killed meanwhile, and never ran
 			return
 		}
-		if refusal == nil && x.NarrowTo != nil {
-			if err := i.narrow(x.NarrowTo, x.Labels.Of(x.NarrowTo), x.EditEnv); err != nil {
-				refusal = refused(x.Event, "the program cannot be narrowed: "+err.Error())
+		if refusal == nil && x.Prepare != nil {
+			if err := x.Prepare(i); err != nil {
+				refusal = refused(x.Event, err.Error())
 			}
 		}
 		if refusal != nil {
-			victim = trap.Stopped{Process: trap.Describe(i.pid), By: "ptrace"}
+			victim = trap.Stopped{Process: trap.Describe(i.PID), By: "ptrace"}
 			t.kill(i)
 			return
 		}
-		x.Started(i.pid)
+		x.Started(i.PID)
 		t.release(i)
 	})
 	return refusal, victim
 }
 
-func (x Exec) verify(i *image) (refusal *event.Event) {
+func (x Exec) verify(i *Image) (refusal *event.Event) {
 	e := &x.Event
 	if !x.Verify {
 		return nil
@@ -112,7 +114,7 @@ func (x Exec) verify(i *image) (refusal *event.Event) {
 		return refused(*e, "the new image cannot be read, so it cannot be verified")
 	}
 	if st.ID != e.Image.Program.Stat().ID || !slices.Equal(argv, e.Image.Argv) || !i.findsScript(e, x.View()) {
-		program := resolve.Known(procfs.Executable(i.pid), st)
+		program := resolve.Known(procfs.Executable(i.PID), st)
 		actual := event.Event{Call: e.Call, Object: program, Argv: argv, Image: &exec.Image{Program: program}}
 		return refused(actual, "the program or its arguments changed after they were checked")
 	}

@@ -20,15 +20,18 @@ const (
 // SetHandler handles rt_sigaction. A process that installs a handler without SA_RESTART is
 // followed, with its threads and forks, until it execs.
 func (t *Tracer) SetHandler(c *trap.Call) error {
-	_, isFollowed := t.followed.Load(c.Thread())
+	if _, isFollowed := t.followed.Load(c.Thread()); isFollowed {
+		return c.Reply(trap.PassOn)
+	}
 	var action sigaction
-	if !isFollowed && c.Read(1, filter.Bytes(&action)) == nil && action.handler > ignoreHandler && action.flags&restartFlag == 0 {
+	err := c.Read(1, filter.Bytes(&action))
+	if err == nil && action.handler > ignoreHandler && action.flags&restartFlag == 0 {
 		t.follow(c)
 	}
 	return c.Reply(trap.PassOn)
 }
 
-// follow seizes each thread of the caller's process that no debugger has.
+// follow seizes each thread of the caller's process that no debugger traces.
 func (t *Tracer) follow(c *trap.Call) {
 	tid := c.Thread()
 	if t.isLent(tid) {
@@ -36,7 +39,7 @@ func (t *Tracer) follow(c *trap.Call) {
 	}
 	t.do(func() {
 		if c.Waiting() && t.followThreads(tid) > 1 {
-			// A thread that was already in clone when it was seized does not bring its new one along.
+			// A thread that was already in clone when it was seized creates an untraced thread.
 			process := procfs.Leader(tid)
 			time.AfterFunc(cloneTime, func() { t.do(func() { t.followAgain(process) }) })
 		}
@@ -75,8 +78,8 @@ func (t *Tracer) followThread(tid int) {
 		t.lent.Delete(tid)
 	} else if other := tracerOf(tid); other != t.thread {
 		t.lent.Set(tid, other)
-	} else if v := t.visits[tid]; v != nil && v.detached != nil {
-		t.lent.Set(tid, 0) // it is about to be let go after an exec that failed
+	} else if v := t.pending[tid]; v != nil && v.detached != nil {
+		t.lent.Set(tid, 0) // the thread is about to be let go after an exec that failed
 	}
 }
 
@@ -90,12 +93,12 @@ func (t *Tracer) Lend(c *trap.Call, tid int) {
 	if detached := t.letGo(tid, c.Thread()); detached != nil {
 		t.server.Recall(tid)
 		wait := trap.Wait{Call: c, IgnoresSignals: true}
-		_ = wait.Until(detached, longestHandover) // if it is still ours, the kernel refuses the debugger
+		_ = wait.Until(detached, longestHandover) // if the thread is still ours, the kernel refuses the debugger
 	}
 }
 
 // LendCaller is Lend for PTRACE_TRACEME. It reports whether the caller was traced.
-// If so it has to stop before it can be let go, so its call must be answered with RestartAlways.
+// A traced caller has to stop before it can be detached, so its call must be answered with RestartAlways.
 func (t *Tracer) LendCaller(c *trap.Call, parent int) (mustRepeat bool) {
 	return t.letGo(c.Thread(), parent) != nil
 }
@@ -105,7 +108,7 @@ func (t *Tracer) letGo(tid, debugger int) (detached <-chan struct{}) {
 	t.do(func() {
 		t.lent.Set(tid, debugger)
 		if ptrace(unix.PTRACE_INTERRUPT, tid, 0) == nil {
-			v := t.visit(tid)
+			v := t.nextStop(tid)
 			v.leave()
 			detached = v.detached
 		}
@@ -116,7 +119,7 @@ func (t *Tracer) letGo(tid, debugger int) (detached <-chan struct{}) {
 // NoteDetach says that a debugger is letting a thread go.
 func (t *Tracer) NoteDetach(tid int) { t.lent.Set(tid, 0) }
 
-// Reclaim follows a caller whose debugger has gone, if it has handlers. Their flags cannot be read.
+// Reclaim follows a caller whose debugger has gone, if it has handlers. The handlers' flags cannot be read.
 func (t *Tracer) Reclaim(c *trap.Call) {
 	debugger, ok := t.lent.Get(c.Thread())
 	if !ok || procfs.Exists(debugger) {

@@ -19,10 +19,10 @@ func proceed(request, tid int, deliver unix.Signal) {
 	for start := time.Now(); hasSharedSignal(tid) && isSiblingWoken(tid) && time.Since(start) < longestYield; {
 		_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil)
 	}
-	_ = ptrace(request, tid, uintptr(deliver)) // it has been killed
+	_ = ptrace(request, tid, uintptr(deliver)) // fails only if the thread has been killed
 }
 
-// isSiblingWoken reports whether another thread may be on its way to an ignored signal that this one could take.
+// isSiblingWoken reports whether another thread may be on its way to an ignored signal that tid could take.
 func isSiblingWoken(tid int) bool {
 	own := procfs.Status(tid)
 	contested := own.Bits("ShdPnd", 16) & own.IgnoredSignals() &^ own.Bits("SigBlk", 16)

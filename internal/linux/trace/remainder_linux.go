@@ -35,8 +35,9 @@ const (
 // part is a call that does some of what an interrupted call had left to do.
 type part struct {
 	trap.Syscall
-	// tally, if not zero, is the address of the message length to which the result is added, in place of the call's own result.
-	tally uint64
+	// lengthAt, if not zero, is the address of a message's length. The part's result is added to that length,
+	// and not to the result of the whole call.
+	lengthAt uint64
 }
 
 // nextPart returns how to go on with a call that has transferred some bytes or messages, or none. It reports
@@ -80,7 +81,8 @@ func nextPart(tid int, call trap.Syscall, done uint64) (_ part, isLeft bool) {
 		// On a stream the last message that was counted may have been sent in part.
 		last := a[1] + (done-1)*messageSize
 		m := readMessage(tid, last, messageSize)
-		if rest, isPartial := nextSpan(tid, unix.SYS_SENDTO, a[0], m.spans, m.count, a[3], uint64(m.transferred)); isPartial {
+		rest, isPartial := nextSpan(tid, unix.SYS_SENDTO, a[0], m.spans, m.count, a[3], uint64(m.transferred))
+		if isPartial {
 			return part{rest, last + headerSize}, true
 		}
 		isLeft = skip(&a[1], &a[2], messageSize, maxVector)
@@ -90,7 +92,8 @@ func nextPart(tid int, call trap.Syscall, done uint64) (_ part, isLeft bool) {
 	return part{Syscall: call}, isLeft && transfersAll(tid, whole)
 }
 
-// nextSpan returns a plain call for the first buffer of a vector that is not done with. So the caller's vector need not be changed.
+// nextSpan returns a plain call for the first buffer of a vector that has not been transferred in full.
+// So the caller's vector need not be changed.
 func nextSpan(tid, number int, fd, vector, count, flags, done uint64) (_ trap.Syscall, isLeft bool) {
 	room := maxTransfer - min(done, maxTransfer)
 	for i := range min(count, maxVector) {
@@ -99,7 +102,8 @@ func nextSpan(tid, number int, fd, vector, count, flags, done uint64) (_ trap.Sy
 			break
 		}
 		if done < s.size {
-			return trap.Syscall{Number: number, Args: [6]uint64{fd, s.address + done, min(s.size-done, room), flags}}, room > 0
+			args := [6]uint64{fd, s.address + done, min(s.size-done, room), flags}
+			return trap.Syscall{Number: number, Args: args}, room > 0
 		}
 		done -= s.size
 	}
@@ -114,8 +118,8 @@ func readMessage(tid int, address uint64, size int) (m message) {
 	return m
 }
 
-// transfersAll reports whether a call goes on until it has transferred all that it was asked to, unless a signal or an error comes.
-// A descriptor that does not block needs no test, since the next part then fails with EAGAIN.
+// transfersAll reports whether a call goes on until it has transferred all that it was asked to, unless a signal or an
+// error comes. A non-blocking descriptor needs no test, since the next part then fails with EAGAIN.
 func transfersAll(tid int, call trap.Syscall) bool {
 	a := call.Args
 	isPipe := func(fd uint64) bool {
@@ -126,7 +130,8 @@ func transfersAll(tid int, call trap.Syscall) bool {
 		return flags&(unix.MSG_WAITALL|others) == unix.MSG_WAITALL && procfs.IsStreamSocket(tid, int(int32(a[0])))
 	}
 	switch call.Number {
-	case unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG, unix.SYS_COPY_FILE_RANGE, unix.SYS_GETRANDOM:
+	case unix.SYS_WRITE, unix.SYS_WRITEV, unix.SYS_SENDTO, unix.SYS_SENDMSG, unix.SYS_SENDMMSG,
+		unix.SYS_COPY_FILE_RANGE, unix.SYS_GETRANDOM:
 		return true
 	case unix.SYS_PWRITEV2:
 		return int64(a[3]) == -1 && a[5] == 0 // which makes it writev
@@ -137,7 +142,8 @@ func transfersAll(tid int, call trap.Syscall) bool {
 	case unix.SYS_READ, unix.SYS_READV:
 		const memoryDevices, zero, full, random, urandom = 1, 5, 7, 8, 9
 		st := procfs.DescribeDescriptor(tid, int(int32(a[0])))
-		return st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev_major == memoryDevices && slices.Contains([]uint32{zero, full, random, urandom}, st.Rdev_minor)
+		isMemoryDevice := st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev_major == memoryDevices
+		return isMemoryDevice && slices.Contains([]uint32{zero, full, random, urandom}, st.Rdev_minor)
 	case unix.SYS_RECVFROM:
 		return waitsForAll(a[3])
 	case unix.SYS_RECVMSG:
@@ -149,8 +155,8 @@ func transfersAll(tid int, call trap.Syscall) bool {
 	return false
 }
 
-// waitsWithoutLimit picks out the waits that the kernel never repeats, and that can be. One with a timeout
-// cannot: nothing says how much of that has passed, and to start it again would make the program's timers late.
+// waitsWithoutLimit picks out the waits that the kernel never restarts, and that are safe to repeat. A wait with a
+// timeout is not: nothing says how much time has passed, and starting again would make the program's timers late.
 func waitsWithoutLimit(call trap.Syscall) bool {
 	switch call.Number {
 	case sysEpollWait, unix.SYS_EPOLL_PWAIT:

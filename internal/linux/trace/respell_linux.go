@@ -18,14 +18,15 @@ type Respelling struct {
 	Argv    []string // nil keeps the caller's
 }
 
-// detour is a thread that is making those calls. It has all its signals blocked meanwhile.
-type detour struct {
+// respelledCall is a thread that is mapping the buffer, repeating its call or unmapping the buffer.
+// The thread has all its signals blocked meanwhile.
+type respelledCall struct {
 	Respelling
 	tid      int
 	original trap.Syscall
 	resume   uint64 // the address after its system call instruction
 
-	saved  registers
+	saved  Registers
 	mask   uint64
 	buffer buffer
 
@@ -34,7 +35,7 @@ type detour struct {
 	isEntered bool
 }
 
-// CanRespell reports false for a thread that a debugger has.
+// CanRespell reports false for a thread that a debugger traces.
 func (t *Tracer) CanRespell(tid int) bool {
 	t.Start()
 	tracer := tracerOf(tid)
@@ -45,40 +46,42 @@ func (t *Tracer) CanRespell(tid int) bool {
 func (t *Tracer) Respell(c *trap.Call, with Respelling) (err error) {
 	t.do(func() {
 		if err = t.attach(c); err == nil {
-			err = t.beginDetour(c, with)
+			err = t.beginRespelled(c, with)
 		}
 	})
 	return err
 }
 
-// IsRespelled reports, once, whether a call is the repetition of one that was allowed. Its path is
-// in memory, so it may be raced just as the first could have been, had that been left to the kernel.
+// IsRespelled reports, once, whether a call is the repetition of a call that was allowed. The new path is
+// in the caller's memory, so it is open to the same race as any path that is left to the kernel.
 func (t *Tracer) IsRespelled(c *trap.Call) bool {
 	return t.repeating.CompareAndDelete(c.Thread(), trap.Syscall{Number: int(c.Number), Args: c.Args})
 }
 
-func (t *Tracer) beginDetour(c *trap.Call, with Respelling) error {
+func (t *Tracer) beginRespelled(c *trap.Call, with Respelling) error {
 	tid := c.Thread()
-	v := t.visit(tid)
-	if v.detour != nil {
+	v := t.nextStop(tid)
+	if v.respelled != nil {
 		return unix.EBUSY // another thread has changed the code under it
 	}
-	// It stops for this before it sees the answer.
+	// The thread stops for this interrupt before it sees the answer.
 	_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
 	if !c.Listener.Return(c.ID, 0, unix.EINTR) {
 		return unix.ESRCH
 	}
-	v.detour = &detour{Respelling: with, tid: tid, original: trap.Syscall{Number: int(c.Number), Args: c.Args}, resume: c.Resume}
+	original := trap.Syscall{Number: int(c.Number), Args: c.Args}
+	v.respelled = &respelledCall{Respelling: with, tid: tid, original: original, resume: c.Resume}
 	return nil
 }
 
-// advance takes a stop of a thread that is on a detour. A request that fails means that it has been killed.
-func (t *Tracer) advance(d *detour, event int, sig unix.Signal) {
+// advance handles a stop during a respelled call. A ptrace request fails only if the thread has been killed.
+func (t *Tracer) advance(d *respelledCall, event int, sig unix.Signal) {
 	switch {
 	case d.then == nil:
-		t.setOut(d)
+		t.mapBuffer(d)
 	case event == 0 && int32(sig) == syscallStop:
-		if d.isEntered = !d.isEntered; d.isEntered {
+		d.isEntered = !d.isEntered
+		if d.isEntered {
 			_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0)
 		} else {
 			t.takeResult(d)
@@ -88,49 +91,50 @@ func (t *Tracer) advance(d *detour, event int, sig unix.Signal) {
 	case sig == unix.SIGSTOP:
 		_ = ptrace(unix.PTRACE_SYSCALL, d.tid, uintptr(sig))
 	default:
-		t.endDetour(d, -int64(unix.EFAULT), sig) // a fault, which no mask holds back
+		t.endRespelled(d, -int64(unix.EFAULT), sig) // a fault, which no signal mask blocks
 	}
 }
 
-func (t *Tracer) setOut(d *detour) {
-	_ = d.saved.load(d.tid)
+func (t *Tracer) mapBuffer(d *respelledCall) {
+	_ = d.saved.Load(d.tid)
 	d.mask = exchangeMask(d.tid, ^uint64(0))
 	size := d.size()
 	if spare, found := t.spares.take(d.tid, size); found {
 		t.repeat(d, spare)
 		return
 	}
+	const protection, flags = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
 	const noFile = ^uint64(0)
-	mmap := trap.Syscall{Number: unix.SYS_MMAP, Args: [6]uint64{0, size, unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS, noFile}}
+	mmap := trap.Syscall{Number: unix.SYS_MMAP, Args: [6]uint64{0, size, protection, flags, noFile}}
 	d.call(mmap, func(address int64) {
 		if address < 0 {
-			t.endDetour(d, address, 0)
+			t.endRespelled(d, address, 0)
 		} else {
 			t.repeat(d, newBuffer(uint64(address), size))
 		}
 	})
 }
 
-func (t *Tracer) repeat(d *detour, in buffer) {
+func (t *Tracer) repeat(d *respelledCall, in buffer) {
 	d.buffer = in
 	call := in.fill(d.tid, d.original, d.Respelling)
 	t.repeating.Store(d.tid, call)
 	d.call(call, func(result int64) {
 		munmap := trap.Syscall{Number: unix.SYS_MUNMAP, Args: [6]uint64{in.address, in.size}}
-		d.call(munmap, func(int64) { t.endDetour(d, result, 0) })
+		d.call(munmap, func(int64) { t.endRespelled(d, result, 0) })
 	})
 }
 
 // call runs the thread's own system call instruction once more.
-func (d *detour) call(call trap.Syscall, then func(result int64)) {
+func (d *respelledCall) call(call trap.Syscall, then func(result int64)) {
 	d.current, d.then = call, then
 	d.saved.runCall(d.tid, d.resume, call)
 }
 
-func (t *Tracer) takeResult(d *detour) {
-	var r registers
-	_ = r.load(d.tid)
-	result := int64(r.result())
+func (t *Tracer) takeResult(d *respelledCall) {
+	var r Registers
+	_ = r.Load(d.tid)
+	result := int64(r.Result())
 	if errno := unix.Errno(-result); errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled {
 		if d.current.Number == d.original.Number {
 			t.repeating.Store(d.tid, d.current)
@@ -142,20 +146,20 @@ func (t *Tracer) takeResult(d *detour) {
 	d.then(result)
 }
 
-// endDetour returns from the original call. The thread stops once more on its way, and is then treated as any other.
-func (t *Tracer) endDetour(d *detour, result int64, deliver unix.Signal) {
+// endRespelled returns from the original call. The thread stops once more, and is then treated as any other.
+func (t *Tracer) endRespelled(d *respelledCall, result int64, deliver unix.Signal) {
 	t.repeating.Delete(d.tid)
-	t.visits[d.tid].detour = nil
+	t.pending[d.tid].respelled = nil
 	d.saved.SetPC(d.resume)
 	d.saved.setResult(uint64(result))
-	_ = d.saved.store(d.tid)
+	_ = d.saved.Store(d.tid)
 	exchangeMask(d.tid, d.mask)
 	_ = ptrace(unix.PTRACE_INTERRUPT, d.tid, 0)
 	_ = ptrace(unix.PTRACE_CONT, d.tid, uintptr(deliver))
 }
 
-// endDetourAtExec gives the new image the signal mask that it is due.
-func (t *Tracer) endDetourAtExec(d *detour, pid int) {
+// endRespelledAtExec gives the new image the signal mask that the caller had.
+func (t *Tracer) endRespelledAtExec(d *respelledCall, pid int) {
 	exchangeMask(pid, d.mask)
 	t.spares.add(d.buffer)
 }

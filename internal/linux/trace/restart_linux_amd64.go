@@ -14,11 +14,11 @@ func (restarts) forget(int) {}
 
 // atSignal returns how to resume a tracee that has stopped for a signal.
 func (restarts) atSignal(s *trap.Server, tid int, sig unix.Signal) (request int, deliver unix.Signal) {
-	var r registers
-	if r.load(tid) == nil && unix.Errno(-r.Rax) == trap.RestartCall && s.MustRestart(tid, r.call(), sig) {
+	var r Registers
+	if r.Load(tid) == nil && unix.Errno(-r.Rax) == trap.RestartCall && s.MustRestart(tid, r.call(), sig) {
 		instead := trap.RestartAlways
 		r.replaceResult(-uint64(instead))
-		_ = r.store(tid) // it has been killed
+		_ = r.Store(tid) // fails only if the thread has been killed
 	}
 	return unix.PTRACE_CONT, sig
 }

@@ -10,13 +10,14 @@ import (
 
 // The kernel drops a signal that a process ignores, unless the process is traced. Then the signal wakes it, which
 // cuts a write short or ends a wait with EINTR. So the thread is made to do the rest of such a call, in one or more
-// parts, before it sees the result. It blocks no signal meanwhile: any other stop ends the call with what is done so far.
+// parts, before it sees the result. The thread blocks no signal meanwhile: any other stop ends the call with what
+// has been done so far.
 
 // resumption is a call that an ignored signal has interrupted.
 type resumption struct {
 	tid      int
 	original trap.Syscall
-	saved    registers // as they were when the call returned
+	saved    Registers // as they were when the call returned
 	done     uint64    // bytes or messages
 
 	current   part
@@ -28,12 +29,12 @@ type resumptions struct {
 	active map[int]*resumption
 	// ended holds the registers with which a thread left its last part. A signal that finds it still
 	// there, such as the SIGPIPE of a part that failed, must not start the call again.
-	ended   map[int]registers
+	ended   map[int]Registers
 	returns returns
 }
 
 func newResumptions() resumptions {
-	return resumptions{active: map[int]*resumption{}, ended: map[int]registers{}, returns: returns{}}
+	return resumptions{active: map[int]*resumption{}, ended: map[int]Registers{}, returns: returns{}}
 }
 
 func (s *resumptions) forget(tid int) {
@@ -42,15 +43,16 @@ func (s *resumptions) forget(tid int) {
 	s.returns.forget(tid)
 }
 
-// begin takes a thread that has stopped for a signal. If it reports true, it has dropped the signal and let the thread run.
+// begin handles a thread that has stopped for a signal. It reports whether it has dropped the signal and let the
+// thread run.
 func (s *resumptions) begin(tid int, sig unix.Signal) bool {
 	r := &resumption{tid: tid}
-	if r.saved.load(tid) != nil {
+	if r.saved.Load(tid) != nil {
 		return false
 	}
 	ended, hasEnded := s.ended[tid]
 	delete(s.ended, tid)
-	switch result := int64(r.saved.result()); {
+	switch result := int64(r.saved.Result()); {
 	case hasEnded && ended == r.saved:
 		return false
 	case result > 0:
@@ -59,10 +61,12 @@ func (s *resumptions) begin(tid int, sig unix.Signal) bool {
 		return false
 	}
 	var isReturning, isLeft bool
-	if r.original, isReturning = s.returns.callOf(tid, &r.saved); !isReturning {
+	r.original, isReturning = s.returns.callOf(tid, &r.saved)
+	if !isReturning {
 		return false
 	}
-	if r.current, isLeft = nextPart(tid, r.original, r.done); !isLeft || !isIgnored(tid, sig) {
+	r.current, isLeft = nextPart(tid, r.original, r.done)
+	if !isLeft || !isIgnored(tid, sig) {
 		return false
 	}
 	s.active[tid] = r
@@ -70,8 +74,9 @@ func (s *resumptions) begin(tid int, sig unix.Signal) bool {
 	return true
 }
 
-// interrupt takes any stop of a thread but those of a part, and reports whether it has dropped a signal and let the thread
-// run. Otherwise a call that was being resumed has ended. The signal is zero unless the stop is for one that may be dropped.
+// interrupt handles any stop of a thread, except at the entry to or the exit from a part. It reports whether it has
+// dropped a signal and let the thread run. Otherwise it has ended any call that was being resumed.
+// sig is zero unless the stop is for a signal that may be dropped.
 func (s *resumptions) interrupt(tid int, sig unix.Signal) bool {
 	r := s.active[tid]
 	switch {
@@ -95,20 +100,21 @@ func (s *resumptions) end(r *resumption, result int64) {
 		result = int64(r.done)
 	}
 	r.saved.replaceResult(uint64(result))
-	_ = r.saved.store(r.tid) // it has been killed
+	_ = r.saved.Store(r.tid) // fails only if the thread has been killed
 	delete(s.active, r.tid)
 	s.returns.note(r.tid, r.saved, r.original)
 }
 
 // advance takes a stop at the entry to a part or the exit from it, and lets the thread run.
 func (s *resumptions) advance(r *resumption) {
-	if r.isEntered = !r.isEntered; r.isEntered {
+	r.isEntered = !r.isEntered
+	if r.isEntered {
 		proceed(unix.PTRACE_SYSCALL, r.tid, 0)
 		return
 	}
-	var now registers
-	_ = now.load(r.tid)
-	result := int64(now.result())
+	var now Registers
+	_ = now.Load(r.tid)
+	result := int64(now.Result())
 	errno := unix.Errno(-result)
 	isLeft := errno == unix.EINTR || errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled
 	if result > 0 {
@@ -125,14 +131,15 @@ func (s *resumptions) advance(r *resumption) {
 
 // count adds what a part has transferred, and moves on to the next part if there is one.
 func (r *resumption) count(amount uint64) (isLeft bool) {
-	if memory, at := filter.Memory(r.tid), r.current.tally; at == 0 {
+	if memory, at := filter.Memory(r.tid), r.current.lengthAt; at == 0 {
 		r.done += amount
 	} else {
 		var length uint32
 		if memory.Read(at, filter.Bytes(&length)) != nil {
 			return false
 		}
-		if length += uint32(amount); memory.Write(at, filter.Bytes(&length)) != nil {
+		length += uint32(amount)
+		if memory.Write(at, filter.Bytes(&length)) != nil {
 			return false
 		}
 	}

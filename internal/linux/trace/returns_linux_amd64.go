@@ -13,8 +13,8 @@ type returns struct{}
 
 func (returns) forget(int) {}
 
-func (returns) note(int, registers, trap.Syscall) {}
+func (returns) note(int, Registers, trap.Syscall) {}
 
-func (returns) callOf(_ int, r *registers) (call trap.Syscall, isReturning bool) {
+func (returns) callOf(_ int, r *Registers) (call trap.Syscall, isReturning bool) {
 	return r.call(), r.call().Number >= 0
 }

@@ -34,10 +34,10 @@ func changeFlags(sig unix.Signal, change func(uint64) uint64) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(&action)), 0, 8, 0, 0)
 }
 
-// exchangeMask sets the signals that a stopped tracee blocks, and returns those that it did.
+// exchangeMask sets the signals that a stopped tracee blocks, and returns the previous mask.
 func exchangeMask(tid int, mask uint64) (old uint64) {
-	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_GETSIGMASK, uintptr(tid), 8, uintptr(unsafe.Pointer(&old)), 0, 0)
-	_, _, _ = unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SETSIGMASK, uintptr(tid), 8, uintptr(unsafe.Pointer(&mask)), 0, 0)
+	_ = rawPtrace(unix.PTRACE_GETSIGMASK, tid, 8, unsafe.Pointer(&old))
+	_ = rawPtrace(unix.PTRACE_SETSIGMASK, tid, 8, unsafe.Pointer(&mask))
 	return old
 }
 
@@ -48,6 +48,7 @@ func hasSharedSignal(tid int) bool {
 		flags, count uint32
 	}{flags: unix.PTRACE_PEEKSIGINFO_SHARED, count: 1}
 	var first unix.Siginfo
-	count, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO, uintptr(tid), uintptr(unsafe.Pointer(&request)), uintptr(unsafe.Pointer(&first)), 0, 0)
+	count, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO,
+		uintptr(tid), uintptr(unsafe.Pointer(&request)), uintptr(unsafe.Pointer(&first)), 0, 0)
 	return errno == 0 && count > 0
 }

@@ -1,8 +1,9 @@
-// Package trace is the supervisor's use of ptrace. It follows an exec, to check the new
-// image before its first instruction and to move it to a child session. And it follows a
-// process whose signal handlers would make trapped calls fail with EINTR, to repeat them.
-// A signal that such a process ignores interrupts its calls too, so those are resumed.
-// It also has a thread repeat a call with the real path of a private directory.
+// Package trace is the supervisor's use of ptrace, for four purposes:
+//
+//   - to check or change a new image after an exec, before its first instruction;
+//   - to repeat the trapped calls that a process's signal handlers would make fail with EINTR;
+//   - to resume the calls that an ignored signal interrupts only because the process is traced;
+//   - to have a thread repeat a call with the real path of a private directory.
 package trace
 
 import (
@@ -19,7 +20,7 @@ import (
 )
 
 // Tracer is the one thread that traces, since a tracee obeys only the thread that seized
-// it. A wait for tracees also reports orphans that have died, so it is their reaper too.
+// it. A wait for tracees also reports orphans that have died, so the tracer reaps orphans too.
 type Tracer struct {
 	server *trap.Server
 
@@ -29,27 +30,27 @@ type Tracer struct {
 
 	// followed holds the threads that stay traced until they exec.
 	followed sync.Map
-	// lent holds the threads that a debugger has, with its thread id. After it detaches, that is zero.
+	// lent holds the threads that a debugger traces, each with the debugger's thread id, or zero after a detach.
 	lent procfs.ByThread[int]
-	// repeating holds the call that each thread on a detour is about to repeat.
+	// repeating holds the respelled call that each thread is about to repeat.
 	repeating sync.Map
 
 	// Only the tracer's thread uses these.
-	visits      map[int]*visit
-	images      map[int]*image
+	pending     map[int]*pendingStop
+	images      map[int]*Image
 	restarts    restarts
 	resumptions resumptions
 	spares      spares
 }
 
-// visit is what waits for a tracee's next stop.
-type visit struct {
+// pendingStop is what waits for a tracee's next stop.
+type pendingStop struct {
 	process int
 	// exec is given the new image, or nil if the exec did not succeed.
-	exec chan<- *image
+	exec chan<- *Image
 	// detached, if not nil, is closed once the thread is no longer traced.
-	detached chan struct{}
-	detour   *detour
+	detached  chan struct{}
+	respelled *respelledCall
 }
 
 // retry is how soon the tracer's thread is woken again, or helped, if it has not responded.
@@ -57,7 +58,10 @@ const retry = time.Millisecond
 
 // New returns a tracer, which takes a thread only once it is needed or started.
 func New(server *trap.Server) *Tracer {
-	return &Tracer{server: server, requests: make(chan func(), 64), visits: map[int]*visit{}, images: map[int]*image{}, resumptions: newResumptions()}
+	return &Tracer{
+		server: server, requests: make(chan func(), 64),
+		pending: map[int]*pendingStop{}, images: map[int]*Image{}, resumptions: newResumptions(),
+	}
 }
 
 // Start has the tracer run from now on.
@@ -118,20 +122,20 @@ func (t *Tracer) handle(info waitid.Info) {
 		t.handleExec(tid)
 		return
 	}
-	v := t.visits[tid]
-	if v != nil && v.detour != nil {
-		t.advance(v.detour, event, sig)
+	v := t.pending[tid]
+	if v != nil && v.respelled != nil {
+		t.advance(v.respelled, event, sig)
 		return
 	}
 	isLeaving := v != nil && v.detached != nil
 	if r := t.resumptions.active[tid]; r != nil && event == 0 && int32(sig) == syscallStop {
 		if isLeaving {
-			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0) // this stop has used up the one that was asked for
+			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0) // this stop has consumed the interrupt that was asked for
 		}
 		t.resumptions.advance(r)
 		return
 	}
-	v.endExec(nil) // one that succeeds makes no other stop first
+	v.endExec(nil) // an exec that succeeds makes no other stop first
 	droppable := sig
 	if event != 0 || isLeaving {
 		droppable = 0
@@ -163,13 +167,13 @@ func (t *Tracer) detach(tid int, deliver unix.Signal) {
 
 // forget drops a thread that is no longer traced.
 func (t *Tracer) forget(tid int) {
-	if v := t.visits[tid]; v != nil {
+	if v := t.pending[tid]; v != nil {
 		v.endExec(nil)
 		if v.detached != nil {
 			close(v.detached)
 		}
 	}
-	delete(t.visits, tid)
+	delete(t.pending, tid)
 	delete(t.images, tid)
 	t.followed.Delete(tid)
 	t.repeating.Delete(tid)
@@ -181,28 +185,28 @@ func (t *Tracer) forget(tid int) {
 // the id of its process, and nothing more is reported under the id that it had.
 func (t *Tracer) forgetProcess(pid int) {
 	t.forget(pid)
-	for tid, v := range t.visits {
+	for tid, v := range t.pending {
 		if v.process == pid {
 			t.forget(tid)
 		}
 	}
 }
 
-func (t *Tracer) visit(tid int) *visit {
-	if t.visits[tid] == nil {
-		t.visits[tid] = &visit{process: procfs.Leader(tid)}
+func (t *Tracer) nextStop(tid int) *pendingStop {
+	if t.pending[tid] == nil {
+		t.pending[tid] = &pendingStop{process: procfs.Leader(tid)}
 	}
-	return t.visits[tid]
+	return t.pending[tid]
 }
 
 // leave has the thread let go at its next stop.
-func (v *visit) leave() {
+func (v *pendingStop) leave() {
 	if v.detached == nil {
 		v.detached = make(chan struct{})
 	}
 }
 
-func (v *visit) endExec(result *image) {
+func (v *pendingStop) endExec(result *Image) {
 	if v != nil && v.exec != nil {
 		v.exec <- result
 		v.exec = nil
@@ -232,7 +236,7 @@ func (t *Tracer) seize(tid int, options uintptr) error {
 	return err
 }
 
-// collectUntil keeps only the last report for an id. To resume from an earlier one could
+// collectUntil keeps only the last report for an id. To resume from an earlier report could
 // start a new image that has since taken the id, and that nobody has checked.
 func collectUntil(done <-chan struct{}) map[int32]waitid.Info {
 	reports := map[int32]waitid.Info{}
