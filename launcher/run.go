@@ -54,7 +54,7 @@ func (c *Cmd) RunInPlace() error {
 		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe, Cautioner: advice.Cautioner,
 	}
 	if c.server != nil && req.Ask > 0 && c.OnAsk == nil {
-		client.Prompter = c.server
+		client.Prompter = c.server.Interceptor()
 	}
 	result, err := supervisor.Run(req, client)
 	c.closeServer()

@@ -19,6 +19,7 @@ import (
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/logs"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/live/prompt"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
 )
@@ -60,7 +61,7 @@ func defineRun(flags *pflag.FlagSet) action {
 	var f runFlags
 	f.define(flags)
 	f.defineModes(flags)
-	flags.DurationVar(&f.cmd.Ask, "ask", 0, "hold a call that would be denied for `TIME`, until you answer with "+terminal.Hotkey+" or contain allow")
+	flags.DurationVar(&f.cmd.Ask, "ask", 0, "hold a call that would be denied for `TIME`, until you answer with "+prompt.Hotkey+" or contain allow")
 	flags.Lookup("ask").NoOptDefVal = "1m"
 	flags.StringVar(&f.result, resultFlag, "", "write how the command ended and what was blocked to `FILE`, as one JSON object")
 	flags.BoolVar(&f.failsOnBlocked, "fail-on-blocked", false, "exit 123 if the command succeeds and something was blocked")

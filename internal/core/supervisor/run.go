@@ -50,7 +50,7 @@ type Client struct {
 	// Ask is needed if the request asks.
 	Ask      func(context.Context, esauth.Record) bool
 	IsProbe  func(esauth.Record) bool
-	Prompter terminal.Prompter
+	Prompter terminal.Interceptor
 }
 
 // host holds a session: this process, or the supervisor that it runs under.
@@ -165,7 +165,7 @@ func losePatienceAtEnd(timeout time.Duration, stop <-chan struct{}) {
 		case <-stop:
 		case <-after(timeout):
 		}
-		terminal.LosePatience()
+		terminal.StartDrainTimeout()
 	}()
 }
 

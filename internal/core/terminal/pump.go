@@ -15,7 +15,7 @@ import (
 const (
 	forever = -1
 	// backgroundPoll is how often, in milliseconds, a background job looks whether
-	// it has been brought forward. No signal says so if it was running.
+	// it has been brought to the foreground. A job that was running gets no signal for that.
 	backgroundPoll = 100
 	// maxDrain bounds a drain, in reads, against a writer that never stops. It
 	// is more than a pipe or a pty holds.
@@ -86,7 +86,7 @@ func writeAll(fd int, data []byte, stop int) error {
 // output copies one of the command's streams to the user's terminal.
 type output struct {
 	from, to int
-	modes    *screenModes // followed only if there may be a prompt
+	watcher  Interceptor // or nil
 
 	mu  sync.Mutex
 	buf [16 << 10]byte
@@ -116,7 +116,9 @@ func (o *output) drain() bool {
 		if n <= 0 {
 			return false
 		}
-		o.modes.follow(o.buf[:n])
+		if o.watcher != nil {
+			o.watcher.WatchOutput(o.buf[:n])
+		}
 		_ = writeAll(o.to, o.buf[:n], none) // a terminal that is gone must not block the command
 	}
 	return true
@@ -146,8 +148,7 @@ func (r *Relay) pumpInput() {
 		n, err := transfer(unix.Read, r.user.fd, buf)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-		case n > 0 && r.opensPrompt(buf[:n]):
-			r.prompt()
+		case n > 0 && r.interceptor != nil && r.interceptor.TakeInput(buf[:n]):
 		case n > 0:
 			r.noteKeys(buf[:n])
 			if writeAll(r.input, buf[:n], r.stop[0]) != nil {
@@ -157,7 +158,7 @@ func (r *Relay) pumpInput() {
 			_ = unix.Close(r.input) // Ctrl-D
 			return
 		case errors.Is(err, unix.EBADF):
-			return // it is open for writing only
+			return // the terminal is open for writing only
 		default:
 			close(r.Hangup)
 			return

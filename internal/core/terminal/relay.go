@@ -1,5 +1,5 @@
 // Package terminal stands between the user's terminal and the command, which
-// never holds it. The command gets a fresh pty, or pipes, and bytes are relayed.
+// never gets a descriptor for it. The command gets a fresh pty, or pipes, and bytes are relayed.
 package terminal
 
 import (
@@ -34,14 +34,14 @@ type Relay struct {
 	draining sync.WaitGroup
 
 	sawInterruptKey atomic.Bool
-	prompter        Prompter // or nil
-	isInPaste       bool
+	interceptor     Interceptor // or nil
 }
 
 // Attach replaces each stream that is a terminal: with a new pty if one is
 // granted, and otherwise with a pipe. Other streams are passed on as they are.
 func Attach(streams [3]int, withPTY bool) (*Relay, error) {
-	r := &Relay{Streams: streams, Controlling: none, input: none, stop: [2]int{none, none}, Hangup: make(chan struct{})}
+	r := &Relay{Streams: streams, Controlling: none, input: none, stop: [2]int{none, none}}
+	r.Hangup = make(chan struct{})
 	var isTerminal [3]bool
 	for i, fd := range streams {
 		isTerminal[i] = term.IsTerminal(fd)
@@ -94,7 +94,9 @@ func (r *Relay) attachPipes(isTerminal [3]bool) error {
 		if i == 0 {
 			r.Streams[i], r.input = ends[0], ends[1]
 		} else {
-			r.Streams[i], r.outputs, r.ours = ends[1], append(r.outputs, &output{from: ends[0], to: fd}), append(r.ours, ends[0])
+			r.Streams[i] = ends[1]
+			r.outputs = append(r.outputs, &output{from: ends[0], to: fd})
+			r.ours = append(r.ours, ends[0])
 		}
 		r.theirs = append(r.theirs, r.Streams[i])
 	}
@@ -104,7 +106,7 @@ func (r *Relay) attachPipes(isTerminal [3]bool) error {
 func (r *Relay) attachPTY(isTerminal [3]bool) error {
 	keyboard, screen := r.findTerminal(isTerminal)
 	if keyboard == none {
-		return nil // as outside, the command has none
+		return nil // the command has no terminal, as it would have none outside the sandbox
 	}
 	r.user = &userTerminal{fd: keyboard, relayed: true, shared: !isTerminal[1] || !isTerminal[2]}
 	master, slave, err := OpenPTY()
@@ -116,7 +118,7 @@ func (r *Relay) attachPTY(isTerminal [3]bool) error {
 	if r.Controlling, err = unix.FcntlInt(slave.Fd(), unix.F_DUPFD_CLOEXEC, 3); err != nil {
 		return err
 	}
-	// Held to the end: with no slave open the master reads as finished, though the
+	// The slave stays open to the end: with no slave open the master reads as finished, though the
 	// command may yet open /dev/tty.
 	r.ours = append(r.ours, r.Controlling)
 	for i := range r.Streams {
@@ -161,10 +163,10 @@ func (r *Relay) findTerminal(isTerminal [3]bool) (keyboard, screen int) {
 }
 
 // Begin starts the copying. Under a pty the user's terminal becomes raw, so that
-// the command's own terminal interprets each key. The prompter may be nil.
-func (r *Relay) Begin(prompter Prompter) {
-	if prompter != nil {
-		r.attachPrompter(prompter)
+// the command's own terminal interprets each key. The interceptor may be nil.
+func (r *Relay) Begin(interceptor Interceptor) {
+	if interceptor != nil {
+		r.attachInterceptor(interceptor)
 	}
 	if r.user == nil {
 		return

@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// A terminal can stop taking output for ever, as after Ctrl-S. That is waited out like any
-// other write, until this process has been told to end.
+// A terminal can stop taking output for ever, as after Ctrl-S. A write then waits,
+// as it would in any program, until this process has been told to end.
 
 const (
 	firstWait = time.Second
@@ -18,12 +18,12 @@ const (
 )
 
 var (
-	impatient  = make(chan struct{})
-	hasGivenUp atomic.Bool
+	timeoutStarted = make(chan struct{})
+	hasGivenUp     atomic.Bool
 )
 
-// LosePatience bounds each wait for output to be taken, from now on.
-var LosePatience = sync.OnceFunc(func() { close(impatient) })
+// StartDrainTimeout bounds each wait for output to be taken, from now on.
+var StartDrainTimeout = sync.OnceFunc(func() { close(timeoutStarted) })
 
 // unlessStalled runs a function that writes, and reports whether it finished.
 func unlessStalled(write func()) bool {
@@ -35,7 +35,7 @@ func unlessStalled(write func()) bool {
 	select {
 	case <-done:
 		return true
-	case <-impatient:
+	case <-timeoutStarted:
 	}
 	wait := firstWait
 	if hasGivenUp.Load() {
@@ -50,7 +50,7 @@ func unlessStalled(write func()) bool {
 	}
 }
 
-// Stderr is os.Stderr for the messages of a process that may lose patience.
+// Stderr is os.Stderr for the messages of a process that may call StartDrainTimeout.
 var Stderr io.Writer = stderr{}
 
 type stderr struct{}

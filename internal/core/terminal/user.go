@@ -30,8 +30,8 @@ func isMarked(modes *unix.Termios) bool {
 	return modes.Cc[markSlot] == mark && modes.Lflag&(unix.ICANON|unix.ISIG) == 0
 }
 
-// inForeground reports whether using the terminal would not stop this job. One
-// that is not our controlling terminal has no job control.
+// inForeground reports whether using the terminal would not stop this job. A
+// terminal that is not our controlling terminal has no job control.
 func (u *userTerminal) inForeground() bool {
 	group, err := unix.IoctlGetInt(u.fd, unix.TIOCGPGRP)
 	return err != nil || int32(group) == int32(unix.Getpgrp())
@@ -49,7 +49,7 @@ func (u *userTerminal) hasKeyboard() bool {
 }
 
 // copyModesTo gives a new pty the user's modes. In the background or beside another
-// run those belong to another program, and the defaults serve better.
+// run, the modes belong to another program, and the defaults serve better.
 func (u *userTerminal) copyModesTo(slave int) error {
 	if !u.inForeground() {
 		return nil
@@ -80,18 +80,20 @@ func (u *userTerminal) isBorrowed() bool {
 	return u.borrowed
 }
 
-// makeRaw needs the lock. It does not use package term, which would set the modes unmarked.
+// makeRaw must be called with mu locked. It does not use package term, which would set the modes unmarked.
 func (u *userTerminal) makeRaw() {
 	before, err := unix.IoctlGetTermios(u.fd, getModes)
 	if err != nil {
 		return // the terminal has hung up, which the next read finds
 	}
-	if u.borrowed = isMarked(before) && u.saved == nil; isMarked(before) {
+	u.borrowed = isMarked(before) && u.saved == nil
+	if isMarked(before) {
 		return
 	}
 	u.saved = cmp.Or(u.saved, before)
 	raw := *before
-	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP | unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
+	raw.Iflag &^= unix.IGNBRK | unix.BRKINT | unix.PARMRK | unix.ISTRIP
+	raw.Iflag &^= unix.INLCR | unix.IGNCR | unix.ICRNL | unix.IXON
 	raw.Lflag &^= unix.ECHO | unix.ECHONL | unix.ICANON | unix.ISIG | unix.IEXTEN
 	raw.Cflag = raw.Cflag&^(unix.CSIZE|unix.PARENB) | unix.CS8
 	raw.Cc[unix.VMIN], raw.Cc[unix.VTIME], raw.Cc[markSlot] = 1, 0, mark

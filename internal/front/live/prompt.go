@@ -15,9 +15,10 @@ import (
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/room/live/control"
+	"github.com/contain/contain/internal/room/live/prompt"
 )
 
-// Server opens a session to its user. It passes the session's records to the channel, and is the terminal.Prompter for
+// Server opens a session to its user. It passes the session's records to the channel, and is the prompt.Prompter for
 // the session's questions.
 type Server struct {
 	// Change has the supervisor change the session's grant.
@@ -71,6 +72,9 @@ func (s *Server) notice(r esauth.Record, wait time.Duration) string {
 	return text
 }
 
+// Interceptor returns what puts the session's questions to the user at the command's terminal.
+func (s *Server) Interceptor() terminal.Interceptor { return prompt.New(s) }
+
 // OnQuestion sets the function that shows a notice for each new question.
 func (s *Server) OnQuestion(announce func(notice string)) { s.announce.Store(&announce) }
 
@@ -78,7 +82,7 @@ func (s *Server) OnQuestion(announce func(notice string)) { s.announce.Store(&an
 func (s *Server) IsWaiting() bool { return len(s.channel.Questions()) > 0 }
 
 // Prompt asks the open questions in turn, until the user puts one off.
-func (s *Server) Prompt(d *terminal.Dialog) {
+func (s *Server) Prompt(d *prompt.Dialog) {
 	site := advice.NewSite(s.started(), nil)
 	for _, q := range s.channel.Questions() {
 		choice := site.ChoiceFor(q.Record)
