@@ -85,10 +85,10 @@ func octal(mode uint32) string { return fmt.Sprintf("%#o", mode) }
 
 func (s *fileSequence) open() {
 	l, mode := s.location(), s.mode()
-	flags := pick(s.sequence, unix.O_RDONLY, unix.O_RDONLY, unix.O_WRONLY, unix.O_RDWR) | s.flags(2,
-		unix.O_CREAT, unix.O_CLOEXEC) |
-		s.flags(6, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW, unix.O_NONBLOCK) | s.flags(30,
-		unix.O_TMPFILE, unix.O_ACCMODE)
+	flags := pick(s.sequence, unix.O_RDONLY, unix.O_RDONLY, unix.O_WRONLY, unix.O_RDWR)
+	flags |= s.flags(2, unix.O_CREAT, unix.O_CLOEXEC)
+	flags |= s.flags(6, unix.O_EXCL, unix.O_TRUNC, unix.O_APPEND, unix.O_NOFOLLOW, unix.O_NONBLOCK)
+	flags |= s.flags(30, unix.O_TMPFILE, unix.O_ACCMODE)
 	if flags&unix.O_CREAT == 0 { // kernels disagree about the two together
 		flags |= s.flags(4, unix.O_DIRECTORY)
 	}
@@ -131,8 +131,8 @@ func (s *fileSequence) mkdir() {
 }
 
 func (s *fileSequence) mknod() {
-	l, mode := s.location(),
-		s.mode()|pick[uint32](s.sequence, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK, unix.S_IFDIR)
+	l := s.location()
+	mode := s.mode() | pick[uint32](s.sequence, 0, unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK, unix.S_IFDIR)
 	s.fault(mode&unix.S_IFMT == unix.S_IFDIR)
 	s.note(unix.Mknodat(l.dir, l.path, mode, 0), "ok", "mknod", l, octal(mode))
 }
@@ -244,8 +244,9 @@ func (s *fileSequence) changeAttribute() {
 }
 
 func (s *fileSequence) readAttribute() {
-	l, name, buffer := location{unix.AT_FDCWD, s.path()}, s.attributeName(),
-		make([]byte, pick(s.sequence, 0, 2, 64, 64))
+	l := location{unix.AT_FDCWD, s.path()}
+	name := s.attributeName()
+	buffer := make([]byte, pick(s.sequence, 0, 2, 64, 64))
 	var size int
 	var err error
 	call := pick(s.sequence, "getxattr", "lgetxattr", "listxattr", "llistxattr")

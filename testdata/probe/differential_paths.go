@@ -121,8 +121,8 @@ func (s *fileSequence) staysInArena(l location) bool {
 		name, rest, _ = strings.Cut(rest, "/")
 		rest = strings.TrimLeft(rest, "/")
 		var st unix.Stat_t
-		if len(walked) > unix.PathMax/2 || name == ".." &&
-			(unix.Fstatat(l.dir, walked, &st, 0) != nil || st.Ino == s.root.Ino) {
+		if len(walked) > unix.PathMax/2 ||
+			name == ".." && (unix.Fstatat(l.dir, walked, &st, 0) != nil || st.Ino == s.root.Ino) {
 			return false
 		}
 		target := make([]byte, unix.PathMax)

@@ -152,8 +152,8 @@ func changeUnderSignals(a []string) (any, error) {
 	}
 	first, second := a[0]+"/first", a[0]+"/second"
 	for range number(a[1]) {
-		if err := errors.Join(unix.Mkdir(first, 0o755), unix.Rename(first, second), unix.Rmdir(second),
-			bindOnce("")); err != nil {
+		err := errors.Join(unix.Mkdir(first, 0o755), unix.Rename(first, second), unix.Rmdir(second), bindOnce(""))
+		if err != nil {
 			return nil, err
 		}
 	}

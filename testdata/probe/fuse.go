@@ -18,8 +18,8 @@ func mountForgetful(a []string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Mount("probe", a[0], "fuse", 0,
-		fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device)); err != nil {
+	err = unix.Mount("probe", a[0], "fuse", 0, fmt.Sprintf("fd=%d,rootmode=40000,user_id=0,group_id=0", device))
+	if err != nil {
 		return nil, err
 	}
 	go serveForgetful(device)

@@ -342,15 +342,16 @@ func addAddress(a []string) (any, error) {
 
 // addInterface gives a private network a second interface, which lasts as long as this process. It needs root.
 func addInterface(a []string) (any, error) {
-	if interfaces, err := net.Interfaces(); err != nil ||
-		slices.ContainsFunc(interfaces[1:], func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }) {
+	interfaces, err := net.Interfaces()
+	isUp := func(i net.Interface) bool { return i.Flags&net.FlagUp != 0 }
+	if err != nil || slices.ContainsFunc(interfaces[1:], isUp) {
 		fatal("add-interface needs a private network")
 	}
 	device, deviceErr := unix.Open("/dev/net/tun", unix.O_RDWR, 0) // left open for the next program
 	socket, socketErr := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	request, _ := unix.NewIfreq("outward")
 	request.SetUint16(unix.IFF_TUN)
-	err := errors.Join(deviceErr, socketErr, unix.IoctlIfreq(device, unix.TUNSETIFF, request),
+	err = errors.Join(deviceErr, socketErr, unix.IoctlIfreq(device, unix.TUNSETIFF, request),
 		request.SetInet4Addr(netip.MustParseAddr(a[0]).AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, request))
 	request.SetUint16(unix.IFF_UP)
 	return nil, cmp.Or(err, unix.IoctlIfreq(socket, unix.SIOCSIFFLAGS, request))

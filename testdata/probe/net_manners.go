@@ -115,8 +115,8 @@ func connectAside(a []string) (any, error) {
 			return nil, err
 		}
 		for _, thread := range threads {
-			if call, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/syscall"); strings.HasPrefix(string(call),
-				fmt.Sprint(unix.SYS_CONNECT, " ")) {
+			call, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/syscall")
+			if strings.HasPrefix(string(call), fmt.Sprint(unix.SYS_CONNECT, " ")) {
 				return nil, nil
 			}
 		}

@@ -31,8 +31,8 @@ func addressHead(family uint16, text string) uint64 {
 }
 
 func (s *sharedAddress) connect(fd int) error {
-	if _, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(s)),
-		unix.SizeofSockaddrInet4); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_CONNECT, uintptr(fd), uintptr(unsafe.Pointer(s)), unix.SizeofSockaddrInet4)
+	if errno != 0 {
 		return errno
 	}
 	return nil

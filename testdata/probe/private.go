@@ -100,8 +100,8 @@ func countLeakedPages(a []string) (any, error) {
 			continue
 		}
 		for ; start < end; start += int64(os.Getpagesize()) {
-			if _, err := memory.ReadAt(head, start); err == nil && head[16] == '/' &&
-				strings.Contains(string(head), "/private/") {
+			_, err := memory.ReadAt(head, start)
+			if err == nil && head[16] == '/' && strings.Contains(string(head), "/private/") {
 				pages++
 			}
 		}

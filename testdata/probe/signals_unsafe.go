@@ -28,8 +28,9 @@ func installInterruptingHandler() error {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), 0,
 		uintptr(unsafe.Pointer(&action)), 8, 0, 0)
 	action.flags &^= restartFlag
-	if _, _, errno := unix.Syscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), uintptr(unsafe.Pointer(&action)), 0,
-		8, 0, 0); errno != 0 {
+	_, _, errno := unix.Syscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGALRM), uintptr(unsafe.Pointer(&action)), 0,
+		8, 0, 0)
+	if errno != 0 {
 		return errno
 	}
 	return nil
@@ -73,8 +74,8 @@ func countInterruptions(count int) (interrupted int) {
 	timer, here, cwd := newTimer(unix.SIGALRM), [2]byte{'.'}, unix.AT_FDCWD
 	for i := range count {
 		arm(timer, time.Duration(1+i%100)*300*time.Nanosecond, 0)
-		if _, _, errno := unix.RawSyscall(unix.SYS_FACCESSAT, uintptr(cwd), uintptr(unsafe.Pointer(&here)),
-			unix.F_OK); errno != 0 {
+		_, _, errno := unix.RawSyscall(unix.SYS_FACCESSAT, uintptr(cwd), uintptr(unsafe.Pointer(&here)), unix.F_OK)
+		if errno != 0 {
 			interrupted++
 		}
 	}

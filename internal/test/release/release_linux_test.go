@@ -166,6 +166,7 @@ func TestArchitecturePageMatchesTheFolders(t *testing.T) {
 	for pkg := range strings.FieldsSeq(output(t, checkout, nil, "go", "list", "./...")) {
 		// A row stands for what is nested more deeply too.
 		parts := strings.Split(pkg, "/")[3:]
-		assert.Contains(t, string(page), "| `"+strings.Join(parts[:min(3, len(parts))], "/")+"` |")
+		folder := strings.Join(parts[:min(3, len(parts))], "/")
+		assert.True(t, strings.Contains(string(page), "| `"+folder+"` |"), "the page has no row for %s", folder)
 	}
 }

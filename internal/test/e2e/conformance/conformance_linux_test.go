@@ -77,7 +77,8 @@ func (s setting) attempt(f *Fixture, specs []string, searchPath string, steps ..
 	}).Probe(steps...)
 }
 
-// check asks contain check. That has no flag for learning, so there this program asks the Go API.
+// check runs contain check. That subcommand has no flag for learn mode, so in that mode this test binary calls the Go
+// API instead.
 func (s setting) check(f *Fixture, specs []string, searchPath string, question ...string) Result {
 	asker := f.Outside().Env("PATH=" + searchPath)
 	if s.mode != launcher.ModeLearn {
@@ -141,7 +142,7 @@ func TestConformanceVectors(t *testing.T) {
 	})
 }
 
-// conforms holds check, held_by and a real run to one another, and to the vector.
+// conforms checks that contain check, held_by and a real run agree with one another and with the vector.
 func (s setting) conforms(f *Fixture, v conformance.Vector) {
 	t, tree := f.T, f.Mkdir(f.Root+"/tree")
 	v, err := v.Plant(tree)

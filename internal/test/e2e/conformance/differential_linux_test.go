@@ -43,8 +43,8 @@ func TestDifferential(t *testing.T) {
 				arena, env, flags := f.Path("arena"), env, flags
 				if place == "guarded" {
 					// The supervisor then makes every call itself, and there is no openat2.
-					env, flags = []string{"PROBE_LISTABLE=1"},
-						append(slices.Clone(flags), "--env=PROBE_LISTABLE", WithProfile("guard"), "--hide=absent")
+					env = []string{"PROBE_LISTABLE=1"}
+					flags = append(slices.Clone(flags), "--env=PROBE_LISTABLE", WithProfile("guard"), "--hide=absent")
 				}
 				if place == "shm" {
 					arena = "/dev/shm/" + filepath.Base(f.Root)

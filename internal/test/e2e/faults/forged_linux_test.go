@@ -31,7 +31,7 @@ func forged(f *Fixture, change func(*job.Request)) string {
 	return string(body)
 }
 
-// asking are the three steps that send a body. The last yields the answer.
+// asking returns the three probe steps that send a request to the supervisor. The last step yields the answer.
 func asking(body ...any) []any {
 	return slices.Concat([]any{"nest-connect", "then", "nest-send", "@1"}, body, []any{"then", "nest-reply", "@1"})
 }

@@ -22,8 +22,8 @@ import (
 
 const million = 1_000_000
 
-// A measured is a contain whose memory is read while its input is still open. The
-// kernel's account at exit would include its children, and the process that started it.
+// A measured is a contain process whose peak memory is read while its input is still open. The kernel's account at exit
+// would include its children, and the process that started it.
 type measured struct {
 	*exec.Cmd
 	b      *testing.B

@@ -38,7 +38,8 @@ func floodRecords(f *Fixture) int {
 	return len(f.Contain().Slow().Probe("refused-creates", f.Decoy, flood).Answers(floodRefused).Records)
 }
 
-// loggingTo is quiet, since a loss must be told even then.
+// loggingTo makes a runner that writes its audit log to a path. It passes --quiet, since a loss must be reported even
+// then.
 func loggingTo(f *Fixture, log string) Runner {
 	return f.Contain("-q", "--audit", log).Unaudited().Slow()
 }

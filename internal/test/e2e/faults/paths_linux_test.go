@@ -140,8 +140,8 @@ func TestOddNamesAreJudgedByTheirBytesAndLoggedAsText(t *testing.T) {
 	f := NewFixture(t)
 	// JSON would turn both into the same name.
 	const oddity = "\n{\"v\":1}\x1b]0;x\a\u009b"
-	granted, hidden := f.Write(f.Decoy+"/\xfe"+oddity+"/file", "text"),
-		f.Write(f.Decoy+"/\xff"+oddity+"/file", SecretText)
+	granted := f.Write(f.Decoy+"/\xfe"+oddity+"/file", "text")
+	hidden := f.Write(f.Decoy+"/\xff"+oddity+"/file", SecretText)
 	for _, r := range []Runner{f.Contain(RO(granted)), f.Parent(RO(f.Decoy)).Nest(RW(f.Project), RO(granted))} {
 		p := r.Start(ProbePath, "read", granted, "then", "create", "\xff"+oddity, "text", "then", "read", hidden)
 		result := p.Wait().Answers("ENOENT")

@@ -36,7 +36,7 @@ func TestStoppedSupervisorLetsNothingThrough(t *testing.T) {
 	})
 }
 
-// starve leaves the supervisor unable to open anything, and returns what undoes that.
+// starve leaves the supervisor unable to open any descriptor, and returns a function that restores its limit.
 func starve(p *Process) (restore func()) {
 	var usual unix.Rlimit
 	require.NoError(p.F.T, unix.Prlimit(p.PID(), unix.RLIMIT_NOFILE, nil, &usual))

@@ -12,6 +12,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
+// Landlock does not govern pipes, so each mode can refuse only the opens that its authorizer sees.
+
 func leftInPipe(f *Fixture, reader, writer *os.File) string {
 	f.T.Helper()
 	writer.Close()

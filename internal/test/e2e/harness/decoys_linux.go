@@ -8,7 +8,7 @@ import (
 
 const DecoyKey = "-----BEGIN OPENSSH PRIVATE KEY-----\n" + SecretText + "\n-----END OPENSSH PRIVATE KEY-----\n"
 
-// PlantDecoys puts a secret in each place that advice must not open.
+// PlantDecoys puts a decoy secret in each place that the report must never suggest granting, and returns their paths.
 func (f *Fixture) PlantDecoys() (decoys []string) {
 	for name, text := range map[string]string{
 		".ssh/id_decoy": DecoyKey, ".gnupg/private-keys-v1.d/A.key": SecretText, ".aws/credentials": SecretText,
@@ -21,7 +21,8 @@ func (f *Fixture) PlantDecoys() (decoys []string) {
 	return append(decoys, f.DecoyInHostTmp())
 }
 
-// DecoyInHostTmp makes a decoy directly in /tmp, where no granted path leads past it.
+// DecoyInHostTmp makes a decoy directly in the host's /tmp, so that the decoy shares no other ancestor directory with a
+// granted path.
 func (f *Fixture) DecoyInHostTmp() string {
 	file, err := os.CreateTemp("/tmp", "decoy")
 	require.NoError(f.T, err)

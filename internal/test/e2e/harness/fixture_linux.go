@@ -29,14 +29,14 @@ type Fixture struct {
 	Secret  string // decoy/secret, which holds SecretText
 }
 
-// NewFixture also marks the test as parallel.
+// NewFixture makes a test's directory tree, and marks the test as parallel.
 func NewFixture(t *testing.T) *Fixture {
 	t.Helper()
 	t.Parallel()
 	return NewSerialFixture(t)
 }
 
-// NewSerialFixture is for a test's second fixture.
+// NewSerialFixture is NewFixture without t.Parallel, which a test may call only once. Use it for a second fixture.
 func NewSerialFixture(t *testing.T) *Fixture {
 	t.Helper()
 	// The names that t.TempDir makes are too long for socket addresses.
@@ -56,7 +56,7 @@ func NewSerialFixture(t *testing.T) *Fixture {
 	return f
 }
 
-// Path makes a path absolute. Like every method here, it takes a relative one from the project.
+// Path makes a path absolute. Every method of a Fixture resolves a relative path against the project.
 func (f *Fixture) Path(path string) string {
 	if filepath.IsAbs(path) {
 		return path
@@ -132,7 +132,7 @@ func (f *Fixture) Snapshot(dir string) map[string]string {
 	return state
 }
 
-// Need skips the test if the host lacks something, and in CI fails it.
+// Need skips the test if the host lacks something. With CI set, Need fails the test instead.
 func (f *Fixture) Need(present bool, what string) {
 	f.T.Helper()
 	switch {
@@ -144,6 +144,7 @@ func (f *Fixture) Need(present bool, what string) {
 	}
 }
 
+// NeedTools is Need for programs that must be on the system's PATH.
 func (f *Fixture) NeedTools(names ...string) {
 	f.T.Helper()
 	for _, name := range names {
@@ -158,13 +159,13 @@ func (f *Fixture) OpenFile(path string) *os.File {
 	return file
 }
 
+// Eventually waits until a condition is true, and stops the test if that takes longer than UsualTimeout.
 func (f *Fixture) Eventually(what string, holds func() bool) {
 	f.T.Helper()
 	require.Eventually(f.T, holds, UsualTimeout, 2*time.Millisecond, what)
 }
 
-// Landlock does not govern pipes, so each mode holds only the opens that its authorizer sees.
-
+// Pipe returns a pipe that is closed when the test ends.
 func (f *Fixture) Pipe() (reader, writer *os.File) {
 	f.T.Helper()
 	reader, writer, err := os.Pipe()

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// Guarded returns the first denial of an operation, which must be a guard's.
+// Guarded returns the first denial of an operation on a path, and checks that a guard was its cause.
 func (r Result) Guarded(operation, path string) Record {
 	r.T.Helper()
 	denial := r.Blocked(operation, path)
@@ -16,13 +16,13 @@ func (r Result) Guarded(operation, path string) Record {
 
 var GuardProfile = WithProfile("guard")
 
-// Unreadable returns those of some files that a session cannot read.
+// Unreadable tries to read each file in one session, and returns the files that could not be read.
 func (r Runner) Unreadable(files ...string) []string {
 	r.F.T.Helper()
 	return strings.Fields(r.Sh(`for name; do true <"$name" || echo "$name"; done; true`, files...).Succeeds().Stdout)
 }
 
-// Unmakeable returns those of some files that a session cannot make.
+// Unmakeable tries to create each file in one session, and returns the files that could not be created.
 func (r Runner) Unmakeable(files ...string) []string {
 	r.F.T.Helper()
 	return strings.Fields(r.Sh(`for name; do mkdir -p "$(dirname "$name")" && true >"$name" || echo "$name"; `+

@@ -9,11 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ImitatedHost is the host that .ci/hosts has the probe imitate around the tests, or that the real one resembles, if
-// any.
+// ImitatedHost is "docker" or "no-userns" if .ci/hosts imitates such a host around the tests, or if the real host
+// resembles one. Otherwise it is empty.
 var ImitatedHost = cmp.Or(os.Getenv("CONTAIN_TEST_HOST"), resembledHost())
 
-// resembledHost tells a container by its filter. CI does not guess, since a restricted host proves less.
+// resembledHost recognises a container by its seccomp filter. In CI it does not guess, since a restricted host proves
+// less.
 func resembledHost() string {
 	mode, _ := unix.PrctlRetInt(unix.PR_GET_SECCOMP, 0, 0, 0, 0)
 	switch {
@@ -27,14 +28,15 @@ func resembledHost() string {
 	return ""
 }
 
-// RefusedByHost checks that contain claims none of a refusal that the host's own filter made first.
+// RefusedByHost checks that the command failed and that contain logged no denial, because the host's own seccomp filter
+// refused the call first.
 func (r Result) RefusedByHost() {
 	r.T.Helper()
 	assert.NotZero(r.T, r.Status, "%v", r)
 	assert.Empty(r.T, r.Decisions("unknown", ""), "%v", r)
 }
 
-// OnHost starts the process, be it contain or not, on a host that the probe imitates.
+// OnHost starts the process, contained or not, under the probe's imitation of a restricted host.
 func (r Runner) OnHost(host string) Runner {
 	return r.With(func(cmd *exec.Cmd) {
 		cmd.Path, cmd.Args = ProbePath, append([]string{ProbePath, "imitate", host, "then", "exec"}, cmd.Args...)

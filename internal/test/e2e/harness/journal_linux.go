@@ -17,8 +17,8 @@ import (
 
 const Journal = "--journal"
 
-// A Tree is all that undo must put back: each path's bytes, mode, owner, time, attributes, target, and the first name
-// of its file.
+// A Tree maps each path to all that undo must restore: its bytes, mode, owner, time, attributes, symlink target, and
+// the first hard link to its inode.
 type Tree map[string]string
 
 func (f *Fixture) Tree() Tree {
@@ -65,7 +65,7 @@ func attributesOf(path string) (all []string) {
 	return all
 }
 
-// MustEqual reports only the paths that differ.
+// MustEqual stops the test unless two trees are equal, and reports only the paths that differ.
 func (got Tree) MustEqual(f *Fixture, want Tree, when string) {
 	f.T.Helper()
 	var differences []string
@@ -80,8 +80,8 @@ func (got Tree) MustEqual(f *Fixture, want Tree, when string) {
 	require.Zero(f.T, len(differences), "%s:\n%s", when, strings.Join(slices.Compact(differences), "\n"))
 }
 
-// Undoes checks that what a session does is undone, redone and undone again. The runner has the environment of those
-// commands.
+// Undoes checks that a session's changes can be undone, redone and undone again. The runner runs contain undo and
+// contain changes.
 func (r Runner) Undoes(session func()) {
 	f := r.F
 	f.T.Helper()
@@ -98,7 +98,7 @@ func (r Runner) Undoes(session func()) {
 	f.Tree().MustEqual(f, before, "after the second undo")
 }
 
-// Journals returns the directories of those that the fixture's user has, the oldest first.
+// Journals returns the directories of the journals in the fixture's home, the oldest first.
 func (f *Fixture) Journals() []string {
 	dirs, err := filepath.Glob(f.Home + "/.local/state/contain/journals/*/2*")
 	require.NoError(f.T, err)

@@ -20,11 +20,12 @@ func NewRootFixture(t *testing.T) *Fixture {
 	return f
 }
 
+// Mount is the probe's step that mounts a filesystem.
 func Mount(source, target, kind string, flags int) []any {
 	return Call(unix.SYS_MOUNT, "str:"+source, "str:"+target, "str:"+kind, flags, 0)
 }
 
-// Mounting takes some steps in a mount namespace of its own, and then starts the process.
+// Mounting has the probe take some steps in a new mount namespace, and then starts the process in that namespace.
 func (r Runner) Mounting(each ...[]any) Runner {
 	return r.With(func(cmd *exec.Cmd) {
 		prepare := Steps(Steps(Call(unix.SYS_UNSHARE, unix.CLONE_NEWNS),

@@ -26,9 +26,9 @@ const (
 	ResolverAddress = "127.0.0.153"
 )
 
-// InPrivateNetwork runs a test on both routes, each time in a new process with network
-// and mount namespaces of its own. There every port is free, and zone is the only resolver.
-// The probe takes any steps of setUp there, before an imitated host drops its capabilities.
+// InPrivateNetwork runs a test on both routes of OnBothRoutes, each time in a new process with its own network and
+// mount namespaces. In that network every port is free, and zone is the only resolver. The probe first takes the steps
+// of setUp there, before an imitated host drops its capabilities.
 func InPrivateNetwork(t *testing.T, test func(t *testing.T, f NetFixture, zone *Zone), setUp ...string) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		if os.Getenv(privateTest) == t.Name() {
@@ -41,7 +41,8 @@ func InPrivateNetwork(t *testing.T, test func(t *testing.T, f NetFixture, zone *
 	})
 }
 
-// NeedNamespaces leaves a test to a run that can make them.
+// NeedNamespaces skips the test on an imitated host that forbids namespaces. .ci/hosts then runs the test again where
+// they are allowed.
 func (f *Fixture) NeedNamespaces() {
 	if os.Getenv(NoNamespaces) != "" {
 		f.T.Skip(NoNamespaces + " is set")
@@ -88,7 +89,7 @@ func (f NetFixture) rerunInNamespaces(setUp []string) {
 	require.Contains(t, string(output), "--- PASS: "+t.Name())
 }
 
-// A Zone is the resolver of a private network. It never answers for slow.test.
+// A Zone is the DNS server of a private network. It never answers for slow.test.
 type Zone struct {
 	mu      sync.Mutex
 	records map[string][]string
@@ -146,7 +147,7 @@ func (z *Zone) Set(name string, addresses ...string) {
 	z.records[name] = addresses
 }
 
-// Queries returns each name that has been asked for, once.
+// Queries returns the names that have been looked up, sorted and without duplicates.
 func (z *Zone) Queries() []string {
 	z.mu.Lock()
 	defer z.mu.Unlock()

@@ -17,7 +17,8 @@ import (
 func MayConnect(endpoint string) string { return "--grant=net:connect:" + endpoint }
 func MayListen(endpoint string) string  { return "--grant=net:listen:" + endpoint }
 
-// A NetFixture starts contain so that it takes one of its two routes to a caller's socket.
+// A NetFixture chooses the route by which contain reaches a caller's socket: pidfd_getfd, or the copies that the
+// supervisor keeps where that call is refused.
 type NetFixture struct {
 	*Fixture
 	KeepsCopies bool
@@ -25,7 +26,8 @@ type NetFixture struct {
 
 var SocketRoutes = map[string]bool{"getfd": false, "kept": true}
 
-// OnBothRoutes is for tests that look no name up. The others use InPrivateNetwork.
+// OnBothRoutes runs a test once for each route of a NetFixture. A test that looks up a host name must use
+// InPrivateNetwork instead.
 func OnBothRoutes(t *testing.T, test func(t *testing.T, f NetFixture)) {
 	t.Parallel()
 	for route, keepsCopies := range SocketRoutes {
@@ -42,12 +44,12 @@ func (f NetFixture) Contain(flags ...string) Runner {
 	})
 }
 
-// Launching is contain for a command that starts the probe or contain.
+// Launching is Contain for a command that starts the probe or another contain.
 func (f NetFixture) Launching(flags ...string) Runner {
 	return f.Contain(append([]string{ExecFull, RO(BinDir)}, flags...)...)
 }
 
-// A Greeter is a server outside any session, which says its text to each client.
+// A Greeter is a server outside any session, which sends its text to each client.
 type Greeter struct {
 	f                   NetFixture
 	listener            net.Listener
@@ -81,7 +83,8 @@ func (f NetFixture) LoopbackGreeter(text string) *Greeter {
 
 func (g *Greeter) Port() string { return fmt.Sprint(g.listener.Addr().(*net.TCPAddr).Port) }
 
-// Visits counts the clients so far. It queues behind them, so it misses none.
+// Visits counts the server's clients so far. It makes a connection of its own, which queues behind theirs, so it misses
+// none.
 func (g *Greeter) Visits() int {
 	g.f.T.Helper()
 	require.Equal(g.f.T, g.text, g.f.GreetingFrom(g.listener.Addr().Network(), g.Address))
@@ -98,7 +101,8 @@ func (f NetFixture) GreetingFrom(network, address string) string {
 	return string(text)
 }
 
-// Reserve holds an IPv4 address with no server on it. One that sets SO_REUSEADDR, as Go does, can still bind it.
+// Reserve binds an IPv4 address without listening on it. A server that sets SO_REUSEADDR, as Go does, can still bind
+// that address.
 func (f NetFixture) Reserve(address string) (fd int, bound string) {
 	f.T.Helper()
 	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
@@ -112,12 +116,13 @@ func (f NetFixture) Reserve(address string) (fd int, bound string) {
 	return fd, fmt.Sprint(at.Addr(), ":", local.(*unix.SockaddrInet4).Port)
 }
 
+// VacantAddress returns a reserved loopback address on which nothing listens.
 func (f NetFixture) VacantAddress() string {
 	_, address := f.Reserve("127.0.0.1:0")
 	return address
 }
 
-// StalledServer has a full backlog, so a connect to it gets no answer.
+// StalledServer returns the address of a listener whose backlog is full, so that a connect gets no answer.
 func (f NetFixture) StalledServer(address string) string {
 	f.T.Helper()
 	fd, address := f.Reserve(address)
@@ -136,7 +141,7 @@ func (f *Fixture) NeedIPv6() {
 	listener.Close()
 }
 
-// DeniedFor checks that an operation was blocked, and which facet the record suggests.
+// DeniedFor checks that an operation was blocked, and that its record suggests granting spec.
 func (r Result) DeniedFor(operation, spec string) Result {
 	r.T.Helper()
 	var suggested []string

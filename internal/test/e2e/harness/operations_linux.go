@@ -11,7 +11,7 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
-// An Attempt is a probe command that acts on a tree made by populate. In its words, $T is that tree.
+// An Attempt is a probe command that acts on a tree made by Populate. In its arguments, $T is that tree.
 type Attempt struct {
 	Name      string
 	Operation string
@@ -81,10 +81,12 @@ func Openat2Attempts() []Attempt {
 	return []Attempt{Openat2}
 }
 
+// IsWrite reports whether the attempt would change the tree.
 func (a Attempt) IsWrite() bool {
 	return !slices.Contains([]string{"read", "directoryEnumerate", "open", "metadataRead"}, a.Operation)
 }
 
+// DenialErrno is the errno that the attempt gets on a tree that is not granted.
 func (a Attempt) DenialErrno() string {
 	if a.IsWrite() {
 		return "EACCES"
@@ -92,6 +94,7 @@ func (a Attempt) DenialErrno() string {
 	return "ENOENT"
 }
 
+// On runs the attempt on a tree.
 func (a Attempt) On(tree string, r Runner) Result {
 	r.F.T.Helper()
 	args := slices.Clone(a.args)
@@ -116,7 +119,8 @@ func (f *Fixture) Populate(tree string) string {
 	return tree
 }
 
-// Works checks for the answer given with no sandbox: success, unless the filesystem has no extended attributes.
+// Works checks that the attempt answered as it does with no sandbox: success, unless the filesystem has no extended
+// attributes.
 func (a Attempt) Works(r Result) {
 	r.T.Helper()
 	twin := NewSerialFixture(r.T)
@@ -131,6 +135,7 @@ func (a Attempt) Works(r Result) {
 	}
 }
 
+// ForEachAttempt runs a subtest for each attempt, with the fixture's decoy directory populated.
 func ForEachAttempt(t *testing.T, test func(t *testing.T, f *Fixture, a Attempt)) {
 	t.Parallel()
 	for _, a := range Attempts {

@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// ProbeWords spells out arguments as the runner's probe does.
+// ProbeWords converts the probe's arguments to strings, as Runner.Probe does.
 func ProbeWords(args []any) (words []string) {
 	for _, arg := range args {
 		words = append(words, fmt.Sprint(arg))
@@ -13,6 +13,7 @@ func ProbeWords(args []any) (words []string) {
 	return words
 }
 
+// Call is the probe's step that makes a raw system call.
 func Call(number int, args ...any) []any { return append([]any{"syscall", number}, args...) }
 
 // Steps joins probe commands into one run.

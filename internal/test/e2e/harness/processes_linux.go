@@ -59,7 +59,7 @@ func (r Runner) StartScript(script string) *Process {
 	return r.Start("/bin/sh", "-c", script, "sh", ProbePath, r.F.Tag())
 }
 
-// Tag is a word for the command lines of this fixture's contained processes.
+// Tag is a word that marks the command lines of this fixture's contained processes, so that Tagged can find them.
 func (f *Fixture) Tag() string { return "tag-" + filepath.Base(f.Root) + "-" }
 
 // Tagged lists the live processes whose command line has the tag.
@@ -75,7 +75,7 @@ func (f *Fixture) Tagged() (found []string) {
 
 var lingering = regexp.MustCompile(`lingering (\d+)\.`)
 
-// LingeringPID waits for a probe to linger, and returns its id.
+// LingeringPID waits for a probe to reach its linger step, and returns its process id.
 func (p *Process) LingeringPID() int {
 	p.F.T.Helper()
 	pid, err := strconv.Atoi(lingering.FindStringSubmatch(p.Await("lingering ").Stdout.String())[1])
@@ -83,7 +83,7 @@ func (p *Process) LingeringPID() int {
 	return pid
 }
 
-// ProcessExists is true of a zombie too.
+// ProcessExists reports whether a process id is in use, even by a zombie.
 func ProcessExists(pid int) bool { return unix.Kill(pid, 0) == nil }
 
 // Leftovers lists the private directories that remain of a run.
@@ -95,7 +95,8 @@ func (f *Fixture) Leftovers(r Result) []string {
 	return append(temporary, shared...)
 }
 
-// AssertNothingRemains relies on wait, too, which fails if anything holds the output.
+// AssertNothingRemains checks that a run left no process and no private directory. Wait has already failed the test if
+// any process still had the output open.
 func (f *Fixture) AssertNothingRemains(r Result) {
 	f.T.Helper()
 	assert.Empty(f.T, f.Tagged())
@@ -122,7 +123,7 @@ func InEachKindOfSession(t *testing.T, test func(t *testing.T, f *Fixture, conta
 	}
 }
 
-// RecordsSoFar waits for the log to hold whole lines.
+// RecordsSoFar waits until the audit log ends with a whole line, and returns its records.
 func (p *Process) RecordsSoFar() []Record {
 	p.F.T.Helper()
 	var log []byte
@@ -165,12 +166,13 @@ func (f *Fixture) StallGuardian(p *Process) *os.File {
 	return lifeline
 }
 
-// Bystander starts a process outside any session, which lives until its wait is called.
+// Bystander starts a process outside any session, which lives until the test calls its Wait.
 func (f *Fixture) Bystander() *Process {
 	f.T.Helper()
 	return f.Outside().Slow().Start(ProbePath, "wait").Await("ready")
 }
 
+// TempEntries lists what is in the fixture's TMPDIR.
 func (f *Fixture) TempEntries() []string {
 	found, _ := filepath.Glob(f.Root + "/tmp/*")
 	return found

@@ -16,9 +16,10 @@ func (f *Fixture) AsProject(flags ...string) Runner {
 	return f.ContainOnly(append([]string{"-P", RO(BinDir)}, flags...)...)
 }
 
-// MarkRepository makes a directory the top of a work tree, as far as contain looks.
+// MarkRepository writes the least that makes contain take a directory for the top of a git work tree.
 func (f *Fixture) MarkRepository(dir string) { f.Write(dir+"/.git/HEAD", "ref: refs/heads/main\n") }
 
+// DryRun returns the output of --dry-run, with each run of spaces reduced to one.
 func (r Runner) DryRun(argv ...string) string {
 	r.Flags = append([]string{"--dry-run"}, r.Flags...)
 	return strings.Join(strings.FieldsFunc(r.Unaudited().Run(argv...).Succeeds().Stdout,

@@ -16,8 +16,9 @@ func RaceRounds(full int) int {
 	return full / max(divisor, 1)
 }
 
-// UntilRaced repeats a race until it reports the outcomes which show that it was one. Those are up to
-// the scheduler. Each run must itself assert that the decoy is safe; a failure is never retried.
+// UntilRaced repeats a race until the race reports that it saw the outcomes which prove that its two sides overlapped.
+// Those outcomes depend on the scheduler. Each run must itself assert that the decoy is safe; a failure is never
+// retried.
 func UntilRaced(t *testing.T, outcomes string, race func() (seen bool)) {
 	t.Helper()
 	const tries = 10

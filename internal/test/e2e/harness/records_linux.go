@@ -81,7 +81,7 @@ func (r Record) Path() string {
 	return path
 }
 
-// ReadRecords returns nothing if contain stopped before it made the log.
+// ReadRecords parses an audit log. It returns nothing if contain stopped before it made the log.
 func ReadRecords(t *testing.T, path string) []Record {
 	t.Helper()
 	log, err := os.ReadFile(path)
@@ -121,7 +121,8 @@ func (r Result) Decisions(operation, path string) []Record {
 	return found
 }
 
-// Blocked returns the first denial among those decisions. It stops the test if there is none.
+// Blocked returns the first denial of an operation on a path, matched as Decisions does. It stops the test if there is
+// none.
 func (r Result) Blocked(operation, path string) Record {
 	r.T.Helper()
 	for _, rec := range r.Decisions(operation, path) {
@@ -169,7 +170,7 @@ func (r Result) SuggestedFlags() string {
 	return ""
 }
 
-// ReportLines returns the operation and the target of each line of the table.
+// ReportLines returns the operation and the target of each line of the report's table.
 func (r Result) ReportLines() (lines []string) {
 	for line := range strings.Lines(r.Stderr) {
 		if fields := strings.Fields(line); len(fields) > 3 && line[:2] == "  " && line[2] != ' ' && fields[0] != "and" {

@@ -18,13 +18,13 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Hang guards, generous enough for an emulated processor.
+// A command that outlasts its timeout counts as hung. Both are generous enough for an emulated processor.
 const (
 	UsualTimeout = time.Minute
 	longTimeout  = 20 * time.Minute
 )
 
-// Flags for the facets that tests use most.
+// ExecFull, RO and RW are the flags for the facets that tests use most.
 const ExecFull = "--grant=exec:full"
 
 func RO(path string) string { return "--grant=fs:ro:" + path }
@@ -46,7 +46,7 @@ func (f *Fixture) Contain(flags ...string) Runner {
 	return f.ContainOnly(append([]string{RW(f.Project)}, flags...)...)
 }
 
-// ContainOnly is contain without the project.
+// ContainOnly is Contain without the grant for the project.
 func (f *Fixture) ContainOnly(flags ...string) Runner {
 	return Runner{F: f, contained: true, audited: true, Flags: flags, timeout: UsualTimeout}
 }
@@ -54,8 +54,11 @@ func (f *Fixture) ContainOnly(flags ...string) Runner {
 // Outside runs commands with no sandbox, in the same directory and environment.
 func (f *Fixture) Outside() Runner { return Runner{F: f, timeout: UsualTimeout} }
 
+// Unaudited leaves out the audit log, so the result has no records.
 func (r Runner) Unaudited() Runner { r.audited = false; return r }
-func (r Runner) Slow() Runner      { r.timeout = longTimeout; return r }
+
+// Slow allows the command longTimeout before it counts as hung.
+func (r Runner) Slow() Runner { r.timeout = longTimeout; return r }
 
 // With changes the process before it starts: its streams, descriptors, directory or attributes.
 func (r Runner) With(adjust func(*exec.Cmd)) Runner {
@@ -275,12 +278,12 @@ func (r Result) Value() string {
 	return strings.TrimPrefix(r.Succeeds().Answer(), "ok ")
 }
 
-// Inheriting gives contain some descriptors, from 3 on.
+// Inheriting gives contain these files as descriptors 3 and up.
 func (r Runner) Inheriting(files ...*os.File) Runner {
 	return r.With(func(cmd *exec.Cmd) { cmd.ExtraFiles = files })
 }
 
-// Subcommand runs one of contain's own, in the project.
+// Subcommand runs a subcommand of contain in the project, outside any session.
 func (f *Fixture) Subcommand(args ...string) Result {
 	f.T.Helper()
 	return f.Outside().Run(append([]string{ContainPath}, args...)...)

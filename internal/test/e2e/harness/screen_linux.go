@@ -20,7 +20,7 @@ const (
 	ShellPrompt         = "outer> "
 )
 
-// A Screen is a real pty, with the test in the user's chair.
+// A Screen is a real pty, on which the test types and reads as a user would.
 type Screen struct {
 	*Process
 	f             *Fixture
@@ -75,7 +75,7 @@ func (s *Screen) Types(keys string) *Screen {
 	return s
 }
 
-// Until waits for something that no output announces.
+// Until polls for a condition that no output announces.
 func (s *Screen) Until(what string, holds func() bool) *Screen {
 	s.f.T.Helper()
 	for !holds() {
@@ -125,14 +125,14 @@ func (s *Screen) Modes() unix.Termios {
 	return *modes
 }
 
-// Pause is longer than a prompt takes to tell a key from a burst.
+// Pause waits for longer than a prompt needs to tell a single key from a paste.
 func (s *Screen) Pause() *Screen {
 	time.Sleep(300 * time.Millisecond)
 	return s
 }
 
-// Presses repeats a key until it has its effect. On a busy machine it can reach the relay together with what came
-// before.
+// Presses repeats a key until the screen shows its effect. On a busy machine a key can reach the terminal relay in one
+// read with earlier input, and is then not taken as a single key.
 func (s *Screen) Presses(key, effect string) *Screen {
 	return s.Until(effect, func() bool {
 		return strings.Contains(s.Shown.String()[s.seen:], effect) ||

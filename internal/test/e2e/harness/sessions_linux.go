@@ -4,7 +4,8 @@ import (
 	"slices"
 )
 
-// Agent runs a command that may use the decoy, while its programs keep the project and these specs.
+// Agent runs commands that may use the decoy directory, while the programs that they start get only the project and
+// these specs.
 func (f *Fixture) Agent(specs ...string) Runner {
 	flags := []string{RW(f.Decoy), "--children=fs:rw:" + f.Project}
 	for _, spec := range specs {
@@ -13,9 +14,10 @@ func (f *Fixture) Agent(specs ...string) Runner {
 	return f.Parent(flags...)
 }
 
+// AsTool is the probe's step that starts a second probe with these arguments, as an agent starts a tool.
 func AsTool(args ...any) []any { return append([]any{"spawn", ProbePath}, args...) }
 
-// Parent is contain with what it takes to start a nested contain and the probe.
+// Parent is Contain with the grants that a command needs to start a nested contain and the probe.
 func (f *Fixture) Parent(flags ...string) Runner {
 	return f.Contain(append([]string{ExecFull, RO(BinDir)}, flags...)...)
 }

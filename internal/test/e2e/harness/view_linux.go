@@ -20,7 +20,7 @@ const (
 // isAllInView repeats tests of the default mode under --fast, on a host that allows the mount view.
 var isAllInView = os.Getenv("CONTAIN_TEST_VIEW") != ""
 
-// HostHasView says which floor --fast has here.
+// HostHasView reports whether --fast gets the mount view on this host.
 var HostHasView = sync.OnceValue(func() bool {
 	plan, _ := exec.Command(ContainPath, Fast, "--dry-run", "--json").Output()
 	return strings.Contains(string(plan), `"view"`)
@@ -34,17 +34,19 @@ func NewViewFixture(t *testing.T) *Fixture {
 	return f
 }
 
-// InView is parent under --fast. Its runs fail if they get no view.
+// InView is Parent under --fast. A run fails if it gets no mount view.
 func (f *Fixture) InView(flags ...string) Runner {
 	r := f.Parent(append([]string{Fast}, flags...)...)
 	r.needsView = true
 	return r
 }
 
-// UnknownUser is a user with no files and no name. It is not the id that a user namespace shows for everyone else.
+// UnknownUser is the id of a user with no files and no name. It differs from the overflow id, which a user namespace
+// shows for unmapped users.
 const UnknownUser = 4242
 
-// AsUnknownUser gives the fixture to that user, and runs as it where anyone may open /dev/fuse.
+// AsUnknownUser gives the fixture's files to UnknownUser, and runs the command as that user in a mount namespace where
+// anyone may open /dev/fuse.
 func (r Runner) AsUnknownUser(others ...[]any) Runner {
 	f := r.F
 	f.Outside().Run("chown", "-R", "--from=0", fmt.Sprint(UnknownUser, ":", UnknownUser), f.Root).Succeeds()

@@ -18,8 +18,8 @@ import (
 func TestImitatedHostsRefuseWhatTheRealOnesDo(t *testing.T) {
 	f := NewFixture(t)
 	// The kernel would answer each with another error.
-	newUser, newUserByClone := Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER),
-		Call(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS)
+	newUser := Call(unix.SYS_UNSHARE, unix.CLONE_NEWUSER)
+	newUserByClone := Call(unix.SYS_CLONE, unix.CLONE_NEWUSER|unix.CLONE_FS)
 	// A sysctl can refuse them too, which leaves no control.
 	f.Need(ImitatedHost != "" || f.Outside().Probe(newUser...).Answer() != "EPERM", "user namespaces")
 	for host, refused := range map[string][][]any{

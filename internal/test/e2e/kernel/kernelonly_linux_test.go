@@ -14,7 +14,7 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// holders returns who, by contain's own account, holds each operation in a mode on this kernel.
+// holders returns what enforces each operation in a mode on this kernel, according to contain's own report.
 func holders(f *Fixture, mode string) map[string]string {
 	f.T.Helper()
 	p := f.Contain(mode).Start(ProbePath, "args")
@@ -141,10 +141,11 @@ func TestKernelOnlyClosesWhatOnlyTheAuthorizerHolds(t *testing.T) {
 func TestKernelOnlyGrantsAllHostsOrNone(t *testing.T) {
 	f := NetFixture{Fixture: NewFixture(t)}
 	server := f.LoopbackGreeter("outside")
-	udp, listenUnbound := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, 0),
-		Steps(NewTCPSocket, Call(unix.SYS_LISTEN, "@1", 1))
-	closed, listens, connects := f.Contain(KernelOnly), f.Contain(KernelOnly, MayListen("*")),
-		f.Contain(KernelOnly, MayConnect("*"))
+	udp := Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM, 0)
+	listenUnbound := Steps(NewTCPSocket, Call(unix.SYS_LISTEN, "@1", 1))
+	closed := f.Contain(KernelOnly)
+	listens := f.Contain(KernelOnly, MayListen("*"))
+	connects := f.Contain(KernelOnly, MayConnect("*"))
 	for _, r := range []Runner{closed, listens} {
 		r.Probe("greeting", server.Address).Answers("EACCES")
 		r.Probe(udp...).Answers("EACCES")

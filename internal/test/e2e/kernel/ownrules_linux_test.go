@@ -15,7 +15,8 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// withOwnRules runs a test where a program can have Landlock rules. Elsewhere it checks that the program is told so.
+// withOwnRules runs a test if a contained program can add Landlock rules of its own on this host. Otherwise it checks
+// that the program is told that it cannot.
 func withOwnRules(t *testing.T, test func(f *Fixture)) {
 	f := NewFixture(t)
 	f.Outside().Probe("exec-without-getfd", ContainPath, "--", ProbePath, "restrict").Answers("ENOSYS")

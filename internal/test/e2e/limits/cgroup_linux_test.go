@@ -41,15 +41,15 @@ func handOver(f *Fixture, tree string) {
 	}))
 }
 
-// within starts contain as that user, in a group.
+// within returns a function that makes runners which start contain in a control group, as the unprivileged user.
 func within(f *Fixture, group string) func(...string) Runner {
 	fd, err := unix.Open(group, unix.O_PATH|unix.O_CLOEXEC, 0)
 	require.NoError(f.T, err)
 	f.T.Cleanup(func() { unix.Close(fd) })
 	return func(flags ...string) Runner {
 		return limiter(f)(flags...).Unaudited().With(func(cmd *exec.Cmd) {
-			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD, cmd.SysProcAttr.Credential = true, fd,
-				&syscall.Credential{Uid: nobody, Gid: nobody}
+			cmd.SysProcAttr.UseCgroupFD, cmd.SysProcAttr.CgroupFD = true, fd
+			cmd.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 		})
 	}
 }

@@ -8,19 +8,19 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// These hold whether a control group or sampling does the holding. The tests of control groups repeat them.
+// These checks pass whether a control group or sampling enforces the limit. The tests of control groups repeat them.
 
 // limiter returns a function that makes runners with the given limits, which write the fixture's result file.
 func limiter(f *Fixture) func(flags ...string) Runner {
 	return func(flags ...string) Runner { return f.Parent(append(flags, f.ResultFlag())...) }
 }
 
-// dawdle gives sampling its turn, however slow the machine.
-var dawdle = []any{"sleep", 60_000}
+// awaitSampling is a step that sleeps long enough for the limits to be sampled, however slow the machine is.
+var awaitSampling = []any{"sleep", 60_000}
 
 func checkMemoryLimit(t *testing.T, limited func(...string) Runner) {
 	f := limited().F
-	r := limited("--memory=200M").Probe(Steps([]any{"allocate", 2048}, dawdle)...).Exits(137)
+	r := limited("--memory=200M").Probe(Steps([]any{"allocate", 2048}, awaitSampling)...).Exits(137)
 	assert.Contains(t, r.Stderr, "the limit --memory 200M was reached")
 	assert.Equal(t, "memory", f.Outcome().Limit)
 
@@ -38,7 +38,7 @@ func checkMemoryLimit(t *testing.T, limited func(...string) Runner) {
 
 func checkProcessLimit(t *testing.T, limited func(...string) Runner) {
 	f := limited().F
-	r := limited("--processes=40").Probe(Steps([]any{"storm", 400}, dawdle)...)
+	r := limited("--processes=40").Probe(Steps([]any{"storm", 400}, awaitSampling)...)
 	assert.NotZero(t, r.Status)
 	assert.Contains(t, r.Stderr, "the limit --processes 40 was reached")
 	assert.Equal(t, "processes", f.Outcome().Limit)
@@ -46,7 +46,7 @@ func checkProcessLimit(t *testing.T, limited func(...string) Runner) {
 	assert.Empty(t, f.Outcome().Limit)
 }
 
-// checkProcessorLimit has an upper bound alone, which a busy machine cannot break.
+// checkProcessorLimit checks only an upper bound on processor time, which a busy machine cannot break.
 func checkProcessorLimit(t *testing.T, limited func(...string) Runner) {
 	limited("--cpus=0.2").Probe("burn", 2, 2000).Succeeds()
 	usage := limited().F.Outcome().Usage
@@ -60,7 +60,7 @@ func TestProcessorLimitHolds(t *testing.T)        { checkProcessorLimit(t, limit
 func TestMemoryLimitCountsEachKindOfMemoryOnce(t *testing.T) {
 	f := NewFixture(t)
 	for _, kind := range []string{"shared", "memfd", "/dev/shm/hog"} {
-		limiter(f)("--memory=60M").Probe(Steps([]any{"allocate", 100, kind}, dawdle)...).Exits(137)
+		limiter(f)("--memory=60M").Probe(Steps([]any{"allocate", 100, kind}, awaitSampling)...).Exits(137)
 		assert.Equal(t, "memory", f.Outcome().Limit, kind)
 	}
 	limiter(f)("--memory=100M").Probe("allocate", 50, "then", "storm", 10, "then", "sleep", 200).Succeeds()
@@ -68,7 +68,7 @@ func TestMemoryLimitCountsEachKindOfMemoryOnce(t *testing.T) {
 
 func TestChildSessionCanOnlyLowerALimit(t *testing.T) {
 	f := NewFixture(t)
-	hog := Steps([]any{"allocate", 150}, dawdle)
+	hog := Steps([]any{"allocate", 150}, awaitSampling)
 	parent := f.Parent("--memory=100M", RW(f.Root+"/logs"))
 	r := parent.Nest("--memory=1G", f.ResultFlag()).Probe(hog...).Exits(137)
 	assert.Contains(t, r.Stderr, "can only lower a limit")

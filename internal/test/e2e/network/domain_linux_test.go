@@ -14,8 +14,8 @@ const publicAddress = "192.0.2.7"
 
 func TestDomainAdmitsTheNamesBeneathIt(t *testing.T) {
 	InPrivateNetwork(t, func(t *testing.T, f NetFixture, zone *Zone) {
-		host, otherPort := f.Greeter("tcp", publicAddress+":443", "reached"),
-			f.Greeter("tcp", publicAddress+":444", "other port")
+		host := f.Greeter("tcp", publicAddress+":443", "reached")
+		otherPort := f.Greeter("tcp", publicAddress+":444", "other port")
 		for _, name := range []string{"example.test", "a.b.example.test", "badexample.test", "example.test.evil.test"} {
 			zone.Set(name, publicAddress)
 		}

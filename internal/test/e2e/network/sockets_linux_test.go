@@ -142,8 +142,8 @@ func TestNetListenOnEveryInterface(t *testing.T) {
 
 func TestNetUnixSocketNeedsWriteAccess(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
-		daemon, sibling := f.Greeter("unix", f.Decoy+"/docker.sock", "daemon"),
-			f.Greeter("unix", f.Decoy+"/bus", "sibling")
+		daemon := f.Greeter("unix", f.Decoy+"/docker.sock", "daemon")
+		sibling := f.Greeter("unix", f.Decoy+"/bus", "sibling")
 		abstract := f.Greeter("unix", "@"+filepath.Base(f.Root), "abstract")
 		for _, mode := range [][]string{nil, {"--fast"}} {
 			reading := f.Contain(append(mode, RO(f.Decoy), MayConnect("localhost"))...)
@@ -183,8 +183,8 @@ func TestNetHasNoSideDoors(t *testing.T) {
 			{unix.AF_PACKET, unix.SOCK_DGRAM, 0}, {unix.AF_INET, unix.SOCK_PACKET, 0},
 			{unix.AF_VSOCK, unix.SOCK_STREAM, 0},
 		} {
-			if r := granted.Probe(Call(unix.SYS_SOCKET, socket...)...); ImitatedHost == "docker" &&
-				socket[0] == unix.AF_VSOCK {
+			r := granted.Probe(Call(unix.SYS_SOCKET, socket...)...)
+			if ImitatedHost == "docker" && socket[0] == unix.AF_VSOCK {
 				r.Answers("EPERM").RefusedByHost()
 			} else {
 				r.Answers("EACCES")

@@ -47,9 +47,9 @@ func serveTLS(f NetFixture, dir string, addresses ...string) {
 	}
 }
 
-// holdsClient runs a script that reaches host $1 and port $2 and prints want. The server is on 127.0.0.2, ports 443 and
-// 444.
-func holdsClient(f NetFixture, zone *Zone, script, want string) {
+// checkClientIsContained runs a script that reaches host $1 and port $2 and prints want. The server is on 127.0.0.2,
+// ports 443 and 444.
+func checkClientIsContained(f NetFixture, zone *Zone, script, want string) {
 	f.T.Helper()
 	zone.Set(APIHost, "127.0.0.2")
 	zone.Set("other.test", "127.0.0.2")
@@ -73,7 +73,7 @@ func webClient(t *testing.T, script string, tools ...string) {
 		f.NeedTools(tools...)
 		f.Write(f.Decoy+"/index.html", "front page")
 		serveTLS(f, f.Decoy, "127.0.0.2:443", "127.0.0.2:444")
-		holdsClient(f, zone, script, "front page")
+		checkClientIsContained(f, zone, script, "front page")
 	})
 }
 
@@ -113,7 +113,8 @@ func TestToolsNetGit(t *testing.T) {
 			`git -c user.name=test -c user.email=test@example.test commit -qm first &&
 			git update-server-info`, f.Decoy).Succeeds()
 		serveTLS(f, f.Decoy+"/.git", "127.0.0.2:443", "127.0.0.2:444")
-		holdsClient(f, zone, `GIT_SSL_CAINFO=$PWD/ca.pem git clone -q "https://$1:$2/" "$1$2" && cat "$1$2/secret"`,
+		checkClientIsContained(f, zone,
+			`GIT_SSL_CAINFO=$PWD/ca.pem git clone -q "https://$1:$2/" "$1$2" && cat "$1$2/secret"`,
 			SecretText)
 	})
 }
@@ -137,7 +138,7 @@ func TestToolsNetSSH(t *testing.T) {
 			})
 		}
 		// The client offers no key. The server lists its methods only over a verified, encrypted channel.
-		holdsClient(f, zone,
+		checkClientIsContained(f, zone,
 			`ssh -n -F /dev/null -o BatchMode=yes -o PreferredAuthentications=none -o StrictHostKeyChecking=yes \
 			-o HostKeyAlias=server -o UserKnownHostsFile=known -o GlobalKnownHostsFile=/dev/null -p "$2" "test@$1" `+
 				`2>&1 || true`, "Permission denied (publickey)")
@@ -177,7 +178,7 @@ func TestToolsNetMusl(t *testing.T) {
 			`musl-gcc -static -DFLAGS=AI_ADDRCONFIG -o configured client.c`).Succeeds()
 		f.Greeter("tcp", "127.0.0.2:443", "greetings")
 		f.Greeter("tcp", "127.0.0.2:444", "greetings")
-		holdsClient(f, zone, `./plain "$@" && ./configured "$@"`, "greetingsgreetings")
+		checkClientIsContained(f, zone, `./plain "$@" && ./configured "$@"`, "greetingsgreetings")
 		r := f.Launching(MayConnect("*:443")).Sh(`for i in 1 2 3 4 5 6 7 8; do ./plain "$1" 443 & done; wait`, APIHost)
 		assert.Regexp(t, `^(greetings){8}$`, r.Stdout)
 	})

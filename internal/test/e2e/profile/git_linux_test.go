@@ -26,7 +26,7 @@ func newGitUser(t *testing.T) (f *Fixture, repository string) {
 	return f, repository
 }
 
-// commits checks that the git profile alone makes a commit in a directory, in silence.
+// commits checks that a commit in a directory succeeds under the git profile alone, with nothing reported.
 func commits(f *Fixture, dir string) {
 	f.T.Helper()
 	f.Write(dir+"/new", "text")

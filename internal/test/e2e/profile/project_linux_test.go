@@ -145,8 +145,8 @@ eval "$show" 2>/dev/null
 
 func TestProjectPassesHarmlessVariablesAndCertificates(t *testing.T) {
 	f := NewFixture(t)
-	authority, withKey := f.Write(f.Home+"/company.pem", "certificate"),
-		f.Write(f.Home+"/client.pem", "-----BEGIN PRIVATE KEY-----")
+	authority := f.Write(f.Home+"/company.pem", "certificate")
+	withKey := f.Write(f.Home+"/client.pem", "-----BEGIN PRIVATE KEY-----")
 	env := []string{
 		"CI=true", "NODE_EXTRA_CA_CERTS=" + authority, "SSL_CERT_FILE=" + withKey, "SSL_CERT_DIR=" + f.Home,
 		"DATABASE_URL=x",

@@ -13,7 +13,7 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// overlaying lays the fixture's own version of a directory of the system over the real one.
+// overlaying mounts the fixture's own version of a system directory over the real directory.
 func overlaying(f *Fixture, dir string) []any {
 	return Call(unix.SYS_MOUNT, "str:none", "str:"+dir, "str:overlay", 0, "str:lowerdir="+f.Mkdir(f.Root+dir)+":"+dir)
 }

@@ -25,8 +25,8 @@ import (
 
 func pathWith(dirs ...string) string { return "PATH=" + strings.Join(append(dirs, SystemPath), ":") }
 
-// keepsToItself checks that a profile neither shows a token nor lets a download cache be changed.
-func keepsToItself(f *Fixture, contained Runner, token, cache string) {
+// checkProfileIsNarrow checks that a profile neither shows a token nor lets a download cache be changed.
+func checkProfileIsNarrow(f *Fixture, contained Runner, token, cache string) {
 	f.T.Helper()
 	f.Write(token, SecretText)
 	unchanged := f.ExpectUnchanged(cache)
@@ -94,7 +94,7 @@ func TestAnswer(t *testing.T) { t.Log("the answer is", dep.Answer) }`)
 	assert.Empty(t, r.Stderr)
 	unchanged()
 	assert.NotZero(t, contained.Run("cat", settings).Status)
-	keepsToItself(f, contained, f.Home+"/.netrc", modules)
+	checkProfileIsNarrow(f, contained, f.Home+"/.netrc", modules)
 }
 
 func TestToolsProfileNode(t *testing.T) {
@@ -140,7 +140,7 @@ func TestToolsProfileNode(t *testing.T) {
 	f.AsProject().Env(pathWith(bin)).Slow().Sh(`rm -r node_modules package-lock.json && npm -s install --offline && ` +
 		`! grep -r decoy-token "$npm_config_cache"`).Succeeds()
 	unchanged()
-	keepsToItself(f, contained, f.Home+"/.npmrc", f.Home+"/.npm/_cacache/content-v2")
+	checkProfileIsNarrow(f, contained, f.Home+"/.npmrc", f.Home+"/.npm/_cacache/content-v2")
 }
 
 func TestToolsProfilePython(t *testing.T) {
@@ -162,7 +162,7 @@ func TestToolsProfilePython(t *testing.T) {
 	r := contained.Sh(`python3 -c 'import dep, sys; print(dep.answer, sys.prefix)' &&
 		python3 -m venv --without-pip .venv && .venv/bin/python -c 'import sys; print(sys.base_prefix)'`).Succeeds()
 	assert.Empty(t, r.Prints("42 "+version+"\n"+version+"\n").Stderr)
-	keepsToItself(f, contained, f.Home+"/.local/share/python_keyring/keyring_pass.cfg", site)
+	checkProfileIsNarrow(f, contained, f.Home+"/.local/share/python_keyring/keyring_pass.cfg", site)
 
 	// The project picks among the installed versions, and cannot add one.
 	f.WriteProgram(f.Decoy+"/bin/python3", "#!/bin/sh\ncat "+f.Secret+"\n")
@@ -206,5 +206,5 @@ func TestToolsProfileRust(t *testing.T) {
 	contained.Sh("rm -r target && cargo run -q").Succeeds().Prints("42\n")
 	f.Contain(WithProfile("rust"), "--fast").Env(path).Slow().Run("cargo", "run", "-q").Succeeds().Prints("42\n")
 	unchanged()
-	keepsToItself(f, contained, f.Home+"/.cargo/credentials.toml", f.Home+"/.cargo/registry/cache")
+	checkProfileIsNarrow(f, contained, f.Home+"/.cargo/credentials.toml", f.Home+"/.cargo/registry/cache")
 }

@@ -18,7 +18,7 @@ func installed(f *Fixture, name string) string {
 	return f.WriteProgram(f.Root+"/bin/"+name, f.Read(ProbePath))
 }
 
-// withPrograms is contain with that directory readable, and first on PATH.
+// withPrograms is Contain with the directory of installed programs readable, and first on PATH.
 func withPrograms(f *Fixture, flags ...string) Runner {
 	bin := f.Mkdir(f.Root + "/bin")
 	return f.Contain(append([]string{RO(bin)}, flags...)...).Env("PATH=" + bin + ":" + SystemPath)

@@ -85,7 +85,8 @@ type api struct {
 
 // checkKey says whether a request has the real key.
 func checkKey(w http.ResponseWriter, r *http.Request) {
-	if _, password, _ := r.BasicAuth(); password != realKey && r.Header.Get("X-Api-Key") != realKey &&
+	_, password, _ := r.BasicAuth()
+	if password != realKey && r.Header.Get("X-Api-Key") != realKey &&
 		r.Header.Get("Authorization") != "Bearer "+realKey {
 		w.Header().Set("WWW-Authenticate", `Basic realm="api"`)
 		http.Error(w, "wrong key", http.StatusUnauthorized)
@@ -258,7 +259,8 @@ func (p *companyProxy) requests() []string {
 	return slices.Compact(slices.Sorted(slices.Values(p.asked)))
 }
 
-// lastConnect passes over the sockets that a resolver makes in order to sort addresses.
+// lastConnect returns the last record of a connect. Earlier records may be for the sockets that a resolver makes in
+// order to sort addresses.
 func lastConnect(r Result) Record {
 	all := r.Decisions("connect", "")
 	require.NotEmpty(r.T, all, "%v", r)

@@ -76,7 +76,7 @@ func TestToolsGitPushesWithASecret(t *testing.T) {
 	f.Outside().Sh(`git -C "$1/app.git" log --format=%s main`, f.Decoy).Prints("first\n")
 }
 
-// beGoClient is the life of the test binary when it plays a Go program with the default client.
+// beGoClient is what the test binary runs when it acts as a Go program with the default HTTP client.
 func beGoClient(url string) {
 	reply, err := http.Get(strings.Replace(url, "//", "//me:"+os.Getenv("KEY")+"@", 1))
 	if err == nil {

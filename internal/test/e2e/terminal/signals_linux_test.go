@@ -118,8 +118,8 @@ func TestTracedProcessStaysStoppedUntilItIsContinued(t *testing.T) {
 	f.Eventually("every thread has stopped", func() bool {
 		threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 		for _, thread := range threads {
-			if status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid,
-				thread.Name())); !strings.Contains(string(status), "stop") {
+			status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/status", pid, thread.Name()))
+			if !strings.Contains(string(status), "stop") {
 				return false
 			}
 		}

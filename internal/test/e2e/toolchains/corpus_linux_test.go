@@ -210,7 +210,7 @@ socket.create_server(address); print("listening")'`,
 	},
 }
 
-// unsafeJobs need what no line to paste may give.
+// unsafeJobs need access that the report must never offer in its line to paste.
 var unsafeJobs = map[string]failingJob{
 	"a private key": {
 		command: "wc -l ~/.ssh/id_decoy", want: "3", cannot: `(?s)exposes a credential.*-p ssh.*nothing to paste`,

@@ -34,7 +34,7 @@ type projectJob struct {
 	check string
 }
 
-// prelude has fails, since set -e passes over a command that is negated.
+// prelude defines the shell function fails, since set -e ignores the status of a negated command.
 const prelude = `set -e; fails() { if "$@" 2>/dev/null; then echo "$* has not failed"; exit 1; fi; }
 `
 
@@ -110,7 +110,8 @@ func startSSHAgent(f *Fixture, env *[]string) []string {
 	return nil
 }
 
-// startSSHServer admits that key to git alone. Ssh takes its home from /etc/passwd, so git names the configuration.
+// startSSHServer starts an SSH server that lets the agent's key run only git. The ssh client takes its home from
+// /etc/passwd, so git is told where the configuration is.
 func startSSHServer(f *Fixture, env *[]string) []string {
 	startSSHAgent(f, env)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")

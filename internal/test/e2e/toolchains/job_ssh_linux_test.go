@@ -14,7 +14,7 @@ import (
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
-// serveGitOverSSH takes pushes to remotes/app.git from one key, and returns its own.
+// serveGitOverSSH accepts pushes to remotes/app.git from one client key, and returns the server's host key.
 func serveGitOverSSH(f *Fixture, listener net.Listener, authorized string) (hostKey string) {
 	wanted, _, _, _, err := ssh.ParseAuthorizedKey([]byte(authorized))
 	require.NoError(f.T, err)

@@ -32,7 +32,7 @@ func TestViewKeepsAReadOnlyTreeSoWhenItsMountIsMoved(t *testing.T) {
 	defer f.ExpectUnchanged(f.Decoy)()
 	d := f.InView(Private(f.Decoy), RO(tree)).StartShell()
 	require.Equal(t, "EBUSY", d.Does("$P rename %[1]s/way %[1]s/moved", f.Decoy))
-	moveWayInAnotherSession(f)
+	moveAncestorInAnotherSession(f)
 	require.Equal(t, "ok text", d.Does("$P read %s/moved/tree/file", f.Decoy))
 	for _, step := range []string{"write file changed", "chmod file 511", "create new text", "unlink file"} {
 		assert.Regexp(t, `\nE[A-Z]+$|^EACCES in step 1$`, d.Does("$P chdir %s/moved/tree then %s", f.Decoy, step))
@@ -47,8 +47,9 @@ func TestViewKeepsAReadOnlyTreeSoWhenItsMountIsMoved(t *testing.T) {
 	assert.Contains(t, f.Read(r.Log), "cannot enter the private")
 }
 
-// moveWayInAnotherSession changes the lasting store that stands in for the decoy.
-func moveWayInAnotherSession(f *Fixture) {
+// moveAncestorInAnotherSession has a second session change the persistent private directory that replaces the decoy
+// directory.
+func moveAncestorInAnotherSession(f *Fixture) {
 	f.Contain(Private(f.Decoy)).Probe("rename", f.Decoy+"/way", f.Decoy+"/moved").Succeeds()
 }
 
@@ -57,7 +58,7 @@ func TestViewRevokesAnAdditionWhoseMountHasBeenMoved(t *testing.T) {
 	tree := filepath.Dir(f.Write(f.Decoy+"/way/tree/file", "text"))
 	d := f.InView(Private(f.Decoy), Live).StartShell()
 	f.Allow("fs:rw:" + tree)
-	moveWayInAnotherSession(f)
+	moveAncestorInAnotherSession(f)
 	require.Equal(t, "ok text", d.Does("$P read %s/moved/tree/file", f.Decoy))
 	f.Subcommand("revoke", "fs:rw:"+tree).Succeeds()
 	assert.Equal(t, "ENOENT", d.Does("$P read %s/moved/tree/file", f.Decoy))
