@@ -33,7 +33,7 @@ type Change struct {
 // List compares each journalled path with what it holds now. So what has been undone is left out.
 func List(j *journal.Journal) (all []*Change, err error) {
 	livesAt := map[resolve.ID]string{}
-	err = j.Each(func(e *journal.Entry, end *journal.End) error {
+	err = j.Each(func(e *journal.Original, end *journal.End) error {
 		if e.Path == "" || end != nil && end.IsSame {
 			return nil
 		}

@@ -86,7 +86,7 @@ func wasRepository(root string) (found bool) {
 	all, _ := Of(root)
 	for _, j := range all {
 		// As much of a damaged log counts as can be read.
-		_ = j.Each(func(e *journal.Entry, _ *journal.End) error {
+		_ = j.Each(func(e *journal.Original, _ *journal.End) error {
 			found = found || e.Exists() && resolve.Within(string(e.Path), root+"/.git")
 			return nil
 		})

@@ -9,10 +9,10 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Effect is what became of a path, all changes taken together.
+// Effect is the net result of a session's changes to a path.
 type Effect string
 
-// The effects. A file that has only a new time, and a directory that has only other entries, have none.
+// A file that has only a new time, and a directory that has only other entries, are Unchanged.
 const (
 	Unchanged Effect = ""
 	Added     Effect = "added"
@@ -21,8 +21,8 @@ const (
 	Renamed   Effect = "renamed"
 )
 
-// EffectOf does not know of renames, which take two paths. A directory that cannot be searched counts as changing all beneath it.
-func EffectOf(e *Entry, now *State, hasSameContents bool) Effect {
+// EffectOf never returns Renamed, which takes two paths. A path beneath an unsearchable directory counts as changed.
+func EffectOf(e *Original, now *State, hasSameContents bool) Effect {
 	switch {
 	case now.IsUnknown && !e.Exists():
 		return Added
@@ -38,32 +38,33 @@ func EffectOf(e *Entry, now *State, hasSameContents bool) Effect {
 	return Modified
 }
 
-// IsMoved reports whether a deleted entry's file may live on under another name. Once it has been saved, its inode may be another's.
-func (j *Journal) IsMoved(e *Entry) bool { return e.IsFile() && !j.HasContents(e.File) }
+// IsMoved reports whether a deleted path's file may live on under another name. The inode of a file whose contents were
+// saved may have been reused.
+func (j *Journal) IsMoved(e *Original) bool { return e.IsFile() && !j.HasContents(e.File) }
 
-// maxRunnable files are named in a tally.
+// maxRunnable bounds the files that a tally names.
 const maxRunnable = 8
 
-// tally counts the effects on all but directories.
+// tally counts the effects of a session. Directories are counted apart from other files.
 type tally struct {
 	esauth.Changes
 	journal      *Journal
 	gone, newest map[resolve.ID]bool
 }
 
-func (t *tally) add(e *Entry, now *State, hasSameContents bool) {
+func (t *tally) add(e *Original, now *State, hasSameContents bool) {
 	effect := EffectOf(e, now, hasSameContents)
-	if effect == Unchanged || (e.IsDir() || !e.Exists()) && (now.IsDir() || !now.Exists()) && !now.IsUnknown {
-		if effect != Unchanged {
-			t.Directories++
-		}
+	isDirectory := (e.IsDir() || !e.Exists()) && (now.IsDir() || !now.Exists()) && !now.IsUnknown
+	switch {
+	case effect == Unchanged:
 		return
-	}
-	switch effect {
-	case Added:
+	case isDirectory:
+		t.Directories++
+		return
+	case effect == Added:
 		t.Added++
 		t.newest[now.ID()] = true
-	case Deleted:
+	case effect == Deleted:
 		t.Deleted++
 		if t.journal.IsMoved(e) {
 			t.gone[e.ID()] = true
@@ -86,14 +87,17 @@ func (t *tally) total() *esauth.Changes {
 }
 
 var (
-	runnableNames = strings.Fields(`package.json Makefile GNUmakefile makefile justfile Justfile Taskfile.yml Rakefile Gemfile CMakeLists.txt configure
-		setup.py pyproject.toml conftest.py tox.ini noxfile.py build.rs pom.xml build.gradle build.gradle.kts gradlew mvnw Dockerfile compose.yaml
-		docker-compose.yml Jenkinsfile .gitlab-ci.yml .npmrc .yarnrc.yml .envrc .pre-commit-config.yaml`)
-	runnableDirs = []string{"/.github/workflows/", "/.github/actions/", "/.circleci/", "/.git/hooks/", "/.husky/", "/.vscode/", "/.cargo/"}
-	installed    = []string{"/node_modules/", "/site-packages/", "/vendor/", "/target/"}
+	runnableNames = strings.Fields(`package.json Makefile GNUmakefile makefile justfile Justfile Taskfile.yml
+		Rakefile Gemfile CMakeLists.txt configure setup.py pyproject.toml conftest.py tox.ini noxfile.py build.rs
+		pom.xml build.gradle build.gradle.kts gradlew mvnw Dockerfile compose.yaml docker-compose.yml Jenkinsfile
+		.gitlab-ci.yml .npmrc .yarnrc.yml .envrc .pre-commit-config.yaml`)
+	runnableDirs = strings.Fields(`/.github/workflows/ /.github/actions/ /.circleci/ /.git/hooks/ /.husky/ /.vscode/
+		/.cargo/`)
+	installed = []string{"/node_modules/", "/site-packages/", "/vendor/", "/target/"}
 )
 
-// MayRunOutside reports whether a file is one that the user's tools are likely to run, later and uncontained. Installed packages are too many to name.
+// MayRunOutside reports whether the user's tools are likely to run a file later, outside the sandbox. Installed
+// packages are left out, since they are too many to name.
 func MayRunOutside(canonical string, now *State) bool {
 	isIn := func(dir string) bool { return strings.Contains(canonical, dir) }
 	isScript := path.Ext(canonical) == ".sh" && now.Mode&0o111 != 0

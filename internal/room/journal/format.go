@@ -19,7 +19,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// FormatVersion is the only one so far.
+// FormatVersion is the version in the header of each journal.
 const FormatVersion = 1
 
 // The files in a journal's directory.
@@ -28,19 +28,17 @@ const (
 	endFile     = "end"
 	summaryFile = "summary"
 	filesDir    = "files"
-	draftFile   = "draft" // what is being written, until it is renamed
+	draftFile   = "draft" // the file that is being written, until it is renamed
 )
 
 // Name is text that need not be UTF-8. It is stored with Go's escapes.
 type Name string
 
-// MarshalText implements encoding.TextMarshaler.
 func (n Name) MarshalText() ([]byte, error) {
 	quoted := strconv.Quote(string(n))
 	return []byte(quoted[1 : len(quoted)-1]), nil
 }
 
-// UnmarshalText implements encoding.TextUnmarshaler.
 func (n *Name) UnmarshalText(text []byte) error {
 	plain, err := strconv.Unquote(`"` + string(text) + `"`)
 	*n = Name(plain)
@@ -58,7 +56,7 @@ type Header struct {
 	Roots []Name `json:"roots,omitempty"`
 }
 
-// State is what a path holds, apart from a file's contents. The zero value is nothing.
+// State is what a path holds, apart from a file's contents. The zero value means that the path does not exist.
 type State struct {
 	Mode       uint32          `json:"mode,omitempty"`
 	UID        uint32          `json:"uid,omitempty"`
@@ -72,41 +70,34 @@ type State struct {
 	Links      uint64          `json:"links,omitempty"`
 	Target     Name            `json:"target,omitempty"`
 	Attributes map[Name][]byte `json:"xattrs,omitempty"`
-	// IsUnknown says that a directory above it could not be searched.
+	// IsUnknown says that an ancestor directory could not be searched.
 	IsUnknown bool `json:"unknown,omitempty"`
 }
 
-// Exists reports whether the path holds anything.
-func (s *State) Exists() bool { return s.Mode != 0 }
-
-// Kind is its S_IF* type, or zero.
-func (s *State) Kind() uint32 { return s.Mode & unix.S_IFMT }
-
-// IsDir reports whether it is a directory.
-func (s *State) IsDir() bool { return s.Kind() == unix.S_IFDIR }
-
-// IsFile reports whether it is a regular file.
-func (s *State) IsFile() bool { return s.Kind() == unix.S_IFREG }
-
-func (s *State) isShared() bool { return !s.IsDir() && s.Links > 1 }
-
-// ID identifies the file.
+func (s *State) Exists() bool   { return s.Mode != 0 }
+func (s *State) Kind() uint32   { return s.Mode & unix.S_IFMT }
+func (s *State) IsDir() bool    { return s.Kind() == unix.S_IFDIR }
+func (s *State) IsFile() bool   { return s.Kind() == unix.S_IFREG }
 func (s *State) ID() resolve.ID { return resolve.ID{Dev: s.Device, Ino: s.Inode} }
 
-// Entry is a later line of the log: a path, as it was before its first change.
-type Entry struct {
+// isShared reports whether the file has other hard links.
+func (s *State) isShared() bool { return !s.IsDir() && s.Links > 1 }
+
+// Original is a line of the log after the header. It records a path as it was before its first change.
+type Original struct {
 	Path Name `json:"path,omitempty"`
 	State
-	// File numbers the contents of a regular file, and is shared by its names. They are saved under that number once they are in danger.
+	// File numbers a regular file, and is shared by its hard links. The contents are saved under this number before
+	// they can be changed or lost.
 	File uint64 `json:"file,omitempty"`
-	// IsAliased marks a line with no path. It says that the file was changed in place, and so under each of its names.
+	// IsAliased marks a line with no path. It says that the file was changed in place, and so under all its names.
 	IsAliased bool `json:"aliased,omitempty"`
 }
 
-// End is a line of the end file: what the path of the entry with the same position held when the session was over.
+// End is a line of the end file: the state, when the session was over, of the log's path at the same position.
 type End struct {
 	State
-	// IsSame says that it was in every way as before.
+	// IsSame says that the path was in every way as before the session.
 	IsSame bool `json:"same,omitempty"`
 }
 
@@ -117,18 +108,18 @@ type Summary struct {
 	Bytes int64     `json:"bytes"`
 	// IsLate says that the supervisor was killed, and that the end was noted afterwards.
 	IsLate bool `json:"late,omitempty"`
-	// ProjectMade is when the project's directory was made, in nanoseconds. It is zero where the filesystem does not say.
+	// ProjectMade is the birth time of the project's directory in nanoseconds, or zero if the filesystem has none.
 	ProjectMade int64 `json:"project_made,omitempty"`
 }
 
-// IsOfEarlierProject reports whether another directory has taken the place of the one that the session ran in.
+// IsOfEarlierProject reports whether the directory that the session ran in has been replaced by another.
 func (j *Journal) IsOfEarlierProject() bool {
 	summary, _ := j.Summary()
 	now := madeAt(string(j.Project))
 	return summary.ProjectMade != 0 && now != 0 && now != summary.ProjectMade
 }
 
-// Journal is a directory in that format.
+// Journal is a session's directory of saved changes.
 type Journal struct {
 	Dir string
 	Header
@@ -161,13 +152,13 @@ func (j *Journal) Contents(file uint64) string {
 	return filepath.Join(j.Dir, filesDir, strconv.FormatUint(file, 10))
 }
 
-// HasContents reports whether they are.
+// HasContents reports whether a file's contents have been saved.
 func (j *Journal) HasContents(file uint64) bool {
 	_, err := os.Lstat(j.Contents(file))
 	return err == nil
 }
 
-// ErrInUse says that the session still runs, or that another undo does.
+// ErrInUse says that the session, or another undo, is still running.
 var ErrInUse = errors.New("the journal is in use")
 
 // Lock keeps every other writer out until the file is closed.
@@ -183,7 +174,7 @@ func (j *Journal) Lock() (*os.File, error) {
 	return file, nil
 }
 
-// lines reads JSON values. A last line that was torn is passed over: the change that it was for was never made.
+// lines reads JSON values. A last line that is cut short is skipped, since the change that it records was never made.
 type lines struct {
 	file   *os.File
 	reader *bufio.Reader
@@ -208,30 +199,28 @@ func (l *lines) next(value any) (bool, error) {
 }
 
 // Each visits the lines of the log in order. End is nil for a line with no path, and if the journal is not sealed.
-func (j *Journal) Each(visit func(e *Entry, end *End) error) error {
+func (j *Journal) Each(visit func(e *Original, end *End) error) error {
 	log, err := openLines(filepath.Join(j.Dir, logFile))
 	if err != nil {
 		return err
 	}
 	defer log.file.Close()
 	ends, err := openLines(filepath.Join(j.Dir, endFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		ends = nil
-	} else if err != nil {
+	hasEnds := err == nil
+	if !hasEnds && !errors.Is(err, fs.ErrNotExist) {
 		return err
-	} else {
-		defer ends.file.Close()
 	}
-	for more, err := log.next(new(Header)); ; {
-		var e Entry
-		if more && err == nil {
-			more, err = log.next(&e)
-		}
-		if !more || err != nil {
+	defer ends.file.Close() // closing a nil file does nothing
+	if more, err := log.next(new(Header)); !more {
+		return err
+	}
+	for {
+		var e Original
+		if more, err := log.next(&e); !more {
 			return err
 		}
 		var end *End
-		if ends != nil && e.Path != "" {
+		if hasEnds && e.Path != "" {
 			end = new(End)
 			if found, err := ends.next(end); !found {
 				return errors.Join(fmt.Errorf("%s is cut short", ends.file.Name()), err)

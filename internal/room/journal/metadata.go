@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SetMetadata gives what the place holds the owner, attributes, mode and times of a state.
+// SetMetadata gives the file at the place the owner, attributes, mode and times of a state.
 func (p Place) SetMetadata(s *State) error {
 	now, err := p.Look()
 	if err != nil {
@@ -16,7 +16,8 @@ func (p Place) SetMetadata(s *State) error {
 	}
 	if now.UID != s.UID || now.GID != s.GID {
 		// Only root can give a file away. Anyone else gets the file back as their own.
-		if err := unix.Fchownat(p.Dir, p.Name, int(s.UID), int(s.GID), unix.AT_SYMLINK_NOFOLLOW); !errors.Is(err, unix.EPERM) && err != nil {
+		err := unix.Fchownat(p.Dir, p.Name, int(s.UID), int(s.GID), unix.AT_SYMLINK_NOFOLLOW)
+		if err != nil && !errors.Is(err, unix.EPERM) {
 			return &fs.PathError{Op: "chown", Path: p.Path, Err: err}
 		}
 	}
@@ -26,7 +27,7 @@ func (p Place) SetMetadata(s *State) error {
 	return errors.Join(err, p.SetTimes(s))
 }
 
-// SetTimes gives it only the times.
+// SetTimes gives the file at the place the access and modification times of a state.
 func (p Place) SetTimes(s *State) error {
 	times := []unix.Timespec{unix.NsecToTimespec(s.Accessed), unix.NsecToTimespec(s.Modified)}
 	return unix.UtimesNanoAt(p.Dir, p.Name, times, unix.AT_SYMLINK_NOFOLLOW)
@@ -36,7 +37,7 @@ func (p Place) setAttributes(now State, wanted map[Name][]byte) (err error) {
 	if len(now.Attributes)+len(wanted) == 0 {
 		return nil
 	}
-	_ = p.Chmod(now.Mode | 0o600) // a user's attributes go by the mode
+	_ = p.Chmod(now.Mode | 0o600) // changing a user attribute needs write permission
 	for name := range now.Attributes {
 		if _, isWanted := wanted[name]; !isWanted {
 			err = errors.Join(err, unix.Lremovexattr(p.spelling(), string(name)))

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Place is a name in a directory that was reached through no symlink. The tree may have been arranged by an adversary.
+// Place is a name in a directory that was opened without following a symlink, since a session arranged the tree.
 type Place struct {
 	Dir  int
 	Name string
@@ -30,19 +30,19 @@ func At(canonical string) (Place, error) {
 	return Place{dir, path.Base(canonical), canonical}, nil
 }
 
-// Close releases the directory.
 func (p Place) Close() { _ = unix.Close(p.Dir) }
 
-// Sibling is another name in the same directory, which is not closed apart.
+// Sibling returns another name in the same directory. It shares p's descriptor, and must not be closed.
 func (p Place) Sibling(name string) Place {
 	return Place{p.Dir, name, path.Join(path.Dir(p.Path), name)}
 }
 
 func isAbsence(err error) bool {
-	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENAMETOOLONG)
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) ||
+		errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ENAMETOOLONG)
 }
 
-// Look says what a path holds. One that leads through a symlink holds nothing.
+// Look returns the state of a path. A path that leads through a symlink counts as absent.
 func Look(canonical string) (State, error) {
 	p, err := At(canonical)
 	if isAbsence(err) {
@@ -54,7 +54,7 @@ func Look(canonical string) (State, error) {
 	return p.Look()
 }
 
-// Look says what the place holds.
+// Look returns the state of the file at the place.
 func (p Place) Look() (s State, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstatat(p.Dir, p.Name, &st, unix.AT_SYMLINK_NOFOLLOW); isAbsence(err) {
@@ -80,9 +80,10 @@ func (p Place) Look() (s State, err error) {
 	return s, nil
 }
 
-// attributes leaves out those that cannot be read, and the security module's labels, which it sets itself.
+// attributes returns the extended attributes that can be read, except SELinux's label, which SELinux sets itself.
 func (p Place) attributes() (all map[Name][]byte) {
-	for name := range strings.SplitSeq(string(sized(func(into []byte) (int, error) { return unix.Llistxattr(p.spelling(), into) })), "\x00") {
+	names := sized(func(into []byte) (int, error) { return unix.Llistxattr(p.spelling(), into) })
+	for name := range strings.SplitSeq(string(names), "\x00") {
 		if name == "" || name == "security.selinux" {
 			continue
 		}
@@ -104,10 +105,11 @@ func sized(get func(into []byte) (int, error)) []byte {
 	return value[:max(size, 0)]
 }
 
-// lending keeps a mode that is lent to one name of a file from being taken for the real one under another.
+// lending is held while a file has a temporary mode, so that Open under another of its hard links does not take that
+// mode for the real one. It is the last lock in the order: no other is taken while it is held.
 var lending sync.Mutex
 
-// Open opens a regular file for reading. If its owner has taken that right away, it is lent for the moment.
+// Open opens a regular file for reading. If the mode denies the owner that right, the mode is changed for the open.
 func (p Place) Open() (*os.File, error) {
 	open := func() (int, error) {
 		return unix.Openat(p.Dir, p.Name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
@@ -185,7 +187,7 @@ func Copy(to, from *os.File) error {
 	return to.Truncate(info.Size())
 }
 
-// haveSameContents compares two regular files of a size. One that cannot be read differs.
+// haveSameContents compares two regular files of the same size. A file that cannot be read counts as different.
 func haveSameContents(a, b string, size int64) bool {
 	first, err := OpenFile(a)
 	if err != nil {
@@ -209,8 +211,9 @@ func haveSameContents(a, b string, size int64) bool {
 	}
 }
 
-// LooksLike compares all that can be put back, but for a file's contents and the times.
+// LooksLike compares all that undo restores, except a file's contents and the times.
 func (s *State) LooksLike(other *State) bool {
-	return s.Mode == other.Mode && s.Size == other.Size && s.Target == other.Target && s.UID == other.UID && s.GID == other.GID &&
-		maps.EqualFunc(s.Attributes, other.Attributes, bytes.Equal) && !s.IsUnknown && !other.IsUnknown
+	return !s.IsUnknown && !other.IsUnknown && s.Mode == other.Mode && s.Size == other.Size &&
+		s.Target == other.Target && s.UID == other.UID && s.GID == other.GID &&
+		maps.EqualFunc(s.Attributes, other.Attributes, bytes.Equal)
 }

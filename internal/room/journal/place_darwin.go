@@ -9,7 +9,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// canLink is false, since a client's answer comes before the change, which may then fail.
+// canLink is false, since Endpoint Security is answered before the change is made, and the change may then fail.
 const canLink = false
 
 func openDir(canonical string) (int, error) {

@@ -9,14 +9,14 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
-// canLink says that a change is made before its hook returns, so that a link to a file that is not removed after all can be taken back.
+// canLink says that a file can be saved by a hard link. That needs a hook after the call, to unlink if the call failed.
 const canLink = true
 
 func openDir(canonical string) (int, error) {
 	return resolve.OpenCanonical(canonical, unix.O_PATH|unix.O_DIRECTORY, 0)
 }
 
-// spelling is for the calls that take no directory. Its last name is not followed by those that start with l.
+// spelling is a path for the calls that take no directory descriptor. The l*xattr calls do not follow its last name.
 func (p Place) spelling() string { return procfs.OwnDescriptor(p.Dir) + "/" + p.Name }
 
 // Chmod refuses a symlink, which fchmodat would follow.

@@ -16,8 +16,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Recorder writes a journal. Each method returns only once a SIGKILL could no longer lose what it saved.
-// If one fails, the change must not be made. It is not safe for concurrent use.
+// Recorder writes a journal. Each method returns only once a SIGKILL could no longer lose what it saved. If a method
+// fails, the change must not be made. A Recorder is not safe for concurrent use.
 type Recorder struct {
 	Journal
 	// Limit bounds the bytes that are kept, if it is positive.
@@ -38,11 +38,11 @@ func keyOf(canonical string) pathKey {
 	return pathKey(sum[:16])
 }
 
-// file is one that was there before, and whose contents may still have to be saved or whose other names may still come.
+// file is a file from before the session, whose contents may still have to be saved, or other hard links recorded.
 type file struct {
 	number uint64
 	saved  saving
-	// group is set if it has several names.
+	// group is set if the file has several hard links.
 	group *group
 }
 
@@ -50,8 +50,7 @@ type saving uint8
 
 const (
 	unsaved saving = iota
-	// linked is the file itself, under a name in the journal. It has no other.
-	linked
+	linked         // the journal has the file itself, as its only remaining hard link
 	copied
 )
 
@@ -61,10 +60,17 @@ type group struct {
 	isAliased bool
 }
 
-// Create makes a journal, whose directory's parent must exist.
+// expects reports whether a file with the group's inode number is one of the group's links. If all the links have been
+// seen, or the type differs, the number has been reused for another file.
+func (g *group) expects(s *State) bool {
+	return g != nil && g.first.Kind() == s.Kind() && g.names < g.first.Links
+}
+
+// Create makes a journal in a new directory.
 func Create(dir string, h Header) (*Recorder, error) {
 	h.Version = FormatVersion
-	// Under another name until it has its header and its lock, so that nobody takes it for damaged or for ended.
+	// The directory has another name until it has its header and its lock, so that no reader takes it for damaged or
+	// ended.
 	draft := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
 	if err := os.MkdirAll(draft, 0o700); err != nil {
 		return nil, err
@@ -89,7 +95,7 @@ func newRecorder(j Journal, log *os.File) *Recorder {
 	return &Recorder{Journal: j, log: log, paths: map[pathKey]struct{}{}, files: map[resolve.ID]*file{}}
 }
 
-// Resume takes up a journal whose writer was killed. The caller keeps other writers out.
+// Resume reopens a journal whose writer was killed, and drops a last line that is cut short. The caller holds Lock.
 func (j *Journal) Resume() (*Recorder, error) {
 	log, err := os.OpenFile(filepath.Join(j.Dir, logFile), os.O_RDWR|os.O_APPEND, 0)
 	if err != nil {
@@ -97,7 +103,8 @@ func (j *Journal) Resume() (*Recorder, error) {
 	}
 	r := newRecorder(*j, log)
 	data, err := io.ReadAll(log)
-	if r.logSize = int64(bytes.LastIndexByte(data, '\n') + 1); err == nil {
+	r.logSize = int64(bytes.LastIndexByte(data, '\n') + 1)
+	if err == nil {
 		err = log.Truncate(r.logSize)
 	}
 	if err := errors.Join(err, os.RemoveAll(filepath.Join(j.Dir, endFile))); err != nil {
@@ -106,7 +113,7 @@ func (j *Journal) Resume() (*Recorder, error) {
 	}
 	r.bytes = r.logSize
 	byNumber := map[uint64]*file{}
-	return r, j.Each(func(e *Entry, _ *End) error {
+	return r, j.Each(func(e *Original, _ *End) error {
 		if e.Path != "" {
 			r.paths[keyOf(string(e.Path))] = struct{}{}
 		}
@@ -123,7 +130,7 @@ func (j *Journal) Resume() (*Recorder, error) {
 	})
 }
 
-func (r *Recorder) resumeFile(e *Entry) *file {
+func (r *Recorder) resumeFile(e *Original) *file {
 	f := r.track(e)
 	if kept, _ := Look(r.Contents(e.File)); kept.Exists() {
 		f.saved, r.bytes = copied, r.bytes+kept.Size
@@ -151,7 +158,7 @@ func (r *Recorder) Has(canonical string) bool {
 	return has
 }
 
-// ErrFull is a change that would take the journal past its limit.
+// ErrFull refuses a change that would take the journal past its limit.
 var ErrFull = fmt.Errorf("the journal is at its limit: %w", unix.EDQUOT)
 
 func (r *Recorder) reserve(bytes int64) error {
@@ -164,14 +171,15 @@ func (r *Recorder) reserve(bytes int64) error {
 
 func (r *Recorder) append(value any) error {
 	line, err := json.Marshal(value)
-	if line = append(line, '\n'); err == nil {
-		err = r.reserve(int64(len(line)))
-	}
 	if err != nil {
 		return err
 	}
+	line = append(line, '\n')
+	if err := r.reserve(int64(len(line))); err != nil {
+		return err
+	}
 	if _, err := r.log.Write(line); err != nil {
-		_ = r.log.Truncate(r.logSize) // a later line must not join the part of this one
+		_ = r.log.Truncate(r.logSize) // or the next line would join the partial line
 		return err
 	}
 	r.logSize += int64(len(line))
@@ -187,13 +195,12 @@ func (r *Recorder) Note(canonical string) error {
 	if err != nil {
 		return err
 	}
-	e := Entry{Path: Name(canonical), State: state}
+	e := Original{Path: Name(canonical), State: state}
 	f := r.files[state.ID()]
-	// Past its names, the number of the inode has been used again.
 	isNumbered := state.IsFile() || state.isShared()
-	isKnown := state.Exists() && f != nil && f.group != nil && f.group.first.Kind() == state.Kind() && f.group.names < f.group.first.Links
+	isKnown := state.Exists() && f != nil && f.group.expects(&state)
 	if isKnown {
-		e.State, e.File = f.group.first, f.number // it may have been changed through another name
+		e.State, e.File = f.group.first, f.number // the file may have been changed through another link
 	} else if isNumbered {
 		e.File = r.last + 1
 	}
@@ -210,10 +217,10 @@ func (r *Recorder) Note(canonical string) error {
 	return nil
 }
 
-func (r *Recorder) track(e *Entry) *file {
+func (r *Recorder) track(e *Original) *file {
 	f := &file{number: e.File}
 	if !e.IsFile() {
-		f.saved = copied // its state is all that there is
+		f.saved = copied // only a regular file has contents to save
 	}
 	if e.Links > 1 {
 		f.group = &group{first: e.State, isAliased: e.IsAliased}
@@ -225,13 +232,13 @@ func (r *Recorder) track(e *Entry) *file {
 	return f
 }
 
-// NoteAlias comes before a file is changed under a name that is not journalled. It may have others that are.
+// NoteAlias comes before a change under a name that is not journalled, since the file's other hard links may be.
 func (r *Recorder) NoteAlias(canonical string) error {
 	state, err := Look(canonical)
 	if err != nil || !state.isShared() || r.files[state.ID()] != nil {
 		return err
 	}
-	e := Entry{State: state, File: r.last + 1, IsAliased: true}
+	e := Original{State: state, File: r.last + 1, IsAliased: true}
 	if err := r.append(e); err != nil {
 		return err
 	}
@@ -242,9 +249,6 @@ func (r *Recorder) NoteAlias(canonical string) error {
 
 // NoteName is Note for a name that is about to be added or removed, which changes its directory too.
 func (r *Recorder) NoteName(canonical string) error {
-	if r.Has(canonical) && r.Has(path.Dir(canonical)) {
-		return nil
-	}
 	if err := r.Note(path.Dir(canonical)); err != nil {
 		return err
 	}
@@ -257,12 +261,12 @@ func (r *Recorder) Touch(id resolve.ID) error {
 	if f == nil || f.group == nil || f.group.isAliased {
 		return nil
 	}
-	err := r.append(Entry{File: f.number, IsAliased: true})
+	err := r.append(Original{File: f.number, IsAliased: true})
 	f.group.isAliased = err == nil
 	return err
 }
 
-// Keep comes before a file's contents can be changed. It copies them, if they are those from before.
+// Keep comes before a file's contents can be changed. It copies the contents, if they are still the original ones.
 func (r *Recorder) Keep(id resolve.ID, open func() (*os.File, error)) error {
 	f := r.files[id]
 	if f == nil || f.saved == copied {
@@ -276,7 +280,8 @@ func (r *Recorder) Keep(id resolve.ID, open func() (*os.File, error)) error {
 	if err := r.SaveContents(f.number, from); err != nil {
 		return err
 	}
-	if f.saved = copied; f.group == nil {
+	f.saved = copied
+	if f.group == nil {
 		delete(r.files, id)
 	}
 	return nil
@@ -301,13 +306,19 @@ func (r *Recorder) SaveContents(number uint64, from *os.File) error {
 
 // SaveContents copies a file under a number, all or not at all.
 func (j *Journal) SaveContents(number uint64, from *os.File) error {
+	return j.writeWhole(j.Contents(number), func(to *os.File) error { return Copy(to, from) })
+}
+
+// writeWhole fills the draft, and renames it to a path in the journal. The draft's name is fixed, unlike atomicfile's,
+// so that the next write reclaims a large draft that a killed writer left.
+func (j *Journal) writeWhole(name string, fill func(*os.File) error) error {
 	draft := filepath.Join(j.Dir, draftFile)
 	to, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(Copy(to, from), to.Close()); err == nil {
-		err = j.withFilesDir(func() error { return os.Rename(draft, j.Contents(number)) })
+	if err = errors.Join(fill(to), to.Close()); err == nil {
+		err = j.withFilesDir(func() error { return os.Rename(draft, name) })
 	}
 	if err != nil {
 		_ = os.Remove(draft)
@@ -315,7 +326,7 @@ func (j *Journal) SaveContents(number uint64, from *os.File) error {
 	return err
 }
 
-// withFilesDir spares a session that saves nothing the directory.
+// withFilesDir makes the files directory only when put needs it, so that a session that saves nothing has none.
 func (j *Journal) withFilesDir(put func() error) error {
 	err := put()
 	if errors.Is(err, unix.ENOENT) && os.Mkdir(filepath.Join(j.Dir, filesDir), 0o700) == nil {
@@ -340,7 +351,7 @@ func (r *Recorder) Release(canonical string) (done func(), err error) {
 	}
 	defer p.Close()
 	link := func() error { return unix.Linkat(p.Dir, p.Name, unix.AT_FDCWD, r.Contents(f.number), 0) }
-	// With another name left, a link would show, and could be written through.
+	// If the file kept another name, the journal's link would show in its link count, and its contents could change.
 	if canLink && st.Links == 1 && r.reserve(st.Size) == nil {
 		if r.withFilesDir(link) == nil {
 			f.saved = linked
@@ -351,15 +362,16 @@ func (r *Recorder) Release(canonical string) (done func(), err error) {
 	return nil, r.Keep(st.ID, p.Open)
 }
 
-// unlinkIfAlive takes a link back if the file has kept its own name.
+// unlinkIfAlive removes the journal's hard link to a file, if the file was not deleted after all.
 func (r *Recorder) unlinkIfAlive(f *file, id resolve.ID) {
-	if st, err := resolve.Lstat(r.Contents(f.number)); err == nil && st.ID == id && st.Links > 1 && os.Remove(r.Contents(f.number)) == nil {
+	st, err := resolve.Lstat(r.Contents(f.number))
+	if err == nil && st.ID == id && st.Links > 1 && os.Remove(r.Contents(f.number)) == nil {
 		f.saved, r.bytes = unsaved, r.bytes-st.Size
 	}
 }
 
-// Move comes before a path and all beneath it get another name. If the new place is out of the journal's sight, so that the
-// contents could be changed there unseen, to is empty. If the old one is, isFromSeen is false.
+// Move comes before a path and all beneath it are renamed. to is empty if the new path is not journalled, so that the
+// contents could be changed there unrecorded. isFromSeen is false if the old path is not journalled.
 func (r *Recorder) Move(from, to string, isFromSeen bool) error {
 	state, err := Look(from)
 	if err == nil && isFromSeen {

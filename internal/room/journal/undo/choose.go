@@ -15,34 +15,34 @@ import (
 type work struct {
 	from     *journal.Journal
 	options  Options
-	recorder *journal.Recorder // nil in a dry run, unless an earlier try left one
+	recorder *journal.Recorder // nil in a dry run, unless a killed attempt left a journal
 
 	items  []*item // by path, so that a directory comes before what is in it
 	byPath map[string]*item
-	// movedTo has the item under whose path a file that was never saved was left.
+	// movedTo has, by the number of a file whose contents were never saved, the item at whose path it ended.
 	movedTo map[uint64]*item
-	// anchors has, for each file that is back, one of its names.
+	// anchors has a path of each restored file, by its number. The file's other names become hard links to the path.
 	anchors     map[uint64]string
 	lent        []lent
 	done, steps int
 }
 
-// lent is a directory that was opened up for the work, and its state before that.
+// lent is a directory whose owner's rights were added for the work, and its state before.
 type lent struct {
 	*item
 	before journal.State
 }
 
 type item struct {
-	journal.Entry
+	journal.Original
 	path string
 	end  mark
-	// isChosen says that it is to be restored, and isListed that more than its times will change.
+	// isChosen says that the path is to be restored, and isListed that more than its times will change.
 	isChosen, isListed bool
 	err                error
 }
 
-// mark is enough of a state to tell that it has changed.
+// mark is enough of a path's end state to tell whether the path has changed since.
 type mark struct {
 	mode              uint32
 	isSame, isUnknown bool
@@ -51,16 +51,20 @@ type mark struct {
 	id                resolve.ID
 }
 
-// fits ignores the inode, since undoing a later session gives a file a new one.
+func (m mark) kind() uint32 { return m.mode & unix.S_IFMT }
+
+// fits ignores the inode, since undoing a later session gives a file a new inode.
 func (m mark) fits(now *journal.State) bool {
-	return m.isUnknown || m.mode == now.Mode && m.size == now.Size && m.target == now.Target && (m.modified == now.Modified || !now.IsFile())
+	hasSameTime := m.modified == now.Modified || !now.IsFile()
+	return m.isUnknown || m.mode == now.Mode && m.size == now.Size && m.target == now.Target && hasSameTime
 }
 
 func (w *work) load() error {
 	w.byPath, w.movedTo, w.anchors = map[string]*item{}, map[uint64]*item{}, map[uint64]string{}
-	err := w.from.Each(func(e *journal.Entry, end *journal.End) error {
+	err := w.from.Each(func(e *journal.Original, end *journal.End) error {
 		if name := string(e.Path); path.IsAbs(name) && path.Clean(name) == name && end != nil {
-			it := &item{Entry: *e, path: name, end: mark{end.Mode, end.IsSame, end.IsUnknown, end.Size, end.Modified, end.Target, end.ID()}}
+			it := &item{Original: *e, path: name}
+			it.end = mark{end.Mode, end.IsSame, end.IsUnknown, end.Size, end.Modified, end.Target, end.ID()}
 			w.items, w.byPath[name] = append(w.items, it), it
 		}
 		return nil
@@ -71,19 +75,21 @@ func (w *work) load() error {
 
 func (w *work) choose() {
 	for _, it := range w.items {
-		isNamed := w.options.Paths == nil || slices.ContainsFunc(w.options.Paths, func(dir string) bool { return resolve.Within(it.path, dir) })
-		it.isChosen = isNamed && !it.end.isSame
+		contains := func(dir string) bool { return resolve.Within(it.path, dir) }
+		it.isChosen = !it.end.isSame && (w.options.Paths == nil || slices.ContainsFunc(w.options.Paths, contains))
 	}
-	w.openWays()
+	w.lendRights()
 	w.findMoved()
 	// Either name of a renamed file means both.
 	for _, it := range w.items {
-		if to := w.movedTo[it.File]; to != nil && !to.Exists() && it.end.mode == 0 && (it.isChosen || to.isChosen) {
+		to := w.movedTo[it.File]
+		if to != nil && !to.Exists() && it.end.mode == 0 && (it.isChosen || to.isChosen) {
 			it.isChosen, to.isChosen = true, true
 		}
 	}
 	for _, it := range slices.Backward(w.items) {
-		if above := w.byPath[path.Dir(it.path)]; it.isChosen && it.Exists() && above != nil && above.IsDir() && above.Kind() != above.end.mode&unix.S_IFMT {
+		above := w.byPath[path.Dir(it.path)]
+		if it.isChosen && it.Exists() && above != nil && above.IsDir() && above.end.kind() != unix.S_IFDIR {
 			above.isChosen = true
 		}
 	}
@@ -94,18 +100,19 @@ func (w *work) choose() {
 	}
 }
 
-// openWays lends the owner's rights on each directory, which the session may have taken away. The last step sets the modes.
-func (w *work) openWays() {
+// lendRights gives the owner back the rights on each directory, if the session took them. finishDirs resets the modes.
+func (w *work) lendRights() {
 	const ownersRights = 0o700
 	for _, it := range w.items {
-		if w.options.DryRun || it.end.mode&unix.S_IFMT == unix.S_IFDIR && it.end.mode&ownersRights == ownersRights || it.end.mode&unix.S_IFMT != unix.S_IFDIR && !it.end.isUnknown {
+		isLockedDir := it.end.kind() == unix.S_IFDIR && it.end.mode&ownersRights != ownersRights
+		if w.options.DryRun || !isLockedDir && !it.end.isUnknown {
 			continue
 		}
 		now, _ := journal.Look(it.path)
 		if !now.IsDir() || now.Mode&ownersRights == ownersRights || !w.leadsToWork(it) {
 			continue
 		}
-		_ = at(it.path, func(p journal.Place) error { // if it fails, so do the steps beneath it
+		_ = at(it.path, func(p journal.Place) error { // after a failure, the steps beneath the directory fail too
 			if err := w.recorder.Note(it.path); err != nil {
 				return err
 			}
@@ -141,11 +148,11 @@ func (w *work) findMoved() {
 	}
 }
 
-// judge leaves a path alone if it is back already, or if somebody has changed it since.
+// judge leaves a path alone if it is restored already, or if somebody has changed it since the session.
 func (w *work) judge(it *item) {
 	now, _ := journal.Look(it.path)
-	hasSameContents := w.from.HasSameContents(&it.Entry, &now)
-	it.isListed = journal.EffectOf(&it.Entry, &now, hasSameContents) != journal.Unchanged
+	hasSameContents := w.from.HasSameContents(&it.Original, &now)
+	it.isListed = journal.EffectOf(&it.Original, &now, hasSameContents) != journal.Unchanged
 	wasBegun := w.recorder != nil && w.recorder.Has(it.path)
 	if it.isListed && !it.end.fits(&now) && !wasBegun && !w.options.Force {
 		it.err = ErrChanged
@@ -155,7 +162,7 @@ func (w *work) judge(it *item) {
 func (w *work) outcomes() (all []Outcome) {
 	for _, it := range w.items {
 		if it.isChosen && it.isListed || it.err != nil {
-			isDir := it.IsDir() || !it.Exists() && it.end.mode&unix.S_IFMT == unix.S_IFDIR
+			isDir := it.IsDir() || !it.Exists() && it.end.kind() == unix.S_IFDIR
 			all = append(all, Outcome{Path: it.path, IsRemoved: !it.Exists(), IsDir: isDir, Err: it.err})
 		}
 	}

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// spareObjects keeps what the session added to a git repository that somebody else has used since. Their index,
-// commits and branches may refer to its objects, and would be corrupt without them. It returns those repositories.
+// spareObjects keeps the objects that the session added to a git repository which somebody else has used since. The
+// later index, commits and branches may refer to those objects. It returns the repositories.
 func (w *work) spareObjects() (spared []string) {
 	isUsed := map[string]bool{}
 	for _, it := range w.items {
@@ -20,7 +20,8 @@ func (w *work) spareObjects() (spared []string) {
 			continue // a repository that the session made is kept whole
 		}
 		if _, isKnown := isUsed[dir]; !isKnown {
-			if isUsed[dir] = w.wasUsedByOthers(dir); isUsed[dir] {
+			isUsed[dir] = w.wasUsedByOthers(dir)
+			if isUsed[dir] {
 				spared = append(spared, dir)
 			}
 		}
@@ -31,7 +32,7 @@ func (w *work) spareObjects() (spared []string) {
 	return spared
 }
 
-// isAmongObjects takes a path from the repository's directory, with a slash at its end. Submodules and LFS have objects too.
+// isAmongObjects takes a path from a git directory, with a trailing slash. Submodules and LFS have objects too.
 func isAmongObjects(path string) bool {
 	above, _, found := strings.Cut("/"+path, "/objects/")
 	return found && !strings.Contains(above+"/", "/refs/")

@@ -3,6 +3,7 @@ package undo
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"os"
 	"slices"
 
@@ -12,8 +13,8 @@ import (
 	"github.com/contain/contain/internal/room/journal"
 )
 
-// Every step can be taken again. A file is made under a draft's name and then renamed, so a path is never half restored.
-
+// run restores the chosen paths. Every step can be repeated. A file is made under a draft's name and then renamed, so a
+// path is never half restored.
 func (w *work) run() {
 	for _, it := range w.items {
 		if it.isChosen && it.err == nil {
@@ -28,19 +29,20 @@ func (w *work) run() {
 	w.finishDirs()
 }
 
-func (w *work) each(items func(func(int, *item) bool), step func(*item) error) {
+func (w *work) each(items iter.Seq2[int, *item], step func(*item) error) {
 	for _, it := range items {
 		if !it.isChosen || it.err != nil {
 			continue
 		}
 		it.err = step(it)
-		if w.done++; w.options.Progress != nil {
+		w.done++
+		if w.options.Progress != nil {
 			w.options.Progress(w.done, w.steps)
 		}
 	}
 }
 
-// saveMoved copies each file that lives on only under a path that is about to be replaced, or that is to be copied back.
+// saveMoved saves each moved file whose new path is about to be replaced, or which is to be copied back.
 func (w *work) saveMoved() {
 	for _, it := range w.items {
 		to := w.movedTo[it.File]
@@ -49,7 +51,7 @@ func (w *work) saveMoved() {
 		}
 		now, err := journal.Look(to.path)
 		if err == nil && (!now.IsFile() || !to.end.fits(&now)) {
-			continue // its contents are no longer those from before
+			continue // the file no longer has its original contents
 		}
 		file, err := journal.OpenFile(to.path)
 		if err == nil {
@@ -62,12 +64,13 @@ func (w *work) saveMoved() {
 	}
 }
 
-// findSiblings looks for the names of a linked file that the session left alone, so that those which come back join them.
+// findSiblings finds the hard links that the session left alone, so that the restored names become links to them.
 func (w *work) findSiblings() {
 	names, wanted, firsts := map[uint64]uint64{}, map[resolve.ID]uint64{}, map[resolve.ID]*item{}
 	for _, it := range w.items {
 		if it.IsFile() && it.Links > 1 {
-			if names[it.File]++; it.end.isSame {
+			names[it.File]++
+			if it.end.isSame {
 				w.anchorIfIntact(it, it.path)
 			}
 		}
@@ -91,7 +94,7 @@ func (w *work) anchorIfIntact(it *item, canonical string) bool {
 	return isIntact
 }
 
-// release saves what a place holds, and then has it removed or replaced.
+// release saves the file at a place, and then calls act to remove or replace the file.
 func (w *work) release(p journal.Place, act func() error) error {
 	done, err := w.recorder.Release(p.Path)
 	if err != nil {
@@ -105,7 +108,7 @@ func (w *work) release(p journal.Place, act func() error) error {
 
 var errNotEmpty = errors.New("it holds something that stays")
 
-// clear removes what has no place at a path, or cannot be replaced by a rename.
+// clear removes a file that was not at its path before the session, or that a rename cannot replace.
 func (w *work) clear(it *item) error {
 	now, err := journal.Look(it.path)
 	if err != nil || !now.Exists() || it.Exists() && it.IsDir() == now.IsDir() {
@@ -165,13 +168,15 @@ func (w *work) putFile(it *item, p journal.Place, now *journal.State) (err error
 			if joined, err := first.Look(); err != nil || joined.ID() == now.ID() {
 				return err
 			}
-			return w.replace(p, func(draft journal.Place) error { return unix.Linkat(first.Dir, first.Name, draft.Dir, draft.Name, 0) })
+			return w.replace(p, func(draft journal.Place) error {
+				return unix.Linkat(first.Dir, first.Name, draft.Dir, draft.Name, 0)
+			})
 		})
 	}
 	// A file that has other names may be somebody else's too.
 	isOwn := now.Links == 1 || now.ID() == it.ID() && !w.from.HasContents(it.File)
 	switch {
-	case isOwn && w.from.HasSameContents(&it.Entry, now):
+	case isOwn && w.from.HasSameContents(&it.Original, now):
 		err = w.setMetadata(it, p, now)
 	case !w.from.HasContents(it.File):
 		err = errGone
@@ -211,7 +216,7 @@ func (w *work) copyBack(it *item, draft journal.Place) error {
 	return draft.SetMetadata(&it.State)
 }
 
-// replace has a draft made beside a place, and renames it there. A draft that a killed try left has the same name.
+// replace makes a draft beside a place, and renames it there. The name is fixed, to replace a killed attempt's draft.
 func (w *work) replace(p journal.Place, makeDraft func(journal.Place) error) error {
 	if err := w.recorder.NoteName(p.Path); err != nil {
 		return err
@@ -228,9 +233,9 @@ func (w *work) replace(p journal.Place, makeDraft func(journal.Place) error) err
 	return err
 }
 
-// keepOtherDirsTimes is for the directories that only the drafts have changed.
+// keepOtherDirsTimes restores the times of the directories that only undo's drafts have changed.
 func (w *work) keepOtherDirsTimes() {
-	_ = w.recorder.Each(func(e *journal.Entry, _ *journal.End) error { // a time is not worth a failure
+	_ = w.recorder.Each(func(e *journal.Original, _ *journal.End) error { // a time is not worth a failure
 		if name := string(e.Path); e.IsDir() && w.byPath[name] == nil {
 			_ = at(name, func(p journal.Place) error { return p.SetTimes(&e.State) })
 		}
@@ -245,7 +250,8 @@ func (w *work) finishDirs() {
 		before[l.item] = &l.before
 	}
 	for _, it := range slices.Backward(w.items) {
-		isRestored := it.IsDir() && it.err == nil && (it.isChosen || it.end.isSame && w.options.Paths == nil && w.recorder.Has(it.path))
+		isTouchedByUndo := it.end.isSame && w.options.Paths == nil && w.recorder.Has(it.path)
+		isRestored := it.IsDir() && it.err == nil && (it.isChosen || isTouchedByUndo)
 		if !isRestored && before[it] == nil {
 			continue
 		}

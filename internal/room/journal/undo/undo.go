@@ -1,5 +1,5 @@
-// Package undo puts back what a journal has saved. It runs outside the sandbox, on a tree that an adversary
-// has arranged, so it follows no symlink. What it replaces goes into a journal of its own, which redo undoes in turn.
+// Package undo restores what a journal has saved. It runs outside the sandbox, on a tree that a session has arranged,
+// so it follows no symlink. The files that it replaces go into a journal of their own, which redo undoes in turn.
 package undo
 
 import (
@@ -17,7 +17,7 @@ import (
 
 // Options say what to restore, and how.
 type Options struct {
-	// Paths are canonical, and each selects what lies beneath it too. With none, all are meant.
+	// Paths are canonical, and each selects what lies beneath it too. Nil selects every path.
 	Paths []string
 	// Force restores a path that has changed since the journal was sealed.
 	Force, DryRun bool
@@ -25,16 +25,16 @@ type Options struct {
 	Progress func(done, all int)
 }
 
-// Outcome is what became of one path.
+// Outcome is the result for one path.
 type Outcome struct {
 	Path string
-	// IsRemoved says that it had not been there before.
+	// IsRemoved says that the path did not exist before the session.
 	IsRemoved, IsDir bool
-	// Err is why it was left as it is, if it was.
+	// Err is the reason why the path was left as it is, or nil.
 	Err error
 }
 
-// Result has the paths in order. It leaves out those that only got their times back.
+// Result has the paths in order. It leaves out each path that only got its times back.
 type Result struct {
 	Outcomes []Outcome
 	// IsLate says that the session's end was noted only afterwards, so that changes in between pass for its own.
@@ -43,10 +43,10 @@ type Result struct {
 	Repositories []string
 }
 
-// ErrChanged is the refusal of a path that has changed since.
+// ErrChanged refuses a path that has changed since the journal was sealed.
 var ErrChanged = errors.New("it has changed since")
 
-// The journals inside a session's are numbered. One of an undo is renamed once it has been redone.
+// The journals inside a session's journal are numbered. An undo's journal is renamed once the undo has been redone.
 const (
 	undoPrefix   = "undo-"
 	redoPrefix   = "redo-"
@@ -91,7 +91,8 @@ func Redo(j *journal.Journal, o Options) (Result, error) {
 		return Result{}, err
 	}
 	result, err := restore(undone, next(j, redoPrefix, 1), o)
-	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Err != nil }) {
+	hasFailed := func(o Outcome) bool { return o.Err != nil }
+	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(result.Outcomes, hasFailed) {
 		err = os.Rename(undone.Dir, inner(j, redonePrefix, number))
 	}
 	return result, err
@@ -101,7 +102,7 @@ func inner(j *journal.Journal, prefix string, number int) string {
 	return filepath.Join(j.Dir, prefix+strconv.Itoa(number))
 }
 
-// next returns the directory for a new inner journal, or that of the last one if it was killed.
+// next returns the directory for a new inner journal, or the last inner journal's if its writer was killed.
 func next(j *journal.Journal, prefix string, lowest int) string {
 	number := max(lowest, lastNumber(j, prefix))
 	if last, err := journal.Open(inner(j, prefix, number)); err == nil {
@@ -113,7 +114,7 @@ func next(j *journal.Journal, prefix string, lowest int) string {
 }
 
 func lastNumber(j *journal.Journal, prefix string) (last int) {
-	entries, _ := os.ReadDir(j.Dir) // it has just been locked
+	entries, _ := os.ReadDir(j.Dir) // the journal has just been locked, so it is readable
 	for _, entry := range entries {
 		if text, ok := strings.CutPrefix(entry.Name(), prefix); ok {
 			number, _ := strconv.Atoi(text)
@@ -123,7 +124,7 @@ func lastNumber(j *journal.Journal, prefix string) (last int) {
 	return last
 }
 
-// sealLate notes the end of a journal whose writer was killed. The caller has made sure that it is gone.
+// sealLate seals a journal whose writer was killed. The caller holds the session's Journal.Lock.
 func sealLate(j *journal.Journal) (journal.Summary, error) {
 	if summary, isSealed := j.Summary(); isSealed {
 		return summary, nil
@@ -138,7 +139,7 @@ func sealLate(j *journal.Journal) (journal.Summary, error) {
 	return journal.Summary{IsLate: true}, nil
 }
 
-// restore saves what it replaces in a directory, which has a journal already if an earlier try was killed.
+// restore undoes a journal. It saves the replaced files in dir, which has a journal already if an attempt was killed.
 func restore(from *journal.Journal, dir string, o Options) (result Result, err error) {
 	w := &work{from: from, options: o}
 	if err := w.load(); err != nil {
@@ -163,13 +164,14 @@ func restore(from *journal.Journal, dir string, o Options) (result Result, err e
 	if !o.DryRun {
 		w.run()
 	}
-	switch result.Outcomes = w.outcomes(); {
+	result.Outcomes = w.outcomes()
+	switch {
 	case o.DryRun:
 		w.recorder.Abandon()
 		return result, nil
 	case w.recorder.IsEmpty():
 		w.recorder.Abandon()
-		return result, os.RemoveAll(dir) // or redo would find this one
+		return result, os.RemoveAll(dir) // or redo would find this empty journal
 	}
 	return result, w.recorder.Seal(false, nil)
 }
