@@ -20,19 +20,20 @@ import (
 	"github.com/contain/contain/internal/room/guard"
 )
 
-// changeFlags are those of allow and revoke.
+// changeFlags are the flags of allow and revoke.
 type changeFlags struct {
 	session        string
 	specs, unguard []string
 }
 
 func (f *changeFlags) define(flags *pflag.FlagSet, unguard string) {
-	flags.StringVar(&f.session, "session", "", "the session whose id starts with `ID`; not needed if there is one, or one for this project")
+	flags.StringVar(&f.session, "session", "",
+		"the session whose id starts with `ID`; not needed if there is one, or one for this project")
 	flags.StringArrayVarP(&f.specs, "grant", "g", nil, "the same as a `SPEC`, so that a report's flags can be pasted")
 	flags.StringArrayVar(&f.unguard, "unguard", nil, unguard)
 }
 
-// change has each path start where it was typed.
+// change returns what the flags and arguments ask for. Relative paths start in the working directory.
 func (f *changeFlags) change(args []string) (c live.Change, here string, err error) {
 	if here, err = workingDir(); err != nil {
 		return c, "", err
@@ -60,7 +61,8 @@ func defineAllow(flags *pflag.FlagSet) action {
 		case isEmpty && *save:
 			return usageError("allow", "--save needs a SPEC or --unguard")
 		case errors.Is(err, live.ErrNone) && *save:
-			return saveChange(live.Summary{Project: project.Root(here), LoadsAdditions: true}, change.Specs, change.Unguard)
+			summary := live.Summary{Project: project.Root(here), LoadsAdditions: true}
+			return saveChange(summary, change.Specs, change.Unguard)
 		case err != nil:
 			return err
 		case isEmpty:
@@ -85,7 +87,7 @@ func warnOfRisks(s live.Session, done esauth.Change) {
 	site := advice.NewSite(esauth.Record{Dir: s.Project}, nil)
 	for _, spec := range done.Specs {
 		if risk := site.RiskOf(advice.Flag{Name: advice.GrantFlag, Value: spec}, ""); risk != nil {
-			warn(fmt.Sprintf("%s exposes %s; contain revoke takes it back", spec, risk.Exposes))
+			warnf("%s exposes %s; contain revoke takes it back", spec, risk.Exposes)
 		}
 	}
 }
@@ -132,7 +134,8 @@ func pick(s live.Session) error {
 	}
 	text := fmt.Sprintf("session %s, in %s:\n", live.ShortID(s.ID), report.Escape(s.Project))
 	for _, c := range choices {
-		if text += c.String(); c.IsWaiting {
+		text += c.String()
+		if c.IsWaiting {
 			text += "    it waits for your answer\n"
 		} else if c.Flags != nil && !live.CanTake(c) {
 			text += "    that takes a new start\n"
@@ -206,13 +209,14 @@ func defineRevoke(flags *pflag.FlagSet) action {
 		}
 		for _, entry := range slices.Concat(done.Specs, done.Unguard) {
 			if profile.IsSaved(s.Project, entry) {
-				warn(fmt.Sprintf("the next run has %s again, until you take it out of %s", entry, project.Additions(s.Project)))
+				warnf("the next run has %s again, until you take it out of %s", entry, project.Additions(s.Project))
 			}
 		}
 		if err := tellChange(s, done); err != nil {
 			return err
 		}
-		_, err = fmt.Println("What is open stays open: descriptors keep their files, connections and listening sockets, and programs keep running.")
+		_, err = fmt.Println("What is open stays open: descriptors keep their files, connections and listening " +
+			"sockets, and programs keep running.")
 		return err
 	}
 }

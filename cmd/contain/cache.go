@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -51,11 +50,13 @@ func defineCache(flags *pflag.FlagSet) action {
 		if journals > 0 {
 			say(map[bool]string{false: "removed ", true: "would remove "}[*dryRun] + report.Count(journals, "journal"))
 		}
-		return cmp.Or(errors.Join(err, failure), printRemoved(chosen, *dryRun, *asJSON))
+		printErr := printRemoved(chosen, *dryRun, *asJSON) // a failure leaves the other projects removed
+		return cmp.Or(errors.Join(err, failure), printErr)
 	}
 }
 
-// pruneJournals removes the old ones, and all those of a project that is cleared. One that is gone may be what undo is wanted for.
+// pruneJournals removes the old journals, and every journal of a project that is cleared. A project whose directory is
+// gone keeps its journals, since undo may be wanted for exactly that.
 func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int, err error) {
 	if clears {
 		all = chosen
@@ -67,15 +68,17 @@ func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int
 		}
 		count, failure := changes.Prune(k.Key, now, isDry)
 		removed, err = removed+count, errors.Join(err, failure)
-		if entries, unread := os.ReadDir(changes.Dir(k.Key)); unread == nil && !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
+		entries, readErr := os.ReadDir(changes.Dir(k.Key))
+		if readErr == nil && !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
 			err = errors.Join(err, os.RemoveAll(changes.Dir(k.Key)))
 		}
 	}
 	return removed, err
 }
 
-// stale chooses only what has been unused since then, because a project that seems gone may have been renamed, or be on
-// a disk that is away. It spares the private directories of a project that still exists, since nothing could make them again.
+// stale chooses only what has been unused since a time, because a project that seems gone may have been renamed, or be
+// on an unmounted disk. It spares the private directories of a project that still exists, since nothing could make them
+// again.
 func stale(all []*project.Kept, since time.Time) (chosen []*project.Kept) {
 	for _, k := range all {
 		switch {
@@ -90,7 +93,7 @@ func stale(all []*project.Kept, since time.Time) (chosen []*project.Kept) {
 }
 
 func keptFor(all []*project.Kept, name string) ([]*project.Kept, error) {
-	here, _ := os.Getwd() // a path that needs it then names no project
+	here, _ := os.Getwd() // after a failure, a relative path names no project
 	dir, err := profile.Absolute(name, here)
 	if err != nil {
 		return nil, err
@@ -122,15 +125,16 @@ func printKept(all []*project.Kept, asJSON bool) error {
 	if asJSON {
 		return printJSON(append([]*project.Kept{}, all...))
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := report.NewTable(os.Stdout)
 	fmt.Fprintln(table, "CACHES\tPRIVATE\tJOURNALS\tLAST USED\tPROJECT")
-	megabytes := func(bytes int64) string { return fmt.Sprintf("%.1f MB", float64(bytes)/1e6) }
+	mb := func(bytes int64) string { return fmt.Sprintf("%.1f MB\t", float64(bytes)/1e6) }
 	for _, k := range all {
 		name := report.Escape(cmp.Or(k.Root, k.Key))
 		if k.Gone {
 			name += " (gone)"
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", megabytes(k.CacheBytes), megabytes(k.PrivateBytes), megabytes(k.JournalBytes), k.LastUsed.Format(time.DateOnly), name)
+		sizes := mb(k.CacheBytes) + mb(k.PrivateBytes) + mb(k.JournalBytes)
+		fmt.Fprintf(table, "%s%s\t%s\n", sizes, k.LastUsed.Format(time.DateOnly), name)
 	}
 	return table.Flush()
 }

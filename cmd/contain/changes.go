@@ -10,8 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
@@ -46,7 +46,7 @@ func findJournal(id string, args []string) (j journalled, err error) {
 	return j, err
 }
 
-// name is from the project's root, if the path is in it.
+// name returns a path as it is printed: relative to the project's root, if the path is in the project.
 func (j journalled) name(path string, isDir bool) string {
 	if rest, ok := strings.CutPrefix(path, string(j.Project)+"/"); ok {
 		path = rest
@@ -61,7 +61,7 @@ func (j journalled) name(path string, isDir bool) string {
 
 // sayNothingChanged points to the last session that did change something.
 func (j journalled) sayNothingChanged(what string) {
-	all, _ := changes.Of(string(j.Project)) // it is only a hint
+	all, _ := changes.Of(string(j.Project)) // after a failure the hint is left out
 	i := slices.IndexFunc(all, func(other *journal.Journal) bool {
 		summary, _ := other.Summary()
 		return summary.Paths > 0 && other.Started.Before(j.Started)
@@ -113,7 +113,8 @@ func defineChanges(flags *pflag.FlagSet) action {
 		} else {
 			j.writeList(out, list, folded)
 		}
-		return cmp.Or(out.Flush(), err)
+		flushErr := out.Flush() // a patch that leaves a file out is still printed
+		return cmp.Or(flushErr, err)
 	}
 }
 
@@ -125,9 +126,11 @@ func (j journalled) printJSON(list []*changes.Change, folded []*changes.Folded) 
 	}
 	entries := []entry{}
 	for _, c := range list {
-		if entries = append(entries, entry{Change: c}); strings.ToValidUTF8(c.Path, "") != c.Path {
-			entries[len(entries)-1].PathBytes = []byte(c.Path)
+		next := entry{Change: c}
+		if !utf8.ValidString(c.Path) {
+			next.PathBytes = []byte(c.Path)
 		}
+		entries = append(entries, next)
 	}
 	return printJSON(map[string]any{
 		"session": j.Session, "project": string(j.Project), "running": changes.IsRunning(j.Journal),
@@ -147,7 +150,8 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 		fmt.Fprintf(out, "%-8s  %s\n", c.Effect, name)
 	}
 	for _, f := range folded {
-		counts := report.Effects(f.Counts[journal.Added], f.Counts[journal.Modified], f.Counts[journal.Deleted], f.Counts[journal.Renamed])
+		n := f.Counts
+		counts := report.Effects(n[journal.Added], n[journal.Modified], n[journal.Deleted], n[journal.Renamed])
 		fmt.Fprintf(out, "%-8s  %s  (%s)\n", journal.Modified, j.name(f.Path, true), counts)
 	}
 }
@@ -161,10 +165,10 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 		}
 		patch, err := changes.Patch(c, string(j.Project))
 		if err != nil {
-			warn(fmt.Sprintf("the patch leaves out %s: %v", c.Path, err))
+			warnf("the patch leaves out %s: %v", c.Path, err)
 			failure = errNo
 		} else if c.IsStale {
-			warn(fmt.Sprintf("the patch of %s includes what was changed since the session", c.Path))
+			warnf("the patch of %s includes what was changed since the session", c.Path)
 		}
 		if isShown {
 			patch = style.Patch(patch)
@@ -181,7 +185,10 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 
 func printJournals(root string) error {
 	all, err := changes.Of(root)
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	if err != nil {
+		return err
+	}
+	table := report.NewTable(os.Stdout)
 	fmt.Fprintln(table, "ID\tSTARTED\tPATHS\tCOMMAND")
 	for _, j := range all {
 		summary, isSealed := j.Summary()
@@ -193,7 +200,8 @@ func printJournals(root string) error {
 		for _, word := range j.Command {
 			words = append(words, string(word))
 		}
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", live.ShortID(j.Session), j.Started.Local().Format(time.DateTime), paths, report.Shorten(report.QuoteAll(words), 60))
+		started, command := j.Started.Local().Format(time.DateTime), report.Shorten(report.QuoteAll(words), maxCommand)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", live.ShortID(j.Session), started, paths, command)
 	}
-	return cmp.Or(err, table.Flush())
+	return table.Flush()
 }

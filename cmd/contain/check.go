@@ -41,7 +41,8 @@ func defineCheck(flags *pflag.FlagSet) action {
 		}
 		var records []esauth.Record
 		var err error
-		if hasScope := flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("json"); !hasScope && supervisor.InSession() {
+		hasScope := flags.NFlag() > 1 || flags.NFlag() == 1 && !flags.Changed("json")
+		if !hasScope && supervisor.InSession() {
 			records, err = checkOwnSession(op, targets)
 		} else {
 			records, err = s.check(op, targets)
@@ -66,7 +67,7 @@ func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.R
 	if err != nil {
 		return nil, err
 	}
-	cmd.OnWarning = func(string) {} // they are about a run
+	cmd.OnWarning = func(string) {} // the warnings are about a run, and none follows
 	if records, err = cmd.Check(op, targets...); err != nil {
 		return nil, err
 	}
@@ -77,8 +78,9 @@ func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.R
 	site := advice.NewSite(starts[0], cmd.Env)
 	for i, r := range records {
 		p := &records[i].Policy
-		// Inside a session a model may be reading, and would pass the flags on.
-		if p.Caution = site.Caution(r); p.Caution != "" && supervisor.InSession() {
+		p.Caution = site.Caution(r)
+		// Inside a session a model may be reading, and would pass risky flags on to the user.
+		if p.Caution != "" && supervisor.InSession() {
 			p.Flags, p.Suggestion = nil, ""
 		}
 	}

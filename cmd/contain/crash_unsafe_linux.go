@@ -8,9 +8,9 @@ import (
 	"github.com/contain/contain/internal/core/job"
 )
 
-// A panic or a failure of Go's runtime would print every stack and exit 2, which a caller
-// takes for the command's own status. The runtime's output is the only place to catch all of
-// them. What follows may run with no goroutine and no heap, so it neither allocates nor grows its stack.
+// A panic or a failure of Go's runtime would print every stack and exit 2, which a caller takes for the command's own
+// status. The runtime's output is the only place to catch every such failure. The functions in this file may run with
+// no goroutine and no heap, so they neither allocate nor grow the stack.
 
 //go:linkname runtimeWrite runtime.overrideWrite
 var runtimeWrite = writeForRuntime
@@ -47,7 +47,7 @@ func writeForRuntime(fd uintptr, data unsafe.Pointer, size int32) int32 {
 	return size
 }
 
-// endCrashLine exits if the line begins a crash. Any other, such as one that GODEBUG asks for, is passed on.
+// endCrashLine exits if the line begins a crash. Any other line, such as output for GODEBUG, is passed on.
 //
 //go:nosplit
 func endCrashLine() {

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"text/tabwriter"
 
 	"github.com/spf13/pflag"
 
@@ -34,7 +33,7 @@ func defineDoctor(flags *pflag.FlagSet) action {
 }
 
 func printDiagnosis(d *doctor.Diagnosis) error {
-	style, table := report.StyleFor(os.Stdout), tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	style, table := report.StyleFor(os.Stdout), report.NewTable(os.Stdout)
 	if d.Release != "" {
 		_ = printVersion()
 		fmt.Fprintf(table, "%s; paste all of this into a bug report\n", report.Escape(d.Release))

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
@@ -41,8 +42,9 @@ func variables(files, flags []string, here string) (env []string, err error) {
 			continue
 		}
 		for _, variable := range os.Environ() {
-			name, _, _ := strings.Cut(variable, "=")
-			if isMatch, _ := path.Match(pattern, name); name == pattern || isMatch && strings.Contains(pattern, "*") {
+			name := environ.Name(variable)
+			isMatch, _ := path.Match(pattern, name)
+			if name == pattern || isMatch && strings.Contains(pattern, "*") {
 				env = append(env, variable)
 			}
 		}
@@ -53,7 +55,8 @@ func variables(files, flags []string, here string) (env []string, err error) {
 // maxDescriptor is above the numbers that shells choose.
 const maxDescriptor = 1023
 
-// descriptors returns the extra files of a command: those that were asked for, and those that its arguments name, as a shell's <(...) does.
+// descriptors returns a command's extra files: those of --keep-fd, and those that a shell's <(...) put in its
+// arguments.
 func descriptors(asked []int, argv []string) (files []*os.File, err error) {
 	for _, fd := range asked {
 		if fd < 0 || fd > maxDescriptor {
@@ -80,11 +83,14 @@ func namedDescriptors(argv []string) (fds []int) {
 		if !strings.Contains(arg, "/fd/") {
 			continue
 		}
-		// A whole argument, or the end of one such as --file=/dev/fd/63 or @/dev/fd/63. Not a word of a script.
-		if found := regexp.MustCompile(`^(?:\S*[=@:,]|-\w)?/(?:dev|proc/self)/fd/(\d+)$`).FindStringSubmatch(arg); found != nil {
-			if fd, err := strconv.Atoi(found[1]); err == nil && fd <= maxDescriptor && isInherited(fd) && !term.IsTerminal(fd) {
-				fds = append(fds, fd)
-			}
+		// A whole argument counts, or its end as in --file=/dev/fd/63 or @/dev/fd/63. A word of a script does not.
+		found := regexp.MustCompile(`^(?:\S*[=@:,]|-\w)?/(?:dev|proc/self)/fd/(\d+)$`).FindStringSubmatch(arg)
+		if found == nil {
+			continue
+		}
+		fd, err := strconv.Atoi(found[1])
+		if err == nil && fd <= maxDescriptor && isInherited(fd) && !term.IsTerminal(fd) {
+			fds = append(fds, fd)
 		}
 	}
 	return fds
@@ -96,7 +102,7 @@ func isInherited(fd int) bool {
 	return err == nil && flags&unix.FD_CLOEXEC == 0
 }
 
-// closedDescriptors returns those that the caller passed, and that the command does not get.
+// closedDescriptors returns the descriptors that the caller passed and the command does not get.
 func closedDescriptors(kept []*os.File) (closed []int) {
 	entries, _ := os.ReadDir("/dev/fd") // without the list, the report only says less
 	for _, entry := range entries {

@@ -44,18 +44,15 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if _, ran := errors.AsType[*launcher.ExitError](runErr); runErr != nil && !ran {
 			return runErr
 		}
-		text, gaps, err := findings.Profile(learn.Given{
-			Command: argv, Profiles: includable(cmd.LoadedProfiles()), Env: f.env, Hardlinks: cmd.Hardlinks,
-			Private: cmd.Private, Loopback: cmd.Loopback,
+		given := learn.Given{Env: f.env, Hardlinks: cmd.Hardlinks, Private: cmd.Private, Loopback: cmd.Loopback}
+		saveErr := saveProfile(*output, f.quiet, func() (string, []string, error) {
+			return findings.Profile(argv, includable(cmd.LoadedProfiles()), given)
 		})
-		for _, gap := range gaps {
-			warn("the profile does not allow: " + gap)
-		}
-		return cmp.Or(err, saveProfile(*output, text, f.quiet), runErr)
+		return cmp.Or(saveErr, runErr)
 	}
 }
 
-// checkWritable finds out before the run, and leaves the file as it is.
+// checkWritable finds out before the run whether the profile can be saved, and leaves the file as it is.
 func checkWritable(name string) error {
 	if name == "" {
 		return nil
@@ -82,7 +79,15 @@ func includable(names []string) []string {
 	return names
 }
 
-func saveProfile(name, text string, quiet bool) error {
+// saveProfile writes the profile that compose returns. It uses stderr if there is no file, or the file fails.
+func saveProfile(name string, quiet bool, compose func() (text string, gaps []string, err error)) error {
+	text, gaps, err := compose()
+	for _, gap := range gaps {
+		warn("the profile does not allow: " + gap)
+	}
+	if err != nil {
+		return err
+	}
 	if name != "" {
 		err := os.WriteFile(name, []byte(text), 0o644)
 		if err == nil && !quiet {
@@ -94,6 +99,6 @@ func saveProfile(name, text string, quiet bool) error {
 		}
 		warn("cannot write the profile: " + err.Error())
 	}
-	_, err := fmt.Fprint(terminal.Stderr, text)
+	_, err = fmt.Fprint(terminal.Stderr, text)
 	return err
 }

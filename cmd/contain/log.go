@@ -27,7 +27,8 @@ type logFlags struct {
 
 func defineLog(flags *pflag.FlagSet) action {
 	var f logFlags
-	flags.StringSliceVar(&f.filter.Sessions, "session", nil, "only the session whose id starts with `ID`; each filter takes several values")
+	flags.StringSliceVar(&f.filter.Sessions, "session", nil,
+		"only the session whose id starts with `ID`; each filter takes several values")
 	flags.StringSliceVar(&f.filter.Operations, "operation", nil, "only this `OPERATION`")
 	flags.StringSliceVar(&f.filter.Decisions, "decision", nil, "only this decision: `allow|deny|not-governed`")
 	flags.StringSliceVar(&f.filter.Outcomes, "outcome", nil, "only this outcome: `blocked|allowed|passed|none`")
@@ -55,8 +56,8 @@ func defineLog(flags *pflag.FlagSet) action {
 		defer in.Close()
 		out := bufio.NewWriter(os.Stdout)
 		err = f.print(out, in, name)
-		// A write that failed makes every later one fail, and is not the log's fault.
-		return cmp.Or(out.Flush(), err)
+		flushErr := out.Flush() // a failed write also fails print, and is then the cause to report
+		return cmp.Or(flushErr, err)
 	}
 }
 
@@ -67,7 +68,7 @@ func (f *logFlags) open(args []string) (in io.ReadCloser, name string, err error
 		if err != nil {
 			return nil, "", fmt.Errorf("%w; or name a FILE", err)
 		}
-		f.filter.Sessions = nil // its log has its child sessions too
+		f.filter.Sessions = nil // a session's log has its child sessions too
 		in, err = s.Log(f.follow)
 		return in, "session " + s.ID, err
 	case args[0] == "-":
@@ -82,7 +83,8 @@ func (f *logFlags) print(out *bufio.Writer, in io.Reader, name string) error {
 		in, f.list = logs.Follow(in, out.Flush), !f.asReport
 	}
 	summary := logs.NewSummary()
-	replay := advice.Replay{Out: out, Format: advice.Format{Prefix: prefix, IsWhole: true}, Filter: f.filter, NamesRuns: f.follow}
+	format := advice.Format{Prefix: prefix, IsWhole: true}
+	replay := advice.Replay{Out: out, Format: format, Filter: f.filter, NamesRuns: f.follow}
 	damage, err := logs.Read(in, func(e *logs.Entry, line []byte) (err error) {
 		switch {
 		case f.asReport:
@@ -101,8 +103,9 @@ func (f *logFlags) print(out *bufio.Writer, in io.Reader, name string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if summary.TornLines = damage.Lines; damage.Lines > 0 {
-		warn(fmt.Sprintf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First))
+	summary.TornLines = damage.Lines
+	if damage.Lines > 0 {
+		warnf("passed over %s, the first at line %d", report.Count(damage.Lines, "torn record"), damage.First)
 	}
 	switch {
 	case f.asReport:
@@ -156,10 +159,11 @@ func completeFilter(f *logs.Filter) error {
 	return nil
 }
 
-// withParts takes each value both as a name, which may have a comma in it, and as a list, unless it is known to be one name.
+// withParts takes each value both as one name with commas in it and as a list, unless isOneName settles that.
 func withParts(values []string, isOneName func(string) bool) (names []string) {
 	for _, value := range values {
-		if names = append(names, value); !isOneName(value) {
+		names = append(names, value)
+		if !isOneName(value) {
 			names = append(names, strings.Split(value, ",")...)
 		}
 	}

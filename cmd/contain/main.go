@@ -44,7 +44,7 @@ func contain(args []string) int {
 	return conclude(err)
 }
 
-// isAskTime reports whether what was taken for the command is the value of --ask, which is optional. No program is called "30s".
+// isAskTime reports whether the word taken for the command is the optional value of --ask. No program is called "30s".
 func isAskTime(args, rest []string) bool {
 	if len(rest) == 0 || len(rest) == len(args) || args[len(args)-len(rest)-1] != "--ask" {
 		return false

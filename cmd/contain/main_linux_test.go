@@ -1,7 +1,9 @@
 package main
 
 import (
+	"errors"
 	"os"
+	"os/exec"
 	"strconv"
 	"testing"
 
@@ -23,7 +25,7 @@ func TestTranscripts(t *testing.T) {
 			// exits STATUS COMMAND... is exec with an exact status.
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
 				status := 0
-				if exit, ok := ts.Exec(args[1], args[2:]...).(interface{ ExitCode() int }); ok { //nolint:errorlint // never wrapped
+				if exit, ok := errors.AsType[*exec.ExitError](ts.Exec(args[1], args[2:]...)); ok {
 					status = exit.ExitCode()
 				}
 				if strconv.Itoa(status) != args[0] {

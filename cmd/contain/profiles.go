@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/pflag"
 
@@ -27,7 +26,7 @@ func defineProfiles(flags *pflag.FlagSet) action {
 	}
 }
 
-// listProfiles lists those that can be read, and then fails if any cannot.
+// listProfiles lists the profiles that can be read, and then fails if any cannot.
 func listProfiles(asJSON bool) error {
 	var sources []*profile.Source
 	var faulty error
@@ -43,7 +42,7 @@ func listProfiles(asJSON bool) error {
 	if asJSON {
 		return cmp.Or(printJSON(sources), faulty)
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	table := report.NewTable(os.Stdout)
 	for _, source := range sources {
 		about := source.Description
 		if source.File != "" {
@@ -69,11 +68,7 @@ func showProfile(reference string, asJSON bool) error {
 	}
 	var text strings.Builder
 	for line := range strings.Lines(strings.TrimPrefix(source.Text, "\ufeff")) {
-		pieces := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
-		for i := range pieces {
-			pieces[i] = report.Escape(pieces[i])
-		}
-		text.WriteString(strings.Join(pieces, "\t") + "\n")
+		text.WriteString(report.EscapeLine(strings.TrimRight(line, "\r\n")) + "\n")
 	}
 	_, err = fmt.Print(text.String())
 	return err

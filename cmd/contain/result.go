@@ -28,7 +28,7 @@ const (
 // result is what --result writes. Every key is always there, as null if it does not apply.
 type result struct {
 	Version int `json:"v"`
-	// Status is that of contain. It is null until the run has ended.
+	// Status is the exit status of contain. It is null until the run has ended.
 	Status     *int             `json:"status"`
 	ExitCode   *int             `json:"exit_code"`
 	Signal     *string          `json:"signal"`
@@ -53,28 +53,29 @@ func resultOf(cmd *launcher.Cmd, err error, status int) result {
 		return &text
 	}
 	return result{
-		Status: &status, ExitCode: e.ExitCode, Signal: orNull(e.Signal), TimedOut: e.TimedOut, StartError: orNull(e.StartError),
-		Limit: orNull(e.Limit), Usage: *cmp.Or(e.Usage, new(esauth.Usage)),
+		Status: &status, ExitCode: e.ExitCode, Signal: orNull(e.Signal), TimedOut: e.TimedOut,
+		StartError: orNull(e.StartError), Limit: orNull(e.Limit), Usage: *cmp.Or(e.Usage, new(esauth.Usage)),
 	}
 }
 
-// resultFile may lie where the command can write. So it is replaced whole once the session is over, in a directory that was
-// opened before, and no symlink is followed.
+// resultFile may lie where the command can write. So the file is replaced whole once the session is over, in a
+// directory that was opened before the session, and no symlink is followed.
 type resultFile struct {
 	name string
 	dir  *os.Root
-	// stream is set instead, for a device, a descriptor or a FIFO.
+	// stream is set instead of dir, for a device, a descriptor or a FIFO.
 	stream *os.File
 }
 
-// openResult returns nil if there is no name. It leaves a result with no status, for if contain is killed outright.
+// openResult returns nil if there is no name. It writes a result with no status, in case contain is killed outright.
 func openResult(name string) (f *resultFile, err error) {
 	if name == "" {
 		return nil, nil
 	}
 	f = &resultFile{name: fromHome(name)}
 	info, _ := os.Lstat(f.name)
-	if regexp.MustCompile(`^/dev/(std(out|err)|fd/\d+)$|^/proc/self/fd/`).MatchString(name) || info != nil && !info.Mode().IsRegular() && info.Mode()&fs.ModeSymlink == 0 {
+	isDescriptor := regexp.MustCompile(`^/dev/(std(out|err)|fd/\d+)$|^/proc/self/fd/`).MatchString(name)
+	if isDescriptor || info != nil && !info.Mode().IsRegular() && info.Mode()&fs.ModeSymlink == 0 {
 		f.stream, err = os.OpenFile(f.name, os.O_WRONLY|os.O_APPEND|syscall.O_NONBLOCK, 0)
 	} else if f.dir, err = os.OpenRoot(filepath.Dir(f.name)); err == nil {
 		err = f.write(result{})
@@ -87,7 +88,7 @@ func openResult(name string) (f *resultFile, err error) {
 
 func (f *resultFile) write(r result) error {
 	r.Version, r.Blocked = resultVersion, append([]advice.Blocked{}, r.Blocked...)
-	text, _ := json.Marshal(r) // it has only plain values
+	text, _ := json.Marshal(r) // a result has only plain values
 	text = append(audit.EscapeControls(text), '\n')
 	if f.stream != nil {
 		_, err := f.stream.Write(text)
@@ -117,7 +118,8 @@ func (f *resultFile) finish(r result) error {
 func recordUsageError(args []string, cause error) {
 	for i, arg := range args {
 		// A word that is neither a flag nor the value of one starts the command.
-		if arg == "--" || !strings.HasPrefix(arg, "-") && (i == 0 || !strings.HasPrefix(args[i-1], "-") || strings.Contains(args[i-1], "=")) {
+		mayBeValue := i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=")
+		if arg == "--" || !strings.HasPrefix(arg, "-") && !mayBeValue {
 			return
 		}
 		name, isGiven := strings.CutPrefix(arg, "--"+resultFlag+"=")

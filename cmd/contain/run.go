@@ -61,11 +61,15 @@ func defineRun(flags *pflag.FlagSet) action {
 	var f runFlags
 	f.define(flags)
 	f.defineModes(flags)
-	flags.DurationVar(&f.cmd.Ask, "ask", 0, "hold a call that would be denied for `TIME`, until you answer with "+prompt.Hotkey+" or contain allow")
+	flags.DurationVar(&f.cmd.Ask, "ask", 0,
+		"hold a call that would be denied for `TIME`, until you answer with "+prompt.Hotkey+" or contain allow")
 	flags.Lookup("ask").NoOptDefVal = "1m"
-	flags.StringVar(&f.result, resultFlag, "", "write how the command ended and what was blocked to `FILE`, as one JSON object")
-	flags.BoolVar(&f.failsOnBlocked, "fail-on-blocked", false, "exit 123 if the command succeeds and something was blocked")
-	flags.BoolVar(&f.selection.DryRun, "dry-run", false, "print the effective grant and who holds each operation, and run nothing")
+	flags.StringVar(&f.result, resultFlag, "",
+		"write how the command ended and what was blocked to `FILE`, as one JSON object")
+	flags.BoolVar(&f.failsOnBlocked, "fail-on-blocked", false,
+		"exit 123 if the command succeeds and something was blocked")
+	flags.BoolVar(&f.selection.DryRun, "dry-run", false,
+		"print the effective grant and who holds each operation, and run nothing")
 	asJSON := flags.Bool("json", false, "with --dry-run, print JSON")
 	showVersion := flags.Bool("version", false, "print the version")
 	return func(argv []string) error {
@@ -126,7 +130,8 @@ func (f *runFlags) launch(argv []string) (*advice.Report, error) {
 }
 
 func warnOfUnseenReads(r esauth.Record) {
-	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, func(s esauth.Setting) bool { return s.Kind == plan.NoViewSetting }) {
+	saysNoView := func(s esauth.Setting) bool { return s.Kind == plan.NoViewSetting }
+	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, saysNoView) {
 		warn("under --fast with no mount view a denied read may go unseen, and so not count for --fail-on-blocked")
 	}
 }
@@ -162,7 +167,8 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 			return err
 		}
 		defer func() {
-			if failure, ok := errors.AsType[*launcher.StartError](err); ok && !hasSession && failure.Status != job.StatusFailure {
+			failure, ok := errors.AsType[*launcher.StartError](err)
+			if ok && !hasSession && failure.Status != job.StatusFailure {
 				logFailedStart(log, cmd, failure)
 			}
 			if err := log.Close(); err != nil {
@@ -201,11 +207,11 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 }
 
 func (f *runFlags) writeReport(denials *advice.Report) {
-	// If stderr fails, there is nowhere to say so.
-	_ = denials.Write(terminal.Stderr, advice.Format{Prefix: report.StyleFor(os.Stderr).Caution(prefix), IsWhole: f.whole})
+	format := advice.Format{Prefix: report.StyleFor(os.Stderr).Caution(prefix), IsWhole: f.whole}
+	_ = denials.Write(terminal.Stderr, format) // if stderr fails, there is nowhere to say so
 }
 
-// annotator adds to the start record what only the command line knows, so that a log has all that the report is made from.
+// annotator adds to the start record what only the command line knows, so that the report can be rebuilt from a log.
 func annotator(cmd *launcher.Cmd) func(*esauth.Record) {
 	withheld := advice.Withheld(cmd.Args, cmd.Environ(), closedDescriptors(cmd.ExtraFiles))
 	return func(r *esauth.Record) {
@@ -219,9 +225,10 @@ func annotator(cmd *launcher.Cmd) func(*esauth.Record) {
 func logFailedStart(log *logs.Writer, cmd *launcher.Cmd, failure *launcher.StartError) {
 	start := esauth.Record{Version: esauth.FormatVersion, Time: time.Now().UTC(), Session: session.NewID()}
 	end := start
-	// Not the arguments, which have not been checked for a secret.
+	// The arguments are left out, since they have not been checked for a secret.
 	start.Type, start.Command, start.Grant = esauth.StartRecord, cmd.Args[:1], []esauth.Granted{}
-	end.Type, end.Status, end.Counts, end.StartError = esauth.EndRecord, &failure.Status, new(esauth.Counts), failure.Error()
+	end.Type, end.Counts = esauth.EndRecord, new(esauth.Counts)
+	end.Status, end.StartError = &failure.Status, failure.Error()
 	log.Put(start)
 	log.Put(end)
 }

@@ -6,19 +6,18 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/launcher"
 )
 
-// scope is the flags that say what a command may do. A flag that needs no
-// expanding is bound to its field of the Cmd.
+// scope is the flags that say what a command may do. A flag that needs no expanding is bound to its field of the Cmd.
 type scope struct {
 	cmd launcher.Cmd
 
@@ -30,37 +29,54 @@ type scope struct {
 }
 
 func (s *scope) define(flags *pflag.FlagSet) {
-	flags.BoolVarP(&s.selection.Project, "project", "P", false, "grant the project with its toolchains, under guards, with a private /tmp and loopback, live and with a journal")
+	flags.BoolVarP(&s.selection.Project, "project", "P", false,
+		"grant the project with its toolchains, under guards, "+
+			"with a private /tmp and loopback, live and with a journal")
 	flags.StringArrayVarP(&s.grants, "grant", "g", nil, "add the facet `SPEC` (repeatable)")
-	flags.StringArrayVarP(&s.selection.Profiles, "profile", "p", nil, "add the profile `NAME|FILE`, or several with commas (repeatable)")
+	flags.StringArrayVarP(&s.selection.Profiles, "profile", "p", nil,
+		"add the profile `NAME|FILE`, or several with commas (repeatable)")
 	flags.BoolVar(&s.selection.Bare, "bare", false, "leave out the system profile")
-	flags.StringArrayVar(&s.children, "children", nil, "programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
-	flags.StringArrayVar(&s.selection.ChildrenProfiles, "children-profile", nil, "like --children, for the profile `NAME|FILE` (repeatable)")
-	flags.StringArrayVar(&s.cmd.Hide, "hide", nil, "what matches `PATTERN` can be neither opened nor changed (repeatable)")
-	flags.StringArrayVar(&s.cmd.Protect, "protect", nil, "what matches `PATTERN` can be read but not changed (repeatable)")
-	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil, "what matches `PATTERN` is neither hidden nor protected (repeatable)")
+	flags.StringArrayVar(&s.children, "children", nil,
+		"programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
+	flags.StringArrayVar(&s.selection.ChildrenProfiles, "children-profile", nil,
+		"like --children, for the profile `NAME|FILE` (repeatable)")
+	flags.StringArrayVar(&s.cmd.Hide, "hide", nil,
+		"what matches `PATTERN` can be neither opened nor changed (repeatable)")
+	flags.StringArrayVar(&s.cmd.Protect, "protect", nil,
+		"what matches `PATTERN` can be read but not changed (repeatable)")
+	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil,
+		"what matches `PATTERN` is neither hidden nor protected (repeatable)")
 	flags.StringArrayVar(&s.cmd.Private, "private", nil, "put an empty directory in the place of `DIR` (repeatable)")
 	flags.BoolVar(&s.cmd.Loopback, "loopback", false, "let the session listen on loopback, and talk to itself")
-	flags.StringArrayVar(&s.cmd.Domains, "domain", nil, "admit the host `NAME[:PORT]` and every name beneath it (repeatable)")
+	flags.StringArrayVar(&s.cmd.Domains, "domain", nil,
+		"admit the host `NAME[:PORT]` and every name beneath it (repeatable)")
 	flags.Var((*concealed)(&s.cmd.Proxy), "proxy", "reach the granted hosts through a proxy: `URL|env|none`")
-	flags.StringArrayVar(&s.secrets, "secret", nil, "pass a placeholder, swapped in HTTPS requests to those hosts: `VAR=HOST[:PORT][,...]` (repeatable)")
-	flags.StringArrayVar(&s.secretSources, "secret-from", nil, "take a secret from `VAR=file:PATH|VAR=command:LINE` (repeatable)")
+	flags.StringArrayVar(&s.secrets, "secret", nil,
+		"pass a placeholder, swapped in HTTPS requests to those hosts: `VAR=HOST[:PORT][,...]` (repeatable)")
+	flags.StringArrayVar(&s.secretSources, "secret-from", nil,
+		"take a secret from `VAR=file:PATH|VAR=command:LINE` (repeatable)")
 	flags.BoolVar(&s.cmd.Live, "live", false, "let contain sessions list the session, and contain allow widen it")
-	flags.BoolVar(&s.cmd.Journal, "journal", false, "save what the session changes, for contain changes and contain undo")
-	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit", "refuse a change that would take the journal past `SIZE`; by default 8G")
+	flags.BoolVar(&s.cmd.Journal, "journal", false,
+		"save what the session changes, for contain changes and contain undo")
+	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit",
+		"refuse a change that would take the journal past `SIZE`; by default 8G")
 	flags.Var((*byteSize)(&s.cmd.Memory), "memory", "end the process that takes the session past `SIZE` of memory")
 	flags.Func("processes", "let the session have `N` processes and threads", positive(&s.cmd.Processes, strconv.Atoi))
-	flags.Func("cpus", "let the session use `N` processors, or a fraction of one", positive(&s.cmd.CPUs, func(text string) (float64, error) { return strconv.ParseFloat(text, 64) }))
-	flags.StringArrayVarP(&s.env, "env", "e", nil, "pass or set the variable `NAME[=VALUE]`; NAME may have a * (repeatable)")
+	flags.Func("cpus", "let the session use `N` processors, or a fraction of one", positive(&s.cmd.CPUs, parseFloat))
+	flags.StringArrayVarP(&s.env, "env", "e", nil,
+		"pass or set the variable `NAME[=VALUE]`; NAME may have a * (repeatable)")
 	flags.StringArrayVar(&s.envFiles, "env-file", nil, "set the variables in `FILE` (repeatable)")
 	flags.StringVarP(&s.cmd.Dir, "chdir", "C", "", "start in `DIR`")
-	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "", "for files that also have a name outside the grant: `deny|read|allow`")
+	flags.StringVar((*string)(&s.cmd.Hardlinks), "hardlinks", "",
+		"for files that also have a name outside the grant: `deny|read|allow`")
 }
 
 // defineModes adds the flags that choose how much the authorizer sees.
 func (s *scope) defineModes(flags *pflag.FlagSet) {
-	flags.BoolVar(&s.fast, "fast", false, "leave stat and reads to the kernel, in a mount view of the grant where the host allows one")
-	flags.BoolVar(&s.cmd.NoView, "no-view", false, "with --fast, use no mount view: stat is then not enforced, and most denied reads are not explained")
+	flags.BoolVar(&s.fast, "fast", false,
+		"leave stat and reads to the kernel, in a mount view of the grant where the host allows one")
+	flags.BoolVar(&s.cmd.NoView, "no-view", false,
+		"with --fast, use no mount view: stat is then not enforced, and most denied reads are not explained")
 	flags.BoolVar(&s.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
 }
 
@@ -117,8 +133,7 @@ func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, err
 		cmd.Secrets = append(cmd.Secrets, secret)
 	}
 	for _, flag := range s.env {
-		name, _, _ := strings.Cut(flag, "=")
-		s.selection.Reveal = append(s.selection.Reveal, name)
+		s.selection.Reveal = append(s.selection.Reveal, environ.Name(flag))
 	}
 	if err := cmd.Load(s.selection); err != nil {
 		return nil, err
@@ -127,7 +142,7 @@ func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, err
 	return cmd, s.addSecretSources(here)
 }
 
-// anchorPaths has each path on the command line start where it was typed.
+// anchorPaths makes each relative path on the command line start in the working directory, and not in that of -C.
 func (s *scope) anchorPaths(here string) (err error) {
 	cmd := &s.cmd
 	for i, dir := range cmd.Private {

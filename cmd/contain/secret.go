@@ -11,6 +11,10 @@ import (
 
 // addSecretSources applies --secret-from, to a profile's secrets too.
 func (s *scope) addSecretSources(here string) (err error) {
+	lists := [][]launcher.Secret{s.cmd.Secrets}
+	for _, p := range s.cmd.SettingProfiles {
+		lists = append(lists, p.Secrets)
+	}
 	for _, text := range s.secretSources {
 		name, source, _ := strings.Cut(text, "=")
 		var file, command string
@@ -25,9 +29,11 @@ func (s *scope) addSecretSources(here string) (err error) {
 			return errors.New("--secret-from takes VAR=file:PATH or VAR=command:LINE")
 		}
 		isKnown := false
-		for secret := range s.allSecrets {
-			if secret.Name == name {
-				secret.File, secret.Command, isKnown = file, command, true
+		for _, secrets := range lists {
+			for i := range secrets {
+				if secrets[i].Name == name {
+					secrets[i].File, secrets[i].Command, isKnown = file, command, true
+				}
 			}
 		}
 		if !isKnown {
@@ -35,18 +41,4 @@ func (s *scope) addSecretSources(here string) (err error) {
 		}
 	}
 	return nil
-}
-
-func (s *scope) allSecrets(yield func(*launcher.Secret) bool) {
-	lists := [][]launcher.Secret{s.cmd.Secrets}
-	for _, p := range s.cmd.SettingProfiles {
-		lists = append(lists, p.Secrets)
-	}
-	for _, list := range lists {
-		for i := range list {
-			if !yield(&list[i]) {
-				return
-			}
-		}
-	}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -28,7 +27,7 @@ func defineSessions(flags *pflag.FlagSet) action {
 			say(live.ErrNone.Error())
 			return nil
 		}
-		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		table := report.NewTable(os.Stdout)
 		fmt.Fprintln(table, "ID\tPROJECT\tAGE\tDENIALS\tCOMMAND")
 		for _, s := range sessions {
 			fmt.Fprintln(table, sessionRow(s))
@@ -37,8 +36,10 @@ func defineSessions(flags *pflag.FlagSet) action {
 	}
 }
 
+// maxCommand is how many characters of a command line a table shows.
+const maxCommand = 60
+
 func sessionRow(s live.Session) string {
-	const maxCommand = 60
 	id := report.Escape(live.ShortID(s.ID))
 	if s.IsStopped {
 		return id + "\t\t\t\t(it does not answer, and may be suspended)"
@@ -47,8 +48,8 @@ func sessionRow(s live.Session) string {
 	if len(s.Waiting) > 0 {
 		denials += fmt.Sprintf(", %d waiting", len(s.Waiting))
 	}
-	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", id, report.Escape(s.Project), time.Since(s.Started).Round(time.Second), denials,
-		report.Shorten(report.QuoteAll(s.Command), maxCommand))
+	age, command := time.Since(s.Started).Round(time.Second), report.Shorten(report.QuoteAll(s.Command), maxCommand)
+	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", id, report.Escape(s.Project), age, denials, command)
 }
 
 func findSession(id string) (live.Session, error) {

@@ -20,10 +20,13 @@ func (s *byteSize) Set(text string) error {
 	return err
 }
 
-// positive sets a limit, for which zero would mean none.
+func parseFloat(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
+
+// positive returns a flag's setter for a limit. It refuses zero, which would mean no limit.
 func positive[T int | float64](limit *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
-		if *limit, err = parse(text); err != nil || *limit <= 0 || math.IsNaN(float64(*limit)) {
+		*limit, err = parse(text)
+		if err != nil || *limit <= 0 || math.IsNaN(float64(*limit)) {
 			return errors.New("it must be a number above 0, and a whole one for processes")
 		}
 		return nil

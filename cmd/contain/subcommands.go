@@ -8,8 +8,7 @@ import (
 	"github.com/contain/contain/internal/front/manual"
 )
 
-// subcommand is one way to call contain. Help, the man page and completion
-// are made from these.
+// subcommand is one way to call contain. Help, the man page and completion are made from the subcommands.
 type subcommand struct {
 	// define adds the flags, and returns what to do once they are parsed.
 	define func(*pflag.FlagSet) action
@@ -18,7 +17,7 @@ type subcommand struct {
 
 type action func(args []string) error
 
-// subcommands lists them all. The first is meant if none is named.
+// subcommands returns every subcommand. The first is the default.
 func subcommands() []subcommand {
 	return []subcommand{
 		{defineRun, manual.Command{
@@ -39,8 +38,11 @@ func subcommands() []subcommand {
 		}},
 		{defineAllow, manual.Command{
 			Name: "allow", Usage: "allow [flags] [SPEC...]",
-			Summary:  "Add to a live session's grant. With no spec, pick from its denials.",
-			Examples: []string{"contain allow", "contain allow net:connect:pypi.org:443 fs:ro:~/Datasets", "contain allow --save --unguard .env"},
+			Summary: "Add to a live session's grant. With no spec, pick from its denials.",
+			Examples: []string{
+				"contain allow", "contain allow net:connect:pypi.org:443 fs:ro:~/Datasets",
+				"contain allow --save --unguard .env",
+			},
 		}},
 		{defineRevoke, manual.Command{
 			Name: "revoke", Usage: "revoke [flags] [SPEC...]",
@@ -64,11 +66,8 @@ func subcommands() []subcommand {
 		}},
 		{defineProfiles, manual.Command{
 			Name: "profiles", Usage: "profiles [NAME|FILE]",
-			Summary: "List the profiles, or show one.",
-			Examples: []string{
-				"contain profiles",
-				"contain profiles go",
-			},
+			Summary:  "List the profiles, or show one.",
+			Examples: []string{"contain profiles", "contain profiles go"},
 		}},
 		{defineLearn, manual.Command{
 			Name: "learn", Usage: "learn [-o FILE] [flags] -- COMMAND [ARG...]", RunsCommand: true,
@@ -86,8 +85,11 @@ func subcommands() []subcommand {
 		}},
 		{defineLog, manual.Command{
 			Name: "log", Usage: "log [flags] [FILE]",
-			Summary:  "Summarise an audit log, or with no FILE that of a live session.",
-			Examples: []string{"contain log audit.jsonl", "contain log --report audit.jsonl", "contain log --follow --operation connect,execute audit.jsonl"},
+			Summary: "Summarise an audit log, or with no FILE that of a live session.",
+			Examples: []string{
+				"contain log audit.jsonl", "contain log --report audit.jsonl",
+				"contain log --follow --operation connect,execute audit.jsonl",
+			},
 		}},
 		{defineCache, manual.Command{
 			Name: "cache", Usage: "cache [list | prune | clear [DIR]]", Words: []string{"list", "prune", "clear"},
@@ -100,7 +102,8 @@ func subcommands() []subcommand {
 			Examples: []string{"contain doctor"},
 		}},
 		{defineGrant, manual.Command{
-			Name: "grant", Words: []string{"show", "covers", "attenuate"}, Usage: "grant show A | covers A B | attenuate A B",
+			Name: "grant", Usage: "grant show A | covers A B | attenuate A B",
+			Words:   []string{"show", "covers", "attenuate"},
 			Summary: "Compare and narrow grants, each given as one quoted list of specs.",
 			Examples: []string{
 				"contain grant covers 'fs:rw:/work exec:full' 'fs:ro:/work/src'",

@@ -18,14 +18,15 @@ import (
 	"github.com/contain/contain/internal/room/journal/undo"
 )
 
-// maxTold paths that were restored are named. A repository's own files and installed packages come last. A dry run names them all.
+// maxTold is how many restored paths are named. A dry run names them all.
 const maxTold = 20
 
 func defineUndo(flags *pflag.FlagSet) action {
 	var options undo.Options
 	id := flags.String("session", "", "the session whose id starts with `ID`, and not the project's latest")
 	redo := flags.Bool("redo", false, "take the latest undo back")
-	flags.BoolVar(&options.Force, "force", false, "restore a path that has changed since, too; --redo brings that change back")
+	flags.BoolVar(&options.Force, "force", false,
+		"restore a path that has changed since, too; --redo brings that change back")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "list what would be done, and do nothing")
 	return func(args []string) error {
 		j, err := findJournal(*id, args)
@@ -39,9 +40,11 @@ func defineUndo(flags *pflag.FlagSet) action {
 		}
 		result, err := restore(j.Journal, options)
 		if errors.Is(err, journal.ErrInUse) {
-			return fmt.Errorf("session %s is still running, or is being undone; wait for its end", live.ShortID(j.Session))
+			id := live.ShortID(j.Session)
+			return fmt.Errorf("session %s is still running, or is being undone; wait for its end", id)
 		} else if result.IsLate {
-			warn("the session was killed, so what was changed between then and the first undo is taken for its work; --redo brings all back")
+			warn("the session was killed, so what was changed between then and the first undo is taken for its work; " +
+				"--redo brings all back")
 		}
 		for _, dir := range result.Repositories {
 			say(fmt.Sprintf("git has used %s since, so what the session added to its objects stays", dir))
@@ -49,7 +52,8 @@ func defineUndo(flags *pflag.FlagSet) action {
 		if err == nil && len(result.Outcomes) == 0 {
 			j.sayNothingChanged("nothing to restore")
 		}
-		return cmp.Or(err, j.tellOutcomes(result.Outcomes, options.DryRun, *redo))
+		tellErr := j.tellOutcomes(result.Outcomes, options.DryRun, *redo) // a failed undo may have restored some paths
+		return cmp.Or(err, tellErr)
 	}
 }
 
@@ -71,10 +75,12 @@ func (j journalled) tellOutcomes(all []undo.Outcome, isDry, wasRedo bool) error 
 	if isDry {
 		verbs = map[bool]string{false: "would restore", true: "would remove"}
 	}
+	// A repository's own files and installed packages come last.
 	isBulk := func(o undo.Outcome) bool {
 		return strings.Contains(o.Path+"/", "/.git/") || strings.Contains(o.Path+"/", "/node_modules/")
 	}
-	all = append(slices.DeleteFunc(slices.Clone(all), isBulk), slices.DeleteFunc(all, func(o undo.Outcome) bool { return !isBulk(o) })...)
+	plain := slices.DeleteFunc(slices.Clone(all), isBulk)
+	all = append(plain, slices.DeleteFunc(all, func(o undo.Outcome) bool { return !isBulk(o) })...)
 	done, changed := 0, 0
 	for _, o := range all {
 		if errors.Is(o.Err, undo.ErrChanged) {

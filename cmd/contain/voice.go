@@ -16,8 +16,7 @@ import (
 	"github.com/contain/contain/launcher"
 )
 
-// Everything that contain says on its own account goes through this file, to
-// stderr, with any control characters spelled out.
+// Everything that contain itself says goes through this file, to stderr, with any control characters spelled out.
 
 const prefix = "contain: "
 
@@ -30,7 +29,9 @@ func warn(message string) {
 	fmt.Fprintln(terminal.Stderr, prefix+report.StyleFor(os.Stderr).Caution("warning:")+" "+report.Escape(message))
 }
 
-// conclude tells of an error, and returns the exit status for it.
+func warnf(format string, args ...any) { warn(fmt.Sprintf(format, args...)) }
+
+// conclude prints an error, and returns the exit status for it.
 func conclude(err error) int {
 	if err == nil {
 		return 0
@@ -64,7 +65,8 @@ func hint(err error) string {
 	}
 	parts := strings.SplitN(bad.Spec, ":", 3)
 	head := strings.Join(parts[:min(2, len(parts))], ":")
-	heads := strings.Fields("fs:ro fs:rw exec:full exec:allowlist exec:argv-exact pty:on net:connect net:listen import:full import:prefix eval:on ffi:on")
+	heads := strings.Fields("fs:ro fs:rw exec:full exec:allowlist exec:argv-exact pty:on net:connect net:listen " +
+		"import:full import:prefix eval:on ffi:on")
 	if meant := report.Closest(head, heads); meant != "" && meant != head && !strings.HasSuffix(head, ":off") {
 		return fmt.Sprintf("; did you mean %q?", meant+bad.Spec[len(head):])
 	}

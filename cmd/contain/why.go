@@ -35,9 +35,10 @@ func defineWhy(flags *pflag.FlagSet) action {
 		}
 		text := "This command runs in a sandbox (contain), which has refused nothing lately.\n"
 		if len(args) == 1 {
-			here, _ := syscall.Getwd() // not os.Getwd, whose looks could be refused too
+			here, _ := syscall.Getwd() // os.Getwd calls stat, which the session could refuse too
 			answer.Recent = why.About(answer.Recent, fromHome(args[0]), here)
-			text = fmt.Sprintf("The sandbox (contain) has not refused %s lately. contain check says what it would decide.\n", report.Quote(args[0]))
+			text = "The sandbox (contain) has not refused " + report.Quote(args[0]) +
+				" lately. contain check says what it would decide.\n"
 		}
 		if len(answer.Recent) > 0 {
 			text = why.Explain(answer.Recent, answer.Live)
@@ -66,7 +67,8 @@ func checkOwnSession(op esauth.Operation, targets []string) ([]esauth.Record, er
 	if err != nil {
 		return nil, err
 	}
-	r := esauth.Record{Version: esauth.FormatVersion, Type: esauth.DecisionRecord, Time: time.Now().UTC(), Session: answer.Session}
+	r := esauth.Record{Version: esauth.FormatVersion, Type: esauth.DecisionRecord, Session: answer.Session}
+	r.Time = time.Now().UTC()
 	r.Observation = esauth.Observation{Operation: op, Call: "check", Target: strings.Join(targets, " ")}
 	r.Enforcement.Outcome = esauth.NoOutcome
 	if told := answer.Denied; told != nil {

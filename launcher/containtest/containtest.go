@@ -26,10 +26,11 @@ import (
 //
 // Under go test -cover it passes and grants GOCOVERDIR, so that a program built with -cover adds to the coverage.
 //
-// If the command still runs when the test ends, its session is ended and waited for. If the test has failed, what was blocked is logged.
+// If the command still runs when the test ends, its session is ended and waited for. If the test has failed, what was
+// blocked is logged.
 func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launcher.Cmd {
 	tb.Helper()
-	// Not tb.Context, which is already done in a cleanup function.
+	// tb.Context would not do, since it is already done in a cleanup function.
 	ctx, cancel := context.WithCancel(context.Background())
 	cmd := launcher.Command(ctx, g, name, args...)
 	cmd.Profiles = []launcher.Profile{launcher.SystemProfile()}
@@ -37,7 +38,8 @@ func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launche
 	if dir := os.Getenv("GOCOVERDIR"); dir != "" {
 		dir, _ = filepath.Abs(dir)
 		coverage, _ := grant.Parse("fs:rw:" + dir) // without it the program says that it cannot write there
-		cmd.Profiles, cmd.Inherit = append(cmd.Profiles, launcher.Profile{Name: "coverage", Grant: coverage}), []string{"GOCOVERDIR"}
+		cmd.Profiles = append(cmd.Profiles, launcher.Profile{Name: "coverage", Grant: coverage})
+		cmd.Inherit = []string{"GOCOVERDIR"}
 	}
 	tb.Cleanup(func() {
 		cancel()
@@ -105,11 +107,12 @@ func AssertNoneBlocked(tb testing.TB, cmd *launcher.Cmd) {
 func blockedIn(tb testing.TB, cmd *launcher.Cmd) (blocked []esauth.Record, blind string, ok bool) {
 	tb.Helper()
 	records := cmd.Records()
-	if len(records) < 2 || records[len(records)-1].Type != esauth.EndRecord || records[len(records)-1].Session != records[0].Session {
+	last := len(records) - 1
+	if last < 1 || records[last].Type != esauth.EndRecord || records[last].Session != records[0].Session {
 		tb.Errorf("%q has no complete records: it must have run to its end, with OnRecord unset", cmd.Args)
 		return nil, "", false
 	}
-	switch start, end := records[0], records[len(records)-1]; {
+	switch start, end := records[0], records[last]; {
 	case cmd.Detail == launcher.DetailNone:
 		blind = "DetailNone records no decision"
 	case start.Mode != string(launcher.ModeDefault):

@@ -79,10 +79,18 @@ func TestAssertionsFailWhenTheyShould(t *testing.T) {
 
 	// Having seen nothing is no proof.
 	assert.Contains(t, noneBlocked(containtest.Command(t, grant.Grant{}, "true")), "no complete records")
-	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.OnRecord = func(esauth.Record) {} })), "no complete records")
+	assert.Contains(
+		t,
+		noneBlocked(cat(func(c *launcher.Cmd) { c.OnRecord = func(esauth.Record) {} })),
+		"no complete records",
+	)
 	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Detail = launcher.DetailNone })), "DetailNone")
 	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Mode, c.NoView = launcher.ModeFast, true })), "fast")
-	assert.Contains(t, noneBlocked(cat(func(c *launcher.Cmd) { c.Mode = launcher.ModeFast }, "fs:ro:"+dir+"/secret")), "fast")
+	assert.Contains(
+		t,
+		noneBlocked(cat(func(c *launcher.Cmd) { c.Mode = launcher.ModeFast }, "fs:ro:"+dir+"/secret")),
+		"fast",
+	)
 }
 
 func TestCleanupEndsARunningCommand(t *testing.T) {
@@ -114,7 +122,12 @@ func TestFailedTestLogsEachDenialOnceWithItsGrant(t *testing.T) {
 		}
 		assert.Contains(t, r.failures[0], "there was no such file")
 		for _, text := range []string{r.failures[1], r.logs[0]} {
-			assert.Equal(t, 1, strings.Count(text, fmt.Sprintf(`read %q: needs "fs:ro:%s" in Grant`, secret, secret)), text)
+			assert.Equal(
+				t,
+				1,
+				strings.Count(text, fmt.Sprintf(`read %q: needs "fs:ro:%s" in Grant`, secret, secret)),
+				text,
+			)
 		}
 	}
 }
@@ -129,7 +142,13 @@ func TestCoverageDirectoryIsPassedAndGranted(t *testing.T) {
 }
 
 func TestPTY(t *testing.T) {
-	cmd := containtest.Command(t, grant.MustParse("exec:full"), "sh", "-c", `stty size; printf 'name? ' >/dev/tty; read name; echo "hello $name"; read more`)
+	cmd := containtest.Command(
+		t,
+		grant.MustParse("exec:full"),
+		"sh",
+		"-c",
+		`stty size; printf 'name? ' >/dev/tty; read name; echo "hello $name"; read more`,
+	)
 	terminal := containtest.PTY(t, cmd)
 	require.NoError(t, cmd.Start())
 	terminal.Await("24 80\r\nname? ")

@@ -11,12 +11,14 @@ import (
 	"github.com/contain/contain/launcher"
 )
 
-// Report describes what a command was refused, with its warnings and any limit that it reached. It is "" if there is nothing to say.
+// Report describes what a command was refused, its warnings and any limit that it reached, or returns "".
 func Report(cmd *launcher.Cmd) string {
 	var notable []esauth.Record
 	hasFailed, sieve := cmd.ProcessState != nil && !cmd.ProcessState.Success(), advice.NewSieve(cmd.Args, nil)
 	for _, r := range cmd.Records() {
-		if sieve.Mark(&r); r.Enforcement.Outcome == esauth.Blocked && (!r.Observation.Routine || hasFailed && r.Observation.MayMatter) {
+		sieve.Mark(&r)
+		matters := !r.Observation.Routine || hasFailed && r.Observation.MayMatter
+		if r.Enforcement.Outcome == esauth.Blocked && matters {
 			notable = append(notable, r)
 		}
 	}
@@ -43,7 +45,8 @@ func list(blocked []esauth.Record) string {
 	for _, isRoutine := range []bool{false, true} {
 		for _, r := range blocked {
 			o := r.Observation
-			line := fmt.Sprintf("%s %q: %s", o.Operation, cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call), remedy(r.Policy))
+			target := cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call)
+			line := fmt.Sprintf("%s %q: %s", o.Operation, target, remedy(r.Policy))
 			if o.Routine == isRoutine && !seen[line] {
 				seen[line], lines = true, append(lines, line)
 			}
@@ -59,7 +62,10 @@ func list(blocked []esauth.Record) string {
 
 // remedy names the fields that would allow an operation.
 func remedy(p esauth.Policy) string {
-	fields := map[string]string{"--grant": "Grant", "--children": "Children.Grant", "--unguard": "Unguard", "--private": "Private", "--hardlinks": "Hardlinks"}
+	fields := map[string]string{
+		"--grant": "Grant", "--children": "Children.Grant", "--unguard": "Unguard", "--private": "Private",
+		"--hardlinks": "Hardlinks",
+	}
 	var needs []string
 	for _, flag := range advice.FlagsOf(p.Flags) {
 		needs = append(needs, fmt.Sprintf("%q in %s", flag.Value, fields[flag.Name]))

@@ -55,7 +55,8 @@ func (t *Terminal) watch(master io.Reader) {
 	}
 }
 
-// Await waits until the terminal shows a text, after the last one awaited. It stops the test if the command ends first, or after a minute.
+// Await waits until the terminal shows a text, after the last text awaited. It stops the test if the command ends
+// first, or after a minute.
 func (t *Terminal) Await(text string) {
 	t.tb.Helper()
 	for expiry, isOver := time.After(awaitLimit), false; !t.advance(text); {

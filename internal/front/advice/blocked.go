@@ -28,7 +28,8 @@ func (r *Report) Blocked() (list []Blocked) {
 	}
 	all, _ := r.choose(r.site().remedies(denials))
 	for _, x := range all {
-		b := Blocked{Operation: x.operation, Target: cmp.Or(x.target, x.path, x.call), Flags: wordsOf(x.flags), Program: x.process.Name, Reason: x.reason}
+		b := Blocked{Operation: x.operation, Target: cmp.Or(x.target, x.path, x.call), Flags: wordsOf(x.flags)}
+		b.Program, b.Reason = x.process.Name, x.reason
 		if x.risk != nil {
 			b.Risk = x.risk.Exposes
 		} else if hasFlag(x.flags, unguardFlag) {

@@ -1,8 +1,6 @@
 package advice
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/contain/contain/esauth"
@@ -15,9 +13,9 @@ type Choice struct {
 	Operation esauth.Operation
 	// Flags are nil if none would help.
 	Flags []string
-	// Caution says why the flags are risky, and names the safe way. It is empty for plain ones.
+	// Caution says why the flags are risky, and names the safe way. It is empty for flags with no risk.
 	Caution string
-	// IsWaiting says that a call is held for the answer.
+	// IsWaiting says that a call waits for the answer.
 	IsWaiting bool
 
 	text string
@@ -29,7 +27,7 @@ func (c Choice) String() string { return c.text }
 // Site needs the start record to have been added.
 func (r *Report) Site() *Site { return r.site() }
 
-// ChoiceFor takes a call that waits. Its flags are not folded, since they are what it waits for.
+// ChoiceFor takes a call that waits. The call's flags are not folded, since it waits for exactly those.
 func (s *Site) ChoiceFor(record esauth.Record) Choice {
 	r := &remedy{denial: denialOf(record)}
 	if r.risk = s.firstRisk(r.flags, r.object()); r.risk != nil {
@@ -45,8 +43,10 @@ func (r *Report) Choices(specs, unguarded []string) (choices []Choice) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	added, _ := grant.Parse(specs...)
+	covers := func(facet grant.Facet) bool { return added.Covers(grant.New(facet)) }
 	isLacking := func(f Flag) bool {
-		return !slices.Contains(unguarded, f.Value) && (f.Name != GrantFlag || !added.Covers(grant.New(f.Facet())) && !added.Covers(grant.New(r.site().Steady(f.Facet()))))
+		isAdded := f.Name == GrantFlag && (covers(f.Facet()) || covers(r.site().Steady(f.Facet())))
+		return !isAdded && !slices.Contains(unguarded, f.Value)
 	}
 	denials := slices.DeleteFunc(withoutLooks(r.denials()), func(d *denial) bool {
 		return d.tier == probe || d.flags != nil && !slices.ContainsFunc(d.flags, isLacking)
@@ -63,14 +63,13 @@ func (r *Report) Choices(specs, unguarded []string) (choices []Choice) {
 }
 
 func (s *Site) choiceOf(l *line) Choice {
-	c := Choice{Operation: l.operation, Caution: l.risk.caution()}
+	c := Choice{Operation: l.operation, Caution: l.risk.caution(), text: s.row(l, "  ")}
 	for _, flag := range l.flags {
 		c.Flags = append(c.Flags, flag.Name, flag.Value)
 	}
-	c.text = fmt.Sprintf("  %s  %s  %s  %s\n", report.Escape(string(l.operation)), s.targetsOf(l), report.Escape(cmp.Or(l.process.Name, "?")), l.fix)
 	if l.isGuarded() {
 		c.Caution = report.CautionFor(l.guard)
-		c.text += fmt.Sprintf("    %s (%s)\n    Caution: %s.\n", report.Escape(l.reason), report.NameOfGuard(l.guard), c.Caution)
+		c.text += l.guardLine() + "    Caution: " + c.Caution + ".\n"
 	} else if l.advice != "" {
 		c.text += "    " + l.advice + "\n"
 	}

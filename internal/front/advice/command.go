@@ -3,21 +3,16 @@ package advice
 import (
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/settings"
 )
 
 // command is the user's own command line. Unlike a denial, a contained program cannot choose what it says.
 type command []string
-
-func lazy(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
 
 // isAmong reports whether a word is in a list that spaces separate.
 func isAmong(word, list string) bool {
@@ -64,14 +59,16 @@ const (
 )
 
 var (
-	quoted = lazy(`'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?s:<<.*)|(?m:(?:^|\s)#.*)`)
+	quoted = settings.Pattern(`'[^']*'|"(?:\\.|[^"\\])*"|\\.|(?s:<<.*)|(?m:(?:^|\s)#.*)`)
 	// firstWords finds the name of each simple command.
-	firstWords = lazy(`(?:^|[;&|(\n])(?:\s*(?:(?:then|do|else|elif|if|while|until|exec|!|\{)\s|\w+=[^\s(;]*\s))*\s*([\w./+-]+=?)`)
+	firstWords = settings.Pattern(`(?:^|[;&|(\n])(?:\s*(?:(?:then|do|else|elif|if|while|until|exec|!|\{)\s|` +
+		`\w+=[^\s(;]*\s))*\s*([\w./+-]+=?)`)
 )
 
 // scriptWords returns what a script that is given with sh -c would run, as far as can be told without running it.
 func (c command) scriptWords() (words []string) {
-	at := slices.IndexFunc(c, func(arg string) bool { return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c") })
+	isScriptOption := func(arg string) bool { return strings.HasPrefix(arg, "-") && strings.HasSuffix(arg, "c") }
+	at := slices.IndexFunc(c, isScriptOption)
 	if at < 1 || at+1 == len(c) || !isAmong(filepath.Base(c[0]), shells) {
 		return nil
 	}
@@ -81,11 +78,6 @@ func (c command) scriptWords() (words []string) {
 		}
 	}
 	return words
-}
-
-// scriptPrograms returns those words that are programs.
-func (s *Site) scriptPrograms() []string {
-	return slices.DeleteFunc(s.command.scriptWords(), func(word string) bool { return s.findProgram(word) == "" })
 }
 
 // findProgram returns the canonical file that a command's name stands for, or "".

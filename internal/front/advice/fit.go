@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/settings"
 )
 
 // Fit is a built-in profile that suits the programs of a run.
@@ -21,35 +22,26 @@ type Fit struct {
 	// replaced are the places that the tools no longer need under the profile.
 	replaced []string
 	probes   []profile.Probe
-	// startsPrograms says that a refused program is reason enough for the profile: a build tool starts many, and an interpreter may not.
+	// startsPrograms says that a refused program alone earns the profile. A build tool starts many programs, whereas an
+	// interpreter may start none.
 	startsPrograms bool
 }
 
 // replacedBy lists, from the home directory, the caches and settings that a profile gives its tools a substitute for.
-func replacedBy(name string) string {
-	switch name {
-	case "c":
-		return ".ccache .cache/ccache .config/ccache"
-	case "go":
-		return "go .cache/go-build .cache/golangci-lint .cache/staticcheck .config/go Library/Caches/go-build"
-	case "java":
-		return ".m2 .gradle /etc/maven"
-	case "node":
-		return ".npm .npmrc .yarn .yarnrc .yarnrc.yml .bun .cache/yarn .cache/pnpm .cache/node .local/share/pnpm .config/pnpm /etc/npmrc"
-	case "python":
-		return ".pip .config/pip .cache/pip .cache/uv .cache/pypoetry .ipython .jupyter /etc/pip.conf"
-	case "ruby":
-		return ".bundle .gem .cache/gem"
-	case "rust":
-		return ".cargo .rustup"
-	case "git":
-		return ".git-credentials"
-	}
-	return ""
+var replacedBy = map[string]string{
+	"c":    ".ccache .cache/ccache .config/ccache",
+	"go":   "go .cache/go-build .cache/golangci-lint .cache/staticcheck .config/go Library/Caches/go-build",
+	"java": ".m2 .gradle /etc/maven",
+	"node": ".npm .npmrc .yarn .yarnrc .yarnrc.yml .bun .cache/yarn .cache/pnpm .cache/node .local/share/pnpm " +
+		".config/pnpm /etc/npmrc",
+	"python": ".pip .config/pip .cache/pip .cache/uv .cache/pypoetry .ipython .jupyter /etc/pip.conf",
+	"ruby":   ".bundle .gem .cache/gem",
+	"rust":   ".cargo .rustup",
+	"git":    ".git-credentials",
 }
 
 // interpreters are the commands that choose a toolchain, and that often start no program at all.
-var interpreters = lazy(`^(python[\d.]*|node|bun|ruby|java)$`)
+var interpreters = settings.Pattern(`^(python[\d.]*|node|bun|ruby|java)$`)
 
 // Fits returns the profiles that the run lacks for these programs and for its command. It tries each on this host.
 func (s *Site) Fits(programs []string) (fits []*Fit) {
@@ -70,7 +62,7 @@ func (s *Site) Fits(programs []string) (fits []*Fit) {
 	return fits
 }
 
-// listsPrograms reports whether the user has, and so does not want a profile that allows them all.
+// listsPrograms reports whether the user has listed the programs, and so wants no profile that allows them all.
 func (s *Site) listsPrograms() bool {
 	return slices.ContainsFunc(s.start.Grant, func(g esauth.Granted) bool {
 		return g.Origin == policy.OriginGrant && strings.HasPrefix(g.Spec, "exec:") && g.Spec != "exec:full"
@@ -104,7 +96,7 @@ func (s *Site) try(name string) *Fit {
 			}
 			facets = append(facets, facet)
 		}
-		for place := range strings.FieldsSeq(replacedBy(p.Name)) {
+		for place := range strings.FieldsSeq(replacedBy[p.Name]) {
 			if !filepath.IsAbs(place) {
 				place = s.Home + "/" + place
 			}
@@ -122,14 +114,15 @@ func (s *Site) try(name string) *Fit {
 
 // Covers reports whether an operation on the object, if it has one, would not need the facet under this profile.
 func (f *Fit) Covers(facet grant.Facet, object string) bool {
-	return f.Replaces(object) && facet.Kind() != grant.Exec || facet != grant.Facet{} && f.grant.Covers(grant.New(facet))
+	isReplaced := f.Replaces(object) && facet.Kind() != grant.Exec
+	return isReplaced || facet != grant.Facet{} && f.grant.Covers(grant.New(facet))
 }
 
 // Replaces reports whether the profile gives its tools a substitute for a path.
 func (f *Fit) Replaces(path string) bool {
 	return slices.ContainsFunc(f.replaced, func(place string) bool {
-		// A tool first makes ~/.cache, if there is none.
-		return resolve.Within(path, place) || isAmong(filepath.Base(path), ".cache .config .local") && resolve.Within(place, path)
+		isBase := isAmong(filepath.Base(path), ".cache .config .local") // a tool first makes these, if they are absent
+		return resolve.Within(path, place) || isBase && resolve.Within(place, path)
 	})
 }
 

@@ -53,7 +53,8 @@ func quote(flags ...Flag) string { return report.QuoteAll(wordsOf(flags)) }
 func wordsOf(flags []Flag) []string {
 	words := []string{}
 	for _, f := range flags {
-		if words = append(words, f.Name); f.Value != "" {
+		words = append(words, f.Name)
+		if f.Value != "" {
 			words = append(words, f.Value)
 		}
 	}
@@ -75,7 +76,8 @@ func fewest(flags []Flag) (kept []Flag) {
 		}
 	}
 	for _, f := range flags {
-		if facet := f.Facet(); !slices.Contains(kept, f) && (facet == grant.Facet{} || widest[Flag{f.Name, facet.String()}]) {
+		facet := f.Facet()
+		if !slices.Contains(kept, f) && (facet == grant.Facet{} || widest[Flag{f.Name, facet.String()}]) {
 			kept = append(kept, f)
 		}
 	}

@@ -43,7 +43,7 @@ func (t Tree) prune() {
 	maps.DeleteFunc(t, func(path string, access policy.Access) bool { return t.Top(filepath.Dir(path), access) != "" })
 }
 
-// NoteProgram takes the canonical file of a program that ran or was to run, so that its other files fold into its directory.
+// NoteProgram takes the canonical file of a program that was tried, so that its other files fold into its directory.
 func (s *Site) NoteProgram(file string) {
 	const maxToolDirs = 64
 	dir := filepath.Dir(file)
@@ -51,12 +51,13 @@ func (s *Site) NoteProgram(file string) {
 		dir = filepath.Dir(dir)
 	}
 	isSystems := slices.ContainsFunc(policy.ProgramTrees, func(tree string) bool { return resolve.Within(file, tree) })
-	if filepath.IsAbs(file) && !isSystems && !s.isInProject(file) && !slices.Contains(s.toolDirs, dir) && len(s.toolDirs) < maxToolDirs {
+	isNew := filepath.IsAbs(file) && !slices.Contains(s.toolDirs, dir)
+	if isNew && !isSystems && !s.isInProject(file) && len(s.toolDirs) < maxToolDirs {
 		s.toolDirs = append(s.toolDirs, dir)
 	}
 }
 
-// Fold replaces paths by the directories that hold them, where the next run would need more of those. It never makes a risky grant.
+// Fold replaces paths by their directories, where the next run would need more of them. It makes no risky grant.
 func (s *Site) Fold(t Tree) {
 	t.prune()
 	for _, path := range slices.Sorted(maps.Keys(t)) {
@@ -99,7 +100,7 @@ func (s *Site) IsPlain(path string, access policy.Access) bool {
 	return s.pathRisk(path, access, "") == nil
 }
 
-// installationOf returns the directory of installed files that a path is in, or "". One of those is never read alone.
+// installationOf returns the directory of installed files that a path is in, or "". No such file is read alone.
 func (s *Site) installationOf(path string) string {
 	parts := strings.Split(path, "/")
 	if i := slices.IndexFunc(parts, isPackages); i >= 0 {
@@ -124,7 +125,8 @@ func (s *Site) installationOf(path string) string {
 func (s *Site) ownDirOf(path string) string {
 	for dir := filepath.Dir(path); dir != "/" && filepath.IsAbs(dir); dir = filepath.Dir(dir) {
 		base := filepath.Dir(dir)
-		if s.IsUserBase(base) || isAmong(base, "/etc /etc/xdg /opt /var/lib /var/cache") || base == s.Home && strings.HasPrefix(filepath.Base(dir), ".") {
+		isDotDir := base == s.Home && strings.HasPrefix(filepath.Base(dir), ".")
+		if isDotDir || s.IsUserBase(base) || isAmong(base, "/etc /etc/xdg /opt /var/lib /var/cache") {
 			return dir
 		}
 	}

@@ -27,9 +27,9 @@ type tier uint8
 const (
 	// urgent denials are of hosts, writes, programs and guards.
 	urgent tier = iota
-	// sensitive ones are reads of a credential.
+	// sensitive denials are reads of a credential.
 	sensitive
-	// passable ones are other reads, and calls that cannot be granted. Programs often do without.
+	// passable denials are other reads, and calls that cannot be granted. Programs often do without them.
 	passable
 	probe
 	tiers
@@ -92,7 +92,7 @@ func (r *Report) Add(record esauth.Record) {
 		r.end = record
 	case record.Type == esauth.EndRecord && r.sessions[record.Session]:
 		r.unreachedByChildren = append(r.unreachedByChildren, record.Unreached...)
-	// What a child session denies of its own accord is for its launcher to report.
+		// A denial by a child session's own grant is for that session's launcher to report.
 	case r.sessions[record.Policy.DeniedBy] && (!o.Routine || o.MayMatter):
 		d := denialOf(record)
 		d.tier = r.tierOf(d, o.Routine)
@@ -105,14 +105,15 @@ func denialOf(record esauth.Record) *denial {
 	resource := o.Resource
 	d := &denial{
 		operation: o.Operation, call: o.Call, target: o.Target, process: record.Process, time: record.Time,
-		path: resource.CanonicalPath.Value, destination: o.Destination.CanonicalPath.Value, isDir: resource.FileType.Value == "directory",
+		path: resource.CanonicalPath.Value, destination: o.Destination.CanonicalPath.Value,
 		parent: cmp.Or(o.Destination.ParentPath.Value, resource.ParentPath.Value),
-		flags:  FlagsOf(p.Flags), reason: p.Reason, guard: p.Guard, isBlocked: record.Enforcement.Outcome == esauth.Blocked,
-		isFromLog: record.Enforcement.By == esauth.BySystemLog,
+		isDir:  resource.FileType.Value == "directory", flags: FlagsOf(p.Flags), reason: p.Reason, guard: p.Guard,
+		isBlocked: record.Enforcement.Outcome == esauth.Blocked, isFromLog: record.Enforcement.By == esauth.BySystemLog,
 	}
 	isLinked := resource.Symlinks.Value != "none"
 	if o.Operation == esauth.Execute && len(o.Argv) > 0 {
-		if d.target = o.Argv[0]; !isLinked && path.Base(d.path) != path.Base(d.target) {
+		d.target = o.Argv[0]
+		if !isLinked && path.Base(d.path) != path.Base(d.target) {
 			d.requested = d.path
 		}
 	} else if isLinked && resource.NormalizedPath.Value != d.path {
@@ -142,7 +143,8 @@ func (d *denial) isGuarded() bool { return d.guard != (esauth.Guard{}) }
 func IsLook(op esauth.Operation) bool { return op == esauth.MetadataRead || op == esauth.Open }
 
 func (r *Report) keep(d *denial) {
-	identity := []string{string(d.operation), cmp.Or(d.target, d.path, d.call), d.destination, quote(d.flags...), d.reason}
+	target := cmp.Or(d.target, d.path, d.call)
+	identity := []string{string(d.operation), target, d.destination, quote(d.flags...), d.reason}
 	if !d.isBlocked {
 		identity = append(identity, "not enforced")
 	}
@@ -154,19 +156,20 @@ func (r *Report) keep(d *denial) {
 	if kept[key] == nil && r.seen[key] && r.dropped[d.tier] > 0 {
 		r.dropped[d.tier]--
 	}
-	if kept[key] = d; len(r.seen) < maxDistinct {
+	kept[key] = d
+	if len(r.seen) < maxDistinct {
 		r.seen[key] = true
 	}
 	if len(kept) == 2*maxKept {
-		oldestFirst := slices.SortedFunc(maps.Keys(kept), func(a, b uint64) int { return kept[a].time.Compare(kept[b].time) })
-		for _, key := range oldestFirst[:maxKept] {
+		byTime := func(a, b uint64) int { return kept[a].time.Compare(kept[b].time) }
+		for _, key := range slices.SortedFunc(maps.Keys(kept), byTime)[:maxKept] {
 			delete(kept, key)
 		}
 		r.dropped[d.tier] += maxKept
 	}
 }
 
-// denials returns copies of those that were kept, the latest first.
+// denials returns copies of the denials that were kept, the latest first.
 func (r *Report) denials() (all []*denial) {
 	for _, kept := range r.kept {
 		for _, d := range kept {
@@ -176,7 +179,8 @@ func (r *Report) denials() (all []*denial) {
 		}
 	}
 	slices.SortFunc(all, func(a, b *denial) int {
-		return cmp.Or(b.time.Compare(a.time), strings.Compare(a.path+a.target, b.path+b.target), cmp.Compare(a.operation, b.operation))
+		byName := strings.Compare(a.path+a.target, b.path+b.target)
+		return cmp.Or(b.time.Compare(a.time), byName, cmp.Compare(a.operation, b.operation))
 	})
 	return all
 }

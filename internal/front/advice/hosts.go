@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/environ"
 )
 
 // This file has the advice on hosts and ports.
@@ -18,7 +19,7 @@ import (
 const (
 	proxyVariables = "http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY"
 	proxyPorts     = "1080 3128 8118 9050"
-	// controlPorts are those of Docker, X11, a browser's or Node's debugger and the kubelet.
+	// controlPorts are the ports of Docker, X11, a browser's or Node's debugger and the kubelet.
 	controlPorts = "2375 2376 6000 6010 9222 9229 10250"
 	// firstEphemeral is where the kernel starts when it picks a port.
 	firstEphemeral = 32768
@@ -36,7 +37,8 @@ func (s *Site) netRisk(facet grant.Facet) *Risk {
 	case addr.IsLinkLocalUnicast() || isAmong(to.Host, "metadata.google.internal fd00:ec2::254 100.100.100.200"):
 		return &Risk{Exposes: "this machine's cloud credentials", Advice: "pass it a narrower credential with -e"}
 	case s.proxyName(facet) != "":
-		return &Risk{Exposes: "every host, through a proxy", Advice: "grant the hosts themselves, and give the proxy to --proxy"}
+		const advice = "grant the hosts themselves, and give the proxy to --proxy"
+		return &Risk{Exposes: "every host, through a proxy", Advice: advice}
 	case to.Port == 53:
 		return &Risk{Exposes: "every host, through a resolver", Advice: "grant each host by name"}
 	case isAmong(port, controlPorts):
@@ -49,11 +51,12 @@ func (s *Site) orLoopback(exposes, otherwise string) *Risk {
 	if !s.CanRedirect() || s.settings("loopback") != nil {
 		return &Risk{Exposes: exposes, Advice: otherwise}
 	}
-	return &Risk{Exposes: exposes, Advice: "--loopback lets the session listen and talk to itself, and to nobody else", Instead: []Flag{{Name: LoopbackFlag}}}
+	const advice = "--loopback lets the session listen and talk to itself, and to nobody else"
+	return &Risk{Exposes: exposes, Advice: advice, Instead: []Flag{{Name: LoopbackFlag}}}
 }
 
-// Steady returns a net facet in the form that will hold for the next run: with both of
-// loopback's addresses if it has used the second, and with no port that the kernel picked.
+// Steady returns a net facet in a form that suits the next run too: with both of loopback's addresses if the command
+// has used the second, and with no port that the kernel picked.
 func (s *Site) Steady(facet grant.Facet) grant.Facet {
 	to := facet.Endpoint()
 	if policy.HostOf(facet) != policy.Loopback {
@@ -68,13 +71,8 @@ func (s *Site) Steady(facet grant.Facet) grant.Facet {
 	return policy.NetFacet(facet.Mode(), to)
 }
 
-// endpointIn returns the host and port that a variable names as a URL.
-func endpointIn(env []string, name string) (to grant.Endpoint, ok bool) {
-	i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
-	if i < 0 {
-		return to, false
-	}
-	value := env[i][len(name)+1:]
+// endpointOf returns the host and port that a variable's value names as a URL.
+func endpointOf(value string) (to grant.Endpoint, ok bool) {
 	if !strings.Contains(value, "://") {
 		value = "http://" + value
 	}
@@ -82,7 +80,8 @@ func endpointIn(env []string, name string) (to grant.Endpoint, ok bool) {
 	if err != nil || u.Hostname() == "" {
 		return to, false
 	}
-	port, err := strconv.ParseUint(cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme], "1080"), 10, 16)
+	defaultPort := cmp.Or(map[string]string{"http": "80", "https": "443"}[u.Scheme], "1080")
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), defaultPort), 10, 16)
 	return grant.Endpoint{Host: strings.ToLower(u.Hostname()), Port: uint16(port)}, err == nil
 }
 
@@ -98,8 +97,12 @@ func reaches(facet grant.Facet, to grant.Endpoint) bool {
 // proxyName says why a facet is taken to reach a proxy, or is "".
 func (s *Site) proxyName(facet grant.Facet) string {
 	for name := range strings.FieldsSeq(proxyVariables) {
-		for i := range s.env {
-			if to, ok := endpointIn(s.env[i:i+1], name); ok && reaches(facet, to) {
+		for _, variable := range s.env {
+			value, isIt := strings.CutPrefix(variable, name+"=")
+			if !isIt {
+				continue
+			}
+			if to, ok := endpointOf(value); ok && reaches(facet, to) {
 				return "the proxy that " + name + " names"
 			}
 		}
@@ -111,7 +114,7 @@ func (s *Site) proxyName(facet grant.Facet) string {
 }
 
 // domainNotes points out hosts that differ only in their first label, as those of a content network do.
-func (s *Site) domainNotes(all []*remedy) (notes []note) {
+func (s *Site) domainNotes(all []*remedy) []note {
 	parentOf := func(f grant.Facet) (name, parent string) {
 		_, parent, _ = strings.Cut(f.Endpoint().Host, ".")
 		return f.Endpoint().Host, parent
@@ -121,7 +124,7 @@ func (s *Site) domainNotes(all []*remedy) (notes []note) {
 	for _, x := range all {
 		for _, flag := range x.paste {
 			if policy.HostOf(flag.Facet()) == policy.Name {
-				denied = append(denied, flag.Facet())
+				denied, known = append(denied, flag.Facet()), append(known, flag.Facet())
 			}
 		}
 	}
@@ -131,16 +134,16 @@ func (s *Site) domainNotes(all []*remedy) (notes []note) {
 			otherName, otherParent := parentOf(other)
 			return otherParent == parent && otherName != name
 		}
-		n := note{text: fmt.Sprintf("if its hosts keep changing, --domain %s admits every name beneath that", parent)}
-		if _, err := policy.ParseDomain(parent, ""); err == nil && slices.ContainsFunc(slices.Concat(known, denied), isSibling) && len(notes) == 0 {
-			notes = append(notes, n)
+		if _, err := policy.ParseDomain(parent, ""); err == nil && slices.ContainsFunc(known, isSibling) {
+			return []note{{text: "if its hosts keep changing, --domain " + parent + " admits every name beneath that"}}
 		}
 	}
-	return notes
+	return nil
 }
 
 // baseURLs are the variables by which an agent is sent to another API host.
-const baseURLs = "ANTHROPIC_BASE_URL ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL OPENAI_BASE_URL OPENAI_API_BASE AIDER_OPENAI_API_BASE GOOGLE_GEMINI_BASE_URL"
+const baseURLs = "ANTHROPIC_BASE_URL ANTHROPIC_BEDROCK_BASE_URL ANTHROPIC_VERTEX_BASE_URL " +
+	"OPENAI_BASE_URL OPENAI_API_BASE AIDER_OPENAI_API_BASE GOOGLE_GEMINI_BASE_URL"
 
 // StartWarnings says where the granted hosts will not do what the user expects. The environment is the command's own.
 func StartWarnings(granted []grant.Facet, env, outer []string) (warnings []string) {
@@ -156,14 +159,15 @@ func StartWarnings(granted []grant.Facet, env, outer []string) (warnings []strin
 			continue
 		}
 		if proxy := site.proxyName(facet); proxy != "" {
-			warnings = append(warnings, fmt.Sprintf("%s reaches %s; through a proxy the command can reach any host, whatever the grant says, which --proxy prevents", facet, proxy))
+			warnings = append(warnings, fmt.Sprintf("%s reaches %s; through a proxy the command can reach any host, "+
+				"whatever the grant says, which --proxy prevents", facet, proxy))
 		}
 	}
-	latestFirst := slices.Clone(env)
-	slices.Reverse(latestFirst)
 	for name := range strings.FieldsSeq(baseURLs) {
-		if to, ok := endpointIn(latestFirst, name); ok && !slices.ContainsFunc(granted, func(f grant.Facet) bool { return reaches(f, to) }) {
-			warnings = append(warnings, fmt.Sprintf("%s names a host that is not granted; add %s", name, quote(Flag{GrantFlag, "net:connect:" + to.String()})))
+		to, ok := endpointOf(environ.List(env).Get(name))
+		if ok && !slices.ContainsFunc(granted, func(f grant.Facet) bool { return reaches(f, to) }) {
+			flag := Flag{GrantFlag, "net:connect:" + to.String()}
+			warnings = append(warnings, name+" names a host that is not granted; add "+quote(flag))
 		}
 	}
 	return warnings

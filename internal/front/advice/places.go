@@ -16,17 +16,18 @@ import (
 const (
 	temporaryDirs = "/tmp /var/tmp /dev/shm /private/tmp /private/var/tmp /private/var/folders"
 	// sharedDirs hold unrelated things, or credentials beside settings.
-	sharedDirs = "/etc /etc/ssl /etc/pki /etc/ssh /etc/xdg /var /var/lib /var/cache /var/log /var/spool /opt /run /run/user /dev /proc /proc/sys " +
-		"/sys /srv /mnt /media /home /root /Users /Volumes /Library /private /private/etc /private/var"
+	sharedDirs = "/etc /etc/ssl /etc/pki /etc/ssh /etc/xdg /var /var/lib /var/cache /var/log /var/spool /opt /run " +
+		"/run/user /dev /proc /proc/sys /sys /srv /mnt /media /home /root /Users /Volumes /Library " +
+		"/private /private/etc /private/var"
 	sharedHomeDirs = "Documents Desktop Downloads Library"
 	// userBases, in the home directory, have a directory for each tool.
 	userBases = ".cache .config .local .local/share .local/state Library/Caches Library/Preferences"
 	// homeCaches hold code that a later build outside would trust.
 	homeCaches = ".npm .yarn .bun .pnpm-store .m2 .gradle .ivy2 .cargo .rustup .gem .ccache .nuget go"
 	// startUpFiles, in the home directory, are run or obeyed by the user's own programs.
-	startUpFiles = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshenv .zprofile .zshrc .zlogin .zlogout .xprofile " +
-		".gitconfig .vimrc .vim .tmux.conf .emacs.d bin .local/bin .local/lib .config/git .config/fish .config/nvim .config/autostart .config/systemd " +
-		".config/environment.d Library/LaunchAgents"
+	startUpFiles = ".bashrc .bash_profile .bash_login .bash_logout .bash_aliases .profile .zshenv .zprofile .zshrc " +
+		".zlogin .zlogout .xprofile .gitconfig .vimrc .vim .tmux.conf .emacs.d bin .local/bin .local/lib .config/git " +
+		".config/fish .config/nvim .config/autostart .config/systemd .config/environment.d Library/LaunchAgents"
 )
 
 // IsTooWide reports whether a directory is the home directory or one above it, which are never suggested.
@@ -46,8 +47,9 @@ func (s *Site) IsUserBase(dir string) bool {
 
 // IsBroad reports whether a directory is known by its name to hold more than one tool's files.
 func (s *Site) IsBroad(dir string) bool {
-	isProjects := s.Project != "" && dir != s.Project && resolve.Within(s.Project, dir)
-	return s.IsTooWide(dir) || s.IsUserBase(dir) || IsTemporaryDir(dir) || s.isShared(dir) || isProjects || s.isInStore(dir)
+	isAboveProject := s.Project != "" && dir != s.Project && resolve.Within(s.Project, dir)
+	return isAboveProject || s.IsTooWide(dir) || s.IsUserBase(dir) || IsTemporaryDir(dir) || s.isShared(dir) ||
+		s.isInStore(dir)
 }
 
 // IsTemporaryDir reports whether a directory is one such as /tmp.
@@ -71,7 +73,8 @@ func (s *Site) cacheOf(path string) string {
 	if rest := s.inHome(path); rest != "" && isAmong(strings.Split(rest, "/")[0], homeCaches) {
 		return child(s.Home, path)
 	}
-	for _, base := range []string{project.EnvDir("XDG_CACHE_HOME", ""), s.Home + "/.cache", s.Home + "/Library/Caches"} {
+	bases := []string{project.EnvDir("XDG_CACHE_HOME", ""), s.Home + "/.cache", s.Home + "/Library/Caches"}
+	for _, base := range bases {
 		if base != "" && resolve.Within(path, resolve.Canonical(base)) {
 			return child(resolve.Canonical(base), path)
 		}
@@ -81,7 +84,8 @@ func (s *Site) cacheOf(path string) string {
 
 // runsOutside reports whether a change beneath a path could choose what the user's own programs run.
 func (s *Site) runsOutside(path string) bool {
-	places := slices.Concat(policy.ProgramTrees, []string{"/etc", "/boot", "/var/spool/cron", project.Config(), project.States()})
+	places := []string{"/etc", "/boot", "/var/spool/cron", project.Config(), project.States()}
+	places = append(places, policy.ProgramTrees...)
 	for name := range strings.FieldsSeq(startUpFiles) {
 		places = append(places, s.Home+"/"+name)
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/contain/contain/internal/front/profile"
 )
 
-// readers open only what they are told to, so nothing that they are refused is a probe, unless a profile says so of them by name.
+// readers open only what they are told to, so none of their denials is a probe, unless a profile's probe names them.
 const readers = "cat head tail grep sed awk gawk mawk cut wc cp less more sysctl " + shells
 
 // Sieve tells probes from other denials.
@@ -21,9 +21,10 @@ type Sieve struct {
 	probes  func() []profile.Probe
 }
 
-// NewSieve knows the system's probes, and these.
+// NewSieve returns a sieve that knows the system's probes and the named ones.
 func NewSieve(argv []string, named []profile.Probe) *Sieve {
-	return &Sieve{command: argv, probes: sync.OnceValue(func() []profile.Probe { return resolved(slices.Concat(profile.SystemProbes(), named)) })}
+	probes := func() []profile.Probe { return resolved(slices.Concat(profile.SystemProbes(), named)) }
+	return &Sieve{command: argv, probes: sync.OnceValue(probes)}
 }
 
 func resolved(probes []profile.Probe) (all []profile.Probe) {
@@ -35,7 +36,8 @@ func resolved(probes []profile.Probe) (all []profile.Probe) {
 
 func isProbe(probes []profile.Probe, op esauth.Operation, target string, by esauth.Process) bool {
 	return slices.ContainsFunc(probes, func(p profile.Probe) bool {
-		return (p.Programs != nil || !isAskedFor(op, by)) && (p.Matches(kindOf(op), target, ProgramOf(by)) || p.Matches(kindOf(op), target, by.Name))
+		matches := p.Matches(kindOf(op), target, ProgramOf(by)) || p.Matches(kindOf(op), target, by.Name)
+		return matches && (p.Programs != nil || !isAskedFor(op, by))
 	})
 }
 
@@ -43,24 +45,25 @@ func isAskedFor(op esauth.Operation, by esauth.Process) bool {
 	return op == esauth.Read && isAmong(ProgramOf(by), readers)
 }
 
-// isOfNameService holds for every program, since a shell or cp looks up users too.
+// isOfNameService applies to every program, since a shell or cp looks up users too.
 func isOfNameService(op esauth.Operation, path string) bool {
 	isWithin := func(tree string) bool { return resolve.Within(path, tree) }
-	return (kindOf(op) == profile.ReadProbe || op == esauth.Connect) && slices.ContainsFunc(policy.NameServiceTrees, isWithin)
+	isLookup := kindOf(op) == profile.ReadProbe || op == esauth.Connect
+	return isLookup && slices.ContainsFunc(policy.NameServiceTrees, isWithin)
 }
 
-// Mark says in a record whether it is of a probe. What the user asked for by name is none.
+// Mark says in a record whether it is of a probe. What the user asked for by name is never a probe.
 func (s *Sieve) Mark(r *esauth.Record) {
 	o := &r.Observation
 	if r.Policy.Decision != esauth.Deny || o.Routine && !o.MayMatter {
 		return
 	}
-	path := o.Resource.CanonicalPath.Value
+	path, target := o.Resource.CanonicalPath.Value, cmp.Or(o.Resource.CanonicalPath.Value, o.Target, o.Call)
 	isNamed := s.command.mentions(path) || o.Operation == esauth.Connect && s.command.mentions(o.Target)
 	switch {
 	case isNamed && o.Operation != esauth.MetadataRead:
 		o.Routine, o.MayMatter = false, false
-	case isOfNameService(o.Operation, path), isProbe(s.probes(), o.Operation, cmp.Or(path, o.Target, o.Call), r.Process):
+	case isOfNameService(o.Operation, path), isProbe(s.probes(), o.Operation, target, r.Process):
 		o.Routine, o.MayMatter = true, false
 	case isAskedFor(o.Operation, r.Process):
 		o.Routine, o.MayMatter = false, false

@@ -7,7 +7,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// withoutLooks drops each stat that another denial says more about: many programs look at a file and its directories, and then use it.
+// withoutLooks drops each stat that another denial explains: programs often stat a file and its ancestors before use.
 func withoutLooks(denials []*denial) []*denial {
 	used := map[string]bool{}
 	for _, d := range denials {
@@ -25,7 +25,7 @@ func withoutLooks(denials []*denial) []*denial {
 	return slices.DeleteFunc(denials, func(d *denial) bool { return IsLook(d.operation) && used[d.path] })
 }
 
-// rank takes remedies that are the latest first. Within a tier, what a process met last comes before what it passed over.
+// rank sorts remedies that come the latest first. Within a tier, each process's last denial comes before its others.
 func rank(all []*remedy) {
 	isLast, pids := map[*remedy]bool{}, map[int]bool{}
 	for _, r := range all {
@@ -40,6 +40,7 @@ func rank(all []*remedy) {
 	}
 	slices.SortStableFunc(all, func(a, b *remedy) int {
 		// All reads rank together, or a look at a key that was passed over would come before the read that failed.
-		return cmp.Or(cmp.Compare(min(a.tier, sensitive), min(b.tier, sensitive)), cmp.Compare(place(a), place(b)), cmp.Compare(a.tier, b.tier))
+		byKind := cmp.Compare(min(a.tier, sensitive), min(b.tier, sensitive))
+		return cmp.Or(byKind, cmp.Compare(place(a), place(b)), cmp.Compare(a.tier, b.tier))
 	})
 }

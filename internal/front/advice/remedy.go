@@ -20,13 +20,13 @@ import (
 // remedy is a denial, and what to do about it.
 type remedy struct {
 	*denial
-	// risk is that of the denial's own flags.
+	// risk is the risk of the denial's own flags.
 	risk *Risk
 	// paste is what goes into the last line.
 	paste []Flag
 	// advice is said beneath the denial's line.
 	advice string
-	// isFitted says that a profile stands in the place of the denial's own flags.
+	// isFitted says that a profile replaces the denial's own flags.
 	isFitted bool
 }
 
@@ -40,9 +40,8 @@ func (s *Site) remedies(denials []*denial) []*remedy {
 			s.NoteProgram(d.path)
 		}
 	}
-	open := func() []*remedy {
-		return slices.DeleteFunc(slices.Clone(all), func(r *remedy) bool { return r.paste != nil || r.isFitted || r.isGuarded() })
-	}
+	isSettled := func(r *remedy) bool { return r.paste != nil || r.isFitted || r.isGuarded() }
+	open := func() []*remedy { return slices.DeleteFunc(slices.Clone(all), isSettled) }
 	for _, r := range open() {
 		s.leadToAgent(r)
 	}
@@ -52,28 +51,33 @@ func (s *Site) remedies(denials []*denial) []*remedy {
 		s.weigh(r)
 	}
 	followListeners(all)
-	passOverFallout(all)
+	skipStrayListings(all)
 	return all
 }
 
-// passOverFallout pastes no flag for a directory that a shell listed after it was refused a program.
+// isByShell reports whether a denial is of a shell's attempt at an operation.
+func (d *denial) isByShell(op esauth.Operation) bool {
+	return d.operation == op && isAmong(ProgramOf(d.process), shells)
+}
+
+// skipStrayListings pastes no flag for a directory that a shell listed after it was refused a program.
 // With dirname refused, "$(dirname $0)/boot/*" becomes "/boot/*".
-func passOverFallout(all []*remedy) {
+func skipStrayListings(all []*remedy) {
 	var refused time.Time
 	for _, r := range all {
-		if r.operation == esauth.Execute && isAmong(ProgramOf(r.process), shells) && r.isFitted {
+		if r.isByShell(esauth.Execute) && r.isFitted {
 			refused = r.time
 		}
 	}
 	for _, r := range all {
-		if r.operation == esauth.DirectoryEnumerate && isAmong(ProgramOf(r.process), shells) && !r.isFitted && !refused.IsZero() && r.time.After(refused) {
+		if r.isByShell(esauth.DirectoryEnumerate) && !r.isFitted && !refused.IsZero() && r.time.After(refused) {
 			r.paste = nil
 		}
 	}
 }
 
 // followListeners gives a connection to a port on which the session tried to listen the listener's flags.
-// Its own would open that port of the host's.
+// The connection's own flags would open that port of the host's.
 func followListeners(all []*remedy) {
 	listeners := map[string]*remedy{}
 	for _, r := range all {
@@ -83,7 +87,8 @@ func followListeners(all []*remedy) {
 	}
 	for _, r := range all {
 		_, port, _ := net.SplitHostPort(r.target)
-		if l := listeners[port]; l != nil && r.operation == esauth.Connect && len(r.flags) > 0 && policy.HostOf(r.flags[0].Facet()) == policy.Loopback {
+		isToLoopback := len(r.flags) > 0 && policy.HostOf(r.flags[0].Facet()) == policy.Loopback
+		if l := listeners[port]; l != nil && r.operation == esauth.Connect && isToLoopback {
 			r.flags, r.paste = l.paste, l.paste
 		}
 	}
@@ -96,12 +101,16 @@ func (s *Site) leadToAgent(r *remedy) {
 		return r.operation == esauth.Execute && isAmong(filepath.Base(r.target), names)
 	}
 	const sshPrograms = "ssh ssh-keygen ssh-add scp sftp"
+	isSSHFile := func() bool {
+		return slices.Contains(parts, ".ssh") || resolve.Within(r.path, "/etc/ssh") || s.isSSHAgent(r.path)
+	}
+	isGPGFile := slices.Contains(parts, ".gnupg") || slices.Contains(parts, "gnupg")
 	var name, advice string
 	switch {
-	case isAmong(program, "git "+sshPrograms) && (slices.Contains(parts, ".ssh") || resolve.Within(r.path, "/etc/ssh") || s.isSSHAgent(r.path)),
+	case isAmong(program, "git "+sshPrograms) && isSSHFile(),
 		program == "git" && startsIt(sshPrograms) && s.wasDropped("SSH_AUTH_SOCK"):
 		name, advice = "ssh", sshAdvice
-	case isAmong(program, "gpg gpg2 gpgconf") && (slices.Contains(parts, ".gnupg") || slices.Contains(parts, "gnupg")), program == "git" && startsIt("gpg"):
+	case isAmong(program, "gpg gpg2 gpgconf") && isGPGFile, program == "git" && startsIt("gpg"):
 		name, advice = "gpg", gpgAdvice
 	default:
 		return
@@ -109,26 +118,28 @@ func (s *Site) leadToAgent(r *remedy) {
 	switch flags := []Flag{{ProfileFlag, name}}; {
 	case !s.hasProfile(name):
 		r.flags, r.advice, r.isFitted = flags, advice, true
-		// The agent acts as the user, so it is not lent because some program has asked.
+		// The agent acts as the user, so its profile is pasted only if the user's own command needs it.
 		if s.command.mentionsAny("git rsync gpg " + sshPrograms) {
 			r.paste = flags
 		}
 	case s.isCredential(r.path) && kindOf(r.operation) == profile.ReadProbe:
-		r.flags, r.reason, r.isFitted, r.tier = nil, "only the agent's keys can be used; add this one to it", true, probe
+		r.flags, r.isFitted, r.tier = nil, true, probe
+		r.reason = "only the agent's keys can be used; add this one to it"
 	}
 }
 
 // If a profile is pasted for no more than maxSpelledOut denials, their lines still show their own flags.
 const maxSpelledOut = 3
 
-// fitProfiles has a profile or -P stand in for the denials that it covers.
+// fitProfiles suggests a profile or -P in place of the flags of the denials that it covers.
 func (s *Site) fitProfiles(open []*remedy) {
 	if len(open) == 0 || s.isRunning {
 		return
 	}
 	var programs []string
 	for _, r := range open {
-		if programs = append(programs, ProgramOf(r.process), r.process.Name); r.operation == esauth.Execute {
+		programs = append(programs, ProgramOf(r.process), r.process.Name)
+		if r.operation == esauth.Execute {
 			programs = append(programs, r.target)
 		}
 	}
@@ -139,7 +150,8 @@ func (s *Site) fitProfiles(open []*remedy) {
 		whole, chosen := s.try(profile.Bundle), project.Choose(s.command[0], s.Dir, s.Project)
 		s.fit(open, whole, Flag{Name: projectFlag}, true)
 		for _, fit := range fits {
-			if fit.Name == "git" || slices.ContainsFunc(chosen, func(c project.Choice) bool { return c.Profile == fit.Name }) {
+			isThis := func(c project.Choice) bool { return c.Profile == fit.Name }
+			if fit.Name == "git" || slices.ContainsFunc(chosen, isThis) {
 				s.fit(open, fit, Flag{Name: projectFlag}, true)
 			}
 		}
@@ -152,11 +164,12 @@ func (s *Site) fitProfiles(open []*remedy) {
 // lacksProject reports whether a tool was run in a project, and was given none of it.
 func (s *Site) lacksProject(open []*remedy) bool {
 	hasPart := func(f grant.Facet) bool {
-		return f.Kind() == grant.FS && (s.isInProject(f.Path()) && f.Path() != s.findProgram(s.command[0]) || resolve.Within(s.Project, f.Path()))
+		isInside := s.isInProject(f.Path()) && f.Path() != s.findProgram(s.command[0])
+		return f.Kind() == grant.FS && (isInside || resolve.Within(s.Project, f.Path()))
 	}
+	needsProject := func(r *remedy) bool { return s.isInProject(r.path) || r.operation == esauth.Execute }
 	return s.usesTools && s.CanRedirect() && !s.isInSession() && len(s.command) > 0 && !s.listsPrograms() &&
-		slices.ContainsFunc(open, func(r *remedy) bool { return s.isInProject(r.path) || r.operation == esauth.Execute }) &&
-		!s.hasFacet(hasPart) && project.IsMarked(s.Dir, s.Project)
+		slices.ContainsFunc(open, needsProject) && !s.hasFacet(hasPart) && project.IsMarked(s.Dir, s.Project)
 }
 
 func (s *Site) fit(open []*remedy, fit *Fit, flag Flag, isEarned bool) {
@@ -170,7 +183,8 @@ func (s *Site) fit(open []*remedy, fit *Fit, flag Flag, isEarned bool) {
 			covered, isEarned = append(covered, r), true
 		case r.flags != nil && !slices.ContainsFunc(r.flags, isLacking):
 			covered = append(covered, r)
-			isEarned = isEarned || slices.ContainsFunc(r.flags, func(f Flag) bool { return fit.IsEarnedBy(f.Facet(), object) })
+			earns := func(f Flag) bool { return fit.IsEarnedBy(f.Facet(), object) }
+			isEarned = isEarned || slices.ContainsFunc(r.flags, earns)
 		case isProbe(fit.probes, r.operation, r.path, r.process):
 			covered = append(covered, r)
 		}
@@ -180,7 +194,8 @@ func (s *Site) fit(open []*remedy, fit *Fit, flag Flag, isEarned bool) {
 	}
 	for _, r := range covered {
 		r.paste = []Flag{flag}
-		if len(covered) > maxSpelledOut || r.flags == nil || r.onlyLooksAtDir() || s.firstRisk(r.flags, r.object()) != nil {
+		hasNoPlainFlags := r.flags == nil || r.onlyLooksAtDir()
+		if len(covered) > maxSpelledOut || hasNoPlainFlags || s.firstRisk(r.flags, r.object()) != nil {
 			r.flags, r.isFitted = r.paste, true
 		}
 	}
@@ -192,8 +207,9 @@ const walkers = "ls find du tree cp mv rsync tar zip grep rg diff git make"
 // onlyLooksAtDir reports whether the call asked no more than whether a directory is there.
 func (d *denial) onlyLooksAtDir() bool {
 	isOwn := len(d.flags) > 0 && d.flags[0].Facet().Path() == d.path && d.flags[0].Facet().Mode() == grant.ReadOnly
-	return d.isDir && IsLook(d.operation) && isOwn && !strings.Contains(d.call, "chdir") && !strings.Contains(d.call, "watch") &&
-		!isAmong(ProgramOf(d.process), walkers) && !isAmong(d.process.Name, walkers)
+	isUsed := strings.Contains(d.call, "chdir") || strings.Contains(d.call, "watch")
+	isWalker := isAmong(ProgramOf(d.process), walkers) || isAmong(d.process.Name, walkers)
+	return d.isDir && IsLook(d.operation) && isOwn && !isUsed && !isWalker
 }
 
 // foldReads widens the flags for reading to the directories that the next run would ask for.
@@ -233,7 +249,8 @@ func (s *Site) weigh(r *remedy) {
 		r.tier = sensitive
 	}
 	// No flag is given for /tmp if the home directory lies in it.
-	if r.flags == nil && IsTemporaryDir(r.parent) && s.IsTooWide(r.parent) && kindOf(r.operation) == profile.WriteProbe {
+	isWrite := kindOf(r.operation) == profile.WriteProbe
+	if r.flags == nil && isWrite && IsTemporaryDir(r.parent) && s.IsTooWide(r.parent) {
 		risk := s.orPrivate("", r.parent, r.object())
 		r.flags, r.paste, r.advice = risk.Instead, risk.Instead, risk.Advice
 		return
@@ -251,14 +268,16 @@ func (s *Site) weigh(r *remedy) {
 			r.paste = append(append(r.paste, flag), s.companions(flag)...)
 			continue
 		}
-		if r.risk, r.advice, r.paste = risk, risk.Advice, append(r.paste, risk.Instead...); risk.Instead == nil {
+		r.risk, r.advice, r.paste = risk, risk.Advice, append(r.paste, risk.Instead...)
+		if risk.Instead == nil {
 			r.paste = nil
 			return
 		}
 	}
 }
 
-// companions are what goes with a grant in the project: the repository, if git is about to write it, and guards for .env files and hooks.
+// companions returns the flags that go with a grant in the project: the repository, if git is about to write it, and
+// guards for .env files and hooks.
 func (s *Site) companions(flag Flag) (flags []Flag) {
 	dir, repository := flag.Facet().Path(), s.Project+"/.git"
 	if !s.isInProject(dir) {
@@ -266,8 +285,9 @@ func (s *Site) companions(flag Flag) (flags []Flag) {
 	}
 	writesRepository := flag.Facet().Mode() == grant.ReadWrite && resolve.Within(repository, dir)
 	const gitChanges = "add commit stash tag fetch pull push merge rebase cherry-pick revert reset checkout switch"
-	if st, err := resolve.Lstat(repository); err == nil && st.Is(unix.S_IFDIR) && dir == s.Project && !writesRepository &&
-		s.command.mentions("git") && s.command.mentionsAny(gitChanges) {
+	changesRepository := dir == s.Project && s.command.mentions("git") && s.command.mentionsAny(gitChanges)
+	st, err := resolve.Lstat(repository)
+	if err == nil && st.Is(unix.S_IFDIR) && changesRepository && !writesRepository {
 		flags, writesRepository = []Flag{{flag.Name, policy.WriteAccess.Spec(repository)}}, true
 	}
 	if s.CanRedirect() && !s.hasProfile("guard") && (writesRepository || s.survey(dir).dotenv != "") {
@@ -278,19 +298,19 @@ func (s *Site) companions(flag Flag) (flags []Flag) {
 
 // programsAhead returns the flags for the programs that the user's script had not got to when one was refused.
 func (s *Site) programsAhead(all []*remedy) (flags []Flag, names []string) {
-	stopsShell := func(r *remedy) bool {
-		return r.operation == esauth.Execute && len(r.paste) > 0 && isAmong(ProgramOf(r.process), shells)
-	}
+	stopsShell := func(r *remedy) bool { return r.isByShell(esauth.Execute) && len(r.paste) > 0 }
 	allowsAll := func(r *remedy) bool {
-		return r.operation == esauth.Execute && len(r.paste) > 0 && r.paste[0].Name != GrantFlag && !isAmong(r.paste[0].Value, "git ssh gpg")
+		isPasted := r.operation == esauth.Execute && len(r.paste) > 0
+		return isPasted && r.paste[0].Name != GrantFlag && !isAmong(r.paste[0].Value, "git ssh gpg")
 	}
 	if !slices.ContainsFunc(all, stopsShell) || slices.ContainsFunc(all, allowsAll) {
 		return nil, nil
 	}
-	for _, name := range s.scriptPrograms() {
-		flag := Flag{GrantFlag, "exec:allowlist:" + name}
-		wasMet := slices.ContainsFunc(all, func(r *remedy) bool { return r.operation == esauth.Execute && r.target == name })
-		if !wasMet && flag.Facet().Kind() == grant.Exec && !s.Grant.Covers(grant.New(flag.Facet())) && !s.isCredential(s.findProgram(name)) {
+	for _, name := range s.command.scriptWords() {
+		flag, file := Flag{GrantFlag, "exec:allowlist:" + name}, s.findProgram(name)
+		isOfIt := func(r *remedy) bool { return r.operation == esauth.Execute && r.target == name }
+		isLacking := file != "" && flag.Facet().Kind() == grant.Exec && !s.Grant.Covers(grant.New(flag.Facet()))
+		if isLacking && !slices.ContainsFunc(all, isOfIt) && !s.isCredential(file) {
 			flags, names = append(flags, flag), append(names, name)
 		}
 	}

@@ -57,7 +57,8 @@ func (p *Replay) Add(e *logs.Entry, line []byte) error {
 	if len(p.open) > maxOpen {
 		return p.finish(0)
 	}
-	if i := slices.IndexFunc(p.open, func(r *run) bool { return r.start.Session == record.Session }); i >= 0 && record.Type == esauth.EndRecord {
+	i := slices.IndexFunc(p.open, func(r *run) bool { return r.start.Session == record.Session })
+	if i >= 0 && record.Type == esauth.EndRecord {
 		return p.finish(i)
 	}
 	return nil
@@ -73,7 +74,8 @@ func (p *Replay) begin(first esauth.Record) {
 		return
 	}
 	r := &run{New(nil), map[string]bool{start.Session: true, first.Session: true}}
-	if r.Add(start); first.Type != esauth.StartRecord {
+	r.Add(start)
+	if first.Type != esauth.StartRecord {
 		r.Add(first)
 	}
 	p.open = append(p.open, r)
@@ -86,7 +88,8 @@ func (p *Replay) finish(i int) error {
 	if err := r.Write(&text, p.Format); err != nil || text.Len() == 0 {
 		return err
 	}
-	heading := fmt.Sprintf("session %s: %s\n", report.Escape(r.start.Session), report.Shorten(report.QuoteAll(r.start.Command), maxName))
+	command := report.Shorten(report.QuoteAll(r.start.Command), maxName)
+	heading := fmt.Sprintf("session %s: %s\n", report.Escape(r.start.Session), command)
 	if !p.NamesRuns && p.held == nil {
 		p.held = []string{heading, text.String()}
 		return nil

@@ -17,7 +17,12 @@ func refusal(op esauth.Operation, file, spec string) esauth.Record {
 	r := esauth.Record{Type: esauth.DecisionRecord, Session: "s", Process: esauth.Process{Name: "cat"}}
 	r.Observation.Operation = op
 	r.Observation.Resource.CanonicalPath.Value, r.Observation.Resource.Symlinks.Value = file, "none"
-	r.Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: "s", Reason: "outside the grant", Flags: []string{"--grant", spec}}
+	r.Policy = esauth.Policy{
+		Decision: esauth.Deny,
+		DeniedBy: "s",
+		Reason:   "outside the grant",
+		Flags:    []string{"--grant", spec},
+	}
 	r.Enforcement.Outcome = esauth.Blocked
 	return r
 }
@@ -50,7 +55,10 @@ to allow: --grant fs:rw:/out --grant fs:ro:/none/u/notes
 }
 
 func TestFloodOfReadsHidesNeitherAWriteNorAKey(t *testing.T) {
-	records := []esauth.Record{refusal(esauth.Write, "/out", "fs:rw:/out"), refusal(esauth.Read, "/none/u/.aws/config", "fs:ro:/none/u/.aws/config")}
+	records := []esauth.Record{
+		refusal(esauth.Write, "/out", "fs:rw:/out"),
+		refusal(esauth.Read, "/none/u/.aws/config", "fs:ro:/none/u/.aws/config"),
+	}
 	for i := range 5000 {
 		records = append(records, refusal(esauth.Read, fmt.Sprint("/f", i), fmt.Sprint("fs:ro:/f", i)))
 	}
@@ -65,7 +73,12 @@ func TestFloodOfReadsHidesNeitherAWriteNorAKey(t *testing.T) {
 func TestWhatAProcessMetLastComesFirst(t *testing.T) {
 	failed := refusal(esauth.Read, "/failed", "fs:ro:/failed")
 	failed.Process.PID = 2
-	text := render(t, failed, refusal(esauth.Read, "/passed", "fs:ro:/passed"), refusal(esauth.Read, "/last", "fs:ro:/last"))
+	text := render(
+		t,
+		failed,
+		refusal(esauth.Read, "/passed", "fs:ro:/passed"),
+		refusal(esauth.Read, "/last", "fs:ro:/last"),
+	)
 	assert.Regexp(t, `(?s)/last .*/failed .*/passed .*to allow`, text)
 }
 
@@ -85,12 +98,15 @@ func TestReportLeavesOutProbesAndAChildsOwnDenials(t *testing.T) {
 func TestRiskyHosts(t *testing.T) {
 	site := NewSite(esauth.Record{}, []string{"ALL_PROXY=socks5://gate.test"})
 	for spec, exposes := range map[string]string{
-		"net:connect:*": "every host", "net:listen:[::]:80": "every interface", "net:connect:gate.test": "through a proxy",
-		"net:connect:169.254.169.254:80": "cloud credentials", "net:connect:127.0.0.1:2375": "powers", "net:connect:192.0.2.1:53": "resolver",
+		"net:connect:*": "every host", "net:listen:[::]:80": "every interface",
+		"net:connect:gate.test": "through a proxy", "net:connect:169.254.169.254:80": "cloud credentials",
+		"net:connect:127.0.0.1:2375": "powers", "net:connect:192.0.2.1:53": "resolver",
 	} {
 		assert.Contains(t, site.RiskOf(Flag{GrantFlag, spec}, "").Exposes, exposes)
 	}
-	for _, spec := range []string{"net:connect:gate.test:443", "net:connect:localhost:5432", "net:listen:127.0.0.1:3128"} {
+	for _, spec := range []string{
+		"net:connect:gate.test:443", "net:connect:localhost:5432", "net:listen:127.0.0.1:3128",
+	} {
 		assert.Nil(t, site.RiskOf(Flag{GrantFlag, spec}, ""), spec)
 	}
 }
@@ -112,4 +128,16 @@ func TestMentionsTakesWholeWords(t *testing.T) {
 	c := command{"sh", "-c", "digit /usr/bin/ssh-add $MODE_X"}
 	assert.True(t, c.mentions("ssh"))
 	assert.False(t, c.mentions("git") || c.mentions("$MODE") || c.mentions(""))
+}
+
+func TestLimitNoteDoesNotDependOnHowTheEnforcerIsDescribed(t *testing.T) {
+	for value, want := range map[string]string{
+		"memory 200M (control group)": "the limit --memory 200M was reached, so a process was ended",
+		"memory 200M by sampling":     "the limit --memory 200M was reached, so a process was ended",
+		"processes 9 (sampling)":      "an enclosing session's limit on memory was reached, so a process was ended",
+		"memory":                      "an enclosing session's limit on memory was reached, so a process was ended",
+	} {
+		site := NewSite(esauth.Record{Settings: []esauth.Setting{{Kind: "limit", Value: value}}}, nil)
+		assert.Equal(t, []note{{text: want}}, site.limitNotes("memory"), value)
+	}
 }

@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/settings"
 )
 
 // Risk is what a flag would hand over beyond the operation that asked for it.
@@ -24,7 +24,7 @@ type Risk struct {
 	Instead []Flag
 }
 
-// RiskOf returns nil for a plain flag. The object is the path that the operation was on, if any.
+// RiskOf returns nil for a flag with no risk. The object is the path that the operation was on, if any.
 func (s *Site) RiskOf(flag Flag, object string) *Risk {
 	switch facet := flag.Facet(); {
 	case flag == Flag{HardlinksFlag, string(policy.AllowLinks)}:
@@ -54,11 +54,13 @@ func (r *Risk) caution() string {
 	return "that exposes " + r.Exposes + "; " + r.Advice
 }
 
-func (s *Site) firstRisk(flags []Flag, object string) (risk *Risk) {
+func (s *Site) firstRisk(flags []Flag, object string) *Risk {
 	for _, flag := range flags {
-		risk = cmp.Or(risk, s.RiskOf(flag, object))
+		if risk := s.RiskOf(flag, object); risk != nil {
+			return risk
+		}
 	}
-	return risk
+	return nil
 }
 
 func (s *Site) pathRisk(path string, access policy.Access, object string) *Risk {
@@ -89,7 +91,8 @@ func (s *Site) pathRisk(path string, access policy.Access, object string) *Risk 
 	case writes && s.cacheOf(path) != "":
 		return s.orPrivate("a cache that is trusted outside", s.cacheOf(path), object)
 	case writes && s.runsOutside(path):
-		return &Risk{Exposes: "what later runs outside", Advice: "make that change yourself, or have it written in the project"}
+		const advice = "make that change yourself, or have it written in the project"
+		return &Risk{Exposes: "what later runs outside", Advice: advice}
 	case writes && filepath.Base(filepath.Dir(path)) == ".ssh":
 		return s.credentialRisk(path, "a credential store")
 	case mode&fs.ModeDevice != 0 && (mode&fs.ModeCharDevice == 0 || isAmong(path, "/dev/mem /dev/kmem /dev/port")):
@@ -138,8 +141,8 @@ func (s *Site) orPrivate(exposes, dir, object string) *Risk {
 	if !s.CanRedirect() || object != "" && s.command.hasArgument(object) {
 		return &Risk{Exposes: exposes, Advice: "name a place in the project, or grant a directory of its own"}
 	}
-	private := Flag{PrivateFlag, dir}
-	return &Risk{Exposes: exposes, Advice: quote(private) + " gives it an empty one of its own", Instead: []Flag{private}}
+	private := []Flag{{PrivateFlag, dir}}
+	return &Risk{Exposes: exposes, Advice: quote(private...) + " gives it an empty one of its own", Instead: private}
 }
 
 const (
@@ -165,9 +168,10 @@ func (s *Site) credentialRisk(path, exposes string) *Risk {
 
 var (
 	// dataServer knows the sockets of servers that ask for a login of their own, or only take messages.
-	dataServer = lazy(`(?i)PGSQL|mysql|maria|redis|valkey|memcache|mongo|^dev-log$|^log$|^db\.|^(systemd-)?userdb`)
-	powerful   = lazy(`(?i)docker|podman|containerd|crio|buildkit|libvirt|lxd|incus|snapd|tailscale|dbus|/bus$|systemd|X11|wayland|tmux|screen|` +
-		`agent|ssh|gnupg|keyring|emacs|nvim|vscode`)
+	dataServer = settings.Pattern(`(?i)PGSQL|mysql|maria|redis|valkey|memcache|mongo|` +
+		`^dev-log$|^log$|^db\.|^(systemd-)?userdb`)
+	powerful = settings.Pattern(`(?i)docker|podman|containerd|crio|buildkit|libvirt|lxd|incus|snapd|` +
+		`tailscale|dbus|/bus$|systemd|X11|wayland|tmux|screen|agent|ssh|gnupg|keyring|emacs|nvim|vscode`)
 )
 
 // socketRisk passes a server's socket only if the user chose it, or if it is known to lend nothing.

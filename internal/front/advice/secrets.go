@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/settings"
 	"github.com/contain/contain/internal/room/guard"
 )
@@ -19,15 +20,18 @@ import (
 
 const (
 	// stores count wherever they lie, since ssh and others do not take the home directory from $HOME.
-	stores = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .git-credentials .pgpass .my.cnf .pypirc .vault-token .s3cfg .boto " +
-		".claude .claude.json .codex .gemini .mozilla .thunderbird .pki .terraformrc .terraform.d .oci .1password"
-	homeStores = ".npmrc .yarnrc.yml .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties .bundle/config .bash_history .zsh_history " +
-		".config/gh .config/glab-cli .config/hub .config/gcloud .config/op .config/rclone .config/sops .config/containers/auth.json " +
-		".config/github-copilot .config/google-chrome .config/chromium .config/BraveSoftware .config/pypoetry/auth.toml " +
-		".local/share/keyrings .local/share/kwalletd .local/share/opencode .cache/huggingface/token Library/Keychains Library/Cookies"
+	stores = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .git-credentials .pgpass .my.cnf .pypirc " +
+		".vault-token .s3cfg .boto .claude .claude.json .codex .gemini .mozilla .thunderbird .pki .terraformrc " +
+		".terraform.d .oci .1password"
+	homeStores = ".npmrc .yarnrc.yml .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties " +
+		".bundle/config .bash_history .zsh_history .config/gh .config/glab-cli .config/hub .config/gcloud .config/op " +
+		".config/rclone .config/sops .config/containers/auth.json .config/github-copilot .config/google-chrome " +
+		".config/chromium .config/BraveSoftware .config/pypoetry/auth.toml .local/share/keyrings " +
+		".local/share/kwalletd .local/share/opencode .cache/huggingface/token Library/Keychains Library/Cookies"
 	// requestCaches record how packages were asked for, and so can hold a registry's token.
 	requestCaches = ".npm/_cacache/index-v5 .npm/_logs .cache/pip/http .cache/pip/http-v2 Library/Caches/pip"
-	systemStores  = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/kubernetes /etc/wireguard /run/secrets /run/credentials"
+	systemStores  = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/kubernetes " +
+		"/etc/wireguard /run/secrets /run/credentials"
 	// settingsTypes are the extensions of files whose contents are worth a look.
 	settingsTypes = ".json .yml .yaml .toml .ini .conf .cfg .cnf .xml .properties .txt"
 
@@ -35,26 +39,29 @@ const (
 )
 
 var (
-	secretName = lazy(`(?i)^(id_(rsa|dsa|ecdsa|ed25519)(_sk)?|ssh_host_.*_key|.*\.(key|p12|pfx|kdbx|keystore|keytab|tfstate)|` +
+	secretName = settings.Pattern(`(?i)^(id_(rsa|dsa|ecdsa|ed25519)(_sk)?|ssh_host_.*_key|` +
+		`.*\.(key|p12|pfx|kdbx|keystore|keytab|tfstate)|` +
 		`\.?(.*[._-])?(credentials?|secrets?|tokens?|passwords?)(\.(json|ya?ml|toml|ini|txt|db))?)$`)
-	dotenvName = lazy(`^\.env(\..+)?$`)
-	privateKey = lazy(`PRIVATE KEY( BLOCK)?-----\s|PuTTY-User-Key|AGE-SECRET-KEY-1`)
+	dotenvName = settings.Pattern(`^\.env(\..+)?$`)
+	privateKey = settings.Pattern(`PRIVATE KEY( BLOCK)?-----\s|PuTTY-User-Key|AGE-SECRET-KEY-1`)
 	// assignment finds a secret that is set to something other than a switch or a placeholder.
-	assignment = lazy(`(?im)^[^#;\n]*(token|passw(or)?d|secret|(api|access|secret)[_-]?key|_auth)["']?[ \t]*[:=>][ \t]*["']?[^\s"'<${\[]{6}`)
+	assignment = settings.Pattern(`(?im)^[^#;\n]*(token|passw(or)?d|secret|(api|access|secret)[_-]?key|_auth)` +
+		`["']?[ \t]*[:=>][ \t]*["']?[^\s"'<${\[]{6}`)
 )
 
 func isDotenv(path string) bool {
 	return dotenvName().MatchString(filepath.Base(path)) && !guard.IsExample(path)
 }
 
-// isInStore goes by the path alone.
+// isInStore reports whether a path is in a credential store. It goes by the path alone.
 func (s *Site) isInStore(path string) bool {
 	name := filepath.Base(path)
-	if filepath.Base(filepath.Dir(path)) == ".ssh" && (name == "config" || strings.HasPrefix(name, "known_hosts") || strings.HasSuffix(name, ".pub")) {
+	isPublic := name == "config" || strings.HasPrefix(name, "known_hosts") || strings.HasSuffix(name, ".pub")
+	if isPublic && filepath.Base(filepath.Dir(path)) == ".ssh" {
 		return false
 	}
-	within := func(path string) func(string) bool {
-		return func(store string) bool { return resolve.Within(path, store) }
+	isInOne := func(path, list string) bool {
+		return slices.ContainsFunc(strings.Fields(list), func(store string) bool { return resolve.Within(path, store) })
 	}
 	// A project's own .claude or .docker holds settings.
 	outside := path
@@ -62,7 +69,7 @@ func (s *Site) isInStore(path string) bool {
 		outside = name
 	}
 	return slices.ContainsFunc(strings.Split(outside, "/"), func(part string) bool { return isAmong(part, stores) }) ||
-		slices.ContainsFunc(strings.Fields(homeStores+" "+requestCaches), within(s.inHome(path))) || slices.ContainsFunc(strings.Fields(systemStores), within(path))
+		isInOne(s.inHome(path), homeStores+" "+requestCaches) || isInOne(path, systemStores)
 }
 
 func (s *Site) isCredential(path string) bool {
@@ -87,12 +94,14 @@ func isSecretFile(path string) bool {
 	}
 	text := readHead(path)
 	extension := filepath.Ext(strings.TrimPrefix(name, "."))
-	isSettings := extension == "" && info.Mode()&0o111 == 0 && !strings.Contains(text, "\x00") || isAmong(extension, settingsTypes)
+	isPlainText := extension == "" && info.Mode()&0o111 == 0 && !strings.Contains(text, "\x00")
+	isSettings := isPlainText || isAmong(extension, settingsTypes)
 	return privateKey().MatchString(text) || isSettings && (assignment().MatchString(text) || hasLoginInURL(text))
 }
 
 func hasLoginInURL(text string) bool {
-	return slices.ContainsFunc(strings.Fields(text), func(word string) bool { return strings.Contains(word, "://") && settings.WithoutLogins(word) != word })
+	hasLogin := func(word string) bool { return strings.Contains(word, "://") && settings.WithoutLogins(word) != word }
+	return slices.ContainsFunc(strings.Fields(text), hasLogin)
 }
 
 func readHead(path string) string {
@@ -115,7 +124,7 @@ type survey struct {
 const (
 	maxSurveyed = 2000 // entries
 	maxOpened   = 200  // files
-	// maxEffort bounds all the surveys of a report, in entries and opened files, since a program could ask for any number.
+	// maxEffort bounds the entries and files of all a report's surveys, since a program could cause any number.
 	maxEffort = 50_000
 )
 
@@ -127,7 +136,7 @@ func (s *Site) survey(top string) (found survey) {
 	}
 	seen, opened := 0, 0
 	for queue := []string{top}; len(queue) > 0 && seen < maxSurveyed; queue = queue[1:] {
-		for _, entry := range list(queue[0], maxSurveyed-seen) {
+		for _, entry := range project.Entries(queue[0], maxSurveyed-seen) {
 			seen++
 			switch path := filepath.Join(queue[0], entry.Name()); {
 			case entry.Name() == ".git":
@@ -144,7 +153,8 @@ func (s *Site) survey(top string) (found survey) {
 			case entry.Type()&fs.ModeSocket != 0:
 				found.socket = path
 			case opened < maxOpened && found.credential == "":
-				if opened++; isSecretFile(path) {
+				opened++
+				if isSecretFile(path) {
 					found.credential = path
 				}
 			}
@@ -156,14 +166,3 @@ func (s *Site) survey(top string) (found survey) {
 
 // isPackages knows the directories of public packages, whose tests come with keys of no worth.
 func isPackages(name string) bool { return isAmong(name, "node_modules site-packages dist-packages") }
-
-func list(dir string, limit int) []os.DirEntry {
-	opened, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil
-	}
-	defer opened.Close()
-	entries, _ := opened.ReadDir(limit)
-	slices.SortFunc(entries, func(a, b os.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries
-}

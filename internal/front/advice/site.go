@@ -37,13 +37,14 @@ type Site struct {
 	usesTools bool
 	// isRunning says that the advice is for a session that is not to be started again.
 	isRunning bool
-	// presumed, if not nil, is taken for the mode of any file. Then no file is looked at, and only its name counts.
+	// presumed, if not nil, is taken for the mode of every file. No file is then looked at, and only names count.
 	presumed *fs.FileMode
 }
 
 // NewSite takes a session's start record, and the command's environment if that is known.
 func NewSite(start esauth.Record, env []string) *Site {
-	s := &Site{command: start.Command, env: slices.Concat(env, os.Environ()), start: start, surveys: map[string]survey{}}
+	s := &Site{command: start.Command, start: start, surveys: map[string]survey{}}
+	s.env = slices.Concat(env, os.Environ())
 	if home := cmp.Or(start.Home, project.Home()); home != "" {
 		s.Home = resolve.Canonical(home)
 	}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/front/report"
@@ -21,7 +20,7 @@ const (
 // line is the denials of one kind that one remedy would lift.
 type line struct {
 	*remedy
-	// fix is the last column.
+	// fix is the last column, and others counts the denials beyond the first.
 	fix    string
 	others int
 }
@@ -45,7 +44,8 @@ func (s *Site) writeSections(text *strings.Builder, format Format, all []*remedy
 		dropped = 0
 	}
 	if observed != nil {
-		s.writeTable(text, format, report.Count(len(observed)+dropped, "operation")+": "+report.WouldDeny, observed, dropped)
+		heading := report.Count(len(observed)+dropped, "operation") + ": " + report.WouldDeny
+		s.writeTable(text, format, heading, observed, dropped)
 	}
 }
 
@@ -57,7 +57,7 @@ func qualify(all []*remedy) string {
 	return ""
 }
 
-// linesOf groups ranked remedies, and counts those that there is no room for.
+// linesOf groups ranked remedies, and counts the remedies that there is no room for.
 func linesOf(all []*remedy, isWhole bool) (lines []*line, unlisted int) {
 	type key struct {
 		operation esauth.Operation
@@ -91,12 +91,26 @@ func (r *remedy) fix() string {
 	return "(" + report.Escape(r.reason) + ")"
 }
 
+// row joins a line's columns.
+func (s *Site) row(l *line, separator string) string {
+	operation, program := report.Escape(string(l.operation)), report.Escape(cmp.Or(l.process.Name, "?"))
+	target := s.targetOf(l.denial)
+	if l.others > 0 {
+		target += fmt.Sprintf(" and %d more", l.others)
+	}
+	return "  " + strings.Join([]string{operation, target, program, l.fix}, separator) + "\n"
+}
+
+func (d *denial) guardLine() string {
+	return fmt.Sprintf("    %s (%s)\n", report.Escape(d.reason), report.NameOfGuard(d.guard))
+}
+
 func (s *Site) writeTable(text *strings.Builder, format Format, heading string, all []*remedy, dropped int) {
 	lines, unlisted := linesOf(all, format.IsWhole)
 	var rows strings.Builder
-	table := tabwriter.NewWriter(&rows, 0, 0, 2, ' ', 0)
+	table := report.NewTable(&rows)
 	for _, l := range lines {
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", report.Escape(string(l.operation)), s.targetsOf(l), report.Escape(cmp.Or(l.process.Name, "?")), l.fix)
+		fmt.Fprint(table, s.row(l, "\t"))
 	}
 	_ = table.Flush()
 	text.WriteString(format.Prefix + heading + "\n")
@@ -105,7 +119,7 @@ func (s *Site) writeTable(text *strings.Builder, format Format, heading string, 
 		text.WriteString(row)
 		switch l := lines[i]; {
 		case l.isGuarded():
-			fmt.Fprintf(text, "    %s (%s)\n", report.Escape(l.reason), report.NameOfGuard(l.guard))
+			text.WriteString(l.guardLine())
 			cautions = append(cautions, report.CautionFor(l.guard))
 		case l.advice != "" && !slices.Contains(said, l.advice):
 			said = append(said, l.advice)
@@ -124,13 +138,6 @@ func (s *Site) writeTable(text *strings.Builder, format Format, heading string, 
 	}
 }
 
-func (s *Site) targetsOf(l *line) string {
-	if l.others > 0 {
-		return fmt.Sprintf("%s and %d more", s.targetOf(l.denial), l.others)
-	}
-	return s.targetOf(l.denial)
-}
-
 // targetOf names what was denied, and how the program spelled it if a symlink makes that another name.
 func (s *Site) targetOf(d *denial) string {
 	target := report.Escape(report.Shorten(cmp.Or(d.target, d.call), maxName))
@@ -140,7 +147,8 @@ func (s *Site) targetOf(d *denial) string {
 	case isProgram || d.path == "":
 		return target
 	}
-	if target = s.name(d.path); d.requested != "" {
+	target = s.name(d.path)
+	if d.requested != "" {
 		target += " (via " + s.name(d.requested) + ")"
 	}
 	if d.destination != "" {

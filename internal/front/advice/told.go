@@ -8,11 +8,13 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/settings"
 	"github.com/contain/contain/internal/room/guard"
 )
 
-// Cautioner returns the report's judgement of the denials that a session is told of. It runs in the supervisor, which can see the
-// files. The session hears the result, so that never names another path, and goes by names alone unless mayLook is set.
+// Cautioner returns the report's judgement of the denials that a session is told of. It runs in the supervisor, which
+// can see the files. The session reads the result, so the result never names another path, and goes by names alone
+// unless mayLook is set.
 func Cautioner(start esauth.Record, mayLook bool) func(event.Told) string {
 	site := NewSite(start, nil)
 	return func(t event.Told) string {
@@ -37,7 +39,7 @@ func guardCaution(kind string) string {
 	return report.CautionFor(esauth.Guard{Kind: kind}) + "; " + safeWay
 }
 
-var diskName = lazy(`^/dev/([shv]d[a-z]|xvd|nvme|mmcblk|loop\d|dm-|md\d|mapper/|disk/|(k?mem|port)$)`)
+var diskName = settings.Pattern(`^/dev/([shv]d[a-z]|xvd|nvme|mmcblk|loop\d|dm-|md\d|mapper/|disk/|(k?mem|port)$)`)
 
 // presumedMode guesses the kind of file from the denial alone.
 func presumedMode(t event.Told) *fs.FileMode {

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
@@ -45,24 +46,26 @@ func purposeOf(name string) purpose {
 	switch {
 	case isAmong(name, proxyVariables):
 		return forProxy
-	case isAmong(name, "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE CARGO_HTTP_CAINFO"):
+	case isAmong(name, "SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE REQUESTS_CA_BUNDLE NODE_EXTRA_CA_CERTS "+
+		"GIT_SSL_CAINFO PIP_CERT AWS_CA_BUNDLE CARGO_HTTP_CAINFO"):
 		return forCertificates
 	case isAmong(name, "SSH_AUTH_SOCK GPG_AGENT_INFO DOCKER_HOST"):
 		return forAgent
 	case isAmong(name, "MAKEFLAGS GNUMAKEFLAGS"):
 		return forMake
-	case isURL && slices.ContainsFunc(strings.Split(name, "_"), isOfDatabase), isAmong(name, "PGHOST PGPORT PGDATABASE PGUSER PGPASSWORD MYSQL_HOST"):
+	case isURL && slices.ContainsFunc(strings.Split(name, "_"), isOfDatabase),
+		isAmong(name, "PGHOST PGPORT PGDATABASE PGUSER PGPASSWORD MYSQL_HOST"):
 		return forDatabase
 	}
 	return unknownPurpose
 }
 
-// Withheld returns the settings that name the closed descriptors, and those of this process's variables that the command lacks and may use.
+// Withheld returns settings that name the closed descriptors, and the variables that the command lacks and may use.
 func Withheld(argv, env []string, closed []int) (withheld []esauth.Setting) {
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		isWanted := value != "" && (purposeOf(name) != unknownPurpose || command(argv).expands(name))
-		if !isWanted || slices.ContainsFunc(env, func(passed string) bool { return strings.HasPrefix(passed, name+"=") }) {
+		if _, isPassed := environ.List(env).Lookup(name); isPassed || !isWanted {
 			continue
 		}
 		kind := droppedEnv
@@ -79,8 +82,11 @@ func Withheld(argv, env []string, closed []int) (withheld []esauth.Setting) {
 
 // expands reports whether the command line names a variable that a session does not get anew.
 func (c command) expands(name string) bool {
-	return len(name) > 1 && !isAmong(name, "PWD OLDPWD SHLVL TMPDIR TMUX_TMPDIR TMPPREFIX CONTAIN_GRANT") &&
-		(c.mentions("$"+name) || c.mentions("${"+name) || len(name) > 3 && name == strings.ToUpper(name) && c.mentions(name))
+	if len(name) <= 1 || isAmong(name, "PWD OLDPWD SHLVL TMPDIR TMUX_TMPDIR TMPPREFIX CONTAIN_GRANT") {
+		return false
+	}
+	isDistinctive := len(name) > 3 && name == strings.ToUpper(name)
+	return c.mentions("$"+name) || c.mentions("${"+name) || isDistinctive && c.mentions(name)
 }
 
 func (s *Site) wasDropped(name string) bool { return slices.Contains(s.settings(droppedEnv), name) }
@@ -103,17 +109,19 @@ func (s *Site) variableNotes(o outcome) (notes []note) {
 	names, pastes := map[string][]string{}, map[string][]Flag{} // by advice
 	for _, name := range slices.Concat(s.settings(droppedEnv), s.settings(droppedSecret)) {
 		flags, advice, matters := s.weighVariable(name, o)
-		if !matters || slices.ContainsFunc(s.settings("secret"), func(secret string) bool { return strings.HasPrefix(secret, name+"=") }) {
+		if _, isSecret := environ.List(s.settings("secret")).Lookup(name); isSecret || !matters {
 			continue
 		}
-		if names[advice] = append(names[advice], report.Escape(name)); s.wasDropped(name) || purposeOf(name) == forProxy {
+		names[advice] = append(names[advice], report.Escape(name))
+		if s.wasDropped(name) || purposeOf(name) == forProxy {
 			pastes[advice] = append(pastes[advice], flags...)
 		}
 	}
 	for _, advice := range slices.Sorted(maps.Keys(names)) {
-		text := fmt.Sprintf("%s was not passed; %s", names[advice][0], cmp.Or(advice, "-e "+names[advice][0]+" passes it"))
+		list := strings.Join(names[advice], ", ")
+		text := list + " was not passed; " + cmp.Or(advice, "-e "+list+" passes it")
 		if len(names[advice]) > 1 {
-			text = fmt.Sprintf("%s were not passed; %s", strings.Join(names[advice], ", "), cmp.Or(advice, "-e NAME passes one"))
+			text = list + " were not passed; " + cmp.Or(advice, "-e NAME passes one")
 		}
 		notes = append(notes, note{text, pastes[advice]})
 	}
@@ -145,7 +153,8 @@ func (s *Site) weighVariable(name string, o outcome) (paste []Flag, advice strin
 		if name != "SSH_AUTH_SOCK" {
 			return nil, "", isSuspect
 		}
-		usesIt := o.hasFailed && (s.command.mentionsAny("ssh ssh-add scp sftp") || s.command.mentions("git") && s.command.mentionsAny("-S --gpg-sign"))
+		signsCommit := s.command.mentions("git") && s.command.mentionsAny("-S --gpg-sign")
+		usesIt := o.hasFailed && (signsCommit || s.command.mentionsAny("ssh ssh-add scp sftp"))
 		if usesIt {
 			paste = []Flag{{ProfileFlag, "ssh"}}
 		}
@@ -165,7 +174,8 @@ func (s *Site) weighVariable(name string, o outcome) (paste []Flag, advice strin
 func (s *Site) descriptorNotes(o outcome) (notes []note) {
 	for _, fd := range s.settings(closedDescriptor) {
 		n := note{text: fmt.Sprintf("descriptor %s was closed; --keep-fd %[1]s passes it", report.Escape(fd))}
-		isNamed := slices.ContainsFunc([]string{"<&", ">&", "/dev/fd/", "/proc/self/fd/", "fd=", "fd ", "-u "}, func(before string) bool {
+		prefixes := []string{"<&", ">&", "/dev/fd/", "/proc/self/fd/", "fd=", "fd ", "-u "}
+		isNamed := slices.ContainsFunc(prefixes, func(before string) bool {
 			return s.command.mentions(before+fd) || strings.Contains(strings.Join(s.command, " ")+" ", before+fd+" ")
 		})
 		if isNamed {
@@ -181,7 +191,8 @@ func (s *Site) descriptorNotes(o outcome) (notes []note) {
 
 func unreachedNotes(hosts []esauth.Unreached) (notes []note) {
 	for _, host := range hosts {
-		notes = append(notes, note{text: report.Escape(host.Target + " is granted, but could not be reached: " + host.Error)})
+		text := host.Target + " is granted, but could not be reached: " + host.Error
+		notes = append(notes, note{text: report.Escape(text)})
 	}
 	return notes
 }
@@ -190,11 +201,15 @@ func (s *Site) limitNotes(reached string) []note {
 	if reached == "" {
 		return nil
 	}
-	effect := map[string]string{policy.MemoryLimit: "so a process was ended", policy.ProcessesLimit: "so new processes or threads were refused or ended"}[reached]
+	effect := map[string]string{
+		policy.MemoryLimit:    "so a process was ended",
+		policy.ProcessesLimit: "so new processes or threads were refused or ended",
+	}[reached]
 	limit := "an enclosing session's limit on " + reached
 	for _, setting := range s.settings("limit") {
-		if value, _, _ := strings.Cut(setting, " ("); strings.HasPrefix(value, reached+" ") {
-			limit = "the limit --" + value
+		// A limit's record starts with its flag's name and value. Any further words are only for people to read.
+		if words := strings.Fields(setting); len(words) >= 2 && words[0] == reached {
+			limit = "the limit --" + reached + " " + words[1]
 		}
 	}
 	return []note{{text: report.Escape(limit + " was reached, " + effect)}}
@@ -213,7 +228,8 @@ func endedNotes(ended []esauth.Process) []note {
 		count = "1 background process"
 	}
 	slices.Sort(names)
-	return []note{{text: fmt.Sprintf("ended %s that outlived the command: %s", count, strings.Join(slices.Compact(names), ", "))}}
+	list := strings.Join(slices.Compact(names), ", ")
+	return []note{{text: "ended " + count + " that outlived the command: " + list}}
 }
 
 func isWithheld(s esauth.Setting) bool {

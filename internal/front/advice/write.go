@@ -1,7 +1,6 @@
 package advice
 
 import (
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -32,13 +31,16 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		return nil // it never started
 	}
 	denials := withoutLooks(r.denials())
-	if len(denials) == 0 && r.end.Ended == nil && r.end.Limit == "" && !hasChanges(r.end.Changes) && !r.hasFailed() && !slices.ContainsFunc(r.start.Settings, isWithheld) {
+	hasNotes := r.end.Ended != nil || r.end.Limit != "" || hasChanges(r.end.Changes) ||
+		slices.ContainsFunc(r.start.Settings, isWithheld)
+	if len(denials) == 0 && !hasNotes && !r.hasFailed() {
 		return nil
 	}
 	site := r.site()
 	all, o := r.choose(site.remedies(denials))
 	notes := r.notes(all, o)
-	isFull := slices.ContainsFunc(all, func(x *remedy) bool { return strings.HasSuffix(x.reason, journal.ErrFull.Error()) })
+	isOfFullJournal := func(x *remedy) bool { return strings.HasSuffix(x.reason, journal.ErrFull.Error()) }
+	isFull := slices.ContainsFunc(all, isOfFullJournal)
 	if isFull {
 		notes = append(notes, note{text: "--journal-limit SIZE lets the journal grow further"})
 	}
@@ -54,7 +56,8 @@ func (r *Report) Write(w io.Writer, format Format) error {
 	if len(pasted) > 0 {
 		site.writeSections(&text, format, all, dropped)
 	} else if len(all) > 0 {
-		fmt.Fprintf(&text, "%s%s blocked%s, and the command did without; --report lists them\n", format.Prefix, report.Count(len(all)+dropped, "operation"), qualify(all))
+		count := report.Count(len(all)+dropped, "operation") + " blocked" + qualify(all)
+		text.WriteString(format.Prefix + count + ", and the command did without; --report lists them\n")
 	}
 	var flags []Flag
 	for _, x := range pasted {
@@ -92,7 +95,8 @@ func (r *Report) choose(all []*remedy) ([]*remedy, outcome) {
 	if o.isExplained || !o.hasFailed || r.wasStopped() || r.unreached() != nil {
 		all = slices.DeleteFunc(all, isSpare)
 	}
-	o.triedNetwork = r.unreached() != nil || slices.ContainsFunc(all, func(x *remedy) bool { return x.operation == esauth.Connect && x.path == "" })
+	isOfNetwork := func(x *remedy) bool { return x.operation == esauth.Connect && x.path == "" }
+	o.triedNetwork = r.unreached() != nil || slices.ContainsFunc(all, isOfNetwork)
 	rank(all)
 	return all, o
 }
@@ -112,20 +116,23 @@ func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 			notes = append(notes, note{"the script also runs " + report.Escape(strings.Join(names, ", ")), flags})
 		}
 	}
-	return slices.Concat(site.limitNotes(r.end.Limit), notes, site.variableNotes(o), site.descriptorNotes(o), endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
+	return slices.Concat(site.limitNotes(r.end.Limit), notes, site.variableNotes(o), site.descriptorNotes(o),
+		endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
 }
 
 func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool) {
-	// -P includes these.
 	if slices.Contains(flags, Flag{Name: projectFlag}) {
+		// -P includes these flags.
 		flags = slices.DeleteFunc(flags, func(f Flag) bool {
-			return f.Name == LoopbackFlag || f.Name == ProfileFlag && isAmong(f.Value, "git guard environment") || f == Flag{PrivateFlag, "/tmp"}
+			isIncluded := f.Name == ProfileFlag && isAmong(f.Value, "git guard environment")
+			return isIncluded || f.Name == LoopbackFlag || f == Flag{PrivateFlag, "/tmp"}
 		})
 	}
 	place := func(f Flag) int { return -slices.Index([]string{ProfileFlag, projectFlag}, f.Name) }
 	slices.SortStableFunc(flags, func(a, b Flag) int { return place(a) - place(b) })
 	if len(flags) > maxPasted {
-		fmt.Fprintf(text, "%sthe next line leaves out %s; contain learn writes a profile\n", format.Prefix, report.Count(len(flags)-maxPasted, "flag"))
+		count := report.Count(len(flags)-maxPasted, "flag")
+		text.WriteString(format.Prefix + "the next line leaves out " + count + "; contain learn writes a profile\n")
 		flags = flags[:maxPasted]
 	}
 	if len(flags) > 0 {

@@ -23,11 +23,14 @@ type rule struct {
 	isNegated bool
 }
 
+// braceEscapes keeps doublestar from reading braces as alternatives. To git they are plain characters.
+var braceEscapes = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
+
 func newIgnores(root string) *ignores {
 	return &ignores{root: root, rules: map[string][]rule{}, folds: map[string]string{}}
 }
 
-// foldOf returns the highest directory at or above a path that is a repository's own or is ignored, or "".
+// foldOf returns the highest directory at or above a path that is a .git or is ignored, or "".
 func (g *ignores) foldOf(canonical string, isDir bool) string {
 	if !isDir {
 		canonical = path.Dir(canonical)
@@ -36,7 +39,8 @@ func (g *ignores) foldOf(canonical string, isDir bool) string {
 	if isKnown || canonical == "/" || canonical == g.root {
 		return fold
 	}
-	if fold = g.foldOf(path.Dir(canonical), true); fold == "" && (path.Base(canonical) == ".git" || g.isIgnored(canonical)) {
+	fold = g.foldOf(path.Dir(canonical), true)
+	if fold == "" && (path.Base(canonical) == ".git" || g.isIgnored(canonical)) {
 		fold = canonical
 	}
 	g.folds[canonical] = fold
@@ -68,12 +72,13 @@ func (g *ignores) rulesOf(dir string) []rule {
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(strings.TrimPrefix(line, "\ufeff"), " \r\n")
 		pattern, isNegated := strings.CutPrefix(line, "!")
-		if pattern = strings.TrimSuffix(pattern, "/"); pattern == "" || line[0] == '#' {
+		pattern = strings.TrimSuffix(pattern, "/")
+		if pattern == "" || line[0] == '#' {
 			continue
 		} else if !strings.Contains(pattern, "/") {
 			pattern = "**/" + pattern
 		}
-		rules = append(rules, rule{strings.TrimPrefix(pattern, "/"), isNegated})
+		rules = append(rules, rule{braceEscapes.Replace(strings.TrimPrefix(pattern, "/")), isNegated})
 	}
 	g.rules[dir] = rules
 	return rules

@@ -16,7 +16,7 @@ import (
 // Change is the net effect on one path.
 type Change struct {
 	Effect journal.Effect `json:"change"`
-	// Path is where it is now, and From where a renamed file was.
+	// Path is where the file is now, and From is where a renamed file was.
 	Path  string `json:"path"`
 	From  string `json:"from,omitempty"`
 	IsDir bool   `json:"directory,omitempty"`
@@ -45,7 +45,7 @@ func List(j *journal.Journal) (all []*Change, err error) {
 		c := &Change{
 			Effect: effect, Path: string(e.Path), IsDir: now.IsDir() || !now.Exists() && e.IsDir(),
 			oldMode: e.Mode, newMode: now.Mode, oldTarget: e.Target, newTarget: now.Target, newID: now.ID(),
-			IsStale: end != nil && !end.IsUnknown && (end.Mode != now.Mode || end.Target != now.Target || now.IsFile() && (end.Modified != now.Modified || end.Size != now.Size)),
+			IsStale: hasChangedSince(end, &now),
 		}
 		if c.IsStale && !e.Exists() && !end.Exists() {
 			return nil // the session made and removed it, and this one is somebody else's
@@ -55,7 +55,8 @@ func List(j *journal.Journal) (all []*Change, err error) {
 		} else if e.IsFile() {
 			c.before = j.Contents(e.File)
 		}
-		if all = append(all, c); now.IsFile() {
+		all = append(all, c)
+		if now.IsFile() {
 			livesAt[now.ID()] = c.Path
 		}
 		return nil
@@ -64,13 +65,22 @@ func List(j *journal.Journal) (all []*Change, err error) {
 	return pairRenames(all, livesAt), err
 }
 
+func hasChangedSince(end *journal.End, now *journal.State) bool {
+	if end == nil || end.IsUnknown {
+		return false
+	}
+	isRewritten := now.IsFile() && (end.Modified != now.Modified || end.Size != now.Size)
+	return isRewritten || end.Mode != now.Mode || end.Target != now.Target
+}
+
 func pairRenames(all []*Change, livesAt map[resolve.ID]string) []*Change {
 	gone := map[resolve.ID]*Change{}
 	for _, c := range all {
 		if c.oldID == (resolve.ID{}) {
 			continue
 		}
-		if c.before = livesAt[c.oldID]; c.Effect == journal.Deleted {
+		c.before = livesAt[c.oldID]
+		if c.Effect == journal.Deleted {
 			gone[c.oldID] = c
 		}
 	}
@@ -83,13 +93,14 @@ func pairRenames(all []*Change, livesAt map[resolve.ID]string) []*Change {
 	return slices.DeleteFunc(all, func(c *Change) bool { return c.Effect == journal.Unchanged })
 }
 
-// Folded is the changes beneath a repository's own directory, or one that git ignores.
+// Folded counts the changes beneath a .git directory, or beneath a directory that git ignores.
 type Folded struct {
 	Path   string                 `json:"path"`
 	Counts map[journal.Effect]int `json:"counts"`
 }
 
-// Fold takes those out of a list. It also drops each directory that was added or deleted with something that is listed.
+// Fold takes the changes in .git and in ignored directories out of a list. It also drops each directory that was added
+// or deleted along with a listed path.
 func Fold(all []*Change, root string) (plain []*Change, folded []*Folded) {
 	rules, byDir, implied := newIgnores(root), map[string]*Folded{}, map[string]bool{}
 	for _, c := range all {
@@ -105,7 +116,8 @@ func Fold(all []*Change, root string) (plain []*Change, folded []*Folded) {
 		}
 		implied[path.Dir(c.Path)], implied[path.Dir(cmp.Or(c.From, c.Path))] = true, true
 	}
-	return slices.DeleteFunc(plain, func(c *Change) bool { return c.IsDir && c.Effect != journal.Modified && implied[c.Path] }), folded
+	isImplied := func(c *Change) bool { return c.IsDir && c.Effect != journal.Modified && implied[c.Path] }
+	return slices.DeleteFunc(plain, isImplied), folded
 }
 
 // HadContents reports whether the path was a file or a symlink.
@@ -116,7 +128,7 @@ func (c *Change) HadContents() bool {
 // Spellings returns the names that a journal may have for the paths that a user gives.
 func Spellings(paths []string, dir string) (names []string, err error) {
 	for _, each := range paths {
-		// By its text, since the session may have put symlinks on the way.
+		// The name is kept unresolved too, since the session may have replaced an ancestor directory by a symlink.
 		name, err := profile.Absolute(each, resolve.Canonical(dir))
 		if err != nil {
 			return nil, err

@@ -20,7 +20,7 @@ import (
 // maxPatched bounds a file in a patch, which is made in memory.
 const maxPatched = 64 << 20
 
-// side is a file before or after, as git sees it. The zero value is none.
+// side is a file before or after a change, as git sees it. The zero value is an absent file.
 type side struct {
 	mode string
 	data []byte
@@ -64,8 +64,9 @@ func Patch(c *Change, root string) (string, error) {
 		return "", errors.New("git apply takes no path outside the project or in .git")
 	}
 	if c.Effect == journal.Renamed {
+		modes := modeLines(gitMode(c.oldMode), gitMode(c.newMode))
 		return fmt.Sprintf("diff --git %s %s\n%ssimilarity index 100%%\nrename from %s\nrename to %s\n",
-			quoted("a/"+from), quoted("b/"+name), modeLines(gitMode(c.oldMode), gitMode(c.newMode)), quoted(from), quoted(name)), nil
+			quoted("a/"+from), quoted("b/"+name), modes, quoted(from), quoted(name)), nil
 	}
 	before, beforeErr := sideOf(c.oldMode, c.oldTarget, c.before)
 	after, afterErr := sideOf(c.newMode, c.newTarget, c.Path)
@@ -104,7 +105,8 @@ func filePatch(name string, before, after side) string {
 	if isSame {
 		return text
 	} else if bytes.IndexByte(before.data, 0) >= 0 || bytes.IndexByte(after.data, 0) >= 0 {
-		return fmt.Sprintf("%sindex %x..%x\nGIT binary patch\n%s%s", text, before.id(), after.id(), literal(after.data), literal(before.data))
+		text += fmt.Sprintf("index %x..%x\nGIT binary patch\n", before.id(), after.id())
+		return text + literal(after.data) + literal(before.data)
 	}
 	if before.mode == "" {
 		a = "/dev/null"

@@ -54,7 +54,7 @@ func Of(root string) (all []*journal.Journal, err error) {
 		if j, err := journal.Open(dir); err == nil {
 			all = append(all, j)
 		} else if all == nil {
-			return nil, err // an older one must not be taken for the newest
+			return nil, err // an older journal must not be taken for the newest
 		}
 	}
 	return all, err
@@ -94,14 +94,15 @@ func wasRepository(root string) (found bool) {
 	return found
 }
 
-// Find returns the journal of the session whose id starts so, in any project. With no id it is the newest of this one.
+// Find returns the journal of the session whose id has a prefix, in any project, or else this project's newest.
 func Find(id, root string) (*journal.Journal, error) {
 	if id == "" {
 		all, err := Of(root)
 		if err == nil && all == nil {
 			err = fmt.Errorf("no session has left a journal for %s; -P and --journal keep one", root)
 		} else if err == nil && all[0].IsOfEarlierProject() {
-			err = fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same", root, all[0].Session)
+			err = fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same",
+				root, all[0].Session)
 		}
 		if err != nil {
 			return nil, err
@@ -121,7 +122,8 @@ func Find(id, root string) (*journal.Journal, error) {
 	case err != nil:
 		return nil, err
 	case len(found) != 1:
-		return nil, fmt.Errorf("%d journals have a session whose id starts with %q; contain changes --sessions lists them", len(found), id)
+		return nil, fmt.Errorf("%d journals have a session whose id starts with %q; "+
+			"contain changes --sessions lists them", len(found), id)
 	}
 	return journal.Open(found[0])
 }
@@ -135,7 +137,7 @@ func HasAny(key string) bool {
 	})
 }
 
-// IsRunning reports whether a journal's session is.
+// IsRunning reports whether a journal's session is still running.
 func IsRunning(j *journal.Journal) bool {
 	if _, isSealed := j.Summary(); isSealed {
 		return false
@@ -147,7 +149,7 @@ func IsRunning(j *journal.Journal) bool {
 	return errors.Is(err, journal.ErrInUse)
 }
 
-// Prune removes a project's journals that are too old or too many, or that record nothing. The newest stays unless it is too old.
+// Prune removes a project's journals that are too old, too many or empty. The newest stays unless it is too old.
 func Prune(key string, now time.Time, isDry bool) (removed int, err error) {
 	dirs, err := names(Dir(key))
 	var kept, bytes int64
@@ -157,7 +159,8 @@ func Prune(key string, now time.Time, isDry bool) (removed int, err error) {
 		if info, err := os.Stat(dir); !isSealed && err == nil {
 			summary = journal.Summary{Ended: info.ModTime(), Paths: 1}
 		}
-		isSurplus := i > 0 && (summary.Paths == 0 || kept >= maxJournals || kept > 0 && bytes+summary.Bytes > DefaultLimit)
+		isOverLimit := kept >= maxJournals || kept > 0 && bytes+summary.Bytes > DefaultLimit
+		isSurplus := i > 0 && (summary.Paths == 0 || isOverLimit)
 		if !isSurplus && now.Sub(summary.Ended) < maxAge {
 			kept, bytes = kept+int64(min(summary.Paths, 1)), bytes+summary.Bytes
 		} else if wasRemoved, failure := remove(j, isDry); wasRemoved {
@@ -180,7 +183,7 @@ func remove(j *journal.Journal, isDry bool) (bool, error) {
 	if isDry {
 		return true, nil
 	}
-	// Renamed first, so that half of one is never taken for a journal.
+	// The rename comes first, so that a half-removed directory is never taken for a journal.
 	parent, name := filepath.Dir(j.Dir), ".removed-"+filepath.Base(j.Dir)
 	if err := os.Rename(j.Dir, filepath.Join(parent, name)); err != nil {
 		return false, err

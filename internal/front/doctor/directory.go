@@ -23,8 +23,8 @@ func (d *Diagnosis) tryWorkingDirectory() {
 	const script = `for path; do (: <"$path") 2>/dev/null || { echo "$path"; break; }; done`
 	_, refused, err := runShell(launcher.ModeKernelOnly, []string{"fs:ro:" + dir}, script, paths...)
 	if err == nil && refused != "" {
-		err = fmt.Errorf("the grant allows %s, but the kernel refuses it: its rules do not hold on this filesystem, as happens on "+
-			"Docker Desktop's shared folders and on eCryptfs; move the project to a local one", refused)
+		err = fmt.Errorf("the grant allows %s, but the kernel refuses it: its rules do not hold on this filesystem, "+
+			"as happens on Docker Desktop's shared folders and on eCryptfs; move the project to a local one", refused)
 	}
 	d.try("the kernel admits what is granted in the working directory", err)
 }

@@ -23,7 +23,7 @@ import (
 // Diagnosis is what was found.
 type Diagnosis struct {
 	Host string `json:"host"`
-	// Release is that of the system, on macOS.
+	// Release is the system's version, on macOS.
 	Release string    `json:"release,omitempty"`
 	Trials  []Trial   `json:"trials"`
 	Mode    plan.Mode `json:"mode,omitempty"` // the best that works, if any does
@@ -36,7 +36,7 @@ type Diagnosis struct {
 type Trial struct {
 	Name   string `json:"name"`
 	Passed bool   `json:"passed"`
-	// Skipped says that it could not be tried, and Problem then why. It counts as passed.
+	// Skipped says that the trial could not be made, and Problem then says why. A skipped trial counts as passed.
 	Skipped bool   `json:"skipped,omitempty"`
 	Problem string `json:"problem,omitempty"`
 }
@@ -82,7 +82,8 @@ func Examine() (*Diagnosis, error) {
 		d.Mode = plan.KernelOnly
 		d.tryWorkingDirectory()
 	}
-	if (host.OS == "linux" || hasClient) && d.try("the authorizer blocks it, and explains", readDecoy(launcher.ModeDefault, decoy)) {
+	hasAuthorizer := host.OS == "linux" || hasClient
+	if hasAuthorizer && d.try("the authorizer blocks it, and explains", readDecoy(launcher.ModeDefault, decoy)) {
 		d.Mode = plan.Default
 		d.try("an allowlist admits one program and refuses another", tryAllowlist(launcher.ModeDefault))
 	} else if host.OS == "darwin" && d.Mode != "" {
@@ -104,17 +105,18 @@ func Examine() (*Diagnosis, error) {
 	return d, nil
 }
 
-// tryLimits finds out who holds them. A run is the only way to learn whether a control group can be had.
+// tryLimits finds out what enforces limits. Only a run shows whether a control group can be had.
 func (d *Diagnosis) tryLimits() {
 	cmd := shell(d.Mode, ":")
 	cmd.Limits = launcher.Limits{Memory: 1 << 30, Processes: 64, CPUs: 1}
 	if !d.try("a command runs under limits", cmd.Run()) {
 		return
 	}
+	const fix = "start contain alone in a control group of version 2 that is yours, as systemd-run --user --scope " +
+		"-p Delegate=yes does; that leaves behind any limits of the unit that you are in"
 	for _, warning := range cmd.Warnings() {
 		if strings.HasPrefix(warning, plan.SamplingWarning) {
-			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: "start contain alone in a control group of version 2 that is yours, " +
-				"as systemd-run --user --scope -p Delegate=yes does; that leaves behind any limits of the unit that you are in"})
+			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: fix})
 		}
 	}
 }
@@ -123,8 +125,9 @@ const decoyText = "decoy"
 
 // shell has no mount view, so that --fast leaves a read to Landlock alone.
 func shell(mode launcher.Mode, script string, args ...string) *launcher.Cmd {
-	cmd := launcher.Command(context.Background(), grant.Grant{}, "/bin/sh", append([]string{"-c", script, "sh"}, args...)...)
-	cmd.Profiles, cmd.Mode, cmd.NoView, cmd.Timeout = []launcher.Profile{launcher.SystemProfile()}, mode, true, 30*time.Second
+	cmd := launcher.Command(context.Background(), grant.Grant{}, "/bin/sh", "-c", script, "sh")
+	cmd.Args, cmd.Profiles = append(cmd.Args, args...), []launcher.Profile{launcher.SystemProfile()}
+	cmd.Mode, cmd.NoView, cmd.Timeout = mode, true, 30*time.Second
 	return cmd
 }
 
@@ -137,15 +140,17 @@ func output(cmd *launcher.Cmd) (string, error) {
 	return strings.TrimSpace(string(out)), err
 }
 
-func runShell(mode launcher.Mode, specs []string, script string, args ...string) (cmd *launcher.Cmd, out string, err error) {
-	cmd = shell(mode, script, args...)
-	if cmd.Grant, err = grant.Parse(specs...); err == nil {
-		out, err = output(cmd)
+func runShell(mode launcher.Mode, specs []string, script string, args ...string) (*launcher.Cmd, string, error) {
+	cmd := shell(mode, script, args...)
+	var err error
+	if cmd.Grant, err = grant.Parse(specs...); err != nil {
+		return cmd, "", err
 	}
+	out, err := output(cmd)
 	return cmd, out, err
 }
 
-// readDecoy reads it with and without a grant.
+// readDecoy reads the decoy with and without a grant.
 func readDecoy(mode launcher.Mode, decoy string) error {
 	const script = `read line < "$1"; echo "$line"`
 	_, granted, err := runShell(mode, []string{"fs:ro:" + decoy}, script, decoy)
@@ -172,7 +177,8 @@ func tryAllowlist(mode launcher.Mode) error {
 		if runtime.GOOS == "darwin" {
 			return fmt.Errorf("the programs printed %q", out)
 		}
-		return fmt.Errorf("the programs printed %q; allowlists and --children need ptrace, which may be refused here", out)
+		const hint = "allowlists and --children need ptrace, which may be refused here"
+		return fmt.Errorf("the programs printed %q; %s", out, hint)
 	}
 	return err
 }

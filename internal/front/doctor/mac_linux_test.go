@@ -27,7 +27,11 @@ func TestChoresOfTheMac(t *testing.T) {
 			tried = append(tried, trial.Name)
 		}
 	}
-	assert.Subset(t, tried, []string{"mktemp", "watching a directory", "guards", hostChore().name, "a denial is reported"})
+	assert.Subset(
+		t,
+		tried,
+		[]string{"mktemp", "watching a directory", "guards", hostChore().name, "a denial is reported"},
+	)
 
 	d.tryChore(chore{name: "failing", script: "cat " + dir + "/decoy"}, dir+"/work")
 	assert.False(t, d.Healthy())

@@ -43,8 +43,8 @@ func viewFix(why string) string {
 	if strings.Contains(why, "/dev/fuse") {
 		return "load the fuse module, and give /dev/fuse the mode 0666"
 	}
-	return "allow user namespaces and mounts in them, which Docker and Kubernetes refuse; on Ubuntu that takes an AppArmor profile " +
-		"through which any user can make a user namespace, so read docs/view.md first"
+	return "allow user namespaces and mounts in them, which Docker and Kubernetes refuse; on Ubuntu that takes an " +
+		"AppArmor profile through which any user can make a user namespace, so read docs/view.md first"
 }
 
 // appArmorLabel is where the kernel names this process's AppArmor profile.
@@ -55,8 +55,9 @@ func (d *Diagnosis) checkAppArmor(labelFile string) {
 	label, _ := os.ReadFile(labelFile) // absent without AppArmor
 	if strings.TrimSpace(string(label)) == "contain (unconfined)" {
 		d.Gaps = append(d.Gaps, plan.Gap{
-			Problem: "the AppArmor profile for the mount view is loaded, so any user can make a user namespace through contain",
-			Fix:     "unless you chose that, run apparmor_parser --remove /etc/apparmor.d/contain and delete that file",
+			Problem: "the AppArmor profile for the mount view is loaded, " +
+				"so any user can make a user namespace through contain",
+			Fix: "unless you chose that, run apparmor_parser --remove /etc/apparmor.d/contain and delete that file",
 		})
 	}
 }

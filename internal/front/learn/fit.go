@@ -52,12 +52,13 @@ func pathFacet(access policy.Access, name string) grant.Facet {
 	return advice.Flag{Name: advice.GrantFlag, Value: access.Spec(name)}.Facet()
 }
 
-// includes names the profiles. Those of Go and Rust are offline, unless the downloads profile follows.
+// includes names the profiles. The go and rust profiles are offline, unless the downloads profile follows.
 func (f *Findings) includes(fits []*advice.Fit) (names []string) {
 	for _, fit := range fits {
 		names = append(names, fit.Name)
 	}
-	connects := slices.ContainsFunc(slices.Collect(maps.Keys(f.others)), func(facet grant.Facet) bool { return facet.Mode() == grant.Connect })
+	isConnect := func(facet grant.Facet) bool { return facet.Mode() == grant.Connect }
+	connects := slices.ContainsFunc(slices.Collect(maps.Keys(f.others)), isConnect)
 	if connects && (slices.Contains(names, "go") || slices.Contains(names, "rust")) {
 		names = append(names, "downloads")
 	}

@@ -15,8 +15,7 @@ import (
 	"github.com/contain/contain/internal/front/advice"
 )
 
-// fold returns the paths to grant, and those of them that the command made and
-// that a profile has to make.
+// fold returns the paths to grant, and which of them the command made, so that a profile has to create them.
 func (f *Findings) fold() (t advice.Tree, create map[string]bool) {
 	t, create = advice.Tree{}, map[string]bool{}
 	f.addMade(t, create)
@@ -29,7 +28,8 @@ func (f *Findings) fold() (t advice.Tree, create map[string]bool) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(t)) {
-		if !create[name] && (t.Top(name, policy.WriteAccess) == "" || !create[t.Top(name, policy.WriteAccess)]) && !f.admits(t[name].Spec(name), name) {
+		top := t.Top(name, policy.WriteAccess)
+		if !create[name] && !create[top] && !f.admits(t[name].Spec(name), name) {
 			delete(t, name)
 		}
 	}
@@ -38,29 +38,33 @@ func (f *Findings) fold() (t advice.Tree, create map[string]bool) {
 	return t, create
 }
 
-// admits passes a plain spec. For a risky one it takes the safe way, if there is one, and says so.
+// admits reports whether a spec has no risk. For a risky spec it notes a gap, and any safer setting.
 func (f *Findings) admits(spec, name string) bool {
 	risk := f.site.RiskOf(advice.Flag{Name: advice.GrantFlag, Value: spec}, "")
 	if risk == nil {
 		return true
 	}
 	for _, flag := range risk.Instead {
-		if f.loopback = f.loopback || flag.Name == advice.LoopbackFlag; flag.Name == advice.PrivateFlag {
-			f.private = append(f.private, flag.Value)
+		switch flag.Name {
+		case advice.LoopbackFlag:
+			f.safer.Loopback = true
+		case advice.PrivateFlag:
+			f.safer.Private = append(f.safer.Private, flag.Value)
 		}
 	}
 	f.addGap("use", name, "that would expose "+risk.Exposes+"; "+risk.Advice)
 	return false
 }
 
-// addLookedAt has an empty directory stand for each that the command only needs to find.
+// addLookedAt makes private each directory that the command only needs to find.
 func (f *Findings) addLookedAt(t advice.Tree) {
 	for _, dir := range slices.Backward(slices.Sorted(maps.Keys(f.looked))) {
-		leadsToPrivate := slices.ContainsFunc(f.private, func(other string) bool { return resolve.Within(other, dir) })
+		isPresent := t.Top(dir, policy.ReadAccess) != "" || t.LeadsTo(dir) || f.givenLeadsTo(dir) ||
+			slices.ContainsFunc(f.safer.Private, func(other string) bool { return resolve.Within(other, dir) })
 		switch {
-		case f.site.IsBroad(dir), t.Top(dir, policy.ReadAccess) != "", t.LeadsTo(dir), f.givenLeadsTo(dir), leadsToPrivate, f.isFleeting(dir):
+		case isPresent, f.site.IsBroad(dir), f.isFleeting(dir):
 		case f.site.CanRedirect() && utf8.ValidString(dir):
-			f.private = append(f.private, dir)
+			f.safer.Private = append(f.safer.Private, dir)
 		default:
 			f.addGap("look at", dir, "that would take a grant of all that is in it")
 		}
@@ -82,7 +86,7 @@ func (f *Findings) addMade(t advice.Tree, create map[string]bool) {
 		case err == nil && st.Is(unix.S_IFDIR) && !f.site.IsUserBase(name) && !looksTemporary(name):
 			t[name], create[name] = policy.WriteAccess, true
 		case err == nil && f.site.IsUserBase(name):
-			// It comes with whatever was made in it.
+			// A directory such as ~/.cache is created along with whatever was made in it.
 		case !f.site.IsTooWide(dir):
 			t[dir] = policy.WriteAccess
 		default:
@@ -97,7 +101,7 @@ func (f *Findings) addMade(t advice.Tree, create map[string]bool) {
 func (f *Findings) addNeeded(t advice.Tree, name string, access policy.Access) {
 	dir := f.site.Dir
 	if access == policy.ReadAccess && resolve.Within(name, dir) && !f.site.IsBroad(dir) {
-		name = dir // tomorrow's run will read other files of it
+		name = dir // a later run will read other files of the working directory
 	}
 	// A profile is text, and a temporary name will not come again.
 	for (!utf8.ValidString(name) || looksTemporary(name) && name != dir) && !f.site.IsBroad(path.Dir(name)) {
@@ -119,7 +123,7 @@ func (f *Findings) isFleeting(name string) bool {
 	return err != nil
 }
 
-// looksTemporary recognises the random names of mkstemp and its kin.
+// looksTemporary recognises random names such as those of mkstemp.
 func looksTemporary(name string) bool {
 	base := strings.TrimPrefix(path.Base(name), ".")
 	return strings.HasSuffix(base, ".tmp") || strings.HasPrefix(base, "tmp") && len(base) >= len("tmpXXXXXX")

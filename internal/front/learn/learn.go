@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxPaths bounds memory. Past it, a path is noted by its directory.
+	// maxPaths bounds memory. Past that many, a path is noted by its directory.
 	maxPaths = 200_000
 	maxGaps  = 20
 )
@@ -41,17 +41,15 @@ type Findings struct {
 	hardlinks policy.Hardlinks
 	gaps      []string
 
-	programNames map[string]bool // of all that were denied anything, or were started
-	// These stand in for what is too risky to grant.
-	private  []string
-	loopback bool
+	programNames map[string]bool // of the programs that were denied anything, or were started
+	safer        Given           // the settings that replace grants which would be too risky
 }
 
 // New returns empty findings for a command with this environment.
 func New(env []string) *Findings {
 	return &Findings{
-		env: env, programNames: map[string]bool{},
-		paths: map[string]policy.Access{}, looked: map[string]bool{}, made: map[string]bool{}, files: map[string]policy.Access{},
+		env: env, programNames: map[string]bool{}, looked: map[string]bool{}, made: map[string]bool{},
+		paths: map[string]policy.Access{}, files: map[string]policy.Access{},
 		programs: map[grant.Facet]string{}, others: map[grant.Facet]bool{},
 	}
 }
@@ -81,7 +79,7 @@ func (f *Findings) Add(r esauth.Record) {
 		return
 	}
 	if strings.HasPrefix(o.Call, "mkdir") && o.Resource.Exists.Value {
-		f.looked[file] = true // mkdir -p on its way down, which needs only to be told that it exists
+		f.looked[file] = true // mkdir -p tries each ancestor directory, and needs only to be told that it exists
 		return
 	}
 	if changesEntry(o) && !slices.Contains(r.Policy.Flags, advice.HardlinksFlag) {
@@ -89,7 +87,7 @@ func (f *Findings) Add(r esauth.Record) {
 		f.addEntry(o.Destination)
 		return
 	}
-	if r.Policy.Flags == nil && !f.isOnTheWay(o) {
+	if r.Policy.Flags == nil && !f.looksAtAncestor(o) {
 		f.addGap(string(o.Operation), cmp.Or(file, o.Target, o.Call), r.Policy.Reason)
 	}
 	for _, flag := range advice.FlagsOf(r.Policy.Flags) {
@@ -110,16 +108,15 @@ func (f *Findings) noteProgram(file, name string) {
 	}
 }
 
-// changesEntry reports whether an operation adds or removes a name. Creating "in"
-// an existing directory makes a file that has none.
+// changesEntry reports whether an operation adds or removes a name. A create on a directory (O_TMPFILE) adds none.
 func changesEntry(o esauth.Observation) bool {
 	return o.Operation == esauth.Delete || o.Operation == esauth.Rename || o.Operation == esauth.Link ||
 		o.Operation == esauth.Create && o.Resource.FileType.Value != "directory"
 }
 
-// isOnTheWay reports whether it was only a look at the home directory or at one
-// above it. Granting anything beneath allows that much.
-func (f *Findings) isOnTheWay(o esauth.Observation) bool {
+// looksAtAncestor reports whether an operation only looked at the home directory or at one of its ancestors. Granting
+// anything beneath allows that much.
+func (f *Findings) looksAtAncestor(o esauth.Observation) bool {
 	return advice.IsLook(o.Operation) && f.site.IsTooWide(o.Resource.CanonicalPath.Value)
 }
 

@@ -18,31 +18,28 @@ import (
 // maxPrograms is as long as an allowlist stays readable.
 const maxPrograms = 32
 
-// Given is what the command line gave the run, apart from facets. The profile
-// repeats it, so that the profile alone is enough.
+// Given is what the command line gave the run, apart from facets. The profile repeats these settings, so that the
+// profile alone is enough.
 type Given struct {
-	Command   []string
-	Profiles  []string
-	Env       []string
-	Hardlinks policy.Hardlinks
-	Private   []string
-	Loopback  bool
+	Env       []string         `toml:"env,omitempty"`
+	Hardlinks policy.Hardlinks `toml:"hardlinks,omitempty"`
+	Private   []string         `toml:"private,omitempty"`
+	Loopback  bool             `toml:"loopback,omitempty"`
 }
 
+// document has a profile's keys, in the order in which they are written.
 type document struct {
 	Version     int      `toml:"version"`
 	Description string   `toml:"description"`
 	Include     []string `toml:"include,omitempty"`
 	Grants      []string `toml:"grants,multiline"`
 	Create      []string `toml:"create,multiline,omitempty"`
-	Env         []string `toml:"env,omitempty"`
-	Hardlinks   string   `toml:"hardlinks,omitempty"`
-	Private     []string `toml:"private,omitempty"`
-	Loopback    bool     `toml:"loopback,omitempty"`
+	Given
 }
 
-// Profile returns the profile's text, and what the command did that it does not allow.
-func (f *Findings) Profile(given Given) (text string, gaps []string, err error) {
+// Profile returns the text of a profile for a command, which includes the profiles that the run had. The gaps are what
+// the command did that the profile does not allow.
+func (f *Findings) Profile(argv, profiles []string, given Given) (text string, gaps []string, err error) {
 	fits := f.chooseProfiles()
 	for _, fit := range fits {
 		f.leaveTo(fit)
@@ -50,13 +47,11 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 	programs := f.execSpecs()
 	paths, create := f.fold()
 	others := slices.DeleteFunc(sortedSpecs(f.others), func(spec string) bool { return !f.admits(spec, spec) })
-	private := slices.Concat(given.Private, f.private)
-	slices.Sort(private)
-	doc := document{
-		Version: profile.FormatVersion, Description: "Learnt from: " + report.QuoteAll(given.Command[:min(8, len(given.Command))]),
-		Include: slices.Concat(f.includes(fits), given.Profiles), Env: literal(given.Env), Grants: []string{},
-		Private: f.fromHome(literal(slices.Compact(private))), Loopback: given.Loopback || f.loopback,
-	}
+	doc := document{Version: profile.FormatVersion, Grants: []string{}, Given: f.safer}
+	doc.Description = "Learnt from: " + report.QuoteAll(argv[:min(8, len(argv))])
+	doc.Include, doc.Env = slices.Concat(f.includes(fits), profiles), literal(given.Env)
+	private := slices.Sorted(slices.Values(slices.Concat(given.Private, doc.Private)))
+	doc.Private, doc.Loopback = f.fromHome(literal(slices.Compact(private))), given.Loopback || doc.Loopback
 	for _, g := range f.given {
 		if g.Origin == policy.OriginGrant {
 			doc.Grants = append(doc.Grants, g.Spec)
@@ -70,8 +65,9 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 		}
 	}
 	doc.Grants = slices.Concat(doc.Grants, programs, others)
-	if links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks); policy.LinkedAccess(links) > policy.NoAccess {
-		doc.Hardlinks = string(links)
+	links := f.neededLinks(slices.Concat(doc.Grants, doc.Create), given.Hardlinks)
+	if policy.LinkedAccess(links) > policy.NoAccess {
+		doc.Hardlinks = links
 	}
 	doc.Grants, doc.Create = f.fromHome(literal(doc.Grants)), f.fromHome(literal(doc.Create))
 
@@ -83,7 +79,7 @@ func (f *Findings) Profile(given Given) (text string, gaps []string, err error) 
 	return text + string(body), f.gaps, err
 }
 
-// execSpecs lists the programs by name where that will hold for the next run.
+// execSpecs lists the programs by name, if the next run will start the same ones. Otherwise it allows all.
 func (f *Findings) execSpecs() []string {
 	full := grant.MustParse("exec:full").Facets()[0]
 	_, needsFull := f.programs[full]
@@ -101,12 +97,12 @@ func (f *Findings) execSpecs() []string {
 }
 
 func sortedSpecs[V any](facets map[grant.Facet]V) []string {
-	sorted := slices.SortedFunc(maps.Keys(facets), func(a, b grant.Facet) int { return strings.Compare(a.String(), b.String()) })
-	return grant.New(sorted...).Specs()
+	byText := func(a, b grant.Facet) int { return strings.Compare(a.String(), b.String()) }
+	return grant.New(slices.SortedFunc(maps.Keys(facets), byText)...).Specs()
 }
 
-// neededLinks applies the link rule to the files that were used, which the run
-// could not: they were outside its grant.
+// neededLinks applies the hard link rule to the files that were used. The run could not, as they were outside its
+// grant.
 func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
 	needed := policy.Looser(f.hardlinks, given)
 	learnt, _ := grant.Parse(specs...)
@@ -116,9 +112,11 @@ func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Ha
 		return needed
 	}
 	p.Release()
+	allowing := [...]policy.Hardlinks{policy.ReadAccess: policy.ReadLinks, policy.WriteAccess: policy.AllowLinks}
 	for name, access := range f.files {
-		if st, err := resolve.Lstat(name); err == nil && policy.LinkedAccess(needed) < access && p.LinkedOutside(resolve.Known(name, st), access) {
-			needed = map[policy.Access]policy.Hardlinks{policy.ReadAccess: policy.ReadLinks, policy.WriteAccess: policy.AllowLinks}[access]
+		st, err := resolve.Lstat(name)
+		if err == nil && policy.LinkedAccess(needed) < access && p.LinkedOutside(resolve.Known(name, st), access) {
+			needed = allowing[access]
 		}
 	}
 	return needed
@@ -132,7 +130,7 @@ func literal(texts []string) []string {
 	return texts
 }
 
-// fromHome takes specs or paths.
+// fromHome writes the home directory as ~ in specs or paths.
 func (f *Findings) fromHome(texts []string) []string {
 	for i, text := range texts {
 		for _, head := range []string{policy.ReadAccess.Spec(""), policy.WriteAccess.Spec(""), ""} {

@@ -19,9 +19,11 @@ type Filter struct {
 	NoProbes   bool
 }
 
-// Matches reports whether a record is selected. Start and end records only have a session, and a change is left out by any filter on decisions.
+// Matches reports whether a record is selected. Start and end records are selected by their session alone. Any filter
+// on decisions leaves out the changes.
 func (f Filter) Matches(e *Entry) bool {
-	if e.Type == esauth.ChangeRecord && len(f.Operations)+len(f.Decisions)+len(f.Outcomes)+len(f.Programs)+len(f.Paths) > 0 {
+	filtersDecisions := len(f.Operations)+len(f.Decisions)+len(f.Outcomes)+len(f.Programs)+len(f.Paths) > 0
+	if e.Type == esauth.ChangeRecord && filtersDecisions {
 		return false
 	}
 	return f.HasSession(e.Session) && (e.Type != esauth.DecisionRecord || f.HasDecision(e))
@@ -29,7 +31,8 @@ func (f Filter) Matches(e *Entry) bool {
 
 // HasSession reports whether a session is selected.
 func (f Filter) HasSession(id string) bool {
-	return len(f.Sessions) == 0 || slices.ContainsFunc(f.Sessions, func(prefix string) bool { return strings.HasPrefix(id, prefix) })
+	isPrefix := func(prefix string) bool { return strings.HasPrefix(id, prefix) }
+	return len(f.Sessions) == 0 || slices.ContainsFunc(f.Sessions, isPrefix)
 }
 
 // HasDecision reports whether a decision is selected, whichever its session.

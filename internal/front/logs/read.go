@@ -74,7 +74,8 @@ func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, 
 		}
 		var e Entry
 		err := json.Unmarshal(line, &e)
-		if at := bytes.LastIndex(line, []byte(recordStart)); err != nil && at > 0 && json.Unmarshal(line[at:], &e) == nil {
+		at := bytes.LastIndex(line, []byte(recordStart))
+		if err != nil && at > 0 && json.Unmarshal(line[at:], &e) == nil {
 			damage.add(number) // another writer has put its record behind the torn one
 			line, err = line[at:], nil
 		}

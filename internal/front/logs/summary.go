@@ -108,7 +108,8 @@ func clip(command []string) []string {
 	size := 0
 	for i, word := range command {
 		if size += len(word) + 1; size > maxCommand {
-			return append(slices.Clone(command[:i]), strings.ToValidUTF8(word[:max(0, len(word)-size+maxCommand)], "")+"…")
+			head := strings.ToValidUTF8(word[:max(0, len(word)-size+maxCommand)], "")
+			return append(slices.Clone(command[:i]), head+"…")
 		}
 	}
 	return command

@@ -24,8 +24,7 @@ type Completion struct {
 	Candidates []string
 }
 
-// Complete is the logic of all three shells' scripts. The words follow "contain",
-// and the last is the one being typed.
+// Complete is the logic of all three shells' scripts. The words follow "contain", and the last is being typed.
 func Complete(commands []Command, words []string, profiles func() []string) Completion {
 	typed, c, first := words[len(words)-1], commands[0], 0
 	if len(words) == 1 && !strings.HasPrefix(typed, "-") {
@@ -105,7 +104,8 @@ func completeValue(flag Flag, typed string, profiles func() []string) Completion
 }
 
 func offer(typed string, choices []string) Completion {
-	return Completion{Kind: Words, Candidates: slices.DeleteFunc(slices.Clone(choices), func(c string) bool { return !strings.HasPrefix(c, typed) })}
+	isOther := func(choice string) bool { return !strings.HasPrefix(choice, typed) }
+	return Completion{Kind: Words, Candidates: slices.DeleteFunc(slices.Clone(choices), isOther)}
 }
 
 // String is what the scripts read: the kind, the detail, then a candidate a line.

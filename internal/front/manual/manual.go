@@ -1,5 +1,4 @@
-// Package manual writes the man page and the shells' completions from the same
-// table as --help, so that they cannot drift apart.
+// Package manual writes the man page and the shells' completions from the table of --help, so that all three agree.
 package manual
 
 import (
@@ -7,18 +6,17 @@ import (
 	"strings"
 )
 
-// Command is a subcommand. The first of a list is the one meant if none is named.
+// Command is a subcommand. The first of a list is the default.
 type Command struct {
 	Name, Usage, Summary string
 	Flags                []Flag
 	Examples             []string
-	// Words are what may follow it, if that is one of a few words and not a file.
+	// Words are the choices for the first operand. They are nil if the operand is a file.
 	Words []string
 	// RunsCommand says that another command line follows its flags.
 	RunsCommand bool
 }
 
-// Flag is one option.
 type Flag struct {
 	Long, Short string
 	Value       string // its placeholder, or "" if it takes none
@@ -50,7 +48,8 @@ func Man(commands []Command, version string) string {
 	var page strings.Builder
 	item := func(term, text string) { fmt.Fprintf(&page, ".TP\n\\fB%s\\fR\n%s\n", roff(term), roff(text)) }
 	fmt.Fprintf(&page, ".TH CONTAIN 1 \"\" \"contain %s\" \"User Commands\"\n", version)
-	page.WriteString(".SH NAME\ncontain \\- run a command and its whole process tree under a capability grant\n.SH SYNOPSIS\n.nf\n")
+	page.WriteString(".SH NAME\ncontain \\- run a command and its whole process tree under a capability grant\n")
+	page.WriteString(".SH SYNOPSIS\n.nf\n")
 	for _, c := range commands {
 		fmt.Fprintf(&page, "\\fBcontain\\fR %s\n", roff(c.Usage))
 	}

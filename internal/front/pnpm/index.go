@@ -34,7 +34,8 @@ func ShareIndex(source string, store *os.Root, name string, lockfiles []byte) er
 	if err := lockExclusively(to); err != nil {
 		return err
 	}
-	own, err := open(to, func() (*os.File, error) { return store.OpenFile(name+"-wal", os.O_RDONLY|unix.O_NONBLOCK, 0) })
+	openLog := func() (*os.File, error) { return store.OpenFile(name+"-wal", os.O_RDONLY|unix.O_NONBLOCK, 0) }
+	own, err := open(to, openLog)
 	if err != nil {
 		return err
 	}
@@ -73,10 +74,9 @@ func readMissing(from *os.File, own *database, lockfiles []byte) (map[string]*ta
 		for _, name := range names {
 			for key, load := range source.rows(tableName, name+"\t") {
 				// Another project may have got the same tarball from an address with a login in it.
-				if _, id, _ := strings.Cut(key, "\t"); strings.Contains(id, "://") && !bytes.Contains(lockfiles, []byte(id)) {
-					continue
-				}
-				if own.has(tableName, key) {
+				_, id, _ := strings.Cut(key, "\t")
+				isOthers := strings.Contains(id, "://") && !bytes.Contains(lockfiles, []byte(id))
+				if isOthers || own.has(tableName, key) {
 					continue
 				}
 				if added[tableName] == nil {
@@ -98,7 +98,7 @@ func readMissing(from *os.File, own *database, lockfiles []byte) (map[string]*ta
 	return added, errors.Join(source.err, own.err)
 }
 
-// namesIn returns what the keys of a lockfile's packages start with: a tarball's hash, or else the address of the package.
+// namesIn returns what the keys of a lockfile's packages start with: a tarball's hash, or else the package's address.
 func namesIn(lockfile []byte) []string {
 	names := map[string]bool{}
 	for _, pattern := range []string{`integrity: '?([\w+/=-]+)`, `@((?:git\+\w+|git|https?)://\S+?)'?:\s`} {

@@ -19,7 +19,8 @@ func sqlite(file, script string) *exec.Cmd {
 db = sqlite3.connect(sys.argv[1], isolation_level=None)
 db.execute("pragma synchronous=off")
 def data(i): return bytes([i % 251]) * (i * 37 % 9000)
-def add(ids): db.executemany("insert into package_index values (?, ?)", [("sha512-%d\tp%d@1" % (i, i), data(i)) for i in ids])
+def add(ids): db.executemany("insert into package_index values (?, ?)",
+  [("sha512-%d\tp%d@1" % (i, i), data(i)) for i in ids])
 `+script, file)
 }
 
@@ -39,12 +40,19 @@ func TestToolsIndexHasOnlyTheProjectsRows(t *testing.T) {
 	defer store.Close()
 	source, own := dir+"/source.db", dir+"/own.db"
 	// It ends as if killed, so that the later rows are only in the write-ahead log.
-	run(t, sqlite(source, `db.executescript("""create table package_index (key text primary key, data blob not null) WITHOUT ROWID;
+	run(
+		t,
+		sqlite(
+			source,
+			`db.executescript("""create table package_index (key text primary key, data blob not null) WITHOUT ROWID;
 	create table package_index_alias (key text primary key, target text not null) WITHOUT ROWID; begin""")
 add(range(300)); db.execute("commit"); db.execute("pragma journal_mode=wal"); add(range(300, 400))
-db.execute("insert into package_index values ('sha512-2\thttps://me:DECOY@r.test/a', x'00'), ('https://git.test/a\tbuilt', x'00')")
+db.execute("insert into package_index values ('sha512-2\thttps://me:DECOY@r.test/a', x'00'), "
+  "('https://git.test/a\tbuilt', x'00')")
 db.execute("insert into package_index_alias values ('sha1-a\tp1@1', 'sha512-1\tp1@1')")
-os._exit(0)`))
+os._exit(0)`,
+		),
+	)
 	var lockfile string
 	for i := 0; i < 400; i += 2 {
 		lockfile += fmt.Sprintf("  resolution: {integrity: sha512-%d}\n", i)
@@ -67,9 +75,13 @@ os._exit(0)`))
 	stdin.Close()
 	require.NoError(t, pnpm.Wait())
 	require.NoError(t, ShareIndex(source, store, "own.db", more))
-	assert.Equal(t, "ok True\n", run(t, sqlite(own, `want = {"sha512-%d\tp%d@1" % (i, i): data(i) for i in [*range(0, 400, 2), 1, 1000]}
+	assert.Equal(
+		t,
+		"ok True\n",
+		run(t, sqlite(own, `want = {"sha512-%d\tp%d@1" % (i, i): data(i) for i in [*range(0, 400, 2), 1, 1000]}
 want["https://git.test/a\tbuilt"] = b"\0"
-print(db.execute("pragma integrity_check").fetchone()[0], dict(db.execute("select * from package_index")) == want)`)))
+print(db.execute("pragma integrity_check").fetchone()[0], dict(db.execute("select * from package_index")) == want)`)),
+	)
 }
 
 func TestForgedIndexCausesNoPanic(t *testing.T) {

@@ -44,7 +44,7 @@ type database struct {
 	err      error
 }
 
-// open takes a file with no header for an empty database. That is what an interrupted overwrite leaves.
+// open takes a file with no header, which is what an interrupted overwrite leaves, for an empty database.
 func open(file *os.File, openLog func() (*os.File, error)) (*database, error) {
 	d := &database{file: file, pages: map[uint32][]byte{}, tables: map[string]*table{}}
 	header := make([]byte, headerSize)
@@ -54,7 +54,8 @@ func open(file *os.File, openLog func() (*os.File, error)) (*database, error) {
 		return d, nil
 	}
 	const reservedAt = 20
-	if d.pageSize = int(binary.BigEndian.Uint16(header[16:])); string(header[:len(magic)]) != magic || d.pageSize < 512 || header[reservedAt] != 0 {
+	d.pageSize = int(binary.BigEndian.Uint16(header[16:]))
+	if string(header[:len(magic)]) != magic || d.pageSize < 512 || header[reservedAt] != 0 {
 		return nil, errMalformed
 	}
 	if log, err := openLog(); err == nil {
@@ -69,8 +70,9 @@ func open(file *os.File, openLog func() (*os.File, error)) (*database, error) {
 		size, rest := varint(cell)
 		_, rest = varint(rest) // the row's number
 		// The columns are the kind of object, its name twice, its root page and its definition.
-		if d.require(size <= min(len(rest), d.pageSize-35) && bytes.HasSuffix(column(rest, 4), []byte("WITHOUT ROWID"))) {
-			d.tables[string(column(rest, 1))] = &table{sql: string(column(rest, 4)), root: number(column(rest, 3))}
+		sql := string(column(rest, 4))
+		if d.require(size <= min(len(rest), d.pageSize-35) && strings.HasSuffix(sql, "WITHOUT ROWID")) {
+			d.tables[string(column(rest, 1))] = &table{sql: sql, root: number(column(rest, 3))}
 		}
 	}
 	return d, d.err
@@ -87,7 +89,8 @@ func (d *database) require(holds bool) bool {
 func (d *database) readLog(file *os.File) {
 	const logHeaderSize, frameHeaderSize = 32, 24
 	log, err := io.ReadAll(io.LimitReader(file, maxRead))
-	if d.err = err; !d.require(len(log) < maxRead) || len(log) < logHeaderSize {
+	d.err = err
+	if !d.require(len(log) < maxRead) || len(log) < logHeaderSize {
 		return
 	}
 	order := []binary.ByteOrder{binary.LittleEndian, binary.BigEndian}[log[3]&1]
@@ -99,8 +102,8 @@ func (d *database) readLog(file *os.File) {
 		}
 	}
 	sum(log[:24])
-	pending := map[uint32][]byte{}
-	for frame := log[logHeaderSize:]; len(frame) >= frameHeaderSize+d.pageSize; frame = frame[frameHeaderSize+d.pageSize:] {
+	pending, frameSize := map[uint32][]byte{}, frameHeaderSize+d.pageSize
+	for frame := log[logHeaderSize:]; len(frame) >= frameSize; frame = frame[frameSize:] {
 		page := frame[frameHeaderSize:][:d.pageSize]
 		sum(frame[:8])
 		sum(page)
@@ -176,7 +179,8 @@ func (d *database) walk(n uint32, depth int, prefix string, yield func(string, f
 		if kind == indexInterior && !d.walk(left, depth+1, prefix, yield) {
 			return false
 		}
-		if !d.require(key != "") || !strings.HasPrefix(key, prefix) || !yield(key, func() []byte { return d.record(size, rest) }) {
+		load := func() []byte { return d.record(size, rest) }
+		if !d.require(key != "") || !strings.HasPrefix(key, prefix) || !yield(key, load) {
 			return false
 		}
 	}

@@ -117,7 +117,8 @@ func schemaRow(name string, root uint32, sql string) []byte {
 	const fourByteNumber = 4
 	text := func(value string) []byte { return appendVarint(nil, 13+2*len(value)) }
 	types := slices.Concat(text("table"), text(name), text(name), []byte{fourByteNumber}, text(sql))
-	return slices.Concat([]byte{byte(1 + len(types))}, types, []byte("table"+name+name), binary.BigEndian.AppendUint32(nil, root), []byte(sql))
+	values := slices.Concat([]byte("table"+name+name), binary.BigEndian.AppendUint32(nil, root), []byte(sql))
+	return slices.Concat([]byte{byte(1 + len(types))}, types, values)
 }
 
 func appendVarint(data []byte, n int) []byte {
@@ -129,12 +130,13 @@ func appendVarint(data []byte, n int) []byte {
 	return append(data, byte(n&0x7f))
 }
 
-// lockExclusively takes SQLite's own locks until the file is closed. A connection with a write-ahead log holds one for as long as it is open.
+// lockExclusively takes SQLite's own locks until the file is closed. So it fails while a pnpm has the database open.
 func lockExclusively(file *os.File) error {
 	return unix.FcntlFlock(file.Fd(), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK, Start: 1 << 30, Len: 512})
 }
 
-// overwrite keeps the inode, since a pnpm may be waiting for its lock. The header comes last, so that half a database has none.
+// overwrite keeps the inode, since a pnpm may be waiting for its lock. The header is written last, so that a
+// half-written database reads as empty.
 func overwrite(file *os.File, pages []byte) error {
 	err := file.Truncate(0)
 	if err == nil {

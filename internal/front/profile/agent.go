@@ -37,7 +37,7 @@ func (h *host) findAgent(command string) (string, error) {
 	return command, nil
 }
 
-// agentOptions returns what an agent needs in order to run under guards with narrowed children, where no variable does the same.
+// agentOptions returns the options that let an agent run under guards with narrowed children, where no variable can.
 func (h *host) agentOptions(agent string, args []string) (options []string) {
 	if agent == "claude" {
 		return h.claudeHooks(args)
@@ -45,14 +45,15 @@ func (h *host) agentOptions(agent string, args []string) (options []string) {
 		return nil
 	}
 	settings := []string{
-		// Its server would be a child, and so lack the state.
+		// Codex's server would be a child, and so lack the agent's state.
 		"features.daemon_auto_start=false",
-		// It sends its variables to a helper, which starts the tools.
+		// Codex sends its variables to a helper, which starts the tools.
 		`shell_environment_policy.exclude=["OPENAI_API_KEY","CODEX_API_KEY"]`,
 	}
-	// It would ask whether to trust the project, and stop when it cannot save the answer.
+	// Codex would ask whether to trust the project, and stop when it cannot save the answer.
 	root, _ := json.Marshal(h.root) // TOML quotes alike
-	if config, _ := readSmall(under(project.EnvDir("CODEX_HOME", ".codex"), "config.toml")); !strings.Contains(string(config), string(root)) {
+	config, _ := readSmall(under(project.EnvDir("CODEX_HOME", ".codex"), "config.toml"))
+	if !strings.Contains(string(config), string(root)) {
 		settings = append(settings, fmt.Sprintf(`projects={%s={trust_level="untrusted"}}`, root))
 	}
 	for _, setting := range settings {
@@ -61,14 +62,15 @@ func (h *host) agentOptions(agent string, args []string) (options []string) {
 	return options
 }
 
-// claudeHooks has Claude Code run contain why around each tool call. It takes only one --settings, so the user's own wins.
+// claudeHooks has Claude Code run contain why around each tool call, unless the user gives its only --settings.
 func (h *host) claudeHooks(args []string) []string {
 	self, err := os.Executable()
 	isSettings := func(arg string) bool { return arg == "--settings" || strings.HasPrefix(arg, "--settings=") }
 	if err != nil || runtime.GOOS != "linux" || slices.ContainsFunc(args, isSettings) {
 		return nil
 	}
-	hook := []any{map[string]any{"hooks": []any{map[string]string{"type": "command", "command": report.Quote(self) + " why --hook"}}}}
-	settings, _ := json.Marshal(map[string]any{"hooks": map[string]any{"PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook}})
+	hook := []object{{"hooks": []object{{"type": "command", "command": report.Quote(self) + " why --hook"}}}}
+	events := object{"PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook}
+	settings, _ := json.Marshal(object{"hooks": events})
 	return []string{"--settings", string(settings)}
 }

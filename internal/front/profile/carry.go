@@ -23,7 +23,7 @@ import (
 // copiesDir is where the copies are kept, in the project's cache.
 const copiesDir = "settings"
 
-// readSettings returns the text of one of the user's files, or "" if there is none to be believed.
+// readSettings returns the text of one of the user's files, or "" if the file is absent or cannot be trusted.
 func (h *host) readSettings(file string) string {
 	if !filepath.IsAbs(file) {
 		return ""
@@ -33,7 +33,7 @@ func (h *host) readSettings(file string) string {
 		return string(data)
 	}
 	if !errors.Is(err, fs.ErrPermission) { // the tool could not read it either
-		h.warnings = append(h.warnings, fmt.Sprintf("the settings in %s do not apply: %v", file, err))
+		h.warnf("the settings in %s do not apply: %v", file, err)
 	}
 	return ""
 }
@@ -66,11 +66,13 @@ func (h *host) readForCopy(file string) string {
 
 // settingsCopy returns where a tool's settings will be, if it has any.
 func (h *host) settingsCopy(tool string) ([]string, error) {
-	// The variable that names the user's file, for the tools that have one.
-	own := map[string]string{"npm": npmVariable("userconfig"), "pip": os.Getenv("PIP_CONFIG_FILE"), "go": os.Getenv("GOENV")}[tool]
+	// own is the user's file, for the tools that have a variable which names it.
+	own := map[string]string{
+		"npm": npmVariable("userconfig"), "pip": os.Getenv("PIP_CONFIG_FILE"), "go": os.Getenv("GOENV"),
+	}[tool]
 	dir := filepath.Join(h.cache, copiesDir)
 	if filepath.Dir(own) == dir {
-		return []string{own}, nil // a run inside another has that one's copy, and cannot make its own
+		return []string{own}, nil // a child session has its parent's copy, and cannot make its own
 	}
 	var text string
 	switch tool {
@@ -83,18 +85,20 @@ func (h *host) settingsCopy(tool string) ([]string, error) {
 	case "maven":
 		text = h.mavenSettings()
 	case "gradle":
-		text = settings.ParseProperties(h.readForCopy(project.EnvDir("GRADLE_USER_HOME", ".gradle") + "/gradle.properties")).Carried()
+		file := project.EnvDir("GRADLE_USER_HOME", ".gradle") + "/gradle.properties"
+		text = settings.ParseProperties(h.readForCopy(file)).Carried()
 	case "gpg":
 		text = h.gpgPublicKeys()
 	case "zsh":
 		text = zshStartup
 	default:
-		return nil, fmt.Errorf("${settings:%s} is unknown; the tools are npm, pip, go, maven, gradle, gpg and zsh", tool)
+		const tools = "npm, pip, go, maven, gradle, gpg and zsh"
+		return nil, fmt.Errorf("${settings:%s} is unknown; the tools are %s", tool, tools)
 	}
 	if text == "" || h.cache == "" {
 		return nil, nil
 	}
-	// Named by its contents, since runs side by side may have different settings.
+	// The copy is named by its contents, since runs side by side may have different settings.
 	sum := sha256.Sum256([]byte(text))
 	name := fmt.Sprintf("%s-%x", tool, sum[:8])
 	h.copies[name] = text
@@ -160,7 +164,7 @@ func (h *host) pipSettings(own string) settings.File {
 }
 
 func (h *host) goSettings(own string) settings.File {
-	// That program would share the build cache with builds outside.
+	// The program in GOCACHEPROG would share the build cache with builds outside.
 	return settings.ParseGo(h.readForCopy(cmp.Or(own, goSettingsFile()))).Without(settings.File{{Name: "GOCACHEPROG"}})
 }
 
@@ -185,7 +189,7 @@ func (h *host) mavenSettings() string {
 	file := underHome(".m2/settings.xml")
 	text, _, err := settings.CarryXML(h.readForCopy(file))
 	if err != nil {
-		h.warnings = append(h.warnings, fmt.Sprintf("the settings in %s do not apply: %v", file, err))
+		h.warnf("the settings in %s do not apply: %v", file, err)
 	}
 	return text
 }

@@ -54,7 +54,8 @@ func TestVariablesArePassedWithoutSecrets(t *testing.T) {
 	h := newHome(t)
 	for name, value := range map[string]string{
 		"NPM_CONFIG_IGNORE_SCRIPTS": "true", "YARN_NPM_AUTH_TOKEN": "decoy", "NPM_CONFIG_CACHE": "/decoy",
-		"PIP_INDEX_URL": "https://me:decoy@work.test", "CARGO_REGISTRY_TOKEN": "decoy", "GOPROXY": "https://decoy@work.test",
+		"PIP_INDEX_URL": "https://me:decoy@work.test", "CARGO_REGISTRY_TOKEN": "decoy",
+		"GOPROXY":          "https://decoy@work.test",
 		"GIT_CONFIG_COUNT": "2", "GIT_CONFIG_KEY_0": "http.extraHeader", "GIT_CONFIG_VALUE_0": "decoy",
 		"GIT_CONFIG_KEY_1": "core.hooksPath", "GIT_CONFIG_VALUE_1": "it's",
 	} {

@@ -13,8 +13,8 @@ import (
 	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
-// link is a symlink in the project's cache, by which a tool that wants one
-// directory for everything reaches the user's read-only downloads.
+// link is a symlink in the project's cache. Through it, a tool that wants one directory for everything reaches the
+// user's read-only downloads.
 type link struct {
 	entry        item
 	name, target string // name is relative to the cache
@@ -31,7 +31,8 @@ func (s *Set) addLink(entry item) error {
 		return err
 	}
 	// With no target, a link that an earlier run made is removed.
-	if target = ""; len(targets) > 0 {
+	target = ""
+	if len(targets) > 0 {
 		target, err = Absolute(targets[0], s.host.Dir)
 	}
 	s.links = append(s.links, link{entry: entry, name: name, target: target})
@@ -48,6 +49,7 @@ func (s *Set) Unmade() (paths []string) {
 
 // Create makes the directories, symlinks and copies of files that the profiles ask for.
 func (s *Set) Create(warn func(string)) error {
+	const deletable = "%w; the cache %s can be deleted"
 	var failures []error
 	for _, dir := range s.directories {
 		if err := os.MkdirAll(dir.text, 0o700); err != nil {
@@ -56,7 +58,7 @@ func (s *Set) Create(warn func(string)) error {
 	}
 	for name, text := range s.host.copies {
 		if err := writeCopy(s.host.cache, filepath.Join(copiesDir, name), text); err != nil {
-			failures = append(failures, fmt.Errorf("cannot copy a tool's settings: %w; the cache %s can be deleted", err, s.host.cache))
+			failures = append(failures, fmt.Errorf("cannot copy a tool's settings: "+deletable, err, s.host.cache))
 		}
 	}
 	for _, seed := range s.host.seeded {
@@ -71,7 +73,7 @@ func (s *Set) Create(warn func(string)) error {
 	}
 	for _, l := range s.links {
 		if err := l.create(s.host.cache); err != nil {
-			failures = append(failures, l.entry.faultf("cannot link %s: %w; the cache %s can be deleted", l.name, err, s.host.cache))
+			failures = append(failures, l.entry.faultf("cannot link %s: "+deletable, l.name, err, s.host.cache))
 		}
 	}
 	_ = project.NoteUse(filepath.Dir(s.host.cache), s.host.root) // not every run has a cache

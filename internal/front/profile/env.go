@@ -14,39 +14,37 @@ type Variable struct{ Name, Value, Profile string }
 
 func (v Variable) String() string { return v.Name + "=" + v.Value }
 
-func (s *Set) addVariable(text, profile string) error {
-	name, value, hasValue := strings.Cut(text, "=")
+func (b *builder) addVariable(entry item) error {
+	add := func(name, value string) { b.Env = append(b.Env, Variable{name, value, b.own.Name}) }
+	name, value, hasValue := strings.Cut(entry.text, "=")
 	prefix, isPrefix := strings.CutSuffix(name, "*")
 	if prefix == "" || strings.ContainsAny(prefix, " \t\r\n*$") || isPrefix && hasValue {
-		return fmt.Errorf("env takes NAME, PREFIX* or NAME=VALUE, not %q", text)
+		return fmt.Errorf("env takes NAME, PREFIX* or NAME=VALUE, not %q", entry.text)
 	}
 	if isPrefix {
-		s.passSettings(prefix, profile)
+		for _, variable := range os.Environ() {
+			name, value, _ := strings.Cut(variable, "=")
+			if !strings.HasPrefix(name, prefix) {
+				continue
+			}
+			if value, ok := settings.Carry(name, value); ok { // a prefix passes no secret
+				add(name, value)
+			}
+		}
 		return nil
 	}
 	if settings.IsSecret(name, value) {
-		s.secrets = append(s.secrets, name)
+		b.secrets = append(b.secrets, name)
 	}
 	if !hasValue {
 		if value, isSet := os.LookupEnv(name); isSet {
-			s.Env = append(s.Env, Variable{name, value, profile})
+			add(name, value)
 		}
 		return nil
 	}
-	values, err := substitute(value, s.host.lookup)
+	values, err := substitute(value, b.host.lookup)
 	if len(values) > 0 {
-		s.Env = append(s.Env, Variable{name, strings.Join(values, string(filepath.ListSeparator)), profile})
+		add(name, strings.Join(values, string(filepath.ListSeparator)))
 	}
 	return err
-}
-
-// passSettings passes on the variables with a prefix, but for the secret ones.
-func (s *Set) passSettings(prefix, profile string) {
-	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, prefix) {
-			if value, ok := settings.Carry(name, value); ok {
-				s.Env = append(s.Env, Variable{name, value, profile})
-			}
-		}
-	}
 }

@@ -11,8 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Expand parses a spec as a person writes one: its path may start with ~, or be
-// relative to dir.
+// Expand parses a spec as a person writes it: the path may start with ~, or be relative to dir.
 func Expand(spec, dir string) ([]grant.Facet, error) {
 	for _, prefix := range []string{"fs:ro:", "fs:rw:"} {
 		if path, ok := strings.CutPrefix(spec, prefix); ok && path != "" {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// expansion is what the variables of a run have cost so far. Each entry's share is bounded, and there can be many entries.
+// expansion is what a run's variables have cost so far. Each entry's cost is bounded, but entries can be many.
 type expansion struct {
 	uses     int
 	size     int // of the values

@@ -1,17 +1,17 @@
 package profile
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-// gitUser reads the user's configuration, and believes none of its files that a contained program could have written.
+// gitUser reads the user's configuration, and trusts none of its files that a contained program could have written.
 func (h *host) gitUser() gitdata.User {
 	return gitdata.User{Home: underHome(""), Trusts: func(file string) bool { return !h.isSuspect(file) }}
 }
@@ -21,7 +21,7 @@ func (h *host) gitPrograms() []string {
 	if !h.isInstalled("git") {
 		return nil
 	}
-	env := []string{"HOME=" + underHome(""), "PATH=/usr/bin:/bin", "GIT_DIR=" + os.DevNull, "GIT_CONFIG_GLOBAL=" + os.DevNull}
+	env := []string{"HOME=" + project.Home(), "PATH=/usr/bin:/bin", "GIT_DIR=/dev/null", "GIT_CONFIG_GLOBAL=/dev/null"}
 	helpers := strings.TrimSpace(h.ask("git", env, "--exec-path"))
 	if !isProgram(helpers + "/git") {
 		return nil
@@ -35,8 +35,7 @@ func (h *host) gitPrograms() []string {
 	return names
 }
 
-// gitSettings returns the user's configuration files and the files that they
-// name. The credentials that git keeps beside them are not among these.
+// gitSettings returns the user's configuration files and the files that they name, but never git's credentials.
 func (h *host) gitSettings() (paths []string) {
 	if config := xdgConfig(); config != "" {
 		paths = []string{config + "/git/ignore", config + "/git/attributes"}
@@ -44,7 +43,8 @@ func (h *host) gitSettings() (paths []string) {
 	user := h.gitUser()
 	shared := user.Shared()
 	paths = append(paths, slices.DeleteFunc(shared.Files, func(file string) bool { return !exists(file) })...)
-	for _, named := range user.Paths(shared.Settings, "core.excludesfile", "core.attributesfile", "core.hookspath", "commit.template", "init.templatedir") {
+	keys := strings.Fields("core.excludesfile core.attributesfile core.hookspath commit.template init.templatedir")
+	for _, named := range user.Paths(shared.Settings, keys...) {
 		if filepath.IsAbs(named) && !h.isPersonal(resolve.Canonical(named)) {
 			paths = append(paths, named)
 		}
@@ -52,9 +52,8 @@ func (h *host) gitSettings() (paths []string) {
 	return paths
 }
 
-// gitRepository returns what a linked worktree or a submodule needs of the
-// repository that it points to. The project can forge that pointer, so the
-// repository must point back.
+// gitRepository returns what a linked worktree or a submodule needs of the repository that it points to. The project
+// can forge that pointer, so the repository must point back.
 func (h *host) gitRepository() (readable, writable []string) {
 	top := h.Project
 	for !exists(top + "/.git") {
@@ -88,7 +87,7 @@ func (h *host) gitRepository() (readable, writable []string) {
 
 func isWorktreeOf(top, dir string) bool {
 	back := readLine(dir + "/gitdir")
-	// Only its directory is resolved: the project can make its .git a symlink to another worktree's.
+	// Only the directory of back is resolved, since the project can make its .git a symlink to another worktree's.
 	return filepath.Base(filepath.Dir(dir)) == "worktrees" && filepath.Base(back) == ".git" &&
 		resolve.Canonical(gitdir.From(dir, filepath.Dir(back))) == top
 }

@@ -19,6 +19,7 @@ func TestRun(argv []string) grant.Grant {
 	if !strings.HasPrefix(filepath.Base(build), "go-build") || !strings.HasPrefix(filepath.Base(own), "b") {
 		return grant.Grant{}
 	}
-	g, _ := grant.Parse(policy.ReadAccess.Spec(build), policy.WriteAccess.Spec(own)) // too long a path is left to be denied
+	// A path that is too long for a spec is left to be denied.
+	g, _ := grant.Parse(policy.ReadAccess.Spec(build), policy.WriteAccess.Spec(own))
 	return g
 }

@@ -28,57 +28,45 @@ func BuiltinGuards(setting Setting) (Guards, error) {
 	if err != nil {
 		return Guards{}, err
 	}
-	set := &Set{host: newHost(setting)}
-	if err := set.addGuards(source); err != nil {
-		return Guards{}, err
-	}
-	return set.Guards[0], nil
+	b := &builder{Set: &Set{host: newHost(setting)}, guards: source.document.ownGuards}
+	err = b.addGuards(source)
+	return Guards{Name: source.Name, Rules: b.guards}, err
 }
 
-func (s *Set) addGuards(source *Source) error {
+func (b *builder) addGuards(source *Source) error {
 	d := source.document
-	if len(d.hide)+len(d.protect)+len(d.unguard) == 0 && !d.hideDotenv && !d.protectGit {
-		return nil
+	err := runSteps(
+		step{d.hide, b.patternAdder(guard.Hide, &b.guards.Hide)},
+		step{d.protect, b.patternAdder(guard.Protect, &b.guards.Protect)},
+		step{d.unguard, b.patternAdder(guard.Unguard, &b.guards.Unguard)},
+	)
+	if len(d.hide)+len(d.protect)+len(d.unguard) > 0 || b.guards.HideDotenv || b.guards.ProtectGit {
+		b.Guards = append(b.Guards, Guards{Name: source.Name, Rules: b.guards})
 	}
-	rules := GuardRules{HideDotenv: d.hideDotenv, ProtectGit: d.protectGit}
-	var err error
-	if rules.Hide, err = s.patternsOf(guard.Hide, d.hide); err != nil {
-		return err
-	}
-	if rules.Protect, err = s.patternsOf(guard.Protect, d.protect); err != nil {
-		return err
-	}
-	if rules.Unguard, err = s.patternsOf(guard.Unguard, d.unguard); err != nil {
-		return err
-	}
-	s.Guards = append(s.Guards, Guards{Name: source.Name, Rules: rules})
-	return nil
+	return err
 }
 
-func (s *Set) patternsOf(kind guard.Kind, list []item) (all []string, err error) {
+func (b *builder) patternAdder(kind guard.Kind, to *[]string) func(item) error {
 	literally := func(name string) (patterns []string, err error) {
-		values, err := withoutEmptyVariables(s.host.lookup)(name)
+		values, err := withoutEmptyVariables(b.host.lookup)(name)
 		for _, value := range values {
 			patterns = append(patterns, guard.Escape(value))
 		}
 		return patterns, err
 	}
-	for _, entry := range list {
+	return func(entry item) error {
 		patterns, err := substitute(entry.text, literally)
-		if err != nil {
-			return nil, entry.fault(err)
-		}
 		for _, pattern := range patterns {
 			if err := (guard.Rule{Kind: kind, Pattern: pattern}).Check(); err != nil {
-				return nil, entry.fault(err)
+				return err
 			}
-			if s.host.Dir != s.host.Project {
-				pattern = guard.From(s.host.Dir, pattern)
+			if b.host.Dir != b.host.Project {
+				pattern = guard.From(b.host.Dir, pattern)
 			}
-			all = append(all, pattern)
+			*to = append(*to, pattern)
 		}
+		return err
 	}
-	return all, nil
 }
 
 // roots returns the directories in which an editor, a shell or an agent may later be started.

@@ -1,6 +1,7 @@
 package profile
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +14,7 @@ import (
 	"github.com/contain/contain/internal/front/project"
 )
 
-// host is this machine as one run sees it, and which parts of it to believe.
+// host is this machine as one run sees it, and which parts of it to trust.
 type host struct {
 	Setting
 	home  string // canonical
@@ -33,8 +34,8 @@ type host struct {
 }
 
 func newHost(setting Setting) *host {
-	h := &host{Setting: setting, home: resolve.Canonical(underHome("")), values: map[string][]string{}, copies: map[string]string{}}
-	h.Project = resolve.Canonical(h.Project)
+	h := &host{Setting: setting, values: map[string][]string{}, copies: map[string]string{}}
+	h.home, h.Project = resolve.Canonical(project.Home()), resolve.Canonical(h.Project)
 	h.root = project.Root(h.Project)
 	if base := project.Caches(); base != "" {
 		h.cache = filepath.Join(base, project.Key(h.root))
@@ -59,7 +60,11 @@ func newHost(setting Setting) *host {
 	return h
 }
 
-// noteWritable takes a profile's entry. Its faults are reported when it is loaded.
+func (h *host) warnf(format string, args ...any) {
+	h.warnings = append(h.warnings, fmt.Sprintf(format, args...))
+}
+
+// noteWritable takes a profile's entry. The entry's faults are reported later, when it is loaded.
 func (h *host) noteWritable(text string) {
 	if !strings.HasPrefix(text, "fs:rw:") {
 		return
@@ -88,16 +93,16 @@ func writablePaths(facets []grant.Facet) (paths []string) {
 	return paths
 }
 
-// beyondParent returns a path facet that the parent will withhold, or "". The
-// launcher warns of the other kinds.
+// beyondParent returns a path facet that the parent session lacks, or "". The launcher warns of other kinds of facet.
 func (h *host) beyondParent(facets []grant.Facet) string {
-	held := h.Parent.Facets()
+	outers := h.Parent.Facets()
 	for _, facet := range facets {
 		covers := func(outer grant.Facet) bool {
 			return outer.Kind() == grant.FS && (outer.Mode() == grant.ReadWrite || facet.Mode() != grant.ReadWrite) &&
 				resolve.Within(resolve.Canonical(facet.Path()), resolve.Canonical(outer.Path()))
 		}
-		if len(held) > 0 && facet.Kind() == grant.FS && !h.Parent.Covers(grant.New(facet)) && !slices.ContainsFunc(held, covers) {
+		isPath := len(outers) > 0 && facet.Kind() == grant.FS
+		if isPath && !h.Parent.Covers(grant.New(facet)) && !slices.ContainsFunc(outers, covers) {
 			return facet.String()
 		}
 	}
@@ -107,7 +112,7 @@ func (h *host) beyondParent(facets []grant.Facet) string {
 // isSuspect reports whether a contained program may have chosen what a path holds.
 func (h *host) isSuspect(path string) bool { return touches(path, h.suspect) }
 
-// touches reports whether a file, or a symlink on the way to it, lies in one of the trees.
+// touches reports whether a file, or a symlink in its path, lies in one of the trees.
 func touches(path string, trees []string) bool {
 	o := resolve.Describe(path)
 	return o == nil || slices.ContainsFunc(trees, func(tree string) bool {
@@ -115,8 +120,7 @@ func touches(path string, trees []string) bool {
 	})
 }
 
-// plantedLink returns a symlink on the way to an object that leads out of a
-// tree where a contained program could have made it, or "".
+// plantedLink returns a symlink in an object's path that leads out of a tree which sessions can write, or "".
 func (h *host) plantedLink(o *resolve.Object) string {
 	if len(o.Symlinks) == 0 {
 		return "" // the usual case, and a profile may have thousands of trees
@@ -138,7 +142,7 @@ func linkIn(o *resolve.Object, tree string) string {
 	return ""
 }
 
-// placeCacheInSession has a child session make do with a cache that ends with its parent, if that lacks one that the profiles need.
+// placeCacheInSession gives a child session a temporary cache, if its parent cannot write a cache that a profile needs.
 func (h *host) placeCacheInSession(sources []*Source) {
 	isLacking := func(entry item) bool {
 		name, inCache := strings.CutPrefix(entry.text, "fs:rw:${cache}")

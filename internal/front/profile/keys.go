@@ -19,12 +19,13 @@ func (h *host) sshFiles() (files []string) {
 		files = append(files, h.sshConfigs(config)...)
 	}
 	user := h.gitUser()
-	for _, named := range user.Paths(user.Shared().Settings, "user.signingkey", "gpg.ssh.allowedsignersfile", "gpg.ssh.revocationfile") {
+	keys := []string{"user.signingkey", "gpg.ssh.allowedsignersfile", "gpg.ssh.revocationfile"}
+	for _, named := range user.Paths(user.Shared().Settings, keys...) {
 		if filepath.IsAbs(named) {
 			files = append(files, named, named+".pub")
 		}
 	}
-	// Each goes by its contents, whatever it is called.
+	// A file is judged by its contents, whatever it is called.
 	return slices.DeleteFunc(files, func(file string) bool { return !exists(file) || !holdsNoKey(file) })
 }
 
@@ -37,7 +38,8 @@ func (h *host) sshConfigs(first string) []string {
 			for j := 1; j < len(words) && strings.EqualFold(words[0], "include"); j++ {
 				pattern, _ := Absolute(words[j], filepath.Dir(first))
 				found, _ := filepath.Glob(pattern)
-				if files = append(files, found...); len(found) > 0 && found[0] != pattern {
+				files = append(files, found...)
+				if len(found) > 0 && found[0] != pattern {
 					files = append(files, filepath.Dir(found[0])) // ssh has to list it
 				}
 			}
@@ -49,19 +51,19 @@ func (h *host) sshConfigs(first string) []string {
 // holdsNoKey takes a file, or a directory of files. A directory that is likely to gain a key does not pass.
 func holdsNoKey(path string) bool {
 	entries, _ := os.ReadDir(path)
-	return !isPrivateKey(path) && filepath.Base(resolve.Canonical(path)) != ".ssh" && !slices.ContainsFunc(entries, func(e os.DirEntry) bool {
-		return e.IsDir() || e.Type().IsRegular() && isPrivateKey(path+"/"+e.Name())
-	})
+	mayBeKey := func(e os.DirEntry) bool { return e.IsDir() || e.Type().IsRegular() && isPrivateKey(path+"/"+e.Name()) }
+	isKeyDir := filepath.Base(resolve.Canonical(path)) == ".ssh"
+	return !isKeyDir && !isPrivateKey(path) && !slices.ContainsFunc(entries, mayBeKey)
 }
 
-// isPrivateKey passes a file that is too large to be read here, as known_hosts can be and no key is.
+// isPrivateKey is false for a file that is too large to be read here. known_hosts can be that large, and no key is.
 func isPrivateKey(file string) bool {
 	data, _ := readSmall(file)
-	text := string(data)
-	return strings.Contains(text, "PRIVATE KEY") || strings.Contains(text, "PuTTY-User-Key") || strings.Contains(text, "\x00")
+	has := func(mark string) bool { return strings.Contains(string(data), mark) }
+	return has("PRIVATE KEY") || has("PuTTY-User-Key") || has("\x00")
 }
 
-// askGnuPG runs one of its programs on the user's own keys. That starts the agent, if it is not running.
+// askGnuPG runs a program of GnuPG's on the user's own keys. Doing so starts the agent, if it is not running.
 func (h *host) askGnuPG(program string, args ...string) string {
 	home := project.EnvDir("GNUPGHOME", ".gnupg")
 	if !exists(home) || h.isSuspect(home) {

@@ -11,23 +11,24 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
 // Setting is the run that profiles are loaded for.
 type Setting struct {
-	// Dir is where relative paths start, and Project is where the command does.
+	// Dir is where relative paths start, and Project is where the command starts.
 	Dir, Project string
 	// Grant is what the run has apart from these profiles.
 	Grant grant.Grant
 	// Parent is the command's own grant if the profiles are for its children, or else empty.
 	Parent grant.Grant
-	// CanRedirect says that the run can have private directories and seeds, and OnTerminal that one of its streams is a terminal.
+	// CanRedirect says that the run can have private directories and seeds, OnTerminal that a stream is a terminal.
 	CanRedirect, OnTerminal bool
 	// IsProject says that the run has -P, and HasHosts that it has a domain or a secret apart from these profiles.
 	IsProject, HasHosts bool
 	// Env is the variables that the user gives the command.
-	Env []string
+	Env environ.List
 	// InSession says that the run is inside another, so that what cannot be had is left out.
 	InSession bool
 }
@@ -41,9 +42,8 @@ type Profile struct {
 // Set is what some profiles come to on this host.
 type Set struct {
 	Profiles []Profile
-	// Guards has an entry for each profile that has any.
-	Guards []Guards
-	// Settings has an entry for each profile that has any.
+	// Guards and Settings have an entry for each profile that has any.
+	Guards   []Guards
 	Settings []Settings
 	// Of two values for one name in Env, the later is meant.
 	Env []Variable
@@ -53,8 +53,8 @@ type Set struct {
 	Warnings  []string
 
 	host        *host
-	directories []item        // those still to be made
-	made        []grant.Facet // of every create key
+	directories []item        // the granted directories that do not exist yet
+	made        []grant.Facet // the facets of every create key
 	links       []link
 	firstCopies []Seed   // of one file each
 	secrets     []string // the variables with a secret's name that would be passed, set or not
@@ -69,7 +69,7 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 	set := &Set{host: newHost(setting)}
 	set.host.placeCacheInSession(sources)
 	set.host.HasHosts = setting.HasHosts || slices.ContainsFunc(sources, (*Source).reachesHosts)
-	// What can be written must be known first: nothing found there is believed.
+	// The writable paths must be known first, since nothing found in them is trusted.
 	for _, source := range sources {
 		source.relabel()
 		d, h := source.document, set.host
@@ -92,6 +92,10 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 	return set, nil
 }
 
+func (s *Set) warnf(format string, args ...any) {
+	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+}
+
 // absence is what to do about a path that does not exist.
 type absence int
 
@@ -101,47 +105,70 @@ const (
 	createAbsent
 )
 
-func (s *Set) add(source *Source) error {
-	d := source.document
-	var all []grant.Facet
-	for ifAbsent, list := range [][]item{refuseAbsent: d.grants, skipAbsent: d.optional, createAbsent: d.create} {
-		for _, entry := range list {
-			facets, err := s.facetsOf(entry, absence(ifAbsent))
-			if err != nil {
+// builder collects what one profile adds to a Set.
+type builder struct {
+	*Set
+	facets []grant.Facet
+	guards GuardRules
+	own    Settings
+}
+
+// step is one of a profile's lists, and the function that takes each of its entries.
+type step struct {
+	entries []item
+	add     func(item) error
+}
+
+// runSteps stops at the first error, to which it adds the entry's line.
+func runSteps(steps ...step) error {
+	for _, step := range steps {
+		for _, entry := range step.entries {
+			if err := step.add(entry); err != nil {
 				return entry.fault(err)
 			}
-			if all = append(all, facets...); absence(ifAbsent) == createAbsent {
-				s.made = append(s.made, facets...)
-			}
 		}
 	}
-	for _, entry := range d.env {
-		if err := s.addVariable(entry.text, source.Name); err != nil {
-			return entry.fault(err)
-		}
+	return nil
+}
+
+func (s *Set) add(source *Source) error {
+	d, h := source.document, s.host
+	b := &builder{Set: s, guards: d.ownGuards, own: d.ownSettings}
+	b.own.Name = source.Name
+	err := runSteps(
+		step{d.grants, b.facetAdder(refuseAbsent)},
+		step{d.optional, b.facetAdder(skipAbsent)},
+		step{d.create, b.facetAdder(createAbsent)},
+		step{d.env, b.addVariable},
+		step{d.settings, b.addPlainSettings}, // after the variables, which decide what is copied
+		step{d.symlinks, b.addLink},
+	)
+	if err != nil {
+		return err
 	}
-	// After the variables, which decide what is copied.
-	for _, entry := range d.settings {
-		facets, err := s.plainSettings(entry)
-		if err != nil {
-			return entry.fault(err)
-		}
-		all = append(all, facets...)
+	if source.File != "" && touches(source.File, slices.Concat(h.writable, writablePaths(h.Parent.Facets()))) {
+		s.warnf("the profile %s lies where the command can rewrite it", source.File)
 	}
-	for _, entry := range d.symlinks {
-		if err := s.addLink(entry); err != nil {
-			return entry.fault(err)
-		}
+	if lacking := h.beyondParent(b.facets); lacking != "" {
+		s.warnf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name)
+	}
+	if err := b.addGuards(source); err != nil {
+		return err
 	}
 	s.Hardlinks = policy.Looser(s.Hardlinks, d.hardlinks)
-	if source.File != "" && touches(source.File, slices.Concat(s.host.writable, writablePaths(s.host.Parent.Facets()))) {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("the profile %s lies where the command can rewrite it", source.File))
+	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(b.facets...)})
+	return b.addSettings(d)
+}
+
+func (b *builder) facetAdder(ifAbsent absence) func(item) error {
+	return func(entry item) error {
+		facets, err := b.facetsOf(entry, ifAbsent)
+		b.facets = append(b.facets, facets...)
+		if ifAbsent == createAbsent {
+			b.made = append(b.made, facets...)
+		}
+		return err
 	}
-	if lacking := s.host.beyondParent(all); lacking != "" {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name))
-	}
-	s.Profiles = append(s.Profiles, Profile{Name: source.Name, Grant: grant.New(all...)})
-	return cmp.Or(s.addGuards(source), s.addSettings(source), s.addProbes(source))
 }
 
 func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err error) {
@@ -174,22 +201,24 @@ func (s *Set) facetsOf(entry item, ifAbsent absence) (kept []grant.Facet, err er
 	return kept, nil
 }
 
-// plainSettings grants reading the settings files that hold no secret, and warns of the others.
-func (s *Set) plainSettings(entry item) ([]grant.Facet, error) {
+// addPlainSettings grants reading the settings files that hold no secret, and warns of the others.
+func (b *builder) addPlainSettings(entry item) error {
 	entry.text = policy.ReadAccess.Spec(entry.text)
-	facets, err := s.facetsOf(entry, skipAbsent)
-	return slices.DeleteFunc(facets, func(facet grant.Facet) bool {
-		text := s.host.readSettings(facet.Path())
+	facets, err := b.facetsOf(entry, skipAbsent)
+	for _, facet := range facets {
+		text := b.host.readSettings(facet.Path())
 		line := settings.FirstSecret(text)
 		if strings.HasSuffix(facet.Path(), ".xml") {
 			_, line, _ = settings.CarryXML(text)
 		}
-		if line != 0 && !slices.Contains(s.host.copied, facet.Path()) && !s.host.Grant.Covers(grant.New(facet)) {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the settings in %s do not apply, since line %d may hold a secret; "+
-				"keep secrets in another file or in a variable", facet.Path(), line))
+		if line == 0 && text != "" {
+			b.facets = append(b.facets, facet)
+		} else if line != 0 && !slices.Contains(b.host.copied, facet.Path()) && !b.host.Grant.Covers(grant.New(facet)) {
+			b.warnf("the settings in %s do not apply, since line %d may hold a secret; "+
+				"keep secrets in another file or in a variable", facet.Path(), line)
 		}
-		return line != 0 || text == ""
-	}), err
+	}
+	return err
 }
 
 func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, error) {
@@ -197,11 +226,11 @@ func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, 
 	if err == nil {
 		defer o.Close()
 		if link := s.host.plantedLink(o); link != "" {
-			err := fmt.Errorf("%s is not granted: a contained program could have made the symlink %s, which leads to %s", facet, link, o.Path)
+			const planted = "%s is not granted: a contained program could have made the symlink %s, which leads to %s"
 			if ifAbsent != skipAbsent {
-				return false, fmt.Errorf("%w; remove the symlink, or name its target", err)
+				return false, fmt.Errorf(planted+"; remove the symlink, or name its target", facet, link, o.Path)
 			}
-			s.Warnings = append(s.Warnings, entry.fault(err).Error())
+			s.warnf("%v", entry.faultf(planted, facet, link, o.Path))
 			return false, nil
 		}
 		if !o.Exists() {
@@ -214,16 +243,17 @@ func (s *Set) admitPath(facet grant.Facet, entry item, ifAbsent absence) (bool, 
 	case err == nil:
 	case ifAbsent == skipAbsent:
 		return false, nil
-	case ifAbsent == createAbsent && errors.Is(err, syscall.ENOENT):
+	case !errors.Is(err, syscall.ENOENT):
+		return false, &policy.PathError{Spec: facet.String(), Err: err}
+	case ifAbsent == createAbsent:
 		entry.text = facet.Path()
 		s.directories = append(s.directories, entry)
-	case errors.Is(err, syscall.ENOENT) && s.host.InSession:
-		s.Warnings = append(s.Warnings, fmt.Sprintf("dropped, as it does not exist or the parent session lacks it: %s", facet))
+	case s.host.InSession:
+		s.warnf("dropped, as it does not exist or the parent session lacks it: %s", facet)
 		return false, nil
-	case errors.Is(err, syscall.ENOENT):
-		return false, fmt.Errorf("cannot grant %q: the path does not exist; if that is expected, list it under optional or create", facet)
 	default:
-		return false, &policy.PathError{Spec: facet.String(), Err: err}
+		const advice = "if that is expected, list it under optional or create"
+		return false, fmt.Errorf("cannot grant %q: the path does not exist; %s", facet, advice)
 	}
 	return true, nil
 }

@@ -74,7 +74,16 @@ func TestLoadPathsAndVariables(t *testing.T) {
 	t.Setenv("RELATIVE", "file")
 	h.profile("p", `grants = ["fs:ro:~/Mes données/$$5", "fs:rw:file", "fs:ro:${dir:RELATIVE|~/tool}"]
 		optional = ["fs:ro:~/absent", "fs:ro:${program:absent}", "pty:on"]`)
-	assert.ElementsMatch(t, []string{"fs:ro:" + h.dir + "/Mes données/$5", "fs:rw:" + h.dir + "/app/file", "fs:ro:" + h.dir + "/tool", "pty:on"}, h.grant("p").Specs())
+	assert.ElementsMatch(
+		t,
+		[]string{
+			"fs:ro:" + h.dir + "/Mes données/$5",
+			"fs:rw:" + h.dir + "/app/file",
+			"fs:ro:" + h.dir + "/tool",
+			"pty:on",
+		},
+		h.grant("p").Specs(),
+	)
 }
 
 func TestLoadNamesTheLine(t *testing.T) {
@@ -105,7 +114,10 @@ func TestIncludes(t *testing.T) {
 	h := newHome(t)
 	h.write("shared/base.toml", "version = 1\nenv = ['A=base']\nhardlinks = 'read'")
 	h.write("shared/left.toml", "version = 1\ninclude = ['base.toml']")
-	h.profile("c", "include = ['c', '~/shared/left.toml', '../../../shared/base.toml']\nenv = ['A=mine']\nhardlinks = 'deny'")
+	h.profile(
+		"c",
+		"include = ['c', '~/shared/left.toml', '../../../shared/base.toml']\nenv = ['A=mine']\nhardlinks = 'deny'",
+	)
 	set, err := h.load("c", "c")
 	require.NoError(t, err)
 	var names []string
@@ -118,7 +130,11 @@ func TestIncludes(t *testing.T) {
 
 	h.write("shared/base.toml", "version = 1\ninclude = ['./left.toml']")
 	_, err = h.load("c")
-	assert.ErrorContains(t, err, "base.toml:2: the includes form a cycle: ~/shared/left.toml -> base.toml -> ./left.toml")
+	assert.ErrorContains(
+		t,
+		err,
+		"base.toml:2: the includes form a cycle: ~/shared/left.toml -> base.toml -> ./left.toml",
+	)
 }
 
 func TestLimits(t *testing.T) {
@@ -132,7 +148,9 @@ func TestLimits(t *testing.T) {
 	}
 	_, err := h.load("full")
 	assert.NoError(t, err)
-	for reference, want := range map[string]string{"over": "larger than 1 MiB", "~/fifo": "not a regular file", "./": "not a regular file", "0": "may load 256"} {
+	for reference, want := range map[string]string{
+		"over": "larger than 1 MiB", "~/fifo": "not a regular file", "./": "not a regular file", "0": "may load 256",
+	} {
 		_, err := h.load(reference)
 		assert.ErrorContains(t, err, want)
 	}
@@ -145,12 +163,14 @@ func TestToolchainsAreFoundWithoutCredentials(t *testing.T) {
 		".local/bin/python3", "bin/gcc", ".cargo/bin/cargo", "brew/Cellar/cmake/1/bin/cmake", "brew/bin/git",
 	}
 	parts := []string{
-		"sdk/go1/src/runtime/a.go", "sdk/go1/pkg/tool/compile", ".asdf/installs/nodejs/1/bin/node", ".nvm/versions/node/v1/lib/a.js",
-		"miniconda/lib/python3/os.py", ".local/lib/python3/os.py", "brew/opt/zlib/a", "brew/etc/gitconfig", "go/pkg/mod/a", ".cargo/registry/cache/a", ".npm/_cacache/content-v2/a",
+		"sdk/go1/src/runtime/a.go", "sdk/go1/pkg/tool/compile", ".asdf/installs/nodejs/1/bin/node",
+		".nvm/versions/node/v1/lib/a.js", "miniconda/lib/python3/os.py", ".local/lib/python3/os.py", "brew/opt/zlib/a",
+		"brew/etc/gitconfig", "go/pkg/mod/a", ".cargo/registry/cache/a", ".npm/_cacache/content-v2/a",
 	}
 	secrets := []string{
-		".ssh/id_ed25519", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".config/git/credentials", ".config/go/env", ".config/pip/pip.conf",
-		".cargo/credentials.toml", ".nvm/versions/node/v1/etc/npmrc", "miniconda/.condarc", "brew/etc/npmrc", "share/notes",
+		".ssh/id_ed25519", ".netrc", ".npmrc", ".pypirc", ".git-credentials", ".config/git/credentials",
+		".config/go/env", ".config/pip/pip.conf", ".cargo/credentials.toml", ".nvm/versions/node/v1/etc/npmrc",
+		"miniconda/.condarc", "brew/etc/npmrc", "share/notes",
 		".local/share/keyrings/login", ".local/share/uv/credentials/a", ".npm/_logs/a", ".cache/pip/a",
 	}
 	var path []string

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/core/job"
@@ -31,43 +30,34 @@ func SplitSecret(text string) (name string, hosts []string, err error) {
 	return name, hosts, nil
 }
 
-func (s *Set) addNetwork(own *Settings, d *document) error {
-	own.Proxy = d.proxy
-	for _, entry := range d.domains {
-		if _, err := policy.ParseDomain(entry.text, own.Name); err != nil {
-			return entry.fault(err)
+func (b *builder) addDomain(entry item) error {
+	_, err := policy.ParseDomain(entry.text, b.own.Name)
+	b.own.Domains = append(b.own.Domains, entry.text)
+	return err
+}
+
+func (b *builder) addSecrets(entry item) error {
+	texts, err := substitute(entry.text, b.host.lookup)
+	for _, text := range texts {
+		if name, hosts, _ := strings.Cut(text, "="); hosts == plainHTTP {
+			if b.host.getenv(name) != "" {
+				b.warnf("%s is not kept out of the session, since the API's address is not https://", name)
+			}
+			continue
 		}
-		own.Domains = append(own.Domains, entry.text)
-	}
-	for _, entry := range d.secrets {
-		texts, err := substitute(entry.text, s.host.lookup)
+		name, hosts, err := SplitSecret(text)
 		if err != nil {
-			return entry.fault(err)
+			return err
 		}
-		for _, text := range texts {
-			name, hosts, _ := strings.Cut(text, "=")
-			if hosts == plainHTTP {
-				if s.host.getenv(name) != "" {
-					s.Warnings = append(s.Warnings, name+" is not kept out of the session, since the API's address is not https://")
-				}
-				continue
-			}
-			secret := Secret{}
-			if secret.Name, secret.Hosts, err = SplitSecret(text); err != nil {
-				return entry.fault(err)
-			}
-			own.Secrets, s.secrets = append(own.Secrets, secret), append(s.secrets, secret.Name)
-		}
+		b.own.Secrets, b.secrets = append(b.own.Secrets, Secret{name, hosts}), append(b.secrets, name)
 	}
-	return nil
+	return err
 }
 
 // getenv prefers what the user gives the command.
 func (h *host) getenv(name string) string {
-	for _, variable := range slices.Backward(h.Env) {
-		if value, ok := strings.CutPrefix(variable, name+"="); ok {
-			return value
-		}
+	if value, isSet := h.Env.Lookup(name); isSet {
+		return value
 	}
 	return os.Getenv(name)
 }
@@ -87,7 +77,7 @@ func (h *host) apiHost(argument string) string {
 	return plainHTTP
 }
 
-// reachesHosts reports whether a profile gives the run somewhere to download from. Other hosts, such as an agent's, are not for that.
+// reachesHosts reports whether a profile gives the run somewhere to download from. An agent's hosts do not count.
 func (s *Source) reachesHosts() bool {
 	return s.document.domains != nil || s.File == "" && strings.HasPrefix(s.Name, "registry-")
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -19,7 +18,7 @@ import (
 // FormatVersion is the only version of the format so far.
 const FormatVersion = 1
 
-// The bounds on what a profile holds. The longest string is a variable's value, which the kernel bounds likewise.
+// These bound a profile. The longest string is a variable's value, which the kernel bounds likewise.
 const (
 	maxEntries    = 1 << 15 // of all the lists in a run
 	maxStringSize = 128 << 10
@@ -53,49 +52,59 @@ type item struct {
 	line int
 }
 
-func (i item) fault(err error) error { return &Error{File: i.file, Line: i.line, Err: err} }
+// fault adds the item's file and line to an error. It returns nil for nil.
+func (i item) fault(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &Error{File: i.file, Line: i.line, Err: err}
+}
 
 func (i item) faultf(format string, args ...any) error { return i.fault(fmt.Errorf(format, args...)) }
 
 // document is a profile as it is written, with nothing looked up.
 type document struct {
-	description                                                string
-	hardlinks                                                  policy.Hardlinks
-	include, grants, optional, create, settings, symlinks, env []item
+	description string
+	hardlinks   policy.Hardlinks
+	// These two have the values that need no lookup. The lists below are added to them when the profile is loaded.
+	ownSettings Settings
+	ownGuards   GuardRules
 
-	hide, protect, unguard []item
-	hideDotenv, protectGit bool
+	include, grants, optional, create, settings, symlinks, env, hide, protect, unguard []item
+	private, seeds, probes, domains, secrets, preferences                              []item
+	entries                                                                            int // in all its lists
 
-	private, seeds          []item
-	loopback, live, journal bool
-
-	domains, secrets, preferences []item
-	proxy                         string
-
-	limits policy.Limits
-
-	probes []item
-
-	entries int // in all its lists
-
-	// keyEnds has the offset of the end of each key, for whoever adds to a list.
+	// keyEnds has the offset of the end of each key that has been read, so that an entry can be added to its list.
 	keyEnds map[string]int
 }
 
-var keys = []string{
-	"version", "description", "include", "grants", "optional", "create", "settings", "symlinks", "env", "hardlinks",
-	"hide", "protect", "unguard", "hide-dotenv", "protect-git", "private", "loopback", "seeds", "probes", "live", "journal",
-	"domains", "secrets", "proxy", "preferences", policy.MemoryLimit, policy.ProcessesLimit, policy.CPUsLimit,
+// field is a key, and a pointer to where its value goes. The pointer's type says how the value is read.
+type field struct {
+	key   string
+	value any
 }
 
-// reader walks TOML's syntax tree, since decoding into a struct would lose the
-// line of each value and match keys in any case.
+func (d *document) fields() []field {
+	s, g := &d.ownSettings, &d.ownGuards
+	return []field{
+		{"version", nil}, {"description", &d.description}, {"include", &d.include},
+		{"grants", &d.grants}, {"optional", &d.optional}, {"create", &d.create}, {"settings", &d.settings},
+		{"symlinks", &d.symlinks}, {"env", &d.env}, {"hardlinks", &d.hardlinks},
+		{"hide", &d.hide}, {"protect", &d.protect}, {"unguard", &d.unguard},
+		{"hide-dotenv", &g.HideDotenv}, {"protect-git", &g.ProtectGit},
+		{"private", &d.private}, {"loopback", &s.Loopback}, {"seeds", &d.seeds}, {"probes", &d.probes},
+		{"live", &s.Live}, {"journal", &s.Journal},
+		{"domains", &d.domains}, {"secrets", &d.secrets}, {"proxy", &s.Proxy}, {"preferences", &d.preferences},
+		{policy.MemoryLimit, &s.Limits}, {policy.ProcessesLimit, &s.Limits}, {policy.CPUsLimit, &s.Limits},
+	}
+}
+
+// reader walks TOML's syntax tree, since decoding into a struct would lose each value's line and ignore a key's case.
 type reader struct {
 	unstable.Parser
 	file         string
 	offset, line int // how far lines have been counted
 	document     document
-	seen         []string
 }
 
 func parse(file string, data []byte) (*document, error) {
@@ -106,7 +115,7 @@ func parse(file string, data []byte) (*document, error) {
 	}
 	var first error
 	for r.NextExpression() {
-		// Another version may have other keys, so its number is the better explanation. No other fault after the first matters.
+		// Only the first fault is reported, unless the version is wrong: another version may have other keys.
 		if node := r.Expression(); first == nil || r.isFirstVersion(node) {
 			first = cmp.Or(r.readExpression(node), first)
 		}
@@ -119,7 +128,7 @@ func parse(file string, data []byte) (*document, error) {
 		return nil, r.describe(syntax)
 	case r.Error() != nil:
 		return nil, r.at(r.offset, "").fault(r.Error())
-	case !slices.Contains(r.seen, "version"):
+	case !r.hasKey("version"):
 		return nil, r.at(0, "").faultf("the version is missing; start the file with version = %d", FormatVersion)
 	}
 	return &r.document, nil
@@ -145,12 +154,15 @@ func (r *reader) at(offset int, text string) item {
 	return item{text: text, file: r.file, line: r.line}
 }
 
+func (r *reader) hasKey(key string) bool { return r.document.keyEnds[key] > 0 }
+
 func (r *reader) isFirstVersion(node *unstable.Node) bool {
 	key := node.Key()
-	return node.Kind == unstable.KeyValue && key.Next() && key.IsLast() && string(key.Node().Data) == "version" && !slices.Contains(r.seen, "version")
+	isPlainKey := node.Kind == unstable.KeyValue && key.Next() && key.IsLast()
+	return isPlainKey && string(key.Node().Data) == "version" && !r.hasKey("version")
 }
 
-// readKey returns a key, of which it keeps only enough to tell it by, and the offset of its end.
+// readKey returns a key, shortened if it is very long, and the offset of its end.
 func (r *reader) readKey(node *unstable.Node) (key item, end int) {
 	const longest = 80
 	var name []byte
@@ -169,72 +181,69 @@ func (r *reader) readExpression(node *unstable.Node) error {
 	switch {
 	case node.Kind != unstable.KeyValue:
 		return key.faultf("a profile has no tables; remove the line that starts table %q", key.text)
-	case !slices.Contains(keys, key.text):
-		if near := report.Closest(strings.ToLower(key.text), keys); near != "" {
-			return key.faultf("unknown key %q; did you mean %s?", key.text, near)
-		}
-		return key.faultf("unknown key %q; the keys are %s", key.text, strings.Join(keys, ", "))
-	case slices.Contains(r.seen, key.text):
+	case r.hasKey(key.text):
 		return key.faultf("%s is given twice", key.text)
 	}
-	r.seen, r.document.keyEnds[key.text] = append(r.seen, key.text), end
-	return r.readValue(key, node.Value())
-}
-
-func (r *reader) readValue(key item, value *unstable.Node) (err error) {
-	d := &r.document
-	lists := map[string]*[]item{
-		"include": &d.include, "grants": &d.grants, "optional": &d.optional, "create": &d.create,
-		"settings": &d.settings, "symlinks": &d.symlinks, "env": &d.env,
-		"hide": &d.hide, "protect": &d.protect, "unguard": &d.unguard, "private": &d.private, "seeds": &d.seeds, "probes": &d.probes,
-		"domains": &d.domains, "secrets": &d.secrets, "preferences": &d.preferences,
-	}
-	switches := map[string]*bool{"hide-dotenv": &d.hideDotenv, "protect-git": &d.protectGit, "loopback": &d.loopback, "live": &d.live, "journal": &d.journal}
-	switch {
-	case len(value.Data) > maxStringSize:
-		err = key.faultf("the value of %s is longer than 128 KiB", key.text)
-	case lists[key.text] != nil:
-		*lists[key.text], err = r.readList(key, value)
-	case switches[key.text] != nil && value.Kind != unstable.Bool:
-		err = key.faultf("%s must be true or false, without quotes", key.text)
-	case switches[key.text] != nil:
-		*switches[key.text] = string(value.Data) == "true"
-	case key.text == "version":
-		err = checkVersion(key, value)
-	case key.text == policy.MemoryLimit || key.text == policy.ProcessesLimit || key.text == policy.CPUsLimit:
-		err = d.readLimit(key, string(value.Data))
-	case value.Kind != unstable.String:
-		err = key.faultf("%s must be a quoted string", key.text)
-	case key.text == "description":
-		d.description = string(value.Data)
-	case key.text == "proxy":
-		d.proxy = string(value.Data)
-	default:
-		if d.hardlinks, err = policy.ParseHardlinks(string(value.Data)); err != nil {
-			err = key.fault(err)
+	var keys []string
+	for _, f := range r.document.fields() {
+		if f.key == key.text {
+			r.document.keyEnds[key.text] = end
+			return r.readValue(key, node.Value(), f.value)
 		}
+		keys = append(keys, f.key)
 	}
-	return err
+	if near := report.Closest(strings.ToLower(key.text), keys); near != "" {
+		return key.faultf("unknown key %q; did you mean %s?", key.text, near)
+	}
+	return key.faultf("unknown key %q; the keys are %s", key.text, strings.Join(keys, ", "))
 }
 
-func (d *document) readLimit(key item, text string) (err error) {
+func (r *reader) readValue(key item, value *unstable.Node, to any) (err error) {
+	if len(value.Data) > maxStringSize {
+		return key.faultf("the value of %s is longer than 128 KiB", key.text)
+	}
+	text, notString := string(value.Data), value.Kind != unstable.String
+	switch to := to.(type) {
+	case nil:
+		return checkVersion(key, value)
+	case *[]item:
+		*to, err = r.readList(key, value)
+		return err
+	case *bool:
+		if value.Kind != unstable.Bool {
+			return key.faultf("%s must be true or false, without quotes", key.text)
+		}
+		*to, notString = text == "true", false
+	case *policy.Limits:
+		err, notString = readLimit(to, key.text, strings.ReplaceAll(text, "_", "")), false
+	case *string:
+		*to = text
+	case *policy.Hardlinks:
+		*to, err = policy.ParseHardlinks(text)
+	}
+	if notString {
+		return key.faultf("%s must be a quoted string", key.text)
+	}
+	return key.fault(err)
+}
+
+func readLimit(limits *policy.Limits, name, text string) (err error) {
 	var limit policy.Limits
-	switch text = strings.ReplaceAll(text, "_", ""); key.text {
+	switch name {
 	case policy.MemoryLimit:
-		limit.Memory, err = policy.ParseSize(text)
+		if limit.Memory, err = policy.ParseSize(text); err != nil {
+			return err
+		}
 	case policy.ProcessesLimit:
 		limit.Processes, _ = strconv.Atoi(text)
 	default:
 		limit.CPUs, _ = strconv.ParseFloat(text, 64)
 	}
-	if err == nil && limit == (policy.Limits{}) {
-		err = fmt.Errorf("%s must be a positive number, and a whole one for processes", key.text)
+	if limit == (policy.Limits{}) {
+		return fmt.Errorf("%s must be a positive number, and a whole one for processes", name)
 	}
-	if err = cmp.Or(err, limit.Check()); err != nil {
-		return key.fault(err)
-	}
-	d.limits = d.limits.Or(limit)
-	return nil
+	*limits = limits.Or(limit)
+	return limit.Check()
 }
 
 func (r *reader) readList(key item, value *unstable.Node) (list []item, err error) {
@@ -268,7 +277,8 @@ func checkVersion(key item, value *unstable.Node) error {
 	case value.Kind != unstable.Integer || err != nil || version < 1:
 		return key.faultf("the version must be a whole number from 1, without quotes")
 	case version > FormatVersion:
-		return key.faultf("this is a version %d profile, and this contain reads version %d; upgrade contain", version, FormatVersion)
+		return key.faultf("this is a version %d profile, and this contain reads version %d; upgrade contain",
+			version, FormatVersion)
 	}
 	return nil
 }

@@ -23,12 +23,13 @@ grants = [
 
 func TestParseAsPeopleSave(t *testing.T) {
 	for name, text := range map[string]string{
-		"plain":             sample,
-		"CRLF":              strings.ReplaceAll(sample, "\n", "\r\n"),
-		"byte order mark":   "\ufeff" + sample,
-		"no last newline":   strings.TrimSpace(sample),
-		"trailing blanks":   strings.ReplaceAll(sample, "\n", " \t\n"),
-		"quotes and escape": strings.NewReplacer("grants", `"grants"`, "'fs:ro:~/Mes données'", `"fs:ro:~/Mes donn\u00e9es"`).Replace(sample),
+		"plain":           sample,
+		"CRLF":            strings.ReplaceAll(sample, "\n", "\r\n"),
+		"byte order mark": "\ufeff" + sample,
+		"no last newline": strings.TrimSpace(sample),
+		"trailing blanks": strings.ReplaceAll(sample, "\n", " \t\n"),
+		"quotes and escape": strings.NewReplacer("grants", `"grants"`,
+			"'fs:ro:~/Mes données'", `"fs:ro:~/Mes donn\u00e9es"`).Replace(sample),
 	} {
 		d, err := parse("p", []byte(text))
 		require.NoError(t, err, name)
@@ -112,8 +113,11 @@ func TestProfileOfAnyShapeIsRefusedInLittleMemory(t *testing.T) {
 		"many long values":     {"optional = ['fs:ro:/" + twice + strings.Repeat("x", 100_000) + "']", "256 KiB"},
 		"many multiplications": {"optional = [" + strings.Repeat("'fs:ro:/"+twice+"',", 4000) + "]", "several values"},
 		"large value, often":   {"env = [" + strings.Repeat("'A=${env:LARGE}',", 30_000) + "]", "4 MiB"},
-		"many empty variables": {"env = [" + strings.Repeat("'A="+strings.Repeat("${dir:NONE}", 64)+"',", 1100) + "]", "65536 times"},
-		"many searches":        {"optional = ['fs:ro:${program:" + numbered("p%d,", 15_000) + "}']", "4096 names"},
+		"many empty variables": {
+			"env = [" + strings.Repeat("'A="+strings.Repeat("${dir:NONE}", 64)+"',", 1100) + "]",
+			"65536 times",
+		},
+		"many searches": {"optional = ['fs:ro:${program:" + numbered("p%d,", 15_000) + "}']", "4096 names"},
 	} {
 		write("p.toml", shape.text)
 		var before, after runtime.MemStats

@@ -20,12 +20,12 @@ const (
 	CallProbe    ProbeKind = "call"
 )
 
-// Probe is something that a tool tries, and does as well without. It is still denied, and only the report passes over it.
+// Probe is something that a tool tries, and does as well without. A probe is still denied, but is not reported.
 type Probe struct {
 	Kind ProbeKind
 	// Target is a pattern for a path or a directory above it, for a host and port, or for a system call.
 	Target string
-	// Programs are patterns for the names of those that make it. With none, any may.
+	// Programs are patterns for the names of the programs that make the probe. With none, any program may.
 	Programs []string
 }
 
@@ -35,7 +35,8 @@ func (p Probe) Matches(kind ProbeKind, target, program string) bool {
 		isMatch, _ := path.Match(pattern, name)
 		return isMatch || pattern == name
 	}
-	if kind != p.Kind || p.Programs != nil && !slices.ContainsFunc(p.Programs, func(pattern string) bool { return fits(pattern, program) }) {
+	fitsProgram := func(pattern string) bool { return fits(pattern, program) }
+	if kind != p.Kind || p.Programs != nil && !slices.ContainsFunc(p.Programs, fitsProgram) {
 		return false
 	}
 	for !fits(p.Target, target) {
@@ -51,36 +52,32 @@ func parseProbe(text string) (p Probe, err error) {
 	kind, rest, _ := strings.Cut(text, " ")
 	p.Kind, p.Target = ProbeKind(kind), strings.TrimSpace(rest)
 	if i := strings.LastIndex(rest, " by "); i >= 0 {
-		p.Target, p.Programs = strings.TrimSpace(rest[:i]), strings.Fields(strings.ReplaceAll(rest[i+len(" by "):], ",", " "))
+		p.Target = strings.TrimSpace(rest[:i])
+		p.Programs = strings.Fields(strings.ReplaceAll(rest[i+len(" by "):], ",", " "))
 	}
 	if !slices.Contains([]ProbeKind{ReadProbe, WriteProbe, ConnectProbe, CallProbe}, p.Kind) || p.Target == "" {
-		return p, errors.New(`a probe is written "KIND TARGET" or "KIND TARGET by PROGRAM,...", and KIND is read, write, connect or call`)
+		return p, errors.New(`a probe is written "KIND TARGET" or "KIND TARGET by PROGRAM,...", ` +
+			"and KIND is read, write, connect or call")
 	}
 	return p, nil
 }
 
-func (s *Set) addProbes(source *Source) error {
-	for _, entry := range source.document.probes {
-		probe, err := parseProbe(entry.text)
-		if err != nil {
-			return entry.fault(err)
-		}
-		if probe.Kind == CallProbe || probe.Kind == ConnectProbe && !strings.Contains(probe.Target, "/") {
-			s.Probes = append(s.Probes, probe)
-			continue
-		}
-		paths, err := s.host.paths(probe.Target)
-		if err != nil {
-			return entry.fault(err)
-		}
-		for _, probe.Target = range paths {
-			s.Probes = append(s.Probes, probe)
-		}
+func (s *Set) addProbes(entry item) error {
+	probe, err := parseProbe(entry.text)
+	if err != nil {
+		return err
 	}
-	return nil
+	targets := []string{probe.Target}
+	if probe.Kind != CallProbe && (probe.Kind != ConnectProbe || strings.Contains(probe.Target, "/")) {
+		targets, err = s.host.paths(probe.Target)
+	}
+	for _, probe.Target = range targets {
+		s.Probes = append(s.Probes, probe)
+	}
+	return err
 }
 
-// Resolved follows the symlinks in a probe's path, as a record does. It is left until there is a denial to match.
+// Resolved follows the symlinks in a probe's path, as a record does. Callers put that off until there is a denial.
 func (p Probe) Resolved() Probe {
 	if path.IsAbs(p.Target) && !strings.HasPrefix(p.Target, "/proc/") {
 		p.Target = resolve.Canonical(p.Target)
@@ -88,7 +85,7 @@ func (p Probe) Resolved() Probe {
 	return p
 }
 
-// systemProbes are those of common libraries and runtimes.
+// systemProbes are the probes of common libraries and runtimes.
 var systemProbes = []string{
 	"write /tmp/hsperfdata_*", "read /tmp/hsperfdata_*", // Java's counters
 	"write /var/cache/fontconfig", "write /usr/share/fonts", "write /usr/local/share/fonts",

@@ -22,7 +22,8 @@ func (h *host) onPath(name string) (found []string) {
 	return found
 }
 
-// isInstalled reports whether a program may have an allowlist entry. That is pinned to the first one on PATH, which the project may have put there.
+// isInstalled reports whether a program may have an allowlist entry. An entry is pinned to the first such program on
+// PATH, which the project may have put there.
 func (h *host) isInstalled(name string) bool {
 	first, err := exec.LookPath(name)
 	return err == nil && !h.isSuspect(first)
@@ -43,8 +44,10 @@ func (h *host) installations(name string) (paths []string) {
 		}
 		// A virtual environment, as pipx and uv make for each tool, borrows its interpreter.
 		for _, bin := range []string{filepath.Dir(file), filepath.Dir(resolve.Canonical(file))} {
-			if prefix, python := filepath.Dir(bin), bin+"/python"; exists(prefix+"/pyvenv.cfg") && isProgram(python) && !h.isSuspect(python) {
-				paths = slices.Concat(paths, h.parts(prefix, prefixParts), []string{python}, h.surroundings(resolve.Canonical(python)))
+			prefix, python := filepath.Dir(bin), bin+"/python"
+			if exists(prefix+"/pyvenv.cfg") && isProgram(python) && !h.isSuspect(python) {
+				paths = append(append(paths, h.parts(prefix, prefixParts)...), python)
+				paths = append(paths, h.surroundings(resolve.Canonical(python))...)
 			}
 		}
 	}
@@ -53,11 +56,11 @@ func (h *host) installations(name string) (paths []string) {
 
 // Parts are granted, and not the directory that holds them, because settings
 // and tokens are kept beside them: etc/npmrc, .condarc, credentials.toml.
-var (
-	prefixParts   = []string{"bin", "lib", "lib64", "libexec", "include", "share", "pyvenv.cfg", "ssl/cacert.pem", "ssl/openssl.cnf"}
-	managerParts  = []string{"shims", "bin", "lib", "libexec", "plugins", "pyenv.d", "nodenv.d", "rbenv.d", "versions", "version", "installs"}
-	mavenParts    = []string{"bin", "boot", "lib", "conf/logging", "conf/toolchains.xml"}
-	homebrewParts = []string{"Cellar", "opt", "lib", "include"}
+const (
+	prefixParts   = "bin lib lib64 libexec include share pyvenv.cfg ssl/cacert.pem ssl/openssl.cnf"
+	managerParts  = "shims bin lib libexec plugins pyenv.d nodenv.d rbenv.d versions version installs"
+	mavenParts    = "bin boot lib conf/logging conf/toolchains.xml"
+	homebrewParts = "Cellar opt lib include"
 )
 
 // surroundings returns the installation that a program's canonical file belongs to.
@@ -89,24 +92,24 @@ func (h *host) surroundings(file string) []string {
 	entries, _ := os.ReadDir(prefix)
 	for _, entry := range entries {
 		// A compiler keeps its linker and C library in a directory named for the target.
-		if name := entry.Name(); entry.IsDir() && (strings.Contains(name, "-linux-") || strings.Contains(name, "-none-")) {
+		name := entry.Name()
+		if entry.IsDir() && (strings.Contains(name, "-linux-") || strings.Contains(name, "-none-")) {
 			paths = append(paths, prefix+"/"+name)
 		}
 	}
 	return paths
 }
 
-// isPersonal reports whether a directory has more in it than installed programs,
-// whatever its layout.
+// isPersonal reports whether a directory has more in it than installed programs, whatever its layout.
 func (h *host) isPersonal(dir string) bool {
 	return dir == "/" || resolve.Within(h.home, dir) || dir == resolve.Canonical(underHome(".local"))
 }
 
-func (h *host) parts(dir string, names []string) (paths []string) {
+func (h *host) parts(dir, names string) (paths []string) {
 	if h.isPersonal(resolve.Canonical(dir)) {
 		return nil
 	}
-	for _, name := range names {
+	for name := range strings.FieldsSeq(names) {
 		if path := dir + "/" + name; exists(path) {
 			paths = append(paths, path)
 		}

@@ -18,7 +18,7 @@ import (
 	"github.com/contain/contain/internal/lib/atomicfile"
 )
 
-// SaveAdditions adds to the user's settings for a project, and returns their file. What is in it stays as it was written.
+// SaveAdditions adds to the user's settings for a project, and returns their file. Existing text stays as written.
 func SaveAdditions(root string, specs, unguard []string) (file string, err error) {
 	if file = project.Additions(root); file == "" {
 		return "", errors.New("there is no place for the settings; set HOME or XDG_CONFIG_HOME")
@@ -69,7 +69,7 @@ func withEntry(file, text, key, entry string) (string, error) {
 		return "", fmt.Errorf("%q cannot be saved, since a profile is UTF-8", entry)
 	}
 	lists := map[string][]item{"grants": d.grants, "optional": d.optional, "unguard": d.unguard}
-	if slices.ContainsFunc(lists[key], func(old item) bool { return old.text == entry }) {
+	if hasEntry(lists[key], entry) {
 		return text, nil
 	}
 	pair, err := toml.Marshal(map[string]string{"k": entry})
@@ -88,6 +88,10 @@ func IsSaved(root, entry string) bool {
 	if err != nil {
 		return false
 	}
-	d, entry := source.document, strings.ReplaceAll(entry, "$", "$$")
-	return slices.ContainsFunc(slices.Concat(d.grants, d.optional, d.unguard), func(i item) bool { return i.text == entry })
+	d := source.document
+	return hasEntry(slices.Concat(d.grants, d.optional, d.unguard), strings.ReplaceAll(entry, "$", "$$"))
+}
+
+func hasEntry(list []item, text string) bool {
+	return slices.ContainsFunc(list, func(entry item) bool { return entry.text == text })
 }

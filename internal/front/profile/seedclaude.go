@@ -11,17 +11,15 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
-// Claude Code keeps in ~/.claude.json its preferences, its MCP servers with their tokens, and an entry for each project.
+// Claude Code's ~/.claude.json has its preferences, its MCP servers with their tokens, and an entry for each project.
 
 const claudeTrustKey = "hasTrustDialogAccepted"
 
@@ -67,19 +65,22 @@ func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
 	case !isThere:
 		given = nil
 	case f.note.Version == 0 && len(offered) > 0 && !h.InSession:
-		// The copy may be a whole one. Sessions have written it too, so it is saved before it is cut down.
-		stripClaudeSettings(current, needsKey, func(dir string) bool { return isOwn(dir) || child(offered, "projects")[dir] == nil })
+		// The copy may have the whole file. Sessions have written to it too, so it is saved before it is stripped.
+		keeps := func(dir string) bool { return isOwn(dir) || child(offered, "projects")[dir] == nil }
+		stripClaudeSettings(current, needsKey, keeps)
 		if f.note.file != "" && !reflect.DeepEqual(current, parseObject(text)) {
 			if err := os.WriteFile(f.note.file+".before", text, 0o600); err != nil {
 				return err
 			}
-			warn(fmt.Sprintf("secrets and other projects are taken out of the copy of %s; it is saved as %s.before", f.source, f.note.file))
+			warn(fmt.Sprintf("secrets and other projects are taken out of the copy of %s; it is saved as %s.before",
+				f.source, f.note.file))
 		}
 	}
 	// A project can inherit trust from a directory above it, of whose entry nothing else is needed.
 	above := object{}
 	for dir := range child(offered, "projects") {
-		if trust := child(child(offered, "projects"), dir)[claudeTrustKey]; trust == true && resolve.Within(h.root, dir) && !isOwn(dir) {
+		trust := child(child(offered, "projects"), dir)[claudeTrustKey]
+		if trust == true && resolve.Within(h.root, dir) && !isOwn(dir) {
 			above[dir] = object{claudeTrustKey: trust}
 		}
 	}
@@ -96,7 +97,8 @@ func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
 	for _, server := range leftOut {
 		if !slices.Contains(f.note.LeftOut, server) {
 			f.note.LeftOut = append(f.note.LeftOut, server)
-			warn(fmt.Sprintf("the MCP server %q in %s is left out, since it may hold a secret; write that as ${NAME}, and pass NAME with --secret or -e", server, f.source))
+			warn(fmt.Sprintf("the MCP server %q in %s is left out, since it may hold a secret; "+
+				"write that as ${NAME}, and pass NAME with --secret or -e", server, f.source))
 		}
 	}
 	if f.note.Given, err = json.Marshal(offered); err != nil {
@@ -112,7 +114,7 @@ func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
 	return f.write(text, isThere)
 }
 
-// lockAsClaudeDoes makes the directory that Claude Code makes while it saves. It stops waiting for one that seems abandoned.
+// lockAsClaudeDoes makes the lock directory that Claude Code makes while it saves. It gives up after half a second.
 func (f fileSeed) lockAsClaudeDoes() (unlock func()) {
 	for range 50 {
 		if err := f.dir.Mkdir(f.name+".lock", 0o700); err == nil {
@@ -136,9 +138,9 @@ func (h *host) claudeProjects() (dirs []string) {
 	return dirs
 }
 
-// hasClaudeSignIn reports whether Claude Code can do without the key that a sign-in to the Console leaves in its settings.
+// hasClaudeSignIn reports whether Claude Code can do without the key that a Console sign-in leaves in its settings.
 func (h *host) hasClaudeSignIn(f fileSeed) bool {
-	if slices.ContainsFunc([]string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"}, func(name string) bool { return os.Getenv(name) != "" }) {
+	if os.Getenv("ANTHROPIC_API_KEY")+os.Getenv("ANTHROPIC_AUTH_TOKEN")+os.Getenv("CLAUDE_CODE_OAUTH_TOKEN") != "" {
 		return true
 	}
 	f.name = filepath.Join(filepath.Dir(f.name), ".credentials.json")
@@ -146,7 +148,7 @@ func (h *host) hasClaudeSignIn(f fileSeed) bool {
 	return parseObject(text)["claudeAiOauth"] != nil
 }
 
-// stripClaudeSettings removes the secrets, and the projects that are not to be kept. It returns the names of the MCP servers that it removed.
+// stripClaudeSettings removes the secrets and the projects not to be kept. It returns the MCP servers that it removed.
 func stripClaudeSettings(all object, needsKey bool, keeps func(dir string) bool) (leftOut []string) {
 	key, projects := all["primaryApiKey"], child(all, "projects")
 	// These map each repository to the places where it is checked out.
@@ -212,15 +214,9 @@ func mayHoldSecret(name string, value any) bool {
 
 var (
 	// A reference goes together with what names it, as in "Authorization: Bearer ${TOKEN}" and "user:${PASSWORD}@".
-	referencePattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`([\w-]+[:=] ?)?(Bearer |Basic |[Tt]oken )?\$\{\w+\}@?`)
-	})
-	assignmentPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:--([\w-]+) +|([\w-]+)["']?[:=] ?)([^\s/-]\S*)`)
-	})
-	tokenPattern = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
-	})
+	referencePattern  = settings.Pattern(`([\w-]+[:=] ?)?(Bearer |Basic |[Tt]oken )?\$\{\w+\}@?`)
+	assignmentPattern = settings.Pattern(`(?:--([\w-]+) +|([\w-]+)["']?[:=] ?)([^\s/-]\S*)`)
+	tokenPattern      = settings.Pattern(`[A-Za-z0-9]{20,}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 )
 
 func textMayHoldSecret(name, text string) bool {

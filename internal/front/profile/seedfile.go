@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -34,7 +35,7 @@ type fileSeed struct {
 	note   *seedNote
 }
 
-// copyFile brings the copy up to date. Of the two files that list all the user's projects, it hands over this project's part.
+// copyFile brings a seed's copy up to date. Of a file that lists all the user's projects it copies this project's part.
 func (h *host) copyFile(each Seed, warn func(string)) error {
 	base := filepath.Dir(each.Dir)
 	if private := h.privateAround(base); private != "" {
@@ -111,7 +112,7 @@ func (f fileSeed) read() ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxSeedFileSize))
 }
 
-// write puts the copy in place whole. Unless it replaces one, it gives way to a file that has appeared meanwhile.
+// write puts the copy in place atomically. Unless replaces is set, a file that has appeared meanwhile is kept.
 func (f fileSeed) write(text []byte, replaces bool) error {
 	if err := f.dir.MkdirAll(path.Dir(f.name), 0o700); err != nil {
 		return err
@@ -125,40 +126,24 @@ func (f fileSeed) write(text []byte, replaces bool) error {
 	return nil
 }
 
-// pnpmLockfiles returns the text of those from the working directory up to the project's root, and two levels beneath both.
-// It follows no symlink out of the project, which could lead to another project's.
+// pnpmLockfiles returns the text of the project's lockfiles near the working directory. It follows no symlink out of
+// the project, which could lead to another project's lockfile.
 func (h *host) pnpmLockfiles() (texts []byte) {
-	const maxDirs = 256
 	root, err := os.OpenRoot(h.root)
 	if err != nil {
 		return nil
 	}
 	defer root.Close()
-	depths := map[string]int{}
-	var visit func(dir string, depth int)
-	visit = func(dir string, depth int) {
-		last, wasVisited := depths[dir]
-		if wasVisited && last >= depth || len(depths) >= maxDirs && depth < 2 {
-			return
-		} else if depths[dir] = depth; !wasVisited && len(texts) < maxSeedFileSize {
-			text, _ := fileSeed{dir: root, name: path.Join(dir, "pnpm-lock.yaml")}.read() // most directories have none
+	search := project.Search{MaxDirs: 256, MaxEntries: 1 << 14, Skipped: []string{"node_modules"}}
+	files := slices.DeleteFunc(search.Files(h.Project, h.root), func(file string) bool {
+		return path.Base(file) != "pnpm-lock.yaml"
+	})
+	slices.Sort(files)
+	for _, file := range slices.Compact(files) {
+		if name, err := filepath.Rel(h.root, file); err == nil && len(texts) < maxSeedFileSize {
+			text, _ := fileSeed{dir: root, name: name}.read() // its packages are then downloaded again
 			texts = append(texts, text...)
 		}
-		if depth == 0 {
-			return
-		}
-		entries, _ := fs.ReadDir(root.FS(), dir)
-		for _, entry := range entries {
-			if name := entry.Name(); entry.IsDir() && name[0] != '.' && name != "node_modules" {
-				visit(path.Join(dir, name), depth-1)
-			}
-		}
 	}
-	here, _ := filepath.Rel(h.root, h.Project) // both are absolute
-	for dir := here; dir != "."; dir = path.Dir(dir) {
-		visit(dir, 0)
-	}
-	visit(here, 2)
-	visit(".", 2)
 	return texts
 }

@@ -25,41 +25,45 @@ type Seed struct {
 	Only        string
 }
 
-func (h *host) seedsOf(text string) (seeds []Seed, err error) {
-	dir, source, hasArrow := strings.Cut(text, " <- ")
+func (b *builder) addSeeds(entry item) error {
+	dir, source, hasArrow := strings.Cut(entry.text, " <- ")
 	if !hasArrow {
-		return nil, errors.New(`a seed is written "DIR <- SOURCE", or "DIR <- SOURCE/*" if the directories in SOURCE may be listed`)
+		return errors.New(`a seed is written "DIR <- SOURCE", ` +
+			`or "DIR <- SOURCE/*" if the directories in SOURCE may be listed`)
 	}
 	source, only, _ := strings.Cut(source, seed.OnlySeparator)
 	source, lists := strings.CutSuffix(source, "/*")
-	dirs, dirErr := h.paths(dir)
-	sources, sourceErr := h.paths(source)
-	if sources = slices.DeleteFunc(sources, h.isDiverted); len(sources) > 0 {
-		// A source that no longer exists may have left copies behind.
-		source = sources[max(slices.IndexFunc(sources, exists), 0)]
-		for _, dir := range dirs {
-			seeds = append(seeds, Seed{Dir: dir, Source: source, Lists: lists, Only: only})
-		}
+	dirs, dirErr := b.host.paths(dir)
+	sources, sourceErr := b.host.paths(source)
+	sources = slices.DeleteFunc(sources, b.host.isDiverted)
+	if err := errors.Join(dirErr, sourceErr, seed.Names(only).Check()); err != nil || len(sources) == 0 {
+		return err
 	}
-	return seeds, errors.Join(dirErr, sourceErr, seed.Names(only).Check())
+	// A source that no longer exists may have left copies behind, so the first source is kept if none exists.
+	source = sources[max(slices.IndexFunc(sources, exists), 0)]
+	for _, dir := range dirs {
+		b.addSeed(Seed{Dir: dir, Source: source, Lists: lists, Only: only})
+	}
+	return nil
 }
 
-// addSeed gives the supervisor the seeds that are directories. Create copies those that are files.
-func (s *Set) addSeed(own *Settings, each Seed) {
-	h := s.host
+// addSeed gives the supervisor a seed that is a directory. A seed that is a file is left for Create to copy.
+func (b *builder) addSeed(each Seed) {
+	h := b.host
 	source, _ := os.Stat(each.Source) // it need not exist
 	var copied os.FileInfo
 	if source == nil && !h.InSession {
 		copied, _ = os.Lstat(h.stored(each.Dir))
 	}
 	if known := cmp.Or(source, copied); known != nil && !known.IsDir() {
-		if dir := filepath.Dir(each.Dir); h.privateAround(dir) != "" || touches(dir, h.writable) && !h.isDiverted(dir) {
-			s.firstCopies = append(s.firstCopies, each)
+		dir := filepath.Dir(each.Dir)
+		if h.privateAround(dir) != "" || touches(dir, h.writable) && !h.isDiverted(dir) {
+			b.firstCopies = append(b.firstCopies, each)
 		}
 		return
 	}
 	if source != nil || copied != nil && exists(h.stored(each.Dir)+"/"+seed.ReceiptsDir) {
-		own.Seeds = append(own.Seeds, each)
+		b.own.Seeds = append(b.own.Seeds, each)
 	}
 	h.seeded = append(h.seeded, each)
 }
@@ -67,7 +71,7 @@ func (s *Set) addSeed(own *Settings, each Seed) {
 // privateAround returns the innermost of the profiles' lasting private directories that holds a path, or "".
 func (h *host) privateAround(path string) (around string) {
 	for _, dir := range h.private {
-		if resolve.Within(path, dir) && len(dir) > len(around) && dir != "/tmp" && project.States() != "" && !h.InSession {
+		if dir != "/tmp" && resolve.Within(path, dir) && len(dir) > len(around) && !h.InSession {
 			around = dir
 		}
 	}
@@ -75,7 +79,8 @@ func (h *host) privateAround(path string) (around string) {
 	showsThrough := func(tree string) bool {
 		return resolve.Within(tree, resolve.Canonical(around)) && resolve.Within(resolve.Canonical(path), tree)
 	}
-	if around != "" && (h.projectDirAround(path) != "" || slices.ContainsFunc(h.writable, showsThrough)) {
+	if around == "" || project.States() == "" || h.projectDirAround(path) != "" ||
+		slices.ContainsFunc(h.writable, showsThrough) {
 		return ""
 	}
 	return around
@@ -99,7 +104,7 @@ func (h *host) projectDirAround(path string) string {
 	return ""
 }
 
-// seedNote is what is remembered about one seed's destination, where no session is granted it.
+// seedNote is what is remembered about one seed's destination. It is kept where no session has a grant.
 type seedNote struct {
 	// Version is zero for a destination that is new, or was filled with no regard to what it held.
 	Version int `json:"v"`
@@ -111,8 +116,8 @@ type seedNote struct {
 	file string
 }
 
-// withNote keeps other runs waiting while update works, and saves the note if it succeeds. A
-// note lies beside the project's data, so that both are removed together.
+// withNote keeps other runs waiting while update works, and saves the note if update succeeds. A note lies beside the
+// project's data, so that both are removed together.
 func (h *host) withNote(destination string, update func(*seedNote) error) error {
 	base := cmp.Or(h.projectDirAround(destination), project.States())
 	if base == "" || h.InSession {
@@ -156,7 +161,8 @@ func (h *host) sweep(each Seed) error {
 		if note.Version > 0 {
 			return nil
 		}
-		s := seed.Seed{Dir: resolve.Canonical(base) + dir[len(base):], Source: resolve.Canonical(each.Source), Only: seed.Names(each.Only)}
+		s := seed.Seed{Source: resolve.Canonical(each.Source), Only: seed.Names(each.Only)}
+		s.Dir = resolve.Canonical(base) + dir[len(base):]
 		if err := s.Sweep(); err != nil {
 			return fmt.Errorf("cannot take credentials out of %s: %w; contain cache clear removes it", dir, err)
 		}

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,7 @@ import (
 
 // Selection is the profiles that -P comes to for one command.
 type Selection struct {
-	// Profiles are for the command and for its programs. Agent has a profile if the command is one, which is for it alone.
+	// Profiles are for the command and its programs. If the command is an agent, Agent is a profile for it alone.
 	Profiles, Agent []Reference
 	Argv            []string
 	// Notes say why each was chosen.
@@ -23,14 +22,15 @@ type Selection struct {
 	Warnings []string
 }
 
-// Select chooses by the command's name and by the names of the project's files. It reads none of those.
+// Select chooses profiles by the command's name and by the names of the project's files. It reads no such file.
 func Select(argv []string, setting Setting) (s Selection, err error) {
 	h := newHost(setting)
 	if err := project.Check(h.root); err != nil {
 		return s, err
 	}
 	command := ""
-	if s.Argv = argv; len(argv) > 0 {
+	s.Argv = argv
+	if len(argv) > 0 {
 		command = argv[0]
 	}
 	s.note("project", h.root)
@@ -47,6 +47,7 @@ func Select(argv []string, setting Setting) (s Selection, err error) {
 		s.addAgent(agent, h)
 	}
 	s.addAdditions(h)
+	s.Warnings = h.warnings
 	return s, nil
 }
 
@@ -57,10 +58,11 @@ func (s *Selection) note(kind, value string) {
 func (s *Selection) addAgent(agent string, h *host) {
 	file, err := h.findAgent(s.Argv[0])
 	if err != nil {
-		s.Warnings = append(s.Warnings, fmt.Sprintf("the command does not get the state and keys of %s, since %v; -p %[1]s gives them", agent, err))
+		h.warnf("the command does not get the state and keys of %s, since %v; -p %[1]s gives them", agent, err)
 		return
 	}
-	s.Argv, s.Agent = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:]), []Reference{{Name: agent}}
+	s.Argv = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:])
+	s.Agent = []Reference{{Name: agent}}
 	s.note("profile", agent+", for the command")
 }
 
@@ -75,7 +77,7 @@ func (s *Selection) addAdditions(h *host) {
 			s.note("additions", file+" (absent)")
 		case err != nil:
 		case touches(file, []string{h.root}):
-			s.Warnings = append(s.Warnings, fmt.Sprintf("the additions in %s do not apply, since the file lies in the project", file))
+			h.warnf("the additions in %s do not apply, since the file lies in the project", file)
 		default:
 			found = append(found, Reference{Name: file, Dir: dir})
 			s.note("additions", file)
@@ -85,7 +87,7 @@ func (s *Selection) addAdditions(h *host) {
 	s.Profiles = append(s.Profiles, found...)
 }
 
-// Installation returns what must be readable for an agent's own programs to run: its files, and the read-only directories that profiles make.
+// Installation returns what an agent's programs must read to run: its files, and the profiles' read-only directories.
 func (s *Set) Installation(agent string) grant.Grant {
 	facets := slices.DeleteFunc(slices.Clone(s.made), func(f grant.Facet) bool { return f.Mode() != grant.ReadOnly })
 	for _, path := range s.host.installations(agent) {

@@ -22,7 +22,7 @@ import (
 const (
 	extension   = ".toml"
 	maxFileSize = 1 << 20
-	// The bounds on one run. A profile that is included twice counts once as a profile, and twice as a read.
+	// These bound one run. A profile that is included twice counts once as a profile, and twice as a read.
 	maxProfiles = 256
 	maxReads    = 4096
 	maxReadSize = 8 << 20
@@ -57,7 +57,7 @@ type Reference struct {
 	Dir string
 }
 
-// References takes the values of a flag, each of which may be a list with commas. A comma in the name of a profile that exists separates nothing.
+// References takes a flag's values, each a list with commas. A value that names an existing profile is not split.
 func References(values []string, dir string) (references []Reference) {
 	for _, value := range values {
 		names := []string{value}
@@ -95,7 +95,8 @@ func Names() []string {
 	ours, _ := builtin.ReadDir("builtin")
 	theirs, _ := os.ReadDir(userDir()) // most users have none
 	for _, entry := range slices.Concat(ours, theirs) {
-		if name, ok := strings.CutSuffix(entry.Name(), extension); ok && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
+		name, isProfile := strings.CutSuffix(entry.Name(), extension)
+		if isProfile && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
 			names = append(names, name)
 		}
 	}
@@ -137,13 +138,15 @@ func findBuiltin(name string) (*Source, error) {
 		return newSource(name, "", data)
 	}
 	if near := report.Closest(strings.ToLower(name), Names()); near != "" {
-		return nil, fmt.Errorf("there is no profile %q; did you mean %s?", name, near) //nolint:staticcheck // a question
+		//nolint:staticcheck // the message is a question
+		return nil, fmt.Errorf("there is no profile %q; did you mean %s?", name, near)
 	}
 	return nil, fmt.Errorf("there is no profile %q; contain profiles lists them, and a file is named as ./FILE", name)
 }
 
 func systemText() []byte {
-	text := fmt.Appendf(nil, "version = %d\ndescription = %q\noptional = [\n", FormatVersion, "What ordinary programs need; added unless --bare is given")
+	const description = "What ordinary programs need; added unless --bare is given"
+	text := fmt.Appendf(nil, "version = %d\ndescription = %q\noptional = [\n", FormatVersion, description)
 	for _, spec := range System().Specs() {
 		text = fmt.Appendf(text, "  %q,\n", strings.ReplaceAll(spec, "$", "$$"))
 	}
@@ -243,7 +246,8 @@ func (g *gatherer) add(s *Source, includers []*Source) error {
 		} else if err != nil {
 			return entry.fault(err)
 		}
-		if g.reads, g.readSize = g.reads+1, g.readSize+len(next.Text); g.reads > maxReads || g.readSize > maxReadSize {
+		g.reads, g.readSize = g.reads+1, g.readSize+len(next.Text)
+		if g.reads > maxReads || g.readSize > maxReadSize {
 			return entry.faultf("a run may follow %d includes, of 8 MiB in all", maxReads)
 		}
 		next.dir = s.dir

@@ -19,35 +19,27 @@ type Settings struct {
 	Proxy                   string
 }
 
-func (s *Set) addSettings(source *Source) error {
-	d, own := source.document, Settings{Name: source.Name, Limits: source.document.limits, Loopback: source.document.loopback, Live: source.document.live, Journal: source.document.journal}
-	for _, entry := range d.private {
-		dirs, err := s.host.paths(entry.text)
-		if err != nil {
-			return entry.fault(err)
-		}
-		own.Private = append(own.Private, dirs...)
-	}
-	s.host.private = append(s.host.private, own.Private...)
-	for _, entry := range d.seeds {
-		seeds, err := s.host.seedsOf(entry.text)
-		if err != nil {
-			return entry.fault(err)
-		}
-		for _, seed := range seeds {
-			s.addSeed(&own, seed)
-		}
-	}
+func (b *builder) addSettings(d *document) error {
 	for _, entry := range d.preferences {
-		own.Preferences = append(own.Preferences, entry.text)
+		b.own.Preferences = append(b.own.Preferences, entry.text)
 	}
-	if err := s.addNetwork(&own, d); err != nil {
-		return err
+	err := runSteps(
+		step{d.private, b.addPrivate},
+		step{d.seeds, b.addSeeds}, // after the private directories, in which a seed may lie
+		step{d.domains, b.addDomain},
+		step{d.secrets, b.addSecrets},
+		step{d.probes, b.addProbes},
+	)
+	if !reflect.DeepEqual(b.own, Settings{Name: b.own.Name}) {
+		b.Settings = append(b.Settings, b.own)
 	}
-	if !reflect.DeepEqual(own, Settings{Name: source.Name}) {
-		s.Settings = append(s.Settings, own)
-	}
-	return nil
+	return err
+}
+
+func (b *builder) addPrivate(entry item) error {
+	dirs, err := b.host.paths(entry.text)
+	b.own.Private, b.host.private = append(b.own.Private, dirs...), append(b.host.private, dirs...)
+	return err
 }
 
 // paths returns the absolute paths that a text stands for.

@@ -12,8 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 )
 
-// System returns what ordinary programs need in order to start and run. Paths
-// that a host lacks are meant to be skipped.
+// System returns what ordinary programs need in order to start and run. A path that a host lacks is to be skipped.
 func System() grant.Grant {
 	var specs []string
 	for _, paths := range [][]string{policy.ProgramTrees, systemFiles, ownLimits(), ownTerminal()} {
@@ -33,9 +32,10 @@ func ownTerminal() (files []string) {
 	if name == "" || strings.Contains(name, "/") {
 		return nil
 	}
-	for _, dir := range append(filepath.SplitList(os.Getenv("TERMINFO_DIRS")), os.Getenv("TERMINFO"), underHome(".terminfo")) {
+	dirs := append(filepath.SplitList(os.Getenv("TERMINFO_DIRS")), os.Getenv("TERMINFO"), underHome(".terminfo"))
+	for _, dir := range dirs {
 		for _, group := range []string{name[:1], fmt.Sprintf("%02x", name[0])} {
-			// It is told by its first bytes, since a contained program could have left a symlink there.
+			// The file's first bytes are checked, since a contained program could have left a symlink there.
 			if file := filepath.Join(dir, group, name); filepath.IsAbs(dir) && isTerminfo(file) {
 				files = append(files, file)
 			}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -47,11 +46,9 @@ func (h *host) glob(dir string, patterns ...string) (found []string) {
 // toolDirs are the places where tools keep their files, each found as the tool would.
 var toolDirs = map[string]func() string{
 	"ccache": func() string {
-		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), existing(underHome(".ccache")), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "ccache"))
+		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), existing(underHome(".ccache")), userCache("ccache"))
 	},
-	"uv:cache": func() string {
-		return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "uv"))
-	},
+	"uv:cache": func() string { return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), userCache("uv")) },
 	"pnpm:home": func() string {
 		return cmp.Or(project.EnvDir("PNPM_HOME", ""), under(project.EnvDir("XDG_DATA_HOME", ".local/share"), "pnpm"))
 	},
@@ -63,6 +60,8 @@ var toolDirs = map[string]func() string{
 		return ""
 	},
 }
+
+func userCache(tool string) string { return under(project.EnvDir("XDG_CACHE_HOME", ".cache"), tool) }
 
 func under(dir, name string) string {
 	if dir == "" {
@@ -81,7 +80,8 @@ func existing(path string) string {
 func isJDK(dir string) bool { return exists(dir+"/release") && isProgram(dir+"/bin/java") }
 
 func (h *host) jdk() []string {
-	if home := project.EnvDir("JAVA_HOME", ""); isJDK(home) && !h.isSuspect(home) && !h.isPersonal(resolve.Canonical(home)) {
+	home := project.EnvDir("JAVA_HOME", "")
+	if isJDK(home) && !h.isSuspect(home) && !h.isPersonal(resolve.Canonical(home)) {
 		return []string{home}
 	}
 	return nil
@@ -91,7 +91,8 @@ func (h *host) jdk() []string {
 func certificates(variables []string) (paths []string) {
 	for _, variable := range variables {
 		for _, path := range filepath.SplitList(os.Getenv(variable)) {
-			if filepath.IsAbs(path) && !slices.Contains(paths, path) && (strings.HasPrefix(path, "/etc/ssl/certs") || holdsNoKey(path)) {
+			isNew := filepath.IsAbs(path) && !slices.Contains(paths, path)
+			if isNew && (strings.HasPrefix(path, "/etc/ssl/certs") || holdsNoKey(path)) {
 				paths = append(paths, path)
 			}
 		}
@@ -99,14 +100,14 @@ func certificates(variables []string) (paths []string) {
 	return paths
 }
 
-// poetryEnvironments returns those that Poetry has made outside for this project. It names each by a hash of the project's path.
+// poetryEnvironments returns the environments that Poetry has made for this project, named by a hash of its path.
 func (h *host) poetryEnvironments() []string {
 	dir := h.Project
 	for !exists(dir+"/pyproject.toml") && dir != h.root && dir != "/" {
 		dir = filepath.Dir(dir)
 	}
 	sum := sha256.Sum256([]byte(dir))
-	cache := cmp.Or(project.EnvDir("POETRY_CACHE_DIR", ""), under(project.EnvDir("XDG_CACHE_HOME", ".cache"), "pypoetry"))
+	cache := cmp.Or(project.EnvDir("POETRY_CACHE_DIR", ""), userCache("pypoetry"))
 	base := cmp.Or(project.EnvDir("POETRY_VIRTUALENVS_PATH", ""), under(cache, "virtualenvs"))
 	return h.glob(base, "*-"+base64.URLEncoding.EncodeToString(sum[:])[:8]+"-py*")
 }
@@ -115,11 +116,11 @@ func (h *host) poetryEnvironments() []string {
 func (h *host) shellFiles() (files []string) {
 	zsh := project.EnvDir("ZDOTDIR", ".")
 	for _, file := range []string{
-		underHome(".bashrc"), underHome(".bash_profile"), underHome(".bash_login"), underHome(".bash_aliases"), underHome(".profile"),
-		zsh + "/.zshenv", zsh + "/.zprofile", zsh + "/.zshrc", zsh + "/.zlogin",
+		underHome(".bashrc"), underHome(".bash_profile"), underHome(".bash_login"), underHome(".bash_aliases"),
+		underHome(".profile"), zsh + "/.zshenv", zsh + "/.zprofile", zsh + "/.zshrc", zsh + "/.zlogin",
 	} {
 		if line := settings.FirstSecretAssignment(h.readSettings(file)); line != 0 {
-			h.warnings = append(h.warnings, fmt.Sprintf("%s is not read, since line %d may set a secret; move that to a file that it sources", file, line))
+			h.warnf("%s is not read, since line %d may set a secret; move that to a file that it sources", file, line)
 		} else if exists(file) {
 			files = append(files, file)
 		}
@@ -127,7 +128,7 @@ func (h *host) shellFiles() (files []string) {
 	return files
 }
 
-// zshStartup stands in for each of zsh's start-up files. It runs the user's, and then marks the prompt.
+// zshStartup replaces each of zsh's start-up files. It runs the user's file, and then marks the prompt.
 const zshStartup = `_contain_own=$ZDOTDIR
 ZDOTDIR=${CONTAIN_ZDOTDIR:-$HOME}
 [[ ! -r $ZDOTDIR/${${(%):-%x}:t} ]] || source $ZDOTDIR/${${(%):-%x}:t}

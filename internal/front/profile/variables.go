@@ -15,6 +15,8 @@ import (
 	"github.com/contain/contain/internal/lib/settings"
 )
 
+const dollarHint = "write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path"
+
 // substitute replaces each ${variable} and $$. It returns one text for each
 // value of the variable, and so none if the variable has no value.
 func substitute(text string, lookup func(name string) ([]string, error)) ([]string, error) {
@@ -28,7 +30,7 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 		for text != "" && !strings.HasPrefix(text, "${") {
 			if text[0] == '$' {
 				if text = text[1:]; !strings.HasPrefix(text, "$") {
-					return nil, errors.New("write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path")
+					return nil, errors.New(dollarHint)
 				}
 			}
 			literal.WriteByte(text[0])
@@ -64,7 +66,8 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 	return results, nil
 }
 
-// withoutEmptyVariables is for a spec or a path, in which an unset ${env:NAME} has no value. Otherwise "~/${env:NAME}" would be the whole home directory.
+// withoutEmptyVariables is for a spec or a path, in which an unset ${env:NAME} has no value. Otherwise "~/${env:NAME}"
+// would be the whole home directory.
 func withoutEmptyVariables(lookup func(name string) ([]string, error)) func(name string) ([]string, error) {
 	return func(name string) ([]string, error) {
 		values, err := lookup(name)
@@ -106,7 +109,8 @@ func (h *host) lookup(name string) (values []string, err error) {
 	case name == "git:writable":
 		_, values = h.gitRepository()
 	case kind == "installed" && argument != "":
-		values = slices.DeleteFunc(strings.Split(argument, ","), func(program string) bool { return !h.isInstalled(program) })
+		isMissing := func(program string) bool { return !h.isInstalled(program) }
+		values = slices.DeleteFunc(strings.Split(argument, ","), isMissing)
 	case kind == "certificates" && argument != "":
 		values = certificates(strings.Split(argument, ","))
 	case name == "jdk":
@@ -130,8 +134,7 @@ func (h *host) lookup(name string) (values []string, err error) {
 	return h.expansion.count(values)
 }
 
-// lookupStated gives the variables that the user's environment states, which
-// need no search.
+// lookupStated gives the variables that the user's environment states, which need no search.
 func (h *host) lookupStated(name string) ([]string, error) {
 	if err := h.expansion.check(); err != nil {
 		return nil, err
@@ -148,7 +151,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		}
 		value = h.root
 	case kind == "if" || kind == "unless":
-		holds, isKnown := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject}[argument]
+		conditions := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject}
+		holds, isKnown := conditions[argument]
 		if !isKnown {
 			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal and project", name)
 		} else if holds == (kind == "if") {
@@ -181,7 +185,7 @@ func (h *host) lookupStated(name string) ([]string, error) {
 			value = "online"
 		}
 	default:
-		return nil, fmt.Errorf("unknown variable ${%s}; write $$ for a dollar sign, ~ for the home directory, or ${dir:NAME} for a variable's path", name)
+		return nil, fmt.Errorf("unknown variable ${%s}; %s", name, dollarHint)
 	}
 	if value == "" {
 		return h.expansion.count(nil)
@@ -190,7 +194,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 }
 
 func (h *host) isOnline() bool {
-	return h.HasHosts || slices.ContainsFunc(h.Grant.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.Connect })
+	isConnect := func(f grant.Facet) bool { return f.Mode() == grant.Connect }
+	return h.HasHosts || slices.ContainsFunc(h.Grant.Facets(), isConnect)
 }
 
 // readTrusted returns the text of one of the user's files, or "" if a contained program could have chosen it.
@@ -220,14 +225,14 @@ func (h *host) bunRegistry() string {
 		text, _ := readSmall(file)
 		return strings.Contains(string(text), "registry")
 	}
-	if settings.ParseNpm(string(project)).Value("registry") != "" || namesOne(h.Project+"/bunfig.toml") || namesOne(underHome(".bunfig.toml")) {
+	hasOwn := settings.ParseNpm(string(project)).Value("registry") != ""
+	if hasOwn || namesOne(h.Project+"/bunfig.toml") || namesOne(underHome(".bunfig.toml")) {
 		return ""
 	}
 	return h.npmRegistry()
 }
 
-// goSetting answers as "go env" would. Running that would let the project's
-// go.mod choose a toolchain.
+// goSetting answers as "go env" would. Running go would let the project's go.mod choose a toolchain.
 func (h *host) goSetting(name string) string {
 	value := os.Getenv(name)
 	if value == "" {
@@ -249,5 +254,5 @@ func (h *host) goSetting(name string) string {
 	return value
 }
 
-// inGoPath are the defaults that lie there. The last is no setting of Go's: it cannot be moved.
+// inGoPath has the defaults that lie in GOPATH. Go has no setting for sumdb, which cannot be moved.
 var inGoPath = map[string]string{"GOMODCACHE": "pkg/mod", "GOBIN": "bin", "sumdb": "pkg/sumdb"}

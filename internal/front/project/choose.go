@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/contain/contain/internal/core/resolve"
 )
@@ -12,7 +13,7 @@ import (
 // toolchain is a built-in profile that opens no host and no credential, so a project's own files may choose it.
 type toolchain struct {
 	profile string
-	// Both are patterns for names, separated by spaces.
+	// commands and markers are patterns for names, separated by spaces.
 	commands, markers string
 }
 
@@ -53,7 +54,7 @@ type Choice struct{ Profile, Reason string }
 
 // Choose returns the toolchains for a command that starts in a canonical directory of a project.
 func Choose(command, dir, root string) (chosen []Choice) {
-	files := nearbyFiles(dir, root)
+	files := markerSearch.Files(dir, root)
 	for _, t := range toolchains {
 		markers := strings.Fields(t.markers)
 		if matches(strings.Fields(t.commands), command) {
@@ -70,19 +71,25 @@ func matches(patterns []string, file string) bool {
 	name := filepath.Base(file)
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		before, after, hasStar := strings.Cut(pattern, "*")
-		return name == pattern || hasStar && strings.HasPrefix(name, before) && strings.HasSuffix(name[len(before):], after)
+		return name == pattern ||
+			hasStar && strings.HasPrefix(name, before) && strings.HasSuffix(name[len(before):], after)
 	})
 }
 
-// These keep the search as quick in a large tree as in a small one.
-const (
-	maxDepth   = 2
-	maxDirs    = 64
-	maxEntries = 512 // of one directory beneath the root
-)
+// Search bounds a search of a project, so that it is as quick in a large tree as in a small one.
+type Search struct {
+	// MaxDirs and MaxEntries, of one directory, apply only beneath the starting points.
+	MaxDirs, MaxEntries int
+	// Skipped are names of directories that are not entered. Nor is a symlink, or a name that starts with a dot.
+	Skipped []string
+}
 
-// nearbyFiles lists the directories from dir up to the root, and those a little beneath both, where a monorepo has its parts.
-func nearbyFiles(dir, root string) (files []string) {
+var markerSearch = Search{64, 512, []string{"node_modules", "vendor", "venv", "target", "build", "dist", "testdata"}}
+
+// Files returns the files in the directories from dir up to the root, and in two levels beneath dir and the root, where
+// a monorepo has its parts. The nearest come first, and a file may be repeated.
+func (s Search) Files(dir, root string) (files []string) {
+	const maxDepth, maxStartEntries = 2, 1 << 14
 	type place struct {
 		dir   string
 		depth int
@@ -93,17 +100,18 @@ func nearbyFiles(dir, root string) (files []string) {
 		queue = append(queue, place{up, maxDepth})
 	}
 	queue[len(queue)-1].depth = 0
-	onTheWay := len(queue)
+	starts := len(queue)
 	for i := 0; i < len(queue); i++ {
-		limit := maxEntries
-		if i < onTheWay {
-			limit *= 32
+		limit := s.MaxEntries
+		if i < starts {
+			limit = maxStartEntries
 		}
-		for _, entry := range list(queue[i].dir, limit) {
+		for _, entry := range Entries(queue[i].dir, limit) {
 			name := filepath.Join(queue[i].dir, entry.Name())
+			isSkipped := entry.Name()[0] == '.' || slices.Contains(s.Skipped, entry.Name())
 			if !entry.IsDir() {
 				files = append(files, name)
-			} else if queue[i].depth < maxDepth && len(queue) < onTheWay+maxDirs && isSource(entry.Name()) {
+			} else if queue[i].depth < maxDepth && len(queue) < starts+s.MaxDirs && !isSkipped {
 				queue = append(queue, place{name, queue[i].depth + 1})
 			}
 		}
@@ -111,8 +119,9 @@ func nearbyFiles(dir, root string) (files []string) {
 	return files
 }
 
-func list(dir string, limit int) []os.DirEntry {
-	opened, err := os.Open(dir)
+// Entries returns up to limit entries of a directory, sorted by name. It returns none for a symlink.
+func Entries(dir string, limit int) []os.DirEntry {
+	opened, err := os.OpenFile(dir, os.O_RDONLY|syscall.O_DIRECTORY|syscall.O_NOFOLLOW, 0)
 	if err != nil {
 		return nil
 	}
@@ -122,13 +131,10 @@ func list(dir string, limit int) []os.DirEntry {
 	return entries
 }
 
-func isSource(dir string) bool {
-	return !strings.HasPrefix(dir, ".") && !slices.Contains([]string{"node_modules", "vendor", "venv", "target", "build", "dist", "testdata"}, dir)
-}
-
 // Agent returns the profile of the coding agent that a command is, or "".
 func Agent(command string) string {
-	if name := filepath.Base(command); slices.Contains([]string{"aider", "claude", "codex", "gemini", "opencode"}, name) {
+	name := filepath.Base(command)
+	if slices.Contains([]string{"aider", "claude", "codex", "gemini", "opencode"}, name) {
 		return name
 	}
 	return ""
@@ -137,5 +143,6 @@ func Agent(command string) string {
 // IsShell reports whether a command line opens a shell to type in.
 func IsShell(argv []string) bool {
 	isScript := func(arg string) bool { return !slices.Contains([]string{"-i", "-l", "--login"}, arg) }
-	return len(argv) > 0 && (matches([]string{"tmux"}, argv[0]) || matches([]string{"bash", "zsh"}, argv[0]) && !slices.ContainsFunc(argv[1:], isScript))
+	isShell := len(argv) > 0 && matches([]string{"bash", "zsh"}, argv[0]) && !slices.ContainsFunc(argv[1:], isScript)
+	return isShell || len(argv) > 0 && filepath.Base(argv[0]) == "tmux"
 }

@@ -16,12 +16,12 @@ import (
 	"github.com/contain/contain/internal/lib/gitdir"
 )
 
-// Kept is what contain holds for one project.
+// Kept is what contain keeps for one project.
 type Kept struct {
 	// Root is empty if no run has said which project this is, as before caches had labels.
 	Root string `json:"project,omitempty"`
 	Key  string `json:"key"`
-	// Gone says that the project's directory is not at its path. It may only have been renamed, or be on a disk that is away.
+	// Gone says that the project's directory is not at its path. It may have been renamed, or be on an unmounted disk.
 	Gone         bool      `json:"gone"`
 	LastUsed     time.Time `json:"last_used"`
 	CacheBytes   int64     `json:"cache_bytes"`
@@ -31,7 +31,7 @@ type Kept struct {
 	sparesPrivate bool
 }
 
-// List returns every project's, the most recently used first.
+// List returns what is kept for each project, the most recently used first.
 func List() ([]*Kept, error) {
 	isKey := regexp.MustCompile(`^\w*-[0-9a-f]{24}$`).MatchString
 	all := map[string]*Kept{}
@@ -47,14 +47,15 @@ func List() ([]*Kept, error) {
 			}
 		}
 	}
-	return slices.SortedFunc(maps.Values(all), func(a, b *Kept) int { return cmp.Or(b.LastUsed.Compare(a.LastUsed), cmp.Compare(a.Key, b.Key)) }), nil
+	byLastUse := func(a, b *Kept) int { return cmp.Or(b.LastUsed.Compare(a.LastUsed), cmp.Compare(a.Key, b.Key)) }
+	return slices.SortedFunc(maps.Values(all), byLastUse), nil
 }
 
 func (k *Kept) add(base string) {
 	dir := filepath.Join(base, k.Key)
 	var l label
 	text, _ := gitdir.ReadFile(filepath.Join(dir, labelFile))
-	// A label that does not fit the name was not written by us.
+	// A label that does not fit the name was not written by contain.
 	if json.Unmarshal([]byte(text), &l) == nil && Key(cmp.Or(string(l.Bytes), l.Root)) == k.Key {
 		k.Root = cmp.Or(string(l.Bytes), l.Root)
 		_, err := os.Lstat(k.Root)
@@ -87,7 +88,7 @@ func (k Kept) CachesAlone() *Kept {
 	return &k
 }
 
-// Remove deletes it, but for the journals. Those go one by one, since some may be in use.
+// Remove deletes what is kept, but for the journals, which go one by one since some may be in use.
 func (k *Kept) Remove() error {
 	err := scratch.RemoveTree(Caches(), k.Key)
 	if k.sparesPrivate {

@@ -15,7 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Each of these is "" without a home directory.
+// The four functions that follow return "" without a home directory.
 
 // Caches returns the directory that holds every project's caches.
 func Caches() string { return ours("XDG_CACHE_HOME", ".cache") }
@@ -36,14 +36,15 @@ func beneath(dir, rest string) string {
 	return dir + rest
 }
 
-// Reserved returns the directories that no session may change, and those in them that none may read. Each
-// is also given as it is for a shell that sets no XDG variable.
+// Reserved returns the directories that no session may change, and the directories in them that no session may
+// read. Each is also given as it is for a shell that sets no XDG variable.
 func Reserved() (unchangeable, unreadable []string) {
 	journals, config := beneath(ours("", ".local/state"), "/journals"), ours("", ".config")
 	tidy := func(dirs ...string) []string {
 		return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" })
 	}
-	return tidy(Config(), config, Journals(), journals), tidy(beneath(Config(), "/projects"), beneath(config, "/projects"), Journals(), journals)
+	unreadable = tidy(beneath(Config(), "/projects"), beneath(config, "/projects"), Journals(), journals)
+	return tidy(Config(), config, Journals(), journals), unreadable
 }
 
 func ours(variable, inHome string) string {
@@ -53,7 +54,7 @@ func ours(variable, inHome string) string {
 	return ""
 }
 
-// Key returns the name that a canonical path has in those directories.
+// Key returns the name that a canonical path has in Caches, States and Journals.
 func Key(canonical string) string {
 	sum := sha256.Sum256([]byte(canonical))
 	return fmt.Sprintf("%.40s-%x", strings.Map(plainRune, filepath.Base(canonical)), sum[:12])
@@ -75,7 +76,7 @@ func Additions(dir string) string {
 	return Config() + "/projects" + dir + ".toml"
 }
 
-// Store returns where a private directory's contents last.
+// Store returns where the host keeps the contents of a private directory between runs.
 func Store(root, dir string) string {
 	if States() == "" {
 		return ""
@@ -83,7 +84,7 @@ func Store(root, dir string) string {
 	return filepath.Join(States(), Key(root), "private", Key(dir))
 }
 
-// MakeStore makes that directory, if need be.
+// MakeStore makes the directory that Store returns, if need be.
 func MakeStore(root, dir string) error {
 	store := Store(root, dir)
 	if err := os.MkdirAll(store, 0o700); err != nil {

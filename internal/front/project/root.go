@@ -1,4 +1,4 @@
-// Package project says which project a directory belongs to, which profiles suit it, and where contain keeps its things.
+// Package project finds a directory's project, the profiles that suit it, and where contain keeps its files.
 package project
 
 import (
@@ -38,7 +38,8 @@ func Check(root string) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%s cannot be the project, since it is %s; change to the project's directory, or name it with -C", root, what)
+	return fmt.Errorf("%s cannot be the project, since it is %s; change to the project's directory, or name it with -C",
+		root, what)
 }
 
 func isShared(dir string) bool {

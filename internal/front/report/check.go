@@ -3,14 +3,13 @@ package report
 import (
 	"fmt"
 	"io"
-	"text/tabwriter"
 
 	"github.com/contain/contain/esauth"
 )
 
 // WriteEvaluation prints decisions that were asked for and not enforced.
 func WriteEvaluation(w io.Writer, style Style, records []esauth.Record) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := NewTable(w)
 	o := records[0].Observation
 	fmt.Fprintf(table, "Policy evaluation: nothing was tried or enforced.\n\noperation\t%s\n", o.Operation)
 	if o.Target != "" {

@@ -6,7 +6,6 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"text/tabwriter"
 	"time"
 
 	"github.com/contain/contain/esauth"
@@ -15,7 +14,7 @@ import (
 
 // WriteSummary prints a log's totals.
 func WriteSummary(w io.Writer, summary *logs.Summary) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := NewTable(w)
 	if len(summary.Sessions) == 0 {
 		fmt.Fprintln(table, "no records")
 	}
@@ -57,7 +56,8 @@ func sessionHeading(s *logs.SessionSummary) string {
 }
 
 func tallyText(t *logs.Tally) string {
-	return nonZero([]uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned}, "allowed", "blocked", WouldDeny, "not governed")
+	counts := []uint64{t.Allowed, t.Blocked, t.WouldDeny, t.NotGoverned}
+	return nonZero(counts, "allowed", "blocked", WouldDeny, "not governed")
 }
 
 // Changed names what a change adds or takes back, as arguments.
@@ -71,12 +71,13 @@ func Changed(c esauth.Change) string {
 
 // Line puts a decision or a change on one line.
 func Line(e *logs.Entry) string {
+	head := e.Time.Local().Format(time.DateTime) + "  " + e.Session
 	if c := e.Change; c != nil {
 		by := "the user"
 		if c.Action == esauth.Admitted {
 			by = "the domain " + c.Domain
 		}
-		return Escape(fmt.Sprintf("%s  %s  %-18s  %s  by %s", e.Time.Local().Format(time.DateTime), e.Session, c.Action, Changed(*c), by))
+		return Escape(fmt.Sprintf("%s  %-18s  %s  by %s", head, c.Action, Changed(*c), by))
 	}
 	o, what := e.Observation, string(e.Enforcement.Outcome)
 	if e.Policy.Decision == esauth.Deny && e.Enforcement.Outcome != esauth.Blocked {
@@ -85,6 +86,6 @@ func Line(e *logs.Entry) string {
 	if e.Policy.Guard != (esauth.Guard{}) {
 		what += " by " + NameOfGuard(e.Policy.Guard)
 	}
-	return Escape(fmt.Sprintf("%s  %s  %-18s  %s  %s  %s", e.Time.Local().Format(time.DateTime), e.Session, o.Operation,
-		cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call), e.Process.Name, what))
+	target := cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call)
+	return Escape(fmt.Sprintf("%s  %-18s  %s  %s  %s", head, o.Operation, target, e.Process.Name, what))
 }

@@ -6,15 +6,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/contain/contain/esauth"
 )
 
-// WriteStarts prints what start records say: each facet with its origin, and
-// who holds each operation.
+// WriteStarts prints what start records say: each facet with its origin, and what enforces each operation.
 func WriteStarts(w io.Writer, starts []esauth.Record) error {
-	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	table := NewTable(w)
 	first := starts[0]
 	if len(first.Command) > 0 {
 		fmt.Fprintf(table, "command: %s\n", QuoteAll(first.Command))

@@ -3,9 +3,11 @@ package report
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 	"unicode/utf8"
 
@@ -17,8 +19,10 @@ const WouldDeny = "Observed — Policy Would Deny"
 
 func isHazard(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }
 
-// Escape makes text safe to print: control characters, direction marks and
-// bytes that are not UTF-8 are spelled out.
+// NewTable returns a writer that aligns tab-separated columns once it is flushed.
+func NewTable(w io.Writer) *tabwriter.Writer { return tabwriter.NewWriter(w, 0, 0, 2, ' ', 0) }
+
+// Escape makes text safe to print: control characters, direction marks and bytes that are not UTF-8 are spelled out.
 func Escape(text string) string {
 	var out strings.Builder
 	for len(text) > 0 {
@@ -33,8 +37,16 @@ func Escape(text string) string {
 	return out.String()
 }
 
-// Quote returns a word that is safe to print, and that a POSIX shell reads back
-// as the given text.
+// EscapeLine is Escape for a line of a file, whose tabs stay.
+func EscapeLine(line string) string {
+	pieces := strings.Split(line, "\t")
+	for i := range pieces {
+		pieces[i] = Escape(pieces[i])
+	}
+	return strings.Join(pieces, "\t")
+}
+
+// Quote returns a word that is safe to print, and that a POSIX shell reads back as the given text.
 func Quote(word string) string {
 	isSpecial := func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-+./:,@=", r)
@@ -54,7 +66,7 @@ func Quote(word string) string {
 		}
 	}
 	if strings.HasSuffix(word, "\n") {
-		return "$'" + octal.String() + "'" // a substitution would drop it; dash lacks this form
+		return "$'" + octal.String() + "'" // a substitution would drop the newline; dash lacks this form
 	}
 	return `"$(printf '` + octal.String() + `')"`
 }
@@ -88,7 +100,7 @@ func Count[N int | uint64](n N, noun string) string {
 // Style is whether text is coloured. The zero value is plain.
 type Style struct{ coloured bool }
 
-// StyleFor colours only a terminal, and not one whose user has asked otherwise.
+// StyleFor colours only a terminal, and only if NO_COLOR and TERM allow it.
 func StyleFor(f *os.File) Style {
 	return Style{os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" && term.IsTerminal(int(f.Fd()))}
 }
@@ -113,11 +125,7 @@ func (s Style) Good(text string) string { return s.paint("32", text) }
 func (s Style) Patch(patch string) string {
 	var text strings.Builder
 	for line := range strings.Lines(patch) {
-		pieces := strings.Split(strings.TrimSuffix(line, "\n"), "\t")
-		for i := range pieces {
-			pieces[i] = Escape(pieces[i])
-		}
-		shown := strings.Join(pieces, "\t")
+		shown := EscapeLine(strings.TrimSuffix(line, "\n"))
 		if code := map[byte]string{'+': "32", '-': "31", '@': "36", 'd': "1"}[line[0]]; code != "" {
 			shown = s.paint(code, shown)
 		}

@@ -13,7 +13,14 @@ import (
 )
 
 func awkwardWords() []string {
-	pieces := append(strings.Split("a7é-=~'\"\\$`%*?[]{}!#&;|<>() \t\n\r\x1b\x01\x7f\u009b\u202e\ufffd", ""), "\xff", "\xc3", "$(echo)", `\n`, "%s")
+	pieces := append(
+		strings.Split("a7é-=~'\"\\$`%*?[]{}!#&;|<>() \t\n\r\x1b\x01\x7f\u009b\u202e\ufffd", ""),
+		"\xff",
+		"\xc3",
+		"$(echo)",
+		`\n`,
+		"%s",
+	)
 	random := rand.New(rand.NewPCG(1, 1))
 	words := append([]string{""}, pieces...)
 	for range 300 {
@@ -27,7 +34,8 @@ func awkwardWords() []string {
 }
 
 func isPrintable(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf) })
+	return utf8.ValidString(text) &&
+		!strings.ContainsFunc(text, func(r rune) bool { return unicode.In(r, unicode.Cc, unicode.Cf) })
 }
 
 func TestShellReadsBackWhatWasQuoted(t *testing.T) {
@@ -69,7 +77,9 @@ func TestEscapeSpellsOutOnlyWhatATerminalWouldActOn(t *testing.T) {
 
 func TestClosest(t *testing.T) {
 	choices := []string{"grant", "profile", "go", "git"}
-	for word, want := range map[string]string{"grnat": "grant", "profil": "profile", "gti": "git", "python": "", "": ""} {
+	for word, want := range map[string]string{
+		"grnat": "grant", "profil": "profile", "gti": "git", "python": "", "": "",
+	} {
 		assert.Equal(t, want, Closest(word, choices), word)
 	}
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/contain/contain/internal/room/guard"
 )
 
-// IsWritable reports whether a start record's grant and guards let the command
-// change a file, or a symlink on the way to it.
+// IsWritable reports whether a start record's grant and guards let the command change a file, or a symlink in its path.
 func IsWritable(start esauth.Record, file string) bool {
 	o := resolve.Describe(file)
 	if o == nil || o.Stat().Major != 0 {
@@ -57,8 +56,9 @@ func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
 	return guards
 }
 
-// isKept reports whether guards let a file be neither written nor replaced. Another name of it may be unguarded.
+// isKept reports whether guards let a file be neither written nor replaced. A second hard link may be unguarded.
 func isKept(guards *guard.Set, canonical string) bool {
 	st, err := resolve.Lstat(canonical)
-	return err == nil && st.Links == 1 && guards.Covers(canonical, true) && guards.Remove(resolve.Known(canonical, st)) != nil
+	hasOneName := err == nil && st.Links == 1
+	return hasOneName && guards.Covers(canonical, true) && guards.Remove(resolve.Known(canonical, st)) != nil
 }

@@ -19,7 +19,8 @@ func TestIsWritableHeedsGuards(t *testing.T) {
 	top := resolve.Canonical(t.TempDir())
 	dir := top + "/app"
 	t.Setenv("XDG_CACHE_HOME", dir+"/cache")
-	for _, name := range strings.Fields("../outside.log a.log logs/b.log node_modules/c.log tmp/d.log cache/contain/e.log linked.log") {
+	const files = "../outside.log a.log logs/b.log node_modules/c.log tmp/d.log cache/contain/e.log linked.log"
+	for name := range strings.FieldsSeq(files) {
 		name = filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(name), 0o700))
 		require.NoError(t, os.WriteFile(name, nil, 0o600))
@@ -50,12 +51,20 @@ func TestIsWritableHeedsGuards(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			start := esauth.Record{
-				Dir: dir, Home: top, HeldBy: map[esauth.Operation]string{esauth.Rename: string(c.holder)},
-				Grant: []esauth.Granted{{Spec: "fs:rw:" + dir, Origin: policy.OriginGrant}, {Spec: "fs:rw:" + dir + "/tmp", Origin: policy.OriginTemp}},
+				Dir:    dir,
+				Home:   top,
+				HeldBy: map[esauth.Operation]string{esauth.Rename: string(c.holder)},
+				Grant: []esauth.Granted{
+					{Spec: "fs:rw:" + dir, Origin: policy.OriginGrant},
+					{Spec: "fs:rw:" + dir + "/tmp", Origin: policy.OriginTemp},
+				},
 			}
 			for text := range strings.FieldsSeq(c.guards) {
 				kind, pattern, _ := strings.Cut(text, "=")
-				start.Guards = append(start.Guards, esauth.Guard{Kind: kind, Pattern: pattern, Origin: policy.OriginGrant})
+				start.Guards = append(
+					start.Guards,
+					esauth.Guard{Kind: kind, Pattern: pattern, Origin: policy.OriginGrant},
+				)
 			}
 			assert.Equal(t, c.isWritable, IsWritable(start, dir+"/"+c.file))
 		})

@@ -14,8 +14,8 @@ import (
 	"github.com/contain/contain/internal/core/inquiry"
 )
 
-// Hook answers an agent's hook, in the form that Claude Code uses. Before a tool call it notes the
-// time. After one it tells of what was refused since then, and prints nothing if there was nothing.
+// Hook answers an agent's hook, in the form that Claude Code uses. Before a tool call it notes the time. After the call
+// it prints what was refused since that time, if anything was.
 func Hook(in io.Reader, out io.Writer, inquire func(inquiry.Question) (*inquiry.Answer, error)) error {
 	var call struct {
 		Event string `json:"hook_event_name"`
@@ -42,9 +42,8 @@ func Hook(in io.Reader, out io.Writer, inquire func(inquiry.Question) (*inquiry.
 	if len(recent) == 0 {
 		return nil
 	}
-	return json.NewEncoder(out).Encode(map[string]any{
-		"hookSpecificOutput": map[string]string{"hookEventName": call.Event, "additionalContext": Explain(recent, answer.Live)},
-	})
+	output := map[string]string{"hookEventName": call.Event, "additionalContext": Explain(recent, answer.Live)}
+	return json.NewEncoder(out).Encode(map[string]any{"hookSpecificOutput": output})
 }
 
 // unmarkedCall is how far back a call is taken to have begun, if no hook ran before it.

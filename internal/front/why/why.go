@@ -15,10 +15,10 @@ import (
 	"github.com/contain/contain/internal/room/live/ask"
 )
 
-// maxLines are for guesses, and as many again for the other denials, which guesses would otherwise crowd out.
+// maxLines bounds the guesses and, separately, the other denials, which guesses would otherwise crowd out.
 const maxLines = 8
 
-// isGuess reports whether a denial is a read of a file that may not exist, as most that programs look for do not.
+// isGuess reports whether a denial is a read of a file that may not exist. Most files that programs look for do not.
 func isGuess(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
 
 // About keeps the denials of a path, of what lies beneath it, of a program or of a host.
@@ -33,17 +33,20 @@ func About(recent []event.Told, target, dir string) []event.Told {
 	}
 	name, _, _ := strings.Cut(host, ":") // a lookup is refused before its port is known
 	return slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool {
-		isHost := strings.EqualFold(t.Name, host) || strings.EqualFold(t.Name, name) || strings.HasPrefix(t.Name, strings.ToLower(host)+":")
-		return !resolve.Within(t.Name, filepath.Clean(path)) && !isHost && (t.Verb != "run" || filepath.Base(t.Name) != target)
+		isHost := strings.EqualFold(t.Name, host) || strings.EqualFold(t.Name, name) ||
+			strings.HasPrefix(t.Name, strings.ToLower(host)+":")
+		isProgram := t.Verb == "run" && filepath.Base(t.Name) == target
+		return !isHost && !isProgram && !resolve.Within(t.Name, filepath.Clean(path))
 	})
 }
 
 // Explain puts denials into words. Session is the id of the live session, or "".
 func Explain(recent []event.Told, session string) string {
-	// Programs look at the directories on the way, which a grant of the file itself would show.
+	// Programs look at a file's ancestor directories, which a grant of the file itself would show.
 	all := recent
 	recent = slices.DeleteFunc(slices.Clone(all), func(t event.Told) bool {
-		return t.Verb == "read" && slices.ContainsFunc(all, func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") })
+		isBeneath := func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") }
+		return t.Verb == "read" && slices.ContainsFunc(all, isBeneath)
 	})
 	latest := func(wanted bool) []event.Told {
 		kind := slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool { return isGuess(t) != wanted })
@@ -52,12 +55,14 @@ func Explain(recent []event.Told, session string) string {
 		return kind
 	}
 	var text strings.Builder
-	text.WriteString("This command runs in a sandbox (contain), which refused the following. The error that a program gave may have been misleading.\n")
+	text.WriteString("This command runs in a sandbox (contain), which refused the following. " +
+		"The error that a program gave may have been misleading.\n")
 	hasFlags, hasRisks := false, false
 	for _, t := range slices.Concat(latest(false), latest(true)) {
 		fmt.Fprintf(&text, "- %s %s: %s\n", t.Verb, report.Quote(t.Name), reason(t))
 		if t.Caution != "" {
-			fmt.Fprintf(&text, "  Do not ask the user to allow this. If the task depends on it, pass on this caution: %s.\n", t.Caution)
+			text.WriteString("  Do not ask the user to allow this. If the task depends on it, pass on this caution: " +
+				t.Caution + ".\n")
 			hasRisks = true
 		} else if t.Flags != nil {
 			fmt.Fprintf(&text, "  %s\n", remedy(t, session))
@@ -66,7 +71,8 @@ func Explain(recent []event.Told, session string) string {
 	}
 	switch {
 	case hasFlags:
-		text.WriteString("Only the user can allow these, from outside the sandbox. Do not try to get around them. Ask only for what the task needs.\n")
+		text.WriteString("Only the user can allow these, from outside the sandbox. Do not try to get around them. " +
+			"Ask only for what the task needs.\n")
 	case hasRisks:
 		text.WriteString("No flag allows these safely. Do not try to get around them. Do without, or tell the user.\n")
 	default:

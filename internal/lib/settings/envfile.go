@@ -16,8 +16,8 @@ const maxEnvFile = 1 << 20
 
 // The libraries for this format expand a dollar sign or drop a backslash, and so change a password without a word.
 var (
-	envFiller = lazy(`^(?:\s+|#.*)*`)
-	envEntry  = lazy(`^(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*=` +
+	envFiller = Pattern(`^(?:\s+|#.*)*`)
+	envEntry  = Pattern(`^(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*=` +
 		`(?:[ \t]*(?P<value>"(?:[^"\\]|\\(?s:.))*"|'[^']*'|[^\s"'#].*?)|(?P<hashed>#.*?))??` +
 		`(?:[ \t]+(?:#.*)?)?(?:\n|$)`)
 	envEscapes = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`, `\n`, "\n")

@@ -25,8 +25,8 @@ func ParseGo(text string) (f File) {
 }
 
 var (
-	npmValue    = lazy(`^(?:"(?:\\.|[^"])*"|'[^']*'|(?:\\.|[^;#])*)`) // up to a comment
-	npmVariable = lazy(`\$\{([^${}?]+)\??\}`)
+	npmValue    = Pattern(`^(?:"(?:\\.|[^"])*"|'[^']*'|(?:\\.|[^;#])*)`) // up to a comment
+	npmVariable = Pattern(`\$\{([^${}?]+)\??\}`)
 )
 
 // ParseNpm reads an npmrc. It fills in the variables, which a session does not get; a secret one is left empty.
@@ -46,7 +46,8 @@ func ParseNpm(text string) (f File) {
 		case line[0] == '[':
 			section = strings.Trim(line, "[]")
 		case hasValue:
-			f = append(f, Entry{section, strings.TrimSpace(name), strings.TrimSpace(npmValue().FindString(strings.TrimSpace(value)))})
+			value = npmValue().FindString(strings.TrimSpace(value))
+			f = append(f, Entry{section, strings.TrimSpace(name), strings.TrimSpace(value)})
 		case strings.Trim(line, "abcdefghijklmnopqrstuvwxyz-") == "": // anything else may be a stray part of a token
 			f = append(f, Entry{section, line, "true"})
 		}
@@ -69,7 +70,8 @@ func ParsePip(text string) (f File) {
 			lastIndent = -1
 		case separator > 0:
 			name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(line[:separator])), "_", "-")
-			f, lastIndent = append(f, Entry{section, strings.TrimPrefix(name, "--"), strings.TrimSpace(line[separator+1:])}), indent
+			f = append(f, Entry{section, strings.TrimPrefix(name, "--"), strings.TrimSpace(line[separator+1:])})
+			lastIndent = indent
 		}
 	}
 	return f

@@ -19,13 +19,13 @@ func ParseProperties(text string) (f File) {
 }
 
 var (
-	continuations = lazy(`\\\r?\n[ \t]*`)
-	property      = lazy(`^([^#!\s=:][^\s=:]*)\s*[=:\s]\s*(.*)$`)
+	continuations = Pattern(`\\\r?\n[ \t]*`)
+	property      = Pattern(`^([^#!\s=:][^\s=:]*)\s*[=:\s]\s*(.*)$`)
 	// assignment matches a value that is written out, and not one that a command or a variable supplies.
-	assignment = lazy(`([A-Za-z_]\w*)=["']?([^\s"'$` + "`" + `~/(;][^\s"']*)`)
+	assignment = Pattern(`([A-Za-z_]\w*)=["']?([^\s"'$` + "`" + `~/(;][^\s"']*)`)
 )
 
-// CarryXML returns a document without its comments and the elements that hold a secret, and the line of the first of those, or zero.
+// CarryXML returns a document without its comments and secrets, and the line of the first secret, or zero.
 func CarryXML(text string) (carried string, firstSecret int, err error) {
 	decoder := xml.NewDecoder(strings.NewReader(text))
 	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
@@ -51,7 +51,8 @@ func CarryXML(text string) (carried string, firstSecret int, err error) {
 		if err != nil {
 			return "", 1, err
 		}
-		if kept.WriteString(safe); safe != raw && firstSecret == 0 {
+		kept.WriteString(safe)
+		if safe != raw && firstSecret == 0 {
 			firstSecret = 1 + strings.Count(text[:start], "\n")
 		}
 	}
@@ -82,4 +83,4 @@ func WithoutSecrets(options string) string {
 	}))
 }
 
-var option = lazy(`[^\s=]+=(?:"[^"]*"|'[^']*'|\S)*`)
+var option = Pattern(`[^\s=]+=(?:"[^"]*"|'[^']*'|\S)*`)

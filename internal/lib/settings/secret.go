@@ -9,22 +9,23 @@ import (
 	"sync"
 )
 
-func lazy(pattern string) func() *regexp.Regexp {
+// Pattern compiles a regular expression when it is first used, so that a start that never needs it is not slowed.
+func Pattern(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 var (
 	// words splits at punctuation and inside camelCase.
-	words       = lazy(`[A-Z]+[a-z0-9]*|[a-z0-9]+`)
-	identifiers = lazy(`[\w-]+`)
+	words       = Pattern(`[A-Z]+[a-z0-9]*|[a-z0-9]+`)
+	identifiers = Pattern(`[\w-]+`)
 	// userInfo matches a URL's user, and a password even if it has a slash or the URL has no scheme.
-	userInfo  = lazy(`(://)(?:[^\s/:@]*:\d*[^\d\s/][^\s,|]*|[^\s/,|]*)@|(^|[\s=,"'])[\w.%-]+:[^\s/@"']+@`)
-	parameter = lazy(`([?&])([\w-]+)=[^\s&,|"']*`)
+	userInfo  = Pattern(`(://)(?:[^\s/:@]*:\d*[^\d\s/][^\s,|]*|[^\s/,|]*)@|(^|[\s=,"'])[\w.%-]+:[^\s/@"']+@`)
+	parameter = Pattern(`([?&])([\w-]+)=[^\s&,|"']*`)
 
-	secretParts = []string{"token", "passw", "passphrase", "secret", "credential", "apikey", "authorization", "cookie", "header"}
-	secretWords = []string{"auth", "key", "otp", "pass", "pat", "pwd", "sig", "signature", "username"}
-	switches    = []string{"true", "false", "yes", "no", "on", "off", "0", "1"}
-	placeEnds   = []string{"dir", "folder", "home", "root", "cache", "tmp", "userconfig", "globalconfig"}
+	secretParts = strings.Fields("token passw passphrase secret credential apikey authorization cookie header")
+	secretWords = strings.Fields("auth key otp pass pat pwd sig signature username")
+	switches    = strings.Fields("true false yes no on off 0 1")
+	placeEnds   = strings.Fields("dir folder home root cache tmp userconfig globalconfig")
 )
 
 // IsSecret reports whether a setting is a credential. A switch is not, nor is a count of tokens.
@@ -34,8 +35,9 @@ func IsSecret(name, value string) bool {
 	if isCount || slices.Contains(switches, strings.ToLower(value)) {
 		return false
 	}
+	isSecretWord := func(word string) bool { return slices.Contains(secretWords, strings.ToLower(word)) }
 	return slices.ContainsFunc(secretParts, func(part string) bool { return strings.Contains(lower, part) }) ||
-		slices.ContainsFunc(words().FindAllString(name, -1), func(word string) bool { return slices.Contains(secretWords, strings.ToLower(word)) })
+		slices.ContainsFunc(words().FindAllString(name, -1), isSecretWord)
 }
 
 // WithoutLogins removes the credentials from each URL in a text. The address stays, so

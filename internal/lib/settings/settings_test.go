@@ -8,14 +8,15 @@ import (
 
 func TestSecretsAreToldByName(t *testing.T) {
 	for _, name := range []string{
-		"//registry.test/:_authToken", "_auth", "_password", "username", "otp", "key", "npmAuthIdent", "YARN_NPM_AUTH_TOKEN",
-		"CARGO_REGISTRIES_WORK_TOKEN", "UV_INDEX_WORK_PASSWORD", "ANTHROPIC_API_KEY", "apiKey", "http.extraHeader", "GITHUB_PAT",
+		"//registry.test/:_authToken", "_auth", "_password", "username", "otp", "key", "npmAuthIdent",
+		"YARN_NPM_AUTH_TOKEN", "CARGO_REGISTRIES_WORK_TOKEN", "UV_INDEX_WORK_PASSWORD", "ANTHROPIC_API_KEY", "apiKey",
+		"http.extraHeader", "GITHUB_PAT",
 	} {
 		assert.True(t, IsSecret(name, "decoy"), name)
 	}
 	for name, value := range map[string]string{
-		"ignore-scripts": "true", "always-auth": "true", "init-author-name": "A", "keyring-provider": "import", "GOPRIVATE": "x",
-		"CLAUDE_CODE_MAX_OUTPUT_TOKENS": "32000", "PYTHONPATH": "src", "minimum-release-age": "1440",
+		"ignore-scripts": "true", "always-auth": "true", "init-author-name": "A", "keyring-provider": "import",
+		"GOPRIVATE": "x", "CLAUDE_CODE_MAX_OUTPUT_TOKENS": "32000", "PYTHONPATH": "src", "minimum-release-age": "1440",
 	} {
 		assert.False(t, IsSecret(name, value), name)
 	}
@@ -46,15 +47,26 @@ func TestNpmSettingsAreCarried(t *testing.T) {
 	user := ParseNpm("\ufeffignore-scripts\r\n; _authToken=decoy\r\nfund = false # decoy\r\nomit[]=optional\r\n" +
 		"//work.test/:_authToken=decoy\r\nDECOY0123\r\n@work:registry=https://me:decoy@${WORK_HOST}/${WORK_TOKEN}\r\n" +
 		"cache=~/elsewhere\r\nmessage=\"a; b\"\r\n_\x00a\x00u\x00t\x00h\x00=decoy")
-	assert.Equal(t, "strict-ssl=true\nignore-scripts=true\nfund=false\nomit[]=optional\n@work:registry=https://work.test/\nmessage=\"a; b\"\n",
-		Merge(global, user).Carried())
+	assert.Equal(
+		t,
+		"strict-ssl=true\nignore-scripts=true\nfund=false\nomit[]=optional\n"+
+			"@work:registry=https://work.test/\nmessage=\"a; b\"\n",
+		Merge(global, user).Carried(),
+	)
 }
 
 func TestPipSettingsAreCarried(t *testing.T) {
 	global := ParsePip("[global]\nindex-url = https://old.test\ntimeout = 5\n[install]\nonly-binary = :all:\n")
-	user := ParsePip("[global]\n  Index_URL: https://me:decoy@work.test\n  extra-index-url =\n    https://decoy@a.test\n\n    # decoy\n    https://b.test\n")
-	assert.Equal(t, "[global]\ntimeout=5\nindex-url=https://work.test\nextra-index-url=\n\thttps://a.test\n\thttps://b.test\n[install]\nonly-binary=:all:\n",
-		Merge(global, user).Carried())
+	user := ParsePip(
+		"[global]\n  Index_URL: https://me:decoy@work.test\n  extra-index-url =\n" +
+			"    https://decoy@a.test\n\n    # decoy\n    https://b.test\n",
+	)
+	assert.Equal(
+		t,
+		"[global]\ntimeout=5\nindex-url=https://work.test\nextra-index-url=\n\thttps://a.test\n\thttps://b.test\n"+
+			"[install]\nonly-binary=:all:\n",
+		Merge(global, user).Carried(),
+	)
 }
 
 func TestFirstSecretReadsAnyFormat(t *testing.T) {
