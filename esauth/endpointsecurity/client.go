@@ -12,8 +12,7 @@ import (
 	"github.com/contain/contain/internal/macos/libes"
 )
 
-// Open creates the client. Its error says why the system refused, and what to
-// do about that. It always fails on Linux.
+// Open creates the client. Its error says why the system refused, and what to do about that. It always fails on Linux.
 func Open(config Config) (*Source, error) {
 	h, err := thisHost()
 	if err != nil {

@@ -117,8 +117,7 @@ func (x execution) describeScript(e *event.Event, entitled event.NextExec) bool 
 	return true
 }
 
-// readShebang returns the options on the script's first line as XNU takes them:
-// up to any "#", and split at blanks.
+// readShebang returns the options on the script's first line as XNU takes them: up to any "#", and split at blanks.
 func (x execution) readShebang() (options []string, isEnv, ok bool) {
 	file, err := x.source.find(x.script.Path)
 	if err != nil {

@@ -14,8 +14,7 @@ import (
 // enforcer is who a record says enforced an answer.
 const enforcer = "endpoint-security"
 
-// request is a message on its way to exactly one answer, for which a worker, a
-// timer and Close compete.
+// request is a message on its way to exactly one answer, for which a worker, a timer and Close compete.
 type request struct {
 	source *Source
 	client libes.Client

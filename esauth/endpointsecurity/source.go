@@ -1,8 +1,7 @@
 // Package endpointsecurity is the authorizer's source of events on macOS. It is
 // tested against a stand-in for Apple's library, and has not run on a Mac.
 //
-// The package serves the supervisor. Programs start sessions through package
-// launcher.
+// The package serves the supervisor. Programs start sessions through package launcher.
 package endpointsecurity
 
 import (
@@ -18,7 +17,6 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Config is what a Source needs.
 type Config struct {
 	Authorizer *esauth.Authorizer
 	// Fatal is told, once and on a goroutine of its own, that events were lost or
@@ -44,8 +42,7 @@ type host struct {
 	started func(pid int) (microseconds int64)
 }
 
-// Source is an Endpoint Security client that serves one session, and the one
-// that its programs share.
+// Source is an Endpoint Security client that serves one session, and the one that its programs share.
 type Source struct {
 	host
 	config    Config
@@ -73,12 +70,10 @@ const (
 	deleted
 )
 
-// Govern makes the next child of this process the command of s. That child must
-// start as /usr/bin/sandbox-exec, whose own exec is taken for the user's act.
-// Terminal is the path of the pty that was made for the command, if any.
+// Govern makes the next child of this process the command of s. That child must start as /usr/bin/sandbox-exec, whose
+// own exec is taken for the user's act. Terminal is the path of the pty that was made for the command, if any.
 func (src *Source) Govern(s *session.Session, terminal string) { src.tree.expect(s, terminal) }
 
-// Abilities returns what the system gave the client.
 func (src *Source) Abilities() Abilities { return src.abilities }
 
 // Members returns the ids of the session's processes, in order. The news of a

@@ -19,8 +19,7 @@ import (
 // A translation turns an event into its checks. With none, there is nothing to rule on.
 type translation func(*reader) []check
 
-// translations has every AUTH event that is subscribed to, but for exec. The
-// numbers are offsets in the event.
+// translations has every AUTH event that is subscribed to, but for exec. The numbers are offsets in the event.
 var translations = map[libes.EventType]translation{
 	libes.AuthOpen:     (*reader).open,
 	libes.AuthMmap:     (*reader).mmap,

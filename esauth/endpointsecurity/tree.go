@@ -101,8 +101,7 @@ func (t *tree) addChild(parent *member, child *libes.Process) *member {
 	return m
 }
 
-// admit resolves the actor of an AUTH event. An exec's new image joins here,
-// before it can run.
+// admit resolves the actor of an AUTH event. An exec's new image joins here, before it can run.
 func (t *tree) admit(message libes.Message, actor *libes.Process) (m *member, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()

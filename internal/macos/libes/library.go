@@ -1,6 +1,5 @@
-// Package libes is Apple's Endpoint Security library as Go sees it: its calls,
-// its numbers and the layout of its messages on 64-bit systems. Loading it is
-// left to package dylib, since that links a Linux program dynamically.
+// Package libes is Apple's Endpoint Security library as Go sees it: its calls, its numbers and the layout of its
+// messages on 64-bit systems. Loading it is left to package dylib, since that links a Linux program dynamically.
 package libes
 
 import (
@@ -67,9 +66,8 @@ const FailClosed = 1
 // MessageNotFound is the result of answering a message that no longer waits.
 const MessageNotFound = 3
 
-// Respond answers an AUTH message by the call that its event takes. The answer
-// is never cached: one cache serves the whole machine, and knows nothing of
-// sessions or arguments.
+// Respond answers an AUTH message by the call that its event takes. The answer is never cached: one cache serves the
+// whole machine, and knows nothing of sessions or arguments.
 func (l *Library) Respond(client Client, m Message, allow bool) uint32 {
 	const allowed, denied, everyFlag = 0, 1, 0xffffffff
 	switch isOpen := m.Type() == AuthOpen; {
@@ -86,7 +84,6 @@ func (l *Library) Respond(client Client, m Message, allow bool) uint32 {
 // Retain keeps a message valid after the handler returns, until Release.
 func (l *Library) Retain(m Message) { l.RetainMessage(m.at) }
 
-// Release undoes one Retain.
 func (l *Library) Release(m Message) { l.ReleaseMessage(m.at) }
 
 // Argv copies the arguments of an exec event.
@@ -98,8 +95,7 @@ func (l *Library) Argv(m Message) []string {
 	return argv
 }
 
-// Until returns the time left before a deadline: none if it has passed, and an
-// hour at most.
+// Until returns the time left before a deadline: none if it has passed, and an hour at most.
 func (l *Library) Until(deadline uint64) time.Duration {
 	now := l.AbsoluteTime()
 	if deadline <= now {

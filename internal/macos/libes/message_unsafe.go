@@ -33,7 +33,6 @@ func (m Message) Actor() *Process { return Payload(m).Process(40) }
 // IsAuth reports whether the message waits for an answer.
 func (m Message) IsAuth() bool { return field[uint32](m.at, 56) == 0 }
 
-// Type says which event the message holds.
 func (m Message) Type() EventType { return field[EventType](m.at, 96) }
 
 // Event is the part that depends on Type.
@@ -48,7 +47,6 @@ type Payload struct{ at unsafe.Pointer }
 // Uint32 reads an integer or an enum.
 func (p Payload) Uint32(offset int) uint32 { return field[uint32](p.at, offset) }
 
-// Text reads a string token.
 func (p Payload) Text(offset int) string { return field[StringToken](p.at, offset).String() }
 
 func (t StringToken) String() string { return strings.Clone(unsafe.String(t.Data, t.Length)) }

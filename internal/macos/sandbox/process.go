@@ -16,7 +16,6 @@ type Process struct {
 	reaped atomic.Bool
 }
 
-// ID returns the process id.
 func (p *Process) ID() int { return p.pid }
 
 // Next waits until the command stops or ends.
@@ -38,10 +37,8 @@ func (p *Process) Next() (stopped bool, code int, sig syscall.Signal) {
 	return false, status.ExitStatus(), 0
 }
 
-// Signal sends a signal to the command.
 func (p *Process) Signal(sig syscall.Signal) error { return p.send(p.pid, sig) }
 
-// SignalGroup sends a signal to the command's process group.
 func (p *Process) SignalGroup(sig syscall.Signal) error {
 	if sig == syscall.SIGTSTP {
 		if p.tree.source != nil {

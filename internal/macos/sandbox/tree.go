@@ -63,8 +63,7 @@ func (t tree) signal(signals ...syscall.Signal) (found int, err error) {
 	return len(members), err
 }
 
-// kill stops the tree before it kills any of it: a parent's death would hide
-// the children that have detached.
+// kill stops the tree before it kills any of it: a parent's death would hide the children that have detached.
 func (t tree) kill() error {
 	stopped := map[int]bool{}
 	for range maxRounds {

@@ -10,9 +10,8 @@ func IsHereDocument(path string) bool {
 	return ok && number != "" && strings.Trim(number, "0123456789") == ""
 }
 
-// baseline is what every session gets. Seatbelt ranks rules in this order: a
-// named operation over a starred one, a filtered rule over an unfiltered one,
-// and then the later over the earlier.
+// baseline is what every session gets. Seatbelt ranks rules in this order: a named operation over a starred one, a
+// filtered rule over an unfiltered one, and then the later over the earlier.
 const baseline code = `(version 1)
 (deny default)
 

@@ -11,9 +11,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Programs returns the files that have to start for a command and its pinned
-// programs to run: each one's own, its interpreter's, and the program that one
-// of Apple's stubs hands over to.
+// Programs returns the files that have to start for a command and its pinned programs to run: each one's own, its
+// interpreter's, and the program that one of Apple's stubs hands over to.
 func Programs(command string, pins *exec.Pins, search exec.Search) []string {
 	c := collector{search: search}
 	if command != "" {

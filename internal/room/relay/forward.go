@@ -122,16 +122,12 @@ func (s *server) forward(w http.ResponseWriter, r *http.Request, o *order) {
 }
 
 func (s *server) gateOf(o *order) secret.Gate {
-	gate := secret.Gate{Known: s.secrets, AdmitsSignIn: o.AdmitsSignIn}
-	for _, each := range s.secrets {
-		if slices.Contains(o.Secrets, each.Name) {
-			gate.Secrets = append(gate.Secrets, each)
-		}
-		if slices.Contains(o.Swapped, each.Name) {
-			gate.Swapped = append(gate.Swapped, each)
-		}
+	named := func(names []string) []*secret.Secret {
+		isOther := func(each *secret.Secret) bool { return !slices.Contains(names, each.Name) }
+		return slices.DeleteFunc(slices.Clone(s.secrets), isOther)
 	}
-	return gate
+	secrets, swapped := named(o.Secrets), named(o.Swapped)
+	return secret.Gate{Secrets: secrets, Swapped: swapped, Known: s.secrets, AdmitsSignIn: o.AdmitsSignIn}
 }
 
 // refusalOf says why a request is refused, once the supervisor has recorded the denial, or "" if the request may go.

@@ -16,7 +16,6 @@ import (
 // Sight is how much of a file the skeleton shows.
 type Sight uint8
 
-// The degrees of sight.
 const (
 	Nothing Sight = iota
 	// Passage is a directory that can be crossed, and shows nothing of itself.

@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/linux/filter"
 )
 
-// Filter is a program that is ready to run.
 type Filter struct {
 	t  *testing.T
 	vm *bpf.VM

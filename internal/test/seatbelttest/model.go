@@ -1,6 +1,5 @@
-// Package seatbelttest reads the part of Seatbelt's language that the compiler
-// writes, and answers questions by the published rules of precedence. It is a
-// model for tests: it shows what a profile says, not what macOS makes of it.
+// Package seatbelttest reads the part of Seatbelt's language that the compiler writes, and answers questions by the
+// published rules of precedence. It is a model for tests: it shows what a profile says, not what macOS makes of it.
 package seatbelttest
 
 import (
@@ -33,7 +32,6 @@ type rule struct {
 	message    string
 }
 
-// Model is a profile that has been read.
 type Model struct {
 	rules  []rule
 	params map[string]string

@@ -14,9 +14,8 @@ import (
 	"github.com/contain/contain/internal/macos/libes"
 )
 
-// Load binds the functions of the library at esPath, and the clock and block
-// runtime of the one at systemPath. Neither need be a file: macOS keeps both in
-// its shared cache.
+// Load binds the functions of the library at esPath, and the clock and block runtime of the one at systemPath. Neither
+// need be a file: macOS keeps both in its shared cache.
 func Load(esPath, systemPath string) (*libes.Library, error) {
 	es, err := purego.Dlopen(esPath, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {

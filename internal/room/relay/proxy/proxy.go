@@ -33,7 +33,6 @@ func IsVariable(variable string) bool {
 	return value != "" && slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy"}, strings.ToLower(name))
 }
 
-// Server is one proxy.
 type Server struct {
 	// Scheme is http, https or socks5.
 	Scheme         string

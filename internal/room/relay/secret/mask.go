@@ -55,14 +55,12 @@ func (m Mask) apply(masked, raw []byte) {
 	}
 }
 
-// Text returns a masked copy.
 func (m Mask) Text(text string) string {
 	masked := []byte(text)
 	m.apply(masked, []byte(text))
 	return string(masked)
 }
 
-// Header masks the values of a header.
 func (m Mask) Header(header map[string][]string) {
 	for _, values := range header {
 		for i := range values {

@@ -39,7 +39,6 @@ type Tree interface {
 	Open(tid int, path string) (fd int, err error)
 }
 
-// Entry is what is known of a file.
 type Entry struct {
 	Stat   unix.Stat_t
 	Target string // of a symlink
@@ -67,7 +66,6 @@ type Budget interface {
 	Release(count int)
 }
 
-// New returns a server that keeps files open within a budget.
 func New(tree Tree, budget Budget) *Server {
 	return &Server{tree: tree, nodes: newNodes(), files: map[uint64]bool{}, budget: budget}
 }
