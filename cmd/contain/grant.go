@@ -1,8 +1,9 @@
 package main
 
 import (
+	"bufio"
 	"fmt"
-	"strings"
+	"os"
 
 	"github.com/google/shlex"
 	"github.com/spf13/pflag"
@@ -56,10 +57,9 @@ func printSpecs(g grant.Grant, asJSON bool) error {
 	if asJSON {
 		return printJSON(g.Specs())
 	}
-	var text strings.Builder
+	out := bufio.NewWriter(os.Stdout)
 	for _, spec := range g.Specs() {
-		text.WriteString(report.Escape(spec) + "\n")
+		fmt.Fprintln(out, report.Escape(spec))
 	}
-	_, err := fmt.Print(text.String())
-	return err
+	return out.Flush()
 }

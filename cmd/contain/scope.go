@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -194,4 +196,63 @@ func workingDir() (string, error) {
 		return "", fmt.Errorf("cannot tell the working directory: %w", err)
 	}
 	return here, nil
+}
+
+// addSecretSources applies --secret-from, to a profile's secrets too.
+func (s *scope) addSecretSources(here string) (err error) {
+	lists := [][]launcher.Secret{s.cmd.Secrets}
+	for _, p := range s.cmd.SettingProfiles {
+		lists = append(lists, p.Secrets)
+	}
+	for _, text := range s.secretSources {
+		name, source, _ := strings.Cut(text, "=")
+		var file, command string
+		switch kind, rest, _ := strings.Cut(source, ":"); {
+		case kind == "file" && rest != "":
+			if file, err = profile.Absolute(rest, here); err != nil {
+				return fmt.Errorf("cannot use the secret %s: %w", name, err)
+			}
+		case kind == "command" && rest != "":
+			command = rest
+		default:
+			return errors.New("--secret-from takes VAR=file:PATH or VAR=command:LINE")
+		}
+		isKnown := false
+		for _, secrets := range lists {
+			for i := range secrets {
+				if secrets[i].Name == name {
+					secrets[i].File, secrets[i].Command, isKnown = file, command, true
+				}
+			}
+		}
+		if !isKnown {
+			return fmt.Errorf("--secret-from does not say where %s may be sent; add --secret %[1]s=HOST", name)
+		}
+	}
+	return nil
+}
+
+// byteSize is a flag's value such as 200M.
+type byteSize int64
+
+func (s *byteSize) String() string { return strconv.FormatInt(int64(*s), 10) }
+func (s *byteSize) Type() string   { return "size" }
+
+func (s *byteSize) Set(text string) error {
+	bytes, err := policy.ParseSize(text)
+	*s = byteSize(bytes)
+	return err
+}
+
+func parseFloat(text string) (float64, error) { return strconv.ParseFloat(text, 64) }
+
+// positive returns a flag's setter for a limit. It refuses zero, which would mean no limit.
+func positive[T int | float64](limit *T, parse func(string) (T, error)) func(string) error {
+	return func(text string) (err error) {
+		*limit, err = parse(text)
+		if err != nil || *limit <= 0 || math.IsNaN(float64(*limit)) {
+			return errors.New("it must be a number above 0, and a whole one for processes")
+		}
+		return nil
+	}
 }

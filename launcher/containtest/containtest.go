@@ -19,10 +19,9 @@ import (
 	"github.com/contain/contain/launcher"
 )
 
-// Command is [launcher.Command] for a test. Unlike it, and like the contain
-// command, it adds to the grant: the system profile, a private temporary
-// directory (TempDir) and reading the programs that are named (ReadPrograms).
-// Each is a field of the result, and can be taken back before the start.
+// Command is [launcher.Command] for a test. Unlike it, and like the contain command, it adds to the grant: the system
+// profile, a private temporary directory (TempDir) and reading the programs that are named (ReadPrograms). Each is a
+// field of the result, and can be taken back before the start.
 //
 // Under go test -cover it passes and grants GOCOVERDIR, so that a program built with -cover adds to the coverage.
 //
@@ -52,9 +51,8 @@ func Command(tb testing.TB, g grant.Grant, name string, args ...string) *launche
 	return cmd
 }
 
-// AssertBlocked fails the test unless the operating system refused the finished
-// command this operation on this target: a path, as it was asked for or as it
-// resolves, or a host and port. An empty target matches any.
+// AssertBlocked fails the test unless the operating system refused the finished command this operation on this target:
+// a path, as it was asked for or as it resolves, or a host and port. An empty target matches any.
 func AssertBlocked(tb testing.TB, cmd *launcher.Cmd, op esauth.Operation, target string) {
 	tb.Helper()
 	find(tb, cmd, op, target)
@@ -85,9 +83,8 @@ func find(tb testing.TB, cmd *launcher.Cmd, op esauth.Operation, target string) 
 	return found
 }
 
-// AssertNoneBlocked fails the test if the finished command was refused anything.
-// As in the report of contain, routine probes do not count, such as a look for a
-// file that does not exist.
+// AssertNoneBlocked fails the test if the finished command was refused anything. As in the report of contain, routine
+// probes do not count, such as a look for a file that does not exist.
 func AssertNoneBlocked(tb testing.TB, cmd *launcher.Cmd) {
 	tb.Helper()
 	blocked, blind, ok := blockedIn(tb, cmd)

@@ -65,7 +65,6 @@ func NewQueue(consume func(esauth.Record) bool) *Queue {
 
 func (q *Queue) lost() uint64 { return q.offered.Load() - q.kept.Load() }
 
-// Put adds a record.
 func (q *Queue) Put(r esauth.Record) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

@@ -10,7 +10,6 @@ import (
 // Flag is one of contain's flags. Value is empty if it takes none.
 type Flag struct{ Name, Value string }
 
-// The flags that advice is given in.
 const (
 	GrantFlag     = "--grant"
 	PrivateFlag   = "--private"

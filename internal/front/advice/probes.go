@@ -84,7 +84,7 @@ func kindOf(op esauth.Operation) profile.ProbeKind {
 	return ""
 }
 
-// ProgramOf names a process by its file if it can, since a process chooses its own name.
+// ProgramOf names a process by its executable if that is known, since a process chooses its own name.
 func ProgramOf(p esauth.Process) string {
 	if p.Executable != "" {
 		return filepath.Base(p.Executable)

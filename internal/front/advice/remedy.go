@@ -20,7 +20,6 @@ import (
 // remedy is a denial, and what to do about it.
 type remedy struct {
 	*denial
-	// risk is the risk of the denial's own flags.
 	risk *Risk
 	// paste is what goes into the last line.
 	paste []Flag

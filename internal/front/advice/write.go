@@ -1,6 +1,7 @@
 package advice
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"strings"
@@ -15,7 +16,6 @@ import (
 // maxPasted flags are as many as anyone would read.
 const maxPasted = 60
 
-// Format is how a report is printed.
 type Format struct {
 	// Prefix starts each heading and note.
 	Prefix string
@@ -162,4 +162,39 @@ func (s *Site) changeNotes(c *esauth.Changes) []note {
 		text += "; may later run outside: " + strings.Join(names, ", ")
 	}
 	return []note{{text: text + "; see contain changes, or contain undo"}}
+}
+
+// Blocked is one of the report's denials, for a program to read.
+type Blocked struct {
+	Operation esauth.Operation `json:"operation"`
+	Target    string           `json:"target"`
+	// Flags would allow it. They are empty if none can, and Risk says what else they would expose.
+	Flags   []string `json:"flags"`
+	Risk    string   `json:"risk,omitempty"`
+	Program string   `json:"program"`
+	Reason  string   `json:"reason"`
+}
+
+// Blocked returns what the whole report lists as blocked, in its order.
+func (r *Report) Blocked() (list []Blocked) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	denials := withoutLooks(r.denials())
+	if len(denials) == 0 {
+		return nil
+	}
+	all, _ := r.choose(r.site().remedies(denials))
+	for _, x := range all {
+		b := Blocked{Operation: x.operation, Target: cmp.Or(x.target, x.path, x.call), Flags: wordsOf(x.flags)}
+		b.Program, b.Reason = x.process.Name, x.reason
+		if x.risk != nil {
+			b.Risk = x.risk.Exposes
+		} else if hasFlag(x.flags, unguardFlag) {
+			b.Risk = report.CautionFor(x.guard)
+		}
+		if x.isBlocked {
+			list = append(list, b)
+		}
+	}
+	return list
 }

@@ -16,11 +16,11 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/launcher"
 )
 
-// Diagnosis is what was found.
 type Diagnosis struct {
 	Host string `json:"host"`
 	// Release is the system's version, on macOS.
@@ -32,7 +32,6 @@ type Diagnosis struct {
 	Gaps       []plan.Gap `json:"gaps"`
 }
 
-// Trial is one real attempt.
 type Trial struct {
 	Name   string `json:"name"`
 	Passed bool   `json:"passed"`
@@ -41,7 +40,6 @@ type Trial struct {
 	Problem string `json:"problem,omitempty"`
 }
 
-// Healthy reports whether every trial passed.
 func (d *Diagnosis) Healthy() bool {
 	return !slices.ContainsFunc(d.Trials, func(t Trial) bool { return !t.Passed })
 }
@@ -187,4 +185,44 @@ func wasBlocked(cmd *launcher.Cmd, op esauth.Operation) bool {
 	return slices.ContainsFunc(cmd.Records(), func(r esauth.Record) bool {
 		return r.Observation.Operation == op && !r.Observation.Routine && r.Enforcement.Outcome == esauth.Blocked
 	})
+}
+
+// tryWorkingDirectory finds a filesystem on which the kernel refuses what a rule allows. It only opens files.
+// There is no trial in a directory that the user cannot read, or that cannot be granted.
+func (d *Diagnosis) tryWorkingDirectory() {
+	dir, err := os.Getwd()
+	if err != nil || resolve.Within(dir, "/proc") {
+		return
+	}
+	paths := readableIn(dir)
+	if len(paths) == 0 {
+		return
+	}
+	const script = `for path; do (: <"$path") 2>/dev/null || { echo "$path"; break; }; done`
+	_, refused, err := runShell(launcher.ModeKernelOnly, []string{"fs:ro:" + dir}, script, paths...)
+	if err == nil && refused != "" {
+		err = fmt.Errorf("the grant allows %s, but the kernel refuses it: its rules do not hold on this filesystem, "+
+			"as happens on Docker Desktop's shared folders and on eCryptfs; move the project to a local one", refused)
+	}
+	d.try("the kernel admits what is granted in the working directory", err)
+}
+
+// readableIn returns the directory and one of its files, as far as they open outside.
+func readableIn(dir string) (paths []string) {
+	listing, err := os.Open(dir)
+	if err != nil {
+		return nil
+	}
+	defer listing.Close()
+	entries, _ := listing.ReadDir(100) // without them, the directory alone is tried
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		if file, err := os.Open(filepath.Join(dir, entry.Name())); err == nil {
+			file.Close()
+			return []string{dir, file.Name()}
+		}
+	}
+	return []string{dir}
 }

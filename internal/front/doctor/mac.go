@@ -85,11 +85,11 @@ func (d *Diagnosis) tryMac(dir string) {
 	}
 	cmd := scratchCommand(work, `read line <../decoy`)
 	_ = cmd.Run() // the read is meant to fail
-	if wasBlocked(cmd, esauth.Read) {
-		d.try("a denial is reported", nil)
-	} else {
-		d.try("a denial is reported", fmt.Errorf("there is no record of it; the warnings were %q", cmd.Warnings()))
+	var err error
+	if !wasBlocked(cmd, esauth.Read) {
+		err = fmt.Errorf("there is no record of it; the warnings were %q", cmd.Warnings())
 	}
+	d.try("a denial is reported", err)
 }
 
 func scratchCommand(dir, script string) *launcher.Cmd {

@@ -3,6 +3,7 @@ package live
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -11,9 +12,11 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/front/logs"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/live/ask"
 	"github.com/contain/contain/internal/room/live/control"
 	"github.com/contain/contain/internal/room/live/prompt"
 )
@@ -78,7 +81,6 @@ func (s *Server) Interceptor() terminal.Interceptor { return prompt.New(s) }
 // OnQuestion sets the function that shows a notice for each new question.
 func (s *Server) OnQuestion(announce func(notice string)) { s.announce.Store(&announce) }
 
-// IsWaiting reports whether any question is open.
 func (s *Server) IsWaiting() bool { return len(s.channel.Questions()) > 0 }
 
 // Prompt asks the open questions in turn, until the user puts one off.
@@ -97,4 +99,60 @@ func (s *Server) Prompt(d *prompt.Dialog) {
 			}
 		}
 	}
+}
+
+// Keys are the answers to a choice.
+const Keys = "y: for this session  a: always  n: no"
+
+type Target interface {
+	Apply(Change) (esauth.Change, error)
+	Decline(flags []string) error
+}
+
+// Choices returns the questions that wait, and then the denials so far that no addition covers, ranked as in the
+// report.
+func Choices(s Session) (choices []advice.Choice, err error) {
+	log, err := s.Log(false)
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	denials := advice.New(nil)
+	_, err = logs.Read(log, func(_ *logs.Entry, line []byte) error {
+		var r esauth.Record
+		err := json.Unmarshal(line, &r)
+		denials.Add(r)
+		return err
+	})
+	for _, r := range s.Waiting {
+		choices = append(choices, denials.Site().ChoiceFor(r))
+	}
+	for _, c := range denials.Choices(s.Additions, s.Unguarded) {
+		isSame := func(other advice.Choice) bool { return slices.Equal(c.Flags, other.Flags) }
+		if c.Flags == nil || !slices.ContainsFunc(choices, isSame) {
+			choices = append(choices, c)
+		}
+	}
+	return choices, err
+}
+
+// CanTake reports whether a running session can be given a choice's flags.
+func CanTake(c advice.Choice) bool {
+	_, ok := ask.ChangeFor(c.Operation, c.Flags)
+	return ok
+}
+
+// Answer does what one of Keys says.
+func Answer(t Target, s Summary, c advice.Choice, key byte) error {
+	if key == 'n' {
+		return t.Decline(c.Flags)
+	}
+	change, _ := ask.ChangeFor(c.Operation, c.Flags)
+	done, err := t.Apply(change)
+	if err == nil && key == 'a' {
+		if _, err = profile.SaveAdditions(s.Project, done.Specs, done.Unguard); err != nil {
+			err = fmt.Errorf("it holds for this session, but was not saved: %w", err)
+		}
+	}
+	return err
 }

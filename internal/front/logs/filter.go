@@ -29,7 +29,6 @@ func (f Filter) Matches(e *Entry) bool {
 	return f.HasSession(e.Session) && (e.Type != esauth.DecisionRecord || f.HasDecision(e))
 }
 
-// HasSession reports whether a session is selected.
 func (f Filter) HasSession(id string) bool {
 	isPrefix := func(prefix string) bool { return strings.HasPrefix(id, prefix) }
 	return len(f.Sessions) == 0 || slices.ContainsFunc(f.Sessions, isPrefix)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/contain/contain/esauth"
@@ -17,8 +18,7 @@ import (
 // maxLine is above the longest record: a full command line, every byte escaped.
 const maxLine = 40 << 20
 
-// Entry is the part of a record that filters and summaries use. Decoding all of
-// each would take three times as long.
+// Entry is the part of a record that filters and summaries use. Decoding all of each would take three times as long.
 type Entry struct {
 	Version int `json:"v"`
 	Type    esauth.RecordType
@@ -100,4 +100,38 @@ func Read(r io.Reader, visit func(e *Entry, line []byte) error) (damage Damage, 
 		return damage, fmt.Errorf("line %d is longer than any record (%d MiB)", number+1, maxLine>>20)
 	}
 	return damage, cmp.Or(lines.Err(), notALog)
+}
+
+const pollInterval = 100 * time.Millisecond
+
+// Follow returns a reader that waits at the end of a file for more. It calls idle before any read that may wait.
+// A pipe or a socket still ends when its writer has gone.
+func Follow(in io.Reader, idle func() error) io.Reader { return follower{in, idle} }
+
+type follower struct {
+	in   io.Reader
+	idle func() error
+}
+
+func (f follower) Read(p []byte) (int, error) {
+	if err := f.idle(); err != nil {
+		return 0, err
+	}
+	for ; ; time.Sleep(pollInterval) {
+		n, err := f.in.Read(p)
+		file, isFile := f.in.(*os.File)
+		if !errors.Is(err, io.EOF) || !isFile {
+			return n, err
+		}
+		info, err := file.Stat()
+		if err != nil || !info.Mode().IsRegular() {
+			return 0, io.EOF
+		}
+		if offset, err := file.Seek(0, io.SeekCurrent); err == nil && offset > info.Size() {
+			// It was emptied, and is being written anew.
+			if _, err := file.Seek(0, io.SeekStart); err != nil {
+				return 0, err
+			}
+		}
+	}
 }

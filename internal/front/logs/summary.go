@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// maxSessions are listed one by one. The rest are totalled together.
+	// maxSessions are listed one by one.
 	maxSessions = 2000
-	// OtherSessions is the id of that total.
+	// OtherSessions is the id under which the sessions past maxSessions are totalled.
 	OtherSessions = "(other sessions)"
 	maxCommand    = 512 // bytes kept of each command line
 	maxChanges    = 64
@@ -27,7 +27,6 @@ type Summary struct {
 	byID map[string]*SessionSummary
 }
 
-// SessionSummary is one session's part.
 type SessionSummary struct {
 	Session string    `json:"session"`
 	Parent  string    `json:"parent,omitempty"`
@@ -40,7 +39,6 @@ type SessionSummary struct {
 	Changes    []esauth.Change             `json:"changes,omitempty"`
 }
 
-// Tally counts the decisions on one operation.
 type Tally struct {
 	Allowed uint64 `json:"allowed"`
 	Blocked uint64 `json:"blocked"`
@@ -49,12 +47,10 @@ type Tally struct {
 	NotGoverned uint64 `json:"not_governed"`
 }
 
-// NewSummary returns an empty summary.
 func NewSummary() *Summary {
 	return &Summary{Sessions: []*SessionSummary{}, byID: map[string]*SessionSummary{}}
 }
 
-// Add counts a record.
 func (s *Summary) Add(e *Entry) {
 	session := s.session(e)
 	switch {

@@ -23,7 +23,6 @@ type Flag struct {
 	Help        string
 }
 
-// Facet is one form of spec.
 type Facet struct{ Form, Help string }
 
 // Facets lists the forms that contain enforces.

@@ -21,7 +21,6 @@ const (
 	maxRead  = 1 << 30
 	maxDepth = 32
 
-	// The kinds of page.
 	indexInterior, indexLeaf, tableLeaf = 2, 10, 13
 )
 
@@ -210,7 +209,6 @@ func (d *database) has(tableName, key string) bool {
 	return false
 }
 
-// withRows returns all the tables, with some rows added.
 func (d *database) withRows(added map[string]*table) (map[string]*table, error) {
 	all := maps.Clone(added)
 	for name, t := range d.tables {

@@ -13,7 +13,7 @@ import (
 
 // gitUser reads the user's configuration, and trusts none of its files that a contained program could have written.
 func (h *host) gitUser() gitdata.User {
-	return gitdata.User{Home: underHome(""), Trusts: func(file string) bool { return !h.isSuspect(file) }}
+	return gitdata.User{Home: project.Home(), Trusts: func(file string) bool { return !h.isSuspect(file) }}
 }
 
 // gitPrograms returns the names under which git starts itself, and the helpers that speak to another repository.

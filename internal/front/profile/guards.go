@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/room/guard"
 )
 
@@ -14,7 +15,6 @@ type Guards struct {
 	Rules GuardRules
 }
 
-// GuardRules has a field for each key.
 type GuardRules struct {
 	Hide, Protect []string
 	Unguard       []string
@@ -83,7 +83,7 @@ func (h *host) roots() []string {
 			roots = append(roots, o.Path)
 		}
 	}
-	if underHome("") != "" && touches(h.home, h.writable) {
+	if project.Home() != "" && touches(h.home, h.writable) {
 		roots = append(roots, h.home)
 	}
 	slices.Sort(roots)

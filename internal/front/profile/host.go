@@ -168,11 +168,6 @@ func exists(path string) bool {
 }
 
 // underHome returns "" if there is no home directory.
-func underHome(path string) string {
-	if home := project.Home(); home != "" {
-		return filepath.Join(home, path)
-	}
-	return ""
-}
+func underHome(path string) string { return project.Beneath(project.Home(), path) }
 
 func xdgConfig() string { return project.EnvDir("XDG_CONFIG_HOME", ".config") }

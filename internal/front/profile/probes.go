@@ -12,7 +12,6 @@ import (
 // ProbeKind is the sort of operation that a probe stands for.
 type ProbeKind string
 
-// The kinds of probe.
 const (
 	ReadProbe    ProbeKind = "read"
 	WriteProbe   ProbeKind = "write"
@@ -96,7 +95,6 @@ var systemProbes = []string{
 	"call fanotify_init by node,bun,java,chrom*",
 }
 
-// SystemProbes returns the probes that every run knows.
 func SystemProbes() (probes []Probe) {
 	for _, text := range systemProbes {
 		probe, _ := parseProbe(text) // a test loads them as a profile

@@ -47,9 +47,8 @@ type Source struct {
 	dir       string // where its relative paths start, if not where contain was run
 }
 
-// Reference names a profile to load.
 type Reference struct {
-	// Name is as for Find.
+	// Name is a profile's name or a file's path, as Find takes them.
 	Name string
 	// IsBuiltin passes over a profile of the user's by that name.
 	IsBuiltin bool
@@ -81,19 +80,11 @@ func (r Reference) find(dir string) (source *Source, err error) {
 	return source, err
 }
 
-// userDir returns the directory of the user's own profiles, or "" without a home.
-func userDir() string {
-	if config := project.Config(); config != "" {
-		return config + "/profiles"
-	}
-	return ""
-}
-
 // Names lists the built-in profiles and the user's, in order.
 func Names() []string {
 	names := []string{policy.OriginSystem}
 	ours, _ := builtin.ReadDir("builtin")
-	theirs, _ := os.ReadDir(userDir()) // most users have none
+	theirs, _ := os.ReadDir(project.Beneath(project.Config(), "profiles")) // most users have none
 	for _, entry := range slices.Concat(ours, theirs) {
 		name, isProfile := strings.CutSuffix(entry.Name(), extension)
 		if isProfile && !entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
@@ -123,11 +114,9 @@ func Find(reference, dir string) (*Source, error) {
 	return findBuiltin(reference)
 }
 
+// userFile returns the file of the user's own profile of a name, or "" without a home directory.
 func userFile(name string) string {
-	if dir := userDir(); dir != "" {
-		return dir + "/" + name + extension
-	}
-	return ""
+	return project.Beneath(project.Config(), "profiles", name+extension)
 }
 
 func findBuiltin(name string) (*Source, error) {

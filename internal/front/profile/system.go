@@ -48,3 +48,19 @@ func isTerminfo(file string) bool {
 	data, _ := readSmall(file)
 	return bytes.HasPrefix(data, []byte{0x1a, 0x01}) || bytes.HasPrefix(data, []byte{0x1e, 0x02})
 }
+
+// TestRun returns what a test binary needs if go test has started it, by -exec: its own directory of the
+// build, where it writes its coverage and its log, and the other packages' descriptions of their coverage.
+func TestRun(argv []string) grant.Grant {
+	if len(argv) == 0 || !strings.HasSuffix(argv[0], ".test") || !filepath.IsAbs(argv[0]) {
+		return grant.Grant{}
+	}
+	own := filepath.Dir(argv[0])
+	build := filepath.Dir(own)
+	if !strings.HasPrefix(filepath.Base(build), "go-build") || !strings.HasPrefix(filepath.Base(own), "b") {
+		return grant.Grant{}
+	}
+	// A path that is too long for a spec is left to be denied.
+	g, _ := grant.Parse(policy.ReadAccess.Spec(build), policy.WriteAccess.Spec(own))
+	return g
+}

@@ -32,7 +32,6 @@ func (h *host) ask(program string, env []string, args ...string) string {
 	return string(output)
 }
 
-// glob returns what some patterns match in a directory.
 func (h *host) glob(dir string, patterns ...string) (found []string) {
 	for _, pattern := range patterns {
 		if filepath.IsAbs(dir) {
@@ -50,24 +49,21 @@ var toolDirs = map[string]func() string{
 	},
 	"uv:cache": func() string { return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), userCache("uv")) },
 	"pnpm:home": func() string {
-		return cmp.Or(project.EnvDir("PNPM_HOME", ""), under(project.EnvDir("XDG_DATA_HOME", ".local/share"), "pnpm"))
+		data := project.EnvDir("XDG_DATA_HOME", ".local/share")
+		return cmp.Or(project.EnvDir("PNPM_HOME", ""), project.Beneath(data, "pnpm"))
 	},
 	// Gradle complains if it is told of a cache that is not there.
 	"gradle:downloads": func() string {
-		if caches := under(project.EnvDir("GRADLE_USER_HOME", ".gradle"), "caches"); exists(caches + "/modules-2") {
+		caches := project.Beneath(project.EnvDir("GRADLE_USER_HOME", ".gradle"), "caches")
+		if exists(caches + "/modules-2") {
 			return caches
 		}
 		return ""
 	},
 }
 
-func userCache(tool string) string { return under(project.EnvDir("XDG_CACHE_HOME", ".cache"), tool) }
-
-func under(dir, name string) string {
-	if dir == "" {
-		return ""
-	}
-	return filepath.Join(dir, name)
+func userCache(tool string) string {
+	return project.Beneath(project.EnvDir("XDG_CACHE_HOME", ".cache"), tool)
 }
 
 func existing(path string) string {
@@ -108,7 +104,7 @@ func (h *host) poetryEnvironments() []string {
 	}
 	sum := sha256.Sum256([]byte(dir))
 	cache := cmp.Or(project.EnvDir("POETRY_CACHE_DIR", ""), userCache("pypoetry"))
-	base := cmp.Or(project.EnvDir("POETRY_VIRTUALENVS_PATH", ""), under(cache, "virtualenvs"))
+	base := cmp.Or(project.EnvDir("POETRY_VIRTUALENVS_PATH", ""), project.Beneath(cache, "virtualenvs"))
 	return h.glob(base, "*-"+base64.URLEncoding.EncodeToString(sum[:])[:8]+"-py*")
 }
 

@@ -29,7 +29,8 @@ func substitute(text string, lookup func(name string) ([]string, error)) ([]stri
 		var literal strings.Builder
 		for text != "" && !strings.HasPrefix(text, "${") {
 			if text[0] == '$' {
-				if text = text[1:]; !strings.HasPrefix(text, "$") {
+				text = text[1:]
+				if !strings.HasPrefix(text, "$") {
 					return nil, errors.New(dollarHint)
 				}
 			}
@@ -78,7 +79,6 @@ func withoutEmptyVariables(lookup func(name string) ([]string, error)) func(name
 	}
 }
 
-// lookup gives a variable's values.
 func (h *host) lookup(name string) (values []string, err error) {
 	if values, known := h.values[name]; known {
 		return h.expansion.count(values)
@@ -89,6 +89,11 @@ func (h *host) lookup(name string) (values []string, err error) {
 	if err := h.expansion.check(); err != nil {
 		return nil, err
 	}
+	search := map[string]func() []string{
+		"roots": h.roots, "git:programs": h.gitPrograms, "git:settings": h.gitSettings, "jdk": h.jdk,
+		"ssh:files": h.sshFiles, "gpg:agent": h.gpgAgent, "shell:files": h.shellFiles,
+		"poetry:environments": h.poetryEnvironments,
+	}[name]
 	switch kind, argument, _ := strings.Cut(name, ":"); {
 	case kind == "program" && argument != "":
 		for program := range strings.SplitSeq(argument, ",") {
@@ -98,12 +103,8 @@ func (h *host) lookup(name string) (values []string, err error) {
 		if values, err = h.settingsCopy(argument); err != nil {
 			return nil, err
 		}
-	case name == "roots":
-		values = h.roots()
-	case name == "git:programs":
-		values = h.gitPrograms()
-	case name == "git:settings":
-		values = h.gitSettings()
+	case search != nil:
+		values = search()
 	case name == "git:repository":
 		values, _ = h.gitRepository()
 	case name == "git:writable":
@@ -113,16 +114,6 @@ func (h *host) lookup(name string) (values []string, err error) {
 		values = slices.DeleteFunc(strings.Split(argument, ","), isMissing)
 	case kind == "certificates" && argument != "":
 		values = certificates(strings.Split(argument, ","))
-	case name == "jdk":
-		values = h.jdk()
-	case name == "ssh:files":
-		values = h.sshFiles()
-	case name == "gpg:agent":
-		values = h.gpgAgent()
-	case name == "shell:files":
-		values = h.shellFiles()
-	case name == "poetry:environments":
-		values = h.poetryEnvironments()
 	case name == "poetry:path":
 		for _, environment := range h.poetryEnvironments() {
 			values = []string{filepath.Dir(environment)}
@@ -142,7 +133,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 	var value string
 	switch kind, argument, _ := strings.Cut(name, ":"); {
 	case name == "cache":
-		if value = h.cache; value == "" {
+		value = h.cache
+		if value == "" {
 			return nil, errors.New("there is no place for the cache; set HOME or XDG_CACHE_HOME")
 		}
 	case name == "project":
@@ -256,3 +248,37 @@ func (h *host) goSetting(name string) string {
 
 // inGoPath has the defaults that lie in GOPATH. Go has no setting for sumdb, which cannot be moved.
 var inGoPath = map[string]string{"GOMODCACHE": "pkg/mod", "GOBIN": "bin", "sumdb": "pkg/sumdb"}
+
+// expansion is what a run's variables have cost so far. Each entry's cost is bounded, but entries can be many.
+type expansion struct {
+	uses     int
+	size     int // of the values
+	lists    int // uses that gave several values, and so multiplied an entry
+	searches int // programs and files that were looked for
+}
+
+func (e *expansion) check() error {
+	const maxUses, maxSize, maxLists, maxSearches = 1 << 16, 4 << 20, 256, 4096
+	switch {
+	case e.uses > maxUses:
+		return fmt.Errorf("a run may use variables %d times", maxUses)
+	case e.size > maxSize:
+		return errors.New("the variables of a run may give 4 MiB of text")
+	case e.lists > maxLists:
+		return fmt.Errorf("a run may use variables that have several values %d times", maxLists)
+	case e.searches > maxSearches:
+		return fmt.Errorf("the variables of a run may look for %d names", maxSearches)
+	}
+	return nil
+}
+
+func (e *expansion) count(values []string) ([]string, error) {
+	e.uses++
+	for _, value := range values {
+		e.size += len(value)
+	}
+	if len(values) > 1 {
+		e.lists++
+	}
+	return values, e.check()
+}

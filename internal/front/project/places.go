@@ -27,32 +27,28 @@ func States() string { return ours("XDG_STATE_HOME", ".local/state") }
 func Config() string { return ours("XDG_CONFIG_HOME", ".config") }
 
 // Journals returns the directory that holds every project's journals.
-func Journals() string { return beneath(States(), "/journals") }
+func Journals() string { return Beneath(States(), "journals") }
 
-func beneath(dir, rest string) string {
+// Beneath joins names to a directory. It returns "" if the directory is "", as it is without a home directory.
+func Beneath(dir string, names ...string) string {
 	if dir == "" {
 		return ""
 	}
-	return dir + rest
+	return filepath.Join(dir, filepath.Join(names...))
 }
 
 // Reserved returns the directories that no session may change, and the directories in them that no session may
 // read. Each is also given as it is for a shell that sets no XDG variable.
 func Reserved() (unchangeable, unreadable []string) {
-	journals, config := beneath(ours("", ".local/state"), "/journals"), ours("", ".config")
+	journals, config := Beneath(ours("", ".local/state"), "journals"), ours("", ".config")
 	tidy := func(dirs ...string) []string {
 		return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" })
 	}
-	unreadable = tidy(beneath(Config(), "/projects"), beneath(config, "/projects"), Journals(), journals)
+	unreadable = tidy(Beneath(Config(), "projects"), Beneath(config, "projects"), Journals(), journals)
 	return tidy(Config(), config, Journals(), journals), unreadable
 }
 
-func ours(variable, inHome string) string {
-	if base := EnvDir(variable, inHome); base != "" {
-		return base + "/contain"
-	}
-	return ""
-}
+func ours(variable, inHome string) string { return Beneath(EnvDir(variable, inHome), "contain") }
 
 // Key returns the name that a canonical path has in Caches, States and Journals.
 func Key(canonical string) string {
@@ -69,20 +65,10 @@ func plainRune(r rune) rune {
 }
 
 // Additions returns the file of the user's own settings for a canonical directory.
-func Additions(dir string) string {
-	if Config() == "" {
-		return ""
-	}
-	return Config() + "/projects" + dir + ".toml"
-}
+func Additions(dir string) string { return Beneath(Config(), "projects", dir+".toml") }
 
 // Store returns where the host keeps the contents of a private directory between runs.
-func Store(root, dir string) string {
-	if States() == "" {
-		return ""
-	}
-	return filepath.Join(States(), Key(root), "private", Key(dir))
-}
+func Store(root, dir string) string { return Beneath(States(), Key(root), "private", Key(dir)) }
 
 // MakeStore makes the directory that Store returns, if need be.
 func MakeStore(root, dir string) error {

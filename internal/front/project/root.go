@@ -68,8 +68,8 @@ func Home() string {
 func EnvDir(variable, inHome string) string {
 	if dir := os.Getenv(variable); filepath.IsAbs(dir) {
 		return filepath.Clean(dir)
-	} else if inHome == "" || Home() == "" {
+	} else if inHome == "" {
 		return ""
 	}
-	return filepath.Join(Home(), inHome)
+	return Beneath(Home(), inHome)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/contain/contain/internal/front/logs"
 )
 
-// WriteSummary prints a log's totals.
 func WriteSummary(w io.Writer, summary *logs.Summary) error {
 	table := NewTable(w)
 	if len(summary.Sessions) == 0 {

@@ -71,7 +71,6 @@ func Quote(word string) string {
 	return `"$(printf '` + octal.String() + `')"`
 }
 
-// QuoteAll quotes a command line.
 func QuoteAll(words []string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
@@ -115,7 +114,6 @@ func (s Style) paint(code, text string) string {
 // Bad marks an error or a denial.
 func (s Style) Bad(text string) string { return s.paint("1;31", text) }
 
-// Caution marks a warning.
 func (s Style) Caution(text string) string { return s.paint("1;33", text) }
 
 // Good marks what works, or is allowed.

@@ -6,7 +6,6 @@ import (
 	"strings"
 )
 
-// Entry is one setting of a file.
 type Entry struct{ Section, Name, Value string }
 
 // File is the settings of one file, in order.
