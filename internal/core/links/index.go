@@ -41,7 +41,7 @@ func stampOf(file *resolve.Stat) stamp {
 // spreader mixes a number into all the bits of a product.
 const spreader = 0x9e3779b97f4a7c15
 
-// keyOf is half the size of an ID. Two files that share one only cost a search.
+// keyOf is half the size of an ID. Two files that share a key only cost a search.
 func keyOf(file resolve.ID) uint64 { return file.Ino + file.Dev*spreader }
 
 func (x *index) isFull() bool { return len(x.blocks) >= maxBlocks }
@@ -63,7 +63,8 @@ func (x *index) addEntry(dir, previous entry, name string) entry {
 func (x *index) read(e entry) (dir, previous entry, name []byte) {
 	data := x.blocks[e>>blockBits][uint16(e):]
 	size := int(binary.LittleEndian.Uint16(data[8:]))
-	return entry(binary.LittleEndian.Uint32(data)), entry(binary.LittleEndian.Uint32(data[4:])), data[headerSize:][:size]
+	dir, previous = entry(binary.LittleEndian.Uint32(data)), entry(binary.LittleEndian.Uint32(data[4:]))
+	return dir, previous, data[headerSize:][:size]
 }
 
 func (x *index) addFile(dir entry, name string, file *resolve.Stat) {

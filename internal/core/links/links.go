@@ -12,6 +12,8 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -31,11 +33,12 @@ type Finder struct {
 	// Roots returns the canonical paths to search. None lies in another.
 	Roots func() []string
 
+	// mu guards the rest. Roots and Scope.Includes are called with mu locked, so they must not use the Finder.
 	mu        sync.Mutex
 	search    *search
 	hints     map[resolve.ID][]string
 	hintBytes int
-	answers   map[question]answer
+	answers   *simplelru.LRU[question, answer] // nil until a file has many names
 }
 
 // Scope is the names that count. Its values must be comparable.
@@ -62,7 +65,8 @@ func (f *Finder) Hint(file resolve.ID, names ...string) {
 }
 
 func (f *Finder) hint(file resolve.ID, name string) {
-	if f.hintBytes += len(name) + hintOverhead; f.hints == nil || f.hintBytes > maxHintBytes {
+	f.hintBytes += len(name) + hintOverhead
+	if f.hints == nil || f.hintBytes > maxHintBytes {
 		f.hints, f.hintBytes = map[resolve.ID][]string{}, 0
 	}
 	f.hints[file] = append(f.hints[file], name)
@@ -75,15 +79,15 @@ func (f *Finder) AllWithin(scope Scope, path string, file *resolve.Stat) bool {
 	if file.Links <= manyNames {
 		return f.find(scope, path, file)
 	}
+	if f.answers == nil {
+		f.answers, _ = simplelru.NewLRU[question, answer](maxAnswers, nil) // only a size below one fails
+	}
 	q := question{file.ID, scope}
-	if a := f.answers[q]; time.Now().Before(a.expiry) && (a.allWithin || a.stamp == stampOf(file)) {
+	if a, _ := f.answers.Get(q); time.Now().Before(a.expiry) && (a.allWithin || a.stamp == stampOf(file)) {
 		return a.allWithin
 	}
-	if f.answers == nil || len(f.answers) >= maxAnswers {
-		f.answers = map[question]answer{}
-	}
 	allWithin := f.find(scope, path, file)
-	f.answers[q] = answer{allWithin, stampOf(file), time.Now().Add(answerLife)}
+	f.answers.Add(q, answer{allWithin, stampOf(file), time.Now().Add(answerLife)})
 	return allWithin
 }
 
@@ -123,7 +127,7 @@ func (f *Finder) remember(file resolve.ID, path string) {
 }
 
 // count reports whether the known names in the scope are all that the file has, and
-// whether one that a search saw no longer leads to it.
+// whether a name that a search saw no longer leads to the file.
 func (f *Finder) count(scope Scope, path string, file resolve.ID) (all, hasMoved bool) {
 	// One directory entry can have several paths: through a bind mount, or on a
 	// filesystem that ignores case. It must count once.
@@ -138,7 +142,8 @@ func (f *Finder) count(scope Scope, path string, file resolve.ID) (all, hasMoved
 			return leadsThere
 		}
 		st, dir, err := resolve.LstatEntry(name)
-		if seen[name] = err == nil && st.ID == file; !seen[name] {
+		seen[name] = err == nil && st.ID == file
+		if !seen[name] {
 			return false
 		}
 		if scope.Includes(name) {

@@ -12,15 +12,15 @@ import (
 )
 
 // search lists each directory of the trees at most once. It works outward from the
-// file that is asked about, stops when that has all its names, and goes on for the next.
+// file that is asked about, stops when that file has all its names, and resumes for the next file.
 type search struct {
 	index index
 	top   dir // its children are the roots
-	// isWhole says that it was made all at once, so that no name can have moved past it.
+	// isWhole says that the search ran without a pause, so no name can have moved into a part already listed.
 	isWhole bool
 }
 
-// dir is a directory that the search knows of. It forgets those beneath one that is done.
+// dir is a directory that the search knows of. The subdirectories of a finished directory are dropped.
 type dir struct {
 	parent   *dir
 	name     string
@@ -58,7 +58,8 @@ func newSearch(roots []string) *search {
 
 func (s *search) conclude(file *resolve.Stat) {
 	key := keyOf(file.ID)
-	s.isWhole, s.index.files[key] = true, indexed{s.index.files[key].last, stampOf(file)}
+	s.isWhole = true
+	s.index.files[key] = indexed{s.index.files[key].last, stampOf(file)}
 }
 
 // isConclusive reports whether another search would find no more names for a file.
@@ -66,8 +67,8 @@ func (s *search) isConclusive(file *resolve.Stat) bool {
 	return s.isWhole && s.index.files[keyOf(file.ID)].stamp == stampOf(file)
 }
 
-// errand is the part of a search that is made for one file.
-type errand struct {
+// fileSearch is the part of a search that is made for one file.
+type fileSearch struct {
 	*search
 	wanted  resolve.ID
 	missing int // how many of its names the index lacks
@@ -77,10 +78,11 @@ type errand struct {
 
 // resume goes on until isOver, and reports false if it reaches the end first.
 func (s *search) resume(from string, file *resolve.Stat, isOver func() bool) bool {
-	e := errand{search: s, wanted: file.ID, missing: int(file.Links) - len(s.index.names(file.ID)), isOver: isOver}
-	// The file has no name on another filesystem, and one that hangs would hang the search.
-	e.avoided = slices.DeleteFunc(resolve.ServedMounts(file.ID.Dev), func(mount string) bool { return resolve.Within(from, mount) })
-	e.avoided = append(e.avoided, "/proc", "/sys")
+	e := fileSearch{search: s, wanted: file.ID, isOver: isOver}
+	e.missing = int(file.Links) - len(s.index.names(file.ID))
+	// The file has no name on another filesystem, and a filesystem that hangs would hang the search.
+	holdsFile := func(mount string) bool { return resolve.Within(from, mount) }
+	e.avoided = append(slices.DeleteFunc(resolve.ServedMounts(file.ID.Dev), holdsFile), "/proc", "/sys")
 	for d := s.nearest(resolve.Dir(from)); d != nil; d = d.parent {
 		if e.finish(d) {
 			return true
@@ -106,10 +108,11 @@ func (s *search) nearest(canonical string) *dir {
 	return &s.top
 }
 
-// finish searches all that is left of a directory, unless the errand is over first.
-func (e *errand) finish(d *dir) (isOver bool) {
+// finish searches all that is left of a directory, unless the file's names are all found first.
+func (e *fileSearch) finish(d *dir) (isOver bool) {
 	if before := e.missing; !d.isListed {
-		if e.list(d); e.missing < before && e.missing <= 0 && e.isOver() {
+		e.list(d)
+		if e.missing < before && e.missing <= 0 && e.isOver() {
 			return true
 		}
 	}
@@ -123,7 +126,7 @@ func (e *errand) finish(d *dir) (isOver bool) {
 }
 
 // list passes over what it cannot read, whose names then count as outside.
-func (e *errand) list(d *dir) {
+func (e *fileSearch) list(d *dir) {
 	const batch = 1024
 	d.isListed = true
 	canonical := d.path()
@@ -150,8 +153,8 @@ func (e *errand) list(d *dir) {
 	}
 }
 
-// look adds a name in d to the index if its file has others. It is found at spelling, from dirfd.
-func (e *errand) look(d *dir, dirfd int, spelling, name string) {
+// look adds a name in d to the index if its file has other names. The file is found at spelling, from dirfd.
+func (e *fileSearch) look(d *dir, dirfd int, spelling, name string) {
 	var raw unix.Stat_t
 	if unix.Fstatat(dirfd, spelling, &raw, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return

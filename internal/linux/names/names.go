@@ -1,5 +1,5 @@
 // Package names lets a session reach hosts by name, with no query
-// of its own. Each granted name gets a stand-in address in the session's hosts
+// of its own. Each granted name gets a placeholder address in the session's hosts
 // file; dialling that address says which name is meant, and only then is the
 // name resolved, outside.
 package names
@@ -13,37 +13,37 @@ import (
 	"sync"
 )
 
-// A stand-in is one of these addresses plus its name's number. Neither range is routed, so
-// one that escaped translation would reach no other machine.
+// A placeholder address is one of these addresses plus its name's number. Neither range is routed, so
+// an address that escaped translation would reach no other machine.
 var (
-	firstStandIn4 = netip.AddrFrom4([4]byte{127, 77, 0, 0})
-	firstStandIn6 = netip.MustParseAddr("fd63:6f6e:7461:696e::")
+	firstPlaceholder4 = netip.AddrFrom4([4]byte{127, 77, 0, 0})
+	firstPlaceholder6 = netip.MustParseAddr("fd63:6f6e:7461:696e::")
 )
 
-// Nameserver is the address at which a session finds the supervisor's own.
+// Nameserver is the address at which a session finds the supervisor's nameserver.
 var Nameserver = netip.MustParseAddrPort("127.77.0.0:53")
 
 // ResolverConfig sends lookups to Nameserver over TCP, where the connect is seen.
 const ResolverConfig = "nameserver 127.77.0.0\nsearch .\noptions use-vc attempts:1\n"
 
-const maxStandIns = 1<<16 - 1
+const maxPermanent = 1<<16 - 1
 
-// Table numbers the names of one supervisor. Knowing a stand-in grants nothing:
+// Table numbers the names of one supervisor. Knowing a placeholder address grants nothing:
 // each connection is still judged by name. The zero value is empty.
 type Table struct {
-	mu      sync.Mutex
-	numbers map[string]int
-	names   []string
-	passing passing
+	mu        sync.Mutex
+	numbers   map[string]int
+	names     []string
+	transient transient
 }
 
-// StandIns returns a name's two addresses, or none if the table is full.
-func (t *Table) StandIns(name string) []netip.Addr {
+// Placeholders returns a name's two addresses, or none if the table is full.
+func (t *Table) Placeholders(name string) []netip.Addr {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	number, known := t.numbers[name]
 	if !known {
-		if len(t.names) == maxStandIns {
+		if len(t.names) == maxPermanent {
 			return nil
 		}
 		if t.numbers == nil {
@@ -53,18 +53,19 @@ func (t *Table) StandIns(name string) []netip.Addr {
 		number = len(t.names)
 		t.numbers[name] = number
 	}
-	return standInsOf(number)
+	return placeholdersOf(number)
 }
 
-// PassingStandIns is StandIns for a name that the session chose, and so may be one of millions. It is forgotten if it goes unused.
-func (t *Table) PassingStandIns(name string) []netip.Addr {
+// TransientPlaceholders is Placeholders for a name that the session chose, and so may be one of millions.
+// The name is forgotten if it goes unused.
+func (t *Table) TransientPlaceholders(name string) []netip.Addr {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return standInsOf(t.passing.numberOf(name))
+	return placeholdersOf(t.transient.numberOf(name))
 }
 
-func standInsOf(number int) (addrs []netip.Addr) {
-	for _, first := range []netip.Addr{firstStandIn4, firstStandIn6} {
+func placeholdersOf(number int) (addrs []netip.Addr) {
+	for _, first := range []netip.Addr{firstPlaceholder4, firstPlaceholder6} {
 		bytes := first.As16()
 		binary.BigEndian.PutUint32(bytes[12:], binary.BigEndian.Uint32(bytes[12:])+uint32(number))
 		addrs = append(addrs, netip.AddrFrom16(bytes).Unmap())
@@ -72,25 +73,26 @@ func standInsOf(number int) (addrs []netip.Addr) {
 	return addrs
 }
 
-// numberOf returns zero for an address that is no stand-in.
+// numberOf returns zero for an address that is no placeholder address.
 func numberOf(addr netip.Addr) int {
-	for _, first := range []netip.Addr{firstStandIn4, firstStandIn6} {
+	for _, first := range []netip.Addr{firstPlaceholder4, firstPlaceholder6} {
 		from, to := first.As16(), addr.As16()
-		if number := binary.BigEndian.Uint32(to[12:]) - binary.BigEndian.Uint32(from[12:]); [12]byte(from[:]) == [12]byte(to[:]) && number <= lastPassing {
+		number := binary.BigEndian.Uint32(to[12:]) - binary.BigEndian.Uint32(from[12:])
+		if [12]byte(from[:]) == [12]byte(to[:]) && number <= lastTransient {
 			return int(number)
 		}
 	}
 	return 0
 }
 
-// Name returns the name that an address stands in for, or else the address as text.
+// Name returns the name that an address is the placeholder for, or else the address as text.
 func (t *Table) Name(addr netip.Addr) (host string, isNamed bool) {
 	number := numberOf(addr)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if number > 0 && number <= len(t.names) {
 		return t.names[number-1], true
-	} else if name := t.passing.nameOf(number); name != "" {
+	} else if name := t.transient.nameOf(number); name != "" {
 		return name, true
 	}
 	return addr.String(), false
@@ -102,7 +104,7 @@ func (t *Table) Hosts(granted []string, machine string) string {
 	var text strings.Builder
 	text.WriteString("127.0.0.1 localhost\n::1 localhost\n")
 	for _, name := range granted {
-		for _, addr := range t.StandIns(name) {
+		for _, addr := range t.Placeholders(name) {
 			// Resolvers do not all take "host" and "host." for one name.
 			fmt.Fprintf(&text, "%s %s %s.\n", addr, name, name)
 		}
@@ -116,7 +118,8 @@ func (t *Table) Hosts(granted []string, machine string) string {
 	return text.String()
 }
 
-// Amend returns the host's own hosts file, with stand-ins for some names in place of any addresses that it has for them.
+// Amend returns the host's own hosts file, with placeholder addresses for some names in place of
+// the addresses that the file has for them.
 func (t *Table) Amend(hosts string, diverted []string) string {
 	var text strings.Builder
 	for line := range strings.Lines(hosts) {

@@ -15,23 +15,23 @@ import (
 	"golang.org/x/net/dns/dnsmessage"
 )
 
-func TestStandInsLeadBackToTheirName(t *testing.T) {
+func TestPlaceholdersLeadBackToTheirName(t *testing.T) {
 	var table Table
-	for i := range maxStandIns {
+	for i := range maxPermanent {
 		name := strconv.Itoa(i) + ".test"
-		for _, addr := range table.StandIns(name) {
+		for _, addr := range table.Placeholders(name) {
 			if got, _ := table.Name(addr); got != name {
 				t.Fatalf("%v stands in for %q, not %q", addr, got, name)
 			}
 		}
 	}
-	assert.Empty(t, table.StandIns("one-too-many.test"))
-	assert.Len(t, table.StandIns("0.test"), 2)
+	assert.Empty(t, table.Placeholders("one-too-many.test"))
+	assert.Len(t, table.Placeholders("0.test"), 2)
 }
 
-func TestOtherAddressesStandInForNothing(t *testing.T) {
+func TestOtherAddressesPlaceholderForNothing(t *testing.T) {
 	var table Table
-	table.StandIns("a.test")
+	table.Placeholders("a.test")
 	for _, text := range []string{Nameserver.Addr().String(), "127.77.0.2", "127.0.0.1", "::1"} {
 		_, isNamed := table.Name(netip.MustParseAddr(text))
 		assert.False(t, isNamed, text)
@@ -39,7 +39,8 @@ func TestOtherAddressesStandInForNothing(t *testing.T) {
 }
 
 func TestHosts(t *testing.T) {
-	const granted = "127.0.0.1 localhost\n::1 localhost\n127.77.0.1 a.test a.test.\nfd63:6f6e:7461:696e::1 a.test a.test.\n"
+	const granted = "127.0.0.1 localhost\n::1 localhost\n" +
+		"127.77.0.1 a.test a.test.\nfd63:6f6e:7461:696e::1 a.test a.test.\n"
 	var table Table
 	assert.Equal(t, granted+"127.0.0.1 machine\n", table.Hosts([]string{"a.test"}, "machine"))
 	assert.Equal(t, granted, table.Hosts([]string{"a.test"}, "A.test"))
@@ -68,8 +69,12 @@ func TestAnswer(t *testing.T) {
 		code dnsmessage.RCode
 		want []dnsmessage.ResourceBody
 	}{
-		{"A.Test.", dnsmessage.TypeA, dnsmessage.RCodeSuccess, []dnsmessage.ResourceBody{&dnsmessage.AResource{A: [4]byte{192, 0, 2, 1}}}},
-		{"a.test.", dnsmessage.TypeAAAA, dnsmessage.RCodeSuccess, []dnsmessage.ResourceBody{&dnsmessage.AAAAResource{AAAA: [16]byte{15: 1}}}},
+		{"A.Test.", dnsmessage.TypeA, dnsmessage.RCodeSuccess, []dnsmessage.ResourceBody{
+			&dnsmessage.AResource{A: [4]byte{192, 0, 2, 1}},
+		}},
+		{"a.test.", dnsmessage.TypeAAAA, dnsmessage.RCodeSuccess, []dnsmessage.ResourceBody{
+			&dnsmessage.AAAAResource{AAAA: [16]byte{15: 1}},
+		}},
 		{"b.test.", dnsmessage.TypeA, dnsmessage.RCodeNameError, nil},
 		{"b.test.", dnsmessage.TypeTXT, dnsmessage.RCodeSuccess, nil},
 	} {
@@ -108,7 +113,8 @@ func FuzzAnswer(f *testing.F) {
 	f.Add(query(f, "a.test.", dnsmessage.TypeA))
 	f.Add(query(f, ".", dnsmessage.TypeA))
 	f.Add(query(f, strings.Repeat(strings.Repeat("x", 61)+".", 4)+"test.", dnsmessage.TypeAAAA))
-	f.Add([]byte("\x00\x01\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c\x00\x01\x00\x01")) // a name that points to itself
+	// This name points to itself.
+	f.Add([]byte("\x00\x01\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c\x00\x01\x00\x01"))
 	many := slices.Repeat([]netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.IPv6Loopback()}, 40)
 	f.Fuzz(func(t *testing.T, untrusted []byte) {
 		packed, err := Answer(untrusted, func(name string) ([]netip.Addr, bool) {
@@ -126,27 +132,30 @@ func FuzzAnswer(f *testing.F) {
 	})
 }
 
-func TestAMillionPassingNamesExhaustNothing(t *testing.T) {
+func TestAMillionTransientNamesExhaustNothing(t *testing.T) {
 	var table Table
-	granted, inUse, unused := table.StandIns("granted.test"), table.PassingStandIns("in-use.test"), table.PassingStandIns("unused.test")
+	granted := table.Placeholders("granted.test")
+	inUse, unused := table.TransientPlaceholders("in-use.test"), table.TransientPlaceholders("unused.test")
 	for i := range 1_000_000 {
 		name := strconv.Itoa(i) + ".test"
-		if got, _ := table.Name(table.PassingStandIns(name)[i%2]); got != name {
-			t.Fatalf("the stand-in of %q leads to %q", name, got)
+		if got, _ := table.Name(table.TransientPlaceholders(name)[i%2]); got != name {
+			t.Fatalf("the placeholder address of %q leads to %q", name, got)
 		}
 		if i%1000 == 0 {
 			table.Name(inUse[0])
 		}
 	}
-	for name, addr := range map[string]netip.Addr{"granted.test": granted[0], "in-use.test": inUse[1], unused[0].String(): unused[0]} {
+	want := map[string]netip.Addr{"granted.test": granted[0], "in-use.test": inUse[1], unused[0].String(): unused[0]}
+	for name, addr := range want {
 		got, _ := table.Name(addr)
 		assert.Equal(t, name, got)
 	}
-	assert.LessOrEqual(t, len(table.passing.young.names)+len(table.passing.old.names), 2*generationSize)
+	assert.LessOrEqual(t, len(table.transient.names), maxTransient)
 
-	table.passing.last = lastPassing - 1
-	assert.Equal(t, "127.127.255.255", table.PassingStandIns("last.test")[0].String())
-	assert.Equal(t, "127.78.0.1", table.PassingStandIns("wrapped.test")[0].String(), "the first number is still in use")
+	table.transient.last = lastTransient - 1
+	assert.Equal(t, "127.127.255.255", table.TransientPlaceholders("last.test")[0].String())
+	wrapped := table.TransientPlaceholders("wrapped.test")
+	assert.Equal(t, "127.78.0.1", wrapped[0].String(), "the first number is still in use")
 }
 
 func TestAmendDivertsOnlyTheGivenNames(t *testing.T) {

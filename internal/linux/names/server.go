@@ -31,7 +31,8 @@ func ServeStream(conn io.ReadWriter, lookup Lookup) {
 		if err != nil {
 			return
 		}
-		if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(reply))), reply...)); err != nil {
+		frame := binary.BigEndian.AppendUint16(nil, uint16(len(reply)))
+		if _, err := conn.Write(append(frame, reply...)); err != nil {
 			return
 		}
 	}
@@ -70,7 +71,9 @@ func Answer(untrustedQuery []byte, lookup Lookup) ([]byte, error) {
 		return nil, err
 	}
 	reply := dnsmessage.Message{
-		Header:    dnsmessage.Header{ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true},
+		Header: dnsmessage.Header{
+			ID: header.ID, Response: true, RecursionDesired: header.RecursionDesired, RecursionAvailable: true,
+		},
 		Questions: []dnsmessage.Question{question},
 	}
 	if question.Type != dnsmessage.TypeA && question.Type != dnsmessage.TypeAAAA {
@@ -81,7 +84,8 @@ func Answer(untrustedQuery []byte, lookup Lookup) ([]byte, error) {
 		reply.RCode = dnsmessage.RCodeNameError
 	}
 	for _, addr := range addrs {
-		answer := dnsmessage.Resource{Header: dnsmessage.ResourceHeader{Name: question.Name, Class: dnsmessage.ClassINET}}
+		var answer dnsmessage.Resource
+		answer.Header.Name, answer.Header.Class = question.Name, dnsmessage.ClassINET
 		switch {
 		case len(reply.Answers) == maxAnswers:
 		case addr.Is4() && question.Type == dnsmessage.TypeA:

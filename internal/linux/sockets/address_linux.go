@@ -67,7 +67,8 @@ func parseAddress(raw []byte) (address, error) {
 			return a, unix.EINVAL
 		}
 		name := string(raw[familyBytes:])
-		if a.path, _, _ = strings.Cut(name, "\x00"); a.path == "" {
+		a.path, _, _ = strings.Cut(name, "\x00")
+		if a.path == "" {
 			a.abstract = name
 		}
 	}

@@ -35,7 +35,10 @@ func TestParseAddress(t *testing.T) {
 }
 
 var malformedAddresses = [][]byte{
-	nil, {2}, spelled(unix.AF_INET, "192.0.2.1:1", 0)[:15], spelled(unix.AF_INET6, "[::1]:1", 0)[:minInet6-1], unixAddress(strings.Repeat("a", 109)),
+	nil, {2},
+	spelled(unix.AF_INET, "192.0.2.1:1", 0)[:15],
+	spelled(unix.AF_INET6, "[::1]:1", 0)[:minInet6-1],
+	unixAddress(strings.Repeat("a", 109)),
 }
 
 func TestMalformedAddressesAreInvalid(t *testing.T) {
@@ -52,8 +55,10 @@ func TestIPv4SocketCannotReachIPv6(t *testing.T) {
 
 // FuzzParseAddress checks that the address which is dialled is the one that was judged.
 func FuzzParseAddress(f *testing.F) {
-	for _, raw := range append(malformedAddresses, spelled(unix.AF_INET, "192.0.2.1:443", 0), spelled(unix.AF_INET6, "192.0.2.1:443", 0),
-		spelled(unix.AF_INET6, "[fe80::1]:80", 3), unixAddress("/run/a\x00b"), unixAddress("\x00a")) {
+	seeds := append(malformedAddresses,
+		spelled(unix.AF_INET, "192.0.2.1:443", 0), spelled(unix.AF_INET6, "192.0.2.1:443", 0),
+		spelled(unix.AF_INET6, "[fe80::1]:80", 3), unixAddress("/run/a\x00b"), unixAddress("\x00a"))
+	for _, raw := range seeds {
 		f.Add(raw)
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {

@@ -8,16 +8,18 @@ import (
 
 // callWith makes a connect or a bind with exactly these bytes.
 func (s socket) callWith(number uintptr, raw []byte) error {
-	if _, _, errno := unix.Syscall(number, uintptr(s.fd), uintptr(unsafe.Pointer(&raw[0])), uintptr(len(raw))); errno != 0 {
+	_, _, errno := unix.Syscall(number, uintptr(s.fd), uintptr(unsafe.Pointer(&raw[0])), uintptr(len(raw)))
+	if errno != 0 {
 		return errno
 	}
 	return nil
 }
 
-// localAddress is getsockname, which package unix spoils for abstract names.
+// localAddress is getsockname. unix.Getsockname would cut an abstract name at its first NUL.
 func (s socket) localAddress() (address, error) {
 	raw, size := make([]byte, maxAddress), uint32(maxAddress)
-	_, _, errno := unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(s.fd), uintptr(unsafe.Pointer(&raw[0])), uintptr(unsafe.Pointer(&size)))
+	_, _, errno := unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(s.fd),
+		uintptr(unsafe.Pointer(&raw[0])), uintptr(unsafe.Pointer(&size)))
 	if errno != 0 {
 		return address{}, errno
 	}

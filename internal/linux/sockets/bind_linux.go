@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
@@ -19,16 +21,16 @@ import (
 )
 
 // bindings remembers what each socket was bound to, as the caller asked for it.
-// A listen is judged by that: getsockname can show an address that the socket
+// A listen is judged by that request: getsockname can show an address that the socket
 // will not keep, and cannot show that any port would have done.
 type bindings struct {
 	mu       sync.Mutex
-	byCookie generations[grant.Endpoint]
+	byCookie *simplelru.LRU[uint64, grant.Endpoint]
 }
 
-// get needs the lock. A socket that has been forgotten counts as unbound.
+// get must be called with mu locked. A socket that has been forgotten counts as unbound.
 func (b *bindings) get(cookie uint64) grant.Endpoint {
-	if endpoint, found := b.byCookie.get(cookie); found {
+	if endpoint, found := b.byCookie.Peek(cookie); found {
 		return endpoint
 	}
 	return grant.Endpoint{Host: "0.0.0.0"} // where listen puts an unbound socket
@@ -88,7 +90,7 @@ func (c call) bindInternet(s socket, to address) error {
 		b := &c.net.bindings
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		// A stream is narrowed when it listens, since until then it may be a client.
+		// A stream socket is restricted when it listens, since until then it may be a client.
 		if s.option(unix.SO_TYPE) == unix.SOCK_DGRAM && endpoint.Port != 0 {
 			if err := c.restrictToLoopback(s, endpoint); err != nil {
 				return trap.Failure(err)
@@ -96,7 +98,7 @@ func (c call) bindInternet(s socket, to address) error {
 		}
 		err := c.bindTo(s, raw)
 		if err == nil {
-			b.byCookie.set(s.cookie(), endpoint)
+			b.byCookie.Add(s.cookie(), endpoint)
 		}
 		return trap.Done(err)
 	}
@@ -156,7 +158,8 @@ func (c call) bindChecked(binding spawn.Binding) (err error) {
 	if guards := c.Session.Policy.AllGuards; c.Session.Policy.OrdersChanges() || o.Redirected {
 		return guards.Make(o, func() error { return c.bindGuarded(binding) })
 	}
-	// A path through /proc would lead elsewhere in the process that binds. So it binds the bare name in the directory that was checked.
+	// A path through /proc would lead elsewhere in the process that binds.
+	// So that process binds the bare name in the directory that was checked.
 	layers := c.Session
 	if o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o) {
 		layers, binding.Address = nil, unixAddress(path.Base(o.Path))

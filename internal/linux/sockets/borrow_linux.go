@@ -28,6 +28,14 @@ func (s socket) cookie() uint64 {
 
 func (s socket) isInternet() bool { return s.family == unix.AF_INET || s.family == unix.AF_INET6 }
 
+func (s socket) isIPv6Only() bool {
+	if s.family != unix.AF_INET6 {
+		return false
+	}
+	only, _ := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
+	return only != 0
+}
+
 func (s socket) close() { _ = unix.Close(s.fd) }
 
 // borrowSocket copies the socket that is the call's first argument, until the call is answered.

@@ -55,7 +55,9 @@ func (c call) makeUnjudged(s socket, number uintptr, to address) error {
 func (c call) connectLocal(s socket, to address) error {
 	if to.path == "" {
 		c.Event.Target = "@" + to.abstract[1:]
-		c.Event.Own = c.listensOn(func(l *listener) bool { return l.abstract == to.abstract && l.kind == s.option(unix.SO_TYPE) })
+		c.Event.Own = c.listensOn(func(l *listener) bool {
+			return l.abstract == to.abstract && l.kind == s.option(unix.SO_TYPE)
+		})
 		c.Event.WasOwn = !c.Event.Own && c.hasBound(boundName{abstract: to.abstract})
 		return c.Perform(esauth.Connect, func() trap.Reply { return c.dialLocal(s, to.raw) })
 	}
@@ -109,7 +111,7 @@ func (c call) connectInternet(s socket, to address) error {
 	})
 }
 
-// dialHost connects to the endpoint of the event. If that is a name, ip only stands for it.
+// dialHost connects to the endpoint of the event. If the endpoint has a name, ip is its placeholder address.
 func (d *dial) dialHost(to address, ip netip.Addr, isNamed bool) trap.Reply {
 	candidates := []netip.Addr{ip}
 	if isNamed {

@@ -20,7 +20,7 @@ type dial struct {
 	deadline time.Time // from SO_SNDTIMEO
 
 	isUnresolved bool // the name has no address
-	failsLater   bool // it was left in progress, but has failed already
+	failsLater   bool // the connect was left in progress, but has failed already
 }
 
 func (c call) newDial(s socket) *dial {
@@ -29,7 +29,8 @@ func (c call) newDial(s socket) *dial {
 	if !d.blocking {
 		return d
 	}
-	if limit, err := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO); err == nil && limit.Nano() > 0 {
+	limit, err := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO)
+	if err == nil && limit.Nano() > 0 {
 		d.deadline = time.Now().Add(time.Duration(limit.Nano()))
 	}
 	return d
@@ -67,7 +68,7 @@ func (d *dial) wait(timedOut error) *trap.Wait {
 func (d *dial) resolve(name string) ([]netip.Addr, error) {
 	var addrs []netip.Addr
 	found := make(chan struct{})
-	// It is never cancelled: a call that a signal restarts joins the same lookup.
+	// The lookup is never cancelled: a call that a signal restarts joins the same lookup.
 	go func() {
 		addrs, _ = route.Resolve(name)
 		close(found)
@@ -75,7 +76,8 @@ func (d *dial) resolve(name string) ([]netip.Addr, error) {
 	if err := d.wait(unix.ETIMEDOUT).Until(found, 0); err != nil {
 		return nil, err
 	}
-	if d.isUnresolved = len(addrs) == 0; d.isUnresolved {
+	d.isUnresolved = len(addrs) == 0
+	if d.isUnresolved {
 		return nil, unix.EHOSTUNREACH
 	}
 	return addrs, nil
@@ -94,13 +96,13 @@ func (d *dial) failure(errno unix.Errno) string {
 	return ""
 }
 
-// await waits for a connect in progress, for at most patience if that is not zero.
-func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
+// await waits for a connect in progress, for at most limit if that is not zero.
+func (d *dial) await(raw []byte, limit time.Duration, timedOut error) error {
 	if blocking.Ready(d.fd, unix.POLLOUT, 0) == 0 {
 		w := d.wait(timedOut)
 		// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
-		w.IgnoresSignals = patience != 0
-		if err := w.Writable(d.fd, patience); err != nil {
+		w.IgnoresSignals = limit != 0
+		if err := w.Writable(d.fd, limit); err != nil {
 			return err
 		}
 	}
@@ -112,7 +114,7 @@ func (d *dial) await(raw []byte, patience time.Duration, timedOut error) error {
 }
 
 // dialInternet tries a host's addresses in turn, on the caller's own socket, which
-// so keeps its options. Only the last can be left in progress: the caller must
+// so keeps its options. Only the last connect can be left in progress: the caller must
 // not see the failures before it.
 func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 	d.forgetListener(d.cookie())
@@ -120,12 +122,13 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 	for i, given := 0, len(targets); i < len(targets); i++ {
 		isLast, previous := i == len(targets)-1, err
 		err = d.try(targets[i])
-		if errors.Is(err, unix.EINPROGRESS) && (d.blocking || !isLast) || errors.Is(err, unix.EALREADY) && d.blocking {
-			patience := route.HeadStart
+		mustAwait := errors.Is(err, unix.EINPROGRESS) && (d.blocking || !isLast)
+		if mustAwait || errors.Is(err, unix.EALREADY) && d.blocking {
+			limit := route.HeadStart
 			if isLast {
-				patience = 0
+				limit = 0
 			}
-			err = d.await(targets[i], patience, err)
+			err = d.await(targets[i], limit, err)
 		}
 		switch {
 		case errors.Is(err, trap.ErrSlow):
@@ -138,9 +141,12 @@ func (d *dial) dialInternet(targets [][]byte) trap.Reply {
 			if i > 0 {
 				err = previous // more useful than the news that the machine lacks this address family
 			}
-		case !errors.Is(err, unix.ECONNREFUSED) && !errors.Is(err, unix.EHOSTUNREACH) && !errors.Is(err, unix.ETIMEDOUT):
-			// Reading the error itself would take it from the caller.
-			d.failsLater = errors.Is(err, unix.EINPROGRESS) && blocking.Ready(d.fd, unix.POLLOUT, 0)&unix.POLLERR != 0
+		case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.EHOSTUNREACH), errors.Is(err, unix.ETIMEDOUT):
+			// The next address may answer.
+		default:
+			// Reading SO_ERROR would take the error from the caller.
+			isInProgress := errors.Is(err, unix.EINPROGRESS)
+			d.failsLater = isInProgress && blocking.Ready(d.fd, unix.POLLOUT, 0)&unix.POLLERR != 0
 			return d.conclude(err)
 		}
 	}
@@ -158,10 +164,11 @@ func (d *dial) abandon() {
 func (c call) dialLocal(s socket, raw []byte) trap.Reply {
 	d := c.newDial(s)
 	var err error
-	if interruption := d.wait(unix.EAGAIN).Poll(func() bool {
+	interruption := d.wait(unix.EAGAIN).Poll(func() bool {
 		err = d.try(raw)
 		return !errors.Is(err, unix.EAGAIN) || !d.blocking
-	}); interruption != nil {
+	})
+	if interruption != nil {
 		return trap.Failure(interruption)
 	}
 	return d.conclude(err)
@@ -169,7 +176,7 @@ func (c call) dialLocal(s socket, raw []byte) trap.Reply {
 
 func (d *dial) conclude(err error) trap.Reply {
 	switch {
-	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // that kind can be connected again
+	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // a datagram socket can be connected again
 	case err == nil:
 		d.letGo(false)
 	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH),

@@ -12,7 +12,7 @@ import (
 )
 
 // Some libraries make a UDP socket only to learn whether an address family works.
-// Refused one, curl gives up IPv6 and musl fails the whole lookup. They get a
+// If it is refused, curl gives up IPv6 and musl fails the whole lookup. Such libraries get a
 // socket that can reach nobody, so a wrong guess at the caller opens nothing.
 
 // MuslProbePort is where musl connects, on loopback, to serve AI_ADDRCONFIG.

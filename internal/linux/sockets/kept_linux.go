@@ -16,7 +16,7 @@ import (
 
 // keptSockets serves where pidfd_getfd is refused, as in Docker. The supervisor
 // makes each socket, and keeps a copy until it connects or listens. After that a
-// copy would keep it open behind the caller's back.
+// copy would keep the socket open after the caller has closed it.
 type keptSockets struct {
 	isMember func(label uint64) bool
 
@@ -32,9 +32,9 @@ type keptSocket struct {
 	inode     uint64
 	fd        int // -1 once let go
 	listening bool
-	// engaged says that it holds a port or is dialling, which others can notice.
+	// engaged says that the socket has a port or is connecting, which other processes can notice.
 	engaged bool
-	// uncollected says that it connected in the background, so the next connect succeeds.
+	// uncollected says that the socket connected in the background, so the next connect succeeds.
 	uncollected bool
 }
 
@@ -126,16 +126,17 @@ func (s socket) letGo(listening bool) {
 	s.kept.listening, s.kept.uncollected = listening, false
 }
 
-// release gives up the copy, or -1. It needs the table's lock, but the last close
-// of a socket must not hold that: SO_LINGER can make it wait.
+// release gives up the copy, or -1. The table's lock must be held. The last close
+// of a socket must not be made under that lock, since SO_LINGER can make the close wait.
 func (s *keptSocket) release() (fd int) {
-	if fd, s.fd = s.fd, -1; fd >= 0 {
+	fd, s.fd = s.fd, -1
+	if fd >= 0 {
 		descriptors.Sockets.Release(1)
 	}
 	return fd
 }
 
-// releaseIfConnected needs the table's lock. It leaves SO_ERROR for the caller to
+// releaseIfConnected must be called with the table's lock held. It leaves SO_ERROR for the caller to
 // read, and keeps a socket that failed, which may be used again.
 func (s *keptSocket) releaseIfConnected() (fd int, isConnected bool) {
 	if _, err := unix.Getpeername(s.fd); err != nil {
@@ -166,7 +167,7 @@ func (s socket) letGoWhenConnected() {
 		k.dials = epoll
 		go k.watchDials()
 	}
-	// A socket's inode number has 32 bits. One that is dialled again is in the set already.
+	// A socket's inode number has 32 bits. A socket that is dialled again is in the set already.
 	event := unix.EpollEvent{Events: unix.EPOLLOUT | unix.EPOLLONESHOT, Fd: int32(s.kept.inode)}
 	if unix.EpollCtl(k.dials, unix.EPOLL_CTL_ADD, s.kept.fd, &event) != nil {
 		_ = unix.EpollCtl(k.dials, unix.EPOLL_CTL_MOD, s.kept.fd, &event)
@@ -200,7 +201,8 @@ func (s socket) noteBound() {
 	s.kept.table.engage(s.kept)
 }
 
-// engage needs the lock. It leaves a planned sweep as it is: postponing that for each socket could postpone it for ever.
+// engage must be called with the table's lock held. It does not postpone a planned sweep, since a stream of new
+// sockets could then postpone the sweep for ever.
 func (k *keptSockets) engage(kept *keptSocket) {
 	kept.engaged = true
 	if k.sweeping == nil {

@@ -100,7 +100,7 @@ func (c call) forgetListener(cookie uint64) {
 	})
 }
 
-// dropListeners needs the lock.
+// dropListeners must be called with mu locked.
 func (b *own) dropListeners(isStale func(*listener) bool) {
 	b.listeners = slices.DeleteFunc(b.listeners, func(l *listener) bool {
 		stale := isStale(l)
@@ -117,13 +117,10 @@ func (c call) noteListener(s socket, name string) {
 		return // a path is judged as a path
 	}
 	if s.option(unix.SO_BINDTOIFINDEX) > LoopbackIndex {
-		return // it is tied to another interface, so on loopback the same port may be someone else's
+		return // the socket is tied to another interface, so on loopback the same port may be someone else's
 	}
-	l := &listener{cookie: s.cookie(), kind: s.option(unix.SO_TYPE), abstract: local.abstract, address: local.ip, name: name}
-	if s.family == unix.AF_INET6 {
-		only, _ := unix.GetsockoptInt(s.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY)
-		l.onlyIPv6 = only != 0
-	}
+	l := &listener{cookie: s.cookie(), kind: s.option(unix.SO_TYPE), name: name, onlyIPv6: s.isIPv6Only()}
+	l.abstract, l.address = local.abstract, local.ip
 	c.noteBound(s)
 	b := session.State[own](c.Session)
 
@@ -149,7 +146,8 @@ func (c call) listensOn(matches func(*listener) bool) bool { return hasListener(
 // ListensOn reports whether a connection to an endpoint would reach the session's own socket.
 func ListensOn(s *session.Session, to grant.Endpoint) bool {
 	addr, err := netip.ParseAddr(to.Host)
-	return hasListener(s, func(l *listener) bool { return l.accepts(netip.AddrPortFrom(addr, to.Port), err != nil, to.Host) })
+	target, isNamed := netip.AddrPortFrom(addr, to.Port), err != nil
+	return hasListener(s, func(l *listener) bool { return l.accepts(target, isNamed, to.Host) })
 }
 
 func hasListener(s *session.Session, matches func(*listener) bool) bool {

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/descriptors"
@@ -22,13 +24,13 @@ import (
 )
 
 // Unless its network is open, a session sees a hosts file of its granted names,
-// and a resolver configuration that leads here. So every other lookup is learnt
-// of, and none leaves the machine.
+// and a resolver configuration that leads to the supervisor. So the supervisor
+// sees every other lookup, and none leaves the machine.
 
 const (
 	// resolverLife bounds how long one client can hold a goroutine.
 	resolverLife = time.Minute
-	maxLookers   = 4096
+	maxReaders   = 4096
 	// maxClients bounds the goroutines that answer callers.
 	maxClients = 1024
 )
@@ -39,10 +41,10 @@ type resolvers struct {
 	sockets sync.Map // cookies of the sockets given in place of UDP
 
 	mu      sync.Mutex
-	lookers map[int]bool // processes that have read these files
+	readers *simplelru.LRU[int, bool] // processes that have read the hosts file or the resolver's configuration
 }
 
-// serve answers one client in the background, and takes its connection over. It must have been admitted.
+// serve answers one client in the background, and takes its connection over. admit must have come first.
 func (r *resolvers) serve(fd int, answer func(*os.File)) {
 	conn := os.NewFile(uintptr(fd), "resolver")
 	go func() {
@@ -80,27 +82,25 @@ func (n *Network) Serve(c *trap.Call, closeOnExec bool) error {
 	return c.Authorize(esauth.Read, func() trap.Reply { return c.GiveText(text, closeOnExec) })
 }
 
-// NoteReader takes a thread that opens one of those files.
+// NoteReader notes a thread that opens one of policy.ResolverFiles.
 func (n *Network) NoteReader(tid int, name string) {
 	r := &n.resolvers
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.lookers == nil || len(r.lookers) == maxLookers {
-		r.lookers = map[int]bool{}
-	}
-	r.lookers[procfs.Leader(tid)] = true
+	r.readers.Add(procfs.Leader(tid), true)
 	if name == policy.ResolverFile {
 		n.server.Mark(tid) // see giveResolverSocket
 	}
 }
 
-// ResolverFile returns a session's version of one of those files.
+// ResolverFile returns a session's version of one of policy.ResolverFiles.
 func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 	switch name {
 	case policy.HostsFile:
 		if p.UsesHostsResolver() {
 			own, _ := os.ReadFile(name)
-			return n.names.Amend(string(own), slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) }))
+			withSecrets := slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) })
+			return n.names.Amend(string(own), withSecrets)
 		}
 		machine, _ := os.Hostname()
 		return n.names.Hosts(p.HostNames(), machine)
@@ -114,7 +114,7 @@ func (c call) hasLookedUpNames() bool {
 	pid, r := procfs.Leader(c.Thread()), &c.net.resolvers
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.lookers[pid]
+	return r.readers.Contains(pid)
 }
 
 func (c call) connectResolver(s socket) trap.Reply {
@@ -137,15 +137,16 @@ func (c call) connectResolver(s socket) trap.Reply {
 	})
 }
 
-// giveResolverSocket serves musl, which only asks over UDP. It is known by asking
-// for that socket straight after reading the configuration, and gets one end of a
-// pair: the address in its sends is ignored, and they all come here.
+// giveResolverSocket serves musl, which only asks over UDP. musl is recognised by asking
+// for that socket straight after reading the configuration. It gets one end of a socket pair,
+// so the address in its sends is ignored, and every query comes to the supervisor.
 func (c call) giveResolverSocket() trap.Reply {
 	r := &c.net.resolvers
 	if !r.admit() {
 		return trap.Failure(unix.ENOBUFS)
 	}
-	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|c.Int(1)&unix.SOCK_NONBLOCK, 0)
+	kind := unix.SOCK_SEQPACKET | unix.SOCK_CLOEXEC | c.Int(1)&unix.SOCK_NONBLOCK
+	ends, err := unix.Socketpair(unix.AF_UNIX, kind, 0)
 	if err != nil {
 		r.dismiss()
 		return trap.Failure(err)
@@ -175,12 +176,13 @@ func (c call) newLookup() names.Lookup {
 		case name == "*" || policy.NetFacet(grant.Connect, endpoint) == grant.Facet{}:
 			// No facet could name it.
 		case s.Policy.NamesHost(name) || s.Policy.ReachesAnyHost() && s.Policy.HasSecretFor(name):
-			return table.StandIns(name), true
+			return table.Placeholders(name), true
 		case s.Policy.ReachesAnyHost() && s.Policy.Proxy == nil && !s.Policy.InDomains(name):
 			addrs, err := route.Resolve(name)
 			return addrs, err == nil
-		case s.Policy.ReachesAnyHost() || s.Policy.InDomains(name) || s.Learning || s.Asks: // the name is judged, with its port, when it is dialled
-			return table.PassingStandIns(name), true
+		case s.Policy.ReachesAnyHost() || s.Policy.InDomains(name) || s.Learning || s.Asks:
+			// The name is judged, with its port, when it is dialled.
+			return table.TransientPlaceholders(name), true
 		default:
 			e := &event.Event{Call: "lookup", Endpoint: endpoint}
 			if route.IsProxy(s, endpoint) {

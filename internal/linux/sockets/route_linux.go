@@ -1,7 +1,6 @@
 package sockets
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -25,7 +24,7 @@ type Relay interface {
 
 // A connect waits this long for the proxy's answer, and then succeeds; a later refusal resets the connection.
 // The wait is short for a program that did not mean to wait at all.
-const blockingPatience, nonBlockingPatience = 2 * time.Second, 50 * time.Millisecond
+const blockingWait, nonBlockingWait = 2 * time.Second, 50 * time.Millisecond
 
 // chooseRoute completes the event of a connect.
 func (c call) chooseRoute(s socket) (way route.Route) {
@@ -37,20 +36,22 @@ func (c call) chooseRoute(s socket) (way route.Route) {
 		e.Refusal = route.ProxyRefusal
 	}
 	// No datagram goes through a proxy.
-	if way = route.Choose(c.Session, e.Endpoint); way.Kind() != route.Direct && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
+	way = route.Choose(c.Session, e.Endpoint)
+	if way.Kind() != route.Direct && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
 		return route.Route{}
 	}
 	e.Route = string(way.Kind())
 	return way
 }
 
-// vet keeps the addresses that a name may lead to. If none is left, it has the first of the others recorded as blocked.
+// vet keeps the addresses that a name may lead to. If none is left, the first barred address is recorded as blocked.
 func (d *dial) vet(addrs []netip.Addr) ([]netip.Addr, error) {
 	fit, barred := route.Vet(d.Session, d.Event.Endpoint, addrs)
 	if fit != nil {
 		return fit, nil
 	}
-	e := &event.Event{Call: "connect", Endpoint: barred[0], Target: fmt.Sprintf("%s (an address of %s)", barred[0], d.Event.Endpoint.Host)}
+	target := fmt.Sprintf("%s (an address of %s)", barred[0], d.Event.Endpoint.Host)
+	e := &event.Event{Call: "connect", Endpoint: barred[0], Target: target}
 	if route.IsProxy(d.Session, barred[0]) {
 		e.Refusal = route.ProxyRefusal
 	}
@@ -68,12 +69,13 @@ func (d *dial) dialRelay(way route.Route) trap.Reply {
 	settled, hasFailed, err := d.net.relay.Carry(d.Session, way, far)
 	_ = unix.Close(far)
 	if err == nil && settled != nil {
-		patience := nonBlockingPatience
+		limit := nonBlockingWait
 		if d.blocking {
-			patience = blockingPatience
+			limit = blockingWait
 		}
 		// A call that a signal restarted would find its socket connected.
-		if (&trap.Wait{Call: d.Call, IgnoresSignals: true}).Until(settled, patience) == nil && hasFailed() {
+		wait := trap.Wait{Call: d.Call, IgnoresSignals: true}
+		if wait.Until(settled, limit) == nil && hasFailed() {
 			err = unix.ECONNREFUSED
 		}
 	}
@@ -84,16 +86,17 @@ func (d *dial) dialRelay(way route.Route) trap.Reply {
 	return d.conclude(result)
 }
 
-// connectToSupervisor connects the caller's socket to a loopback port that exists for this one connection. It returns the
-// far end or -1, and the result for the caller.
+// connectToSupervisor connects the caller's socket to a loopback port that exists for this one connection.
+// It returns the far end or -1, and the result for the caller.
 func (d *dial) connectToSupervisor() (far int, result error) {
 	// Some programs connect again to collect the result. The kernel then ignores the address.
-	if info, err := unix.GetsockoptTCPInfo(d.fd, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil && info.State != unix.BPF_TCP_CLOSE {
+	info, err := unix.GetsockoptTCPInfo(d.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err == nil && info.State != unix.BPF_TCP_CLOSE {
 		nowhere, _ := internetAddress(d.family, netip.MustParseAddrPort("127.0.0.1:0"), 0)
 		return -1, d.try(nowhere)
 	}
 	family, loopback := unix.AF_INET, netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	if only, _ := unix.GetsockoptInt(d.fd, unix.IPPROTO_IPV6, unix.IPV6_V6ONLY); d.family == unix.AF_INET6 && only == 1 {
+	if d.isIPv6Only() {
 		family, loopback = unix.AF_INET6, netip.IPv6Loopback()
 	}
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
@@ -104,13 +107,17 @@ func (d *dial) connectToSupervisor() (far int, result error) {
 	server := socket{fd: fd}
 	defer server.close()
 	raw, _ := internetAddress(family, netip.AddrPortFrom(loopback, 0), 0)
-	if err := cmp.Or(server.callWith(unix.SYS_BIND, raw), unix.Listen(fd, 1)); err != nil {
+	if err := server.callWith(unix.SYS_BIND, raw); err != nil {
+		return -1, err
+	}
+	if err := unix.Listen(fd, 1); err != nil {
 		return -1, err
 	}
 	local, _ := server.localAddress()
 	raw, _ = internetAddress(d.family, local.ip, 0)
 	d.forgetListener(d.cookie())
-	if result = d.try(raw); result != nil && !errors.Is(result, unix.EINPROGRESS) {
+	result = d.try(raw)
+	if result != nil && !errors.Is(result, unix.EINPROGRESS) {
 		return -1, result
 	}
 	blocking.Ready(fd, unix.POLLIN, time.Second)
@@ -120,7 +127,7 @@ func (d *dial) connectToSupervisor() (far int, result error) {
 		return -1, err
 	}
 	if client, _ := d.localAddress(); err != nil || addressOf(peer) != client.ip {
-		_ = unix.Close(far) // someone else got there first
+		_ = unix.Close(far) // another process connected to the port first
 		d.abandon()
 		return -1, unix.ECONNREFUSED
 	}

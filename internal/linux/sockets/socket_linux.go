@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/descriptors"
@@ -20,6 +22,9 @@ import (
 )
 
 // Network is what a supervisor keeps about the sockets of all its sessions.
+//
+// The lock order is bindings.mu, then either keptSockets.mu or one session's own.mu. No lock of this package is taken
+// under spellings.mu or resolvers.mu.
 type Network struct {
 	server    *trap.Server
 	kept      *keptSockets // nil if sockets can be copied from the caller
@@ -29,6 +34,15 @@ type Network struct {
 	resolvers resolvers
 	relay     Relay
 	loopback  Loopback // or nil
+}
+
+// maxRemembered bounds each table of sockets. Closing a socket is never trapped, so only age removes its entry.
+const maxRemembered = 16384
+
+// newTable returns a table that forgets its oldest entry when it is full. The table has no lock.
+func newTable[K comparable, V any](size int) *simplelru.LRU[K, V] {
+	table, _ := simplelru.NewLRU[K, V](size, nil) // only a size below one fails
+	return table
 }
 
 type call struct {
@@ -46,10 +60,13 @@ func connectedKinds() (kinds [][]filter.Test) {
 	local := filter.Is(0, unix.AF_UNIX)
 	for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
 		for _, protocol := range []uint32{0, unix.IPPROTO_TCP} {
-			kinds = append(kinds, []filter.Test{filter.Is(0, family), OfType(unix.SOCK_STREAM), filter.Is(2, protocol)})
+			tcp := []filter.Test{filter.Is(0, family), OfType(unix.SOCK_STREAM), filter.Is(2, protocol)}
+			kinds = append(kinds, tcp)
 		}
 	}
-	return append(kinds, []filter.Test{local, OfType(unix.SOCK_STREAM)}, []filter.Test{local, OfType(unix.SOCK_SEQPACKET)},
+	return append(kinds,
+		[]filter.Test{local, OfType(unix.SOCK_STREAM)},
+		[]filter.Test{local, OfType(unix.SOCK_SEQPACKET)},
 		// Lists the interfaces. Changing them takes a capability.
 		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
 }
@@ -57,6 +74,9 @@ func connectedKinds() (kinds [][]filter.Test) {
 // New adds the socket calls to a server's table. The loopback may be nil.
 func New(server *trap.Server, relay Relay, loopback Loopback) *Network {
 	n, t := &Network{server: server, relay: relay, loopback: loopback}, server.Table
+	n.bindings.byCookie = newTable[uint64, grant.Endpoint](maxRemembered)
+	n.spellings.byInode = newTable[uint64, string](maxRemembered)
+	n.resolvers.readers = newTable[int, bool](maxReaders)
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
 	}
@@ -78,9 +98,10 @@ func New(server *trap.Server, relay Relay, loopback Loopback) *Network {
 	t.Trap(unix.SYS_LISTEN, "listen", with(listen))
 
 	t.Trap(unix.SYS_SETSOCKOPT, "setsockopt", with(setSteeringOption), steeringRule()...)
-	// Fast Open connects in a send. This is the answer of a kernel that has it off.
+	// TCP Fast Open connects in a send. EOPNOTSUPP is the answer of a kernel that has the feature off.
 	for number, flagsArg := range map[int]int{unix.SYS_SENDTO: 3, unix.SYS_SENDMSG: 2, unix.SYS_SENDMMSG: 3} {
-		t[number].Rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), filter.HasAny(flagsArg, unix.MSG_FASTOPEN))}
+		isFastOpen := filter.HasAny(flagsArg, unix.MSG_FASTOPEN)
+		t[number].Rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), isFastOpen)}
 	}
 	t[unix.SYS_GETSOCKNAME] = trap.Entry{}
 	if server.Plan.Traps.Names {
@@ -97,18 +118,21 @@ func New(server *trap.Server, relay Relay, loopback Loopback) *Network {
 func newSocket(c call) error {
 	family, kind, protocol := c.Int(0), c.Int(1)&socketTypeMask, c.Int(2)
 	isInternet := family == unix.AF_INET || family == unix.AF_INET6
+	isUDP := protocol == 0 || protocol == unix.IPPROTO_UDP
+	isPing := protocol == unix.IPPROTO_ICMP || protocol == unix.IPPROTO_ICMPV6
 	e := &c.Event
 	switch {
 	case isInternet && kind == unix.SOCK_STREAM && (protocol == 0 || protocol == unix.IPPROTO_TCP),
 		family == unix.AF_UNIX && (kind == unix.SOCK_STREAM || kind == unix.SOCK_SEQPACKET),
 		family == unix.AF_NETLINK && protocol == unix.NETLINK_ROUTE:
 		return c.Reply(c.makeSocket())
-	case isInternet && kind == unix.SOCK_DGRAM && (protocol == 0 || protocol == unix.IPPROTO_UDP || protocol == unix.IPPROTO_ICMP || protocol == unix.IPPROTO_ICMPV6):
+	case isInternet && kind == unix.SOCK_DGRAM && (isUDP || isPing):
 		if c.FollowsMark && family == unix.AF_INET {
 			return c.Reply(c.giveResolverSocket())
 		}
-		if c.confinesUDP() && (protocol == 0 || protocol == unix.IPPROTO_UDP) {
-			return c.Reply(c.giveSocket(c.net.loopback.UDPSocket(c.Session, family, c.Int(1)|unix.SOCK_CLOEXEC, protocol)))
+		if c.confinesUDP() && isUDP {
+			fd, err := c.net.loopback.UDPSocket(c.Session, family, c.Int(1)|unix.SOCK_CLOEXEC, protocol)
+			return c.Reply(c.giveSocket(fd, err))
 		}
 		if c.needsInertSocket() {
 			return c.Reply(c.giveInertSocket())
@@ -118,8 +142,9 @@ func newSocket(c call) error {
 	case family == unix.AF_UNIX:
 		e.Target, e.Refusal = "Unix datagram socket", "it could send to any socket on the machine"
 	default:
+		e.Target, e.Refusal = "raw or special socket", "no facet grants this kind of socket"
 		// The C library and login tools ask the kernel's audit service unprompted.
-		e.Target, e.Refusal, e.Routine = "raw or special socket", "no facet grants this kind of socket", family == unix.AF_NETLINK
+		e.Routine = family == unix.AF_NETLINK
 	}
 	if e.Routine && c.Session.Learning {
 		return c.Reply(c.makeSocket())
@@ -138,7 +163,7 @@ func (c call) describeDatagrams() {
 	c.Event.Routine = c.hasLookedUpNames()
 }
 
-// makeSocket leaves it to the kernel, unless the supervisor must keep a copy.
+// makeSocket leaves the call to the kernel, unless the supervisor must keep a copy.
 func (c call) makeSocket() trap.Reply {
 	if c.net.kept == nil {
 		return trap.PassOn
@@ -149,7 +174,7 @@ func (c call) makeSocket() trap.Reply {
 	})
 }
 
-// giveSocket answers a call to socket with one that was made here.
+// giveSocket answers a call to socket with a socket that the supervisor has made.
 func (c call) giveSocket(fd int, err error) trap.Reply {
 	if err != nil {
 		descriptors.NoteError(err)
@@ -186,7 +211,7 @@ func newPair(c call) error {
 			return trap.Failure(err) // a bad pointer must fail before the caller is given descriptors
 		}
 		if _, err := c.NeedRoom(2); err != nil {
-			return trap.Failure(err) // the first could not be taken back
+			return trap.Failure(err) // if the second descriptor failed, the first could not be taken back
 		}
 		ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC|flags, c.Int(2))
 		if err != nil {

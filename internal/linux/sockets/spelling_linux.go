@@ -5,6 +5,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/procfs"
@@ -12,28 +14,28 @@ import (
 )
 
 // spellings are the paths that programs gave to the sockets that they bound in a private directory.
-// The kernel has another, and programs publish what getsockname gives.
+// The kernel knows another path, and programs publish what getsockname gives.
 type spellings struct {
 	mu      sync.Mutex
-	byInode generations[string]
+	byInode *simplelru.LRU[uint64, string]
 }
 
 func (t *spellings) note(s socket, spelling string) {
 	st, _ := resolve.Fstat(s.fd)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.byInode.set(st.ID.Ino, spelling)
+	t.byInode.Add(st.ID.Ino, spelling)
 }
 
 func (t *spellings) of(tid, fd int) string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.byInode.isEmpty() {
+	if t.byInode.Len() == 0 {
 		return ""
 	}
 	name, _ := procfs.DescriptorPath(tid, fd)
 	inode, _ := procfs.SocketInode(name)
-	spelling, _ := t.byInode.get(inode)
+	spelling, _ := t.byInode.Peek(inode)
 	return spelling
 }
 

@@ -41,23 +41,27 @@ func (w *watch) hasRoom() bool { return w != nil && w.inUse > 0 && w.added < wat
 func (w *watch) add(socket int, cookie uint64) {
 	w.added++
 	w.inUse++
-	_ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, socket, &unix.EpollEvent{Events: unix.EPOLLOUT, Fd: int32(cookie), Pad: int32(cookie >> 32)})
+	event := unix.EpollEvent{Events: unix.EPOLLOUT, Fd: int32(cookie), Pad: int32(cookie >> 32)}
+	_ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, socket, &event)
 }
 
 // drop gives up one socket's share.
 func (w *watch) drop() {
-	if w.inUse--; w.inUse == 0 {
+	w.inUse--
+	if w.inUse == 0 {
 		_ = unix.Close(w.epoll)
 		descriptors.Sockets.Release(1)
 	}
 }
 
-// isListening relies on a closed socket leaving the set. One that was shut down stays, and reports a hang-up.
+// isListening relies on a closed socket leaving the set. A socket that was shut down stays, and
+// reports a hang-up.
 func (w *watch) isListening(cookie uint64) bool {
 	info, _ := procfs.DescriptorInfo(os.Getpid(), w.epoll)
 	events := make([]unix.EpollEvent, watchSize)
 	count, err := unix.EpollWait(w.epoll, events, 0)
-	if err != nil || slices.ContainsFunc(events[:count], func(e unix.EpollEvent) bool { return e.Fd == int32(cookie) }) {
+	isHangUp := func(e unix.EpollEvent) bool { return e.Fd == int32(cookie) }
+	if err != nil || slices.ContainsFunc(events[:count], isHangUp) {
 		return false
 	}
 	words, wanted := strings.Fields(string(info)), strconv.FormatUint(cookie, 16)
