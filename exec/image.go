@@ -25,11 +25,11 @@ type Image struct {
 	Program *resolve.Object
 	// Argv is the command line that Program will get.
 	Argv []string
-	// Loaded are the interpreters and the dynamic loader that it takes.
+	// Loaded are the interpreters and the dynamic loader that the exec needs.
 	Loaded []*resolve.Object
 	// Script says that the file has a "#!" line.
 	Script bool
-	// Is32Bit says that Program is one, of a kind that this machine's kernel would run itself.
+	// Is32Bit says that Program is a 32-bit program that this machine's kernel would run itself.
 	Is32Bit bool
 	// Hop is the command line that Program will start in turn, if it is env
 	// named on a "#!" line.
@@ -128,7 +128,10 @@ func is32Bit(head []byte) bool {
 		return false
 	}
 	machine := binary.LittleEndian.Uint16(head[machineAt:])
-	return runtime.GOARCH == "amd64" && (machine == i386 || machine == x32) || runtime.GOARCH == "arm64" && machine == arm
+	if runtime.GOARCH == "amd64" {
+		return machine == i386 || machine == x32
+	}
+	return runtime.GOARCH == "arm64" && machine == arm
 }
 
 // loaderOf returns the dynamic loader that a 64-bit ELF header asks for, or "".

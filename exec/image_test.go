@@ -27,7 +27,8 @@ var shebangs = []struct{ head, interpreter, option string }{
 func TestParseShebang(t *testing.T) {
 	for _, c := range shebangs {
 		interpreter, option, ok := parseShebang([]byte(c.head))
-		assert.Equal(t, []any{c.interpreter, c.option, c.interpreter != ""}, []any{interpreter, option, ok}, "%q", c.head)
+		want := []any{c.interpreter, c.option, c.interpreter != ""}
+		assert.Equal(t, want, []any{interpreter, option, ok}, "%q", c.head)
 	}
 }
 
@@ -91,7 +92,10 @@ func FuzzLoaderOf(f *testing.F) {
 }
 
 func TestIsLoader(t *testing.T) {
-	for _, path := range []string{"/lib64/ld-linux-x86-64.so.2", "/lib/ld-2.31.so", "/lib/ld-musl-aarch64.so.1", "/usr/lib/musl/libc.so", "/usr/lib/dyld"} {
+	for _, path := range []string{
+		"/lib64/ld-linux-x86-64.so.2", "/lib/ld-2.31.so", "/lib/ld-musl-aarch64.so.1",
+		"/usr/lib/musl/libc.so", "/usr/lib/dyld",
+	} {
 		assert.True(t, isLoader(path), path)
 	}
 	for _, path := range []string{"/usr/bin/ld", "/usr/bin/ld.gold", "/usr/bin/ldd", "/ld.so/tool", ""} {

@@ -29,8 +29,8 @@ type Pin struct {
 	// File is Found with its symlinks resolved. It is empty for a path that did
 	// not exist at launch, which then names whatever is put there.
 	File string
-	// Links are the symlinks on the way to a script. Its interpreter opens it by
-	// name, so whoever can change one chooses what runs.
+	// Links are the symlinks in the path of a script. Its interpreter opens it by
+	// name, so whoever can change such a link chooses what runs.
 	Links []string
 }
 
@@ -90,7 +90,8 @@ func PinEntries(g grant.Grant, search Search, parent *Pins) (*Pins, error) {
 		case !found:
 			return nil, fmt.Errorf("cannot grant %q: %q is not on PATH; install it, or give its path", facet, name)
 		case isLoader(pin.File):
-			return nil, fmt.Errorf("cannot grant %q: the dynamic loader starts any program; grant exec:full if that is meant", facet)
+			return nil, fmt.Errorf("cannot grant %q: the dynamic loader starts any program; "+
+				"grant exec:full if that is meant", facet)
 		}
 		pins.add(pin)
 	}

@@ -77,13 +77,14 @@ func parseEndpoint(pattern string) (Endpoint, error) {
 	var e Endpoint
 	if scheme, rest, ok := strings.Cut(pattern, "://"); ok {
 		if !isScheme(scheme) {
-			return Endpoint{}, fmt.Errorf(`%s is not a scheme; write up to %d letters, digits, "+", "-" and ".", a letter first`,
-				quote(scheme), maxSchemeBytes)
+			const format = `%s is not a scheme; write up to %d letters, digits, "+", "-" and ".", a letter first`
+			return Endpoint{}, fmt.Errorf(format, quote(scheme), maxSchemeBytes)
 		}
 		e.Scheme, pattern = strings.ToLower(scheme), rest
 	}
 	if strings.Contains(pattern, "/") {
-		return Endpoint{}, errors.New(`the host contains "/"; write [scheme://]host[:port], with no path or address range`)
+		const fix = "write [scheme://]host[:port], with no path or address range"
+		return Endpoint{}, errors.New(`the host contains "/"; ` + fix)
 	}
 
 	host := pattern
@@ -97,7 +98,8 @@ func parseEndpoint(pattern string) (Endpoint, error) {
 	if digits, ok := strings.CutPrefix(pattern[len(host):], ":"); ok {
 		port, err := strconv.ParseUint(digits, 10, 16)
 		if err != nil || port == 0 {
-			return Endpoint{}, fmt.Errorf("%s is not a port; write a number from 1 to 65535, or leave it out for any", quote(digits))
+			const fix = "write a number from 1 to 65535, or leave it out for any"
+			return Endpoint{}, fmt.Errorf("%s is not a port; %s", quote(digits), fix)
 		}
 		e.Port = uint16(port)
 	}
@@ -115,7 +117,8 @@ func parseHost(host string) (string, error) {
 	case strings.Contains(host, ":"):
 		return "", errors.New(`the host contains ":"; put an IPv6 address in brackets, as in [::1]:8080`)
 	case strings.Contains(host, anyHost):
-		return "", errors.New(`"*" must be the whole host; name each host, write "*" alone for any, or admit a whole domain with --domain (in Go, Cmd.Domains)`)
+		return "", errors.New(`"*" must be the whole host; name each host, write "*" alone for any, ` +
+			`or admit a whole domain with --domain (in Go, Cmd.Domains)`)
 	}
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr.String(), nil
@@ -160,7 +163,8 @@ func parseHostName(host string) (string, error) {
 		}
 	}
 	if isNumber(labels[len(labels)-1]) {
-		return "", errors.New("the host is numeric but not a plain IPv4 address; write one as in 127.0.0.1, or a port as in *:8080")
+		return "", errors.New("the host is numeric but not a plain IPv4 address; " +
+			"write one as in 127.0.0.1, or a port as in *:8080")
 	}
 	return name, nil
 }

@@ -70,7 +70,10 @@ func TestAttenuate(t *testing.T) {
 		{"fs:ro:/a", "fs:rw:/a/b", "fs:ro:/a/b"},
 		{"fs:rw:/a/b|fs:ro:/a", "fs:rw:/a", "fs:rw:/a/b|fs:ro:/a"},
 		{"fs:ro:/a/b|fs:ro:/a|fs:rw:/a", "fs:rw:/", "fs:rw:/a"},
-		{"exec:allowlist:git,ls", "exec:allowlist:ls,cat|exec:argv-exact:git log", "exec:allowlist:ls|exec:argv-exact:git log"},
+		{
+			"exec:allowlist:git,ls", "exec:allowlist:ls,cat|exec:argv-exact:git log",
+			"exec:allowlist:ls|exec:argv-exact:git log",
+		},
 		{"net:connect:*:443", "net:connect:example.test", "net:connect:example.test:443"},
 		{"net:listen:https://*", "net:listen:*:443", "net:listen:https://*:443"},
 		{"import:prefix:a|pty:on", "import:prefix:a.b|ffi:on", "import:prefix:a.b"},

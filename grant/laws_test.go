@@ -33,13 +33,16 @@ func product(lists ...[]string) []string {
 func families() [][]grant.Facet {
 	var all [][]grant.Facet
 	for _, specs := range [][]string{
-		product([]string{"fs:ro:", "fs:rw:"}, []string{"/", "/a", "/a/b", "/a/bc", "/a/b/c", "/a-b", "/a:b", "/a,b", "/b"}),
+		product([]string{"fs:ro:", "fs:rw:"},
+			[]string{"/", "/a", "/a/b", "/a/bc", "/a/b/c", "/a-b", "/a:b", "/a,b", "/b"}),
 		product([]string{"exec:"}, []string{
 			"full", "allowlist:a", "allowlist:b", "allowlist:/a", "allowlist:a b",
 			"argv-exact:a", "argv-exact:a b", "argv-exact:'a b'", "argv-exact:a ''", "argv-exact:b a", "argv-exact:a,b",
 		}),
-		product([]string{"net:connect:", "net:listen:"}, []string{"", "s://", "t://"}, []string{"*", "a", "[::1]"}, []string{"", ":1", ":2"}),
-		product([]string{"import:"}, []string{"full", "prefix:a", "prefix:a.b", "prefix:a.bc", "prefix:a,b", "prefix:a.b.c", "prefix:b"}),
+		product([]string{"net:connect:", "net:listen:"}, []string{"", "s://", "t://"},
+			[]string{"*", "a", "[::1]"}, []string{"", ":1", ":2"}),
+		product([]string{"import:"},
+			[]string{"full", "prefix:a", "prefix:a.b", "prefix:a.bc", "prefix:a,b", "prefix:a.b.c", "prefix:b"}),
 		{"pty:on", "eval:on", "ffi:on", "exec:full", "import:full"},
 	} {
 		all = append(all, grant.MustParse(specs...).Facets())
@@ -82,7 +85,8 @@ func TestFacetCoversIsAPartialOrder(t *testing.T) {
 		for _, b := range universe {
 			require.Equal(t, a == b, a.Covers(b) && b.Covers(a), "%s, %s", a, b)
 			if a.Covers(b) {
-				require.True(t, every(universe, func(c grant.Facet) bool { return !b.Covers(c) || a.Covers(c) }), "%s, %s", a, b)
+				isTransitive := func(c grant.Facet) bool { return !b.Covers(c) || a.Covers(c) }
+				require.True(t, every(universe, isTransitive), "%s, %s", a, b)
 			}
 		}
 	}
@@ -157,7 +161,9 @@ func TestAttenuateIsMinimal(t *testing.T) {
 func TestUnionIsTheLeastUpperBound(t *testing.T) {
 	forAll(t, func(a, b, _ grant.Grant, universe []grant.Facet) bool {
 		union := a.Union(b)
-		return every(universe, func(f grant.Facet) bool { return permits(union, f) == (permits(a, f) || permits(b, f)) })
+		return every(universe, func(f grant.Facet) bool {
+			return permits(union, f) == (permits(a, f) || permits(b, f))
+		})
 	})
 }
 

@@ -119,8 +119,8 @@ func unknownForm(kind Kind, rest string) error {
 		return fmt.Errorf("unknown kind %s; a spec is KIND:MODE[:RESOURCE], and the kinds are %s",
 			quote(string(kind)), strings.Join(slices.Compact(kinds), ", "))
 	case mode == "off":
-		return fmt.Errorf("there is no \"off\": what is not granted is denied; leave this spec out to deny %s, or write %s to allow it",
-			kind, usage)
+		return fmt.Errorf(`there is no "off": what is not granted is denied; `+
+			"leave this spec out to deny %s, or write %s to allow it", kind, usage)
 	case kind == FS && (strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "~")):
 		return fmt.Errorf("the mode is missing; write %s", strings.Join(withRest, " or "))
 	case mode == "":

@@ -43,33 +43,58 @@ var refusals = map[string][]string{
 
 	`the mode is missing; write "fs:ro:/a:b" or "fs:rw:/a:b"`: {"fs:/a:b"},
 
-	"unknown exec mode":          {"exec:git", "exec:on", "exec:\x1b[2J"},
-	"unknown net mode":           {"net:full", "net:example.test"},
-	"leave this spec out":        {"pty:off", "eval:off", "ffi:off", "net:off"},
-	"write pty:on":               {"pty", "pty:yes", "pty:off"},
-	"nothing may follow":         {"pty:on:", "exec:full:git", "import:full:a", "eval:on:x", "ffi:on:x"},
-	"resource is missing":        {"fs:ro", "fs:ro:", "exec:allowlist:", "exec:argv-exact:", "net:listen:", "import:prefix:"},
-	"NUL":                        {"fs:ro:/a\x00", "exec:allowlist:a\x00", "exec:argv-exact:a\x00b", "import:prefix:\x00", "\x00"},
-	"not absolute":               {"fs:ro:a", "fs:rw:~/a", "fs:ro:./a", "fs:ro: /a"},
-	`a "." component`:            {"fs:ro:/.", "fs:ro:/a/./b"},
-	`a ".." component`:           {"fs:ro:/..", "fs:ro:/a/../b", "fs:rw:/a/../"},
-	"empty command":              {"exec:allowlist:,", "exec:allowlist:a,", "exec:allowlist:,a", "exec:allowlist:a,,b"},
-	`contains ":"`:               {"exec:allowlist:a:b", "exec:allowlist:a,b:", "import:prefix:a:b"},
-	"empty component":            {"import:prefix:.", "import:prefix:a.", "import:prefix:.a", "import:prefix:a..b"},
-	"program name is empty":      {"exec:argv-exact: ", "exec:argv-exact:''", `exec:argv-exact:"" a`},
-	"unfinished":                 {"exec:argv-exact:a 'b", `exec:argv-exact:a "b`, `exec:argv-exact:a\`},
-	"begin a comment":            {"exec:argv-exact:#", "exec:argv-exact:a #b", "exec:argv-exact:a #'", "exec:argv-exact:a #'\n\"''''''\" #'"},
-	"must be the whole host":     {"net:connect:*.io", "net:connect:a*", "net:connect:*.", "net:connect:**"},
-	`contains "/"`:               {"net:connect:x.io/path", "net:connect:https://x.io/", "net:connect:10.0.0.0/8", "net:connect:a://b://c"},
-	"is not a scheme":            {"net:connect:://a", "net:connect:*://a", "net:connect:1a://a", "net:connect:a:b://c", "net:connect:é://a"},
-	"host is missing":            {"net:listen::80", "net:connect:https://"},
-	"IPv6 address in brackets":   {"net:connect:::1", "net:connect:2001:db8::1:80", "net:connect:[::1", "net:connect:[::1]80", "net:connect:[]", "net:connect:[a.test]", "net:connect:[192.0.2.1]"},
-	"has a zone":                 {"net:connect:[fe80::1%eth0]", "net:connect:[::ffff:192.0.2.1%a]"},
-	"from 1 to 65535":            {"net:connect:a:0", "net:connect:a:65536", "net:connect:a:", "net:connect:a:-1", "net:connect:a:+1", "net:connect:a:*", "net:connect:[::1]:http"},
-	"write only letters, digits": {"net:connect:a b", "net:connect:a\nb", "net:connect:a\tb", "net:connect:a#b", "net:connect:u@a", "net:connect:a,b", "net:connect:a]", "net:connect:a\x7f"},
-	"punycode":                   {"net:connect:bücher.test", "net:connect:\u212a.test", "net:connect:\xff"},
-	"empty label":                {"net:connect:.", "net:connect:.a", "net:connect:a..b", "net:connect:a.."},
-	"numeric":                    {"net:listen:8080", "net:connect:127.1", "net:connect:0177.0.0.1", "net:connect:0X7F000001", "net:connect:1.2.3.0x4", "net:connect:1.2.3.256", "net:connect:1.2.3.4."},
+	"unknown exec mode":   {"exec:git", "exec:on", "exec:\x1b[2J"},
+	"unknown net mode":    {"net:full", "net:example.test"},
+	"leave this spec out": {"pty:off", "eval:off", "ffi:off", "net:off"},
+	"write pty:on":        {"pty", "pty:yes", "pty:off"},
+	"nothing may follow":  {"pty:on:", "exec:full:git", "import:full:a", "eval:on:x", "ffi:on:x"},
+	"resource is missing": {
+		"fs:ro", "fs:ro:", "exec:allowlist:", "exec:argv-exact:", "net:listen:", "import:prefix:",
+	},
+	"NUL": {
+		"fs:ro:/a\x00", "exec:allowlist:a\x00", "exec:argv-exact:a\x00b", "import:prefix:\x00", "\x00",
+	},
+	"not absolute":          {"fs:ro:a", "fs:rw:~/a", "fs:ro:./a", "fs:ro: /a"},
+	`a "." component`:       {"fs:ro:/.", "fs:ro:/a/./b"},
+	`a ".." component`:      {"fs:ro:/..", "fs:ro:/a/../b", "fs:rw:/a/../"},
+	"empty command":         {"exec:allowlist:,", "exec:allowlist:a,", "exec:allowlist:,a", "exec:allowlist:a,,b"},
+	`contains ":"`:          {"exec:allowlist:a:b", "exec:allowlist:a,b:", "import:prefix:a:b"},
+	"empty component":       {"import:prefix:.", "import:prefix:a.", "import:prefix:.a", "import:prefix:a..b"},
+	"program name is empty": {"exec:argv-exact: ", "exec:argv-exact:''", `exec:argv-exact:"" a`},
+	"unfinished":            {"exec:argv-exact:a 'b", `exec:argv-exact:a "b`, `exec:argv-exact:a\`},
+	"begin a comment": {
+		"exec:argv-exact:#", "exec:argv-exact:a #b", "exec:argv-exact:a #'",
+		"exec:argv-exact:a #'\n\"''''''\" #'",
+	},
+	"must be the whole host": {"net:connect:*.io", "net:connect:a*", "net:connect:*.", "net:connect:**"},
+	`contains "/"`: {
+		"net:connect:x.io/path", "net:connect:https://x.io/", "net:connect:10.0.0.0/8",
+		"net:connect:a://b://c",
+	},
+	"is not a scheme": {
+		"net:connect:://a", "net:connect:*://a", "net:connect:1a://a", "net:connect:a:b://c",
+		"net:connect:é://a",
+	},
+	"host is missing": {"net:listen::80", "net:connect:https://"},
+	"IPv6 address in brackets": {
+		"net:connect:::1", "net:connect:2001:db8::1:80", "net:connect:[::1", "net:connect:[::1]80",
+		"net:connect:[]", "net:connect:[a.test]", "net:connect:[192.0.2.1]",
+	},
+	"has a zone": {"net:connect:[fe80::1%eth0]", "net:connect:[::ffff:192.0.2.1%a]"},
+	"from 1 to 65535": {
+		"net:connect:a:0", "net:connect:a:65536", "net:connect:a:", "net:connect:a:-1", "net:connect:a:+1",
+		"net:connect:a:*", "net:connect:[::1]:http",
+	},
+	"write only letters, digits": {
+		"net:connect:a b", "net:connect:a\nb", "net:connect:a\tb", "net:connect:a#b", "net:connect:u@a",
+		"net:connect:a,b", "net:connect:a]", "net:connect:a\x7f",
+	},
+	"punycode":    {"net:connect:bücher.test", "net:connect:\u212a.test", "net:connect:\xff"},
+	"empty label": {"net:connect:.", "net:connect:.a", "net:connect:a..b", "net:connect:a.."},
+	"numeric": {
+		"net:listen:8080", "net:connect:127.1", "net:connect:0177.0.0.1", "net:connect:0X7F000001",
+		"net:connect:1.2.3.0x4", "net:connect:1.2.3.256", "net:connect:1.2.3.4.",
+	},
 }
 
 func facet(t *testing.T, spec string) grant.Facet {
@@ -176,13 +201,15 @@ func TestAccessors(t *testing.T) {
 		endpoint grant.Endpoint
 	}
 	for spec, want := range map[string]parts{
-		"fs:rw:/a//b/":             {kind: grant.FS, mode: grant.ReadWrite, path: "/a/b"},
-		"exec:full":                {kind: grant.Exec, mode: grant.Full},
-		"exec:allowlist:/a b":      {kind: grant.Exec, mode: grant.Allowlist, argv: []string{"/a b"}},
-		"exec:argv-exact:a b":      {kind: grant.Exec, mode: grant.ArgvExact, argv: []string{"a", "b"}},
-		"import:prefix:a":          {kind: grant.Import, mode: grant.Prefix},
-		"net:listen:*":             {kind: grant.Net, mode: grant.Listen, endpoint: grant.Endpoint{Host: "*"}},
-		"net:connect:s://[::1]:22": {kind: grant.Net, mode: grant.Connect, endpoint: grant.Endpoint{Scheme: "s", Host: "::1", Port: 22}},
+		"fs:rw:/a//b/":        {kind: grant.FS, mode: grant.ReadWrite, path: "/a/b"},
+		"exec:full":           {kind: grant.Exec, mode: grant.Full},
+		"exec:allowlist:/a b": {kind: grant.Exec, mode: grant.Allowlist, argv: []string{"/a b"}},
+		"exec:argv-exact:a b": {kind: grant.Exec, mode: grant.ArgvExact, argv: []string{"a", "b"}},
+		"import:prefix:a":     {kind: grant.Import, mode: grant.Prefix},
+		"net:listen:*":        {kind: grant.Net, mode: grant.Listen, endpoint: grant.Endpoint{Host: "*"}},
+		"net:connect:s://[::1]:22": {
+			kind: grant.Net, mode: grant.Connect, endpoint: grant.Endpoint{Scheme: "s", Host: "::1", Port: 22},
+		},
 	} {
 		f := facet(t, spec)
 		assert.Equal(t, want, parts{f.Kind(), f.Mode(), f.Path(), f.Argv(), f.Endpoint()}, spec)

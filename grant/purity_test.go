@@ -10,6 +10,9 @@ import (
 func TestImportsNothingThatTouchesTheSystem(t *testing.T) {
 	pkg, err := build.ImportDir(".", 0)
 	require.NoError(t, err)
-	pure := []string{"errors", "fmt", "net/netip", "path", "slices", "strconv", "strings", "unicode", "github.com/google/shlex"}
+	pure := []string{
+		"errors", "fmt", "net/netip", "path", "slices", "strconv", "strings", "unicode",
+		"github.com/google/shlex",
+	}
 	require.Subset(t, pure, pkg.Imports)
 }

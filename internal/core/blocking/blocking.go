@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// longestStall is how long the process can stand still. An idle one wakes only once for it.
+// longestStall is how long the process can stand still. An idle process wakes only once for it.
 const longestStall = 100 * time.Millisecond
 
 var alarm = sync.OnceValue(func() *time.Timer { return time.AfterFunc(longestStall, func() {}) })

@@ -62,8 +62,10 @@ func buildWithSlowEntry(t *testing.T, program string) string {
 	overlay, err := json.Marshal(map[string]any{"Replace": map[string]string{scheduler: dir + "/proc.go"}})
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(dir+"/overlay.json", overlay, 0o600))
-	require.NoError(t, os.WriteFile(dir+"/proc.go", []byte(strings.Replace(string(source), enter, delay+enter, 1)), 0o600))
-	build := exec.Command(dir+"/go/bin/go", "build", "-trimpath", "-buildvcs=false", "-overlay", dir+"/overlay.json", "-o", dir+"/program", program)
+	delayed := strings.Replace(string(source), enter, delay+enter, 1)
+	require.NoError(t, os.WriteFile(dir+"/proc.go", []byte(delayed), 0o600))
+	build := exec.Command(dir+"/go/bin/go", "build", "-trimpath", "-buildvcs=false",
+		"-overlay", dir+"/overlay.json", "-o", dir+"/program", program)
 	build.Env = append(os.Environ(), "GOROOT="+dir+"/go")
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", output)

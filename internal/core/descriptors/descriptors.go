@@ -16,9 +16,9 @@ import (
 type Use struct {
 	// Name says what the descriptors are for, in a warning.
 	Name string
-	// Percent is how much of the limit it may hold.
+	// Percent is how much of the limit the use may hold.
 	Percent int
-	// Most, if set, bounds it however high the limit is.
+	// Most, if set, bounds the use however high the limit is.
 	Most int
 
 	held int
@@ -41,6 +41,7 @@ var (
 // budgetPercent is how much of the limit all the uses may hold together.
 const budgetPercent = 75
 
+// mu guards these variables and each Use's count. No other lock is taken under it.
 var (
 	mu        sync.Mutex
 	held      int
@@ -65,7 +66,7 @@ func (u *Use) TryTake(count int) bool {
 	return true
 }
 
-// Take is TryTake for a caller that cannot do without them. The error is EMFILE, and the shortage is noted.
+// Take is TryTake for a caller that cannot do without the descriptors. The error is EMFILE, and the shortage is noted.
 func (u *Use) Take(count int) error {
 	if u.TryTake(count) {
 		return nil
@@ -84,7 +85,8 @@ func (u *Use) Release(count int) {
 // NoteShortage has Shortages name the use.
 func (u *Use) NoteShortage() { note(u.Name) }
 
-// NoteError reports whether an error of one of this process's own calls says that it has no descriptor left. If so, the shortage is noted.
+// NoteError takes the error of one of this process's own calls. If the error says that no descriptor is left, NoteError
+// notes the shortage and reports true.
 func NoteError(err error) bool {
 	isShortage := errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE)
 	if isShortage {
@@ -94,7 +96,8 @@ func NoteError(err error) bool {
 }
 
 func note(what string) {
-	warning := fmt.Sprintf("the supervisor ran out of descriptors for %s; raise the hard limit on open files (ulimit -Hn)", what)
+	const fix = "raise the hard limit on open files (ulimit -Hn)"
+	warning := fmt.Sprintf("the supervisor ran out of descriptors for %s; %s", what, fix)
 	mu.Lock()
 	defer mu.Unlock()
 	if !slices.Contains(shortages, warning) {

@@ -21,7 +21,8 @@ func TestUsesShareOneBudgetThatFollowsTheLimit(t *testing.T) {
 	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
 	defer func() { assert.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)) }()
 	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 100, Max: usual.Max}))
-	assert.Equal(t, []int{10, 50, 15, 0}, []int{takeAll(t, OwnFiles), takeAll(t, Sockets), takeAll(t, Terminals), takeAll(t, Lookups)})
+	taken := []int{takeAll(t, OwnFiles), takeAll(t, Sockets), takeAll(t, Terminals), takeAll(t, Lookups)}
+	assert.Equal(t, []int{10, 50, 15, 0}, taken)
 	assert.Empty(t, Shortages())
 
 	for range 2 {

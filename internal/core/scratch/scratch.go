@@ -23,8 +23,8 @@ const namePrefix = "contain-"
 // Name returns what a session's directories are called.
 func Name(sessionID string) string { return namePrefix + sessionID + machineSuffix() }
 
-// machineSuffix marks the directories that a sweep can tell to be dead. That leaves out those
-// of other machines on a shared filesystem, and those of releases that took no lock.
+// machineSuffix marks the directories that a sweep can tell to be dead. That leaves out the
+// directories of other machines on a shared filesystem, and of releases that took no lock.
 var machineSuffix = sync.OnceValue(func() string {
 	host, _ := os.Hostname()
 	return fmt.Sprintf(".%04x", uint16(checksum(host)))
@@ -49,7 +49,8 @@ func Make(canonical string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = d.claim(); err == nil {
+	err = d.claim()
+	if err == nil {
 		err = d.parent.Mkdir(filepath.Base(canonical), 0o700)
 	}
 	if err != nil {
@@ -117,5 +118,5 @@ func removeTree(parent *os.Root, name string) error {
 
 func (d *Dir) close() {
 	_ = d.parent.Close()
-	_ = d.lock.Close() // it may be nil
+	_ = d.lock.Close() // a nil file is harmless
 }

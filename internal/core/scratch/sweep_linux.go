@@ -18,7 +18,7 @@ func lockOn(name string, kind int16) *unix.Flock_t {
 	return &unix.Flock_t{Type: kind, Whence: io.SeekStart, Start: int64(checksum(name)), Len: 1}
 }
 
-// claim ignores a failure. A filesystem that has no locks cannot be asked about one either, so it is not swept.
+// claim ignores a failure to lock. A sweep cannot test a lock on such a filesystem either, and so removes nothing.
 func (d *Dir) claim() (err error) {
 	if d.lock, err = d.parent.Open("."); err == nil {
 		_ = unix.FcntlFlock(d.lock.Fd(), unix.F_OFD_SETLK, lockOn(filepath.Base(d.Path), unix.F_RDLCK))

@@ -53,7 +53,8 @@ func completed(database string, ids []int) string {
 	for line := range strings.Lines(askLibrary(database, lacking)) {
 		// Neither a password's hash nor the other members of a group are the session's business.
 		if fields := strings.Split(strings.TrimSuffix(line, "\n"), ":"); len(fields) >= 4 {
-			if fields[1] = "x"; database == "group" {
+			fields[1] = "x"
+			if database == "group" {
 				fields[3] = ""
 			}
 			added.WriteString(strings.Join(fields, ":") + "\n")

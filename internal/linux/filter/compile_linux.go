@@ -107,7 +107,8 @@ func (a *assembler) load(offset uint32, then label) label {
 func (a *assembler) branch(condition uint16, k uint32, ifTrue, ifFalse label) label {
 	ifTrue, ifFalse = a.withinReach(ifTrue), a.withinReach(ifFalse)
 	return a.emit(unix.SockFilter{
-		Code: unix.BPF_JMP | condition | unix.BPF_K, K: k, Jt: uint8(a.distance(ifTrue)), Jf: uint8(a.distance(ifFalse)),
+		Code: unix.BPF_JMP | condition | unix.BPF_K, K: k,
+		Jt: uint8(a.distance(ifTrue)), Jf: uint8(a.distance(ifFalse)),
 	})
 }
 

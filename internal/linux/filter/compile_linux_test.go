@@ -71,16 +71,19 @@ func TestEveryNumberFindsItsRuleInALongFilter(t *testing.T) {
 			case 2:
 				rules[number], want[number] = filter.Always(own), outcomes{own, own}
 			case 3:
-				rules[number], want[number] = filter.Rule{filter.When(own, filter.Is(0, 1))}, outcomes{own, filter.Allow}
+				rules[number] = filter.Rule{filter.When(own, filter.Is(0, 1))}
+				want[number] = outcomes{own, filter.Allow}
 			}
 		}
 		program := filter.Compile(arch, rules)
-		require.True(t, slices.ContainsFunc(program, func(i unix.SockFilter) bool { return i.Code == unix.BPF_JMP|unix.BPF_JA }),
+		isJump := func(i unix.SockFilter) bool { return i.Code == unix.BPF_JMP|unix.BPF_JA }
+		require.True(t, slices.ContainsFunc(program, isJump),
 			"the filter is too short to need a far jump")
 		loaded := filtertest.Load(t, program)
 		for number := range uint32(len(rules)) {
 			junk := random.Uint64() << 32
-			require.Equal(t, want[number], outcomes{loaded.Run(arch, number, junk|1), loaded.Run(arch, number, junk)}, "call %d", number)
+			got := outcomes{loaded.Run(arch, number, junk|1), loaded.Run(arch, number, junk)}
+			require.Equal(t, want[number], got, "call %d", number)
 		}
 	}
 }

@@ -60,7 +60,9 @@ func (l Listener) Receive(n *Notification) bool {
 		*n = Notification{}
 		_, err := blocking.Call(func() (int, error) {
 			// Not by l.ioctl, which would go back in after a signal with no timer pending.
-			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(n))); errno != 0 {
+			const receive = unix.SECCOMP_IOCTL_NOTIF_RECV
+			_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(l), receive, uintptr(unsafe.Pointer(n)))
+			if errno != 0 {
 				return 0, errno
 			}
 			return 0, nil
@@ -107,8 +109,8 @@ func (l Listener) Return(id uint64, value int64, errno unix.Errno) bool {
 	return l.send(&response{id: id, value: value, errno: -int32(errno)})
 }
 
-// Continue lets the kernel run the call. It reads the arguments afresh, so
-// this is safe only where something else holds the answer.
+// Continue lets the kernel run the call. The kernel reads the arguments afresh (a TOCTOU race), so
+// Continue is safe only where something else, such as Landlock, enforces the decision.
 func (l Listener) Continue(id uint64) bool {
 	return l.send(&response{id: id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
 }

@@ -23,7 +23,8 @@ func (m Memory) transfer(call uintptr, address uint64, buf []byte) error {
 	}
 	local := unix.Iovec{Base: &buf[0], Len: uint64(len(buf))}
 	remote := unix.RemoteIovec{Base: uintptr(address), Len: len(buf)}
-	n, _, errno := unix.Syscall6(call, uintptr(m), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	n, _, errno := unix.Syscall6(call, uintptr(m),
+		uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
 	switch {
 	case errno != 0:
 		return errno
@@ -101,7 +102,8 @@ func (m Memory) Strings(address uint64) ([]string, error) {
 				return nil, unix.E2BIG
 			}
 		}
-		if total += len(text) + 9; total > maxArguments {
+		total += len(text) + 1 + 8 // the kernel counts the NUL and the pointer too
+		if total > maxArguments {
 			return nil, unix.E2BIG
 		}
 		all = append(all, string(text))

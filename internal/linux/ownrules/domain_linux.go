@@ -18,13 +18,13 @@ func (d *Domain) with(ruleset *os.File) *Domain {
 	return &Domain{append(slices.Clone(d.layers), ruleset)}
 }
 
-// Run calls a function on a thread that has taken on the layers. No thread can shed them, so that one then ends.
+// Run calls a function on a thread that has taken on the layers. No thread can shed them, so the thread then ends.
 func (d *Domain) Run(confined func() error) error {
 	result := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == unix.Getpid() {
-			// The main thread cannot end. While it is held here, the next try gets another.
+			// The main thread cannot end. While this goroutine occupies it, the next try gets another thread.
 			defer runtime.UnlockOSThread()
 			result <- d.Run(confined)
 			return

@@ -26,6 +26,7 @@ const (
 type Registry struct {
 	lastMark atomic.Uint64
 
+	// mu guards the rest. The lock under which spawn.Mark changes a limit is taken after mu.
 	mu      sync.Mutex
 	marked  map[uint64]*marking
 	pruneAt int
@@ -51,6 +52,7 @@ func (r *Registry) Of(tid int) (*Domain, error) {
 	return r.of(tid)
 }
 
+// of must be called with mu locked.
 func (r *Registry) of(tid int) (*Domain, error) {
 	mark, err := spawn.MarkOf(tid)
 	if err != nil || mark == 0 {
@@ -58,7 +60,7 @@ func (r *Registry) of(tid int) (*Domain, error) {
 	}
 	m := r.marked[mark]
 	if m == nil {
-		return nil, unix.EACCES // it dodged a pruning, and its rules are lost
+		return nil, unix.EACCES // a pruning missed this process, so its rules are lost
 	}
 	if domain, isSpared := m.spared[tid]; isSpared && procfs.Leader(tid) == m.pid {
 		return domain, nil
@@ -118,7 +120,7 @@ func (r *Registry) NoteExec(tid int) {
 	}
 }
 
-// makeRoom counts one more ruleset.
+// makeRoom counts one more ruleset. It must be called with mu locked.
 func (r *Registry) makeRoom() error {
 	if r.marked == nil {
 		r.marked, r.pruneAt = map[uint64]*marking{}, 32
@@ -133,7 +135,7 @@ func (r *Registry) makeRoom() error {
 	return nil
 }
 
-// prune forgets the marks that no process has.
+// prune forgets the marks that no process has. It must be called with mu locked.
 func (r *Registry) prune() {
 	inUse := map[uint64]bool{}
 	// Twice, since a process can hand its mark to a child and end between the listing and the look.

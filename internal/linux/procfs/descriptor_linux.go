@@ -27,7 +27,7 @@ func Check() error {
 	if self != strconv.Itoa(os.Getpid()) {
 		return errors.New("/proc belongs to another pid namespace; mount a fresh one")
 	}
-	ownDescriptors() // now, while descriptors are to be had
+	ownDescriptors() // opened now, before descriptors can run out
 	return nil
 }
 
@@ -61,9 +61,11 @@ func HasDescriptor(tid, fd int) bool {
 	return unix.Fstatat(root(), string(descriptorName(nil, tid, fd)), &st, unix.AT_SYMLINK_NOFOLLOW) == nil
 }
 
-// DescribeDescriptor returns the type and numbers of what a thread's descriptor refers to, or zeros. It asks no filesystem's server.
+// DescribeDescriptor returns the type and numbers of what a thread's descriptor refers to, or zeros.
+// It sends no request to a FUSE or network filesystem, so it cannot hang.
 func DescribeDescriptor(tid, fd int) (st unix.Statx_t) {
-	_ = unix.Statx(root(), string(descriptorName(nil, tid, fd)), unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)
+	name := string(descriptorName(nil, tid, fd))
+	_ = unix.Statx(root(), name, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)
 	return st
 }
 
@@ -73,14 +75,16 @@ func IdentifyDescriptor(tid, fd int) (dev, ino uint64) {
 	return unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino
 }
 
-// IsStreamSocket reports whether a thread's descriptor is a socket that keeps no bounds between messages. It needs no copy of the descriptor.
+// IsStreamSocket reports whether a thread's descriptor is a socket that keeps no bounds between messages.
+// It needs no copy of the descriptor.
 func IsStreamSocket(tid, fd int) bool {
 	if DescribeDescriptor(tid, fd).Mode&unix.S_IFMT != unix.S_IFSOCK {
 		return false
 	}
 	var protocol [32]byte
 	_, _ = unix.Getxattr("/proc/"+string(descriptorName(nil, tid, fd)), "system.sockprotoname", protocol[:])
-	return slices.Contains([]string{"TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM"}, unix.ByteSliceToString(protocol[:]))
+	streams := []string{"TCP", "TCPv6", "MPTCP", "MPTCPv6", "UNIX-STREAM"}
+	return slices.Contains(streams, unix.ByteSliceToString(protocol[:]))
 }
 
 // OwnDescriptor names one of this process's descriptors.
@@ -133,7 +137,7 @@ func SocketInode(name string) (inode uint64, isSocket bool) {
 	return inode, isSocket && err == nil
 }
 
-// CopyDescriptor takes a descriptor from a thread's process. Docker refuses it.
+// CopyDescriptor takes a descriptor from a thread's process. Docker's seccomp profile refuses the call.
 func CopyDescriptor(tid, fd int) (int, error) {
 	const pidfdThread = unix.O_EXCL
 	pidfd, err := unix.PidfdOpen(tid, pidfdThread)

@@ -38,7 +38,8 @@ func (f Fields) Bits(name string, base int) uint64 {
 	return n
 }
 
-// IgnoredSignals returns, from a status, the set of signals that do nothing. Unless blocked, they are pending only in a process that is traced.
+// IgnoredSignals returns, from a status, the set of signals that do nothing.
+// Unless blocked, such signals are pending only in a process that is traced.
 func (f Fields) IgnoredSignals() uint64 {
 	const byDefault = 1<<(unix.SIGCHLD-1) | 1<<(unix.SIGCONT-1) | 1<<(unix.SIGURG-1) | 1<<(unix.SIGWINCH-1)
 	return f.Bits("SigIgn", 16) | byDefault&^f.Bits("SigCgt", 16)
@@ -100,7 +101,7 @@ func StatExecutable(pid int, st *unix.Stat_t) error {
 	return unix.Fstatat(root(), strconv.Itoa(pid)+"/exe", st, 0)
 }
 
-// listing guards the position of root.
+// listing guards the file offset of root.
 var listing sync.Mutex
 
 // Processes lists every process that /proc shows. It opens nothing, so that a
@@ -123,7 +124,7 @@ func Processes() ([]int, error) {
 	return pids, err
 }
 
-// Capabilities returns those of a thread, or with zero of the calling one.
+// Capabilities returns a thread's capabilities. Zero means the calling thread.
 func Capabilities(tid int) (held [2]unix.CapUserData, err error) {
 	err = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}, &held[0])
 	return held, err
