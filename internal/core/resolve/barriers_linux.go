@@ -34,7 +34,9 @@ func (w *walk) barsLink(link int) unix.Errno {
 	switch {
 	case strings.Trim(w.rest, "/") == "" && isProtectedLink(w.o.Handle(), link):
 		return unix.EACCES
-	case w.flags&NoSymlinks != 0, isMagic && w.flags&NoMagicLinks != 0, unix.Fstatfs(link, &fs) == nil && fs.Flags&noSymFollow != 0:
+	case w.flags&NoSymlinks != 0, isMagic && w.flags&NoMagicLinks != 0:
+		return unix.ELOOP
+	case unix.Fstatfs(link, &fs) == nil && fs.Flags&noSymFollow != 0:
 		return unix.ELOOP
 	case isMagic && w.flags&(InRoot|Beneath) != 0:
 		return unix.EXDEV
@@ -45,7 +47,7 @@ func (w *walk) barsLink(link int) unix.Errno {
 // noSymFollow is ST_NOSYMFOLLOW, which statfs gives for a mount with that option.
 const noSymFollow = 0x2000
 
-// leavesMount reports whether a step to another handle is forbidden for that reason.
+// leavesMount reports whether a step to another handle would cross a mount point, where OneMount forbids that.
 func (w *walk) leavesMount(to int) bool {
 	return w.flags&OneMount != 0 && w.o.Handle() >= 0 && mountOf(to) != mountOf(w.o.Handle())
 }
@@ -56,8 +58,9 @@ func mountOf(handle int) uint64 {
 	return st.Mnt_id
 }
 
-// isStrangers reports whether a file in a sticky directory belongs neither to this user nor to the directory's.
-func isStrangers(file, dir *unix.Stat_t) bool {
+// belongsToStranger reports whether a file in a sticky directory belongs neither to this user nor to
+// the directory's owner.
+func belongsToStranger(file, dir *unix.Stat_t) bool {
 	return dir.Mode&unix.S_ISVTX != 0 && file.Uid != dir.Uid && int(file.Uid) != unix.Geteuid()
 }
 
@@ -73,14 +76,17 @@ func protection(setting string) int {
 func isProtectedLink(dirHandle, link int) bool {
 	var file, dir unix.Stat_t
 	return unix.Fstat(dirHandle, &dir) == nil && dir.Mode&unix.S_IWOTH != 0 &&
-		unix.Fstat(link, &file) == nil && isStrangers(&file, &dir) && protection("symlinks") > 0
+		unix.Fstat(link, &file) == nil && belongsToStranger(&file, &dir) && protection("symlinks") > 0
 }
 
 // RefusesCreate reports whether the kernel would refuse O_CREAT on this existing
 // file, because a stranger may have planted it.
 func (o *Object) RefusesCreate() bool {
 	var file, dir unix.Stat_t
-	if o.ByDescriptor || unix.Lstat(Dir(o.Path), &dir) != nil || unix.Fstat(o.Handle(), &file) != nil || !isStrangers(&file, &dir) {
+	if o.ByDescriptor || unix.Lstat(Dir(o.Path), &dir) != nil {
+		return false
+	}
+	if unix.Fstat(o.Handle(), &file) != nil || !belongsToStranger(&file, &dir) {
 		return false
 	}
 	level := 1

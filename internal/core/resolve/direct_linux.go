@@ -9,19 +9,20 @@ import (
 )
 
 // direct serves the usual path in one call: if the kernel reaches it without
-// following anything, it is canonical. A plain symlink on the way is replaced by
+// following anything, it is canonical. A plain symlink in the path is replaced by
 // its text, and the call made again. All else is left to the walk.
 func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 	name, known, openFlags := o.Requested, 0, unix.O_PATH
 	if name[0] != '/' {
 		base, err := procfs.DescriptorPath(v.TID, dirfd)
-		if err != nil || base[0] != '/' || strings.HasSuffix(base, deletedSuffix) {
+		if err != nil || base[0] != '/' || strings.HasSuffix(base, DeletedSuffix) {
 			return false
 		} else if v.mounts() != nil && !v.isHostsName(dirfd, base) {
-			return false // see onHost
+			return false // see Mounts
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
-		if name = strings.TrimPrefix(name, "./"); name == "." {
+		name = strings.TrimPrefix(name, "./")
+		if name == "." {
 			name, openFlags = base, openFlags|unix.O_DIRECTORY
 		} else {
 			name = join(base, name)
@@ -33,7 +34,9 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		name, openFlags, o.WantsDir = name[:len(name)-1], openFlags|unix.O_DIRECTORY, true
 	}
 	for isPlain(name) && !v.differsBySession(name) && len(o.Symlinks) < maxSymlinks {
-		fd, err := openEntering(flags&Enter != 0, func(flags int) (int, error) { return OpenCanonical(name, openFlags|flags, 0) })
+		fd, err := openEntering(flags&Enter != 0, func(flags int) (int, error) {
+			return OpenCanonical(name, openFlags|flags, 0)
+		})
 		switch err {
 		case nil:
 			o.Path, o.handle = name, fd+1
@@ -53,7 +56,7 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 }
 
 // replaceSymlink returns the path with its first symlink spelled out, or "" if
-// that takes the walk. The first known bytes of each path hold no symlink.
+// only the walk can follow the symlink. The first known bytes of each path hold no symlink.
 func (o *Object) replaceSymlink(name string, known int) (replaced string, stillKnown int) {
 	for end := known; end < len(name); {
 		end += 1 + strings.IndexByte(name[end+1:]+"/", '/')

@@ -11,11 +11,12 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
+// DeletedSuffix is what the kernel appends to the path of a file that has been unlinked.
+const DeletedSuffix = " (deleted)"
+
 const (
-	deletedSuffix = " (deleted)"
-	maxClimb      = 4096 // directories between a start and the nearest one that has a name
-	maxRenames    = 8    // of a file, while its path is being found
-	maxStride     = 1024 // as many ".." as fit in a path
+	maxClimb  = 4096 // directories between a start and the nearest ancestor that the kernel names
+	maxStride = 1024 // as many ".." as fit in a path
 )
 
 func (o *Object) moveTo(handle int, canonical string) {
@@ -26,9 +27,9 @@ func (o *Object) moveTo(handle int, canonical string) {
 
 // adopt moves o to a handle that was not reached by name.
 func (v View) adopt(o *Object, handle int) error {
-	name, err := pathOf(handle)
+	name, err := PathOf(handle)
 	if m := v.mounts(); m != nil && err == nil {
-		handle, name, err = onHost(m, handle, name, maxRenames)
+		handle, name, err = m.OnHost(handle, name)
 	}
 	o.moveTo(handle, name)
 	if err != nil {
@@ -36,7 +37,7 @@ func (v View) adopt(o *Object, handle int) error {
 	}
 	if !path.IsAbs(name) {
 		o.Anonymous = true
-	} else if former, marked := strings.CutSuffix(name, deletedSuffix); marked {
+	} else if former, marked := strings.CutSuffix(name, DeletedSuffix); marked {
 		o.markUnlinked(former)
 	}
 	v.markOwner(o)
@@ -55,10 +56,10 @@ func (o *Object) markUnlinked(former string) {
 	}
 }
 
-// pathOf asks the kernel where a handle lies. It will not say for a directory
+// PathOf asks the kernel where a handle lies. The kernel does not name a directory
 // nested past PATH_MAX, which is then placed beneath the nearest ancestor that
-// it does name. That is enough to decide on, since no grant is longer.
-func pathOf(handle int) (string, error) {
+// the kernel does name. That is enough to decide on, since no grant is longer.
+func PathOf(handle int) (string, error) {
 	name, err := procfs.OwnDescriptorPath(handle)
 	if !errors.Is(err, unix.ENAMETOOLONG) {
 		return name, err
@@ -94,7 +95,7 @@ func pathOf(handle int) (string, error) {
 	return "", unix.ENAMETOOLONG
 }
 
-// lastClimb is only a hint.
+// lastClimb is how far PathOf last had to climb. It only chooses the first stride.
 var lastClimb atomic.Int32
 
 // OpenParent returns a handle on the directory that holds the object's name, following no symlink.

@@ -65,8 +65,8 @@ type Owner uint8
 // The owners of an object.
 const (
 	NoProcess      Owner = iota // not a process's entry
-	SessionProcess              // of a process that the caller may see
-	ForeignProcess              // of any other process
+	SessionProcess              // the entry of a process that the caller may see
+	ForeignProcess              // the entry of any other process
 )
 
 // Object is the result of a lookup, whether or not a file was found.
@@ -88,17 +88,22 @@ type Object struct {
 	ByDescriptor bool
 	FD           int
 
-	Anonymous  bool // a pipe, socket or memory file: Path is only a label
-	Unlinked   bool // Path was one of its names, and no longer is
-	Redirected bool // the lookup crossed a private directory, so this process would end elsewhere by the same path
-	Strays     bool // the viewer would too, if the kernel were left its call
-	Served     bool // the supervisor makes up its contents, so it has no inode
-	WantsDir   bool // the spelling ended in a slash
-	CutShort   bool // a walk stopped before the last component, so nothing may be made at Path
-	Barred     bool // it stopped at a step that the mount, a setting or the call's own flags forbid
+	Anonymous bool // a pipe, socket or memory file: Path is only a label
+	Unlinked  bool // Path was one of the file's names, and no longer is
+	Served    bool // the supervisor makes up the file's contents, so the file has no inode
+	WantsDir  bool // the spelling ended in a slash
+	CutShort  bool // the lookup stopped before the last component, so nothing may be made at Path
+	Barred    bool // the lookup stopped at a step that a mount option, a sysctl or the call's own flags forbid
+
+	// Redirected says that the lookup crossed a private directory, so the supervisor would reach a different file
+	// by the caller's spelling.
+	Redirected bool
+	// Strays says that the kernel would resolve the caller's spelling to a different file, or to none. So the call
+	// cannot be left to the kernel: the supervisor must perform it, or have it repeated with another path.
+	Strays bool
 
 	handle  int // plus one, so that the zero Object holds none
-	parent  int // likewise; kept only if the path IsDeep
+	parent  int // the parent directory, also plus one; kept only if the path IsDeep
 	stat    Stat
 	statted bool
 }
@@ -138,11 +143,14 @@ func (o *Object) Close() {
 	}
 }
 
-const maxName = 256 // with its slash
+const maxName = 256 // the longest component of a path, with its slash
 
 // IsDeep reports whether a canonical path is too long for the kernel to take. Some of its names may then be unknown.
 func IsDeep(canonical string) bool {
-	return len(canonical) >= unix.PathMax || len(canonical) >= unix.PathMax-maxName && strings.Contains(canonical, unknownName+"/")
+	if len(canonical) >= unix.PathMax {
+		return true
+	}
+	return len(canonical) >= unix.PathMax-maxName && strings.Contains(canonical, unknownName+"/")
 }
 
 // unknownName stands for a directory that the kernel would not name.

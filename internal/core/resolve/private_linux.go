@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A private directory is crossed as a mount point would be. Unless it is one, the kernel
-// knows nothing of it, and the call cannot be left to the kernel as it is.
+// A private directory is crossed as a mount point would be. Unless the directory is really mounted,
+// the kernel knows nothing of it, and the call cannot be left to the kernel unchanged.
 
 // cross moves the walk to where the next name is looked up in dir, and reports whether that is elsewhere.
 func (w *walk) cross(dir string) bool {

@@ -1,7 +1,7 @@
 package resolve
 
 import (
-	"cmp"
+	"fmt"
 	"io/fs"
 	"os"
 	"path"
@@ -51,11 +51,11 @@ type Surroundings interface {
 	// Locate returns where a lookup that has come to a directory looks for the next name, which is
 	// elsewhere if the directory is private. With no next name, it returns where that path itself is.
 	Locate(canonical, next string) string
-	// Above returns where ".." leads from a directory that stands in for another, or else "".
+	// Above returns where ".." leads from the top of a private directory, or else "".
 	Above(canonical string) string
-	// Mounts returns nil for a session that lives among the host's.
+	// Mounts returns nil for a session that runs in the host's mount namespace.
 	Mounts() Mounts
-	// IsMounted reports whether the session's mounts lead the kernel to a directory, as Locate and Above do a lookup.
+	// IsMounted reports whether the session's mounts lead the kernel to a directory that Locate or Above returned.
 	IsMounted(canonical string) bool
 }
 
@@ -102,7 +102,8 @@ func (v View) lookUp(o *Object, dirfd int, untrustedPath string, flags Flags) er
 		o.Close()
 		o.stat, o.statted = Stat{}, false
 	}
-	if o.parent = w.parent; err != nil {
+	o.parent = w.parent
+	if err != nil {
 		o.Close()
 	}
 	return err
@@ -181,16 +182,16 @@ func (s *Stat) IsTerminal() bool {
 	switch m := s.Major; {
 	case m >= 2 && m <= 5, m == 7, m >= 128 && m <= 143:
 		return true
-	case m == 1, m == 10: // /dev/null and its kin; miscellaneous devices
+	case m == 1, m == 10: // /dev/null and the other memory devices; miscellaneous devices
 		return false
 	}
 	// Serial drivers have numbers all over the table, some of them dynamic.
-	class, _ := os.Readlink("/sys/dev/char/" + strconv.Itoa(int(s.Major)) + ":" + strconv.Itoa(int(s.Minor)) + "/subsystem")
+	class, _ := os.Readlink(fmt.Sprintf("/sys/dev/char/%d:%d/subsystem", s.Major, s.Minor))
 	return strings.HasSuffix(class, "/tty")
 }
 
 // LstatEntry describes the file at a canonical path, and the directory that
-// holds it. It fails if a symlink has since been put on the way.
+// holds it. It fails if a symlink has since replaced an ancestor directory.
 func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 	parent, err := OpenCanonical(Dir(canonical), unix.O_PATH, 0)
 	if err != nil {
@@ -199,7 +200,9 @@ func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 	defer unix.Close(parent)
 	var st unix.Stat_t
 	parentSt, err := Fstat(parent)
-	err = cmp.Or(err, unix.Fstatat(parent, path.Base(canonical), &st, unix.AT_SYMLINK_NOFOLLOW))
+	if err == nil {
+		err = unix.Fstatat(parent, path.Base(canonical), &st, unix.AT_SYMLINK_NOFOLLOW)
+	}
 	return StatOf(&st), parentSt.ID, err
 }
 

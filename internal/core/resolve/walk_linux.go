@@ -14,11 +14,12 @@ import (
 
 const (
 	maxSymlinks = 40  // the kernel's own bound
-	maxDetours  = 256 // directories entered and left again, each of which is remembered
+	maxLeft     = 256 // directories entered and left again, each of which is remembered
 	pathOnly    = unix.O_PATH | unix.O_CLOEXEC
 )
 
-// ErrSecondProc is a link in a procfs that is not at /proc. It would be resolved for this process, and not for the viewer.
+// ErrSecondProc is a link in a procfs that is not at /proc. The link would be resolved for this process,
+// and not for the viewer.
 var ErrSecondProc = fmt.Errorf("the path leads through a second mount of procfs: %w", unix.EACCES)
 
 // walk resolves a path one component at a time. The kernel cannot do it for
@@ -32,7 +33,8 @@ type walk struct {
 	top    string // its path, or under Beneath the directory that may not be left
 	parent int    // plus one: a handle on the directory of the last name, if that IsDeep
 	depth  int    // directories entered by name, since the last symlink, and not yet left
-	// knowsRoot says that the kernel would have looked the root up by now. Until then it takes it for another mount.
+	// knowsRoot says that the kernel would have looked the root up by now. Until then the kernel counts a jump
+	// to the root as crossing a mount point.
 	knowsRoot bool
 }
 
@@ -67,7 +69,8 @@ func (w *walk) run(dirfd int) error {
 
 func (w *walk) start(dirfd int) error {
 	o := w.o
-	w.rest, w.top, w.knowsRoot = o.Requested, "/", path.IsAbs(o.Requested) || w.flags&InRoot != 0
+	w.rest, w.top = o.Requested, "/"
+	w.knowsRoot = path.IsAbs(o.Requested) || w.flags&InRoot != 0
 	if path.IsAbs(w.rest) && w.flags&Beneath != 0 {
 		return unix.EXDEV
 	} else if path.IsAbs(w.rest) && w.flags&InRoot == 0 {
@@ -114,11 +117,11 @@ func (w *walk) jumpToRoot() error {
 func (w *walk) step(name string) error {
 	o := w.o
 	isLast := strings.Trim(w.rest, "/") == ""
-	keepLink := isLast && (w.flags&Entry != 0 || w.flags&NoFollow != 0 && !o.WantsDir || w.flags&Creating != 0 && o.WantsDir)
+	keepLink := isLast && w.keepsFinalLink()
 	w.knowsRoot = w.knowsRoot || name == ".."
 	switch {
 	case name == ".." && o.Path == w.top && w.flags&Beneath != 0:
-		return w.barUnlessClosed()
+		return w.barLeavingTop()
 	case name == ".." && o.Path == w.top:
 		name = "."
 	case name == ".." && w.climbOut():
@@ -134,7 +137,8 @@ func (w *walk) step(name string) error {
 	if isLast {
 		w.keepParent(name)
 	}
-	handle, err := openEntering(!isLast || o.WantsDir && !keepLink || w.flags&Enter != 0, func(flags int) (int, error) {
+	enters := !isLast || o.WantsDir && !keepLink || w.flags&Enter != 0
+	handle, err := openEntering(enters, func(flags int) (int, error) {
 		return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
 	})
 	if errors.Is(err, unix.ENOENT) && w.cross(join(o.Path, name)) {
@@ -154,7 +158,7 @@ func (w *walk) step(name string) error {
 		o.Unlinked = wasUnlinked
 		return nil
 	case "..":
-		if len(o.Left) == maxDetours {
+		if len(o.Left) == maxLeft {
 			_ = unix.Close(handle)
 			return unix.ENAMETOOLONG
 		}
@@ -179,7 +183,15 @@ func (w *walk) step(name string) error {
 	return nil
 }
 
-// keepParent is for a change that the supervisor makes where no path leads.
+// keepsFinalLink reports whether the lookup names a final symlink itself, and not the link's target.
+func (w *walk) keepsFinalLink() bool {
+	if w.o.WantsDir {
+		return w.flags&(Entry|Creating) != 0
+	}
+	return w.flags&(Entry|NoFollow) != 0
+}
+
+// keepParent keeps a handle on a directory whose path is too long to open, so that the supervisor can change an entry.
 func (w *walk) keepParent(name string) {
 	if w.parent != 0 {
 		_ = unix.Close(w.parent - 1)
@@ -191,7 +203,8 @@ func (w *walk) keepParent(name string) {
 	}
 }
 
-// openEntering has an automount point mounted, if the lookup enters it. O_PATH alone would open what lies beneath the mount.
+// openEntering has an automount point mounted, if the lookup enters it.
+// O_PATH alone would open what lies beneath the mount.
 func openEntering(enters bool, open func(flags int) (int, error)) (int, error) {
 	if enters {
 		if handle, err := open(unix.O_DIRECTORY); !errors.Is(err, unix.ENOTDIR) {
@@ -204,12 +217,13 @@ func openEntering(enters bool, open func(flags int) (int, error)) (int, error) {
 // bar ends the walk at a name that the kernel would not let it pass.
 func (w *walk) bar(name string, errno unix.Errno) error {
 	o := w.o
-	o.Missing, o.CutShort, o.Barred, o.ByDescriptor, w.rest = errno, true, true, false, name
+	o.Missing, w.rest = errno, name
+	o.CutShort, o.Barred, o.ByDescriptor = true, true, false
 	return nil
 }
 
-// barUnlessClosed ends the walk at a ".." that would leave the top. The right to search is checked first.
-func (w *walk) barUnlessClosed() error {
+// barLeavingTop ends the walk at a ".." that would leave the top. The right to search is checked first.
+func (w *walk) barLeavingTop() error {
 	if err := unix.Fstatat(w.o.Handle(), ".", new(unix.Stat_t), 0); err != nil {
 		return w.stop("..", err)
 	}
@@ -223,7 +237,7 @@ func (w *walk) stop(name string, err error) error {
 	switch errno {
 	case unix.ENOENT, unix.ENOTDIR, unix.EACCES, unix.ENAMETOOLONG, unix.ESRCH:
 		w.o.Missing, w.o.ByDescriptor = errno, false
-		// Another directory may by now have the path of a deleted one.
+		// Another directory may by now have the path of a deleted directory.
 		isSearchable := errno != unix.ENOTDIR && errno != unix.EACCES && !w.o.Unlinked
 		w.o.CutShort = strings.Trim(w.rest, "/") != "" || !isSearchable
 		w.rest = name + "/" + w.rest

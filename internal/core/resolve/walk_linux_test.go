@@ -73,7 +73,8 @@ func assertAgreesWithKernel(t *testing.T, dirfd int, name string, flags Flags) u
 	require.NoError(t, unix.Fstat(fd, &st))
 	canonical, err := procfs.OwnDescriptorPath(fd)
 	require.NoError(t, err)
-	require.Equal(t, []any{true, canonical, StatOf(&st).ID}, []any{o.Exists(), o.Path, o.Stat().ID}, "%s with flags %b", name, flags)
+	got := []any{o.Exists(), o.Path, o.Stat().ID}
+	require.Equal(t, []any{true, canonical, StatOf(&st).ID}, got, "%s with flags %b", name, flags)
 	return 0
 }
 

@@ -21,7 +21,7 @@ func newMoved() moved {
 // NoteMove records the new path of a file that is about to leave its mount.
 func (v *View) NoteMove(id resolve.ID, canonical string) { v.moved.Add(id, canonical) }
 
-// Moved implements resolve.Mounts.
+// Moved returns the path of a file that has been moved out of its mount, or "".
 func (v *View) Moved(id resolve.ID) string {
 	canonical, _ := v.moved.Peek(id)
 	return canonical

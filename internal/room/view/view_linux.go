@@ -94,13 +94,13 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 // SetJudge has the skeleton serve more than the ways to the mounts.
 func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
 
-// HostPath implements resolve.Mounts.
+// HostPath returns which of the host's files a path in the view names.
 func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
 
-// IsInStore implements resolve.Mounts.
+// IsInStore reports whether a path on the host is among the contents of a private directory.
 func (v *View) IsInStore(canonical string) bool { return v.layout.Load().storeOf(canonical) != nil }
 
-// IsSkeleton implements resolve.Mounts.
+// IsSkeleton reports whether a file is only the skeleton's image of the host's file at the same path.
 func (v *View) IsSkeleton(id resolve.ID) bool { return id.Dev == v.device }
 
 // Name returns where one of the host's files is in the view.
@@ -111,7 +111,7 @@ func (v *View) Name(canonical string) string {
 	return canonical
 }
 
-// Places implements resolve.Mounts.
+// Places reports whether a handle is on the mount that contains a path in the view.
 func (v *View) Places(handle int, name string) bool {
 	m := v.layout.Load().holder(name)
 	if m == nil {
@@ -122,7 +122,7 @@ func (v *View) Places(handle int, name string) bool {
 		return false
 	}
 	defer unix.Close(top)
-	return resolve.InOneMount(top, handle)
+	return inOneMount(top, handle)
 }
 
 // CarriesMounts reports whether a path is a store's directory that leads to a mount, which would move with it.
