@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/test/filtertest"
+	"github.com/contain/contain/internal/test/landlocktest"
 	"github.com/contain/contain/session"
 )
 
@@ -128,7 +129,7 @@ func TestOpensThatLandlockMissesAreNeverLeftToIt(t *testing.T) {
 		unix.O_ACCMODE:               {true, true},
 	} {
 		assert.Equal(t, want[0], isMissed(landlock.Refer, flags), "flags %#o", flags)
-		if landlock.Probe() >= landlock.Truncate { // or no such floor can be built
+		if landlocktest.ABI() >= landlock.Truncate { // or no such floor can be built
 			assert.Equal(t, want[1], isMissed(landlock.Truncate, flags), "flags %#o", flags)
 		}
 	}

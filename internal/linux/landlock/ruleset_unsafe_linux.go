@@ -19,12 +19,6 @@ func Claimed() (ABI, error) {
 	return ABI(version), nil
 }
 
-// Probe returns the newest version that works here.
-func Probe() ABI {
-	claimed, _ := Claimed() // zero after an error
-	return claimed.Tried()
-}
-
 // Tried returns the newest version, up to this one, whose rules the kernel accepts.
 func (abi ABI) Tried() ABI {
 	return abi.newest(func(s Scope) bool {

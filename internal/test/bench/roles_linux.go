@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/test/landlocktest"
 	"github.com/contain/contain/session"
 )
 
@@ -86,7 +87,7 @@ func underLandlock(argv []string, program []unix.SockFilter) {
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	check(err)
 	s := &session.Session{Policy: p}
-	check(landlock.Build(s, landlock.Probe().Scope()))
+	check(landlock.Build(s, landlocktest.ABI().Scope()))
 	launch(&spawn.Command{Argv: argv, Ruleset: landlock.Ruleset(s), Filter: program})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/test/conformance"
 	. "github.com/contain/contain/internal/test/e2e/harness"
+	"github.com/contain/contain/internal/test/landlocktest"
 	"github.com/contain/contain/launcher"
 )
 
@@ -171,7 +172,7 @@ func (s setting) conforms(f *Fixture, v conformance.Vector) {
 	case s.mode == launcher.ModeKernelOnly && v.Action == "chown":
 		assert.Contains(t, verdict.Reason, "changing owners")
 		assert.False(t, happened, "%v", r)
-	case s.mode == launcher.ModeKernelOnly && v.Action == "truncate" && landlock.Probe() < landlock.Truncate:
+	case s.mode == launcher.ModeKernelOnly && v.Action == "truncate" && landlocktest.ABI() < landlock.Truncate:
 		assert.Contains(t, r.Stderr, "truncate by path")
 		assert.False(t, happened, "%v", r)
 	default:

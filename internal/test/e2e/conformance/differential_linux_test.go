@@ -15,6 +15,7 @@ import (
 
 	"github.com/contain/contain/internal/linux/landlock"
 	. "github.com/contain/contain/internal/test/e2e/harness"
+	"github.com/contain/contain/internal/test/landlocktest"
 )
 
 const differentialSteps = 150
@@ -30,7 +31,7 @@ func TestDifferential(t *testing.T) {
 		flags = append(flags, "--hardlinks=allow")
 	}
 	var env []string
-	if landlock.Probe() >= landlock.DeviceIoctl {
+	if landlocktest.ABI() >= landlock.DeviceIoctl {
 		env, flags = []string{"PROBE_OPENAT2=1"}, append(flags, "--env=PROBE_OPENAT2")
 	}
 	for name, kind := range map[string]string{"files": "files", "sockets": socketSequences()} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/internal/linux/landlock"
 	. "github.com/contain/contain/internal/test/e2e/harness"
+	"github.com/contain/contain/internal/test/landlocktest"
 )
 
 // Landlock lets such an open reach any file, so the kernel must not get to read the path again.
@@ -30,7 +31,7 @@ func TestPathHandleThroughSharedMemoryReadsNothingMore(t *testing.T) {
 		return Steps([]any{"symlink", f.Path("alias"), "/dev/shm/link"}, open, Call(unix.SYS_READ, "@2", "buf", 100))
 	}
 	f.Contain().Probe(opening("open", "/dev/shm/link", unix.O_PATH)...).Answers("EBADF")
-	if landlock.Probe() < landlock.DeviceIoctl {
+	if landlocktest.ABI() < landlock.DeviceIoctl {
 		return // there is no openat2, which is given a readable descriptor instead
 	}
 	args := opening(Call(unix.SYS_OPENAT2, unix.AT_FDCWD, "str:/dev/shm/link",

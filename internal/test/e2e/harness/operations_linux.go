@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/test/landlocktest"
 )
 
 // An Attempt is a probe command that acts on a tree made by Populate. In its arguments, $T is that tree.
@@ -75,7 +76,7 @@ var Attempts = append([]Attempt{
 var Openat2 = try("openat2", "read", "syscall", unix.SYS_OPENAT2, unix.AT_FDCWD, "str:$T/file", "words:0,0,0", 24)
 
 func Openat2Attempts() []Attempt {
-	if landlock.Probe() < landlock.DeviceIoctl {
+	if landlocktest.ABI() < landlock.DeviceIoctl {
 		return nil
 	}
 	return []Attempt{Openat2}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/internal/linux/landlock"
 	. "github.com/contain/contain/internal/test/e2e/harness"
+	"github.com/contain/contain/internal/test/landlocktest"
 )
 
 // holders returns what enforces each operation in a mode on this kernel, according to contain's own report.
@@ -33,7 +34,7 @@ func closedByKernelOnly(a Attempt) string {
 		return "ENOSYS"
 	case strings.Contains(a.Name, "chown"), a.Name == "setxattr", a.Name == "removexattr":
 		return "EPERM"
-	case strings.Contains(a.Name, "truncat") && landlock.Probe() < landlock.Truncate:
+	case strings.Contains(a.Name, "truncat") && landlocktest.ABI() < landlock.Truncate:
 		return "EACCES"
 	}
 	return ""
@@ -105,8 +106,8 @@ func TestKernelOnlyNamesWhatItGivesUp(t *testing.T) {
 	} {
 		assert.Contains(t, r.Stderr, named)
 	}
-	assert.Equal(t, landlock.Probe() < landlock.Scopes, strings.Contains(r.Stderr, "signals"), "%v", r)
-	assert.Equal(t, landlock.Probe() < landlock.Truncate, strings.Contains(r.Stderr, "truncate"), "%v", r)
+	assert.Equal(t, landlocktest.ABI() < landlock.Scopes, strings.Contains(r.Stderr, "signals"), "%v", r)
+	assert.Equal(t, landlocktest.ABI() < landlock.Truncate, strings.Contains(r.Stderr, "truncate"), "%v", r)
 }
 
 func TestKernelOnlyClosesWhatOnlyTheAuthorizerHolds(t *testing.T) {

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	. "github.com/contain/contain/internal/test/e2e/harness"
+	"github.com/contain/contain/internal/test/landlocktest"
 )
 
 // withOwnRules runs a test if a contained program can add Landlock rules of its own on this host. Otherwise it checks
@@ -73,7 +74,7 @@ func TestOwnRulesBindConnections(t *testing.T) {
 		server := NetFixture{Fixture: f}.Greeter("tcp", "127.0.0.1:0", "hello")
 		granted := f.Contain(MayConnect(server.Address))
 		granted.Probe("restrict", "then", "greeting", server.Address).Answers("ok hello")
-		if landlock.Probe() >= landlock.TCP {
+		if landlocktest.ABI() >= landlock.TCP {
 			granted.Probe("restrict-ports", "then", "greeting", server.Address).Answers("EACCES")
 		}
 	})
