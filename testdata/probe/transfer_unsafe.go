@@ -140,7 +140,7 @@ func openChannel(kind string) (near, far int, err error) {
 		listener, _ := unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
 		defer unix.Close(listener)
 		ends[0], _ = unix.Socket(unix.AF_INET, unix.SOCK_STREAM, 0)
-		err := cmp.Or(unix.SetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_RCVBUF, 32<<10),
+		err = cmp.Or(unix.SetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_RCVBUF, 32<<10),
 			unix.Bind(listener, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}),
 			unix.Listen(listener, 1))
 		if err != nil {
