@@ -25,10 +25,7 @@ func (s Setting) Key() string {
 
 // Is reports whether the setting has one of some keys, in which * stands for any subsection.
 func (s Setting) Is(keys ...string) bool {
-	if s.Subsection == "" {
-		return slices.Contains(keys, s.Section+"."+s.Name)
-	}
-	return slices.Contains(keys, s.Key()) || slices.Contains(keys, s.Section+".*."+s.Name)
+	return slices.Contains(keys, s.Key()) || s.Subsection != "" && slices.Contains(keys, s.Section+".*."+s.Name)
 }
 
 // configReader follows git's parser step by step. A general INI library differs

@@ -115,8 +115,7 @@ func (s Setting) IsHarmless() bool {
 // IsForServers reports whether a setting is harmless in a new repository that has no work tree.
 func (s Setting) IsForServers() bool { return isAmong(s.Name, serverNames[s.Section]) }
 
-// isReadOnlyCommand admits an alias only if it changes nothing, since it may replace an alias that the user often
-// types.
+// isReadOnlyCommand admits an alias only if it changes nothing, since it may replace an alias that is typed by habit.
 func isReadOnlyCommand(words []string) bool {
 	writesFile := func(word string) bool { return strings.HasPrefix(word, "--ou") }
 	return len(words) > 0 && isAmong(words[0], "blame diff log shortlog show status") &&

@@ -43,7 +43,6 @@ func OpenRegular(o *resolve.Object) (*os.File, error) {
 	return o.Open()
 }
 
-// ReadFile returns the contents of the small regular file at a path.
 func ReadFile(name string) (string, error) {
 	o, err := resolve.Find(name)
 	if err != nil {

@@ -28,43 +28,33 @@ type Change struct {
 
 // Write judges a change of an existing file's contents.
 func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
-	f, needsMore, r := s.touch(o)
-	if !needsMore {
+	return s.touch(o, func(f file) *Refusal {
+		r := s.rewriteGit(f, c)
+		if r == nil && len(s.hiddenNames(f)) > 0 {
+			s.noteOwn(f, c.Notes) // after the write, git will not have the contents, and the file would be hidden
+		}
 		return r
-	}
-	if r := s.rewriteGit(f, c); r != nil {
-		return r
-	}
-	if len(s.hiddenNames(f)) > 0 {
-		s.noteOwn(f, c.Notes) // after the write, git will not have the contents, and the file would be hidden
-	}
-	return nil
+	})
 }
 
 // Alter judges a change of an existing file's mode, owner, times or attributes.
-func (s *Set) Alter(o *resolve.Object) *Refusal {
-	f, needsMore, r := s.touch(o)
-	if !needsMore {
-		return r
-	}
-	return s.alterGit(f)
-}
+func (s *Set) Alter(o *resolve.Object) *Refusal { return s.touch(o, s.alterGit) }
 
-// touch judges a change of an existing file by the patterns. needsMore says that git's rules must judge the file too.
-func (s *Set) touch(o *resolve.Object) (f file, needsMore bool, r *Refusal) {
+// touch judges a change of an existing file: first by the patterns, and then by git's rules for that kind of change.
+func (s *Set) touch(o *resolve.Object, judgeGit func(file) *Refusal) *Refusal {
 	if s == nil || o.Anonymous {
-		return f, false, nil
+		return nil
 	}
 	if r := s.approach(o); r != nil || !o.Exists() {
-		return f, false, r
+		return r
 	}
-	f = fileOf(o)
+	f := fileOf(o)
 	if m := s.hiddenBy(f); m != nil {
-		return f, false, hidden(m, f.path)
+		return hidden(m, f.path)
 	} else if m := s.protectedBy(f); m != nil {
-		return f, false, protected(m.Rule, f.path)
+		return protected(m.Rule, f.path)
 	}
-	return f, true, nil
+	return judgeGit(f)
 }
 
 // approach surveys the directories around a change, and judges the lookup that led to the file.
@@ -101,7 +91,11 @@ func (s *Set) Remove(o *resolve.Object) *Refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
-	return s.leave(fileOf(o), nil)
+	f := fileOf(o)
+	if r := s.leavePatterns(f, nil); r != nil {
+		return r
+	}
+	return s.leaveGit(f)
 }
 
 // Link judges a further name for an existing file.
@@ -150,7 +144,9 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 	var visit func(old file) *Refusal
 	visit = func(old file) *Refusal {
 		moved := file{path: to + old.path[len(top.path):], kind: old.kind, from: top.path, to: to}
-		if r := s.leave(old, &moved); r != nil {
+		if r := s.leavePatterns(old, &moved); r != nil {
+			return r
+		} else if r := s.leaveGit(old); r != nil {
 			return r
 		}
 		if r := s.carry(old, moved, c); r != nil || old.kind != unix.S_IFDIR {
@@ -172,7 +168,6 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 	return visit(top)
 }
 
-// list returns the entries of a directory.
 func list(dir string) (files []file, err error) {
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -189,14 +184,7 @@ func list(dir string) (files []file, err error) {
 	return files, err
 }
 
-// leave judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
-func (s *Set) leave(f file, moved *file) *Refusal {
-	if r := s.leavePatterns(f, moved); r != nil {
-		return r
-	}
-	return s.leaveGit(f)
-}
-
+// leavePatterns judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
 func (s *Set) leavePatterns(f file, moved *file) *Refusal {
 	if m := s.hiddenBy(f); m != nil && (!s.isDisposable(*m) || moved != nil && s.hiddenBy(*moved) == nil) {
 		return hidden(m, f.path)
@@ -235,23 +223,15 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	if m := s.protectedBy(f); m != nil {
 		return protected(m.Rule, f.path)
 	}
-	if r := s.replaceLeftOutDir(f); r != nil {
-		return r
-	}
-	return s.redirect(f)
-}
-
-// replaceLeftOutDir refuses a symlink where a negated pattern leaves a directory out: it could lead to any file.
-func (s *Set) replaceLeftOutDir(f file) *Refusal {
-	if f.kind != unix.S_IFLNK {
-		return nil
-	}
-	for _, m := range s.negated.find(f.path, false) {
-		if m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
-			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+	// A symlink may not take the place of a directory that a negated pattern leaves out: it could lead to any file.
+	if f.kind == unix.S_IFLNK {
+		for _, m := range s.negated.find(f.path, false) {
+			if m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
+				return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+			}
 		}
 	}
-	return nil
+	return s.redirect(f)
 }
 
 const isRedirect = "a symlink there would redirect a guarded path"

@@ -83,11 +83,14 @@ func (s *Set) refuseGit(canonical, reason string) *Refusal {
 	return &Refusal{Guard: *s.git, Path: canonical, Reason: reason}
 }
 
+// These are the reasons for refusing a change to a repository.
 const (
-	isHook     = "git would run it as a hook"
-	isUnjudged = "it tells git what to run, and cannot be judged when it is written in this way"
-	isGitsOwn  = "it tells git what to run"
-	isNoData   = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
+	isSymlink    = "git would follow a symlink in its own directory"
+	isRepository = "HEAD, objects and refs side by side would make the directory a repository"
+	isHook       = "git would run it as a hook"
+	isUnjudged   = "it tells git what to run, and cannot be judged when it is written in this way"
+	isGitsOwn    = "it tells git what to run"
+	isNoData     = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
 )
 
 func (s *Set) alterGit(f file) *Refusal {
@@ -195,8 +198,6 @@ func (s *Set) arriveGit(f file, c Change) *Refusal {
 	}
 	return nil
 }
-
-const isSymlink = "git would follow a symlink in its own directory"
 
 // isSymlinkTest recognises the symlink by which git init, or libgit2, tries the filesystem.
 func isSymlinkTest(canonical, target string) bool {

@@ -11,8 +11,6 @@ import (
 
 // A directory can gather files before it is a repository. The files are judged when it becomes a repository.
 
-const isRepository = "HEAD, objects and refs side by side would make the directory a repository"
-
 // mayBeGitDir allows a repository in the project only under a name that ends in .git, or inside a git directory.
 func (s *Set) mayBeGitDir(f file, dir string) bool {
 	f.path = dir

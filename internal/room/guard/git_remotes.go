@@ -75,8 +75,7 @@ func (s *Set) objectionToRemotes(c configEdit) string {
 	return ""
 }
 
-// reaches reports whether the session could push to a URL itself, and a push by the user would run no hook of the
-// session's.
+// reaches reports whether the session could push to a URL itself, and could not have planted a hook there.
 func (s *Set) reaches(c configEdit, url string) bool {
 	address, isPlain := gitdata.ParseAddress(url)
 	switch {

@@ -113,8 +113,7 @@ func roleIn(relative string, kind uint32) role {
 func isDataFile(relative string) bool {
 	patterns, isKnownDir := dataFiles[fold(path.Dir(relative))]
 	name := path.Base(relative)
-	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages, numbered
-	// patches and temporary files.
+	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages and the like.
 	isMarked := strings.ContainsAny(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
 	return isKnownDir && (isMarked || matchesAny(name, patterns) || matchesAny(name, scratchFiles))
 }

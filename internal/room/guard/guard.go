@@ -80,8 +80,18 @@ func New(rules []Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
-	if err := s.checkNegated(); err != nil || !slices.ContainsFunc(rules, Rule.guards) {
-		return nil, err
+	protects := map[int]bool{} // by list
+	for _, g := range s.protecting.globs() {
+		protects[g.Rule.List] = true
+	}
+	for _, g := range s.negated.globs() {
+		if !protects[g.Rule.List] {
+			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, "+
+				"and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
+		}
+	}
+	if !slices.ContainsFunc(rules, Rule.guards) {
+		return nil, nil
 	}
 	// lru.New fails only if the size is not positive.
 	s.inGit, _ = lru.New[version, bool](maxVersions)
@@ -91,21 +101,6 @@ func New(rules []Rule, place Place) (*Set, error) {
 		s.followBase(g, s.indexFor(g.Rule))
 	}
 	return s, nil
-}
-
-// checkNegated requires a protecting pattern in the list of each negated pattern.
-func (s *Set) checkNegated() error {
-	protects := map[int]bool{} // by list
-	for _, g := range s.protecting.globs() {
-		protects[g.Rule.List] = true
-	}
-	for _, g := range s.negated.globs() {
-		if !protects[g.Rule.List] {
-			return fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, "+
-				"and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
-		}
-	}
-	return nil
 }
 
 func (s *Set) add(r Rule) error {
@@ -141,10 +136,8 @@ func (s *Set) indexFor(r Rule) *index {
 	return &s.protecting
 }
 
-// Hides reports whether the set has a guard that hides files.
 func (s *Set) Hides() bool { return s != nil && s.hides }
 
-// Has reports whether there is a rule of some kind.
 func (s *Set) Has(kind Kind) bool {
 	return s != nil && slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Kind == kind })
 }

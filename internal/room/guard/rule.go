@@ -50,7 +50,6 @@ func (r Rule) IsNegated() bool { return r.Kind == Protect && strings.HasPrefix(r
 
 func (r Rule) guards() bool { return r.Kind != Unguard && !r.IsNegated() }
 
-// Check returns an error if the rule's kind or pattern is not valid.
 func (r Rule) Check() error {
 	var err error
 	switch r.Kind {

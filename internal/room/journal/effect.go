@@ -38,8 +38,7 @@ func EffectOf(e *Original, now *State, hasSameContents bool) Effect {
 	return Modified
 }
 
-// IsMoved reports whether a deleted path's file may live on under another name. The inode of a file whose contents were
-// saved may have been reused.
+// IsMoved reports whether a deleted path's file may live on under another name. A saved file's inode may be reused.
 func (j *Journal) IsMoved(e *Original) bool { return e.IsFile() && !j.HasContents(e.File) }
 
 // maxRunnable bounds the files that a tally names.

@@ -19,7 +19,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// FormatVersion is the version in the header of each journal.
 const FormatVersion = 1
 
 // The files in a journal's directory.
@@ -152,7 +151,6 @@ func (j *Journal) Contents(file uint64) string {
 	return filepath.Join(j.Dir, filesDir, strconv.FormatUint(file, 10))
 }
 
-// HasContents reports whether a file's contents have been saved.
 func (j *Journal) HasContents(file uint64) bool {
 	_, err := os.Lstat(j.Contents(file))
 	return err == nil

@@ -21,20 +21,14 @@ type Place struct {
 	Path string
 }
 
-// At opens a canonical path's directory. The place must be closed.
-func At(canonical string) (Place, error) {
+// At opens a canonical path's directory, and calls act while the directory is open.
+func At(canonical string, act func(Place) error) error {
 	dir, err := openDir(path.Dir(canonical))
 	if err != nil {
-		return Place{}, &fs.PathError{Op: "open", Path: path.Dir(canonical), Err: err}
+		return &fs.PathError{Op: "open", Path: path.Dir(canonical), Err: err}
 	}
-	return Place{dir, path.Base(canonical), canonical}, nil
-}
-
-func (p Place) Close() { _ = unix.Close(p.Dir) }
-
-// Sibling returns another name in the same directory. It shares p's descriptor, and must not be closed.
-func (p Place) Sibling(name string) Place {
-	return Place{p.Dir, name, path.Join(path.Dir(p.Path), name)}
+	defer unix.Close(dir)
+	return act(Place{dir, path.Base(canonical), canonical})
 }
 
 func isAbsence(err error) bool {
@@ -43,18 +37,15 @@ func isAbsence(err error) bool {
 }
 
 // Look returns the state of a path. A path that leads through a symlink counts as absent.
-func Look(canonical string) (State, error) {
-	p, err := At(canonical)
-	if isAbsence(err) {
+func Look(canonical string) (s State, err error) {
+	s.IsUnknown = true
+	err = At(canonical, func(p Place) error { s, err = p.Look(); return err })
+	if s.IsUnknown && isAbsence(err) {
 		return State{}, nil
-	} else if err != nil {
-		return State{IsUnknown: true}, err
 	}
-	defer p.Close()
-	return p.Look()
+	return s, err
 }
 
-// Look returns the state of the file at the place.
 func (p Place) Look() (s State, err error) {
 	var st unix.Stat_t
 	if err := unix.Fstatat(p.Dir, p.Name, &st, unix.AT_SYMLINK_NOFOLLOW); isAbsence(err) {
@@ -136,29 +127,23 @@ func (p Place) Open() (*os.File, error) {
 }
 
 // OpenFile is Open for a path.
-func OpenFile(canonical string) (*os.File, error) {
-	p, err := At(canonical)
-	if err != nil {
-		return nil, err
-	}
-	defer p.Close()
-	return p.Open()
+func OpenFile(canonical string) (file *os.File, err error) {
+	err = At(canonical, func(p Place) error { file, err = p.Open(); return err })
+	return file, err
 }
 
-// List returns the names in a directory.
-func List(canonical string) ([]string, error) {
-	p, err := At(canonical)
-	if err != nil {
-		return nil, err
-	}
-	defer p.Close()
-	fd, err := unix.Openat(p.Dir, p.Name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &fs.PathError{Op: "list", Path: canonical, Err: err}
-	}
-	dir := os.NewFile(uintptr(fd), canonical)
-	defer dir.Close()
-	return dir.Readdirnames(0)
+func List(canonical string) (names []string, err error) {
+	err = At(canonical, func(p Place) error {
+		fd, err := unix.Openat(p.Dir, p.Name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return &fs.PathError{Op: "list", Path: canonical, Err: err}
+		}
+		dir := os.NewFile(uintptr(fd), canonical)
+		defer dir.Close()
+		names, err = dir.Readdirnames(0)
+		return err
+	})
+	return names, err
 }
 
 // Copy fills an empty file: by a reflink if it can, and otherwise with the holes left as holes.
@@ -201,12 +186,11 @@ func haveSameContents(a, b string, size int64) bool {
 	defer second.Close()
 	chunk := min(size+1, 64<<10)
 	x, y := make([]byte, chunk), make([]byte, chunk)
-	for {
-		n, xErr := io.ReadFull(first, x)
-		m, yErr := io.ReadFull(second, y)
+	for at := int64(0); ; at += chunk {
+		n, xErr := first.ReadAt(x, at)
+		m, yErr := second.ReadAt(y, at)
 		if !bytes.Equal(x[:n], y[:m]) || xErr != nil || yErr != nil {
-			isEnd := func(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) }
-			return bytes.Equal(x[:n], y[:m]) && isEnd(xErr) && isEnd(yErr)
+			return bytes.Equal(x[:n], y[:m]) && errors.Is(xErr, io.EOF) && errors.Is(yErr, io.EOF)
 		}
 	}
 }

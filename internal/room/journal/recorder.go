@@ -69,8 +69,7 @@ func (g *group) expects(s *State) bool {
 // Create makes a journal in a new directory.
 func Create(dir string, h Header) (*Recorder, error) {
 	h.Version = FormatVersion
-	// The directory has another name until it has its header and its lock, so that no reader takes it for damaged or
-	// ended.
+	// Until the journal has its header and lock it has another name, or a reader would take it for damaged or ended.
 	draft := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
 	if err := os.MkdirAll(draft, 0o700); err != nil {
 		return nil, err
@@ -142,7 +141,6 @@ func (r *Recorder) resumeFile(e *Original) *file {
 	return f
 }
 
-// IsEmpty reports whether no path has been recorded.
 func (r *Recorder) IsEmpty() bool { return len(r.paths) == 0 }
 
 // Abandon closes a recorder, which may be nil, and leaves its journal unsealed.
@@ -152,7 +150,6 @@ func (r *Recorder) Abandon() {
 	}
 }
 
-// Has reports whether a path has been recorded.
 func (r *Recorder) Has(canonical string) bool {
 	_, has := r.paths[keyOf(canonical)]
 	return has
@@ -277,7 +274,16 @@ func (r *Recorder) Keep(id resolve.ID, open func() (*os.File, error)) error {
 		return err
 	}
 	defer from.Close()
+	var st unix.Stat_t
+	if err := unix.Fstat(int(from.Fd()), &st); err != nil {
+		return err
+	}
+	size := min(st.Size, st.Blocks*512) // holes stay holes in the copy
+	if err := r.reserve(size); err != nil {
+		return err
+	}
 	if err := r.SaveContents(f.number, from); err != nil {
+		r.bytes -= size
 		return err
 	}
 	f.saved = copied
@@ -285,23 +291,6 @@ func (r *Recorder) Keep(id resolve.ID, open func() (*os.File, error)) error {
 		delete(r.files, id)
 	}
 	return nil
-}
-
-// SaveContents copies a file under a number, all or not at all.
-func (r *Recorder) SaveContents(number uint64, from *os.File) error {
-	var st unix.Stat_t
-	if err := unix.Fstat(int(from.Fd()), &st); err != nil {
-		return err
-	}
-	size := min(st.Size, st.Blocks*512)
-	if err := r.reserve(size); err != nil {
-		return err
-	}
-	err := r.Journal.SaveContents(number, from)
-	if err != nil {
-		r.bytes -= size
-	}
-	return err
 }
 
 // SaveContents copies a file under a number, all or not at all.
@@ -345,21 +334,19 @@ func (r *Recorder) Release(canonical string) (done func(), err error) {
 	if f == nil || f.saved != unsaved || !st.Is(unix.S_IFREG) {
 		return nil, nil
 	}
-	p, err := At(canonical)
-	if err != nil {
-		return nil, err
-	}
-	defer p.Close()
-	link := func() error { return unix.Linkat(p.Dir, p.Name, unix.AT_FDCWD, r.Contents(f.number), 0) }
-	// If the file kept another name, the journal's link would show in its link count, and its contents could change.
-	if canLink && st.Links == 1 && r.reserve(st.Size) == nil {
-		if r.withFilesDir(link) == nil {
-			f.saved = linked
-			return func() { r.unlinkIfAlive(f, st.ID) }, nil
+	err = At(canonical, func(p Place) error {
+		link := func() error { return unix.Linkat(p.Dir, p.Name, unix.AT_FDCWD, r.Contents(f.number), 0) }
+		// If the file kept another name, the journal's link would show in its link count, and could be written through.
+		if canLink && st.Links == 1 && r.reserve(st.Size) == nil {
+			if r.withFilesDir(link) == nil {
+				f.saved, done = linked, func() { r.unlinkIfAlive(f, st.ID) }
+				return nil
+			}
+			r.bytes -= st.Size
 		}
-		r.bytes -= st.Size
-	}
-	return nil, r.Keep(st.ID, p.Open)
+		return r.Keep(st.ID, p.Open)
+	})
+	return done, err
 }
 
 // unlinkIfAlive removes the journal's hard link to a file, if the file was not deleted after all.

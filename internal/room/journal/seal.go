@@ -84,8 +84,7 @@ func (j *Journal) writeEnds(out *json.Encoder, visit func(*Original, *State, boo
 	return flush()
 }
 
-// HasSameContents reports whether a path, given its present state, has its original bytes. Only a regular file can
-// differ.
+// HasSameContents reports whether a path, in its present state, has its original bytes. Only regular files differ.
 func (j *Journal) HasSameContents(e *Original, now *State) bool {
 	switch {
 	case !e.IsFile():
@@ -105,8 +104,7 @@ func (j *Journal) writeJSON(name string, write func(*json.Encoder) error) error 
 	})
 }
 
-// noteAliases records the other hard links of the files that were changed in place. This rare case is the only one that
-// searches the tree.
+// noteAliases records the other hard links of the files that were changed in place. Only this rare case searches.
 func (r *Recorder) noteAliases() (err error) {
 	wanted := map[resolve.ID]uint64{}
 	for id, f := range r.files {

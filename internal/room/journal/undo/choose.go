@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/room/journal"
 )
@@ -22,49 +20,33 @@ type work struct {
 	// movedTo has, by the number of a file whose contents were never saved, the item at whose path it ended.
 	movedTo map[uint64]*item
 	// anchors has a path of each restored file, by its number. The file's other names become hard links to the path.
-	anchors     map[uint64]string
-	lent        []lent
+	anchors map[uint64]string
+	// lent has the earlier mode of each directory that lendRights changed.
+	lent        map[*item]uint32
 	done, steps int
-}
-
-// lent is a directory whose owner's rights were added for the work, and its state before.
-type lent struct {
-	*item
-	before journal.State
 }
 
 type item struct {
 	journal.Original
 	path string
-	end  mark
+	end  *journal.End
 	// isChosen says that the path is to be restored, and isListed that more than its times will change.
 	isChosen, isListed bool
 	err                error
 }
 
-// mark is enough of a path's end state to tell whether the path has changed since.
-type mark struct {
-	mode              uint32
-	isSame, isUnknown bool
-	size, modified    int64
-	target            journal.Name
-	id                resolve.ID
-}
-
-func (m mark) kind() uint32 { return m.mode & unix.S_IFMT }
-
-// fits ignores the inode, since undoing a later session gives a file a new inode.
-func (m mark) fits(now *journal.State) bool {
-	hasSameTime := m.modified == now.Modified || !now.IsFile()
-	return m.isUnknown || m.mode == now.Mode && m.size == now.Size && m.target == now.Target && hasSameTime
+// fits reports whether a path is as the session left it. It ignores the inode, which undoing a later run changes.
+func fits(end *journal.End, now *journal.State) bool {
+	hasSameTime := end.Modified == now.Modified || !now.IsFile()
+	return end.IsUnknown || end.Mode == now.Mode && end.Size == now.Size && end.Target == now.Target && hasSameTime
 }
 
 func (w *work) load() error {
-	w.byPath, w.movedTo, w.anchors = map[string]*item{}, map[uint64]*item{}, map[uint64]string{}
+	w.byPath, w.movedTo = map[string]*item{}, map[uint64]*item{}
+	w.anchors, w.lent = map[uint64]string{}, map[*item]uint32{}
 	err := w.from.Each(func(e *journal.Original, end *journal.End) error {
 		if name := string(e.Path); path.IsAbs(name) && path.Clean(name) == name && end != nil {
-			it := &item{Original: *e, path: name}
-			it.end = mark{end.Mode, end.IsSame, end.IsUnknown, end.Size, end.Modified, end.Target, end.ID()}
+			it := &item{Original: *e, path: name, end: end}
 			w.items, w.byPath[name] = append(w.items, it), it
 		}
 		return nil
@@ -76,20 +58,20 @@ func (w *work) load() error {
 func (w *work) choose() {
 	for _, it := range w.items {
 		contains := func(dir string) bool { return resolve.Within(it.path, dir) }
-		it.isChosen = !it.end.isSame && (w.options.Paths == nil || slices.ContainsFunc(w.options.Paths, contains))
+		it.isChosen = !it.end.IsSame && (w.options.Paths == nil || slices.ContainsFunc(w.options.Paths, contains))
 	}
 	w.lendRights()
 	w.findMoved()
 	// Either name of a renamed file means both.
 	for _, it := range w.items {
 		to := w.movedTo[it.File]
-		if to != nil && !to.Exists() && it.end.mode == 0 && (it.isChosen || to.isChosen) {
+		if to != nil && !to.Exists() && !it.end.Exists() && (it.isChosen || to.isChosen) {
 			it.isChosen, to.isChosen = true, true
 		}
 	}
 	for _, it := range slices.Backward(w.items) {
 		above := w.byPath[path.Dir(it.path)]
-		if it.isChosen && it.Exists() && above != nil && above.IsDir() && above.end.kind() != unix.S_IFDIR {
+		if it.isChosen && it.Exists() && above != nil && above.IsDir() && !above.end.IsDir() {
 			above.isChosen = true
 		}
 	}
@@ -104,19 +86,19 @@ func (w *work) choose() {
 func (w *work) lendRights() {
 	const ownersRights = 0o700
 	for _, it := range w.items {
-		isLockedDir := it.end.kind() == unix.S_IFDIR && it.end.mode&ownersRights != ownersRights
-		if w.options.DryRun || !isLockedDir && !it.end.isUnknown {
+		isLockedDir := it.end.IsDir() && it.end.Mode&ownersRights != ownersRights
+		if w.options.DryRun || !isLockedDir && !it.end.IsUnknown {
 			continue
 		}
 		now, _ := journal.Look(it.path)
 		if !now.IsDir() || now.Mode&ownersRights == ownersRights || !w.leadsToWork(it) {
 			continue
 		}
-		_ = at(it.path, func(p journal.Place) error { // after a failure, the steps beneath the directory fail too
+		_ = journal.At(it.path, func(p journal.Place) error { // a failure shows in the steps beneath the directory
 			if err := w.recorder.Note(it.path); err != nil {
 				return err
 			}
-			w.lent = append(w.lent, lent{it, now})
+			w.lent[it] = now.Mode
 			return p.Chmod(now.Mode | ownersRights)
 		})
 	}
@@ -132,13 +114,13 @@ func (w *work) leadsToWork(dir *item) bool {
 func (w *work) findMoved() {
 	unsaved := map[resolve.ID]uint64{}
 	for _, it := range w.items {
-		if it.IsFile() && !it.end.isSame && !w.from.HasContents(it.File) {
+		if it.IsFile() && !it.end.IsSame && !w.from.HasContents(it.File) {
 			unsaved[it.ID()] = it.File
 		}
 	}
 	for _, it := range w.items {
-		id := it.end.id
-		if it.end.isUnknown {
+		id := it.end.ID()
+		if it.end.IsUnknown {
 			now, _ := journal.Look(it.path)
 			id = now.ID()
 		}
@@ -154,7 +136,7 @@ func (w *work) judge(it *item) {
 	hasSameContents := w.from.HasSameContents(&it.Original, &now)
 	it.isListed = journal.EffectOf(&it.Original, &now, hasSameContents) != journal.Unchanged
 	wasBegun := w.recorder != nil && w.recorder.Has(it.path)
-	if it.isListed && !it.end.fits(&now) && !wasBegun && !w.options.Force {
+	if it.isListed && !fits(it.end, &now) && !wasBegun && !w.options.Force {
 		it.err = ErrChanged
 	}
 }
@@ -162,18 +144,9 @@ func (w *work) judge(it *item) {
 func (w *work) outcomes() (all []Outcome) {
 	for _, it := range w.items {
 		if it.isChosen && it.isListed || it.err != nil {
-			isDir := it.IsDir() || !it.Exists() && it.end.kind() == unix.S_IFDIR
+			isDir := it.IsDir() || !it.Exists() && it.end.IsDir()
 			all = append(all, Outcome{Path: it.path, IsRemoved: !it.Exists(), IsDir: isDir, Err: it.err})
 		}
 	}
 	return all
-}
-
-func at(canonical string, act func(journal.Place) error) error {
-	p, err := journal.At(canonical)
-	if err != nil {
-		return err
-	}
-	defer p.Close()
-	return act(p)
 }

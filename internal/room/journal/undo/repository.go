@@ -43,7 +43,7 @@ func (w *work) wasUsedByOthers(dir string) (isUsed bool) {
 	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil:
-			return nil //nolint:nilerr // git could not use it either
+			return nil //nolint:nilerr // git could not use the file either
 		case entry.IsDir() && isAmongObjects(strings.TrimPrefix(path+"/", dir+"/")):
 			return fs.SkipDir
 		case entry.IsDir():

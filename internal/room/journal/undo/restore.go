@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"os"
+	"path"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -50,7 +51,7 @@ func (w *work) saveMoved() {
 			continue
 		}
 		now, err := journal.Look(to.path)
-		if err == nil && (!now.IsFile() || !to.end.fits(&now)) {
+		if err == nil && (!now.IsFile() || !fits(to.end, &now)) {
 			continue // the file no longer has its original contents
 		}
 		file, err := journal.OpenFile(to.path)
@@ -70,7 +71,7 @@ func (w *work) findSiblings() {
 	for _, it := range w.items {
 		if it.IsFile() && it.Links > 1 {
 			names[it.File]++
-			if it.end.isSame {
+			if it.end.IsSame {
 				w.anchorIfIntact(it, it.path)
 			}
 		}
@@ -114,7 +115,7 @@ func (w *work) clear(it *item) error {
 	if err != nil || !now.Exists() || it.Exists() && it.IsDir() == now.IsDir() {
 		return err
 	}
-	return at(it.path, func(p journal.Place) error {
+	return journal.At(it.path, func(p journal.Place) error {
 		flags := 0
 		if now.IsDir() {
 			flags = unix.AT_REMOVEDIR
@@ -131,7 +132,7 @@ func (w *work) put(it *item) error {
 	if !it.Exists() {
 		return nil
 	}
-	return at(it.path, func(p journal.Place) error {
+	return journal.At(it.path, func(p journal.Place) error {
 		now, err := p.Look()
 		switch {
 		case err != nil, it.IsDir() && now.IsDir():
@@ -164,7 +165,7 @@ var errGone = errors.New("its contents were only moved, and have since been chan
 
 func (w *work) putFile(it *item, p journal.Place, now *journal.State) (err error) {
 	if anchor := w.anchors[it.File]; anchor != "" {
-		return at(anchor, func(first journal.Place) error {
+		return journal.At(anchor, func(first journal.Place) error {
 			if joined, err := first.Look(); err != nil || joined.ID() == now.ID() {
 				return err
 			}
@@ -221,7 +222,8 @@ func (w *work) replace(p journal.Place, makeDraft func(journal.Place) error) err
 	if err := w.recorder.NoteName(p.Path); err != nil {
 		return err
 	}
-	draft := p.Sibling(fmt.Sprintf(".contain-undo-%x", w.from.Started.UnixNano()))
+	name := fmt.Sprintf(".contain-undo-%x", w.from.Started.UnixNano())
+	draft := journal.Place{Dir: p.Dir, Name: name, Path: path.Join(path.Dir(p.Path), name)}
 	_ = unix.Unlinkat(draft.Dir, draft.Name, 0)
 	err := makeDraft(draft)
 	if err == nil {
@@ -237,7 +239,7 @@ func (w *work) replace(p journal.Place, makeDraft func(journal.Place) error) err
 func (w *work) keepOtherDirsTimes() {
 	_ = w.recorder.Each(func(e *journal.Original, _ *journal.End) error { // a time is not worth a failure
 		if name := string(e.Path); e.IsDir() && w.byPath[name] == nil {
-			_ = at(name, func(p journal.Place) error { return p.SetTimes(&e.State) })
+			_ = journal.At(name, func(p journal.Place) error { return p.SetTimes(&e.State) })
 		}
 		return nil
 	})
@@ -245,24 +247,20 @@ func (w *work) keepOtherDirsTimes() {
 
 // finishDirs comes last, since each other step changes a directory's time and needs its rights.
 func (w *work) finishDirs() {
-	before := map[*item]*journal.State{}
-	for _, l := range w.lent {
-		before[l.item] = &l.before
-	}
 	for _, it := range slices.Backward(w.items) {
-		isTouchedByUndo := it.end.isSame && w.options.Paths == nil && w.recorder.Has(it.path)
+		isTouchedByUndo := it.end.IsSame && w.options.Paths == nil && w.recorder.Has(it.path)
 		isRestored := it.IsDir() && it.err == nil && (it.isChosen || isTouchedByUndo)
-		if !isRestored && before[it] == nil {
+		if !isRestored && w.lent[it] == 0 {
 			continue
 		}
-		err := at(it.path, func(p journal.Place) error {
+		err := journal.At(it.path, func(p journal.Place) error {
 			switch now, err := p.Look(); {
 			case err != nil || !now.IsDir():
 				return err
 			case isRestored:
 				return w.setMetadata(it, p, &now)
 			}
-			return p.Chmod(before[it].Mode)
+			return p.Chmod(w.lent[it])
 		})
 		if isRestored {
 			it.err = err

@@ -15,7 +15,6 @@ import (
 	"github.com/contain/contain/internal/room/journal"
 )
 
-// Options say what to restore, and how.
 type Options struct {
 	// Paths are canonical, and each selects what lies beneath it too. Nil selects every path.
 	Paths []string
@@ -25,7 +24,6 @@ type Options struct {
 	Progress func(done, all int)
 }
 
-// Outcome is the result for one path.
 type Outcome struct {
 	Path string
 	// IsRemoved says that the path did not exist before the session.
@@ -69,7 +67,6 @@ func Undo(j *journal.Journal, o Options) (Result, error) {
 	return result, err
 }
 
-// ErrNoUndo says that there is nothing to redo.
 var ErrNoUndo = errors.New("nothing of this session has been undone")
 
 // Redo takes back the latest undo.

@@ -14,7 +14,6 @@ const OnlySeparator = " only: "
 // one of them, and none of those that start with "!". With no pattern to match, every path does.
 type Names string
 
-// Check returns an error if a pattern is malformed.
 func (n Names) Check() error {
 	for pattern := range strings.FieldsSeq(string(n)) {
 		if !doublestar.ValidatePattern(strings.TrimPrefix(pattern, "!")) {

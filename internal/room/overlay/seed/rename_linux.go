@@ -7,6 +7,4 @@ const (
 	exchange  = unix.RENAME_EXCHANGE
 )
 
-func renameAt(fromDir int, from string, toDir int, to string, how uint) error {
-	return unix.Renameat2(fromDir, from, toDir, to, how)
-}
+var renameAt = unix.Renameat2
