@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"cmp"
 	"slices"
 	"syscall"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 
@@ -21,7 +21,9 @@ type ruling struct {
 	reason string
 
 	facet string
-	guard guard.Rule // that denies, if one does
+	// rule and lift are those of the veto that denies, if one does.
+	rule Guard
+	lift func(path string) Flag
 
 	deniedBy *session.Session
 	needs    []need
@@ -32,6 +34,8 @@ type ruling struct {
 	refusal syscall.Errno
 	// moot says that the call would have failed in this same way with no sandbox.
 	moot bool
+	// isLinked says that the denial is for the other names of a hard-linked file.
+	isLinked bool
 }
 
 func (r *ruling) denied() bool { return r.errno != 0 }
@@ -63,7 +67,7 @@ func moot(errno syscall.Errno) ruling {
 	return ruling{errno: errno, reason: errno.Error(), routine: true, moot: true}
 }
 
-// decide asks the session and each of its ancestors. All must allow.
+// decide asks the session and each of its ancestors. All must allow, and the ruling is the outermost denial.
 func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ruling {
 	if opensTerminal(s, op, e) {
 		op = PTY
@@ -72,22 +76,17 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	var result ruling
 	var refusal syscall.Errno
 	for judge := s; judge != nil; judge = judge.Parent {
-		r := unlessDetour(judge, op, e.Object, decideFor(judge, judge == s, op, e))
-		if r = unlessReserved(judge, op, e, unlessGuarded(judge, op, e, r)); !r.denied() && !result.denied() {
+		r := decideFor(judge, judge == s, op, e)
+		r = unlessDetour(judge, op, e.Object, r)
+		r = unlessVetoed(judge, op, e, r)
+		if !r.denied() && !result.denied() {
 			r = unlessUnable(judge, op, e, r)
 		}
 		if r.denied() {
-			r.deniedBy = judge
-			if !judge.Learning {
-				refusal = r.errno
-			}
-			r.needs = withWholeWorkTree(judge.Policy, r.needs)
-			for i := range r.needs {
-				r.needs[i].forChildren = judge.IsChildren() && !judge.Follows
-			}
-			if judge.Children != nil && judge.Children == result.deniedBy {
-				r.needs = slices.Concat(r.needs, result.needs)
-			}
+			r.attributeTo(judge, result)
+		}
+		if r.denied() && !judge.Learning {
+			refusal = r.errno
 		}
 		if judge == s || r.denied() {
 			result = r
@@ -101,16 +100,50 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 	return result
 }
 
+// attributeTo makes a denial the judge's. The argument inner is the ruling so far of the sessions inside the judge.
+func (r *ruling) attributeTo(judge *session.Session, inner ruling) {
+	r.deniedBy = judge
+	r.needs = withWholeWorkTree(judge.Policy, r.needs)
+	for i := range r.needs {
+		r.needs[i].forChildren = judge.IsChildren() && !judge.Follows
+	}
+	if judge.Children != nil && judge.Children == inner.deniedBy {
+		r.needs = slices.Concat(r.needs, inner.needs)
+	}
+}
+
+// unlessVetoed replaces r, the grant's ruling, if one of the session's own vetoes refuses the operation.
+func unlessVetoed(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
+	// The grant's denial of an exec can name the interpreter, which is part of the contents that a veto may hide.
+	if r.denied() && (op != Execute || !isVisible(s, e.Object)) {
+		return r
+	}
+	for _, veto := range HooksOf(s).Vetoes {
+		refusal := veto.Judge(op, e)
+		if refusal == nil {
+			continue
+		}
+		errno := cmp.Or(refusal.Errno, unix.EACCES) // zero would allow
+		if refusal.IsMoot {
+			return moot(errno)
+		}
+		r = deny(errno, refusal.Reason)
+		r.rule, r.lift, r.routine = refusal.Rule, refusal.Lift, refusal.IsRoutine
+		if r.lift != nil {
+			r.needs = []need{{flag: r.lift(refusal.Path)}}
+		}
+		return r
+	}
+	return r
+}
+
 // unlessUnable replaces r, which allows, if the call cannot be made for the caller.
 func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
 	// Landlock would refuse these, and so must whoever acts in its place.
 	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
-	isDeep := func(o *resolve.Object) bool { return o != nil && resolve.IsDeep(o.Path) }
 	switch {
 	case e.Obstacle != "":
 		return deny(e.Errno, e.Obstacle)
-	case e.Performed && !isRead(op) && (isDeep(e.Object) || isDeep(e.Second)) && s.Policy.AllGuards.GoesByNames():
-		return deny(unix.ENAMETOOLONG, "guards cannot judge a path of 4,096 bytes or more")
 	case (e.Performed || op == MetadataWrite) && e.Held == policy.NoAccess && (isMoved(e.Object) || isMoved(e.Second)):
 		return deny(unix.EACCES, "the granted directory has been moved or replaced")
 	}

@@ -16,7 +16,7 @@ const (
 	outsideGrant     = "outside the grant"
 	notWritable      = "not within a writable grant"
 	linkedOutside    = "the file also has a name outside the grant"
-	linkedToGuard    = "the file also has a name that is guarded, or outside the grant"
+	linkedExcluded   = "the file also has a name that is guarded, or outside the grant"
 	inWorkTree       = "a name in a work tree whose repository is writable"
 	linkedFromSystem = "a package in /usr links to it, and everyone may read it"
 	foreignEntry     = "the process is outside the session"
@@ -24,7 +24,7 @@ const (
 
 func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	o := e.Object
-	if !isRead(op) && isAbsentFromProc(o) || o.Barred && isVisible(s, o) {
+	if !op.IsRead() && isAbsentFromProc(o) || o.Barred && isVisible(s, o) {
 		return moot(o.Missing)
 	}
 	switch op {
@@ -66,14 +66,10 @@ func unlessDetour(s *session.Session, op Operation, o *resolve.Object, r ruling)
 		return r
 	}
 	errno := unix.EACCES
-	if isRead(op) || op == Execute {
+	if op.IsRead() || op == Execute {
 		errno = unix.ENOENT
 	}
 	return deny(errno, "the path leads through a directory outside the grant", needPath(policy.ReadAccess, dir))
-}
-
-func isRead(op Operation) bool {
-	return op == Read || op == DirectoryEnumerate || op == MetadataRead || op == Open
 }
 
 // isOwnProc reports whether o is part of the /proc that every session has.
@@ -162,16 +158,19 @@ func decideRead(s *session.Session, o *resolve.Object, held policy.Access) rulin
 	case reach.Root == nil:
 		return hidden(o)
 	case s.Policy.LinkedOutside(o, policy.ReadAccess):
-		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.ReadLinks})
+		return denyLinked(s, policy.ReadLinks)
 	}
 	return allowBy(reach.Root)
 }
 
-func whyLinked(s *session.Session) string {
-	if s.Policy.Guards != nil {
-		return linkedToGuard
+// denyLinked refuses a file that has another name, and asks for the setting that would admit the file.
+func denyLinked(s *session.Session, admitting policy.Hardlinks) ruling {
+	r := deny(unix.EACCES, linkedOutside, need{flag: Flag{"--hardlinks", string(admitting)}})
+	r.isLinked = true
+	if s.Policy.Exclusions != nil {
+		r.reason = linkedExcluded
 	}
-	return linkedOutside
+	return r
 }
 
 // writableProcFiles affect only the process that they belong to.
@@ -191,7 +190,7 @@ func decideWrite(s *session.Session, o *resolve.Object, held policy.Access) ruli
 	case o.Owner == resolve.SessionProcess:
 		return deny(unix.EACCES, "a session cannot write this part of /proc")
 	case reach.Allows(policy.WriteAccess) && s.Policy.LinkedOutside(o, policy.WriteAccess):
-		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.AllowLinks})
+		return denyLinked(s, policy.AllowLinks)
 	case reach.Allows(policy.WriteAccess):
 		return allowBy(reach.Root)
 	case o.Exists() && !o.Stat().Is(unix.S_IFLNK):
@@ -216,7 +215,7 @@ func decideMetadataWrite(s *session.Session, e *event.Event) ruling {
 	}
 	r := decideWrite(s, o, policy.NoAccess)
 	// Git touches each object that a commit reuses, which in a local clone is a link. Refused, it writes a copy.
-	r.routine = r.routine || e.TimesOnly && r.reason == whyLinked(s) && st.Mode&0o222 == 0
+	r.routine = r.routine || e.TimesOnly && r.isLinked && st.Mode&0o222 == 0
 	return r
 }
 
@@ -255,7 +254,7 @@ func decideEntry(s *session.Session, o *resolve.Object, expect expectation) ruli
 func decideLinkSource(s *session.Session, o *resolve.Object) ruling {
 	r := decideEntry(s, o, mustExist)
 	if !r.denied() && s.Policy.LinkedOutside(o, policy.WriteAccess) {
-		return deny(unix.EACCES, whyLinked(s), need{hardlinks: policy.AllowLinks})
+		return denyLinked(s, policy.AllowLinks)
 	}
 	return r
 }

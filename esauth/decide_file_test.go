@@ -145,7 +145,7 @@ func TestEveryAncestorMustAllow(t *testing.T) {
 func TestCallerWithoutASessionIsDenied(t *testing.T) {
 	h := newHome(t)
 	ended := h.begin(nil, "/app", "/docs")
-	h.authorizer.End(ended, 0)
+	h.authorizer.End(ended, Record{})
 	for _, s := range []*session.Session{nil, ended} {
 		errno, _ := h.ask(s, Read, "/app/file")
 		assert.Equal(t, unix.EACCES, errno)
@@ -158,7 +158,7 @@ func TestOnlyADeliveredRefusalIsBlocked(t *testing.T) {
 	h.authorizer.Authorize(s, Read, h.event("/keys/file"), &answeringCaller{gone: true})
 	h.authorizer.Authorize(s, Read, h.event("/keys/file"), new(answeringCaller))
 	h.authorizer.Authorize(s, Read, h.event("/app/file"), new(answeringCaller))
-	h.authorizer.End(s, 0)
+	h.authorizer.End(s, Record{})
 	require.Len(t, h.records, 5)
 	for i, want := range []Outcome{NoOutcome, Blocked, Passed} {
 		assert.Equal(t, want, h.records[1+i].Enforcement.Outcome)

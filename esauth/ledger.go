@@ -5,6 +5,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
@@ -25,9 +27,7 @@ type ledger struct {
 	mu        sync.Mutex
 	unreached []Unreached
 	ended     []Process
-	changes   *Changes
-	ending    Ending
-	admitted  map[grant.Endpoint]bool
+	admitted  *simplelru.LRU[grant.Endpoint, struct{}]
 	recent    []remembered // the latest last
 }
 
@@ -84,13 +84,12 @@ func noteAdmission(s *session.Session, to grant.Endpoint) {
 func (l *ledger) isFirstUse(to grant.Endpoint) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.admitted[to] {
-		return false
-	} else if l.admitted == nil || len(l.admitted) == maxAdmitted {
-		l.admitted = map[grant.Endpoint]bool{}
+	if l.admitted == nil {
+		l.admitted, _ = simplelru.NewLRU[grant.Endpoint, struct{}](maxAdmitted, nil) // the size is positive
 	}
-	l.admitted[to] = true
-	return true
+	isFirst := !l.admitted.Contains(to)
+	l.admitted.Add(to, struct{}{})
+	return isFirst
 }
 
 // NoteEnded takes a process that outlived the command, and is about to be killed.
@@ -103,25 +102,10 @@ func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
 	}
 }
 
-// NoteEnding takes the rest of a session's end record.
-func (a *Authorizer) NoteEnding(s *session.Session, ending Ending) {
-	l := session.State[ledger](s)
+// complete adds the ledger's counts and lists to an end record.
+func (l *ledger) complete(end *Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.ending = ending
-}
-
-// NoteChanges takes the counts for a session's end record.
-func (a *Authorizer) NoteChanges(s *session.Session, changes *Changes) {
-	l := session.State[ledger](s)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.changes = changes
-}
-
-func (l *ledger) endRecord(status int) Record {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	counts := Counts{Allowed: l.allowed.Load(), Denied: l.denied.Load(), Blocked: l.blocked.Load()}
-	return Record{Status: &status, Counts: &counts, Unreached: slices.Clone(l.unreached), Ended: slices.Clone(l.ended), Changes: l.changes, Ending: l.ending}
+	end.Counts = &Counts{Allowed: l.allowed.Load(), Denied: l.denied.Load(), Blocked: l.blocked.Load()}
+	end.Unreached, end.Ended = slices.Clone(l.unreached), slices.Clone(l.ended)
 }

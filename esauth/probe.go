@@ -22,7 +22,7 @@ func isProbe(op Operation, o *resolve.Object) bool {
 	if o != nil && op == Create && strings.Contains(o.Path+"/", "/__pycache__/") {
 		return true
 	}
-	if o == nil || !isRead(op) && op != Connect {
+	if o == nil || !op.IsRead() && op != Connect {
 		return false
 	}
 	// Shells look at the directory they start in, and the launcher has already

@@ -70,7 +70,7 @@ func (a *Authorizer) Recent(s *session.Session) (told []event.Told) {
 		if entry.op != Unknown {
 			record.Observation.Resource.CanonicalPath.Value, record.Observation.Target = entry.path, entry.path
 		}
-		if a.hooks.IsProbe == nil || !a.hooks.IsProbe(record) {
+		if a.IsProbe == nil || !a.IsProbe(record) {
 			told = append(told, entry.Told)
 		}
 	}
@@ -87,12 +87,9 @@ func (a *Authorizer) Explain(s *session.Session, op Operation, e *event.Event) (
 }
 
 func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.Told {
-	t := event.Told{Time: time.Now(), Verb: verbOf(r.op), Name: cmp.Or(e.Target, e.Call), Reason: r.reason, Guard: string(r.guard.Kind), IsHidden: hides(s, e)}
-	if e.Target == "" && e.Endpoint.Host != "" {
-		t.Name = e.Endpoint.String()
-	}
+	t := event.Told{Time: time.Now(), Verb: verbOf(r.op), Name: cmp.Or(targetOf(e), e.Call), Reason: r.reason, Rule: r.rule.Kind, IsHidden: hides(s, e)}
 	o := e.Object
-	if (r.op == Rename || r.op == Link) && s.Policy.CanWrite(resolve.Dir(o.Path)) && r.guard.Kind == "" {
+	if (r.op == Rename || r.op == Link) && s.Policy.CanWrite(resolve.Dir(o.Path)) && r.rule.Kind == "" {
 		o = e.Second
 	}
 	if o != nil {
@@ -112,14 +109,16 @@ func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.T
 	t.Reason, t.Exists = outsideGrant, s.IsLive && o.Exists() && o.Owner != resolve.ForeignProcess
 	wanted := needPath(policy.ReadAccess, t.Name)
 	switch {
-	case r.guard.Kind != "":
-		wanted = need{unguard: t.Name}
+	case r.lift != nil:
+		wanted = need{flag: r.lift(t.Name)}
+	case r.rule.Kind != "":
+		return t // no flag lifts this veto
 	case t.Verb == "change" && (!t.Exists || r.op != Write && r.op != MetadataWrite):
 		wanted = needPath(policy.WriteAccess, resolve.Dir(t.Name))
 	case t.Verb == "change", t.Verb == "connect":
 		wanted = needPath(policy.WriteAccess, t.Name)
 	}
-	if o.Owner != resolve.ForeignProcess && !r.guard.IsReserved {
+	if o.Owner != resolve.ForeignProcess {
 		_, t.Flags = a.suggest([]need{wanted})
 	}
 	return t
@@ -127,7 +126,7 @@ func (a *Authorizer) tell(s *session.Session, e *event.Event, r *ruling) event.T
 
 func verbOf(op Operation) string {
 	switch {
-	case isRead(op):
+	case op.IsRead():
 		return "read"
 	case op == Execute:
 		return "run"

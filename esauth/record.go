@@ -282,3 +282,8 @@ const (
 	PTY     Operation = "pty"
 	Signal  Operation = "signal"
 )
+
+// IsRead reports whether the operation only reads a file, a directory or metadata.
+func (op Operation) IsRead() bool {
+	return op == Read || op == DirectoryEnumerate || op == MetadataRead || op == Open
+}

@@ -2,27 +2,19 @@ package esauth
 
 import (
 	"cmp"
-	"runtime"
 	"slices"
-	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
-	"github.com/contain/contain/session"
 )
 
-// need is one thing that a denied operation lacks.
+// need is one thing that a denied operation lacks: a spec, or else some other flag.
 type need struct {
-	spec      string
-	path      string // what an fs spec grants
-	hardlinks policy.Hardlinks
-	unguard   string // a path
-	private   string // a directory
-
+	spec string
+	path string // what an fs spec grants
+	flag Flag
+	// forChildren says that it is the programs of the command that lack the spec.
 	forChildren bool
 }
 
@@ -51,23 +43,16 @@ func withWholeWorkTree(p *policy.Policy, needs []need) (whole []need) {
 	return whole
 }
 
-// withPrivateState asks for a private directory in place of write access to one of the home's dot-directories, where tools keep their
-// state. It does so if the session has private directories already, or if the directory is yet to be made, which no grant could allow.
-func (a *Authorizer) withPrivateState(s *session.Session, op Operation, e *event.Event, needs []need) []need {
-	o := e.Object
-	if len(needs) != 1 || needs[0].spec != policy.WriteAccess.Spec(needs[0].path) || op == Connect || runtime.GOOS != "linux" || s.Learning {
-		return needs
+// advised returns a denial's needs, or the better flag that the denying session's adviser knows.
+func advised(r *ruling, e *event.Event) []need {
+	advise := HooksOf(r.deniedBy).Advise
+	if advise == nil || len(r.needs) != 1 || r.needs[0].spec != policy.WriteAccess.Spec(r.needs[0].path) {
+		return r.needs
 	}
-	rest, isDotted := strings.CutPrefix(o.Path, a.home()+"/.")
-	name, _, isBeneath := strings.Cut(rest, "/")
-	dir := a.home() + "/." + name
-	isDir := isBeneath || o.IsDir() || op == Create && e.Change.Kind == unix.S_IFDIR
-	// What is granted shows through, and would still not be writable.
-	isGranted := s.Policy.Reach(o.Path).Root != nil || s.Parent != nil && s.Parent.Policy.Reach(o.Path).Root != nil
-	if !isDotted || !isDir || isGranted || !s.Policy.HasStandIns() && needs[0].path != a.home() {
-		return needs
+	if flag := advise(r.op, e, r.needs[0].path); flag != (Flag{}) {
+		return []need{{flag: flag}}
 	}
-	return []need{{private: dir}}
+	return r.needs
 }
 
 // suggest turns needs into flags. It offers nothing if that would take the home
@@ -84,12 +69,8 @@ func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 		}
 		offered = append(offered, n)
 		switch {
-		case n.unguard != "":
-			flags = append(flags, "--unguard", guard.Escape(n.unguard))
-		case n.private != "":
-			flags = append(flags, "--private", n.private)
-		case n.hardlinks != "":
-			flags = append(flags, "--hardlinks", string(n.hardlinks))
+		case n.flag != Flag{}:
+			flags = append(flags, n.flag.Name, n.flag.Value)
 		case n.forChildren:
 			flags = append(flags, "--children", n.spec)
 		default:

@@ -31,6 +31,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/environ"
 )
 
 // system is a variable so that the tests can plan for a Mac.
@@ -200,19 +201,19 @@ func Command(ctx context.Context, g grant.Grant, name string, args ...string) *C
 
 // Environ returns the variables that the command is given, apart from those that describe its session.
 func (c *Cmd) Environ() []string {
-	env := slices.Clone(c.Env)
+	env := environ.List(c.Env)
 	if env == nil {
 		env = DefaultEnv()
 		if dir, err := filepath.Abs(c.Dir); c.Dir != "" && err == nil {
-			env = append(env, "PWD="+dir)
+			env = env.With("PWD", dir)
 		}
 	}
 	for _, name := range c.Inherit {
-		if value, isSet := os.LookupEnv(name); isSet && !slices.ContainsFunc(env, func(v string) bool { return strings.HasPrefix(v, name+"=") }) {
-			env = append(env, name+"="+value)
+		if value, isSet := os.LookupEnv(name); isSet {
+			env = env.WithDefault(name, value)
 		}
 	}
-	return append([]string{}, lastOfEach(env)...)
+	return env.Deduplicated()
 }
 
 // String describes the command for people, as exec.Cmd does. It is not fit for a shell.
@@ -236,17 +237,3 @@ func DefaultEnv() []string {
 }
 
 func (c *Cmd) context() context.Context { return cmp.Or(c.ctx, context.Background()) }
-
-// lastOfEach keeps the last value of each variable, as package os/exec does.
-func lastOfEach(env []string) (unique []string) {
-	index := map[string]int{}
-	for _, variable := range env {
-		name, _, _ := strings.Cut(variable, "=")
-		if i, seen := index[name]; seen {
-			unique[i] = variable
-		} else {
-			index[name], unique = len(unique), append(unique, variable)
-		}
-	}
-	return unique
-}

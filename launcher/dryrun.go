@@ -6,9 +6,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/check"
 )
 
@@ -28,19 +26,16 @@ func (c *Cmd) DryRun() ([]esauth.Record, error) {
 // answers for the programs that the command starts.
 func (c *Cmd) Check(op esauth.Operation, target ...string) ([]esauth.Record, error) {
 	// Only a dry run knows what an enclosing session leaves of the grant, and how that is enforced.
-	req, p, starts, err := c.dryRun()
+	req, preview, starts, err := c.dryRun()
 	if err != nil {
 		return nil, err
 	}
-	if p.Mode == "" {
-		return nil, wire.ErrOtherRelease
-	}
-	req.Facets = append(effective(starts[0]), c.unmadeIn(c.Profiles)...)
+	req.Facets = append(preview.Facets, c.unmadeIn(c.Profiles)...)
 	if req.NarrowChildren {
-		req.Children = append(effective(starts[1]), c.unmadeIn(c.Children.Profiles)...)
+		req.Children = append(preview.Children, c.unmadeIn(c.Children.Profiles)...)
 	}
-	req.Secrets = nil // their hosts are among the facets
-	return check.EvaluateWithin(starts[0].Guards, req, p, op, target)
+	roomsOf(req).Relay.Secrets = nil // their hosts are among the facets
+	return check.EvaluateWithin(starts[0].Guards, req, &preview.Plan, op, target)
 }
 
 // unmadeIn returns the facets of the directories that a run would make first. It returns none inside a session, where making them may be refused.
@@ -48,21 +43,14 @@ func (c *Cmd) unmadeIn(profiles []Profile) (facets []job.Facets) {
 	for _, p := range profiles {
 		for _, facet := range p.Grant.Facets() {
 			if slices.Contains(c.unmade, facet.Path()) && !supervisor.InSession() {
-				facets = append(facets, job.FacetsOf(grant.New(facet), p.origin(p.Name), false))
+				facets = append(facets, job.FacetsOf(grant.New(facet), p.role(), p.origin(p.Name), false))
 			}
 		}
 	}
 	return facets
 }
 
-func effective(start esauth.Record) (facets []job.Facets) {
-	for _, g := range start.Grant {
-		facets = append(facets, job.Facets{Specs: []string{g.Spec}, Origin: job.Text(g.Origin), Optional: true})
-	}
-	return facets
-}
-
-func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, err error) {
+func (c *Cmd) dryRun() (req *job.Request, p job.Preview, starts []esauth.Record, err error) {
 	if req, err = c.request(true); err == nil {
 		p, err = supervisor.DryRun(req, supervisor.Client{Streams: [3]int{-1, -1, -1}, Warn: c.warn, Record: func(r esauth.Record) {
 			if r.Type == esauth.StartRecord {
@@ -71,7 +59,7 @@ func (c *Cmd) dryRun() (req *job.Request, p *plan.Plan, starts []esauth.Record, 
 		}})
 	}
 	if err != nil {
-		return nil, nil, nil, c.startError(err)
+		return nil, p, nil, c.startError(err)
 	}
 	return req, p, starts, nil
 }

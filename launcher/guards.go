@@ -3,11 +3,8 @@ package launcher
 import (
 	"path/filepath"
 
-	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/front/profile"
-	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/room/guard"
 )
 
 // Guards take paths out of what a grant allows. A pattern reads as in .gitignore: one without
@@ -30,54 +27,28 @@ type GuardProfile struct {
 	Guards
 
 	label
+	isBuiltin bool
 }
 
-// LoadGuardProfile adds the built-in profile "guard". Call it once Dir and Grant are set: they say where the project is.
+// LoadGuardProfile adds the built-in profile "guard".
+// Call it once Dir and Grant are set, since they say where the project is.
 func (c *Cmd) LoadGuardProfile() error {
-	dir, err := filepath.Abs(c.Dir)
-	if err != nil {
-		return err
-	}
-	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: c.Grant})
+	builtin, err := c.builtinGuards(c.Grant)
 	if err == nil {
-		c.GuardProfiles = append(c.GuardProfiles, guardProfileOf(guards))
+		c.GuardProfiles = append(c.GuardProfiles, builtin)
 	}
 	return err
 }
 
+func (c *Cmd) builtinGuards(g grant.Grant) (GuardProfile, error) {
+	dir, err := filepath.Abs(c.Dir)
+	if err != nil {
+		return GuardProfile{}, err
+	}
+	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: g})
+	return guardProfileOf(guards), err
+}
+
 func guardProfileOf(g profile.Guards) GuardProfile {
-	return GuardProfile{Name: g.Name, Guards: Guards(g.Rules), label: label{g.Name}}
-}
-
-func (c *Cmd) addGuards(req *job.Request) {
-	req.Guards = c.rules(policy.OriginGrant)
-	for _, p := range c.GuardProfiles {
-		req.Guards = append(req.Guards, p.rules(p.origin(p.Name))...)
-	}
-	if caches := project.Caches(); req.Guards != nil && caches != "" {
-		req.Unguarded = job.Text(caches)
-	}
-	for _, p := range c.Profiles {
-		if profile.IsTool(p.origin(p.Name)) {
-			req.ToolProfiles = append(req.ToolProfiles, p.Name)
-		}
-	}
-}
-
-func (g Guards) rules(origin string) (rules []job.Guard) {
-	add := func(kind guard.Kind, patterns ...string) {
-		for _, pattern := range patterns {
-			rules = append(rules, job.Guard{Kind: kind, Pattern: job.Text(pattern), Origin: job.Text(origin)})
-		}
-	}
-	if g.HideDotenv {
-		add(guard.HideDotenv, "")
-	}
-	if g.ProtectGit {
-		add(guard.ProtectGit, "")
-	}
-	add(guard.Hide, g.Hide...)
-	add(guard.Protect, g.Protect...)
-	add(guard.Unguard, g.Unguard...)
-	return rules
+	return GuardProfile{Name: g.Name, Guards: Guards(g.Rules), label: label{g.Name}, isBuiltin: g.IsBuiltin()}
 }

@@ -6,35 +6,25 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/changes"
 	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/room/journal"
-	"github.com/contain/contain/internal/room/journal/undo"
 )
 
-// addJournal makes the directory of the project's journals, unless this is a dry run. Only a profile settles for having none.
-func (c *Cmd) addJournal(req *job.Request, isDry bool) error {
-	all := c.allSettings()
-	i := slices.IndexFunc(all, func(p SettingProfile) bool { return p.Journal })
-	switch {
-	case c.JournalLimit < 0:
+// addJournal makes the directory of the project's journals, unless this is a dry run.
+// Only a profile settles for having no journal.
+func (c converter) addJournal(req *job.Request, isDry bool) (err error) {
+	s := &c.rooms.Journal
+	if c.JournalLimit < 0 {
 		return errors.New("the journal's limit cannot be negative")
-	case i < 0:
-		return nil
-	case supervisor.InSession() || req.Mode == ModeLearn:
-		if c.Journal {
-			c.warn("this session keeps no journal: one is kept only by an outermost session that is enforced, for all inside it")
-		}
-		return nil
+	} else if s.Wanted == nil || supervisor.InSession() || req.Mode == ModeLearn {
+		return nil // such a session needs no directory, and the room says why it keeps no journal
 	}
 	root := project.Root(string(req.Dir))
 	key := project.Key(root)
-	var err error
 	if project.Journals() == "" {
 		err = errors.New("set HOME or XDG_STATE_HOME")
 	} else if !isDry {
@@ -44,14 +34,13 @@ func (c *Cmd) addJournal(req *job.Request, isDry bool) error {
 	}
 	switch {
 	case err == nil:
-		req.Journal = &job.Journal{
-			Dir: job.Text(changes.Dir(key)), Caches: job.Text(project.Caches()), Project: job.Text(root), Origin: job.Text(all[i].Name),
-			Limit: cmp.Or(c.JournalLimit, changes.DefaultLimit),
-		}
-	case c.Journal:
+		s.Dir, s.Caches, s.Project = job.Text(changes.Dir(key)), job.Text(project.Caches()), job.Text(root)
+		s.Limit = cmp.Or(c.JournalLimit, changes.DefaultLimit)
+	case s.Wanted.IsTyped:
 		return fmt.Errorf("there is no place for the journal: %w", err)
 	default:
 		c.warn("this session's changes cannot be undone, since there is no place for its journal: " + err.Error())
+		s.Wanted = nil
 	}
 	return nil
 }
@@ -82,16 +71,20 @@ func (f FileChange) Patch() (string, error) {
 	return changes.Patch(f.change, f.root)
 }
 
-func (c *Cmd) findJournal() (*journal.Journal, error) {
+func (c *Cmd) checkJournal() error {
 	if c.ProcessState == nil || c.journalKey == "" {
-		return nil, errors.New("launcher: there is no journal; the command must have run to its end with Journal set, outside any session")
+		return errors.New("launcher: there is no journal; " +
+			"the command must have run to its end with Journal set, outside any session")
 	}
-	return changes.Find(c.session, c.projectRoot)
+	return nil
 }
 
 // Changes lists the paths that the finished session has changed, and that have not been put back.
 func (c *Cmd) Changes() (all []FileChange, err error) {
-	j, err := c.findJournal()
+	if err := c.checkJournal(); err != nil {
+		return nil, err
+	}
+	j, err := changes.Find(c.session, c.projectRoot)
 	if err != nil {
 		return nil, err
 	}
@@ -103,30 +96,22 @@ func (c *Cmd) Changes() (all []FileChange, err error) {
 }
 
 // Undo puts back what the finished session changed, or only what lies at and beneath some paths, which start from Dir.
-// It keeps a path that has changed again since, and names it in the error.
-func (c *Cmd) Undo(paths ...string) error { return c.restore(undo.Undo, paths) }
+// It keeps a path that has changed again since, and names that path in the error.
+func (c *Cmd) Undo(paths ...string) error { return c.restore(false, paths) }
 
 // Redo takes the latest Undo back.
-func (c *Cmd) Redo() error { return c.restore(undo.Redo, nil) }
+func (c *Cmd) Redo() error { return c.restore(true, nil) }
 
-func (c *Cmd) restore(action func(*journal.Journal, undo.Options) (undo.Result, error), paths []string) error {
-	j, err := c.findJournal()
-	if err != nil {
+func (c *Cmd) restore(isRedo bool, paths []string) error {
+	if err := c.checkJournal(); err != nil {
 		return err
 	}
 	dir, err := filepath.Abs(c.Dir)
 	if err != nil {
 		return err
 	}
-	var options undo.Options
-	if options.Paths, err = changes.Spellings(paths, dir); err != nil {
+	if paths, err = changes.Spellings(paths, dir); err != nil {
 		return err
 	}
-	result, err := action(j, options)
-	for _, outcome := range result.Outcomes {
-		if outcome.Err != nil {
-			err = errors.Join(err, fmt.Errorf("%s is kept: %w", outcome.Path, outcome.Err))
-		}
-	}
-	return err
+	return changes.Restore(c.session, c.projectRoot, isRedo, paths)
 }

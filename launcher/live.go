@@ -6,104 +6,89 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/front/live"
-	"github.com/contain/contain/internal/front/profile"
-	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/room/guard"
-	"github.com/contain/contain/internal/room/live/ask"
-	"github.com/contain/contain/internal/room/live/widen"
+	"github.com/contain/contain/internal/front/sessions"
+	"github.com/contain/contain/internal/wiring"
 )
 
-type applier = func(widen.Change) (esauth.Change, error)
+type applier = func(job.Change) (esauth.Change, error)
 
 // user is what a Cmd keeps for changes to its session.
 type user struct {
 	apply  atomic.Pointer[applier]
-	server *live.Server // nil unless the session is live
+	server *sessions.Server // nil unless the session is live
 }
 
 // Allow adds facets to the running session, all or none. They hold by the time that it returns.
 // What the kernel cannot widen is refused with the reason. It must not be called from OnRecord or OnWarning.
 func (c *Cmd) Allow(g grant.Grant) error {
-	_, err := c.change(widen.Change{Specs: g.Specs()})
+	_, err := c.change(job.Change{Specs: g.Specs()})
 	return err
 }
 
 // Revoke takes back the additions that a grant covers. Files and connections that are open stay so.
 func (c *Cmd) Revoke(g grant.Grant) error {
-	_, err := c.change(widen.Change{Revokes: true, Specs: g.Specs()})
+	_, err := c.change(job.Change{Revokes: true, Specs: g.Specs()})
 	return err
 }
 
-func (c *Cmd) change(change widen.Change) (esauth.Change, error) {
+func (c *Cmd) change(change job.Change) (esauth.Change, error) {
 	apply := c.apply.Load()
 	if apply == nil {
 		return esauth.Change{}, errNotStarted
 	}
 	var err error
-	if change.Protect, err = c.guardsOfNewTrees(change); err != nil {
+	if change.Rules, err = c.guardsOfNewTrees(change); err != nil {
 		return esauth.Change{}, err
 	}
 	done, err := (*apply)(change)
 	return done, c.phraseError(err)
 }
 
-// guardsOfNewTrees returns what the guard profile would protect in them, had they been granted at launch.
-func (c *Cmd) guardsOfNewTrees(change widen.Change) (rules []job.Guard, err error) {
+// guardsOfNewTrees returns what the guard profile would protect in the added trees, had they been granted at launch.
+func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	g, err := grant.Parse(change.Specs...)
-	writes := slices.ContainsFunc(change.Specs, func(spec string) bool { return strings.HasPrefix(spec, policy.WriteAccess.Spec("")) })
-	if err != nil || change.Revokes || !writes || !slices.ContainsFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.loadedAs == "guard" }) {
+	writes := slices.ContainsFunc(g.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.ReadWrite })
+	i := slices.IndexFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.isBuiltin })
+	if err != nil || change.Revokes || !writes || i < 0 {
 		return nil, err
 	}
-	dir, err := filepath.Abs(c.Dir)
-	if err != nil {
-		return nil, err
-	}
-	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: g})
-	return slices.DeleteFunc(Guards(guards.Rules).rules(guards.Name), func(g job.Guard) bool { return g.Kind != guard.Protect }), err
+	builtin, err := c.builtinGuards(g)
+	var added wiring.Settings
+	added.Guard.Add(Guards{Protect: builtin.Protect}, firstProfileList+i, builtin.source(builtin.Name))
+	return added.Guard.Rules, err
 }
 
-// addLive completes a request that has its settings.
-func (c *Cmd) addLive(req *job.Request) error {
+func (c converter) addLive(req *job.Request) error {
 	if c.Ask < 0 {
 		return errors.New("the time to wait for an answer cannot be negative")
 	}
-	if supervisor.InSession() {
-		if req.Live == policy.OriginGrant || c.Ask > 0 {
-			c.warn("a child session is not live and asks nothing; only its outermost session can be widened")
-		}
-		req.Live = ""
-		return nil
+	s := &c.rooms.Live
+	if s.Ask = c.Ask; c.Ask > 0 && c.OnAsk == nil {
+		s.Wanted = cmp.Or(s.Wanted, &job.Typed)
 	}
-	if req.Ask = c.Ask; c.Ask > 0 && c.OnAsk == nil {
-		req.Live = cmp.Or(req.Live, policy.OriginGrant)
-	}
-	if req.Mode == ModeLearn {
-		req.Live, req.Ask = "", 0
-	}
-	if req.Live != "" {
+	if isLive(req) {
 		req.Detail = max(req.Detail, event.Denials)
 	}
-	req.ChildrenFollow = c.Children != nil && c.Children.Follow
-	req.Reserved, req.Unreadable = project.Reserved()
 	return nil
 }
 
+// isLive reports whether this process must serve the session's channel to its user.
+func isLive(req *job.Request) bool {
+	return roomsOf(req).Live.Wanted != nil && req.Mode != ModeLearn && !supervisor.InSession()
+}
+
 func (c *Cmd) openServer(req *job.Request) {
-	if req.Live != "" {
-		c.server = &live.Server{Change: c.change, Warn: c.warn}
+	if isLive(req) {
+		c.server = &sessions.Server{Change: c.change, Warn: c.warn}
 	}
 }
 
@@ -128,15 +113,14 @@ func (c *Cmd) ask(ctx context.Context, r esauth.Record) bool {
 	case !c.OnAsk(ctx, r) || ctx.Err() != nil:
 		return false
 	}
-	change, _ := ask.ChangeFor(r.Observation.Operation, r.Policy.Flags)
-	_, err := c.change(change)
+	_, err := c.change(sessions.ChangeFor(r))
 	if err != nil {
 		c.warn(fmt.Sprintf("the call is denied after all: %v", err))
 	}
 	return err == nil
 }
 
-func (r *remote) change(change widen.Change) (esauth.Change, error) {
+func (r *remote) change(change job.Change) (esauth.Change, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go func() {

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/environ"
 )
 
 // Selection is what the contain command takes as -P, -p, --children-profile, --bare and -e.
@@ -92,7 +93,7 @@ func (c *Cmd) LoadedProfiles() (names []string) {
 	return names
 }
 
-func isSystem(p Profile) bool { return p.origin(p.Name) == policy.OriginSystem }
+func isSystem(p Profile) bool { return p.role() == policy.RoleSystem }
 
 // narrowChildren gives the command's programs its system profile.
 func (s *loader) narrowChildren() {
@@ -137,10 +138,10 @@ func (s *loader) addVariables() {
 	cmd := s.cmd
 	cmd.Env = append(cmd.Env, s.Env...)
 	for _, variable := range s.Env {
-		name, _, _ := strings.Cut(variable, "=")
+		name := environ.Name(variable)
 		s.note("env", name, policy.OriginGrant)
 		if c := cmd.Children; c != nil {
-			c.Env = slices.DeleteFunc(c.Env, func(v string) bool { return strings.HasPrefix(v, name+"=") })
+			c.Env = environ.List(c.Env).Without(name)
 			c.Withhold = slices.DeleteFunc(c.Withhold, func(withheld string) bool { return withheld == name })
 		}
 	}

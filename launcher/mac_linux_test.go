@@ -13,19 +13,15 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/internal/macos/seatbelt"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 
-var macs = []plan.Host{
-	{OS: "darwin", NoAuthorizer: "the build is not signed"},
-	{OS: "darwin", Darwin: plan.Darwin{Descendants: true, FailClosed: true}},
-}
+var macs = []macplan.Mac{{NoClient: "the build is not signed"}, {Descendants: true, FailClosed: true}}
 
 // onMac prepares a session as a Mac would, for an agent in a new project.
-func onMac(t *testing.T, host plan.Host, adjust func(*Cmd) error) (*job.Job, error) {
+func onMac(t *testing.T, mac macplan.Mac, adjust func(*Cmd) error) (*job.Job, error) {
 	defer func(real string) { system = real }(system)
 	system = "darwin"
 	home, err := filepath.EvalSymlinks(t.TempDir())
@@ -41,8 +37,8 @@ func onMac(t *testing.T, host plan.Host, adjust func(*Cmd) error) (*job.Job, err
 	require.NoError(t, adjust(c))
 	req, err := c.request(true)
 	require.NoError(t, err)
-	require.True(t, len(c.Warnings()) == 0 || !req.MayShare, c.Warnings())
-	j, err := job.Prepare(req, job.Setting{Host: host, Find: resolve.Find})
+	require.True(t, len(c.Warnings()) == 0 || !req.Mac.MayShare, c.Warnings())
+	j, err := job.Prepare(req, mac.Setting(req, nil))
 	if err == nil {
 		t.Cleanup(j.Close)
 	}
@@ -53,8 +49,8 @@ func TestAgentStartsOnAnUnsignedMac(t *testing.T) {
 	j, err := onMac(t, macs[0], func(c *Cmd) error { return c.LoadProject() })
 	require.NoError(t, err)
 	require.Len(t, j.Warnings, 1)
-	assert.Regexp(t, "^on this Mac the session lacks: .*state, hosts and keys from its tools; undo", j.Warnings[0])
-	assert.True(t, j.Plan.RelayListens && j.Session.Policy.HasSecretFor("api.anthropic.com"))
+	assert.Regexp(t, "^on this Mac the session lacks: .*undo; .*state, hosts and keys from its tools", j.Warnings[0])
+	assert.True(t, j.Plan.NeedsProxy && j.Session.Policy.Diverted.HasHost("api.anthropic.com"))
 
 	profile, err := seatbelt.Compile(seatbelt.Input{Policy: j.Session.Policy, RelayPort: 4000})
 	require.NoError(t, err)

@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/wiring"
 )
 
 // addProfiles loads those that are named, and those that the project chooses.
@@ -102,7 +102,7 @@ func (s *loader) addTools(own *profile.Set, agent string, shared []profile.Refer
 	c.Profiles = append(appendProfiles(c.Profiles, theirs), Profile{Name: agent, Grant: own.Installation(agent), label: label{agent}})
 	c.Domains = append(c.Domains, cmd.Domains...)
 	shareSecret := func(name string, hosts []string) {
-		if g, err := job.SecretHosts(hosts); err == nil { // the launch says what is wrong
+		if g, err := wiring.SecretHosts(hosts); err == nil { // the launch says what is wrong
 			c.Profiles = append(c.Profiles, Profile{Name: "secret " + name, Grant: g})
 		}
 	}

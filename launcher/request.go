@@ -12,6 +12,10 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/wiring"
 )
 
 func (c *Cmd) request(isDry bool) (*job.Request, error) {
@@ -32,34 +36,40 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 		TempDir:    c.TempDir, ReadPrograms: c.ReadPrograms, Timeout: c.Timeout,
 		Hardlinks: cmp.Or(c.Hardlinks, HardlinksDeny),
 		Mode:      cmp.Or(c.Mode, ModeDefault),
-		NoView:    c.NoView,
 		Detail:    detail[c.Detail],
 	}
-	c.addGuards(req)
-	c.addChildren(req)
-	err = cmp.Or(c.addDescriptors(req), c.addSettings(req, isDry))
-	return req, cmp.Or(err, c.addNetwork(req), c.addLive(req), c.addJournal(req, isDry))
+	if !supervisor.InSession() {
+		req.Reserved, req.Unreadable = project.Reserved()
+	}
+	if err := c.addDescriptors(req); err != nil {
+		return nil, err
+	}
+	return req, converter{c, new(wiring.Settings)}.addRooms(req, isDry)
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {
-	facets := []job.Facets{job.FacetsOf(g, origin, false)}
+	facets := []job.Facets{job.FacetsOf(g, policy.RoleTyped, origin, false)}
 	for _, p := range profiles {
-		facets = append(facets, job.FacetsOf(p.Grant, p.origin(p.Name), true))
+		facets = append(facets, job.FacetsOf(p.Grant, p.role(), p.origin(p.Name), true))
 	}
 	return facets
 }
 
-func (c *Cmd) addChildren(req *job.Request) {
-	if c.Children == nil {
+func (c converter) addChildren(req *job.Request) {
+	children := c.Children
+	if children == nil {
 		return
 	}
-	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, c.Children.Grant, c.Children.Profiles)
+	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, children.Grant, children.Profiles)
+	c.rooms.Domain.AddForChildren(children.Domains)
+	c.rooms.Live.ChildrenFollow = children.Follow
 	if system == "linux" {
-		req.ChildrenEnv = slices.Concat(c.Children.Withhold, lastOfEach(c.Children.Env))
+		c.rooms.Children.Env = append(slices.Clone(children.Withhold), environ.List(children.Env).Deduplicated()...)
 		return
 	}
-	req.Env = lastOfEach(slices.Concat(c.Children.Env, req.Env)) // only the command can hand them down
-	if req.MayShare = c.Children.isBundles; c.Children.Withhold != nil && !req.MayShare {
+	// On macOS only the command can hand variables down.
+	req.Env = job.Texts(environ.List(slices.Concat(children.Env, req.Env)).Deduplicated())
+	if req.Mac.MayShare = children.isBundles; children.Withhold != nil && !req.Mac.MayShare {
 		c.warn("on macOS the programs that the command starts get its variables, secrets included")
 	}
 }

@@ -53,7 +53,7 @@ func (c *Cmd) RunInPlace() error {
 		Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
 		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe, Cautioner: advice.Cautioner,
 	}
-	if c.server != nil && req.Ask > 0 && c.OnAsk == nil {
+	if c.server != nil && c.Ask > 0 && c.OnAsk == nil {
 		client.Prompter = c.server.Interceptor()
 	}
 	result, err := supervisor.Run(req, client)

@@ -1,18 +1,6 @@
 package launcher
 
-import (
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
-
-	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/room/overlay/seed"
-)
+import "github.com/contain/contain/internal/wiring"
 
 // Settings are what a session has beside its grant and its guards. The programs that the command starts have them too, but for the domains.
 type Settings struct {
@@ -41,7 +29,7 @@ type Settings struct {
 }
 
 // Limits are Memory in bytes, Processes, which counts threads too, and CPUs. Zero is no limit.
-type Limits = policy.Limits
+type Limits = wiring.Limits
 
 // Seed fills a cache that the session can write. When it asks for a file that Dir lacks, that is copied from Source, which
 // needs no grant and cannot be listed. Files directly in Source are left out, since tools keep their settings there.
@@ -60,82 +48,3 @@ type SettingProfile struct {
 
 	label
 }
-
-// allSettings returns the Cmd's own settings and those of its profiles, each named by its origin.
-func (c *Cmd) allSettings() []SettingProfile {
-	all := []SettingProfile{{Name: policy.OriginGrant, Settings: c.Settings}}
-	for _, p := range c.SettingProfiles {
-		all = append(all, SettingProfile{Name: p.origin(p.Name), Settings: p.Settings})
-	}
-	return all
-}
-
-// addSettings makes the directories that last, unless this is a dry run.
-func (c *Cmd) addSettings(req *job.Request, isDry bool) error {
-	for _, p := range c.allSettings() {
-		origin := job.Text(p.Name)
-		if p.Loopback && req.Loopback == "" {
-			req.Loopback = origin
-		}
-		if p.Live && req.Live == "" {
-			req.Live = origin
-		}
-		addLimits(req, Limits.Or(c.Limits, p.Limits), p)
-		if system == "darwin" {
-			req.Preferences, req.IsBundle = append(req.Preferences, p.Preferences...), c.isBundle
-		}
-		for _, dir := range p.Private {
-			req.Private = append(req.Private, job.Private{Dir: job.Text(dir), Origin: origin})
-		}
-		for _, s := range p.Seeds {
-			if err := seed.Names(s.Only).Check(); err != nil {
-				return fmt.Errorf("the seed of %s: %w", s.Dir, err)
-			}
-			req.Seeds = append(req.Seeds, job.Seed{Dir: job.Text(s.Dir), Source: job.Text(s.Source), Lists: s.Lists, Only: job.Text(s.Only), Origin: origin})
-		}
-	}
-	if req.Private == nil {
-		return nil
-	}
-	root, isKept := project.Root(string(req.Dir)), false
-	for i := range req.Private {
-		p := &req.Private[i]
-		dir := filepath.Clean(string(p.Dir))
-		if dir == "/tmp" || !filepath.IsAbs(dir) || resolve.Canonical(dir) == resolve.Canonical("/tmp") {
-			continue
-		}
-		if p.Store = job.Text(project.Store(root, dir)); p.Store == "" || isDry {
-			continue
-		}
-		// Without a store it ends with the session, which only a profile or a child session settles for.
-		switch err := project.MakeStore(root, dir); {
-		case err == nil:
-			isKept = true
-		case p.Origin == policy.OriginGrant && !supervisor.InSession():
-			return fmt.Errorf("cannot keep the private %s: %w", dir, err)
-		default:
-			p.Store = unusable
-		}
-	}
-	if isKept {
-		_ = project.NoteUse(project.States(), root) // it only serves contain cache
-	}
-	return nil
-}
-
-// addLimits lowers a request's limits, and notes the origin of each that changes.
-func addLimits(req *job.Request, limits Limits, from SettingProfile) {
-	before := maps.Collect(req.Limits.All)
-	req.Limits = req.Limits.Lower(limits)
-	for name, value := range req.Limits.All {
-		if req.LimitOrigins == nil {
-			req.LimitOrigins = map[string]job.Text{}
-		}
-		if value != before[name] {
-			req.LimitOrigins[name] = job.Text(from.Name)
-		}
-	}
-}
-
-// unusable is a store that the supervisor will find to be no directory.
-const unusable = os.DevNull

@@ -18,7 +18,7 @@ import (
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/advice"
-	"github.com/contain/contain/internal/room/relay"
+	"github.com/contain/contain/internal/wiring"
 )
 
 // remote is a supervisor process, and what it has said so far.
@@ -72,7 +72,7 @@ func (c *Cmd) Start() (err error) {
 	c.remote.Store(r)
 	c.apply.Store(new(applier(r.change)))
 	go c.listen(r)
-	if err := r.conn.Send(wire.Message{Request: req}); errors.Is(err, wire.ErrTooLong) {
+	if err := r.conn.Send(wire.Message{Version: wire.Version, Request: req}); errors.Is(err, wire.ErrTooLong) {
 		r.conn.Close()
 		_ = r.wait()
 		return c.startError(err)
@@ -205,10 +205,10 @@ func init() {
 	switch role {
 	case wire.GuardianRole:
 		supervisor.Guard(os.Args[1:])
-	case wire.RelayRole:
-		err = relay.Serve()
+	case wire.SupervisorRole:
+		err = supervisor.Serve(new(wiring.Settings), advice.Cautioner)
 	default:
-		err = supervisor.Serve(advice.Cautioner)
+		err = wiring.Serve(role)
 	}
 	if err != nil {
 		syscall.Exit(job.StatusFailure)

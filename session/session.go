@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/contain/contain/exec"
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 )
 
@@ -32,8 +33,8 @@ type Session struct {
 	IsLive, Asks bool
 	// Learning says that the session's operations are judged and never refused.
 	Learning bool
-	// Deprecated: Advisory is ignored. Learning has its meaning.
-	Advisory bool
+	// Lacking is what the session asked for, and its parent did not have in full.
+	Lacking grant.Grant
 
 	state  sync.Map // by type; see State
 	tree   *tree    // set by Open
@@ -62,6 +63,14 @@ func (s *Session) Depth() int {
 		return 0
 	}
 	return 1 + s.Parent.Depth()
+}
+
+// Outermost returns the session that has no parent, among s and its ancestors.
+func (s *Session) Outermost() *Session {
+	for s.Parent != nil {
+		s = s.Parent
+	}
+	return s
 }
 
 // IsChildren reports whether s is the one that its parent's programs share.

@@ -14,11 +14,11 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/front/advice"
-	"github.com/contain/contain/internal/front/live"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/front/report"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/front/sessions"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 type changeFlags struct {
@@ -34,13 +34,13 @@ func (f *changeFlags) define(flags *pflag.FlagSet, unguard string) {
 }
 
 // change returns what the flags and arguments ask for. Relative paths start in the working directory.
-func (f *changeFlags) change(args []string) (c live.Change, here string, err error) {
+func (f *changeFlags) change(args []string) (c sessions.Change, here string, err error) {
 	if here, err = workingDir(); err != nil {
 		return c, "", err
 	}
 	g, err := expandAll(slices.Concat(f.specs, args), here)
-	for _, pattern := range f.unguard {
-		c.Unguard = append(c.Unguard, guard.From(here, pattern))
+	for _, glob := range f.unguard {
+		c.Lifted = append(c.Lifted, pattern.From(here, glob))
 	}
 	c.Specs = g.Specs()
 	return c, here, err
@@ -55,14 +55,14 @@ func defineAllow(flags *pflag.FlagSet) action {
 		if err != nil {
 			return err
 		}
-		isEmpty := len(change.Specs)+len(change.Unguard) == 0
-		s, err := live.Find(f.session, here)
+		isEmpty := len(change.Specs)+len(change.Lifted) == 0
+		s, err := sessions.Find(f.session, here)
 		switch {
 		case isEmpty && *save:
 			return usageError("allow", "--save needs a SPEC or --unguard")
-		case errors.Is(err, live.ErrNone) && *save:
-			summary := live.Summary{Project: project.Root(here), LoadsAdditions: true}
-			return saveChange(summary, change.Specs, change.Unguard)
+		case errors.Is(err, sessions.ErrNone) && *save:
+			summary := sessions.Summary{Project: project.Root(here), LoadsAdditions: true}
+			return saveChange(summary, change.Specs, change.Lifted)
 		case err != nil:
 			return err
 		case isEmpty:
@@ -83,7 +83,7 @@ func defineAllow(flags *pflag.FlagSet) action {
 	}
 }
 
-func warnOfRisks(s live.Session, done esauth.Change) {
+func warnOfRisks(s sessions.Session, done esauth.Change) {
 	site := advice.NewSite(esauth.Record{Dir: s.Project}, nil)
 	for _, spec := range done.Specs {
 		if risk := site.RiskOf(advice.Flag{Name: advice.GrantFlag, Value: spec}, ""); risk != nil {
@@ -92,7 +92,7 @@ func warnOfRisks(s live.Session, done esauth.Change) {
 	}
 }
 
-func saveChange(s live.Summary, specs, unguard []string) error {
+func saveChange(s sessions.Summary, specs, unguard []string) error {
 	file, err := profile.SaveAdditions(s.Project, specs, unguard)
 	if err != nil {
 		return fmt.Errorf("cannot save it: %w", err)
@@ -104,13 +104,13 @@ func saveChange(s live.Summary, specs, unguard []string) error {
 	return err
 }
 
-func tellChange(s live.Session, c esauth.Change) error {
+func tellChange(s sessions.Session, c esauth.Change) error {
 	verb := map[esauth.Action]string{esauth.Added: "now has", esauth.Revoked: "no longer has"}[c.Action]
-	text := fmt.Sprintf("session %s %s %s\n", live.ShortID(s.ID), verb, report.Changed(c))
+	text := fmt.Sprintf("session %s %s %s\n", sessions.ShortID(s.ID), verb, report.Changed(c))
 	for _, child := range c.Children {
-		who := "the child session " + live.ShortID(child.Session)
+		who := "the child session " + sessions.ShortID(child.Session)
 		if child.IsPrograms {
-			who = "the programs that its command starts (" + live.ShortID(child.Session) + ")"
+			who = "the programs that its command starts (" + sessions.ShortID(child.Session) + ")"
 		}
 		switch {
 		case child.HasChanged:
@@ -124,20 +124,20 @@ func tellChange(s live.Session, c esauth.Change) error {
 }
 
 // pick lists the choices, and then asks about each. With no input it only lists.
-func pick(s live.Session) error {
-	choices, err := live.Choices(s)
+func pick(s sessions.Session) error {
+	choices, err := sessions.Choices(s)
 	if err != nil {
 		return err
 	} else if len(choices) == 0 {
-		_, err := fmt.Printf("session %s has no denial that is not allowed by now\n", live.ShortID(s.ID))
+		_, err := fmt.Printf("session %s has no denial that is not allowed by now\n", sessions.ShortID(s.ID))
 		return err
 	}
-	text := fmt.Sprintf("session %s, in %s:\n", live.ShortID(s.ID), report.Escape(s.Project))
+	text := fmt.Sprintf("session %s, in %s:\n", sessions.ShortID(s.ID), report.Escape(s.Project))
 	for _, c := range choices {
 		text += c.String()
 		if c.IsWaiting {
 			text += "    it waits for your answer\n"
-		} else if c.Flags != nil && !live.CanTake(c) {
+		} else if c.Flags != nil && !sessions.CanTake(c) {
 			text += "    that takes a new start\n"
 		}
 	}
@@ -148,7 +148,7 @@ func pick(s live.Session) error {
 	var failure error
 	for _, c := range choices {
 		flags := report.QuoteAll(c.Flags)
-		if !live.CanTake(c) || asked[flags] {
+		if !sessions.CanTake(c) || asked[flags] {
 			continue
 		}
 		asked[flags] = true
@@ -161,7 +161,7 @@ func pick(s live.Session) error {
 		} else if key == 0 {
 			continue
 		}
-		if err := live.Answer(s, s.Summary, c, key); err != nil {
+		if err := sessions.Answer(s, s.Summary, c, key); err != nil {
 			warn(err.Error())
 			failure = errNo
 		}
@@ -172,7 +172,7 @@ func pick(s live.Session) error {
 // readAnswer returns 0 for an empty line, which leaves the choice open.
 func readAnswer(answers *bufio.Scanner, question string) (key byte, ok bool) {
 	for {
-		fmt.Fprintf(os.Stderr, "\n%s\n%s  Enter: later  q: quit > ", question, live.Keys)
+		fmt.Fprintf(os.Stderr, "\n%s\n%s  Enter: later  q: quit > ", question, sessions.Keys)
 		if !answers.Scan() {
 			fmt.Fprintln(os.Stderr)
 			return 0, false
@@ -195,10 +195,10 @@ func defineRevoke(flags *pflag.FlagSet) action {
 		change, here, err := f.change(args)
 		if err != nil {
 			return err
-		} else if len(change.Specs)+len(change.Unguard) == 0 {
+		} else if len(change.Specs)+len(change.Lifted) == 0 {
 			return usageError("revoke", "expected a SPEC or --unguard; contain sessions --json shows the additions")
 		}
-		s, err := live.Find(f.session, here)
+		s, err := sessions.Find(f.session, here)
 		if err != nil {
 			return err
 		}
@@ -227,19 +227,19 @@ func defineSessions(flags *pflag.FlagSet) action {
 		if len(args) > 0 {
 			return usageError("sessions", "it takes no arguments")
 		}
-		sessions, err := live.Sessions()
+		running, err := sessions.All()
 		switch {
 		case err != nil:
 			return err
 		case *asJSON:
-			return printJSON(sessions)
-		case len(sessions) == 0:
-			say(live.ErrNone.Error())
+			return printJSON(running)
+		case len(running) == 0:
+			say(sessions.ErrNone.Error())
 			return nil
 		}
 		table := report.NewTable(os.Stdout)
 		fmt.Fprintln(table, "ID\tPROJECT\tAGE\tDENIALS\tCOMMAND")
-		for _, s := range sessions {
+		for _, s := range running {
 			fmt.Fprintln(table, sessionRow(s))
 		}
 		return table.Flush()
@@ -249,8 +249,8 @@ func defineSessions(flags *pflag.FlagSet) action {
 // maxCommand is how many characters of a command line a table shows.
 const maxCommand = 60
 
-func sessionRow(s live.Session) string {
-	id := report.Escape(live.ShortID(s.ID))
+func sessionRow(s sessions.Session) string {
+	id := report.Escape(sessions.ShortID(s.ID))
 	if s.IsStopped {
 		return id + "\t\t\t\t(it does not answer, and may be suspended)"
 	}
@@ -262,10 +262,10 @@ func sessionRow(s live.Session) string {
 	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", id, report.Escape(s.Project), age, denials, command)
 }
 
-func findSession(id string) (live.Session, error) {
+func findSession(id string) (sessions.Session, error) {
 	here, err := workingDir()
 	if err != nil {
-		return live.Session{}, err
+		return sessions.Session{}, err
 	}
-	return live.Find(id, here)
+	return sessions.Find(id, here)
 }

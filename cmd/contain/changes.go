@@ -19,8 +19,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/changes"
-	"github.com/contain/contain/internal/front/live"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/front/sessions"
 	"github.com/contain/contain/internal/room/journal"
 )
 
@@ -66,9 +66,9 @@ func (j journalled) sayNothingChanged(what string) {
 		summary, _ := other.Summary()
 		return summary.Paths > 0 && other.Started.Before(j.Started)
 	})
-	text := fmt.Sprintf("session %s has left %s", live.ShortID(j.Session), what)
+	text := fmt.Sprintf("session %s has left %s", sessions.ShortID(j.Session), what)
 	if i >= 0 && j.paths == nil {
-		text += "; the one before is --session " + live.ShortID(all[i].Session)
+		text += "; the one before is --session " + sessions.ShortID(all[i].Session)
 	}
 	say(text)
 }
@@ -201,7 +201,7 @@ func printJournals(root string) error {
 			words = append(words, string(word))
 		}
 		started, command := j.Started.Local().Format(time.DateTime), report.Shorten(report.QuoteAll(words), maxCommand)
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", live.ShortID(j.Session), started, paths, command)
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", sessions.ShortID(j.Session), started, paths, command)
 	}
 	return table.Flush()
 }

@@ -14,12 +14,13 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/logs"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/room/live/prompt"
+	"github.com/contain/contain/internal/room/relay"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/launcher"
 	"github.com/contain/contain/session"
 )
@@ -130,7 +131,7 @@ func (f *runFlags) launch(argv []string) (*advice.Report, error) {
 }
 
 func warnOfUnseenReads(r esauth.Record) {
-	saysNoView := func(s esauth.Setting) bool { return s.Kind == plan.NoViewSetting }
+	saysNoView := func(s esauth.Setting) bool { return s.Kind == view.NoViewSetting }
 	if r.Type == esauth.StartRecord && r.Parent == "" && slices.ContainsFunc(r.Settings, saysNoView) {
 		warn("under --fast with no mount view a denied read may go unseen, and so not count for --fail-on-blocked")
 	}
@@ -240,7 +241,7 @@ func facetsOf(cmd *launcher.Cmd) []grant.Facet {
 	}
 	for _, p := range append([]launcher.SettingProfile{{Settings: cmd.Settings}}, cmd.SettingProfiles...) {
 		for _, secret := range p.Secrets {
-			if hosts, _ := job.SecretHosts(secret.Hosts); os.Getenv(secret.Name)+secret.File+secret.Command != "" {
+			if hosts, _ := relay.SecretHosts(secret.Hosts); os.Getenv(secret.Name)+secret.File+secret.Command != "" {
 				facets = append(facets, hosts.Facets()...)
 			}
 		}

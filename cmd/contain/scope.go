@@ -15,7 +15,8 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/lib/environ"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/room/limits"
 	"github.com/contain/contain/launcher"
 )
 
@@ -161,7 +162,7 @@ func (s *scope) anchorPaths(here string) (err error) {
 	}
 	for _, patterns := range [][]string{cmd.Hide, cmd.Protect, cmd.Unguard} {
 		for i := range patterns {
-			patterns[i] = guard.From(here, patterns[i])
+			patterns[i] = pattern.From(here, patterns[i])
 		}
 	}
 	return nil
@@ -239,7 +240,7 @@ func (s *byteSize) String() string { return strconv.FormatInt(int64(*s), 10) }
 func (s *byteSize) Type() string   { return "size" }
 
 func (s *byteSize) Set(text string) error {
-	bytes, err := policy.ParseSize(text)
+	bytes, err := limits.ParseSize(text)
 	*s = byteSize(bytes)
 	return err
 }

@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/contain/contain/internal/front/live"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/front/sessions"
 	"github.com/contain/contain/internal/room/journal"
 	"github.com/contain/contain/internal/room/journal/undo"
 )
@@ -40,7 +40,7 @@ func defineUndo(flags *pflag.FlagSet) action {
 		}
 		result, err := restore(j.Journal, options)
 		if errors.Is(err, journal.ErrInUse) {
-			id := live.ShortID(j.Session)
+			id := sessions.ShortID(j.Session)
 			return fmt.Errorf("session %s is still running, or is being undone; wait for its end", id)
 		} else if result.IsLate {
 			warn("the session was killed, so what was changed between then and the first undo is taken for its work; " +

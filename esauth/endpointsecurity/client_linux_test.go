@@ -208,7 +208,7 @@ func TestCloseDeniesWhatWaits(t *testing.T) {
 func TestEndedSessionIsDenied(t *testing.T) {
 	f := newFixture(t, system{})
 	command := f.start(f.request())
-	f.authorizer.End(f.session, 0)
+	f.authorizer.End(f.session, esauth.Record{})
 	assert.Equal(t, denied, f.reads(command, "ro/file"))
 }
 
@@ -247,7 +247,7 @@ func TestHundredThousandEvents(t *testing.T) {
 	yes, no := tally{allowed: each}, tally{denied: each}
 	assert.Equal(t, []tally{yes, yes, yes, yes, no, no, no, no}, tallies)
 	require.NoError(t, f.source.Close())
-	f.authorizer.End(f.session, 0)
+	f.authorizer.End(f.session, esauth.Record{})
 	// A clone is two decisions, an outsider's event none, and the command's own exec one more.
 	want := &esauth.Counts{Allowed: 5*each + 1, Denied: 4 * each, Blocked: 4 * each}
 	assert.Equal(t, want, f.records[len(f.records)-1].Counts)

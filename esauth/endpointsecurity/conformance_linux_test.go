@@ -14,7 +14,9 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/macos/libes"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/test/conformance"
+	"github.com/contain/contain/internal/test/jobtest"
 )
 
 // The seccomp source runs the same vectors, in internal/test/e2e.
@@ -29,7 +31,8 @@ func TestConformanceVectors(t *testing.T) {
 			require.NoError(t, err)
 			specs := append(v.Grant, "fs:ro:"+f.path("bin/command"))
 			facets := []job.Facets{{Specs: specs}}
-			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: facets, Guards: v.Guards})
+			rooms := jobtest.Rooms{&guard.Settings{Rules: v.Guards}}
+			command := f.start(&job.Request{SearchPath: job.Text(v.SearchPath), Facets: facets, Rooms: rooms})
 
 			got := f.deliver(f.messageFor(v, command))
 

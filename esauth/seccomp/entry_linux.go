@@ -6,48 +6,30 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdir"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/room/guard"
 )
-
-// Landlock holds every call that adds or removes a name, so the kernel runs
-// them. In a private directory, and under guards, they are performed here.
 
 // entryChange acts on a name in a directory.
 type entryChange func(dir int, name string) error
 
-func (c *call) changeEntry(op esauth.Operation, change entryChange) error {
-	if v := c.source.view; v != nil && op == esauth.Rename && (v.CarriesMounts(c.Object.Path) || v.CarriesMounts(c.Second.Path)) {
-		c.Event.Obstacle, c.Event.Errno = "a granted path is mounted beneath it", unix.EBUSY
-	}
-	if c.isHeld(landlock.ChangeName, c.Event.Object) && c.isHeld(landlock.ChangeName, c.Event.Second) && !c.crossesMounts() {
-		return c.Authorize(op, nil)
-	}
-	guards := c.Session.Policy.AllGuards
-	apply := func() error { return c.UnderOwnRules(func() error { return inParent(&c.Object, change) }) }
-	return c.Perform(op, func() trap.Reply {
-		switch op {
-		case esauth.Create:
-			return trap.Done(guards.Make(&c.Object, apply))
-		case esauth.Delete:
-			return trap.Done(guards.Delete(&c.Object, apply))
-		}
-		if op == esauth.Rename && c.crossesMounts() {
-			c.source.view.NoteMove(c.Object.Stat().ID, c.Second.Path)
-		}
-		return trap.Done(guards.Put(&c.Second, apply))
+// changeEntry runs an operation that adds or removes a name.
+func (c *call) changeEntry(change entryChange) error {
+	return c.run(absent, func() trap.Reply {
+		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
 	})
 }
 
-// crossesMounts reports whether only the view could keep a rename or link from working. A descriptor may be of either side's mounts.
-func (c *call) crossesMounts() bool {
-	from, to := c.Event.Object, c.Event.Second
-	return c.source.view != nil && to != nil && (from.ByDescriptor || !c.source.view.Joins(from.Path, to.Path))
+// makeEntry handles a call that makes a directory, a symlink or a node.
+func (c *call) makeEntry(p place, made event.Change, change entryChange) error {
+	build := func(v operation.Viewer, name operation.Name) error { return c.BuildCreate(v, name, made) }
+	if err := c.buildChange(p, build); err != nil {
+		return err
+	}
+	return c.changeEntry(change)
 }
 
 // inParent applies a change at the path that was checked.
@@ -70,19 +52,9 @@ func inParent(o *resolve.Object, change entryChange) error {
 	return change(dir, name)
 }
 
-// changeAt handles a call that names one entry.
-func (c *call) changeAt(p place, op esauth.Operation, change entryChange) error {
-	c.ExcludeChanges()
-	if err := c.resolve(p.with(resolve.Entry)); err != nil {
-		return err
-	}
-	return c.changeEntry(op, change)
-}
-
 func mkdir(p place) handler {
 	return func(c *call) error {
-		c.Event.Change.Kind = unix.S_IFDIR
-		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
+		return c.makeEntry(p, event.Change{Kind: unix.S_IFDIR}, func(dir int, name string) error {
 			return unix.Mkdirat(dir, name, c.newMode(procfs.OwnDescriptor(dir), uint32(c.Args[p.path+1])))
 		})
 	}
@@ -94,8 +66,7 @@ func mknod(p place) handler {
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 			return c.Refuse()
 		}
-		c.Event.Change.Kind = mode & unix.S_IFMT
-		return c.changeAt(p, esauth.Create, func(dir int, name string) error {
+		return c.makeEntry(p, event.Change{Kind: mode & unix.S_IFMT}, func(dir int, name string) error {
 			return unix.Mknodat(dir, name, c.newMode(procfs.OwnDescriptor(dir), mode), 0)
 		})
 	}
@@ -107,14 +78,17 @@ func symlink(p place) handler {
 		if err != nil {
 			return err
 		}
-		c.Event.Change = guard.Change{Kind: unix.S_IFLNK, Target: target}
-		return c.changeAt(p, esauth.Create, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
+		made := event.Change{Kind: unix.S_IFLNK, Target: target}
+		return c.makeEntry(p, made, func(dir int, name string) error { return unix.Symlinkat(target, dir, name) })
 	}
 }
 
 func unlink(p place, flags func(*call) int) handler {
 	return func(c *call) error {
-		return c.changeAt(p, esauth.Delete, func(dir int, name string) error { return unix.Unlinkat(dir, name, flags(c)) })
+		if err := c.buildChange(p, c.BuildDelete); err != nil {
+			return err
+		}
+		return c.changeEntry(func(dir int, name string) error { return unix.Unlinkat(dir, name, flags(c)) })
 	}
 }
 
@@ -124,39 +98,23 @@ func rename(from, to place, flagsArg int) handler {
 		if flags&unix.RENAME_WHITEOUT != 0 {
 			return c.Refuse() // makes a device node
 		}
-		if err := c.resolveBoth(from.with(resolve.Entry), to); err != nil {
+		if err := c.buildMove(from, to, c.BuildRename); err != nil {
 			return err
 		}
 		if c.Object.Stat().Links > 1 && !c.Object.IsDir() {
 			c.noteNames()
 		}
 		c.Event.NoReplace = flags&unix.RENAME_NOREPLACE != 0
-		c.Event.Change = guard.Change{Exchanges: flags&unix.RENAME_EXCHANGE != 0, Contents: c.contentsToJudge()}
-		return c.changeEntry(esauth.Rename, func(fromDir int, fromName string) error {
-			if text := c.Event.Change.Contents; text != nil {
-				// The writer may still have the file open, and could change it after it was judged.
-				if err := guard.Replace(c.Object.Path, *text); err != nil {
-					return err
-				}
+		c.Event.Change.Exchanges = flags&unix.RENAME_EXCHANGE != 0
+		return c.changeEntry(func(fromDir int, fromName string) error {
+			if c.source.mounts != nil {
+				c.source.mounts.NoteMove(&c.Object, &c.Second)
 			}
 			return inParent(&c.Second, func(toDir int, toName string) error {
 				return unix.Renameat2(fromDir, fromName, toDir, toName, uint(flags))
 			})
 		})
 	}
-}
-
-// contentsToJudge reads a file that is being renamed to where the guards go by its contents. Otherwise it returns nil.
-func (c *call) contentsToJudge() *string {
-	// A copy of a file that has other names could carry in what is outside the grant.
-	if c.Object.Stat().Links != 1 || !c.Session.Policy.AllGuards.JudgesContents(c.Second.Path) {
-		return nil
-	}
-	text, err := gitdir.Read(&c.Object)
-	if err != nil {
-		return nil
-	}
-	return &text
 }
 
 func link(from, to place) handler {
@@ -168,12 +126,12 @@ func link(from, to place) handler {
 		if c.option(from.flags)&unix.AT_SYMLINK_FOLLOW == 0 {
 			source = from.with(resolve.NoFollow)
 		}
-		if err := c.resolveBoth(source, to); err != nil {
+		if err := c.buildMove(source, to, c.BuildLink); err != nil {
 			return err
 		}
 		c.noteNames()
 		o := &c.Object
-		return c.changeEntry(esauth.Link, func(int, string) error {
+		return c.changeEntry(func(int, string) error {
 			if !o.Exists() {
 				return o.Missing
 			}
@@ -185,17 +143,10 @@ func link(from, to place) handler {
 func (c *call) linkObject(dir int, name string) error {
 	o := &c.Object
 	err := unix.Linkat(unix.AT_FDCWD, o.HandlePath(), dir, name, unix.AT_SYMLINK_FOLLOW)
-	if !errors.Is(err, unix.EXDEV) || !o.Unlinked || c.source.view == nil {
-		return err
+	if errors.Is(err, unix.EXDEV) && o.Unlinked && c.source.mounts != nil {
+		return c.source.mounts.LinkUnnamed(o, dir, c.Second.Path)
 	}
-	// A file with no name cannot be found among the host's mounts, so it is given one in the view's.
-	id, _ := resolve.Identify(dir)
-	twin, viewErr := c.source.view.Find(resolve.Dir(c.Second.Path), id)
-	if viewErr != nil {
-		return err
-	}
-	defer unix.Close(twin)
-	return unix.Linkat(unix.AT_FDCWD, o.HandlePath(), twin, name, unix.AT_SYMLINK_FOLLOW)
+	return err
 }
 
 func (c *call) noteNames() {

@@ -3,17 +3,12 @@ package seccomp
 import (
 	"cmp"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/linux/landlock"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/room/children"
-	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 
@@ -22,33 +17,37 @@ const maxHops = 4096
 
 func execute(p place) handler {
 	return func(c *call) error {
-		if err := c.resolve(p); err != nil {
+		name, err := c.name(p)
+		if err != nil {
 			return err
 		}
-		e, file := &c.Event, &c.Object
-		if !file.Exists() {
-			return c.Authorize(esauth.Execute, nil)
+		if err := c.BuildExec(c, name); err != nil {
+			return err
+		} else if !c.Object.Exists() {
+			return c.run(p.path, nil)
 		}
 		c.OwnRules.NoteExec(c.Thread())
-		var err error
-		if e.Argv, err = c.Memory().Strings(c.Args[p.path+1]); err != nil {
+		argv, err := c.Memory().Strings(c.Args[p.path+1])
+		if err != nil {
 			return trap.Unreadable(err)
 		}
-		e.Image = exec.Predict(file, e.Argv, c.View().Find)
+		e := &c.Event
+		c.Predict(argv, c.View().Find)
 		defer e.Image.Close()
-		e.Launch = c.sandbox.launchOf(c.Thread(), e.Argv)
-		if landlock.CannotLoad(c.Session, file, e.Image.Loaded) {
-			e.Obstacle, e.Errno = landlock.NotLoadable, unix.EACCES
-		}
-
+		e.Launch = c.sandbox.launchOf(c.Thread(), argv)
 		x := trace.Exec{Call: c.Call, Tracer: c.source.tracer, Verify: c.mustVerify()}
 		narrowTo := c.narrowing()
 		if narrowTo != nil {
-			x.Prepare = children.Narrow(narrowTo, c.Labels.Of(narrowTo), c.sandbox.editEnv)
+			x.Prepare = HooksOf(c.Session).Narrower.Step(narrowTo, c.Labels.Of(narrowTo))
 		}
-		x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad
+		switch c.Decide(c.means()) {
+		case operation.Never:
+			return c.refuseForObstacle()
+		case operation.Repeat:
+			x.Respell, x.Allow = c.respellExec(p.path), c.mayLoad
+		}
 		x.Started = func(pid int) {
-			sandboxOf(cmp.Or(narrowTo, c.Session)).noteExec(pid, e)
+			SandboxOf(cmp.Or(narrowTo, c.Session)).noteExec(pid, e)
 			if c.source.onExec != nil {
 				c.source.onExec(pid)
 			}
@@ -99,8 +98,8 @@ func (b *Sandbox) noteExec(pid int, e *event.Event) {
 // other than what was checked. Landlock holds all that exec:full asks.
 func (c *call) mustVerify() bool {
 	s := c.Session
-	if s.Policy.AllGuards.Has(guard.Hide) && !s.Learning && c.Event.Launch != event.Command {
-		return true // a hidden program that ran could be read from its memory
+	if s.Policy.Performs.Listings && !s.Learning && c.Event.Launch != event.Command {
+		return true // a program may be hidden, and if it ran it could be read from its memory
 	}
 	if c.Event.Launch == event.Command {
 		s = s.Parent // the session's own policy waives it

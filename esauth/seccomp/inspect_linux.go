@@ -11,91 +11,43 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// inspection reads the metadata of an existing object for the caller. It is
-// needed only in a private directory, where the kernel would look elsewhere.
-// It is nil for a call that the supervisor cannot make in the caller's place.
+// inspection reads the metadata of an existing object in the caller's place.
+// It is nil for a call that only the caller can make.
 type inspection func(*call) trap.Reply
 
-// inspect handles a call that reads metadata.
-func inspect(p place, op esauth.Operation, redirected inspection) handler {
+// inspect handles a call that reads metadata. The function adjust, if not nil, completes the operation.
+func inspect(p place, kind esauth.Operation, perform inspection, adjust func(*call)) handler {
 	return func(c *call) error {
-		if answered, err := c.resolveInspected(p); answered || err != nil {
+		name, err := c.name(p)
+		if err != nil {
+			return err
+		} else if name.IsDescriptor || name.UntrustedPath == "" {
+			return c.Reply(trap.PassOn) // this is fstat, as some C libraries spell it, or a call that will fail
+		}
+		if err := c.BuildInspection(c, kind, name); err != nil {
 			return err
 		}
-		return c.authorizeInspection(p, op, redirected)
-	}
-}
-
-// ofHostsFile handles a call that reads what the view's skeleton does not pass on.
-func ofHostsFile(p place, redirected inspection) handler {
-	return func(c *call) error {
-		if answered, err := c.resolveInspected(p); answered || err != nil {
-			return err
+		c.NeedsCaller, c.Repeatable = perform == nil, true
+		if adjust != nil {
+			adjust(c)
 		}
-		c.Object.Strays = c.Object.Strays || c.isServed(&c.Object)
-		return c.authorizeInspection(p, esauth.MetadataRead, redirected)
+		return c.run(p.path, func() trap.Reply {
+			if c.option(p.flags)&^inspectionFlags != 0 {
+				return trap.Failure(unix.EINVAL)
+			} else if !c.Object.Exists() {
+				return trap.Failure(c.Object.Missing)
+			}
+			return perform(c)
+		})
 	}
 }
 
-func (c *call) resolveInspected(p place) (answered bool, err error) {
-	s, err := c.spelling(p)
-	if err != nil {
-		return false, err
-	}
-	if s.isDescriptor || s.untrustedPath == "" {
-		// This is fstat, as some C libraries spell it, or a call that will fail.
-		return true, c.Reply(trap.PassOn)
-	}
-	if err := c.resolveMetadata(s); err != nil {
-		return false, err
-	}
-	const knownFlags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT | unix.AT_EACCESS |
-		unix.AT_STATX_FORCE_SYNC | unix.AT_STATX_DONT_SYNC
-	if c.Object.Strays && c.option(p.flags)&^knownFlags != 0 {
-		return false, unix.EINVAL // the call is performed here, so the kernel will not check its flags
-	}
-	return false, nil
-}
+// inspectionFlags are all that the kernel accepts. It never sees the flags of a call that is performed.
+const inspectionFlags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT | unix.AT_EACCESS |
+	unix.AT_STATX_FORCE_SYNC | unix.AT_STATX_DONT_SYNC
 
-// resolveMetadata fills in the event of a metadata read.
-func (c *call) resolveMetadata(s spelling) error {
-	o := &c.Object
-	c.Event.Object = o
-	if err := c.resolveSpelling(o, s); err != nil {
-		return err
-	}
-	c.describeOwnership(o)
-	c.Event.NoFollow = s.lookup&resolve.NoFollow != 0
-	if c.Event.NoFollow && !c.Session.Policy.Reach(o.Path).Visible() && o.Stat().Is(unix.S_IFLNK) {
-		s.lookup &^= resolve.NoFollow
-		if c.resolveSpelling(&c.Second, s) == nil {
-			c.Event.Second = &c.Second
-			c.describeOwnership(&c.Second)
-		}
-	}
-	return nil
-}
-
-// describeOwnership notes what makes an object the caller's to look at, grant or no grant.
-func (c *call) describeOwnership(o *resolve.Object) {
-	if o.ByDescriptor {
-		c.Event.Held = policy.ReadAccess
-	} else if resolve.Within(o.Path, "/dev") {
-		c.Event.Own = c.sandbox.ownsTerminalNode(o)
-	}
-}
-
-func (c *call) authorizeInspection(p place, op esauth.Operation, redirected inspection) error {
-	switch o := &c.Object; {
-	case !o.Strays:
-		return c.Authorize(op, nil)
-	case !o.Exists():
-		return c.Authorize(op, func() trap.Reply { return trap.Failure(o.Missing) })
-	case redirected == nil:
-		return c.authorizeRespelled(op, p.path)
-	}
-	c.Repeatable = true
-	return c.Perform(op, func() trap.Reply { return redirected(c) })
+func metadata(p place, perform inspection) handler {
+	return inspect(p, esauth.MetadataRead, perform, nil)
 }
 
 // copyOut serves a call that fills in a structure.
@@ -117,20 +69,18 @@ func statx(c *call) trap.Reply {
 	})
 }
 
-func statfs(c *call) trap.Reply { return copyOut(c, 1, unix.Fstatfs) }
+func statfs(p place) handler {
+	perform := func(c *call) trap.Reply { return copyOut(c, 1, unix.Fstatfs) }
+	return inspect(p, esauth.MetadataRead, perform, func(c *call) { c.ReadsFilesystem = true })
+}
 
 func readlink(p place) handler {
-	p = p.with(resolve.NoFollow)
-	return func(c *call) error {
-		if answered, err := c.resolveInspected(p); answered || err != nil {
-			return err
-		}
+	return inspect(p.with(resolve.NoFollow), esauth.MetadataRead, readlinkInto(p.path+1), func(c *call) {
 		if resolve.Within(c.Object.Path, "/usr") && c.Object.Stat().Is(unix.S_IFLNK) {
 			c.Session.Policy.NoteLink(c.Object.Path) // realpath goes on to the target by its own name
 		}
-		c.Object.Strays = c.Object.Strays || c.linksIntoStore()
-		return c.authorizeInspection(p, esauth.MetadataRead, readlinkInto(p.path+1))
-	}
+		c.IsSupplied = c.linksIntoMapping()
+	})
 }
 
 func readlinkInto(bufferArg int) inspection {
@@ -175,22 +125,17 @@ var (
 )
 
 // attributes handles a call that reads extended attributes.
-func attributes(p place, redirected inspection) handler {
-	ask := metadata(p, redirected)
-	return func(c *call) error {
-		c.Event.Attributes = true
-		return ask(c)
-	}
+func attributes(p place, perform inspection) handler {
+	return inspect(p, esauth.MetadataRead, perform, func(c *call) { c.Event.Attributes = true })
 }
 
 func checkAccess(p place, modeArg int) handler {
-	ask := ofHostsFile(p, func(c *call) trap.Reply {
+	perform := func(c *call) trap.Reply {
 		return trap.Done(unix.Faccessat(unix.AT_FDCWD, c.Object.HandlePath(), uint32(c.Args[modeArg]), unix.AT_EACCESS))
-	})
-	return func(c *call) error {
-		c.Event.TestsWrite = c.Int(modeArg)&unix.W_OK != 0
-		return ask(c)
 	}
+	return inspect(p, esauth.MetadataRead, perform, func(c *call) {
+		c.ReadsFilesystem, c.Event.TestsWrite = true, c.Int(modeArg)&unix.W_OK != 0
+	})
 }
 
 // watch handles inotify_add_watch.
@@ -199,16 +144,19 @@ func watch(c *call) error {
 	if c.Int(2)&unix.IN_DONT_FOLLOW != 0 {
 		p = p.with(resolve.NoFollow)
 	}
-	if answered, err := c.resolveInspected(p); answered || err != nil {
-		return err
+	return inspect(p, esauth.MetadataRead, nil, watchesDirectory)(c)
+}
+
+// watchesDirectory allows for a watch reporting the names in a directory, which lstat does not.
+func watchesDirectory(c *call) {
+	o, p := &c.Object, c.Session.Policy
+	if !o.IsDir() {
+		return
 	}
-	op := esauth.MetadataRead
-	if c.Object.IsDir() && c.Session.Policy.AllGuards.Hides() {
-		c.Event.NoFollow = false // it shows more of a directory than lstat does
+	if p.Performs.Reads {
+		c.Event.NoFollow = false
 	}
-	if reach := c.Session.Policy.Reach(c.Object.Path); reach.Root == nil && c.Object.IsDir() && (reach.Ancestor || c.Object.ByDescriptor) {
-		// A watch reports the names in the directory, so it takes the right to list that.
-		op, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess
+	if reach := p.Reach(o.Path); reach.Root == nil && (reach.Ancestor || o.ByDescriptor) {
+		c.Kind, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess
 	}
-	return c.authorizeInspection(p, op, nil)
 }

@@ -5,10 +5,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
@@ -21,8 +19,7 @@ func (c *call) modify(p place, change func(*resolve.Object) error) error {
 	if c.option(p.flags)&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return unix.EINVAL
 	}
-	c.ExcludeChanges()
-	if err := c.resolve(p.with(resolve.Exact)); err != nil {
+	if err := c.buildChange(p, c.BuildAlteration); err != nil {
 		return err
 	}
 	o := &c.Object
@@ -31,10 +28,7 @@ func (c *call) modify(p place, change func(*resolve.Object) error) error {
 			return unix.EBADF // fchmod and its kin need an open file
 		}
 	}
-	if o.Stat().IsTerminal() {
-		c.Event.Own = c.sandbox.ownsTerminal(o.Stat().ID)
-	}
-	return c.Perform(esauth.MetadataWrite, func() trap.Reply {
+	return c.run(absent, func() trap.Reply {
 		if !o.Exists() {
 			return trap.Failure(o.Missing)
 		}
@@ -63,10 +57,10 @@ func chown(p place, userArg int) handler {
 	}
 }
 
-// owner returns the id in an argument. A program that copies an owner whom the view shows as nobody changes none.
+// owner returns the id in an argument. A program that copies an owner whom the mounts show as nobody changes none.
 func (c *call) owner(arg, own int) int {
 	const nobody, unchanged = 65534, -1
-	if id := c.Int(arg); id != nobody || id == own || !c.source.view.HidesOwners() {
+	if id := c.Int(arg); id != nobody || id == own || c.source.mounts == nil || !c.source.mounts.HidesOwners() {
 		return id
 	}
 	return unchanged
@@ -164,15 +158,11 @@ func (c *call) setInodeFlags(size int) error {
 }
 
 func truncate(c *call) error {
-	c.ExcludeChanges()
-	if err := c.resolve(byPath(0)); err != nil {
+	if err := c.buildChange(byPath(0), c.BuildTruncation); err != nil {
 		return err
 	}
 	o := &c.Object
-	if c.isHeld(landlock.Shorten, o) {
-		return c.Authorize(esauth.Write, nil)
-	}
-	return c.Perform(esauth.Write, func() trap.Reply {
+	return c.run(absent, func() trap.Reply {
 		if !o.Exists() {
 			return trap.Failure(o.Missing)
 		}

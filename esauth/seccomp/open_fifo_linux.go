@@ -7,20 +7,21 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/blocking"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Opening a FIFO waits for its other end. The supervisor must not wait in the
 // kernel: the thread, and its end of the FIFO, would stay after the caller died.
 
-func (r openRequest) waitsForPeer() bool {
-	mode := r.flags & unix.O_ACCMODE
-	return (mode == unix.O_RDONLY || mode == unix.O_WRONLY) && r.flags&(unix.O_NONBLOCK|unix.O_DIRECTORY) == 0 &&
-		!r.has(unix.O_CREAT|unix.O_EXCL)
+func waitsForPeer(r operation.OpenFlags) bool {
+	mode := r & unix.O_ACCMODE
+	return (mode == unix.O_RDONLY || mode == unix.O_WRONLY) && r&(unix.O_NONBLOCK|unix.O_DIRECTORY) == 0 &&
+		!r.Has(unix.O_CREAT|unix.O_EXCL)
 }
 
 func (c *call) openFIFO() trap.Reply {
-	flags := c.open.flags&(unix.O_ACCMODE|statusFlags) | unix.O_NONBLOCK
+	flags := int(c.Flags&(unix.O_ACCMODE|statusFlags)) | unix.O_NONBLOCK
 	c.AdmitChanges() // the other end has yet to be opened
 	wait := trap.Wait{Call: c.Call}
 	var fd int
@@ -39,7 +40,7 @@ func (c *call) openFIFO() trap.Reply {
 		}
 	}
 	_ = unix.SetNonblock(fd, false)
-	return c.Give(fd, nil, c.open.has(unix.O_CLOEXEC))
+	return c.Give(fd, nil, c.closesOnExec())
 }
 
 // hasMetWriter reports whether a FIFO has had a writer since reader was opened.

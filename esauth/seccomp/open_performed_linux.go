@@ -1,22 +1,22 @@
 package seccomp
 
 import (
-	"cmp"
 	"errors"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
 func (c *call) openForCaller() trap.Reply {
-	r, o := c.open, &c.Object
-	flags := r.flags & (changingFlags | statusFlags | unix.O_EXCL)
+	r, o := c.Flags, &c.Object
+	flags := int(r & (operation.Changing | statusFlags | unix.O_EXCL))
 	var fd int
 	var isCrowded bool
 	var err error
-	if r.flags&(unix.O_CREAT|unix.O_TRUNC) != 0 || o.Stat().Is(unix.S_IFIFO) {
+	if r&(unix.O_CREAT|unix.O_TRUNC) != 0 || o.Stat().Is(unix.S_IFIFO) {
 		if isCrowded, err = c.NeedRoom(1); err != nil {
 			return trap.Failure(err)
 		}
@@ -24,25 +24,25 @@ func (c *call) openForCaller() trap.Reply {
 	switch {
 	case o.CutShort:
 		err = o.Missing
-	case r.has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || o.EndsInDots()):
+	case r.Has(unix.O_CREAT|unix.O_EXCL) && o.Exists() && (!o.WantsDir || o.EndsInDots()):
 		err = unix.EEXIST
-	case r.has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
+	case r.Has(unix.O_CREAT) && (o.WantsDir || o.IsDir()):
 		err = unix.EISDIR
-	case r.has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.has(unix.O_EXCL)):
+	case r.Has(unix.O_CREAT) && (o.Missing == unix.ENOENT || r.Has(unix.O_EXCL)):
 		return c.giveNewFile(flags)
 	case !o.Exists():
 		err = o.Missing
 	case c.isPlanted():
 		err = unix.EACCES
-	case r.has(tmpfileBit):
-		mode := c.newMode(o.HandlePath(), r.mode)
+	case r.Has(operation.Unnamed):
+		mode := c.newMode(o.HandlePath(), c.mode)
 		fd, err = c.openUnderOwnRules(func() (int, error) { return unix.Openat(o.Handle(), ".", flags|unix.O_CLOEXEC, mode) })
 	case isCrowded && c.canEmptyLater():
 		return c.giveAndEmpty(flags &^ (unix.O_CREAT | unix.O_EXCL | unix.O_TRUNC))
 	default:
 		fd, err = c.reopen(flags &^ (unix.O_CREAT | unix.O_EXCL))
 	}
-	return c.Give(fd, err, r.has(unix.O_CLOEXEC))
+	return c.Give(fd, err, c.closesOnExec())
 }
 
 // giveNewFile removes the file again if it cannot be handed over, as when another thread has just taken the caller's last descriptor.
@@ -50,15 +50,13 @@ func (c *call) giveNewFile(flags int) trap.Reply {
 	fd, err := c.create(flags | unix.O_EXCL)
 	if errors.Is(err, unix.EEXIST) && flags&unix.O_EXCL == 0 {
 		fd, err = c.create(flags) // someone else was first, so it is not ours to remove
-		return c.Give(fd, err, c.open.has(unix.O_CLOEXEC))
+		return c.Give(fd, err, c.closesOnExec())
 	} else if err != nil {
 		return c.Give(fd, err, false)
 	}
 	defer unix.Close(fd)
-	number, err := c.Listener.Install(c.ID, fd, c.open.has(unix.O_CLOEXEC))
+	number, err := c.Listener.Install(c.ID, fd, c.closesOnExec())
 	if err != nil {
-		made, _ := resolve.Identify(fd)
-		c.Session.Policy.AllGuards.Forget(made)
 		_ = inParent(&c.Object, func(dir int, name string) error { return removeIfUnused(dir, name, fd) })
 	}
 	return trap.Result(number, err)
@@ -67,7 +65,7 @@ func (c *call) giveNewFile(flags int) trap.Reply {
 // removeIfUnused leaves a file that a process outside has written to or replaced.
 func removeIfUnused(dir int, name string, fd int) error {
 	var made, now unix.Stat_t
-	err := cmp.Or(unix.Fstat(fd, &made), unix.Fstatat(dir, name, &now, unix.AT_SYMLINK_NOFOLLOW))
+	err := errors.Join(unix.Fstat(fd, &made), unix.Fstatat(dir, name, &now, unix.AT_SYMLINK_NOFOLLOW))
 	if err != nil || now.Dev != made.Dev || now.Ino != made.Ino || now.Size != 0 {
 		return err
 	}
@@ -77,9 +75,9 @@ func removeIfUnused(dir int, name string, fd int) error {
 // canEmptyLater reports whether the open empties a file, and ftruncate would be allowed just where O_TRUNC is.
 // That is not so for a file that may only be appended to, or under a program's own Landlock rules.
 func (c *call) canEmptyLater() bool {
-	r, mode := c.open, c.open.flags&unix.O_ACCMODE
+	r, mode := c.Flags, c.Flags&unix.O_ACCMODE
 	ownRules, err := c.OwnRules.Of(c.Thread())
-	return r.has(unix.O_TRUNC) && !r.has(unix.O_APPEND) && (mode == unix.O_WRONLY || mode == unix.O_RDWR) &&
+	return r.Has(unix.O_TRUNC) && !r.Has(unix.O_APPEND) && (mode == unix.O_WRONLY || mode == unix.O_RDWR) &&
 		c.Object.Stat().Is(unix.S_IFREG) && !c.Object.Anonymous && ownRules == nil && err == nil
 }
 
@@ -91,7 +89,7 @@ func (c *call) giveAndEmpty(flags int) trap.Reply {
 		return c.Give(fd, err, false)
 	}
 	defer unix.Close(fd)
-	number, err := c.Listener.Install(c.ID, fd, c.open.has(unix.O_CLOEXEC))
+	number, err := c.Listener.Install(c.ID, fd, c.closesOnExec())
 	if err == nil {
 		err = unix.Ftruncate(fd, 0)
 	}
@@ -108,20 +106,15 @@ func (c *call) ifRoom(open func() trap.Reply) func() trap.Reply {
 	}
 }
 
-func (c *call) create(flags int) (fd int, err error) {
-	o, guards := &c.Object, c.Session.Policy.AllGuards
-	if guards.HidesName(o.Path) {
-		flags |= unix.O_EXCL // a file that the user has put there meanwhile is not the session's own
+func (c *call) create(flags int) (int, error) {
+	if c.Event.MustCreate {
+		flags |= unix.O_EXCL
 	}
-	mode := c.newMode(resolve.Dir(o.Path), c.open.mode&0o7777)
-	err = guards.Make(o, func() (err error) {
-		fd, err = c.openUnderOwnRules(func() (int, error) { return create(o, flags, mode) })
-		return err
-	})
-	return fd, err
+	mode := c.newMode(resolve.Dir(c.Object.Path), c.mode&0o7777)
+	return c.openUnderOwnRules(func() (int, error) { return create(&c.Object, flags, mode) })
 }
 
-func (c *call) isPlanted() bool { return c.open.has(unix.O_CREAT) && c.Object.RefusesCreate() }
+func (c *call) isPlanted() bool { return c.Flags.Has(unix.O_CREAT) && c.Object.RefusesCreate() }
 
 func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
 	name := o.Path
@@ -146,32 +139,13 @@ func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
 
 // reopen opens the very file that was checked.
 func (c *call) reopen(flags int) (int, error) {
-	o, reopen := &c.Object, c.Object.Reopen
-	if c.opensInView(flags) {
-		reopen = func(flags int) (int, error) { return c.source.view.Reopen(o, flags) }
+	reopen := c.Object.Reopen
+	if mounts := c.source.mounts; mounts != nil {
+		if inMounts := mounts.Reopener(c.Call, flags); inMounts != nil {
+			reopen = inMounts
+		}
 	}
 	return c.openUnderOwnRules(func() (int, error) { return reopen(flags) })
-}
-
-// opensInView reports whether the host's descriptor would not do. From a directory's, ".." would lead out of the view.
-// A served file's would not be the file that lstat finds, and a program's own rules may be on the skeleton.
-func (c *call) opensInView(flags int) bool {
-	o := &c.Object
-	switch {
-	case c.source.view == nil:
-		return false
-	case o.IsDir():
-		return true
-	case flags&changingFlags != 0 || o.Strays || o.ByDescriptor || !o.Stat().Is(unix.S_IFREG):
-		return false
-	}
-	ownRules, _ := c.OwnRules.Of(c.Thread()) // an error comes again when the file is opened
-	return ownRules != nil || c.isServed(o)
-}
-
-// isServed reports whether it is the skeleton of the view that has a file.
-func (c *call) isServed(o *resolve.Object) bool {
-	return c.source.view != nil && !o.Anonymous && c.source.view.Serves(o.Path)
 }
 
 func (c *call) openUnderOwnRules(open func() (int, error)) (fd int, err error) {

@@ -3,6 +3,7 @@ package seccomp
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -38,68 +39,44 @@ func (c *call) option(arg int) int {
 	return c.Int(arg)
 }
 
-// spelling is a file as the caller named it.
-type spelling struct {
-	dirfd         int
-	untrustedPath string
-	isDescriptor  bool
-	lookup        resolve.Flags
-}
-
-func (c *call) spelling(p place) (s spelling, err error) {
-	s = spelling{dirfd: unix.AT_FDCWD, lookup: p.lookup}
+// name copies the arguments that name a file.
+func (c *call) name(p place) (name operation.Name, err error) {
+	name = operation.Name{Dir: unix.AT_FDCWD, Lookup: p.lookup}
 	if p.dir != absent {
-		s.dirfd = c.Int(p.dir)
+		name.Dir = c.Int(p.dir)
 	}
 	flags := c.option(p.flags)
 	if flags&unix.AT_SYMLINK_NOFOLLOW != 0 {
-		s.lookup |= resolve.NoFollow
+		name.Lookup |= resolve.NoFollow
 	}
 	mayBeEmpty := flags&unix.AT_EMPTY_PATH != 0
 	if p.path == absent || mayBeEmpty && c.Args[p.path] == 0 {
-		s.isDescriptor = true
-		if p.path == absent && s.dirfd < 0 {
+		name.IsDescriptor = true
+		if p.path == absent && name.Dir < 0 {
 			err = unix.EBADF
 		}
-		return s, err
+		return name, err
 	}
-	s.untrustedPath, err = c.Text(p.path, unix.PathMax)
-	s.isDescriptor = mayBeEmpty && s.untrustedPath == ""
-	return s, err
+	name.UntrustedPath, err = c.Text(p.path, unix.PathMax)
+	name.IsDescriptor = mayBeEmpty && name.UntrustedPath == ""
+	return name, err
 }
 
-func (c *call) resolveSpelling(into *resolve.Object, s spelling) error {
-	if s.isDescriptor {
-		return c.View().Descriptor(into, s.dirfd)
-	}
-	err := c.View().Lookup(into, s.dirfd, s.untrustedPath, s.lookup)
-	if err == nil && s.lookup&resolve.Entry == 0 && c.fetchSeed(into) {
-		into.Close()
-		return c.View().Lookup(into, s.dirfd, s.untrustedPath, s.lookup)
-	}
-	return err
-}
-
-// resolve finds the event's object.
-func (c *call) resolve(p place) error {
-	s, err := c.spelling(p)
+// buildChange builds an operation that changes the file at a place.
+func (c *call) buildChange(p place, build func(operation.Viewer, operation.Name) error) error {
+	name, err := c.name(p)
 	if err != nil {
 		return err
 	}
-	c.Event.Object = &c.Object
-	return c.resolveSpelling(&c.Object, s)
-}
-
-// resolveBoth finds the old name and the new one in a rename or link.
-func (c *call) resolveBoth(from, to place) error {
 	c.ExcludeChanges()
-	if err := c.resolve(from); err != nil {
-		return err
-	}
-	s, err := c.spelling(to.with(resolve.Entry))
+	return build(c, name)
+}
+
+// buildMove builds a rename or a link.
+func (c *call) buildMove(from, to place, build func(v operation.Viewer, from, to operation.Name) error) error {
+	newName, err := c.name(to)
 	if err != nil {
 		return err
 	}
-	c.Event.Second = &c.Second
-	return c.resolveSpelling(&c.Second, s)
+	return c.buildChange(from, func(v operation.Viewer, oldName operation.Name) error { return build(v, oldName, newName) })
 }

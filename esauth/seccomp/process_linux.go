@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/room/children"
 )
 
 // These calls name their target in a register, which no other thread can
@@ -171,8 +170,8 @@ func clone(namespaces uint64) handler {
 }
 
 func handleNest(c *call) error {
-	if c.Args[1] == nest.Layer {
-		return children.GiveLayer(c.Call)
+	if narrower := HooksOf(c.Session).Narrower; narrower != nil && c.Args[1] == nest.Layer {
+		return narrower.GiveLayer(c.Call)
 	}
 	return nest.Handle(c.Call, func(connection int) error { return c.source.nest(c.sandbox, connection) })
 }

@@ -5,40 +5,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// permits reports whether a descriptor with these flags already has the access
-// that the open asks for.
-func (r openRequest) permits(flags int) bool {
-	mode := flags & unix.O_ACCMODE
-	if flags&unix.O_PATH != 0 || r.has(tmpfileBit) {
-		return false
-	}
-	return mode == unix.O_RDWR || mode == unix.O_WRONLY && r.writes() || mode == unix.O_RDONLY && !r.writes()
-}
-
 // reopenDescriptor serves /dev/stderr and /dev/fd/N, with the access that the
 // descriptor has. It reports false if the file is to be judged by its path.
-func (c *call) reopenDescriptor(op esauth.Operation) bool {
-	r, o := c.open, &c.Object
+func (c *call) reopenDescriptor() bool {
+	r, o := c.Flags, &c.Object
 	info, err := procfs.DescriptorInfo(o.PID, o.FD)
 	if err != nil || o.IsDir() {
 		return false
 	}
-	access := policy.ReadAccess
-	if r.writes() {
-		access = policy.WriteAccess
-	}
-	flags := int(info.Bits("flags", 8))
+	access, flags := r.Access(), operation.OpenFlags(info.Bits("flags", 8))
 	// A memory file is the session's own to open as it likes.
 	isMemory := o.Anonymous && o.Stat().Is(unix.S_IFREG)
-	if !r.permits(flags) && !isMemory {
+	if !r.IsPermittedBy(flags) && !isMemory {
 		return false
 	}
 
@@ -49,10 +33,7 @@ func (c *call) reopenDescriptor(op esauth.Operation) bool {
 	case inherited:
 	case o.Anonymous:
 		c.Event.Held = access
-		if !landlock.Holds(c.Session, r.use(op), o) {
-			return c.Perform(op, c.openForCaller) == nil
-		}
-		return c.Authorize(op, nil) == nil // Landlock does not govern these
+		return c.run(absent, c.openForCaller) == nil
 	case o.Stat().IsTerminal() || c.Session.Policy.Reach(o.Path).Allows(access):
 		return false
 	default:
@@ -65,35 +46,35 @@ func (c *call) reopenDescriptor(op esauth.Operation) bool {
 		return false
 	}
 	c.Event.Held = access
-	return c.Perform(op, func() trap.Reply {
+	return c.supply(func() trap.Reply {
 		fd, err := c.reopenOwn(own)
-		return c.Give(fd, err, r.has(unix.O_CLOEXEC))
+		return c.Give(fd, err, c.closesOnExec())
 	}) == nil
 }
 
 // reopenOwn opens afresh where that is harmless. A file that is being written
 // is shared instead: opening it again would empty it, or write over it.
 func (c *call) reopenOwn(own int) (int, error) {
-	r, st := c.open, c.Object.Stat()
+	r, st := c.Flags, c.Object.Stat()
 	// Which terminal /dev/tty and its kin are depends on who opens them. Here it would be the user's.
 	isSameDevice := st.Is(unix.S_IFCHR) && (st.Major == slaveMajor || !st.IsTerminal())
-	if c.Object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.writes() {
+	if c.Object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.Writes() {
 		held, _ := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0)
 		mode := held & unix.O_ACCMODE
 		if mode == unix.O_RDWR {
-			mode = r.flags & unix.O_ACCMODE
+			mode = int(r & unix.O_ACCMODE)
 		}
-		if fd, err := unix.Open(procfs.OwnDescriptor(own), mode|r.flags&statusFlags|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
+		if fd, err := unix.Open(procfs.OwnDescriptor(own), mode|int(r&statusFlags)|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
 			return fd, nil
 		}
 	}
 	return procfs.Dup(own)
 }
 
-func isSameFile(fd int, id resolve.ID, r openRequest) bool {
+func isSameFile(fd int, id resolve.ID, r operation.OpenFlags) bool {
 	var st unix.Stat_t
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	return err == nil && r.permits(flags) && unix.Fstat(fd, &st) == nil && resolve.StatOf(&st).ID == id
+	return err == nil && r.IsPermittedBy(operation.OpenFlags(flags)) && unix.Fstat(fd, &st) == nil && resolve.StatOf(&st).ID == id
 }
 
 // mayWriteMemory reports whether o is the memory of a process that the caller

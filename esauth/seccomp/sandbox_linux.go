@@ -1,6 +1,9 @@
 package seccomp
 
 import (
+	"cmp"
+	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,25 +18,16 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Setup is what a session is given when it starts.
-type Setup struct {
-	Session *session.Session
-	TempDir string
-	// EditEnv, if not nil, changes the variables of each program that moves to the session's Children.
-	EditEnv func(env []string) []string
-	// Deprecated: the session has both.
-	Parent  *Sandbox
-	Ruleset int
-}
-
 // Sandbox is what the source keeps for a session.
 type Sandbox struct {
 	source  *Source
 	server  *trap.Server
 	session *session.Session
 	tempDir string
-	editEnv func(env []string) []string
 	shm     sharedMemory
+	// filler and openers are from the hooks of the session and of its ancestors.
+	filler  Filler
+	openers []Opener
 
 	mu         sync.Mutex
 	streams    []stream
@@ -43,29 +37,36 @@ type Sandbox struct {
 	ipc        map[ipcObject]int32 // to its key
 }
 
-func sandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
+// SandboxOf returns what the source keeps for a session.
+func SandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
 
 // Add opens a session. Its policy gains the private /dev/shm.
-func (s *Source) Add(setup Setup) (*Sandbox, error) {
-	b := sandboxOf(setup.Session)
-	b.source, b.server, b.session, b.tempDir = s, &s.server, setup.Session, setup.TempDir
+func (s *Source) Add(added *session.Session, tempDir string) (*Sandbox, error) {
+	if added.Children != nil && HooksOf(added).Narrower == nil {
+		return nil, errors.New("nothing can narrow the programs of this command")
+	}
+	b := SandboxOf(added)
+	b.source, b.server, b.session, b.tempDir = s, &s.server, added, tempDir
 	b.hops, b.terminals, b.ipc = map[int]event.NextExec{}, map[resolve.ID]int{}, map[ipcObject]int32{}
-	b.editEnv = setup.EditEnv
+	b.filler, b.openers = HooksOf(b.session).Filler, HooksOf(b.session).Openers
+	if b.session.Parent != nil {
+		parent := SandboxOf(b.session.Parent)
+		b.filler, b.openers = cmp.Or(b.filler, parent.filler), slices.Concat(b.openers, parent.openers)
+	}
 	b.planSharedMemory()
 	if b.session.IsChildren() {
 		b.commandPID = -1 // it has no command of its own
 	} else if b.session.Parent == nil {
 		s.server.Root = b.session
 	}
-	err := b.session.Open()
-	if s.view != nil && b.session.Parent == nil {
-		s.view.SetJudge(&s.judge)
-	}
-	return b, err
+	return b, b.session.Open()
 }
 
 // Session returns the session that the sandbox is for.
 func (b *Sandbox) Session() *session.Session { return b.session }
+
+// Source returns the source that serves the session.
+func (b *Sandbox) Source() *Source { return b.source }
 
 // Label returns what marks the session's processes.
 func (b *Sandbox) Label() uint64 { return b.server.Labels.Of(b.session) }
@@ -108,7 +109,7 @@ func (b *Sandbox) Members() func(label uint64) bool {
 
 // Close removes what was made for the session.
 func (b *Sandbox) Close() {
-	b.source.SettleDrafts()
+	b.server.TryDeferred()
 	b.source.network.Release(b.session)
 	b.mu.Lock()
 	for _, s := range b.streams {

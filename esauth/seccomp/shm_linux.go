@@ -19,12 +19,16 @@ type sharedMemory struct {
 	removed bool
 }
 
+// SharedMemoryOf returns where an outermost session's /dev/shm is kept.
+func SharedMemoryOf(sessionID string) string {
+	return path.Join(resolve.SharedMemory, scratch.Name(sessionID))
+}
+
 func (b *Sandbox) planSharedMemory() {
-	parent := resolve.SharedMemory
+	b.shm.path = SharedMemoryOf(b.session.ID)
 	if b.session.Parent != nil {
-		parent = sandboxOf(b.session.Parent).shm.path
+		b.shm.path = path.Join(SandboxOf(b.session.Parent).shm.path, scratch.Name(b.session.ID))
 	}
-	b.shm.path = path.Join(parent, scratch.Name(b.session.ID))
 	b.session.Policy.AddPrivate(b.shm.path)
 }
 
@@ -43,12 +47,13 @@ func (b *Sandbox) PrivateShm(rest string) string {
 // makeSharedMemory ignores a failure: the lookup that follows then fails.
 func (b *Sandbox) makeSharedMemory() {
 	if b.session.Parent != nil {
-		sandboxOf(b.session.Parent).makeSharedMemory()
+		SandboxOf(b.session.Parent).makeSharedMemory()
 	}
 	m := &b.shm
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.dir == nil && !m.removed && (b.session.Parent != nil || !b.source.view.HasSharedMemory()) {
+	isMounted := b.session.Parent == nil && b.source.mounts != nil && b.source.mounts.HasSharedMemory()
+	if m.dir == nil && !m.removed && !isMounted {
 		m.dir, _ = scratch.Make(m.path)
 	}
 }

@@ -49,7 +49,7 @@ func queueSignal(c *call) error {
 // refuseIfSibling has a call refused aloud, where the kernel would refuse it in silence. An orphan may come from any program, and is left to the kernel.
 func (c *call) refuseIfSibling(pid int, reason string) {
 	isOrphan := func(pid int) bool {
-		return procfs.Status(c.eldest(pid)).Int("PPid") != sandboxOf(c.Session.Parent).command()
+		return procfs.Status(c.eldest(pid)).Int("PPid") != SandboxOf(c.Session.Parent).command()
 	}
 	if c.isSibling(pid) && !isOrphan(pid) && !isOrphan(c.Thread()) {
 		c.Event.Refusal = reason

@@ -11,12 +11,10 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 
@@ -29,18 +27,8 @@ type Config struct {
 	Labels spawn.Labels
 	// Nest is given a connection to each process that asks for a child session.
 	Nest func(parent *Sandbox, connection int) error
-
-	// Relay is needed if the outermost session has a proxy or a secret.
-	Relay sockets.Relay
-	// Loopback is needed if the outermost session may talk to itself, and must otherwise be nil.
-	Loopback sockets.Loopback
-	// View is needed if the plan has one.
-	View *view.View
-	// OnExec, if not nil, is told of each exec that is allowed.
-	OnExec func(pid int)
-	// Deprecated: these describe a filter only if Plan is nil.
-	ABI                                landlock.ABI
-	SkipOpens, SkipStat, WatchTerminal bool
+	// Hooks are the outermost session's.
+	Hooks Hooks
 }
 
 // Source serves one filter, and with it a session and all its descendants.
@@ -48,47 +36,38 @@ type Source struct {
 	server  trap.Server
 	network *sockets.Network
 	tracer  *trace.Tracer
-	view    *view.View // or nil
-	judge   viewJudge
+	mounts  Mounts                // or nil
+	reads   map[int]untrappedRead // by the number of the call
 	nest    func(parent *Sandbox, connection int) error
 	onExec  func(pid int)
 	// cookie, if not zero, is the fourth argument without which execve fails. Only
 	// the launch knows it, so the command starts and can start nothing.
 	cookie uint64
 
-	drafts        drafts
 	terminalNeeds atomic.Uint32 // a bit for each that was seen
-}
-
-// call is a trapped call, with what this package keeps about it.
-type call struct {
-	*trap.Call
-	source  *Source
-	sandbox *Sandbox
-	open    openRequest
 }
 
 // New returns a source with no sessions yet.
 func New(config Config) *Source {
-	p := config.plan()
-	s := &Source{nest: config.Nest, onExec: config.OnExec, server: trap.Server{
+	p := config.Plan
+	s := &Source{nest: config.Nest, onExec: config.Hooks.OnExec, server: trap.Server{
 		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
-		Surroundings: func(s *session.Session) resolve.Surroundings { return sandboxOf(s).Surroundings() },
+		Surroundings: func(s *session.Session) resolve.Surroundings { return SandboxOf(s).Surroundings() },
 	}}
 	if !p.Traps.Any && !p.Open.Programs {
 		s.cookie = rand.Uint64() | 1
 	}
 	s.tracer = trace.New(&s.server)
-	s.judge.source, s.judge.reads = s, map[int]untrappedRead{}
-	if s.view = config.View; s.view != nil {
-		s.server.OnAllowed = s.judge.notePassages
+	s.reads, s.mounts = map[int]untrappedRead{}, config.Hooks.Mounts
+	if s.mounts != nil {
+		s.server.OnAllowed = s.mounts.NoteAllowed
 	}
 	t := table{s.server.Table, s, p}
 	t.addFiles()
 	t.addLegacy()
 	t.addProcesses()
 	t.addRefusals()
-	s.network = sockets.New(&s.server, config.Relay, config.Loopback)
+	s.network = sockets.New(&s.server, config.Hooks.Loopback)
 	return s
 }
 
@@ -106,7 +85,7 @@ func (s *Source) Filter() []unix.SockFilter {
 
 // Confine has the outermost session's command start under its floor and the filter.
 func (s *Source) Confine(c *spawn.Command) {
-	root := sandboxOf(s.server.Root)
+	root := SandboxOf(s.server.Root)
 	c.Ruleset, c.Label, c.Filter, c.Cookie = root.Ruleset(), root.Label(), s.Filter(), s.cookie
 }
 
@@ -118,3 +97,9 @@ func (s *Source) SessionOf(pid int) *session.Session { return s.server.SessionOf
 
 // ReapOrphans reaps this process's children as they die, from now on.
 func (s *Source) ReapOrphans() { s.tracer.Start() }
+
+// Server returns what receives the filter's notifications.
+func (s *Source) Server() *trap.Server { return &s.server }
+
+// Network returns what the source keeps about sockets and names.
+func (s *Source) Network() *sockets.Network { return s.network }

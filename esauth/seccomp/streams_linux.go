@@ -3,6 +3,7 @@ package seccomp
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 )
@@ -47,14 +48,14 @@ func newStream(fd int) (s stream, err error) {
 }
 
 // inheritedStream returns a copy of the standard stream that is this file.
-func (b *Sandbox) inheritedStream(o *resolve.Object, r openRequest) (fd int, ok bool) {
+func (b *Sandbox) inheritedStream(o *resolve.Object, r operation.OpenFlags) (fd int, ok bool) {
 	if b.session.IsChildren() {
-		b = sandboxOf(b.session.Parent)
+		b = SandboxOf(b.session.Parent)
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, s := range b.streams {
-		if s.id == o.Stat().ID && r.permits(s.flags) {
+		if s.id == o.Stat().ID && r.IsPermittedBy(operation.OpenFlags(s.flags)) {
 			fd, err := s.copy(o)
 			return fd, err == nil
 		}

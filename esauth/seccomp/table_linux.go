@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
@@ -27,8 +28,8 @@ func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
 			return c.Reply(trap.PassOn)
 		}
 		t.source.tracer.Reclaim(c)
-		t.source.SettleDrafts()
-		return h(&call{Call: c, source: t.source, sandbox: sandboxOf(c.Session)})
+		t.source.server.TryDeferred()
+		return h(&call{Call: c, source: t.source, sandbox: SandboxOf(c.Session)})
 	}, cases...)
 }
 
@@ -45,25 +46,21 @@ func refuse(c *call) error { return c.Refuse() }
 func (t table) trapOpen(number int, name string, p place) {
 	flagsArg := p.path + 1
 	t.trap(number, name, openFile(p, flagsArg))
-	if changes := trap.If(filter.HasAny(flagsArg, changingFlags)); !t.Traps.Reads {
+	if changes := trap.If(filter.HasAny(flagsArg, uint32(operation.Changing))); !t.Traps.Reads {
 		t.Table[number].Rule = filter.Rule{changes}
 	} else if t.Traps.PassesDirectories {
 		t.Table[number].Rule = filter.Rule{changes, trap.If(filter.Masked(flagsArg, unix.O_DIRECTORY, 0))}
 	}
-	t.source.judge.reads[number] = untrappedRead{name, p, flagsArg}
+	t.source.reads[number] = untrappedRead{name, p, flagsArg}
 }
 
-func (t table) trapStat(number int, name string, p place, redirected inspection) {
+func (t table) trapStat(number int, name string, p place, perform inspection) {
 	mayFollow := p.lookup&resolve.NoFollow == 0
-	t.trapIf(t.Traps.Stat || t.Traps.FollowingStat && mayFollow, number, name, metadata(p, redirected))
+	t.trapIf(t.Traps.Stat || t.Traps.FollowingStat && mayFollow, number, name, metadata(p, perform))
 	if t.Traps.FollowingStat && p.flags != absent {
 		t.Table[number].Rule = filter.Rule{trap.If(filter.Masked(p.flags, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, 0))}
 	}
-	t.source.judge.reads[number] = untrappedRead{name, p, absent}
-}
-
-func metadata(p place, redirected inspection) handler {
-	return inspect(p, esauth.MetadataRead, redirected)
+	t.source.reads[number] = untrappedRead{name, p, absent}
 }
 
 func (t table) addFiles() {
@@ -73,7 +70,7 @@ func (t table) addFiles() {
 	if t.Traps.OpenHow {
 		t.trap(unix.SYS_OPENAT2, "openat2", openWithHow)
 	}
-	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil))
+	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil, nil))
 	t.trapIf(t.Traps.Names, unix.SYS_GETCWD, "getcwd", getcwd)
 	t.trap(unix.SYS_TRUNCATE, "truncate", truncate)
 	t.trap(unix.SYS_EXECVE, "execve", execute(path))
@@ -81,7 +78,7 @@ func (t table) addFiles() {
 
 	t.trapStat(unix.SYS_NEWFSTATAT, "newfstatat", at(0, 1).withFlags(3), statInto(2))
 	t.trapStat(unix.SYS_STATX, "statx", at(0, 1).withFlags(2), statx)
-	t.trap(unix.SYS_STATFS, "statfs", ofHostsFile(path, statfs))
+	t.trap(unix.SYS_STATFS, "statfs", statfs(path))
 	t.trap(unix.SYS_FACCESSAT, "faccessat", checkAccess(at(0, 1), 2))
 	t.trap(unix.SYS_FACCESSAT2, "faccessat2", checkAccess(at(0, 1).withFlags(3), 2))
 	t.trap(unix.SYS_READLINKAT, "readlinkat", readlink(at(0, 1)))

@@ -15,7 +15,7 @@ func (t table) addLegacy() {
 
 	t.trapOpen(unix.SYS_OPEN, "open", path)
 	t.trap(unix.SYS_CREAT, "creat", func(c *call) error {
-		return c.openAs(path, openRequest{unix.O_CREAT | unix.O_WRONLY | unix.O_TRUNC, uint32(c.Args[1])})
+		return c.open(path, unix.O_CREAT|unix.O_WRONLY|unix.O_TRUNC, uint32(c.Args[1]))
 	})
 	t.trapStat(unix.SYS_STAT, "stat", path, statInto(1))
 	t.trapStat(unix.SYS_LSTAT, "lstat", noFollow, statInto(1))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -26,7 +27,7 @@ func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filt
 		for _, fast := range []bool{false, true} {
 			t.Run(fmt.Sprintf("ABI %d fast %t", abi, fast), func(t *testing.T) {
 				mode := map[bool]plan.Mode{false: plan.Default, true: plan.Fast}[fast]
-				p, err := plan.Make(plan.Host{OS: "linux", Landlock: abi}, mode, new(policy.Policy), nil)
+				p, err := plan.Make(plan.Host{OS: "linux", Landlock: abi}, plan.Request{Mode: mode, Own: new(policy.Policy)})
 				require.NoError(t, err)
 				source := New(Config{Plan: p})
 				check(t, source, filtertest.Load(t, source.Filter()))
@@ -120,7 +121,10 @@ func TestOpensThatLandlockMissesAreNeverLeftToIt(t *testing.T) {
 		s := &session.Session{Policy: p}
 		defer landlock.Release(s)
 		require.NoError(t, landlock.Build(s, abi.Scope()))
-		return !landlock.Holds(s, openRequest{flags: flags}.use(esauth.Write), dir)
+		op := &operation.Op{Session: s, Kind: esauth.Write, Object: *dir}
+		op.Form, op.Flags = operation.Opening, operation.OpenFlags(flags)
+		way, _ := operation.How(op, operation.Means{Floor: landlock.Floor{Session: s}})
+		return way != operation.Kernel
 	}
 	for flags, want := range map[int][2]bool{
 		unix.O_RDONLY:                {false, false},

@@ -10,8 +10,8 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
@@ -29,33 +29,33 @@ const (
 	slaveMajor       = 136
 )
 
-func (c *call) openTerminal(op esauth.Operation) error {
-	r, o := c.open, &c.Object
-	flags, closeOnExec := r.flags&(unix.O_ACCMODE|statusFlags), r.has(unix.O_CLOEXEC)
-	switch st := o.Stat(); {
+func (c *call) openTerminal() error {
+	flags := int(c.Flags & (unix.O_ACCMODE | statusFlags))
+	switch st := c.Object.Stat(); {
 	case st.Major == auxiliaryMajor && st.Minor == controllingMinor:
-		// bash tries it with O_NONBLOCK at every start, which is only a probe.
-		c.Event.Own, c.Event.Routine = true, r.has(unix.O_NONBLOCK)
-		if landlock.Holds(c.Session, r.use(op), o) {
-			return c.Authorize(op, nil)
-		}
-		return c.Perform(op, func() trap.Reply {
+		return c.run(absent, func() trap.Reply {
 			fd, err := c.openControllingTerminal(flags)
-			return c.Give(fd, err, closeOnExec)
+			return c.Give(fd, err, c.closesOnExec())
 		})
 	case st.Major == auxiliaryMajor && st.Minor == multiplexerMinor:
-		c.Event.Own = true
-		return c.Perform(op, func() trap.Reply {
-			master, err := c.reopen(flags)
-			if err == nil {
-				if err = c.sandbox.keepSlave(peerOf(master)); err != nil {
-					_ = unix.Close(master)
-				}
-			}
-			return c.Give(master, err, closeOnExec)
+		return c.supply(func() trap.Reply {
+			master, err := c.openMaster(flags)
+			return c.Give(master, err, c.closesOnExec())
 		})
 	}
-	return c.openSlave(op, flags, closeOnExec)
+	return c.openSlave(flags, c.closesOnExec())
+}
+
+func (c *call) openMaster(flags int) (int, error) {
+	master, err := c.reopen(flags)
+	if err != nil {
+		return -1, err
+	}
+	if err := c.sandbox.keepSlave(peerOf(master)); err != nil {
+		_ = unix.Close(master)
+		return -1, err
+	}
+	return master, nil
 }
 
 // openControllingTerminal opens the caller's by its number. Opened here, /dev/tty would be the user's.
@@ -70,7 +70,7 @@ func (c *call) openControllingTerminal(flags int) (int, error) {
 	}
 	defer slave.Close()
 	// A child session that was started without a terminal of its own may share an ancestor's.
-	if !sandboxOf(c.Root).ownsTerminal(slave.Stat().ID) {
+	if !SandboxOf(c.Root).ownsTerminal(slave.Stat().ID) {
 		return -1, unix.ENXIO
 	}
 	return c.openUnderOwnRules(func() (int, error) { return slave.Reopen(flags) })
@@ -78,9 +78,8 @@ func (c *call) openControllingTerminal(flags int) (int, error) {
 
 // openSlave opens the event's object, which is the session's only if it is the
 // very inode that is kept.
-func (c *call) openSlave(op esauth.Operation, flags int, closeOnExec bool) error {
-	c.Event.Own = c.sandbox.ownsTerminal(c.Object.Stat().ID)
-	return c.Perform(op, func() trap.Reply {
+func (c *call) openSlave(flags int, closeOnExec bool) error {
+	return c.supply(func() trap.Reply {
 		fd, err := c.reopen(flags)
 		return c.Give(fd, err, closeOnExec)
 	})
@@ -100,7 +99,8 @@ func (c *call) openPeer() error {
 	if err := c.View().Lookup(&c.Object, unix.AT_FDCWD, "/dev/pts/"+strconv.Itoa(index), 0); err != nil {
 		return err
 	}
-	return c.openSlave(esauth.PTY, c.Int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.Int(2)&unix.O_CLOEXEC != 0)
+	c.Kind, c.Event.Own = esauth.PTY, c.sandbox.ownsTerminal(c.Object.Stat().ID)
+	return c.openSlave(c.Int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.Int(2)&unix.O_CLOEXEC != 0)
 }
 
 func peerOf(master int) (int, error) {
@@ -148,7 +148,7 @@ func isLinked(handle int) bool {
 // adoptTerminal makes the command's controlling terminal the session's. In a
 // child session it must already be the parent's.
 func (b *Sandbox) adoptTerminal(slave int) {
-	if st, err := resolve.Fstat(slave); err != nil || b.session.Parent != nil && !sandboxOf(b.session.Parent).ownsTerminal(st.ID) {
+	if st, err := resolve.Fstat(slave); err != nil || b.session.Parent != nil && !SandboxOf(b.session.Parent).ownsTerminal(st.ID) {
 		return
 	}
 	_ = b.keepSlave(unix.Open(procfs.OwnDescriptor(slave), unix.O_PATH|unix.O_CLOEXEC, 0))
@@ -157,8 +157,8 @@ func (b *Sandbox) adoptTerminal(slave int) {
 // ownsTerminal reports whether a live pty was made by the session or by a
 // descendant. Programs that a command starts share the command's terminal.
 func (b *Sandbox) ownsTerminal(id resolve.ID) bool {
-	return b.session.IsChildren() && sandboxOf(b.session.Parent).isCommandsTerminal(id) ||
-		slices.ContainsFunc(b.session.Family(), func(s *session.Session) bool { return sandboxOf(s).madeTerminal(id) })
+	return b.session.IsChildren() && SandboxOf(b.session.Parent).isCommandsTerminal(id) ||
+		slices.ContainsFunc(b.session.Family(), func(s *session.Session) bool { return SandboxOf(s).madeTerminal(id) })
 }
 
 func (b *Sandbox) madeTerminal(id resolve.ID) bool {
@@ -171,15 +171,10 @@ func (b *Sandbox) madeTerminal(id resolve.ID) bool {
 func (b *Sandbox) isCommandsTerminal(id resolve.ID) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return slices.ContainsFunc(b.streams, func(s stream) bool { return s.id == id && isLinked(s.fd) && openRequest{}.permits(s.flags) })
-}
-
-// ownsTerminalNode reports whether o is a node that ttyname and openpty look at.
-func (b *Sandbox) ownsTerminalNode(o *resolve.Object) bool {
-	if o.Path == "/dev/tty" || o.Path == "/dev/ptmx" || o.Path == "/dev/pts" {
-		return b.session.Policy.PTY()
-	}
-	return o.Stat().Major == slaveMajor && b.ownsTerminal(o.Stat().ID)
+	return slices.ContainsFunc(b.streams, func(s stream) bool {
+		isReadable := operation.OpenFlags(unix.O_RDONLY).IsPermittedBy(operation.OpenFlags(s.flags))
+		return s.id == id && isLinked(s.fd) && isReadable
+	})
 }
 
 // TerminalNeed reports whether the command has missed a terminal, if the source

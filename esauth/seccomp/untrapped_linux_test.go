@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
@@ -42,7 +44,10 @@ func callsOf(t *testing.T, arch string) map[string]int {
 
 // A newer golang.org/x/sys brings new calls, and with them a failure here.
 func TestEveryCallIsClassified(t *testing.T) {
-	source := New(Config{ABI: landlock.UnixSockets})
+	host := plan.Host{OS: "linux", Landlock: landlock.UnixSockets}
+	p, err := plan.Make(host, plan.Request{Mode: plan.Default, Own: new(policy.Policy)})
+	require.NoError(t, err)
+	source := New(Config{Plan: p})
 	listed := slices.Concat(untrapped, untrappedLegacy)
 	for name, number := range callsOf(t, runtime.GOARCH) {
 		isMissing := number > lastReviewed || reflect.DeepEqual(source.server.Table[number].Rule, missing)

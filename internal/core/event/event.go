@@ -10,7 +10,6 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
 )
 
 // Event holds the particulars of an operation that waits for an answer. The
@@ -27,9 +26,12 @@ type Event struct {
 	// Attributes says that a metadata read asks what a long listing asks of each name.
 	Attributes bool
 	// Change is what a write, create or rename would leave at the path.
-	Change guard.Change
-	// Notes is what the guards, having judged the event, must remember if it goes ahead.
-	Notes guard.Notes
+	Change Change
+	// Notes are left by a veto for its room's witness, which runs them if the call goes ahead.
+	// So neither a question nor a refused call changes a later answer.
+	Notes []func() error
+	// MustCreate is set by a witness. It has an open with O_CREAT fail if another process makes the file first.
+	MustCreate bool
 	// NoReplace says that a rename must fail if its new name is taken.
 	NoReplace bool
 	// Unnamed says that a file is created in the directory Object, with no name.
@@ -69,6 +71,18 @@ type Event struct {
 	Errno    syscall.Errno // that the call fails with, if there is an Obstacle
 	// Routine says that programs make this call expecting it to fail.
 	Routine bool
+}
+
+// Change is what a call would leave at a path.
+type Change struct {
+	// Kind is the S_IF* type of what is made. Zero means a regular file.
+	Kind uint32
+	// Target is the text of a symlink that is made.
+	Target string
+	// Contents, if set, is all that the file will contain: no descriptor of the caller's will reach the file.
+	Contents *string
+	// Exchanges says that a rename swaps its two ends.
+	Exchanges bool
 }
 
 // Launch tells execs that need no facet from the rest.
@@ -112,8 +126,8 @@ func (n NextExec) LaunchOf(argv []string) Launch {
 type Verdict struct {
 	// Errno is what the call must fail with, or zero to let it go ahead.
 	Errno syscall.Errno
-	// Settle, if not nil, follows an operation that the supervisor makes, before any other change can begin.
-	Settle func()
+	// Settle, if not nil, must follow the operation, before any other change can begin.
+	Settle func(succeeded bool)
 }
 
 // Detail is how much of a session is recorded.
@@ -137,14 +151,6 @@ type Waiter interface {
 	RepeatAfter(<-chan struct{})
 }
 
-// Hooks are how the authorizer reaches the user. They take its records.
-type Hooks[Record any] struct {
-	// IsProbe, if not nil, knows more probes than the authorizer does.
-	IsProbe func(Record) bool
-	// Hold is needed by a session that asks. See package ask.
-	Hold func(Record) (judgeAgain <-chan struct{}, leave func())
-}
-
 // Told is a denial in the terms that a session may be told it in.
 type Told struct {
 	Time time.Time
@@ -154,8 +160,8 @@ type Told struct {
 	Name   string
 	Reason string
 	Flags  []string
-	// Guard is the kind of the guard that denied it, if one did. It is only for the supervisor's own use.
-	Guard string `json:"-"`
+	// Rule is the kind of the veto's rule that denied it, if one did. It is only for the supervisor's own use.
+	Rule string `json:"-"`
 	// Caution takes the place of flags that are risky. It says why, and names the safe way.
 	Caution string `json:",omitempty"`
 	// IsHidden says that the session cannot see the path, and Exists that it may know that there is something there.

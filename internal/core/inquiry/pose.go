@@ -2,17 +2,19 @@ package inquiry
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/session"
 )
 
 // Operations are those that can be asked about.
@@ -22,29 +24,37 @@ var Operations = []esauth.Operation{
 	esauth.Connect, esauth.Listen, esauth.PTY, esauth.Signal,
 }
 
-// Place is how the one who asks sees the files.
-type Place struct {
-	Search exec.Search
-	LookUp func(path string, namesEntry bool) (*resolve.Object, error)
-	// Flags returns those that one of its descriptors was opened with.
-	Flags func(fd int) int
+// Asker is the process that a question is put for.
+type Asker struct {
+	operation.Viewer
+	Session *session.Session
+	Search  exec.Search
+	// FlagsOf returns the flags that one of the process's descriptors was opened with.
+	FlagsOf func(fd int) operation.OpenFlags
 }
 
-// Posed is the event that an operation would be.
+// Posed is the operation that a question comes to. It must be closed.
 type Posed struct {
-	Op esauth.Operation
-	// Asked is the operation as it was given. Binding a socket and writing a new file are judged as a create.
-	Asked esauth.Operation
-	Event event.Event
-
-	place Place
+	operation.Op
+	asker Asker
 }
 
-// Pose looks an operation's targets up. The result must be closed.
-func Pose(op esauth.Operation, targets []string, place Place) (*Posed, error) {
-	q := &Posed{Op: op, Asked: op, Event: event.Event{Call: "check"}, place: place}
-	if !slices.Contains(Operations, op) {
-		return nil, fmt.Errorf("there is no operation %q", op)
+// Pose builds the operation of the plainest call that would do what is asked.
+// So writing a new file and binding a socket to a path each come to a create.
+func Pose(kind esauth.Operation, targets []string, asker Asker) (*Posed, error) {
+	q := &Posed{asker: asker}
+	q.Session, q.Kind, q.Event.Call = asker.Session, kind, "check"
+	most := map[esauth.Operation]int{esauth.Rename: 2, esauth.Link: 2, esauth.Execute: len(targets)}[kind]
+	switch {
+	case !slices.Contains(Operations, kind):
+		return nil, fmt.Errorf("there is no operation %q", kind)
+	case kind == esauth.PTY:
+		q.Event.Own = true
+		return q, nil
+	case len(targets) == 0 || targets[0] == "":
+		return nil, fmt.Errorf("%s needs a target", kind)
+	case len(targets) > max(1, most):
+		return nil, fmt.Errorf("too many targets for %s", kind)
 	}
 	if err := q.pose(targets); err != nil {
 		q.Close()
@@ -55,85 +65,118 @@ func Pose(op esauth.Operation, targets []string, place Place) (*Posed, error) {
 
 // Close releases the files that were looked up.
 func (q *Posed) Close() {
-	q.Event.Object.Close()
-	q.Event.Second.Close()
+	q.Op.Close()
 	if q.Event.Image != nil {
 		q.Event.Image.Close()
 	}
 }
 
-func (q *Posed) pose(targets []string) (err error) {
-	e := &q.Event
-	most := map[esauth.Operation]int{esauth.Rename: 2, esauth.Link: 2, esauth.Execute: len(targets)}[q.Op]
-	switch {
-	case q.Op == esauth.PTY:
-		e.Own = true
-		return nil
-	case len(targets) == 0 || targets[0] == "":
-		return fmt.Errorf("%s needs a target", q.Op)
-	case len(targets) > max(1, most):
-		return fmt.Errorf("too many targets for %s", q.Op)
+// Resolve is the asker's, from its working directory.
+func (q *Posed) Resolve(into *resolve.Object, name operation.Name) error {
+	if !path.IsAbs(name.UntrustedPath) {
+		name.UntrustedPath = q.asker.Search.Dir + "/" + name.UntrustedPath
 	}
-	target := targets[0]
-	switch q.Op {
-	case esauth.Unknown, esauth.Signal:
-		e.Target = target // nothing that exists now is in a session yet to start
-		return nil
-	case esauth.Execute:
-		return q.poseExec(targets)
-	case esauth.Connect, esauth.Listen:
-		if !strings.HasPrefix(target, "/") && !strings.HasPrefix(target, ".") {
-			return q.poseEndpoint(target)
-		}
-		if q.Op == esauth.Listen {
-			q.Op = esauth.Create
-		}
-	case esauth.Rename, esauth.Link:
-		if e.Second, err = q.find(targets[len(targets)-1], true); err != nil {
-			return err
-		}
-		if len(targets) == 1 {
-			e.Second.Missing = syscall.ENOENT // some new name in the same directory
-		}
+	if err := q.asker.Resolve(into, name); err != nil {
+		return fmt.Errorf("cannot resolve %q: %w", name.UntrustedPath, err)
 	}
-	namesEntry := slices.Contains([]esauth.Operation{esauth.Create, esauth.Delete, esauth.Rename, esauth.Link}, q.Op)
-	if e.Object, err = q.find(target, namesEntry); err != nil {
-		return err
-	}
-	switch {
-	case q.Op == esauth.Write && !e.Object.Exists():
-		q.Op = esauth.Create
-	case q.Op == esauth.Read && e.Object.IsDir():
-		q.Op = esauth.DirectoryEnumerate
-	}
-	if e.Object.ByDescriptor {
-		if mode := q.place.Flags(e.Object.FD) & unix.O_ACCMODE; (q.Op != esauth.Write || mode != unix.O_RDONLY) && (q.Op != esauth.Read || mode != unix.O_WRONLY) {
-			e.Held = policy.WriteAccess
-		}
-	}
-	e.Own = e.Object.Path == "/dev/tty" || e.Object.Path == "/dev/ptmx"
 	return nil
 }
 
-func (q *Posed) find(path string, namesEntry bool) (*resolve.Object, error) {
-	if !strings.HasPrefix(path, "/") {
-		path = q.place.Search.Dir + "/" + path
-	}
-	o, err := q.place.LookUp(path, namesEntry)
-	if err != nil {
-		return nil, fmt.Errorf("cannot resolve %q: %w", path, err)
-	}
-	return o, nil
+// OwnsTerminal is the asker's.
+func (q *Posed) OwnsTerminal(o *resolve.Object, isOpening bool) bool {
+	return q.asker.OwnsTerminal(o, isOpening)
 }
 
-func (q *Posed) poseExec(argv []string) (err error) {
-	pin, found := q.place.Search.Pin(argv[0])
+func nameOf(target string) operation.Name {
+	return operation.Name{Dir: unix.AT_FDCWD, UntrustedPath: target}
+}
+
+func (q *Posed) pose(targets []string) error {
+	target, name := targets[0], nameOf(targets[0])
+	isPath := strings.HasPrefix(target, "/") || strings.HasPrefix(target, ".")
+	switch q.Kind {
+	case esauth.Read:
+		return q.poseOpen(name, unix.O_RDONLY)
+	case esauth.Write:
+		return q.poseOpen(name, unix.O_WRONLY|unix.O_CREAT)
+	case esauth.Open:
+		return q.poseOpen(name, operation.PathOnly)
+	case esauth.DirectoryEnumerate:
+		defer func() { q.Kind = esauth.DirectoryEnumerate }() // even if the target is no directory
+		return q.poseOpen(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	case esauth.MetadataRead:
+		return q.BuildInspection(q, q.Kind, name)
+	case esauth.MetadataWrite:
+		return q.BuildAlteration(q, name)
+	case esauth.Create:
+		return q.poseCreate(name)
+	case esauth.Delete:
+		return q.BuildDelete(q, name)
+	case esauth.Rename, esauth.Link:
+		return q.poseMove(targets)
+	case esauth.Execute:
+		return q.poseExec(targets)
+	case esauth.Connect, esauth.Listen:
+		if !isPath {
+			return q.poseEndpoint(target)
+		} else if q.Kind == esauth.Connect {
+			return q.Op.Resolve(q, name)
+		}
+		return q.BuildCreate(q, name, event.Change{Kind: unix.S_IFSOCK})
+	}
+	q.Event.Target = target // no process that exists now is in a session that is yet to start
+	return nil
+}
+
+func (q *Posed) poseOpen(name operation.Name, flags operation.OpenFlags) error {
+	if err := q.BuildOpen(q, name, flags); err != nil {
+		return err
+	}
+	if o := &q.Object; o.ByDescriptor && !o.IsDir() && flags.IsPermittedBy(q.asker.FlagsOf(o.FD)) {
+		q.Event.Held, q.IsSupplied = flags.Access(), true
+	}
+	return nil
+}
+
+// poseCreate takes a name that ends in a slash for a directory. Any other name could be a file or a directory,
+// so it is posed as a directory if only that would be refused.
+func (q *Posed) poseCreate(name operation.Name) error {
+	made := event.Change{Kind: unix.S_IFREG}
+	if strings.HasSuffix(name.UntrustedPath, "/") {
+		made.Kind = unix.S_IFDIR
+	}
+	if err := q.BuildCreate(q, name, made); err != nil {
+		return err
+	}
+	asDir := q.Event
+	asDir.Change.Kind = unix.S_IFDIR
+	a := esauth.NewAuthorizer("")
+	if a.Allows(q.Session, q.Kind, new(q.Event)) && !a.Allows(q.Session, q.Kind, &asDir) {
+		q.Event.Change.Kind = unix.S_IFDIR
+	}
+	return nil
+}
+
+func (q *Posed) poseMove(targets []string) error {
+	from, to, build := nameOf(targets[0]), nameOf(targets[len(targets)-1]), q.BuildRename
+	if q.Kind == esauth.Link {
+		from, build = from.With(resolve.NoFollow), q.BuildLink
+	}
+	err := build(q, from, to)
+	if len(targets) == 1 {
+		q.Second.Missing = unix.ENOENT // some new name in the same directory
+	}
+	return err
+}
+
+func (q *Posed) poseExec(argv []string) error {
+	pin, found := q.asker.Search.Pin(argv[0])
 	if !found {
 		return fmt.Errorf("%q is not on PATH", argv[0])
 	}
-	e := &q.Event
-	if e.Object, err = q.find(pin.Found, false); err == nil {
-		e.Argv, e.Image = argv, exec.Predict(e.Object, argv, q.place.Search.Find)
+	err := q.BuildExec(q, nameOf(pin.Found))
+	if err == nil {
+		q.Predict(argv, q.asker.Search.Find)
 	}
 	return err
 }

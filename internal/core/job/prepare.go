@@ -7,178 +7,128 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/scratch"
-	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/session"
 )
 
-// Setting is where a request is prepared.
-type Setting struct {
-	Host plan.Host
-	Find resolve.Finder
-	// Plan, if set, is taken in place of making one.
-	Plan *plan.Plan
-	// Parent is the session that the request comes from, if any.
-	Parent *Job
-	// UserDirs are macOS's own for this user, the temporary one first. The session gets a directory in each.
-	UserDirs []string
-	// Guard, if set, is told the session's id and its temporary directories, before any is made.
-	Guard func(sessionID string, tempDirs []string) error
-	// Mount, if set, builds the mount view for a plan that has one. Nothing else shows whether the host allows it.
-	Mount func(*Job) error
-}
-
-// Job is a session that is ready to start.
-type Job struct {
-	Request  *Request
-	Session  *session.Session
-	Plan     *plan.Plan
-	Program  string // the command's file, as it was found
-	Env      []string
-	TempDir  string
-	Warnings []string
-	// TrustDir is where the relay puts the certificates that the session trusts, and Sources are those of an outermost session's secrets.
-	TrustDir string
-	Sources  []secret.Source
-	// Lacking is what the session asked for, and its parent did not have in full.
-	Lacking grant.Grant
-
-	userDirs     []string
-	placeholders map[string]string // of the outermost session, by variable
-	childrenLack grant.Grant
-	setting      Setting
-	search       exec.Search
-	private      []private
-	temporary    []*scratch.Dir
-}
-
 // Prepare makes a job, which must be closed.
 func Prepare(req *Request, setting Setting) (*Job, error) {
-	j := &Job{Request: req, setting: setting}
-	if err := j.prepare(); err != nil {
-		j.Close()
-		return nil, err
+	j := &Job{Setting: setting, Request: req, ID: session.NewID()}
+	j.search = req.Search(j.FindVisible)
+	steps := []func() error{req.check, j.openRooms, j.makeTempDirs, j.makeSessions, j.makePlan, j.checkDir, j.makeReady}
+	for _, step := range steps {
+		if err := step(); err != nil {
+			j.Close()
+			return nil, err
+		}
 	}
 	return j, nil
 }
 
-func (j *Job) prepare() error {
-	req := j.Request
-	if err := req.check(); err != nil {
+func (j *Job) openRooms() error {
+	if mode := j.Request.Mode; j.IsChild() && mode != j.Parent.Plan.Mode && mode != plan.Default {
+		j.Warnf("a child session runs in its parent's mode, %s, and not in %s", j.Parent.Plan.Mode, mode)
+	}
+	if err := j.placeOwnTempDir(); err != nil {
 		return err
+	}
+	var all []Settings
+	if j.Request.Rooms != nil {
+		all = j.Request.Rooms.List()
+	}
+	if j.Platform != nil {
+		all = append(all, j.Platform)
+	}
+	for _, settings := range all {
+		room, err := settings.Open(j)
+		if err != nil {
+			return err
+		} else if room != nil {
+			j.rooms = append(j.rooms, room)
+		}
+	}
+	return nil
+}
+
+// makeSessions makes the command's session, and then the session of its programs as a child of that.
+func (j *Job) makeSessions() (err error) {
+	if command, found := j.findCommand(); found {
+		j.Program, j.extras = command.Found, j.appendProgram(j.extras, command, policy.OriginCommand)
 	}
 	var parent *session.Session
-	outer := j.setting.Parent
-	if outer != nil {
-		parent = outer.Session
-		if mode := outer.Plan.Mode; req.Mode != mode && req.Mode != plan.Default {
-			j.warnf("a child session runs in its parent's mode, %s, and not in %s", mode, req.Mode)
-		}
+	if j.IsChild() {
+		parent = j.Parent.Session
 	}
-	j.search = req.Search(j.findVisible)
+	if j.Session, err = j.newSession(j.ID, slices.Concat(j.Request.Facets, j.own), parent); err != nil {
+		return err
+	}
+	if err := j.attach(j.Session); err != nil || !j.Request.NarrowChildren {
+		return err
+	}
+	if j.Session.Children, err = j.newSession(session.NewID(), j.Request.Children, j.Session); err != nil {
+		return err
+	}
+	return j.attach(j.Session.Children)
+}
 
-	id := session.NewID()
-	if err := j.placePrivate(); err != nil {
-		return err
-	}
-	if err := j.makeTempDirs(id); err != nil {
-		return err
-	}
-	extras := j.settingWishes()
-	command, found := j.findCommand()
-	if found {
-		extras = j.appendProgram(extras, command, policy.OriginCommand)
-	}
-
-	secrets, secretHosts, err := j.parseSecrets()
-	if err != nil {
-		return err
-	}
-	if j.Session, err = j.newSession(id, slices.Concat(req.Facets, secretHosts), extras, parent); err != nil {
-		return err
-	}
-	if err := j.addGuards(); err != nil {
-		return err
-	}
-	if err := j.addSecrets(secrets); err != nil {
-		return err
-	}
-	j.addPrivate()
-	j.addLimits()
-	if err := j.addJournal(); err != nil {
-		return err
-	}
-	var children *policy.Policy
-	j.setting.Host.Darwin.SharesNetwork = req.MayShare
-	if req.NarrowChildren && !j.mustShareAll() {
-		if j.Session.Children, err = j.newSession(session.NewID(), req.Children, extras, j.Session); err != nil {
+func (j *Job) attach(s *session.Session) error {
+	for _, room := range j.rooms {
+		if err := room.Attach(s); err != nil {
 			return err
 		}
-		children = j.Session.Children.Policy
-		j.withholdSecrets(children)
 	}
+	return nil
+}
+
+// AllNeeds returns the union of the rooms' needs.
+func (j *Job) AllNeeds(isMounted bool) plan.Needs { return j.planRequest(isMounted).Needs() }
+
+func (j *Job) planRequest(isMounted bool) plan.Request {
+	r := plan.Request{Mode: j.Request.Mode, Own: j.Session.Policy, IsMounted: isMounted}
+	if j.Session.Children != nil {
+		r.Children = j.Session.Children.Policy
+	}
+	for _, room := range j.rooms {
+		r.Rooms = append(r.Rooms, room)
+	}
+	return r
+}
+
+func (j *Job) makePlan() (err error) {
 	switch {
-	case j.setting.Plan != nil:
-		j.Plan = j.setting.Plan
-	case outer != nil:
-		j.Plan, err = outer.Plan.Child(j.Session.Policy, children)
+	case j.FixedPlan != nil:
+		j.Plan = j.FixedPlan
+	case j.IsChild():
+		j.Plan, err = j.Parent.Plan.Child(j.planRequest(j.Parent.Plan.IsMounted))
 	default:
-		j.Plan, err = j.makePlan(children)
+		isMounted := j.Hooks.Mount != nil && j.Hooks.Mount()
+		j.Plan, err = plan.Make(j.Host, j.planRequest(isMounted))
 	}
 	if err != nil {
 		return err
 	}
 	j.Session.Learning = j.Plan.Learning
-	j.openToUser()
-	j.addSeeds()
-	j.nameWhatMacLacks()
-	if !found && len(req.Argv) > 0 {
-		return notFound(req.Argv[0])
+	for s := j.Session; s != nil; s = s.Children {
+		s.Policy.Performs = j.Plan.Performs
 	}
-	j.Program = command.Found
-	j.Warnings = slices.Concat(j.Plan.Warnings, j.Warnings)
+	if j.Program == "" && len(j.Request.Argv) > 0 {
+		return notFound(j.Request.Argv[0])
+	}
+	return nil
+}
+
+func (j *Job) makeReady() error {
 	j.setEnv()
 	j.warnOfUnseenWorkTrees()
-	return j.checkDir()
-}
-
-func (j *Job) makePlan(children *policy.Policy) (*plan.Plan, error) {
-	req, host := j.Request, j.setting.Host
-	host.View.MayWork, host.View.Asks, host.View.IsLive = j.setting.Mount != nil, req.Ask > 0, req.Live != ""
-	host.View.HasSeeds, host.View.ListsSeeds = len(req.Seeds) > 0, slices.ContainsFunc(req.Seeds, func(s Seed) bool { return s.Lists })
-	if req.NoView {
-		host.View = plan.View{WhyNot: "it was turned off"}
+	for _, room := range j.rooms {
+		if err := room.Ready(); err != nil {
+			return err
+		}
 	}
-	p, err := plan.Make(host, req.Mode, j.Session.Policy, children)
-	if err != nil || !p.View {
-		return p, err
-	}
-	if err := j.setting.Mount(j); err != nil {
-		host.View = plan.View{WhyNot: err.Error()}
-		return plan.Make(host, req.Mode, j.Session.Policy, children)
-	}
-	return p, nil
-}
-
-func (j *Job) warnf(format string, args ...any) {
-	j.Warnings = append(j.Warnings, fmt.Sprintf(format, args...))
-}
-
-// findVisible finds no more than the process that made the request could.
-func (j *Job) findVisible(name string) (*resolve.Object, error) {
-	o, err := j.setting.Find(name)
-	if outer := j.setting.Parent; err == nil && outer != nil &&
-		(!outer.Session.Policy.Reach(o.Path).Visible() || outer.Session.Policy.AllGuards.Conceals(o)) {
-		o.Close()
-		return &resolve.Object{Requested: name, Path: name, Missing: unix.ENOENT}, nil
-	}
-	return o, err
+	j.Warnings = slices.Concat(j.Plan.Warnings, j.Warnings)
+	return nil
 }
 
 func (j *Job) findCommand() (exec.Pin, bool) {
@@ -195,7 +145,7 @@ func (j *Job) findCommand() (exec.Pin, bool) {
 
 func (j *Job) checkDir() error {
 	name := string(j.Request.Dir)
-	dir, err := j.findVisible(name)
+	dir, err := j.FindVisible(name)
 	if err != nil {
 		return fmt.Errorf("cannot enter %q: %w", name, err)
 	}
@@ -206,42 +156,7 @@ func (j *Job) checkDir() error {
 	case j.Request.Chdir && !dir.IsDir():
 		return fmt.Errorf("cannot enter %q: %w", name, unix.ENOTDIR)
 	case j.Session.Policy.Reach(dir.Path).Root == nil && !j.Plan.Learning:
-		j.warnf("the working directory %s is not granted; grant it, or choose another with -C", name)
+		j.Warnf("the working directory %s is not granted; grant it, or choose another with -C", name)
 	}
 	return nil
-}
-
-// StartRecord returns what the job adds to its sessions' start records.
-func (j *Job) StartRecord() esauth.Record {
-	req := j.Request
-	return esauth.Record{
-		Command: req.Argv, Dir: string(req.Dir), Home: string(req.Home), Mode: string(j.Plan.Mode), Settings: j.settings(), HeldBy: j.Plan.HeldBy(),
-	}
-}
-
-// Narrowed returns the job as the programs that its command starts have it.
-func (j *Job) Narrowed() *Job {
-	return &Job{
-		Request: j.Request, Session: j.Session.Children, Plan: j.Plan, TempDir: j.TempDir, Lacking: j.childrenLack, private: j.private,
-		TrustDir: j.TrustDir, placeholders: j.placeholders,
-	}
-}
-
-// TempDirs returns all the directories that end with the session.
-func (j *Job) TempDirs() (dirs []string) {
-	for _, dir := range j.temporary {
-		dirs = append(dirs, dir.Path)
-	}
-	return dirs
-}
-
-// Close removes the temporary directories.
-func (j *Job) Close() {
-	if j.Session != nil {
-		j.Session.Policy.Release()
-		j.Session.Policy.Guards.Close()
-	}
-	for _, dir := range j.temporary {
-		_ = dir.Remove()
-	}
 }

@@ -3,8 +3,6 @@
 package job
 
 import (
-	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -29,71 +27,65 @@ type Request struct {
 
 	// The launcher's own surroundings.
 	SearchPath, Home, TempBase Text
+	// Reserved are the directories of contain's settings and journals, which no session may change.
+	// Unreadable are the directories in them that no session may read. A child session's request has neither.
+	Reserved, Unreadable Texts `json:",omitempty"`
 
 	Facets []Facets
 	// Children is what the command's programs keep, if NarrowChildren is set.
 	Children       []Facets
 	NarrowChildren bool
-
-	// These are left out if empty, so that a request without them is one that an earlier release reads.
-	Guards []Guard `json:",omitempty"`
-	// Unguarded is the directory of contain's caches, from which nothing is run outside.
-	Unguarded Text `json:",omitempty"`
-	// ToolProfiles are the origins whose paths are a tool's own, and not the user's.
-	ToolProfiles Texts     `json:",omitempty"`
-	Private      []Private `json:",omitempty"`
-	// Loopback is the origin of that setting, if it is wanted.
-	Loopback Text   `json:",omitempty"`
-	Seeds    []Seed `json:",omitempty"`
-	// ChildrenEnv is NAME=VALUE for a variable that the command's programs get, and NAME for one that they do not.
-	ChildrenEnv Texts `json:",omitempty"`
-	// Domains are the command's, and ChildrenDomains those of its programs.
-	Domains         []Domain `json:",omitempty"`
-	ChildrenDomains []Domain `json:",omitempty"`
-	Secrets         []Secret `json:",omitempty"`
-	// LimitOrigins has the origin of each limit, by its name.
-	Limits       policy.Limits   `json:",omitzero"`
-	LimitOrigins map[string]Text `json:",omitempty"`
-	// These, down to Journal, mean nothing in a child session. Live is the origin of that setting, if it is wanted.
-	Live  Text   `json:",omitempty"`
-	Proxy *Proxy `json:",omitempty"`
-	// Ask, if positive, is how long a call that would be denied waits for an answer.
-	Ask time.Duration `json:",omitempty"`
-	// ChildrenFollow gives the command's programs each addition too.
-	ChildrenFollow bool `json:",omitempty"`
-	// Reserved are the directories of contain's settings and journals, which no session may change. Unreadable are those in them that none may read.
-	Reserved   Texts    `json:",omitempty"`
-	Unreadable Texts    `json:",omitempty"`
-	Journal    *Journal `json:",omitempty"`
-	// These three are for macOS. MayShare lets the command's programs have what cannot be kept from them, IsBundle asks
-	// for all that the session lacks in one line, and Preferences are the domains that it may read.
-	MayShare    bool  `json:",omitempty"`
-	IsBundle    bool  `json:",omitempty"`
-	Preferences Texts `json:",omitempty"`
 	// Descriptors are those above 2 that the command inherits.
 	Descriptors []int `json:",omitempty"`
 
-	TempDir      bool // make a private temporary directory, and grant it
+	TempDir      bool // make a temporary directory, and grant it
 	ReadPrograms bool // grant reading the command and the pinned programs
 	Hardlinks    policy.Hardlinks
 	Mode         plan.Mode
-	NoView       bool `json:",omitempty"`
 	Detail       event.Detail
 	Timeout      time.Duration
 	DryRun       bool
+
+	// Rooms may be nil.
+	Rooms Rooms `json:",omitempty"`
+	Mac   Mac   `json:",omitzero"`
 }
 
-// Journal asks for each change to be saved first.
-type Journal struct {
-	// Dir exists, and gets the journal's own directory. Caches is left out of it.
-	Dir, Caches     Text
-	Project, Origin Text
-	Limit           int64
+// Mac is the part of a request that only macOS reads.
+type Mac struct {
+	// MayShare lets the command's programs have what macOS cannot keep from them.
+	MayShare bool
+	// IsBundle asks for one warning that names all that the session lacks.
+	IsBundle bool
+	// Preferences are the domains of the preferences that the session may read.
+	Preferences Texts
 }
 
-// FitsFirstRelease reports whether nothing would be lost on a supervisor of the first release, which ignores the fields that it does not know.
-func (req *Request) FitsFirstRelease() bool {
-	return len(req.Guards)+len(req.Private)+len(req.ChildrenEnv)+len(req.Domains)+len(req.ChildrenDomains)+len(req.Secrets) == 0 && req.Loopback == "" && req.Limits == policy.Limits{}
+// HasNUL reports whether a text cannot be given to a program.
+func HasNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
+
+// ErrNUL is the error for such a text.
+var ErrNUL = errors.New("an argument, a variable or the directory contains a NUL byte")
+
+func (req *Request) check() error {
+	switch {
+	case len(req.Argv) == 0 && !req.DryRun:
+		return errors.New("there is no command to run")
+	case slices.ContainsFunc(req.Argv, HasNUL), slices.ContainsFunc(req.Env, HasNUL), HasNUL(string(req.Dir)):
+		return ErrNUL
+	case !filepath.IsAbs(string(req.Dir)):
+		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
+	}
+	_, err := policy.ParseHardlinks(string(req.Hardlinks))
+	return err
+}
+
+// ReservedPaths returns a reserved directory's canonical path, and then the symlinks that lead to the directory.
+func ReservedPaths(dir string) []string {
+	if o := resolve.Describe(dir); o != nil {
+		return append([]string{o.Path}, o.Symlinks...)
+	}
+	return []string{dir}
 }
 
 // Search returns where the request's programs are looked for.
@@ -101,9 +93,10 @@ func (req *Request) Search(find resolve.Finder) exec.Search {
 	return exec.Search{Path: string(req.SearchPath), Dir: string(req.Dir), Find: find}
 }
 
-// Facets are specs with one origin.
+// Facets are specs with one role and one origin.
 type Facets struct {
 	Specs    Texts
+	Role     policy.Role `json:",omitempty"`
 	Origin   Text
 	Optional bool
 
@@ -111,8 +104,8 @@ type Facets struct {
 }
 
 // FacetsOf returns the specs of a grant.
-func FacetsOf(g grant.Grant, origin string, optional bool) Facets {
-	return Facets{Specs: g.Specs(), Origin: Text(origin), Optional: optional, parsed: &g}
+func FacetsOf(g grant.Grant, role policy.Role, origin string, optional bool) Facets {
+	return Facets{Specs: g.Specs(), Role: role, Origin: Text(origin), Optional: optional, parsed: &g}
 }
 
 func (f Facets) grant() (grant.Grant, error) {
@@ -120,57 +113,4 @@ func (f Facets) grant() (grant.Grant, error) {
 		return *f.parsed, nil
 	}
 	return grant.Parse(f.Specs...)
-}
-
-// Text is a string that survives JSON even if it is not UTF-8.
-type Text string
-
-// MarshalJSON encodes the bytes in base64.
-func (t Text) MarshalJSON() ([]byte, error) { return json.Marshal([]byte(t)) }
-
-// UnmarshalJSON is the inverse of MarshalJSON.
-func (t *Text) UnmarshalJSON(data []byte) error {
-	var raw []byte
-	err := json.Unmarshal(data, &raw)
-	*t = Text(raw)
-	return err
-}
-
-// Texts are strings that survive JSON even if they are not UTF-8.
-type Texts []string
-
-// MarshalJSON encodes each string as a Text.
-func (t Texts) MarshalJSON() ([]byte, error) {
-	each := make([]Text, len(t))
-	for i, text := range t {
-		each[i] = Text(text)
-	}
-	return json.Marshal(each)
-}
-
-// UnmarshalJSON is the inverse of MarshalJSON.
-func (t *Texts) UnmarshalJSON(data []byte) error {
-	var each []Text
-	err := json.Unmarshal(data, &each)
-	*t = make(Texts, len(each))
-	for i, text := range each {
-		(*t)[i] = string(text)
-	}
-	return err
-}
-
-func (req *Request) check() error {
-	hasNUL := func(text string) bool { return strings.IndexByte(text, 0) >= 0 }
-	switch {
-	case len(req.Argv) == 0 && !req.DryRun:
-		return errors.New("there is no command to run")
-	case slices.ContainsFunc(req.Argv, hasNUL) || slices.ContainsFunc(slices.Concat(req.Env, req.ChildrenEnv), hasNUL) || hasNUL(string(req.Dir)):
-		return errors.New("an argument, a variable or the directory contains a NUL byte")
-	case len(strings.Join(req.ChildrenEnv, " "))+8*len(req.ChildrenEnv) > maxChildrenEnv:
-		return fmt.Errorf("the variables of the command's programs may take %d KiB", maxChildrenEnv>>10)
-	case !filepath.IsAbs(string(req.Dir)):
-		return fmt.Errorf("the working directory %q is not absolute", req.Dir)
-	}
-	_, err := policy.ParseHardlinks(string(req.Hardlinks))
-	return cmp.Or(err, req.Limits.Check())
 }

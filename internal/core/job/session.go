@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -20,12 +19,27 @@ import (
 // a grant can make one for each pair of the parent's and the child's.
 const (
 	maxFacets    = 16384
-	maxNetFacets = 1024
+	MaxNetFacets = 1024
 )
 
-func appendPath(wishes []policy.Wish, access policy.Access, path, origin string) []policy.Wish {
+// GrantPath is for a room's Open. It grants a path, if that exists, to the command and to its programs.
+func (j *Job) GrantPath(access policy.Access, path string, role policy.Role, origin string) {
+	j.extras = appendPath(j.extras, access, path, role, origin)
+}
+
+// GrantToBoth is for a room's Open. It grants some facets to the command and to its programs.
+func (j *Job) GrantToBoth(g grant.Grant, origin string) {
+	j.extras = append(j.extras, policy.WishesFor(g.Facets(), policy.RoleUser, origin, false)...)
+}
+
+// GrantToCommand is for a room's Open. It grants some facets to the command alone.
+func (j *Job) GrantToCommand(g grant.Grant, origin string) {
+	j.own = append(j.own, FacetsOf(g, policy.RoleUser, origin, false))
+}
+
+func appendPath(all []policy.Wish, access policy.Access, path string, role policy.Role, origin string) []policy.Wish {
 	facets, _ := grant.ParseSpec(access.Spec(path)) // too long a path is left to be denied
-	return append(wishes, policy.WishesFor(facets, origin, true)...)
+	return append(all, policy.WishesFor(facets, role, origin, true)...)
 }
 
 // appendProgram grants reading a program. It must look like one: a project can
@@ -38,9 +52,9 @@ func (j *Job) appendProgram(wishes []policy.Wish, pin exec.Pin, origin string) [
 		return wishes
 	}
 	if filepath.Clean(pin.Found) == pin.Found && filepath.IsAbs(pin.Found) {
-		return appendPath(wishes, policy.ReadAccess, pin.Found, origin)
+		return appendPath(wishes, policy.ReadAccess, pin.Found, policy.RoleProgram, origin)
 	}
-	return appendPath(wishes, policy.ReadAccess, pin.File, origin)
+	return appendPath(wishes, policy.ReadAccess, pin.File, policy.RoleProgram, origin)
 }
 
 func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, err error) {
@@ -52,7 +66,7 @@ func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, e
 			return nil, programs, err
 		}
 		facets := g.Facets()
-		wishes = append(wishes, policy.WishesFor(facets, string(group.Origin), group.Optional)...)
+		wishes = append(wishes, policy.WishesFor(facets, group.Role, string(group.Origin), group.Optional)...)
 		for _, facet := range facets {
 			if facet.Kind() == grant.Exec {
 				execFacets = append(execFacets, facet)
@@ -60,21 +74,21 @@ func parseWishes(groups []Facets) (wishes []policy.Wish, programs grant.Grant, e
 				netFacets++
 			}
 		}
-		if len(wishes) > maxFacets || netFacets > maxNetFacets {
-			return nil, programs, fmt.Errorf("a grant may have %d facets, %d of them net", maxFacets, maxNetFacets)
+		if len(wishes) > maxFacets || netFacets > MaxNetFacets {
+			return nil, programs, fmt.Errorf("a grant may have %d facets, %d of them net", maxFacets, MaxNetFacets)
 		}
 	}
 	return wishes, grant.New(execFacets...), nil
 }
 
-func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, parent *session.Session) (*session.Session, error) {
+func (j *Job) newSession(id string, groups []Facets, parent *session.Session) (*session.Session, error) {
 	wishes, programs, err := parseWishes(groups)
 	if err != nil {
 		return nil, err
 	}
 	for _, wish := range wishes {
 		if e := wish.Facet.Endpoint(); e.Scheme != "" && policy.WithDefaultPort(wish.Facet).Endpoint().Port == 0 {
-			j.warnf("%s means every port, since %s has no default one; add :PORT to grant just one", wish.Facet, e.Scheme)
+			j.Warnf("%s means every port, since %s has no default one; add :PORT to grant just one", wish.Facet, e.Scheme)
 		}
 	}
 	var outer *policy.Policy
@@ -87,34 +101,24 @@ func (j *Job) newSession(id string, groups []Facets, extras []policy.Wish, paren
 	if err != nil {
 		return nil, err
 	}
-	wishes = append(wishes, extras...)
+	wishes = append(wishes, j.extras...)
 	names := slices.Sorted(maps.Keys(pins.All()))
 	for _, name := range names {
 		wishes = j.appendProgram(wishes, pins.All()[name], policy.OriginPin)
 	}
-	p, dropped, err := policy.Anchor(wishes, j.Request.Hardlinks, j.setting.Find, outer)
+	p, dropped, err := policy.Anchor(wishes, j.Request.Hardlinks, j.Find, outer)
 	if err != nil {
 		return nil, err
 	}
-	p.MarkInstalled(j.Request.ToolProfiles)
-	j.addLoopback(p, outer)
-	if err := j.addNetwork(p, outer); err != nil {
-		p.Release()
-		return nil, err
-	}
 	j.warnDropped(dropped, p, outer)
-	if j.Session == nil {
-		j.Lacking = grantOf(dropped)
-	} else {
-		j.childrenLack = grantOf(dropped)
-	}
 	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
 		if pin := pins.All()[name]; pin.Replaceable(p) {
-			j.warnf("the allowed program %q lies where the command can overwrite it", name)
+			j.Warnf("the allowed program %q lies where the command can overwrite it", name)
 		}
 	}
-	return &session.Session{ID: id, Parent: parent, Policy: p, Programs: exec.NewRules(p, pins)}, nil
+	s := &session.Session{ID: id, Parent: parent, Policy: p, Programs: exec.NewRules(p, pins), Lacking: grantOf(dropped)}
+	return s, nil
 }
 
 func grantOf(wishes []policy.Wish) grant.Grant {
@@ -123,20 +127,4 @@ func grantOf(wishes []policy.Wish) grant.Grant {
 		facets[i] = policy.WithDefaultPort(wish.Facet)
 	}
 	return grant.New(facets...)
-}
-
-func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
-	var specs []string
-	for _, wish := range dropped {
-		// Optional paths are many, and may not even exist.
-		if !wish.Optional || wish.Facet.Kind() != grant.FS {
-			specs = append(specs, wish.Facet.String())
-		}
-	}
-	if len(specs) > 0 {
-		j.warnf("dropped or narrowed, as the parent session lacks it: %s", strings.Join(specs, ", "))
-	}
-	if outer != nil && policy.LinkedAccess(p.Hardlinks) > policy.LinkedAccess(outer.Hardlinks) {
-		j.warnf("the parent session's --hardlinks %s still applies", outer.Hardlinks)
-	}
 }

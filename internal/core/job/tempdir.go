@@ -4,76 +4,102 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strconv"
 
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/scratch"
 )
 
-// makeTempDirs makes the temporary directory, and the stores that end with the session.
-func (j *Job) makeTempDirs(id string) error {
-	base := string(j.Request.TempBase)
-	if outer := j.setting.Parent; outer != nil && outer.TempDir != "" {
-		base = outer.TempDir
-	} else if j.setting.UserDirs != nil {
-		base = j.setting.UserDirs[0]
+// tempDirs are the directories that end with the session.
+type tempDirs struct {
+	base    string // canonical, once it has been looked for; "" if the session can have none
+	isKnown bool
+	// placed are made by the job. The guardian removes those and the others, if this process is killed.
+	placed, others  []string
+	made            []*scratch.Dir
+	dismissGuardian func()
+}
+
+func (j *Job) placeOwnTempDir() (err error) {
+	if j.Request.TempDir {
+		j.TempDir, err = j.PlaceTempDir("")
 	}
-	failure := func(err error) error {
-		return fmt.Errorf("cannot make a temporary directory in %q (set TMPDIR to one that is writable): %w", base, err)
+	if j.TempDir != "" {
+		j.GrantPath(policy.WriteAccess, j.TempDir, policy.RoleTemporary, policy.OriginTemp)
 	}
-	dirs, err := j.placeTempDirs(base, id)
-	if err != nil {
-		return failure(err)
+	return err
+}
+
+// PlaceTempDir is for a room's Open. It returns the path of a directory that is made before the grant is anchored,
+// and ends with the session. It returns "" if the parent session has no place for such a directory.
+func (j *Job) PlaceTempDir(suffix string) (string, error) {
+	t := &j.temporary
+	if !t.isKnown {
+		base, err := j.Find(j.tempBase())
+		if err != nil {
+			return "", j.tempDirError(err)
+		}
+		base.Close()
+		t.base, t.isKnown = base.Path, true
+		if j.IsChild() && !j.Parent.Session.Policy.CanWrite(t.base) {
+			j.Warnf("there is no temporary directory: the parent session cannot write %q", j.tempBase())
+			t.base = ""
+		}
 	}
-	if j.setting.Guard != nil {
-		if err := j.setting.Guard(id, dirs); err != nil {
+	if t.base == "" {
+		return "", nil
+	}
+	dir := filepath.Join(t.base, scratch.Name(j.ID+suffix))
+	j.AddTempDir(dir)
+	return dir, nil
+}
+
+// AddTempDir is PlaceTempDir for a caller that has chosen the canonical path.
+func (j *Job) AddTempDir(canonical string) {
+	j.temporary.placed = append(j.temporary.placed, canonical)
+}
+
+// RemoveIfKilled is for a directory that a room makes and removes itself.
+func (j *Job) RemoveIfKilled(canonical string) {
+	j.temporary.others = append(j.temporary.others, canonical)
+}
+
+// TempDirs returns the directories that the job has made.
+func (j *Job) TempDirs() []string { return j.temporary.placed }
+
+func (j *Job) tempBase() string {
+	if j.IsChild() && j.Parent.TempDir != "" {
+		return j.Parent.TempDir
+	}
+	return string(j.Request.TempBase)
+}
+
+func (j *Job) tempDirError(err error) error {
+	const advice = "set TMPDIR to one that is writable"
+	return fmt.Errorf("cannot make a temporary directory in %q (%s): %w", j.tempBase(), advice, err)
+}
+
+func (j *Job) makeTempDirs() (err error) {
+	t := &j.temporary
+	if j.StartGuardian != nil {
+		if t.dismissGuardian, err = j.StartGuardian(j.ID, slices.Concat(t.others, t.placed)); err != nil {
 			return err
 		}
 	}
-	for _, dir := range dirs {
+	for _, dir := range t.placed {
 		made, err := scratch.Make(dir)
 		if err != nil {
-			return failure(err)
+			return j.tempDirError(err)
 		}
-		j.temporary = append(j.temporary, made)
+		t.made = append(t.made, made)
 	}
 	return nil
 }
 
-func (j *Job) placeTempDirs(base, id string) (dirs []string, err error) {
-	needsPlace := func(in private) bool { return in.isTemporary }
-	needsTrust := j.Request.Secrets != nil && j.setting.Parent == nil
-	if outer := j.setting.Parent; outer != nil {
-		j.TrustDir = outer.TrustDir
+func (t *tempDirs) remove() {
+	for _, dir := range t.made {
+		_ = dir.Remove()
 	}
-	if !j.Request.TempDir && !needsTrust && !slices.ContainsFunc(j.private, needsPlace) {
-		return nil, nil
+	if t.dismissGuardian != nil {
+		t.dismissGuardian()
 	}
-	parent, err := j.setting.Find(base)
-	if err != nil {
-		return nil, err
-	}
-	defer parent.Close()
-	if outer := j.setting.Parent; outer != nil && !outer.Session.Policy.CanWrite(parent.Path) {
-		j.warnf("there is no temporary directory: the parent session cannot write %q", base)
-		j.private = slices.DeleteFunc(j.private, needsPlace)
-		return nil, nil
-	}
-	if j.Request.TempDir {
-		j.TempDir = filepath.Join(parent.Path, scratch.Name(id))
-		dirs = append(dirs, j.TempDir)
-	}
-	if j.Request.TempDir && j.setting.UserDirs != nil {
-		dirs = append(dirs, j.placeUserDirs(id)...)
-	}
-	if needsTrust {
-		j.TrustDir = filepath.Join(parent.Path, scratch.Name(id+"-trust"))
-		dirs = append(dirs, j.TrustDir)
-	}
-	for i := range j.private {
-		if in := &j.private[i]; in.isTemporary {
-			in.Store = filepath.Join(parent.Path, scratch.Name(id+"-"+strconv.Itoa(i)))
-			dirs = append(dirs, in.Store)
-		}
-	}
-	return dirs, nil
 }

@@ -15,8 +15,8 @@ type Gap struct {
 
 // String describes the host in a few words.
 func (h Host) String() string {
-	if h.OS == "darwin" {
-		return describeDarwin(h)
+	if h.Other != nil {
+		return h.Other.String()
 	}
 	if h.Landlock == 0 {
 		return h.OS + ", no Landlock"
@@ -45,8 +45,8 @@ func (h Host) obstacle() Gap {
 
 // Gaps lists where a host falls short of the best that contain can do.
 func Gaps(h Host) []Gap {
-	if h.OS == "darwin" {
-		return darwinGaps(h)
+	if h.Other != nil {
+		return h.Other.Gaps()
 	}
 	gaps := []Gap{}
 	add := func(lacks bool, problem, fix string) {

@@ -19,7 +19,7 @@ const inView Mode = "view"
 func byABI(t *testing.T, mode Mode, row int, part func(Row) string) string {
 	at := func(abi landlock.ABI) string {
 		if mode == inView {
-			return part(viewPlan(t, abi, View{}, policyOf(t), nil).Rows[row])
+			return part(mountedPlan(t, abi).Rows[row])
 		}
 		return part(planFor(t, abi, mode).Rows[row])
 	}

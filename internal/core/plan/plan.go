@@ -1,15 +1,14 @@
-// Package plan chooses how a policy is enforced, from the mode and what the host
-// can do. It is pure. The floor, the filter and
-// the handlers obey the plan, and check, --dry-run, doctor and the guarantee table
-// in the docs describe it.
+// Package plan chooses how a policy is enforced, from the mode, what the rooms need and what the host can do.
+// It makes no system call. The floor, the filter and the handlers obey the plan, and check, --dry-run, doctor
+// and the guarantee table in the docs describe it.
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
 )
@@ -41,10 +40,26 @@ type Host struct {
 	NoDescriptorCopies bool
 	// OnTerminal says that one of the launcher's streams is a terminal.
 	OnTerminal bool
-	// Cgroup is looked for only if the run has a limit.
-	Cgroup Cgroup
-	View   View
-	Darwin Darwin
+	// Other plans for a host that is not Linux, in place of the fields that are Linux's.
+	Other System
+}
+
+// System is an operating system other than Linux.
+type System interface {
+	fmt.Stringer
+	// Complete fills in a plan that has only its mode.
+	Complete(*Plan, Request) error
+	Gaps() []Gap
+}
+
+// Request is what a plan is made for.
+type Request struct {
+	Mode Mode
+	// Own is the command's policy. Children is that of the programs which the command starts, or nil.
+	Own, Children *policy.Policy
+	Rooms         []Needer
+	// IsMounted says that the sessions live in a mount namespace that has the grant and nothing else.
+	IsMounted bool
 }
 
 // Plan is how one session is enforced.
@@ -58,9 +73,10 @@ type Plan struct {
 	Unhidden bool
 	// Floor is what Landlock governs.
 	Floor landlock.Scope
-	// View says that the tree of sessions lives in a mount view. NoView is why one under --fast does not.
-	View   bool   `json:",omitempty"`
-	NoView string `json:",omitempty"`
+	// IsMounted is as in Request.
+	IsMounted bool `json:",omitempty"`
+	// Performs adds up what the session's own rooms and those of its ancestors need.
+	Performs policy.Performs
 	// Traps are the same for a whole tree of sessions, which has one filter.
 	Traps Traps
 	// Open is what the filter leaves open to everyone, where there is no authorizer.
@@ -68,13 +84,10 @@ type Plan struct {
 	// HoldsCallers says that a caller must be kept waiting while its call is performed,
 	// or a signal could make it ask again.
 	HoldsCallers bool
-	// CanWiden says that the supervisor can make a call which the floor would refuse, and so that the user can add to the grant.
-	CanWiden bool `json:",omitempty"`
-
-	// RelayListens says that hosts are held by the relay, as a proxy on a loopback port.
-	RelayListens bool `json:",omitempty"`
-	// Sampled are the session's limits that no control group holds.
-	Sampled policy.Limits `json:",omitzero"`
+	// WhyFixed says why the user cannot add to the grant, or is "" if they can.
+	WhyFixed string `json:",omitempty"`
+	// NeedsProxy says that the floor cannot tell hosts apart, so that a proxy on a loopback port must enforce them.
+	NeedsProxy bool `json:",omitempty"`
 	// Rows follow from the fields above.
 	Rows []Row
 	// Warnings must be shown before the command starts.
@@ -83,33 +96,7 @@ type Plan struct {
 	// Lacks has a few words for each warning on macOS.
 	Lacks []string `json:"-"`
 
-	isSeatbelt, isChild bool
-}
-
-// Traps say which calls wait for the authorizer.
-type Traps struct {
-	// Any is false if there is no authorizer. The other fields each add a group of calls to those that it always sees.
-	Any   bool
-	Reads bool // opens that change nothing
-	Stat  bool
-	// PassesDirectories leaves the opens with O_DIRECTORY out of Reads.
-	PassesDirectories bool `json:",omitempty"`
-	// FollowingStat is only the stats that follow a symlink.
-	FollowingStat bool `json:",omitempty"`
-	// OpenHow is openat2, which is otherwise absent. Its flags are in memory, so
-	// the floor must hold every flag that a racing thread could set.
-	OpenHow bool
-	// Sockets has the supervisor make each one, since it cannot copy the caller's descriptors.
-	// For the same reason a program gets no Landlock rules of its own.
-	Sockets bool
-	// TerminalModes shows whether the command misses a terminal that it was not given.
-	TerminalModes bool
-	// Names are getcwd and getsockname, which would give the real path of a private directory.
-	Names bool `json:",omitempty"`
-	// Datagrams are the calls that a UDP socket of the session's own loopback would answer otherwise than outside.
-	Datagrams bool `json:",omitempty"`
-	// Siblings is pidfd_send_signal, which Landlock would refuse between the programs of a command.
-	Siblings bool `json:",omitempty"`
+	isChild bool
 }
 
 // Asks reports whether every call that comes to an operation waits for the authorizer.
@@ -125,95 +112,50 @@ func (p *Plan) Asks(op esauth.Operation) bool {
 	return p.Traps.Any
 }
 
-// WhyFixed says why a plan cannot be widened.
-func (p *Plan) WhyFixed() string {
-	switch {
-	case p.Learning:
-		return "nothing is enforced while learning"
-	case p.isSeatbelt:
-		return "Seatbelt's profile is fixed when the command starts"
-	}
-	return "with --kernel-only the kernel's rules are all there is, and they are fixed when the command starts"
+// SeesReads reports whether a read outside the grant comes to the authorizer, by a trap or through the mounts.
+func (p *Plan) SeesReads() bool { return p.Traps.Reads || p.IsMounted }
+
+// Lack names something that is not enforced: in a few words, and in a warning.
+func (p *Plan) Lack(words, warning string) {
+	p.Lacks, p.Warnings = append(p.Lacks, words), append(p.Warnings, warning)
 }
 
-// Make plans an outermost session, or says why the host cannot hold its policy.
-// Children is the policy of the programs that the command starts, or nil.
-func Make(host Host, mode Mode, own, children *policy.Policy) (*Plan, error) {
-	if !slices.Contains([]Mode{Default, Fast, KernelOnly, Learn}, mode) {
-		return nil, fmt.Errorf("unknown mode %q", mode)
+// Make plans an outermost session, or says why the host cannot enforce its policy.
+func Make(host Host, r Request) (*Plan, error) {
+	if !slices.Contains([]Mode{Default, Fast, KernelOnly, Learn}, r.Mode) {
+		return nil, fmt.Errorf("unknown mode %q", r.Mode)
 	}
-	p := &Plan{Mode: mode, Learning: mode == Learn, Terminal: own.PTY() || mode == Learn}
+	p := &Plan{Mode: r.Mode, Learning: r.Mode == Learn, Terminal: r.Own.PTY() || r.Mode == Learn}
 	if p.Learning {
 		p.Warnings = []string{"nothing is enforced while learning; run only a command that you trust"}
+		p.WhyFixed = "nothing is enforced while learning"
 	}
-	switch host.OS {
-	case "darwin":
-		p.isSeatbelt = true
-		return p, p.planDarwin(host, own, children)
-	case "linux":
-		err := p.planLinux(host, own, children)
-		p.planLimits(host.Cgroup, own)
-		return p, err
+	if host.Other != nil {
+		return p, host.Other.Complete(p, r)
 	}
-	return nil, fmt.Errorf("%s is not supported", host.OS)
+	return p, p.planLinux(host, r)
 }
 
-// Child plans a session inside this one. It is enforced even if its parent is being learnt.
-func (p Plan) Child(own, children *policy.Policy) (*Plan, error) {
-	p.Learning, p.Terminal, p.Rows, p.Warnings = false, own.PTY(), nil, nil
-	if p.isChild = true; !p.SeesReads() && (own.NeedsResolver() || children.NeedsResolver()) {
+// Child plans a session inside this one. It has the same traps, and is enforced even if its parent is being learnt.
+func (p Plan) Child(r Request) (*Plan, error) {
+	p.isChild, p.Learning, p.Terminal, p.Rows, p.Warnings = true, false, r.Own.PTY(), nil, nil
+	if !p.SeesReads() && (r.Own.NeedsResolver() || r.Children.NeedsResolver()) {
 		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
 			"and names no host; leave out --fast there, or grant addresses here"}
 	}
-	err := cmp.Or(p.planGuards(own), p.planSettings(own))
-	p.planLimits(Cgroup{WhyNot: "a child session has no control group of its own"}, own)
+	r.IsMounted = p.IsMounted
+	err := p.Meet(r, p.Traps.canMeet())
 	p.describeLinux()
 	return &p, err
 }
 
-// Holder is who refuses an operation that is not granted.
-type Holder string
-
-// The holders.
-const (
-	// Kernel holds even if the authorizer is raced, wrong or dead.
-	Kernel     Holder = "kernel"
-	Authorizer Holder = "authorizer"
-	Nobody     Holder = "nobody"
-)
-
-// Row is the guarantee for one operation.
-type Row struct {
-	Operation esauth.Operation `json:"operation"`
-	Holder    Holder           `json:"held_by"`
-	// Limit is what the holder does not cover, if anything.
-	Limit string `json:"limit,omitempty"`
-}
-
-// HeldBy returns the holders as a start record has them.
-func (p *Plan) HeldBy() map[esauth.Operation]string {
-	holders := make(map[esauth.Operation]string, len(p.Rows))
-	for _, row := range p.Rows {
-		holders[row.Operation] = string(row.Holder)
+// Uncovered returns a facet that is hard to enforce and that no easy facet covers, if there is one.
+func Uncovered(g grant.Grant, isHard func(grant.Facet) bool) (grant.Facet, bool) {
+	rest := grant.New(slices.DeleteFunc(g.Facets(), isHard)...)
+	for _, facet := range g.Facets() {
+		if isHard(facet) && !rest.Covers(grant.New(facet)) {
+			return facet, true
+		}
 	}
-	return holders
-}
-
-// hold sets the rows of some operations. Nobody holds any while learning.
-func (p *Plan) hold(holder Holder, limit string, operations ...esauth.Operation) {
-	if p.Learning {
-		holder, limit = Nobody, ""
-	}
-	for _, op := range operations {
-		*p.Row(op) = Row{op, holder, limit}
-	}
-}
-
-// Row returns the row of an operation, which it adds if there is none yet.
-func (p *Plan) Row(op esauth.Operation) *Row {
-	if i := slices.IndexFunc(p.Rows, func(row Row) bool { return row.Operation == op }); i >= 0 {
-		return &p.Rows[i]
-	}
-	p.Rows = append(p.Rows, Row{Operation: op})
-	return &p.Rows[len(p.Rows)-1]
+	return grant.Facet{}, false
 }

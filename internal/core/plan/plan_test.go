@@ -40,7 +40,7 @@ func policyOf(t *testing.T, specs ...string) *policy.Policy {
 
 func planFor(t *testing.T, abi landlock.ABI, mode Mode, specs ...string) *Plan {
 	t.Helper()
-	p, err := Make(linux(abi), mode, policyOf(t, specs...), nil)
+	p, err := Make(linux(abi), Request{Mode: mode, Own: policyOf(t, specs...)})
 	require.NoError(t, err)
 	return p
 }
@@ -86,14 +86,14 @@ func TestLinuxHostThatFallsShortIsRefused(t *testing.T) {
 		{noAuthorizer, KernelOnly, "the cause.*--kernel-only"},
 	} {
 		for _, mode := range modes {
-			if _, err := Make(c.host, mode, policyOf(t), nil); mode == c.except {
+			if _, err := Make(c.host, Request{Mode: mode, Own: policyOf(t)}); mode == c.except {
 				assert.NoError(t, err)
 			} else {
 				assert.Regexp(t, c.message, fmt.Sprint(err), "%v, %s", c.host, mode)
 			}
 		}
 	}
-	_, err := Make(linux(6), "other", policyOf(t), nil)
+	_, err := Make(linux(6), Request{Mode: "other", Own: policyOf(t)})
 	assert.ErrorContains(t, err, "unknown mode")
 }
 
@@ -104,11 +104,11 @@ func TestKernelOnlyTakesWholeFacetsOrNone(t *testing.T) {
 		"exec:allowlist:git": true, "exec:argv-exact:git": true, "net:connect:a.test": true, "net:connect:*:443": true,
 		"net:listen:localhost": true, "net:connect:* net:listen:*:80": true,
 	} {
-		_, err := Make(linux(6), KernelOnly, policyOf(t, strings.Fields(specs)...), nil)
+		_, err := Make(linux(6), Request{Mode: KernelOnly, Own: policyOf(t, strings.Fields(specs)...)})
 		assert.Equal(t, refused, err != nil, "%s: %v", specs, err)
 	}
 	for own, children := range map[*policy.Policy]*policy.Policy{policyOf(t): policyOf(t), policyOf(t, "fs:rw:/a.sock"): nil} {
-		_, err := Make(linux(6), KernelOnly, own, children)
+		_, err := Make(linux(6), Request{Mode: KernelOnly, Own: own, Children: children})
 		assert.ErrorContains(t, err, "needs the authorizer")
 	}
 }
@@ -133,13 +133,14 @@ func TestFastTrapsOpensOnlyToServeNames(t *testing.T) {
 			assert.Equal(t, differs, row != *p.Row(row.Operation), "%s: %s", specs, row.Operation)
 		}
 	}
-	p, err := Make(linux(newestABI), Fast, policyOf(t, "net:connect:*"), policyOf(t, "net:connect:a.test"))
+	own, children := policyOf(t, "net:connect:*"), policyOf(t, "net:connect:a.test")
+	p, err := Make(linux(newestABI), Request{Mode: Fast, Own: own, Children: children})
 	require.NoError(t, err)
 	assert.True(t, p.Traps.Reads, "the children name a host")
 }
 
 func childOf(t *testing.T, parent *Plan, own *policy.Policy) *Plan {
-	child, err := parent.Child(own, nil)
+	child, err := parent.Child(Request{Own: own})
 	require.NoError(t, err)
 	return child
 }

@@ -35,31 +35,27 @@ func (p *Policy) Now() *Policy {
 // HasAdditions reports whether there are any at the moment.
 func (p *Policy) HasAdditions() bool { return p.widened.Load() != nil }
 
-// SetAdditions replaces the additions. It makes a copy, so that readers need no lock.
+// SetAdditions replaces the additions. It makes a copy of the policy, so that readers need no lock.
 func (p *Policy) SetAdditions(all []Addition) {
 	if len(all) == 0 {
 		p.widened.Store(nil)
 		return
 	}
-	w := &Policy{Entries: slices.Clone(p.Entries), Roots: slices.Clone(p.Roots), net: slices.Clone(p.net), tree: *p.tree.clone()}
+	w := &Policy{Entries: slices.Clone(p.Entries), Roots: slices.Clone(p.Roots), net: slices.Clone(p.net)}
+	w.tree = *p.tree.clone()
 	facets := p.Grant.Facets()
 	for _, a := range all {
-		w.Entries, facets = append(w.Entries, Entry{a.Facet, OriginAddition}), append(facets, a.Facet)
+		entry := Entry{Facet: a.Facet, Origin: OriginAddition}
+		w.Entries, facets = append(w.Entries, entry), append(facets, a.Facet)
 		if a.Facet.Kind() == grant.Net {
 			w.addNet(a.Facet)
 		} else if a.Anchor != nil {
-			w.addRoot(&Root{Path: a.Anchor.Path, Access: AccessOf(a.Facet), Spec: a.Facet.String(), Anchor: a.Anchor, IsAdded: true})
-			w.noteSpelling(a.Anchor, OriginAddition)
+			root := rootOf(entry, a.Anchor)
+			root.IsAdded = true
+			w.addRoot(root)
+			w.noteSpelling(a.Anchor, entry.Role)
 		}
 	}
 	w.Grant = grant.New(facets...)
 	p.widened.Store(w)
-}
-
-func (n *node) clone() *node {
-	copied := &node{root: n.root, isShown: n.isShown, children: make(map[string]*node, len(n.children))}
-	for name, child := range n.children {
-		copied.children[name] = child.clone()
-	}
-	return copied
 }

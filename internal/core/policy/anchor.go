@@ -19,10 +19,10 @@ type Wish struct {
 }
 
 // WishesFor asks for some facets.
-func WishesFor(facets []grant.Facet, origin string, optional bool) []Wish {
+func WishesFor(facets []grant.Facet, role Role, origin string, optional bool) []Wish {
 	wishes := make([]Wish, len(facets))
 	for i, facet := range facets {
-		wishes[i] = Wish{Entry{facet, origin}, optional}
+		wishes[i] = Wish{Entry{facet, role, origin}, optional}
 	}
 	return wishes
 }
@@ -54,10 +54,10 @@ const cheapHandles = 40
 
 // Release closes the handles that anchors have kept.
 func (p *Policy) Release() {
-	for _, object := range p.held {
+	for _, object := range p.handles {
 		object.Close()
 	}
-	p.held = nil
+	p.handles = nil
 }
 
 // Anchor resolves each wish and, under a parent, attenuates the result. It
@@ -71,7 +71,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 		facet, object, err := anchorFacet(wish.Facet, find)
 		if object != nil {
 			if err == nil && parent == nil && object.Handle() < cheapHandles {
-				p.held = append(p.held, object)
+				p.handles = append(p.handles, object)
 			} else {
 				object.Close()
 			}
@@ -90,17 +90,17 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 		case parent != nil && !parent.Covers(facet):
 			dropped = append(dropped, wish)
 		}
-		entries = append(entries, Entry{Facet: facet, Origin: wish.Origin})
+		entries = append(entries, Entry{facet, wish.Role, wish.Origin})
 		if object != nil {
 			anchors[object.Path] = object
-			p.noteSpelling(object, wish.Origin)
+			p.noteSpelling(object, wish.Role)
 		}
 	}
 	p.links, p.linked = &links.Finder{Roots: p.linkRoots}, &linkedTargets{links: map[string]bool{}}
 	if parent != nil {
 		entries, p.Domains = meet(parent, entries, anchors)
-		p.links, p.AllGuards, p.Secrets, p.Proxy = parent.links, parent.AllGuards, parent.Secrets, parent.Proxy
-		p.parent, p.Seeds, p.linked, p.IsJournalled = parent, parent.Seeds, parent.linked, parent.IsJournalled
+		p.parent, p.links, p.linked = parent, parent.links, parent.linked
+		p.Mapper, p.Diverted = parent.Mapper, parent.Diverted
 	}
 	p.adopt(entries, anchors)
 	return p, dropped, nil
@@ -109,15 +109,15 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 // Hides reports whether the outcome of a lookup must be kept from the session.
 func (p *Policy) Hides(object *resolve.Object) bool {
 	_, strays := p.Detour(object)
-	return strays || !p.Reach(object.Path).Visible() || p.AllGuards.Conceals(object)
+	return strays || !p.Reach(object.Path).Visible() || p.Conceals(object)
 }
 
 // noteSpelling keeps the symlinks and directories by which the user named a root crossable.
-func (p *Policy) noteSpelling(object *resolve.Object, origin string) {
+func (p *Policy) noteSpelling(object *resolve.Object, role Role) {
 	for _, crossed := range slices.Concat(object.Symlinks, object.Left) {
 		p.insert(crossed)
 	}
-	if origin == OriginCommand || origin == OriginPin {
+	if role == RoleProgram {
 		p.programs[object.Path] = true
 	}
 }
@@ -176,10 +176,10 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 // meet attenuates entries by the parent. Where the result is one of the parent's
 // own roots, it keeps the parent's anchor.
 func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) ([]Entry, []Domain) {
-	origins := map[grant.Facet]string{}
+	asked := map[grant.Facet]Entry{}
 	facets := make([]grant.Facet, len(entries))
 	for i, entry := range entries {
-		facets[i], origins[entry.Facet] = entry.Facet, entry.Origin
+		facets[i], asked[entry.Facet] = entry.Facet, entry
 	}
 	for _, root := range parent.Now().Roots {
 		if anchors[root.Path] == nil {
@@ -191,11 +191,11 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) (
 	literals, domains := parent.shareOfDomains(facets)
 	var meet []Entry
 	for _, facet := range parent.Now().Grant.Union(grant.New(append(aliased, literals...)...)).Attenuate(grant.New(facets...)).Facets() {
-		origin, asked := origins[facet]
-		if !asked {
-			origin = OriginParent
+		entry, wasAsked := asked[facet]
+		if !wasAsked {
+			entry = Entry{Facet: facet, Origin: OriginParent}
 		}
-		meet = append(meet, Entry{Facet: facet, Origin: origin})
+		meet = append(meet, entry)
 	}
 	return meet, domains
 }
@@ -213,7 +213,7 @@ func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {
 		p.Entries, facets = append(p.Entries, entry), append(facets, facet)
 		switch facet.Kind() {
 		case grant.FS:
-			p.addRoot(&Root{Path: facet.Path(), Access: AccessOf(facet), Spec: facet.String(), Anchor: anchors[facet.Path()]})
+			p.addRoot(rootOf(entry, anchors[facet.Path()]))
 		case grant.Net:
 			p.addNet(facet)
 		case grant.PTY:
@@ -221,4 +221,8 @@ func (p *Policy) adopt(entries []Entry, anchors map[string]*resolve.Object) {
 		}
 	}
 	p.Grant = grant.New(facets...)
+}
+
+func rootOf(e Entry, anchor *resolve.Object) *Root {
+	return &Root{Path: e.Facet.Path(), Access: AccessOf(e.Facet), Spec: e.Facet.String(), Role: e.Role, Anchor: anchor}
 }

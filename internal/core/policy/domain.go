@@ -2,12 +2,8 @@ package policy
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"slices"
 	"strings"
-
-	"golang.org/x/net/publicsuffix"
 
 	"github.com/contain/contain/grant"
 )
@@ -16,33 +12,6 @@ import (
 type Domain struct {
 	grant.Endpoint
 	Origin string
-}
-
-// ParseDomain takes NAME[:PORT]. It also takes the spellings of other tools, "*.NAME" and ".NAME".
-func ParseDomain(text, origin string) (Domain, error) {
-	facet, err := ParseHost(strings.TrimPrefix(strings.TrimPrefix(text, "*."), "."))
-	name := facet.Endpoint().Host
-	if suffix, _ := publicsuffix.PublicSuffix(name); err == nil && HostOf(facet) != Name {
-		err = errors.New("it is not a name; grant it with net:connect")
-	} else if err == nil && suffix == name {
-		err = errors.New("it is a public suffix, beneath which anyone can have a name; name a domain under it")
-	}
-	if err != nil {
-		return Domain{}, fmt.Errorf("cannot admit the domain %q: %w", text, err)
-	}
-	return Domain{facet.Endpoint(), origin}, nil
-}
-
-// ParseHost returns the facet for connecting to [SCHEME://]HOST[:PORT]. Its error does not speak of specs.
-func ParseHost(text string) (grant.Facet, error) {
-	if text == "" {
-		return grant.Facet{}, errors.New("the host is missing")
-	}
-	facets, err := grant.ParseSpec("net:connect:" + text)
-	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
-		return grant.Facet{}, errors.New(bad.Reason)
-	}
-	return WithDefaultPort(facets[0]), nil
 }
 
 func (d Domain) hasName(name string) bool {
@@ -90,32 +59,4 @@ func (p *Policy) shareOfDomains(asked []grant.Facet) (literals []grant.Facet, do
 		}
 	}
 	return literals, domains
-}
-
-// Secret is a variable whose value the relay puts into requests to some hosts. The policy never has that value.
-type Secret struct {
-	Name   string
-	Hosts  []grant.Endpoint
-	Origin string
-	// SignInHosts are those of the hosts at which the outermost session may send other credentials too.
-	SignInHosts []grant.Endpoint
-	// IsWithheld says that the session cannot use the value. Its requests to the hosts are still checked.
-	IsWithheld bool
-}
-
-// IsWithin reports whether another secret is this one, for the same hosts or more.
-func (s Secret) IsWithin(other Secret) bool {
-	return s.Name == other.Name && !other.IsWithheld && !slices.ContainsFunc(s.Hosts, func(to grant.Endpoint) bool { return !slices.Contains(other.Hosts, to) })
-}
-
-// IsSameHost reports whether a connection to one endpoint is a connection to a granted one, under any of its names.
-func IsSameHost(granted, to grant.Endpoint) bool {
-	return granted.Port == to.Port && (granted.Host == to.Host || slices.Contains(aliases[granted.Host], to.Host))
-}
-
-// HasSecretFor reports whether a secret goes to some port of a host.
-func (p *Policy) HasSecretFor(host string) bool {
-	return slices.ContainsFunc(p.Secrets, func(s Secret) bool {
-		return slices.ContainsFunc(s.Hosts, func(e grant.Endpoint) bool { return e.Host == host })
-	})
 }

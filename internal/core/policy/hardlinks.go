@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
@@ -57,23 +56,11 @@ func inProgramTree(canonical string) bool {
 	return slices.ContainsFunc(ProgramTrees, func(tree string) bool { return resolve.Within(canonical, tree) })
 }
 
-// MarkInstalled exempts likewise what some profiles grant read-only, since conda and pnpm link a tool's files from
-// a store. A repository is no tool's.
-func (p *Policy) MarkInstalled(profiles []string) {
-	isTools := map[string]bool{}
-	for _, e := range p.Entries {
-		if e.Facet.Mode() == grant.ReadOnly && slices.Contains(profiles, e.Origin) && !strings.Contains(e.Facet.Path()+"/", ".git/") {
-			isTools[e.Facet.String()] = true
-		}
-	}
-	for _, root := range p.Roots {
-		root.IsInstalled = isTools[root.Spec]
-	}
-}
-
+// isInstalled reports whether a path is among a tool's read-only files, which conda and pnpm link from a store.
+// Reading those is exempt from the link rule. A repository is never an installation.
 func (p *Policy) isInstalled(canonical string) bool {
 	root := p.Reach(canonical).Root
-	return root != nil && root.IsInstalled
+	return root != nil && root.Role.IsTools() && root.Access == ReadAccess && !strings.Contains(root.Path+"/", ".git/")
 }
 
 // LinkedOutside reports whether the access must be refused because the file
@@ -81,7 +68,7 @@ func (p *Policy) isInstalled(canonical string) bool {
 func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 	st := o.Stat()
 	hasOtherNames := st.Links > 1 || o.Unlinked && st.Links > 0
-	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Guards == nil && p.Reach("/").Allows(access) {
+	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Exclusions == nil && p.Reach("/").Allows(access) {
 		return false
 	}
 	isPublic := st.Mode&0o666 == 0o444
@@ -98,7 +85,8 @@ type granted struct {
 }
 
 func (g granted) Includes(canonical string) bool {
-	return g.policy.Reach(canonical).Allows(g.access) && !g.policy.Guards.Covers(canonical, g.access == WriteAccess)
+	covers := func(x Exclusion) bool { return x.Covers(canonical, g.access == WriteAccess) }
+	return g.policy.Reach(canonical).Allows(g.access) && !slices.ContainsFunc(g.policy.Exclusions, covers)
 }
 
 // NoteName records the names that a linked file has and is about to get.

@@ -25,7 +25,7 @@ type linkedTargets struct {
 
 // HasSystemLinks reports whether the session has the system profile's /usr.
 func (p *Policy) HasSystemLinks() bool {
-	return slices.ContainsFunc(p.Entries, func(e Entry) bool { return e.Origin == OriginSystem && e.Facet.Path() == "/usr" })
+	return slices.ContainsFunc(p.Entries, func(e Entry) bool { return e.Role == RoleSystem && e.Facet.Path() == "/usr" })
 }
 
 // NoteLink takes a symlink that a program has followed or read.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"errors"
 	"net/netip"
 	"slices"
 
@@ -126,18 +127,16 @@ func (p *Policy) NamesHost(host string) bool {
 	return p.anyNet(func(f grant.Facet) bool { return f.Endpoint().Host == host })
 }
 
-// HostNames returns the names in the net facets and the secrets, apart from localhost.
+// HostNames returns the names in the net facets and of the diverted hosts, apart from localhost.
 func (p *Policy) HostNames() (names []string) {
 	for _, rule := range p.Now().net {
 		if HostOf(rule.granted) == Name {
 			names = append(names, rule.granted.Endpoint().Host)
 		}
 	}
-	for _, secret := range p.Secrets {
-		for _, to := range secret.Hosts {
-			if HostOf(NetFacet(grant.Connect, to)) == Name && p.ReachesAnyHost() {
-				names = append(names, to.Host)
-			}
+	for _, to := range p.Diverted.Hosts {
+		if HostOf(NetFacet(grant.Connect, to)) == Name && p.ReachesAnyHost() {
+			names = append(names, to.Host)
 		}
 	}
 	slices.Sort(names)
@@ -147,13 +146,13 @@ func (p *Policy) HostNames() (names []string) {
 // NeedsResolver reports whether lookups only work through the supervisor. A nil policy needs none.
 func (p *Policy) NeedsResolver() bool {
 	if p == nil || p.UsesHostsResolver() {
-		return p != nil && p.Secrets != nil
+		return p != nil && p.Diverted.Hosts != nil
 	}
 	return p.ReachesAnyHost() || len(p.HostNames())+len(p.Domains) > 0
 }
 
 // UsesHostsResolver reports whether the session makes its own queries, as outside.
-func (p *Policy) UsesHostsResolver() bool { return p.OpenNetwork() && p.Proxy == nil }
+func (p *Policy) UsesHostsResolver() bool { return p.OpenNetwork() && !p.Diverted.All }
 
 // The files that set up name lookup. Unless its network is open, a session reads versions of its own.
 const (
@@ -170,7 +169,7 @@ var ResolverFiles = []string{HostsFile, ResolverFile, HostConfFile}
 func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 	for _, name := range ResolverFiles {
 		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort && !o.ByDescriptor
-		if !isNamed || p.UsesHostsResolver() && (name != HostsFile || p.Secrets == nil) {
+		if !isNamed || p.UsesHostsResolver() && (name != HostsFile || p.Diverted.Hosts == nil) {
 			continue
 		}
 		if p.NeedsResolver() || p.Reach(o.Path).Root != nil {
@@ -184,4 +183,21 @@ func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 func (p *Policy) NarrowsToLoopback(e grant.Endpoint) bool {
 	addr, err := netip.ParseAddr(e.Host)
 	return p.Loopback && (e.Host == "*" || err == nil && (addr.IsLoopback() || addr.IsUnspecified()))
+}
+
+// ParseHost returns the facet for connecting to [SCHEME://]HOST[:PORT]. Its error does not speak of specs.
+func ParseHost(text string) (grant.Facet, error) {
+	if text == "" {
+		return grant.Facet{}, errors.New("the host is missing")
+	}
+	facets, err := grant.ParseSpec("net:connect:" + text)
+	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
+		return grant.Facet{}, errors.New(bad.Reason)
+	}
+	return WithDefaultPort(facets[0]), nil
+}
+
+// IsSameHost reports whether a connection to one endpoint is a connection to a granted one, under any of its names.
+func IsSameHost(granted, to grant.Endpoint) bool {
+	return granted.Port == to.Port && (granted.Host == to.Host || slices.Contains(aliases[granted.Host], to.Host))
 }

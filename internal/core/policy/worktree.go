@@ -32,7 +32,7 @@ func (p *Policy) ShowsName(o *resolve.Object) bool {
 func (p *Policy) PartWorkTree(canonical string) string {
 	top, _, inGit := strings.Cut(canonical+"/", "/.git/")
 	isPart := func(e Entry) bool {
-		return e.Origin == OriginGrant && resolve.Within(e.Facet.Path(), top) && !resolve.Within(e.Facet.Path(), top+"/.git")
+		return e.Role == RoleTyped && resolve.Within(e.Facet.Path(), top) && !resolve.Within(e.Facet.Path(), top+"/.git")
 	}
 	if inGit && top != "" && p.Reach(top).Root == nil && slices.ContainsFunc(p.Entries, isPart) {
 		return top

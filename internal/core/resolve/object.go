@@ -217,3 +217,9 @@ func (o *Object) EndsInDots() bool {
 	name := path.Base(o.Requested)
 	return name == "." || name == ".."
 }
+
+// IsNonDirectory reports whether something other than a directory is at a canonical path.
+func IsNonDirectory(canonical string) bool {
+	st, err := Lstat(canonical)
+	return err == nil && !st.Is(unix.S_IFDIR)
+}

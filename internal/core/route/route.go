@@ -1,4 +1,4 @@
-// Package route chooses the one way that an allowed connection takes: direct, through the company's proxy, or through the relay.
+// Package route chooses the one way that an allowed connection takes, and resolves and vets the names of hosts.
 package route
 
 import (
@@ -9,83 +9,45 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/session"
 )
 
-// Kind names a route in records.
-type Kind string
-
-// The kinds of route.
-const (
-	Direct  Kind = ""
-	Proxied Kind = "proxy"
-	Relayed Kind = "relay"
-)
-
-// Route is how one connection gets to its host.
-type Route struct {
-	To grant.Endpoint
-	// Proxy, if not nil, makes the connection to the host.
-	Proxy *proxy.Server `json:",omitempty"`
-	// Secrets are the variables that have a value for the host. With none, TLS is left alone.
-	Secrets []string `json:",omitempty"`
-	// Swapped are those of them that this session may use.
-	Swapped []string `json:",omitempty"`
-	// AdmitsSignIn says that the session is an agent, which has credentials of its own for the host.
-	AdmitsSignIn bool `json:",omitempty"`
+// Router takes over some of the connections of a tree of sessions. It acts with the supervisor's rights.
+type Router interface {
+	// Refusal returns why no session may connect to an endpoint whatever its grant, or "". Port zero stands for any.
+	Refusal(to grant.Endpoint) string
+	// Route returns nil for a connection that the supervisor is to make directly.
+	Route(s *session.Session, to grant.Endpoint) Route
 }
 
-// Choose returns the route from a session to a host.
+// Route is how one connection that is not direct gets to its host.
+type Route interface {
+	// Name is what records call the route.
+	Name() string
+	// Carry is lent the far end of the session's connection. Once settled is closed, hasFailed says whether the host
+	// was not reached. If settled is nil, there is nothing to wait for.
+	Carry(fd int) (settled <-chan struct{}, hasFailed func() bool, err error)
+}
+
+// SetRouter gives an outermost session, and all the sessions in it, a router. It must precede their first process.
+func SetRouter(s *session.Session, r Router) { *session.State[Router](s) = r }
+
+func routerOf(s *session.Session) Router { return *session.State[Router](s.Outermost()) }
+
+// Choose asks the session's router, if it has one.
 func Choose(s *session.Session, to grant.Endpoint) Route {
-	r := Route{To: to}
-	for _, secret := range s.Policy.Secrets {
-		i := slices.IndexFunc(secret.Hosts, func(host grant.Endpoint) bool { return policy.IsSameHost(host, to) })
-		if i < 0 || r.Secrets != nil && r.To != secret.Hosts[i] {
-			continue
-		}
-		r.To, r.Secrets = secret.Hosts[i], append(r.Secrets, secret.Name)
-		if !secret.IsWithheld {
-			r.Swapped = append(r.Swapped, secret.Name)
-		}
-		if s.Parent == nil && slices.Contains(secret.SignInHosts, r.To) {
-			r.AdmitsSignIn = true
-		}
+	if r := routerOf(s); r != nil {
+		return r.Route(s, to)
 	}
-	r.Proxy = s.Policy.Proxy.For(r.To)
-	return r
+	return nil
 }
 
-// Kind says which of the three routes this is.
-func (r Route) Kind() Kind {
-	switch {
-	case r.Secrets != nil:
-		return Relayed
-	case r.Proxy != nil:
-		return Proxied
+// Refusal asks the session's router, if it has one.
+func Refusal(s *session.Session, to grant.Endpoint) string {
+	if r := routerOf(s); r != nil {
+		return r.Refusal(to)
 	}
-	return Direct
-}
-
-// ProxyRefusal is why a session cannot connect to the proxy itself. Through it every host could be reached.
-const ProxyRefusal = "contain itself goes through the proxy, and the command may not; remove the tool's own proxy setting"
-
-// IsProxy reports whether an endpoint is a proxy of the session's, by name or by address. Port zero stands for any.
-func IsProxy(s *session.Session, to grant.Endpoint) bool {
-	return slices.ContainsFunc(s.Policy.Proxy.Servers(), func(server *proxy.Server) bool {
-		if to.Port != 0 && to.Port != server.Address.Port {
-			return false
-		}
-		addr, err := netip.ParseAddr(to.Host)
-		if err != nil {
-			return to.Host == server.Address.Host
-		}
-		own, _ := Resolve(server.Address.Host)
-		// A proxy on this machine may listen on all of loopback.
-		return slices.ContainsFunc(own, func(a netip.Addr) bool {
-			return a == addr || a.IsLoopback() && (addr.IsLoopback() || addr.IsUnspecified())
-		})
-	})
+	return ""
 }
 
 // Vet parts the addresses of a name into those that the session may be led to, and the rest. Whoever controls a name
@@ -93,7 +55,7 @@ func IsProxy(s *session.Session, to grant.Endpoint) bool {
 func Vet(s *session.Session, to grant.Endpoint, addrs []netip.Addr) (fit []netip.Addr, barred []grant.Endpoint) {
 	for _, addr := range addrs {
 		at := grant.Endpoint{Host: addr.String(), Port: to.Port}
-		if IsProxy(s, at) || isInternal(addr) && lacksAddress(s, to, at) && !isInHostsFile(to.Host, addr) {
+		if Refusal(s, at) != "" || isInternal(addr) && lacksAddress(s, to, at) && !isInHostsFile(to.Host, addr) {
 			barred = append(barred, at)
 		} else {
 			fit = append(fit, addr)

@@ -18,7 +18,6 @@ import (
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/macos/sandbox"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // mac is the supervisor of one session. Seatbelt lets none nest in it.
@@ -34,9 +33,9 @@ func openHost(req *job.Request, client Client) (host, error) {
 	return mac{s}, nil
 }
 
-func (m mac) Change(widen.Change) (esauth.Change, error) {
-	return esauth.Change{}, widen.Fixed(m.Plan())
-}
+func (m mac) Preview() job.Preview { return m.Job().Preview() }
+
+func (m mac) Change(c job.Change) (esauth.Change, error) { return m.Job().Widen(c) }
 
 func (m mac) start(relay *terminal.Relay) (process, error) {
 	p, err := m.Start(relay)

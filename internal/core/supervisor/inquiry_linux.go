@@ -12,10 +12,10 @@ import (
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/inquiry"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/sockets"
@@ -64,7 +64,7 @@ func (v *service) answer(m *member, conn *wire.Conn, q *inquiry.Question) error 
 		if !m.sandbox.Sees(q.PID) || !filepath.IsAbs(string(q.Dir)) {
 			return unix.EINVAL
 		}
-		posed, err := inquiry.Pose(q.Operation, q.Targets, m.placeOf(q))
+		posed, err := inquiry.Pose(q.Operation, q.Targets, m.askerOf(q))
 		if err != nil {
 			return err
 		}
@@ -92,53 +92,46 @@ func (v *service) replaceRiskyFlags(a *inquiry.Answer, isLive bool) {
 	}
 }
 
-func (m *member) placeOf(q *inquiry.Question) inquiry.Place {
-	view := resolve.View{TID: q.PID, Surroundings: m.sandbox.Surroundings()}
-	lookUp := func(path string, flags resolve.Flags) (*resolve.Object, error) {
-		o := new(resolve.Object)
-		return o, view.Lookup(o, unix.AT_FDCWD, path, flags)
-	}
+func (m *member) askerOf(q *inquiry.Question) inquiry.Asker {
+	s, viewer := m.job.Session, m.sandbox.Viewer(q.PID)
 	findVisible := func(path string) (*resolve.Object, error) {
-		o, err := lookUp(path, 0)
-		if err == nil && m.job.Session.Policy.Hides(o) {
+		o := new(resolve.Object)
+		err := viewer.Resolve(o, operation.Name{Dir: unix.AT_FDCWD, UntrustedPath: path})
+		if err == nil && s.Policy.Hides(o) {
 			o.Close()
 			return &resolve.Object{Requested: path, Path: path, Missing: unix.ENOENT}, nil
 		}
 		return o, err
 	}
-	return inquiry.Place{
-		Search: exec.Search{Path: string(q.SearchPath), Dir: string(q.Dir), Find: findVisible},
-		LookUp: func(path string, namesEntry bool) (*resolve.Object, error) {
-			if namesEntry {
-				return lookUp(path, resolve.Entry)
-			}
-			return lookUp(path, 0)
-		},
-		Flags: func(fd int) int {
+	return inquiry.Asker{
+		Viewer: viewer, Session: s, Search: exec.Search{Path: string(q.SearchPath), Dir: string(q.Dir), Find: findVisible},
+		FlagsOf: func(fd int) operation.OpenFlags {
 			info, _ := procfs.DescriptorInfo(q.PID, fd)
-			return int(info.Bits("flags", 8))
+			return operation.OpenFlags(info.Bits("flags", 8))
 		},
 	}
 }
 
-// judge adds what the handler of a real call would know.
+// judge answers as the handler of a real call would have the authorizer answer.
 func (v *service) judge(m *member, q *inquiry.Posed) (*esauth.Policy, *event.Told) {
-	s, e := m.job.Session, q.Event
+	s, e := m.job.Session, &q.Event
 	switch {
-	case q.Op == esauth.Read && s.Policy.Served(e.Object) != nil && m.job.Plan.SeesReads():
-		e.Object = s.Policy.Served(e.Object)
-	case q.Op == esauth.Connect && e.Object == nil:
+	case e.Object != nil && e.Object.Served && !m.job.Plan.SeesReads():
+		e.Object = &q.Object
+	case q.Kind == esauth.Connect && e.Object == nil:
 		e.Own = sockets.ListensOn(s, e.Endpoint)
-	case q.Op == esauth.Execute && s.Policy.Hides(e.Object):
-		q.Op, e.Image = esauth.Read, nil // or the reason would tell whether it exists
-	case q.Op == esauth.Execute && landlock.CannotLoad(s, e.Object, e.Image.Loaded):
-		e.Obstacle, e.Errno = landlock.NotLoadable, unix.EACCES
+	case q.Kind == esauth.Execute && s.Policy.Hides(e.Object):
+		e.Image.Close()
+		q.Kind, e.Image = esauth.Read, nil // or the reason would tell whether the program exists
+	case q.Form != 0:
+		q.Decide(m.sandbox.Means())
 	}
-	allowed, denied := v.authorizer.Explain(s, q.Op, &e)
-	if denied != nil && m.job.Plan.Row(q.Op).Holder == plan.Nobody {
-		return &esauth.Policy{Decision: esauth.NotGoverned, Reason: "nobody holds it in " + string(m.job.Plan.Mode) + " mode"}, nil
-	} else if denied != nil {
-		return nil, denied
+	allowed, denied := v.authorizer.Explain(s, q.Kind, e)
+	if denied == nil {
+		return &allowed, nil
+	} else if m.job.Plan.Row(q.Kind).Holder == plan.Nobody {
+		reason := "nobody holds it in " + string(m.job.Plan.Mode) + " mode"
+		return &esauth.Policy{Decision: esauth.NotGoverned, Reason: reason}, nil
 	}
-	return &allowed, nil
+	return nil, denied
 }

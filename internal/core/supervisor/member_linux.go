@@ -16,8 +16,6 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/internal/room/limits"
-	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/session"
 )
 
@@ -25,11 +23,10 @@ import (
 type service struct {
 	authorizer *esauth.Authorizer
 	source     *seccomp.Source
-	view       *view.View // or nil
 	requests   wire.Budget
-	keeper     limits.Keeper
+	rootStart  esauth.Record // the outermost session's, without its grant
+	rooms      job.Rooms     // the outermost session's, or nil
 	cautioner  inquiry.Cautioner
-	rootStart  esauth.Record // of the outermost session
 
 	mu        sync.Mutex
 	launchers int // connected from inside
@@ -37,9 +34,8 @@ type service struct {
 
 // member is what the supervisor keeps for a session.
 type member struct {
-	job        *job.Job
-	sandbox    *seccomp.Sandbox
-	processors []int // that its command is tied to, if any
+	job     *job.Job
+	sandbox *seccomp.Sandbox
 
 	// Guarded by the service's lock.
 	launchers map[*wire.Conn]bool // connected from this session; nil once it is ending
@@ -49,24 +45,30 @@ type member struct {
 	ended   sync.Once
 }
 
-// add opens a job's session, and the one of its programs if they are narrowed.
-// It takes the job over.
+// add opens a job's session, and the session of its programs if they are narrowed. It takes the job over.
 func (v *service) add(j *job.Job, deliver func(esauth.Record)) (*member, error) {
-	m, err := v.addSession(j, j.Request.Detail, deliver)
+	m, err := v.open(j)
 	if err != nil {
 		j.Close()
 		return nil, err
 	}
-	if j.Session.Children != nil {
-		if _, err := v.addSession(j.Narrowed(), event.Nothing, nil); err != nil {
-			v.end(m, job.NotStarted(err))
-			return nil, err
+	err = v.begin(m, j.Request.Detail, deliver)
+	if err == nil && j.Session.Children != nil {
+		var programs *member
+		if programs, err = v.open(j.Narrowed()); err == nil {
+			err = v.begin(programs, event.Nothing, nil)
 		}
+	}
+	if err != nil {
+		j.Stop()
+		v.end(m, job.NotStarted(err))
+		return nil, err
 	}
 	return m, nil
 }
 
-func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esauth.Record)) (m *member, err error) {
+// open builds a session's floor, and adds the session to the source.
+func (v *service) open(j *job.Job) (m *member, err error) {
 	m = session.State[member](j.Session)
 	m.job, m.launchers, m.begun = j, map[*wire.Conn]bool{}, make(chan struct{})
 	if !j.Session.Learning {
@@ -74,25 +76,33 @@ func (v *service) addSession(j *job.Job, detail event.Detail, deliver func(esaut
 	}
 	j.Session.Policy.Release()
 	if err == nil {
-		m.sandbox, err = v.source.Add(seccomp.Setup{Session: j.Session, TempDir: j.TempDir, EditEnv: j.ChildrensEnv()})
-	}
-	if err == nil {
-		if err = v.admitSkeleton(j.Session); err != nil {
-			j.Session.Close()
-		}
+		m.sandbox, err = v.source.Add(j.Session, j.TempDir)
 	}
 	if err != nil {
 		landlock.Release(j.Session)
 		return nil, err
 	}
-	m.processors = v.keeper.Add(j.Session, j.Plan, m.sandbox.SharedMemoryPath())
-	start := j.StartRecord()
-	if j.Session.Parent == nil {
+	return m, nil
+}
+
+func (v *service) begin(m *member, detail event.Detail, deliver func(esauth.Record)) error {
+	defer close(m.begun)
+	start := m.job.StartRecord()
+	if m.job.Session.Parent == nil {
 		v.rootStart = start
 	}
-	v.authorizer.Begin(j.Session, start, detail, deliver)
-	close(m.begun)
-	return m, nil
+	v.authorizer.Begin(m.job.Session, start, detail, deliver)
+	return m.job.Begin()
+}
+
+// adjust lets the rooms change how the session's command is started.
+func (m *member) adjust(c *spawn.Command) error {
+	for _, adjust := range seccomp.HooksOf(m.job.Session).Launch {
+		if err := adjust(c); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // end closes a session whose processes are dead, and its descendants with it.
@@ -104,16 +114,16 @@ func (v *service) end(m *member, result *job.Result) {
 		v.dismissLaunchers(m)
 		for _, other := range s.Family() {
 			if other == s.Children {
-				v.end(session.State[member](other), &job.Result{Code: result.Code, Signal: result.Signal, TimedOut: result.TimedOut, StartError: result.StartError})
+				shared := job.Result{Code: result.Code, Signal: result.Signal}
+				shared.TimedOut, shared.StartError = result.TimedOut, result.StartError
+				v.end(session.State[member](other), &shared)
 			} else if other.Parent == s {
 				v.end(session.State[member](other), &job.Result{Signal: unix.SIGKILL})
 			}
 		}
-		v.keeper.End(s, result)
 		m.sandbox.Close()
 		landlock.Release(s)
-		v.authorizer.NoteEnding(s, result.Ending())
-		v.authorizer.End(s, result.Status())
+		m.job.End(v.authorizer, result)
 		if !s.IsChildren() {
 			m.job.Close()
 		}

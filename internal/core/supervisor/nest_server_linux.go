@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/session"
 )
 
@@ -81,7 +82,11 @@ func (v *service) dismissLaunchers(m *member) {
 // serve runs a child session for as long as its launcher stays connected. The
 // launcher is contained, so nothing that it sends is trusted.
 func (v *service) serve(parent *member, conn *wire.Conn) {
-	m, release, err := v.requests.ReceiveRequest(conn)
+	var blank job.Rooms
+	if v.rooms != nil {
+		blank = v.rooms.Blank()
+	}
+	m, release, err := v.requests.ReceiveRequest(conn, blank)
 	defer release() // the session keeps its request
 	switch {
 	case err != nil:
@@ -118,10 +123,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 		return err
 	}
 	result := job.Result{Signal: syscall.SIGKILL}
-	err = child.sandbox.WithRuleset(func(ruleset int) error {
-		granted := wire.Granted{Program: job.Text(j.Program), Env: j.Env, PTY: j.Plan.Terminal, Plan: *j.Plan, Join: child.sandbox.JoinArguments(), Processors: child.processors}
-		return conn.Send(wire.Message{Granted: &granted}, ruleset)
-	})
+	err = child.grant(conn)
 	if err == nil {
 		result = child.follow(conn)
 	}
@@ -133,6 +135,23 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 	}
 	v.end(child, &result)
 	return err
+}
+
+// grant sends a child session's launcher what it needs to start the command.
+func (m *member) grant(conn *wire.Conn) error {
+	var launch spawn.Command
+	if err := m.adjust(&launch); err != nil {
+		return err
+	}
+	j := m.job
+	granted := wire.Granted{
+		Program: job.Text(j.Program), Env: job.Texts(j.Env), Preview: job.Preview{Plan: *j.Plan},
+		Join: m.sandbox.JoinArguments(), Processors: launch.Processors,
+	}
+	if j.Request.DryRun {
+		granted.Preview = j.Preview()
+	}
+	return m.sandbox.WithRuleset(func(ruleset int) error { return conn.Send(wire.Message{Granted: &granted}, ruleset) })
 }
 
 // find looks a path up for a request from the session.

@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/spawn"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // nested is a child session, as its launcher has it. The outermost supervisor
@@ -47,14 +46,8 @@ func openNested(connection int, req *job.Request, client Client) (host, error) {
 		return nil, fmt.Errorf("cannot ask for a child session: %w", err)
 	}
 	r := <-h.replies
-	if r.Granted != nil && r.Granted.Plan.Mode == "" && !req.FitsFirstRelease() {
-		wire.CloseAll(r.fds)
-		conn.Close()
-		return nil, wire.ErrOtherRelease
-	}
 	if r.Granted != nil && len(r.fds) == 1 {
 		h.granted, h.ruleset = r.Granted, r.fds[0]
-		h.granted.Plan.Terminal = h.granted.PTY // the first release sends no plan
 		return h, nil
 	}
 	conn.Close()
@@ -83,7 +76,9 @@ func (h *nested) listen() {
 
 func (h *nested) Plan() *plan.Plan { return &h.granted.Plan }
 
-func (h *nested) Change(widen.Change) (esauth.Change, error) {
+func (h *nested) Preview() job.Preview { return h.granted.Preview }
+
+func (h *nested) Change(job.Change) (esauth.Change, error) {
 	return esauth.Change{}, errors.New("only the user can widen a session, from outside it")
 }
 

@@ -15,16 +15,11 @@ import (
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
-	"github.com/contain/contain/internal/room/journal"
-	"github.com/contain/contain/internal/room/limits"
-	"github.com/contain/contain/internal/room/loopback"
-	"github.com/contain/contain/internal/room/relay"
 )
 
 func openHost(req *job.Request, client Client) (host, error) {
@@ -47,76 +42,52 @@ const reapingDelay = 10 * time.Millisecond
 // outermost is the supervisor of a whole tree of sessions.
 type outermost struct {
 	*service
-	root     *member
-	guardian *spawn.Guardian
-	process  *spawn.Process
-	umask    int
-	meter    job.Meter
-	changes  changes
-	journal  *journal.Session
-	relay    *relay.Client
-	warn     func(string)
+	root    *member
+	process *spawn.Process
+	umask   int // this process's, or -1 if it has not been changed
+	meter   job.Meter
 
 	hasStarted bool
 	awaitSweep func()
 }
 
 func openOutermost(req *job.Request, client Client) (host, error) {
-	machine := Probe()
-	machine.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
-	machine.View.InheritsDir = req.Mode == plan.Fast && slices.ContainsFunc(append(client.Streams[:], req.Descriptors...), isDirectory)
-	var group *limits.Group
-	if hasLimits := req.Limits != (policy.Limits{}) && req.Limits.Check() == nil; hasLimits && req.DryRun {
-		machine.Cgroup = limits.Foresee(req.Limits)
-	} else if hasLimits {
-		group, machine.Cgroup = limits.Claim(req.Limits)
-	}
-	h, labels := &outermost{service: &service{cautioner: client.Cautioner}, umask: -1, warn: client.Warn, awaitSweep: func() {}}, spawn.NewLabels()
-	setting := job.Setting{Host: machine, Find: resolve.Find}
-	setting.Guard = func(id string, tempDirs []string) (err error) {
-		h.guardian, err = startGuardian(uint64(labels), append([]string{sharedMemoryOf(id), machine.Cgroup.Dir}, tempDirs...)...)
-		return err
-	}
-	setting.Mount = func(j *job.Job) (err error) {
-		h.view, err = buildView(j)
-		return err
+	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home)), cautioner: client.Cautioner, rooms: req.Rooms}
+	v.authorizer.IsProbe = client.IsProbe
+	labels := spawn.NewLabels()
+	setting := client.setting(job.Setting{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})
+	setting.Host.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
+	setting.StartGuardian = func(id string, dirs []string) (dismiss func(), err error) {
+		guardian, err := startGuardian(uint64(labels), append(dirs, seccomp.SharedMemoryOf(id))...)
+		return guardian.Dismiss, err
 	}
 	j, err := job.Prepare(req, setting)
-	if err == nil {
-		h.authorizer = esauth.NewAuthorizer(string(req.Home))
-		if h.relay, err = relay.Attach(j, h.authorizer); err != nil {
-			j.Close()
-		}
-	}
-	if err == nil {
-		h.listenToUser(j, client)
-		config := seccomp.Config{
-			Authorizer: h.authorizer, Plan: j.Plan, Labels: labels,
-			Nest: h.accept, Relay: h.relay, View: h.view, OnExec: h.keeper.NoteExec,
-		}
-		if j.Plan.Traps.Datagrams {
-			config.Loopback = loopback.Room{}
-		}
-		h.source = seccomp.New(config)
-		h.keeper.Group, h.keeper.SessionOf = group, h.source.SessionOf
-		for _, warning := range j.Warnings {
-			client.Warn(warning)
-		}
-		h.root, err = h.add(j, client.Record)
-	}
-	if err == nil {
-		if h.journal, err = journal.Attach(j, h.authorizer, client.Streams[:]); err != nil {
-			h.end(h.root, job.NotStarted(err))
-		}
-	}
 	if err != nil {
-		h.relay.Close()
-		h.view.Close()
-		h.guardian.Dismiss()
-		group.Remove()
 		return nil, err
 	}
-	return h, nil
+	v.source = seccomp.New(seccomp.Config{
+		Authorizer: v.authorizer, Plan: j.Plan, Labels: labels, Nest: v.accept, Hooks: *seccomp.HooksOf(j.Session),
+	})
+	for _, warning := range j.Warnings {
+		client.Warn(warning)
+	}
+	root, err := v.add(j, client.Record)
+	if err != nil {
+		return nil, err
+	}
+	return &outermost{service: v, root: root, umask: -1, awaitSweep: func() {}}, nil
+}
+
+func (h *outermost) Preview() job.Preview { return h.root.job.Preview() }
+
+func (h *outermost) Change(c job.Change) (esauth.Change, error) { return h.root.job.Widen(c) }
+
+func (h *outermost) whileIdle(stop func()) {
+	if mounts := seccomp.HooksOf(h.root.job.Session).Mounts; mounts != nil {
+		mounts.WhileIdle(stop)
+	} else {
+		stop()
+	}
 }
 
 func (h *outermost) Plan() *plan.Plan { return h.root.job.Plan }
@@ -132,14 +103,10 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 
 	c := newCommand(j.Request, j.Program, j.Env, streams)
 	h.source.Confine(c)
-	if h.view != nil {
-		if c.RootDir, err = h.view.Open(resolve.Canonical(string(j.Request.Dir))); err != nil {
-			return nil, fmt.Errorf("cannot enter %q in the mount view: %w", j.Request.Dir, err)
-		}
-		defer unix.Close(c.RootDir)
-		c.Root = h.view.Root
+	if err := h.root.adjust(c); err != nil {
+		return nil, err
 	}
-	c.Cgroup, c.Processors, h.meter = h.keeper.Group.Entrance(), h.root.processors, job.NewMeter()
+	h.meter = job.NewMeter()
 	if j.Plan.Traps.Any {
 		c.Listen = func(listener int) {
 			// The command has its umask by now. Files made for it must get that one alone.
@@ -158,7 +125,6 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 func (h *outermost) Terminate() { h.root.terminate() }
 
 func (h *outermost) Finish(result *job.Result) {
-	h.changes.end()
 	if h.process != nil {
 		h.process.Close()
 	}
@@ -171,17 +137,13 @@ func (h *outermost) Finish(result *job.Result) {
 		result.Usage = h.meter.Read()
 	}
 	h.root.sandbox.Settle()
-	h.relay.Close()
-	h.source.SettleDrafts()
-	h.journal.End(h.warn)
+	h.source.Server().TryDeferred()
+	h.root.job.Stop()
 	for _, shortage := range descriptors.Shortages() {
-		h.warn(shortage)
+		h.root.job.Warn(shortage)
 	}
 	result.Terminal = h.source.TerminalNeed()
-	h.view.Close()
 	h.end(h.root, result)
-	h.guardian.Dismiss()
-	h.keeper.Group.Remove()
 	h.awaitSweep()
 	if h.umask >= 0 {
 		unix.Umask(h.umask)

@@ -20,7 +20,6 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // grace is how long a session has between SIGTERM and SIGKILL.
@@ -46,17 +45,24 @@ type Client struct {
 	Cautioner inquiry.Cautioner
 
 	// The rest may be nil. Opened is given the means to change the grant, before the command starts.
-	Opened func(change func(widen.Change) (esauth.Change, error))
+	Opened func(change func(job.Change) (esauth.Change, error))
 	// Ask is needed if the request asks.
 	Ask      func(context.Context, esauth.Record) bool
 	IsProbe  func(esauth.Record) bool
 	Prompter terminal.Interceptor
 }
 
+// setting adds the client's part to the setting of an outermost session.
+func (c Client) setting(s job.Setting) job.Setting {
+	s.Streams, s.Warn, s.Ask = c.Streams[:], c.Warn, c.Ask
+	return s
+}
+
 // host holds a session: this process, or the supervisor that it runs under.
 type host interface {
 	Plan() *plan.Plan
-	Change(widen.Change) (esauth.Change, error)
+	Preview() job.Preview
+	Change(job.Change) (esauth.Change, error)
 	start(*terminal.Relay) (process, error)
 	// whileIdle runs something that stops this process, at a moment when all its threads can stop.
 	whileIdle(stop func())
@@ -77,15 +83,15 @@ type process interface {
 	Kill()
 }
 
-// DryRun makes a session and ends it with nothing run. It returns the plan.
-func DryRun(req *job.Request, client Client) (*plan.Plan, error) {
+// DryRun makes a session and ends it with nothing run.
+func DryRun(req *job.Request, client Client) (job.Preview, error) {
 	req.DryRun = true
 	h, err := openHost(req, client)
 	if err != nil {
-		return nil, err
+		return job.Preview{}, err
 	}
-	h.Finish(new(job.Result))
-	return h.Plan(), nil
+	defer h.Finish(new(job.Result))
+	return h.Preview(), nil
 }
 
 // Run runs a command. It takes over this process's signals and children for good, so the
@@ -99,7 +105,7 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	var catching sync.WaitGroup
 	catching.Go(func() {
 		catch(signals, forwarded)
-		losePatienceAtEnd(req.Timeout, client.Stop)
+		startDrainTimeoutAtEnd(req.Timeout, client.Stop)
 	})
 
 	for _, fd := range req.Descriptors {
@@ -154,9 +160,9 @@ func handOver(streams []int) {
 	}
 }
 
-// losePatienceAtEnd keeps a stalled terminal from outlasting a request to end, even one
+// startDrainTimeoutAtEnd keeps a stalled terminal from outlasting a request to end, even one
 // that comes before the command has started or after it has exited.
-func losePatienceAtEnd(timeout time.Duration, stop <-chan struct{}) {
+func startDrainTimeoutAtEnd(timeout time.Duration, stop <-chan struct{}) {
 	ending := make(chan os.Signal, 1)
 	catch(ending, []os.Signal{syscall.SIGTERM, syscall.SIGHUP})
 	go func() {

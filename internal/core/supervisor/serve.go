@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 // DescriptorVariable says where a supervisor process finds its launcher. The command's own descriptors come before that.
@@ -21,7 +20,7 @@ const DescriptorVariable = "CONTAIN_INTERNAL_DESCRIPTOR"
 
 // Serve is the life of a supervisor process: it runs one command, on its own
 // standard streams, for the program that started it.
-func Serve(cautioner inquiry.Cautioner) error {
+func Serve(blank job.Rooms, cautioner inquiry.Cautioner) error {
 	launcher, err := strconv.Atoi(os.Getenv(DescriptorVariable))
 	if err != nil {
 		return err
@@ -30,13 +29,13 @@ func Serve(cautioner inquiry.Cautioner) error {
 	if err != nil {
 		return err
 	}
-	first, _, err := conn.Receive()
-	if err != nil || first.Request == nil {
-		return os.ErrInvalid
+	first, err := conn.ReceiveTrusted(blank)
+	if err != nil {
+		return err
 	}
 	signals, stop := make(chan syscall.Signal), make(chan struct{})
 	var answers wire.Replies[wire.Message]
-	var change atomic.Pointer[func(widen.Change) (esauth.Change, error)]
+	var change atomic.Pointer[func(job.Change) (esauth.Change, error)]
 	go func() {
 		// If the launcher goes away, so does the session.
 		terminate := sync.OnceFunc(func() { close(stop) })
@@ -67,7 +66,7 @@ func Serve(cautioner inquiry.Cautioner) error {
 		Signals:   signals,
 		Stop:      stop,
 		Cautioner: cautioner,
-		Opened:    func(apply func(widen.Change) (esauth.Change, error)) { change.Store(&apply) },
+		Opened:    func(apply func(job.Change) (esauth.Change, error)) { change.Store(&apply) },
 		Ask: func(ctx context.Context, r esauth.Record) bool {
 			reply, err := conn.Await(ctx, &answers, wire.Message{Question: &r})
 			if err != nil {
@@ -83,7 +82,7 @@ func Serve(cautioner inquiry.Cautioner) error {
 	return conn.Send(wire.Message{Result: &result})
 }
 
-func obey(conn *wire.Conn, m wire.Message, apply *func(widen.Change) (esauth.Change, error)) {
+func obey(conn *wire.Conn, m wire.Message, apply *func(job.Change) (esauth.Change, error)) {
 	reply := wire.Message{Number: m.Number}
 	if apply == nil {
 		reply.Refused = "the session has not started"

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+
+	"github.com/contain/contain/internal/core/job"
 )
 
 const (
@@ -29,8 +31,8 @@ var errNoRoom = errors.New("other child sessions have taken the room for large c
 type Budget struct{ spent atomic.Int64 }
 
 // ReceiveRequest returns a launcher's first message, which is charged to the budget
-// until release is called. That must be done even after an error.
-func (b *Budget) ReceiveRequest(c *Conn) (m Message, release func(), err error) {
+// until release is called. That must be done even after an error. A request's rooms are decoded into blank.
+func (b *Budget) ReceiveRequest(c *Conn, blank job.Rooms) (m Message, release func(), err error) {
 	var charge int64
 	m, fds, err := c.receive(func(r io.Reader, size int) (Message, error) {
 		if size > smallMessage && size <= MaxMessage {
@@ -49,23 +51,37 @@ func (b *Budget) ReceiveRequest(c *Conn) (m Message, release func(), err error) 
 		if bytes.Count(body, []byte(",")) > maxValues {
 			return Message{}, fmt.Errorf("%w: more than %d arguments, variables and specs", ErrTooLong, maxValues)
 		}
-		return parseRequest(body)
+		return parseRequest(body, blank)
 	})
 	CloseAll(fds)
 	return m, func() { b.spent.Add(-charge) }, err
 }
 
 // parseRequest refuses a field that it does not know, which may be a newer launcher's restriction.
-func parseRequest(body []byte) (m Message, err error) {
+func parseRequest(body []byte, blank job.Rooms) (m Message, err error) {
+	m.Request = &job.Request{Rooms: blank}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&m); err != nil {
 		return m, fmt.Errorf("%w; %w", err, ErrOtherRelease)
 	}
-	if _, err := decoder.Token(); err != io.EOF || m.Version != Version || m.Request == nil && m.Inquiry == nil {
+	if _, err := decoder.Token(); err != io.EOF || m.Version != Version || m.Request == nil {
 		return m, ErrOtherRelease
 	}
+	m.Request.Rooms = blank // a null in the message must not take the rooms away
 	return m, nil
+}
+
+// ReceiveTrusted is ReceiveRequest with no budget, for the launcher that started this process.
+func (c *Conn) ReceiveTrusted(blank job.Rooms) (Message, error) {
+	m, _, err := c.receive(func(r io.Reader, size int) (Message, error) {
+		body, err := readBody(r, size)
+		if err != nil {
+			return Message{}, err
+		}
+		return parseRequest(body, blank)
+	})
+	return m, err
 }
 
 // ReceiveSmall is Receive for the messages that follow a request.

@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -21,7 +20,7 @@ func sent(t *testing.T, m Message) *Conn {
 func TestRequestOfTooManyValuesIsRefused(t *testing.T) {
 	var budget Budget
 	for count, want := range map[int]error{maxValues - 100: nil, maxValues + 1: ErrTooLong} {
-		_, release, err := budget.ReceiveRequest(sent(t, Message{Version: Version, Request: &job.Request{Argv: make(job.Texts, count)}}))
+		_, release, err := budget.ReceiveRequest(sent(t, Message{Version: Version, Request: &job.Request{Argv: make(job.Texts, count)}}), nil)
 		assert.ErrorIs(t, err, want)
 		release()
 		assert.Zero(t, budget.spent.Load())
@@ -34,26 +33,36 @@ func TestLaterMessagesMustBeSmall(t *testing.T) {
 }
 
 func TestRequestWithAnythingUnknownIsRefused(t *testing.T) {
-	_, err := parseRequest([]byte(`{"Version":1,"Request":{"Facets":[{"Optional":true}]}}`))
+	_, err := parseRequest([]byte(`{"Version":2,"Request":{"Facets":[{"Optional":true}]}}`), nil)
 	require.NoError(t, err)
 	for _, body := range []string{
-		`{"Version":1,"Request":{"Hide":["LmVudg=="]}}`,
-		`{"Version":1,"Request":{"Facets":[{"Optional":true,"Except":[]}]}}`,
-		`{"Version":1,"Request":{},"Limits":{}}`,
-		`{"Version":1,"Request":{}}{"Hide":[]}`,
-		`{"Version":2,"Request":{}}`,
-		`{"Version":1}`,
+		`{"Version":2,"Request":{"Hide":["LmVudg=="]}}`,
+		`{"Version":2,"Request":{"Facets":[{"Optional":true,"Except":[]}]}}`,
+		`{"Version":2,"Request":{},"Limits":{}}`,
+		`{"Version":2,"Request":{}}{"Hide":[]}`,
+		`{"Version":1,"Request":{}}`,
+		`{"Version":2,"Request":null}`,
 	} {
-		_, err := parseRequest([]byte(body))
+		_, err := parseRequest([]byte(body), nil)
 		assert.ErrorIs(t, err, ErrOtherRelease, body)
 	}
 }
 
-// The first release's supervisor passes over fields that it does not know, and refuses only another version.
-func TestVersionOneHasTheFieldsOfTheFirstRelease(t *testing.T) {
-	body, err := json.Marshal(Message{Version: Version, Request: &job.Request{Facets: []job.Facets{{}}}})
-	require.NoError(t, err)
-	assert.JSONEq(t, `{"Version":1,"Request":{"Argv":[],"Env":[],"Dir":"","Chdir":false,"SearchPath":"","Home":"","TempBase":"",
-		"Facets":[{"Specs":[],"Origin":"","Optional":false}],"Children":null,"NarrowChildren":false,"TempDir":false,
-		"ReadPrograms":false,"Hardlinks":"","Mode":"","Detail":0,"Timeout":0,"DryRun":false}}`, string(body), "a new field needs a new Version")
+type someRooms struct {
+	job.Rooms `json:"-"`
+	Known     bool
+}
+
+func TestRoomsAreDecodedStrictlyAndCannotBeTakenAway(t *testing.T) {
+	decode := func(rooms string) (job.Rooms, error) {
+		m, err := parseRequest([]byte(`{"Version":2,"Request":{"Rooms":`+rooms+`}}`), new(someRooms))
+		return m.Request.Rooms, err
+	}
+	for text, want := range map[string]*someRooms{`{"Known":true}`: {Known: true}, `null`: {}} {
+		got, err := decode(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	_, err := decode(`{"Unknown":true}`)
+	assert.ErrorIs(t, err, ErrOtherRelease)
 }

@@ -13,7 +13,6 @@ const RoleVariable = "CONTAIN_INTERNAL_ROLE"
 const (
 	SupervisorRole = "supervisor"
 	GuardianRole   = "guardian"
-	RelayRole      = "relay"
 )
 
 // Self returns a command that starts this program again in a role.

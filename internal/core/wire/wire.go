@@ -16,15 +16,12 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 const (
-	// Version must be equal at both ends: a nested contain may be another release.
-	// Supervisors refuse a request with a field that they do not know, but the first
-	// release ignores it. It is known by sending no plan; see job.Request.FitsFirstRelease.
-	Version = 1
+	// Version must be equal at both ends, since a nested contain may be another release. A supervisor also refuses a
+	// request with a field that it does not know, so a new field needs no new version.
+	Version = 2
 	// MaxMessage is above the longest command line that Linux usually allows.
 	MaxMessage = 4 << 20
 	// maxDescriptors are three streams and a terminal.
@@ -42,8 +39,8 @@ type Message struct {
 	// Inquiry comes in the place of a Request.
 	Inquiry *inquiry.Question `json:",omitempty"`
 	// These two are obeyed only from the launcher of an outermost session. Each goes with a Number.
-	Change *widen.Change `json:",omitempty"`
-	IsYes  *bool         `json:",omitempty"`
+	Change *job.Change `json:",omitempty"`
+	IsYes  *bool       `json:",omitempty"`
 
 	// From the supervisor.
 	Granted *Granted        `json:",omitempty"`
@@ -70,8 +67,8 @@ type Message struct {
 type Granted struct {
 	Program job.Text
 	Env     job.Texts
-	PTY     bool
-	Plan    plan.Plan
+	// Preview has only its plan, unless this is a dry run.
+	job.Preview
 	// Join are the arguments of the prctl that enters the session.
 	Join [3]uintptr
 	// Processors, if any, are those that the command is to be tied to.

@@ -104,7 +104,7 @@ func FuzzRequest(f *testing.F) {
 
 	// Text travels in base64, which mutates badly, so one spec is given in the clear.
 	f.Fuzz(func(t *testing.T, body []byte, spec string) {
-		m, err := parseRequest(body)
+		m, err := parseRequest(body, nil)
 		if err != nil {
 			return
 		}

@@ -8,8 +8,8 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/lib/settings"
-	"github.com/contain/contain/internal/room/guard"
 )
 
 // Cautioner returns the report's judgement of the denials that a session is told of. It runs in the supervisor, which
@@ -20,7 +20,7 @@ func Cautioner(start esauth.Record, mayLook bool) func(event.Told) string {
 	return func(t event.Told) string {
 		flags := FlagsOf(t.Flags)
 		if hasFlag(flags, unguardFlag) {
-			return guardCaution(t.Guard)
+			return guardCaution(t.Rule)
 		}
 		site.presumed = presumedMode(t)
 		if risk := site.firstRisk(flags, t.Name); risk != nil || !mayLook {
@@ -33,7 +33,7 @@ func Cautioner(start esauth.Record, mayLook bool) func(event.Told) string {
 
 func guardCaution(kind string) string {
 	safeWay := "make that change yourself"
-	if k := guard.Kind(kind); k == guard.Hide || k == guard.HideDotenv {
+	if k := pattern.Kind(kind); k == pattern.Hide || k == pattern.HideDotenv {
 		safeWay = "pass only what it needs, with -e or --secret"
 	}
 	return report.CautionFor(esauth.Guard{Kind: kind}) + "; " + safeWay

@@ -10,11 +10,11 @@ import (
 	"strings"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/settings"
+	"github.com/contain/contain/internal/room/limits"
 )
 
 // This file tells of what a run lacked, other than by a denial.
@@ -202,8 +202,8 @@ func (s *Site) limitNotes(reached string) []note {
 		return nil
 	}
 	effect := map[string]string{
-		policy.MemoryLimit:    "so a process was ended",
-		policy.ProcessesLimit: "so new processes or threads were refused or ended",
+		limits.MemoryLimit:    "so a process was ended",
+		limits.ProcessesLimit: "so new processes or threads were refused or ended",
 	}[reached]
 	limit := "an enclosing session's limit on " + reached
 	for _, setting := range s.settings("limit") {

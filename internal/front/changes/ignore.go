@@ -8,6 +8,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/room/journal"
 )
 
@@ -22,9 +23,6 @@ type rule struct {
 	pattern   string
 	isNegated bool
 }
-
-// braceEscapes keeps doublestar from reading braces as alternatives. To git they are plain characters.
-var braceEscapes = strings.NewReplacer(`\\`, `\\`, `\{`, `\{`, `\}`, `\}`, `{`, `\{`, `}`, `\}`)
 
 func newIgnores(root string) *ignores {
 	return &ignores{root: root, rules: map[string][]rule{}, folds: map[string]string{}}
@@ -71,14 +69,14 @@ func (g *ignores) rulesOf(dir string) []rule {
 	}
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(strings.TrimPrefix(line, "\ufeff"), " \r\n")
-		pattern, isNegated := strings.CutPrefix(line, "!")
-		pattern = strings.TrimSuffix(pattern, "/")
-		if pattern == "" || line[0] == '#' {
+		glob, isNegated := strings.CutPrefix(line, "!")
+		glob = strings.TrimSuffix(glob, "/")
+		if glob == "" || line[0] == '#' {
 			continue
-		} else if !strings.Contains(pattern, "/") {
-			pattern = "**/" + pattern
+		} else if !strings.Contains(glob, "/") {
+			glob = "**/" + glob
 		}
-		rules = append(rules, rule{braceEscapes.Replace(strings.TrimPrefix(pattern, "/")), isNegated})
+		rules = append(rules, rule{pattern.ForLibrary(strings.TrimPrefix(glob, "/")), isNegated})
 	}
 	g.rules[dir] = rules
 	return rules

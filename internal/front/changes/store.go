@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/undo"
 )
 
 const (
@@ -190,4 +191,23 @@ func remove(j *journal.Journal, isDry bool) (bool, error) {
 	}
 	err = scratch.RemoveTree(parent, name)
 	return err == nil, err
+}
+
+// Restore undoes or redoes a session's changes at and beneath some paths. Its error names each path that is kept.
+func Restore(id, root string, isRedo bool, paths []string) error {
+	j, err := Find(id, root)
+	if err != nil {
+		return err
+	}
+	restore := undo.Undo
+	if isRedo {
+		restore = undo.Redo
+	}
+	result, err := restore(j, undo.Options{Paths: paths})
+	for _, outcome := range result.Outcomes {
+		if outcome.Err != nil {
+			err = errors.Join(err, fmt.Errorf("%s is kept: %w", outcome.Path, outcome.Err))
+		}
+	}
+	return err
 }

@@ -1,13 +1,15 @@
 package check
 
 import (
+	"cmp"
 	"os"
 	"slices"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/wiring"
 )
 
 // EvaluateWithin is evaluateRequest for a caller that may itself be in a session. The guards are those of its start record.
@@ -18,13 +20,14 @@ func EvaluateWithin(guards []esauth.Guard, req *job.Request, p *plan.Plan, op es
 	}
 	// Each session is asked alone, since its exceptions lift only its own guards.
 	for len(guards) > 0 {
-		owner, outer := guards[0].Session, *req
-		outer.Guards = nil
+		owner, outer, rooms := guards[0].Session, *req, *req.Rooms.(*wiring.Settings)
+		outer.Rooms, rooms.Guard.Rules = &rooms, nil
+		lists := map[string]int{} // a record tells the lists apart only by their origins
 		for ; len(guards) > 0 && guards[0].Session == owner; guards = guards[1:] {
 			g := guards[0]
-			rule := job.Guard{Kind: guard.Kind(g.Kind), Pattern: job.Text(g.Pattern), Origin: job.Text(g.Origin)}
-			rule.IsReserved = g.Origin == guard.OriginReserved // a record has only the label
-			outer.Guards = append(outer.Guards, rule)
+			lists[g.Origin] = cmp.Or(lists[g.Origin], len(lists)+1)
+			rule := job.Rule{Kind: g.Kind, Pattern: job.Text(g.Pattern), Origin: job.Text(g.Origin), List: lists[g.Origin]}
+			rooms.Guard.Rules = append(rooms.Guard.Rules, rule)
 		}
 		if owner == "" {
 			continue
@@ -61,7 +64,7 @@ func askGuards(req *job.Request, p *plan.Plan, op esauth.Operation, targets []st
 
 // isOwn reports whether a file that seems hidden can be seen, as it can if the enclosing session made it.
 func isOwn(answer esauth.Record) bool {
-	if !slices.Contains([]guard.Kind{guard.Hide, guard.HideDotenv}, guard.Kind(answer.Policy.Guard.Kind)) {
+	if !slices.Contains([]pattern.Kind{pattern.Hide, pattern.HideDotenv}, pattern.Kind(answer.Policy.Guard.Kind)) {
 		return false
 	}
 	_, err := os.Stat(answer.Observation.Resource.CanonicalPath.Value)

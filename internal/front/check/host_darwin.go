@@ -2,25 +2,35 @@ package check
 
 import (
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/session"
 )
 
-func lookUp(_ *policy.Policy, path string, namesEntry bool) (*resolve.Object, error) {
-	if namesEntry {
-		return resolve.FindEntry(path)
+func (viewer) Resolve(into *resolve.Object, name operation.Name) error {
+	find := resolve.Find
+	if name.Lookup&(resolve.Entry|resolve.NoFollow) != 0 {
+		find = resolve.FindEntry
 	}
-	return resolve.Find(path)
+	o, err := find(name.UntrustedPath)
+	if err == nil {
+		*into = *o
+	}
+	return err
 }
 
-func (q *question) asSeenIn(*session.Session) event.Event { return q.Event }
+// complete undoes what only Linux does for an open.
+func (q *question) complete() (release func(), err error) {
+	if o := q.Event.Object; o != nil && o.Served {
+		q.Event.Object = &q.Object
+	}
+	return func() {}, nil
+}
 
 // getsThrough answers for Seatbelt, which follows the policy but cannot count a file's names.
-func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event, _ bool) (bool, error) {
+func (q *question) getsThrough(op esauth.Operation, _ bool) bool {
 	if !q.plan.Asks(op) {
-		s.Policy.Hardlinks = policy.AllowLinks
+		q.Session.Policy.Hardlinks = policy.AllowLinks
 	}
-	return q.evaluate(s, *e).Policy.Decision == esauth.Allow, nil
+	return q.evaluate().Policy.Decision == esauth.Allow
 }

@@ -1,14 +1,13 @@
 package check
 
 import (
-	"cmp"
 	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -17,33 +16,44 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// alone is a session of which this process is the only member.
-type alone struct{ *policy.Policy }
+func (viewer) Sees(pid int) bool      { return pid == os.Getpid() }
+func (viewer) Mounts() resolve.Mounts { return nil }
+func (viewer) IsMounted(string) bool  { return false }
 
-func (alone) Sees(pid int) bool      { return pid == os.Getpid() }
-func (alone) Mounts() resolve.Mounts { return nil }
-func (alone) IsMounted(string) bool  { return false }
-
-func lookUp(p *policy.Policy, path string, namesEntry bool) (*resolve.Object, error) {
-	var flags resolve.Flags
-	if namesEntry {
-		flags = resolve.Entry
-	}
-	o := new(resolve.Object)
-	return o, resolve.View{TID: os.Getpid(), Surroundings: alone{p}}.Lookup(o, unix.AT_FDCWD, path, flags)
+func (v viewer) Resolve(into *resolve.Object, name operation.Name) error {
+	return resolve.View{TID: os.Getpid(), Surroundings: v}.Lookup(into, name.Dir, name.UntrustedPath, name.Lookup)
 }
 
-// asSeenIn returns the event with the session's own resolver files and /dev/shm, where the plan provides them.
-func (q *question) asSeenIn(s *session.Session) event.Event {
-	e := q.Event
-	if !q.plan.Asks(q.Op) && !q.plan.View {
-		return e
+// complete builds the session's floor, and adds to the event what the supervisor of a run would know.
+func (q *question) complete() (release func(), err error) {
+	s, e := q.Session, &q.Event
+	release = func() { landlock.Release(s) }
+	if !s.Learning {
+		if err := landlock.Build(s, q.plan.Floor); err != nil {
+			release()
+			return nil, err
+		}
 	}
-	if q.Op == esauth.Read {
-		e.Object = cmp.Or(s.Policy.Served(e.Object), e.Object)
+	if !q.plan.Asks(q.Kind) && !q.plan.IsMounted {
+		if e.Object != nil {
+			e.Object = &q.Object // nobody serves the session its own resolver files
+		}
+		return release, nil
 	}
 	e.Object, e.Second = inPrivateShm(s, e.Object), inPrivateShm(s, e.Second)
-	return e
+	if q.Form != 0 && !q.isUnmade() {
+		e.Performed = q.how() == operation.Perform
+	}
+	return release, nil
+}
+
+func (q *question) how() operation.Way {
+	op := q.Op
+	if op.Event.Object != &q.Object {
+		op.Object = *op.Event.Object
+	}
+	way, _ := operation.How(&op, operation.Means{Floor: landlock.Floor{Session: q.Session}})
+	return way
 }
 
 // inPrivateShm returns o as it is in the session's own /dev/shm, which starts empty, if that is where it lies.
@@ -73,42 +83,37 @@ func isOutOfView(p *policy.Policy, o *resolve.Object) bool {
 }
 
 // getsThrough answers for the floor and the filter, once the authorizer has allowed the event or if it is not asked.
-func (q *question) getsThrough(s *session.Session, op esauth.Operation, e *event.Event, isAllowed bool) (bool, error) {
-	defer landlock.Release(s)
-	if err := landlock.Build(s, q.plan.Floor); err != nil {
-		return false, err
+func (q *question) getsThrough(op esauth.Operation, isAllowed bool) bool {
+	s, e, open := q.Session, &q.Event, q.plan.Open
+	// The mounts serve what the kernel's rules do not cover, as the supervisor would.
+	if q.plan.Asks(op) || q.plan.IsMounted && isAllowed {
+		return q.Form == 0 || op == esauth.PTY || q.how() != operation.Never
 	}
-	if q.plan.View && !isAllowed && e.Object != nil && isOutOfView(s.Policy, e.Object) {
-		return false, nil
-	}
-	// The skeleton serves what the rules cannot follow, as the supervisor would.
-	isAsked, open := q.plan.Asks(op) || q.plan.View && isAllowed, q.plan.Open
 	allows := func(use landlock.Use, objects ...*resolve.Object) bool {
-		return !slices.ContainsFunc(objects, func(o *resolve.Object) bool {
-			return o != nil && !landlock.Allows(s, use, o) && (!isAsked || landlock.Withholds(s, use, o))
-		})
+		isRefused := func(o *resolve.Object) bool { return o != nil && !(landlock.Floor{Session: s}).Allows(use, o) }
+		return !slices.ContainsFunc(objects, isRefused)
 	}
 	switch {
-	case isAsked && (e.Held != policy.NoAccess || e.Object != nil && e.Object.Served):
-		return true, nil // the supervisor hands it over
+	case q.plan.IsMounted && e.Object != nil && isOutOfView(s.Policy, e.Object):
+		return false
 	case op == esauth.Read:
-		return allows(landlock.Read, e.Object), nil
+		return allows(landlock.Read, e.Object)
 	case op == esauth.DirectoryEnumerate:
-		return allows(landlock.List, e.Object), nil
-	case op == esauth.Write, op == esauth.Create && q.Asked == esauth.Write:
-		return allows(landlock.Write, e.Object), nil
-	case isAsked:
-		return true, nil
-	case q.Asked == esauth.Listen:
-		return open.Listen && e.Object == nil, nil
+		return allows(landlock.List, e.Object)
+	case op == esauth.Write, op == esauth.Create && q.asked == esauth.Write:
+		return allows(landlock.Write, e.Object)
+	case q.asked == esauth.Listen:
+		return open.Listen && e.Object == nil
 	case op == esauth.Connect:
-		return open.Connect && e.Object == nil, nil
-	case op == esauth.Create, op == esauth.Delete, op == esauth.Rename, op == esauth.Link:
-		return allows(landlock.ChangeName, e.Object, e.Second), nil
+		return open.Connect && e.Object == nil
+	case q.Form == operation.EntryChange:
+		return allows(landlock.ChangeName, e.Object, e.Second)
 	case op == esauth.Execute:
-		return open.Programs && e.Object.Stat().Is(unix.S_IFREG) && allows(landlock.Read, e.Object) && allows(landlock.Read, e.Image.Loaded...), nil
+		isLoadable := allows(landlock.Read, e.Object) && allows(landlock.Read, e.Image.Loaded...)
+		return open.Programs && e.Object.Stat().Is(unix.S_IFREG) && isLoadable
 	case op == esauth.PTY:
-		return q.plan.Terminal && allows(landlock.Write, e.Object), nil
+		return q.plan.Terminal && allows(landlock.Write, e.Object)
 	}
-	return q.plan.Row(op).Holder == plan.Nobody || q.plan.View && e.Object != nil && resolve.Within(e.Object.Path, "/proc"), nil
+	isInProc := e.Object != nil && resolve.Within(e.Object.Path, "/proc")
+	return q.plan.Row(op).Holder == plan.Nobody || q.plan.IsMounted && isInProc
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/room/limits"
 	"github.com/contain/contain/launcher"
 )
 
@@ -87,7 +88,7 @@ func Examine() (*Diagnosis, error) {
 	} else if host.OS == "darwin" && d.Mode != "" {
 		d.try("Seatbelt admits one program's file and refuses another", tryAllowlist(launcher.ModeKernelOnly))
 	}
-	if p, err := plan.Make(host, d.Mode, new(policy.Policy), nil); err == nil {
+	if p, err := plan.Make(host, plan.Request{Mode: d.Mode, Own: new(policy.Policy)}); err == nil {
 		d.Operations = p.Rows
 	}
 	d.Gaps = plan.Gaps(host)
@@ -113,7 +114,7 @@ func (d *Diagnosis) tryLimits() {
 	const fix = "start contain alone in a control group of version 2 that is yours, as systemd-run --user --scope " +
 		"-p Delegate=yes does; that leaves behind any limits of the unit that you are in"
 	for _, warning := range cmd.Warnings() {
-		if strings.HasPrefix(warning, plan.SamplingWarning) {
+		if strings.HasPrefix(warning, limits.SamplingWarning) {
 			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: fix})
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/room/view"
 	"github.com/contain/contain/launcher"
 )
 
@@ -26,7 +27,7 @@ func (d *Diagnosis) tryView(decoy string) {
 		return // a child session has its parent's floor
 	}
 	settings := start.Settings
-	if i := slices.IndexFunc(settings, func(s esauth.Setting) bool { return s.Kind == plan.NoViewSetting }); i >= 0 {
+	if i := slices.IndexFunc(settings, func(s esauth.Setting) bool { return s.Kind == view.NoViewSetting }); i >= 0 {
 		why := strings.Trim(settings[i].Value, "()")
 		d.Gaps = append(d.Gaps, plan.Gap{Problem: "--fast has no mount view: " + why, Fix: viewFix(why)})
 		return

@@ -106,7 +106,7 @@ func sortedSpecs[V any](facets map[grant.Facet]V) []string {
 func (f *Findings) neededLinks(specs []string, given policy.Hardlinks) policy.Hardlinks {
 	needed := policy.Looser(f.hardlinks, given)
 	learnt, _ := grant.Parse(specs...)
-	wishes := policy.WishesFor(f.site.Grant.Union(learnt).Facets(), "", true)
+	wishes := policy.WishesFor(f.site.Grant.Union(learnt).Facets(), policy.RoleUser, "", true)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	if err != nil {
 		return needed

@@ -6,7 +6,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // Guards is the guards of one profile, without those that it includes.
@@ -36,9 +36,9 @@ func BuiltinGuards(setting Setting) (Guards, error) {
 func (b *builder) addGuards(source *Source) error {
 	d := source.document
 	err := runSteps(
-		step{d.hide, b.patternAdder(guard.Hide, &b.guards.Hide)},
-		step{d.protect, b.patternAdder(guard.Protect, &b.guards.Protect)},
-		step{d.unguard, b.patternAdder(guard.Unguard, &b.guards.Unguard)},
+		step{d.hide, b.patternAdder(pattern.Hide, &b.guards.Hide)},
+		step{d.protect, b.patternAdder(pattern.Protect, &b.guards.Protect)},
+		step{d.unguard, b.patternAdder(pattern.Unguard, &b.guards.Unguard)},
 	)
 	if len(d.hide)+len(d.protect)+len(d.unguard) > 0 || b.guards.HideDotenv || b.guards.ProtectGit {
 		b.Guards = append(b.Guards, Guards{Name: source.Name, Rules: b.guards})
@@ -46,24 +46,24 @@ func (b *builder) addGuards(source *Source) error {
 	return err
 }
 
-func (b *builder) patternAdder(kind guard.Kind, to *[]string) func(item) error {
+func (b *builder) patternAdder(kind pattern.Kind, to *[]string) func(item) error {
 	literally := func(name string) (patterns []string, err error) {
 		values, err := withoutEmptyVariables(b.host.lookup)(name)
 		for _, value := range values {
-			patterns = append(patterns, guard.Escape(value))
+			patterns = append(patterns, pattern.Escape(value))
 		}
 		return patterns, err
 	}
 	return func(entry item) error {
 		patterns, err := substitute(entry.text, literally)
-		for _, pattern := range patterns {
-			if err := (guard.Rule{Kind: kind, Pattern: pattern}).Check(); err != nil {
+		for _, glob := range patterns {
+			if err := (pattern.Rule{Kind: kind, Pattern: glob}).Check(); err != nil {
 				return err
 			}
 			if b.host.Dir != b.host.Project {
-				pattern = guard.From(b.host.Dir, pattern)
+				glob = pattern.From(b.host.Dir, glob)
 			}
-			*to = append(*to, pattern)
+			*to = append(*to, glob)
 		}
 		return err
 	}
@@ -89,3 +89,6 @@ func (h *host) roots() []string {
 	slices.Sort(roots)
 	return slices.Compact(roots)
 }
+
+// IsBuiltin reports whether these are the guards of the built-in guard profile.
+func (g Guards) IsBuiltin() bool { return g.Name == "guard" }

@@ -4,19 +4,29 @@ import (
 	"slices"
 
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/wiring"
 )
 
-// Each facet, guard and setting is labelled with its origin, and some labels change how it is treated: what a built-in
-// toolchain grants is not journalled, for example. So no other profile may carry one of those labels.
+// Each facet, guard and setting is labelled with its origin. So that a record never misleads, no other profile may
+// carry the label of a built-in profile or of something that contain adds.
 
 // IsTaken reports whether a name is the label of a built-in profile, or of something that contain adds by itself.
 func IsTaken(name string) bool {
-	return isBuiltin(name) || name == guard.OriginReserved || slices.Contains(policy.Origins, name)
+	return isBuiltin(name) || slices.Contains(wiring.Origins, name)
 }
 
-// IsTool reports whether the built-in profile of this name grants a tool's files, and not the user's.
-func IsTool(name string) bool { return isBuiltin(name) && name != Bundle }
+// RoleOf returns whose files a profile grants, given the name that it was loaded under.
+func RoleOf(name string) policy.Role {
+	switch {
+	case name == policy.OriginSystem:
+		return policy.RoleSystem
+	case name == Bundle || !isBuiltin(name):
+		return policy.RoleUser
+	case name == "git":
+		return policy.RoleRepository
+	}
+	return policy.RoleTool
+}
 
 func isBuiltin(name string) bool {
 	_, err := builtin.Open("builtin/" + name + extension)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/limits"
 )
 
 // FormatVersion is the only version of the format so far.
@@ -95,7 +96,7 @@ func (d *document) fields() []field {
 		{"private", &d.private}, {"loopback", &s.Loopback}, {"seeds", &d.seeds}, {"probes", &d.probes},
 		{"live", &s.Live}, {"journal", &s.Journal},
 		{"domains", &d.domains}, {"secrets", &d.secrets}, {"proxy", &s.Proxy}, {"preferences", &d.preferences},
-		{policy.MemoryLimit, &s.Limits}, {policy.ProcessesLimit, &s.Limits}, {policy.CPUsLimit, &s.Limits},
+		{limits.MemoryLimit, &s.Limits}, {limits.ProcessesLimit, &s.Limits}, {limits.CPUsLimit, &s.Limits},
 	}
 }
 
@@ -214,7 +215,7 @@ func (r *reader) readValue(key item, value *unstable.Node, to any) (err error) {
 			return key.faultf("%s must be true or false, without quotes", key.text)
 		}
 		*to, notString = text == "true", false
-	case *policy.Limits:
+	case *limits.Limits:
 		err, notString = readLimit(to, key.text, strings.ReplaceAll(text, "_", "")), false
 	case *string:
 		*to = text
@@ -227,22 +228,22 @@ func (r *reader) readValue(key item, value *unstable.Node, to any) (err error) {
 	return key.fault(err)
 }
 
-func readLimit(limits *policy.Limits, name, text string) (err error) {
-	var limit policy.Limits
+func readLimit(into *limits.Limits, name, text string) (err error) {
+	var limit limits.Limits
 	switch name {
-	case policy.MemoryLimit:
-		if limit.Memory, err = policy.ParseSize(text); err != nil {
+	case limits.MemoryLimit:
+		if limit.Memory, err = limits.ParseSize(text); err != nil {
 			return err
 		}
-	case policy.ProcessesLimit:
+	case limits.ProcessesLimit:
 		limit.Processes, _ = strconv.Atoi(text)
 	default:
 		limit.CPUs, _ = strconv.ParseFloat(text, 64)
 	}
-	if limit == (policy.Limits{}) {
+	if limit == (limits.Limits{}) {
 		return fmt.Errorf("%s must be a positive number, and a whole one for processes", name)
 	}
-	*limits = limits.Or(limit)
+	*into = into.Or(limit)
 	return limit.Check()
 }
 

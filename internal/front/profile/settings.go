@@ -9,9 +9,10 @@ import (
 	"reflect"
 	"strings"
 
-	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/settings"
+	"github.com/contain/contain/internal/room/domain"
+	"github.com/contain/contain/internal/room/limits"
+	"github.com/contain/contain/internal/room/relay"
 )
 
 // Settings is what one profile has beside its facets and guards, without those that it includes.
@@ -23,7 +24,7 @@ type Settings struct {
 	Domains                 []string
 	Secrets                 []Secret
 	Preferences             []string
-	Limits                  policy.Limits
+	Limits                  limits.Limits
 	Proxy                   string
 }
 
@@ -112,14 +113,14 @@ func SplitSecret(text string) (name string, hosts []string, err error) {
 		return "", nil, errors.New("a secret is written VAR=HOST[:PORT], with commas between several hosts")
 	}
 	hosts = strings.Split(list, ",")
-	if _, err := job.SecretHosts(hosts); err != nil {
+	if _, err := relay.SecretHosts(hosts); err != nil {
 		return "", nil, fmt.Errorf("cannot use the secret %s: %w", name, err)
 	}
 	return name, hosts, nil
 }
 
 func (b *builder) addDomain(entry item) error {
-	_, err := policy.ParseDomain(entry.text, b.own.Name)
+	_, err := domain.Parse(entry.text)
 	b.own.Domains = append(b.own.Domains, entry.text)
 	return err
 }

@@ -14,8 +14,8 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/lib/settings"
-	"github.com/contain/contain/internal/room/guard"
 )
 
 // ask runs one of the user's programs away from the project, and returns "" if it fails.
@@ -33,9 +33,9 @@ func (h *host) ask(program string, env []string, args ...string) string {
 }
 
 func (h *host) glob(dir string, patterns ...string) (found []string) {
-	for _, pattern := range patterns {
+	for _, glob := range patterns {
 		if filepath.IsAbs(dir) {
-			matches, _ := filepath.Glob(guard.Escape(dir) + "/" + pattern)
+			matches, _ := filepath.Glob(pattern.Escape(dir) + "/" + glob)
 			found = append(found, matches...)
 		}
 	}

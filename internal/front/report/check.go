@@ -6,7 +6,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // WriteEvaluation prints decisions that were asked for and not enforced.
@@ -82,7 +82,7 @@ func NameOfGuard(g esauth.Guard) string {
 
 // CautionFor says what is lost by lifting a guard.
 func CautionFor(g esauth.Guard) string {
-	if kind := guard.Kind(g.Kind); kind == guard.Hide || kind == guard.HideDotenv {
+	if kind := pattern.Kind(g.Kind); kind == pattern.Hide || kind == pattern.HideDotenv {
 		return "--unguard lets the command read and change any secret in the file"
 	}
 	return "--unguard lets the command change what may later run outside the sandbox, with all your rights"

@@ -9,7 +9,9 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/room/overlay"
 )
 
 // IsWritable reports whether a start record's grant and guards let the command change a file, or a symlink in its path.
@@ -28,7 +30,7 @@ func IsWritable(start esauth.Record, file string) bool {
 			continue
 		}
 		place.Granted = append(place.Granted, root)
-		if g.Origin == policy.OriginTemp || g.Origin == policy.OriginPrivate {
+		if g.Origin == policy.OriginTemp || g.Origin == overlay.Origin {
 			place.Temp = append(place.Temp, root)
 		}
 	}
@@ -45,11 +47,11 @@ func IsWritable(start esauth.Record, file string) bool {
 // patternsOf returns the session's own guards that have a pattern. It returns none unless the authorizer makes
 // every change: nothing is enforced while learning, and under Seatbelt a directory can be moved past a guard.
 func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
-	var rules []guard.Rule
+	var rules []pattern.Rule
 	for _, g := range start.Guards {
 		if g.Session == "" && g.Pattern != "" && start.HeldBy[esauth.Rename] == string(plan.Authorizer) {
 			list := slices.IndexFunc(start.Guards, func(first esauth.Guard) bool { return first.Origin == g.Origin })
-			rules = append(rules, guard.Rule{Kind: guard.Kind(g.Kind), Pattern: g.Pattern, List: list})
+			rules = append(rules, pattern.Rule{Kind: pattern.Kind(g.Kind), Pattern: g.Pattern, List: list})
 		}
 	}
 	guards, _ := guard.New(rules, place) // nil after an error, and that guards nothing

@@ -16,8 +16,8 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/front/live"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/front/sessions"
 	"github.com/contain/contain/internal/room/live/ask"
 )
 
@@ -107,7 +107,7 @@ func remedy(t event.Told, session string) string {
 	}
 	if change, ok := ask.ChangeFor(op, t.Flags); ok && session != "" {
 		return fmt.Sprintf("Ask the user to run in another terminal, and then try again: contain allow --session %s %s",
-			live.ShortID(session), report.Changed(esauth.Change{Specs: change.Specs, Unguard: change.Unguard}))
+			sessions.ShortID(session), report.Changed(esauth.Change{Specs: change.Specs, Unguard: change.Lifted}))
 	}
 	return "Ask the user to start contain again with: " + report.QuoteAll(t.Flags)
 }

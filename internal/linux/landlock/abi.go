@@ -23,17 +23,6 @@ const (
 // Scope is what a floor governs, beyond opening files and changing their names.
 type Scope struct {
 	Truncation, TCP, DeviceIoctls, Signals, UnixSockets bool
-	Cedes                                               Cession
-}
-
-// Cession is what a floor leaves to the supervisor, which then performs every such call.
-type Cession struct {
-	// Changes are refused by the kernel if the caller makes them.
-	Changes bool
-	// Reads cannot be, since exec needs that right. No open may be left to the kernel.
-	Reads bool
-	// Lists is the same for directories, if one can be hidden.
-	Lists bool
 }
 
 // Scope returns all that this version can govern.

@@ -59,7 +59,7 @@ func Build(s *session.Session, scope Scope) error {
 	}
 	f := session.State[floor](s)
 	f.scope, f.ruleset, f.rules = scope, os.NewFile(uintptr(fd), "ruleset"), make(map[string]rule, len(s.Policy.Roots))
-	f.guards = s.Policy.AllGuards
+	f.policy = s.Policy
 	return f.fill(s.Policy)
 }
 
@@ -183,7 +183,8 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 	f.pins.keepIfFleeting(o)
 	r := rule{rights: rights | f.rules[o.Path].rights, isTree: o.IsDir(), file: o.Stat().ID}
 	// A device is opened by the caller where possible: some drivers serve only the process that opened them.
-	if f.scope.Cedes.Changes && (!o.Stat().Is(unix.S_IFCHR) || f.guards.Names(o.Path)) {
+	isMatched := func(x policy.Exclusion) bool { return x.Matches(o.Path) }
+	if f.policy.Performs.Changes && (!o.Stat().Is(unix.S_IFCHR) || f.policy.Excludes(isMatched)) {
 		r.ceded = r.rights &^ readRights
 	}
 	f.rules[o.Path] = r

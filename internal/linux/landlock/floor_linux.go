@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/session"
 )
 
@@ -19,7 +19,7 @@ type floor struct {
 	rules   map[string]rule // by canonical path
 	ruleset *os.File
 	pins    pins
-	guards  guard.Chain
+	policy  *policy.Policy
 }
 
 type rule struct {
@@ -44,62 +44,61 @@ const (
 	Unchecked Use = 1 << 63
 )
 
-// Holds reports whether the kernel can be left to run a call that policy allows. It then
-// also refuses the call if a racing thread changes its path to lead outside the grant.
-// Otherwise the supervisor must perform it, unless the floor Withholds it.
-func Holds(s *session.Session, use Use, o *resolve.Object) bool {
-	for outer := s; outer != nil; outer = outer.Parent {
-		f := session.State[floor](outer)
-		if f.ruleset != nil && (use&Unchecked != 0 || use&Shorten != 0 && !f.scope.Truncation) {
-			return false
-		}
-		if f.ruleset != nil && f.cedes(use, o) {
+// Floor is the layers of a session and of its ancestors.
+type Floor struct{ Session *session.Session }
+
+// Enforces reports whether the kernel allows a use of a granted object, and would refuse that use if a racing thread
+// changed the path to one that is not granted.
+func (fl Floor) Enforces(use Use, o *resolve.Object) bool {
+	for s := fl.Session; s != nil; s = s.Parent {
+		if f := session.State[floor](s); f.ruleset != nil && !f.governs(use, o) {
 			return false
 		}
 	}
-	return !o.Strays && (!outrunsRules(s, o) || Allows(s, use, o))
+	return !fl.mayLackRule(o) || fl.Allows(use, o)
 }
 
-// cedes reports whether the layer leaves a use to the supervisor.
-func (f *floor) cedes(use Use, o *resolve.Object) bool {
-	switch c := f.scope.Cedes; {
-	case use == 0:
+// governs reports whether Landlock checks a use, and the layer has not left that use to the supervisor.
+func (f *floor) governs(use Use, o *resolve.Object) bool {
+	switch performs := f.policy.Performs; {
+	case use&Unchecked != 0, use&Shorten != 0 && !f.scope.Truncation:
 		return false
 	case use&Read != 0:
-		return c.Reads
+		return !performs.Reads
 	case use&List != 0:
-		return c.Lists
-	case use == Write && c.Changes:
-		// Raced to any other file, the open would lack the right to write.
+		return !performs.Listings
+	case use == Write && performs.Changes:
+		// Only a device keeps the right to be written. Raced to any other file, the open would lack that right.
 		r, found := f.rules[o.Path]
-		return !found || r.ceded != 0 || Use(r.rights)&Write == 0
+		return found && r.ceded == 0 && Use(r.rights)&Write != 0
 	default:
-		return c.Changes
+		return !performs.Changes
 	}
 }
 
-// Withholds reports whether the floor leaves a use out on purpose, as it does with /proc,
-// the terminals and the host's /dev/shm under a grant of /. Nobody may perform it then.
-func Withholds(s *session.Session, use Use, o *resolve.Object) bool {
-	return !outrunsRules(s, o) && !Allows(s, use, o)
+// Forbids reports whether the rules leave a use of a granted object out on purpose, as they do with /proc,
+// the terminals and the host's /dev/shm under a grant of /. The supervisor may not perform such a call either.
+func (fl Floor) Forbids(use Use, o *resolve.Object) bool {
+	return !fl.mayLackRule(o) && !fl.Allows(use, o)
 }
 
-// outrunsRules reports whether o is granted in a way that a rule made at launch cannot follow:
-// as part of the session's own /proc, in a private directory, as one file that may be replaced,
-// as the target of a package's symlink, as a directory that is listed only because it is part of a work tree, or by an addition.
-func outrunsRules(s *session.Session, o *resolve.Object) bool {
-	if isAdded(s, o) {
+// mayLackRule reports whether an object is granted in a way that no rule made at the launch is sure to cover.
+func (fl Floor) mayLackRule(o *resolve.Object) bool {
+	p := fl.Session.Policy
+	if fl.isAdded(o) || o.Owner == resolve.SessionProcess {
 		return true
 	}
-	root := s.Policy.Reach(o.Path).Root
-	if root == nil {
-		return o.Owner == resolve.SessionProcess || o.IsDir() && s.Policy.ShowsName(o) || s.Policy.ReadsByLink(o)
+	if root := p.Reach(o.Path).Root; root != nil {
+		// A rule is tied to an inode, so a file that is granted alone loses its rule when it is replaced.
+		return root.Private || !root.Anchor.IsDir()
 	}
-	return o.Owner == resolve.SessionProcess || root.Private || !root.Anchor.IsDir()
+	// With no facet, a session may list the directories of a work tree, and read what a package links to.
+	return o.IsDir() && p.ShowsName(o) || p.ReadsByLink(o)
 }
 
-func isAdded(s *session.Session, o *resolve.Object) bool {
-	for ; s != nil; s = s.Parent {
+// isAdded reports whether the user granted an object after the launch.
+func (fl Floor) isAdded(o *resolve.Object) bool {
+	for s := fl.Session; s != nil; s = s.Parent {
 		if !s.Policy.HasAdditions() {
 			continue
 		}
@@ -110,18 +109,12 @@ func isAdded(s *session.Session, o *resolve.Object) bool {
 	return false
 }
 
-// NotLoadable is the reason for an exec that CannotLoad.
-const NotLoadable = "the kernel runs no program from a tree that was added after the start; start again with that grant"
+// CannotLoad reports whether the kernel would refuse to load a file that is granted only by an addition.
+func (fl Floor) CannotLoad(o *resolve.Object) bool { return fl.isAdded(o) && !fl.Allows(Read, o) }
 
-// CannotLoad reports whether a program, or a file that it loads, is granted only by an addition. Nobody can run it in the kernel's place.
-func CannotLoad(s *session.Session, program *resolve.Object, loaded []*resolve.Object) bool {
-	lacksRule := func(o *resolve.Object) bool { return isAdded(s, o) && !Allows(s, Read, o) }
-	return lacksRule(program) || slices.ContainsFunc(loaded, lacksRule)
-}
-
-// Allows reports whether the layers of a session and of its ancestors all permit a use.
-func Allows(s *session.Session, use Use, o *resolve.Object) bool {
-	for ; s != nil && !o.Anonymous; s = s.Parent {
+// Allows reports whether every layer has a rule that permits a use.
+func (fl Floor) Allows(use Use, o *resolve.Object) bool {
+	for s := fl.Session; s != nil && !o.Anonymous; s = s.Parent {
 		if f := session.State[floor](s); f.ruleset != nil && !f.allows(use, o) {
 			return false
 		}
@@ -129,12 +122,12 @@ func Allows(s *session.Session, use Use, o *resolve.Object) bool {
 	return true
 }
 
-// guardedEntries of a process in /proc need ptrace access, which Landlock refuses outside the session.
-var guardedEntries = strings.Fields("auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap personality root smaps smaps_rollup stack syscall")
+// tracedEntries of a process in /proc need ptrace access, which Landlock refuses outside the session.
+var tracedEntries = strings.Fields("auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap personality root smaps smaps_rollup stack syscall")
 
 func (f *floor) allows(use Use, o *resolve.Object) bool {
-	isGuarded := func(name string) bool { return slices.Contains(guardedEntries, name) }
-	if o.Owner == resolve.ForeignProcess && slices.ContainsFunc(strings.Split(o.Path, "/"), isGuarded) {
+	isTraced := func(name string) bool { return slices.Contains(tracedEntries, name) }
+	if o.Owner == resolve.ForeignProcess && slices.ContainsFunc(strings.Split(o.Path, "/"), isTraced) {
 		return false
 	}
 	name, lacking := o.Path, uint64(use&^Unchecked)

@@ -6,9 +6,8 @@ import (
 	"path"
 	"sync"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
@@ -155,13 +154,13 @@ func (c call) bindPath(s socket, to address) error {
 
 func (c call) bindChecked(binding spawn.Binding) (err error) {
 	o := &c.Object
-	if guards := c.Session.Policy.AllGuards; c.Session.Policy.OrdersChanges() || o.Redirected {
-		return guards.Make(o, func() error { return c.bindGuarded(binding) })
+	if c.Session.Policy.Performs.Changes || o.Redirected {
+		return c.bindInDirectory(binding)
 	}
 	// A path through /proc would lead elsewhere in the process that binds.
 	// So that process binds the bare name in the directory that was checked.
 	layers := c.Session
-	if o.PID != 0 || !landlock.Holds(c.Session, landlock.ChangeName, o) {
+	if o.PID != 0 || o.Strays || !(landlock.Floor{Session: c.Session}).Enforces(landlock.ChangeName, o) {
 		layers, binding.Address = nil, unixAddress(path.Base(o.Path))
 		binding.Dir, err = resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
 	} else {
@@ -176,10 +175,10 @@ func (c call) bindChecked(binding spawn.Binding) (err error) {
 
 func fitsAddress(o *resolve.Object) bool { return familyBytes+len(o.Path) < unix.SizeofSockaddrUnix }
 
-// bindGuarded is for a guarded or journalled session and for a private directory. It binds under a layer for
+// bindInDirectory is for a mapping, and for a session whose changes are performed. It binds under a layer for
 // that one directory, and not the session's. The address keeps its spelling, which programs read back.
-// No guarded process can change what that means before the call is answered.
-func (c call) bindGuarded(binding spawn.Binding) error {
+// No process of the session can change what that means before the call is answered.
+func (c call) bindInDirectory(binding spawn.Binding) error {
 	o := &c.Object
 	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
 )
@@ -99,8 +98,8 @@ func (c call) connectInternet(s socket, to address) error {
 	way := c.chooseRoute(s)
 	return c.Perform(esauth.Connect, func() trap.Reply {
 		d := c.newDial(s)
-		if way.Kind() != route.Direct {
-			return d.dialRelay(way)
+		if way != nil {
+			return d.dialRoute(way)
 		}
 		r := d.dialHost(to, ip, isNamed)
 		// With every host granted, a program has the same network as outside.

@@ -8,9 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
@@ -99,8 +98,8 @@ func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 	case policy.HostsFile:
 		if p.UsesHostsResolver() {
 			own, _ := os.ReadFile(name)
-			withSecrets := slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.HasSecretFor(host) })
-			return n.names.Amend(string(own), withSecrets)
+			diverted := slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.Diverted.HasHost(host) })
+			return n.names.Amend(string(own), diverted)
 		}
 		machine, _ := os.Hostname()
 		return n.names.Hosts(p.HostNames(), machine)
@@ -175,19 +174,16 @@ func (c call) newLookup() names.Lookup {
 		switch endpoint := (grant.Endpoint{Host: name}); {
 		case name == "*" || policy.NetFacet(grant.Connect, endpoint) == grant.Facet{}:
 			// No facet could name it.
-		case s.Policy.NamesHost(name) || s.Policy.ReachesAnyHost() && s.Policy.HasSecretFor(name):
+		case s.Policy.NamesHost(name) || s.Policy.ReachesAnyHost() && s.Policy.Diverted.HasHost(name):
 			return table.Placeholders(name), true
-		case s.Policy.ReachesAnyHost() && s.Policy.Proxy == nil && !s.Policy.InDomains(name):
+		case s.Policy.ReachesAnyHost() && !s.Policy.Diverted.All && !s.Policy.InDomains(name):
 			addrs, err := route.Resolve(name)
 			return addrs, err == nil
 		case s.Policy.ReachesAnyHost() || s.Policy.InDomains(name) || s.Learning || s.Asks:
 			// The name is judged, with its port, when it is dialled.
 			return table.TransientPlaceholders(name), true
 		default:
-			e := &event.Event{Call: "lookup", Endpoint: endpoint}
-			if route.IsProxy(s, endpoint) {
-				e.Refusal = route.ProxyRefusal
-			}
+			e := &event.Event{Call: "lookup", Endpoint: endpoint, Refusal: route.Refusal(s, endpoint)}
 			// There is no call to refuse: the query ends here, and the filter leaves it no other way out.
 			trap.AddBusy(s, 1)
 			defer trap.AddBusy(s, -1)

@@ -14,33 +14,24 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/trap"
-	"github.com/contain/contain/session"
 )
-
-// Relay takes the connections that are not direct. See relay.Client.
-type Relay interface {
-	Carry(s *session.Session, r route.Route, fd int) (settled <-chan struct{}, hasFailed func() bool, err error)
-}
 
 // A connect waits this long for the proxy's answer, and then succeeds; a later refusal resets the connection.
 // The wait is short for a program that did not mean to wait at all.
 const blockingWait, nonBlockingWait = 2 * time.Second, 50 * time.Millisecond
 
-// chooseRoute completes the event of a connect.
-func (c call) chooseRoute(s socket) (way route.Route) {
+// chooseRoute completes the event of a connect. It returns nil for a direct connection.
+func (c call) chooseRoute(s socket) route.Route {
 	e := &c.Event
 	if e.Own {
-		return way
+		return nil
 	}
-	if route.IsProxy(c.Session, e.Endpoint) {
-		e.Refusal = route.ProxyRefusal
+	e.Refusal = route.Refusal(c.Session, e.Endpoint)
+	way := route.Choose(c.Session, e.Endpoint)
+	if way == nil || s.option(unix.SO_TYPE) != unix.SOCK_STREAM { // a route carries no datagrams
+		return nil
 	}
-	// No datagram goes through a proxy.
-	way = route.Choose(c.Session, e.Endpoint)
-	if way.Kind() != route.Direct && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
-		return route.Route{}
-	}
-	e.Route = string(way.Kind())
+	e.Route = way.Name()
 	return way
 }
 
@@ -51,22 +42,19 @@ func (d *dial) vet(addrs []netip.Addr) ([]netip.Addr, error) {
 		return fit, nil
 	}
 	target := fmt.Sprintf("%s (an address of %s)", barred[0], d.Event.Endpoint.Host)
-	e := &event.Event{Call: "connect", Endpoint: barred[0], Target: target}
-	if route.IsProxy(d.Session, barred[0]) {
-		e.Refusal = route.ProxyRefusal
-	}
+	e := &event.Event{Call: "connect", Endpoint: barred[0], Target: target, Refusal: route.Refusal(d.Session, barred[0])}
 	d.Authorizer.Authorize(d.Session, esauth.Connect, e, trap.Stopped{Process: d.Describe(), By: "resolver"})
 	return nil, unix.EACCES
 }
 
-// dialRelay joins the caller's socket to the relay. The supervisor could not talk to a proxy on that
+// dialRoute joins the caller's socket to a route. The supervisor could not talk to a proxy on that
 // socket itself: another thread of the caller could write its own request first.
-func (d *dial) dialRelay(way route.Route) trap.Reply {
+func (d *dial) dialRoute(way route.Route) trap.Reply {
 	far, result := d.connectToSupervisor()
 	if far < 0 {
 		return d.conclude(result)
 	}
-	settled, hasFailed, err := d.net.relay.Carry(d.Session, way, far)
+	settled, hasFailed, err := way.Carry(far)
 	_ = unix.Close(far)
 	if err == nil && settled != nil {
 		limit := nonBlockingWait

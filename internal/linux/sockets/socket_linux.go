@@ -9,9 +9,8 @@ package sockets
 import (
 	"encoding/binary"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
@@ -32,7 +31,6 @@ type Network struct {
 	spellings spellings
 	names     names.Table
 	resolvers resolvers
-	relay     Relay
 	loopback  Loopback // or nil
 }
 
@@ -72,8 +70,8 @@ func connectedKinds() (kinds [][]filter.Test) {
 }
 
 // New adds the socket calls to a server's table. The loopback may be nil.
-func New(server *trap.Server, relay Relay, loopback Loopback) *Network {
-	n, t := &Network{server: server, relay: relay, loopback: loopback}, server.Table
+func New(server *trap.Server, loopback Loopback) *Network {
+	n, t := &Network{server: server, loopback: loopback}, server.Table
 	n.bindings.byCookie = newTable[uint64, grant.Endpoint](maxRemembered)
 	n.spellings.byInode = newTable[uint64, string](maxRemembered)
 	n.resolvers.readers = newTable[int, bool](maxReaders)

@@ -8,20 +8,18 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/procfs"
-	"github.com/contain/contain/session"
 )
 
 // Call is one suspended system call. A worker reuses its one for every event.
 type Call struct {
 	filter.Notification
 	*Server
-	Session *session.Session
+	operation.Op
 
-	Event          event.Event
-	Object, Second resolve.Object
 	// Repeatable says that no harm is done if the call is performed twice.
 	Repeatable bool
 	// FollowsMark says that the thread's last trapped call was marked.
@@ -66,6 +64,7 @@ func (c *Call) RepeatAfter(ready <-chan struct{}) {
 func (c *Call) handleOnce() {
 	entry := &c.Table[c.Number]
 	c.Event, c.proceed, c.Repeatable, c.knowsUmask = event.Event{Call: entry.Name}, nil, false, false
+	c.Kind, c.Manner = esauth.Unknown, operation.Manner{}
 	c.Session = c.Root // the usual case, which spares a system call
 	if !c.Root.IsAlone() {
 		c.Session = c.SessionOf(c.Thread())
@@ -124,7 +123,7 @@ func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 		r = c.proceed()
 	}
 	if v.Settle != nil {
-		v.Settle()
+		v.Settle(r.Errno == 0)
 	}
 	if !c.Send(r) {
 		return esauth.Enforcement{Outcome: esauth.NoOutcome}
@@ -220,8 +219,7 @@ func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
 // would not end a connection or free a port or lock, and on NFS its unlink would
 // leave a renamed file behind.
 func (c *Call) release() {
-	c.Object.Close()
-	c.Second.Close()
+	c.Op.Close()
 	for _, fd := range c.borrowed {
 		_ = unix.Close(fd)
 	}

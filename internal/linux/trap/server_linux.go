@@ -7,7 +7,6 @@
 package trap
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -35,9 +34,8 @@ type Server struct {
 	OwnRules     ownrules.Registry
 	// OnAllowed, if not nil, is shown each event before its call goes ahead.
 	OnAllowed func(*event.Event)
-	// Changes is held by each call that changes a file in a guarded session.
-	Changes sync.Mutex
 
+	changes      changes
 	workers      pool
 	capabilities [2]unix.CapUserData // this process's own, which it must not lend to a caller
 	marks        [256]atomic.Uint32  // marked threads, by their low bits

@@ -31,10 +31,10 @@ type launch struct {
 	profile *seatbelt.Profile
 }
 
-func newLaunch(system System, j *job.Job, relayPort int) (*launch, error) {
+func newLaunch(system System, j *job.Job) (*launch, error) {
 	l := &launch{system: system, job: j, search: j.Request.Search(resolve.Find)}
-	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search), RelayPort: relayPort}
-	l.input.Preferences, l.input.Tag = j.Request.Preferences, "contain-"+j.Session.ID
+	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search), RelayPort: j.ProxyPort}
+	l.input.Preferences, l.input.Tag = j.Request.Mac.Preferences, "contain-"+j.Session.ID
 	return l, l.compile()
 }
 

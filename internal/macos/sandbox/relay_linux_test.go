@@ -19,8 +19,9 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/room/relay"
 	"github.com/contain/contain/internal/room/relay/secret"
+	"github.com/contain/contain/internal/test/jobtest"
 )
 
 func TestNamedHostsAreHeldByTheRelay(t *testing.T) {
@@ -47,7 +48,8 @@ func TestNamedHostsAreHeldByTheRelay(t *testing.T) {
 	script := `printf '%s\n' "$https_proxy" "$SSL_CERT_FILE" "$KEY" "$REACHES"; read line; true`
 	req := shell(script, "net:connect:"+plain.URL, "net:connect:"+tunnelled.URL)
 	req.Env, req.Detail = append(req.Env, "SSL_CERT_FILE="+company), event.Denials
-	req.Secrets = []job.Secret{{Source: secret.Source{Name: "KEY", Value: key}, Hosts: []string{api.URL}}}
+	asked := relay.Secret{Source: secret.Source{Name: "KEY", Value: key}, Hosts: []string{api.URL}}
+	req.Rooms = jobtest.Rooms{&relay.Settings{Secrets: []relay.Secret{asked}}}
 	r := start(t, standIn(), req)
 	proxy, err := url.Parse(r.line())
 	require.NoError(t, err)

@@ -17,8 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/macos/denials"
-	"github.com/contain/contain/internal/room/journal"
-	"github.com/contain/contain/internal/room/relay"
+	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/session"
 )
 
@@ -28,7 +27,7 @@ type System struct {
 	Launcher string
 	// Log is the path of the program that reads the system's log, or "".
 	Log string
-	// UserDirs are as in job.Setting.
+	// UserDirs are as in macplan.Mac.Setting.
 	UserDirs []string
 	// NoSeatbelt is why it cannot apply a profile, or "".
 	NoSeatbelt string
@@ -57,22 +56,20 @@ type Source interface {
 
 // Probe finds out what the machine can enforce. Only creating a client tells whether one can be.
 func Probe(system System) plan.Host {
-	host, source := system.connect(esauth.NewAuthorizer(""), func(error) {})
+	mac, source := system.connect(esauth.NewAuthorizer(""), func(error) {})
 	if source != nil {
 		_ = source.Close()
 	}
-	return host
+	return mac.Host()
 }
 
-func (s System) connect(a *esauth.Authorizer, fatal func(error)) (plan.Host, Source) {
-	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: s.NoSeatbelt}}
+func (s System) connect(a *esauth.Authorizer, fatal func(error)) (macplan.Mac, Source) {
 	client, err := s.Connect(a, fatal)
 	if err != nil {
-		host.NoAuthorizer = err.Error()
-		return host, nil
+		return macplan.Mac{NoSeatbelt: s.NoSeatbelt, NoClient: err.Error()}, nil
 	}
-	host.Darwin.Descendants, host.Darwin.FailClosed = client.Descendants, client.FailClosed
-	return host, client.Source
+	mac := macplan.Mac{NoSeatbelt: s.NoSeatbelt, Descendants: client.Descendants, FailClosed: client.FailClosed}
+	return mac, client.Source
 }
 
 // Sandbox is a session, from before its command starts until nothing is left of it.
@@ -84,10 +81,8 @@ type Sandbox struct {
 	warn       func(string)
 	launch     *launch
 	guardian   *guardian
-	journal    *journal.Session
 	denials    *denials.Stream
 	meter      job.Meter
-	relay      *relay.Client
 
 	mu      sync.Mutex
 	process *Process
@@ -97,21 +92,19 @@ type Sandbox struct {
 // Open makes the session and writes its start record. Finish must be called.
 func Open(system System, req *job.Request, record func(esauth.Record), warn func(string)) (*Sandbox, error) {
 	s := &Sandbox{system: system, authorizer: esauth.NewAuthorizer(string(req.Home)), warn: warn}
-	host := plan.Host{OS: "darwin", Darwin: plan.Darwin{NoSeatbelt: system.NoSeatbelt}}
-	// Before the grant is anchored, which an enclosing sandbox could fail for a less telling reason.
-	if _, err := plan.Make(host, req.Mode, new(policy.Policy), nil); err != nil {
+	mac := macplan.Mac{NoSeatbelt: system.NoSeatbelt}
+	// This precedes the anchoring of the grant, which an enclosing sandbox could fail for a less telling reason.
+	if _, err := plan.Make(mac.Host(), plan.Request{Mode: req.Mode, Own: new(policy.Policy)}); err != nil {
 		return nil, err
 	}
 	if req.Mode != plan.KernelOnly {
-		host, s.source = system.connect(s.authorizer, s.abort)
+		mac, s.source = system.connect(s.authorizer, s.abort)
 	}
+	setting := mac.Setting(req, system.UserDirs)
+	setting.Authorizer, setting.Streams, setting.Warn = s.authorizer, []int{0, 1, 2}, warn
 	var err error
-	if s.job, err = job.Prepare(req, job.Setting{Host: host, Find: resolve.Find, UserDirs: system.UserDirs}); err == nil {
-		s.relay, err = relay.Attach(s.job, s.authorizer)
-	}
-	if err == nil {
-		// A dry run must refuse what a real one would.
-		s.launch, err = newLaunch(system, s.job, s.relay.Port())
+	if s.job, err = job.Prepare(req, setting); err == nil {
+		s.launch, err = newLaunch(system, s.job) // a dry run must refuse what a real run would
 	}
 	if err != nil {
 		s.release()
@@ -121,15 +114,18 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 		warn(warning)
 	}
 	s.authorizer.Begin(s.job.Session, s.job.StartRecord(), req.Detail, record)
-	if children := s.job.Session.Children; children != nil {
-		s.authorizer.Begin(children, s.job.StartRecord(), event.Nothing, nil)
+	if s.job.Session.Children != nil {
+		s.authorizer.Begin(s.job.Session.Children, s.job.Narrowed().StartRecord(), event.Nothing, nil)
 	}
-	if s.journal, err = journal.Attach(s.job, s.authorizer, []int{0, 1, 2}); err != nil {
+	if err := s.job.Begin(); err != nil {
 		s.Finish(job.NotStarted(err))
 		return nil, err
 	}
 	return s, nil
 }
+
+// Job returns the session's job.
+func (s *Sandbox) Job() *job.Job { return s.job }
 
 // Plan returns how the session is enforced.
 func (s *Sandbox) Plan() *plan.Plan { return s.job.Plan }
@@ -216,16 +212,13 @@ func (s *Sandbox) Finish(result *job.Result) {
 	s.mu.Unlock()
 
 	s.release()
-	s.journal.End(s.warn)
-	if children := s.job.Session.Children; children != nil {
-		s.authorizer.End(children, result.Status())
+	if s.job.Session.Children != nil {
+		s.authorizer.End(s.job.Session.Children, esauth.Record{Status: new(result.Status())})
 	}
-	s.authorizer.NoteEnding(s.job.Session, result.Ending())
-	s.authorizer.End(s.job.Session, result.Status())
+	s.job.End(s.authorizer, result)
 }
 
 func (s *Sandbox) release() {
-	s.relay.Close()
 	s.denials.Close()
 	if s.source != nil {
 		_ = s.source.Close()

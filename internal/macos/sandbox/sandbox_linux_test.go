@@ -21,6 +21,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/session"
 )
 
@@ -317,7 +318,7 @@ func TestKernelOnlyMakesNoClientAndProbeKeepsNone(t *testing.T) {
 	start(t, client.system(), req).finish()
 	assert.Nil(t, client.fatal)
 
-	want := plan.Host{OS: "darwin", Darwin: plan.Darwin{Descendants: true, FailClosed: true}}
+	want := macplan.Mac{Descendants: true, FailClosed: true}.Host()
 	assert.Equal(t, want, Probe(client.system()))
 	assert.True(t, client.closed)
 	assert.Equal(t, syscall.EPERM.Error(), Probe(standIn()).NoAuthorizer)

@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 	switch {
 	case len(os.Args) > 1 && os.Args[1] == "-p":
 		syscall.Exit(standInForSandboxExec(os.Args[1:]))
-	case os.Getenv(wire.RoleVariable) == wire.RelayRole:
+	case os.Getenv(wire.RoleVariable) == relay.Role:
 		_ = relay.Serve()
 		syscall.Exit(0)
 	case os.Getenv(roleVariable) == "guardian":

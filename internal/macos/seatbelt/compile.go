@@ -42,7 +42,7 @@ func Compile(in Input) (*Profile, error) {
 
 	w.write("\n; Reading.\n")
 	w.rule("allow file-read* file-test-existence file-map-executable file-clone", readable...)
-	w.rule("allow file-read-metadata file-test-existence", w.literals(slices.Concat(in.Policy.Ways(), in.Streams)...)...)
+	w.rule("allow file-read-metadata file-test-existence", w.literals(slices.Concat(in.Policy.Crossable(), in.Streams)...)...)
 
 	w.write("\n; Writing, and Unix sockets.\n")
 	w.writing(outermost(in.Policy, policy.WriteAccess))
@@ -148,7 +148,7 @@ func (w *writer) network(p *policy.Policy, relayPort int) {
 		case host == "":
 		case facet.Mode() == grant.Listen:
 			inbound = append(inbound, code(fmt.Sprintf(`(local tcp "%s:%s")`, host, port)))
-		case host == "*" && p.Proxy != nil: // it would reach the proxy
+		case host == "*" && p.Diverted.All: // it would reach the proxy
 		default:
 			// Never a "local" filter, which would match every destination.
 			outbound = append(outbound, code(fmt.Sprintf(`(remote tcp "%s:%s")`, host, port)))
@@ -159,7 +159,7 @@ func (w *writer) network(p *policy.Policy, relayPort int) {
 	if p.ReachesAnyHost() || relayPort != 0 {
 		w.write(certificateServices)
 	}
-	if p.ReachesAnyHost() && p.Proxy == nil {
+	if p.ReachesAnyHost() && !p.Diverted.All {
 		w.write(nameServices)
 	}
 	if p.UsesHostsResolver() {

@@ -2,6 +2,7 @@ package seatbelt
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -9,7 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // Each operation that the grant allows by name is denied by name, or the grant would outrank the guard.
@@ -33,16 +34,23 @@ var gitFiles = [][]string{
 // guardWriter writes the deny rules of a session's guards.
 type guardWriter struct {
 	*writer
-	guard.Outline
+	pattern.Outline
 	exceptions []code
 }
 
 func (w *writer) guards(p *policy.Policy) {
-	if p.Guards == nil {
-		return
+	for _, exclusion := range p.Exclusions {
+		if outlined, ok := exclusion.(interface{ Outline() pattern.Outline }); ok {
+			w.outline(p, outlined.Outline())
+		} else {
+			w.err = errors.New("a setting takes paths out of the grant in a way that Seatbelt cannot")
+		}
 	}
+}
+
+func (w *writer) outline(p *policy.Policy, outline pattern.Outline) {
 	w.write("\n; Guards.\n")
-	g := guardWriter{writer: w, Outline: p.Guards.Outline()}
+	g := guardWriter{writer: w, Outline: outline}
 	for _, glob := range g.Exceptions {
 		g.exceptions = append(g.exceptions, g.filters(glob, andBeneath)...)
 	}
@@ -50,12 +58,12 @@ func (w *writer) guards(p *policy.Policy) {
 
 	// What cannot be written needs no rule.
 	writable := outermost(p, policy.WriteAccess)
-	isIdle := func(glob guard.Glob) bool {
+	isIdle := func(glob pattern.Glob) bool {
 		return glob.Base != "" && !slices.ContainsFunc(writable, func(root *policy.Root) bool {
 			return resolve.Within(glob.Base, root.Path) || resolve.Within(root.Path, glob.Base)
 		})
 	}
-	g.Protected, g.Ways = slices.DeleteFunc(slices.Clone(g.Protected), isIdle), slices.DeleteFunc(g.Ways, isIdle)
+	g.Protected, g.Ancestors = slices.DeleteFunc(slices.Clone(g.Protected), isIdle), slices.DeleteFunc(g.Ancestors, isIdle)
 	g.protect()
 }
 
@@ -63,7 +71,7 @@ func (w *writer) guards(p *policy.Policy) {
 func (g *guardWriter) hide() {
 	var hidden, dotenv []code
 	for _, glob := range g.Hidden {
-		if glob.Rule.Kind == guard.HideDotenv && glob.Base == "" {
+		if glob.Rule.Kind == pattern.HideDotenv && glob.Base == "" {
 			dotenv = append(dotenv, g.filters(glob, itself)...)
 		} else {
 			hidden = append(hidden, g.filters(glob, andBeneath)...)
@@ -75,7 +83,7 @@ func (g *guardWriter) hide() {
 	}
 	public := append(g.literals(g.Public...), "(vnode-type DIRECTORY)")
 	for _, ending := range g.ExampleEndings {
-		public = append(public, g.regex(guard.Glob{Rest: []string{"*" + ending}}, "", itself))
+		public = append(public, g.regex(pattern.Glob{Rest: []string{"*" + ending}}, "", itself))
 	}
 	g.deny(denyUse, dotenv, public...)
 }
@@ -83,7 +91,7 @@ func (g *guardWriter) hide() {
 func (g *guardWriter) protect() {
 	var byPlace, byName, ways, disposable []code
 	var temporary []code
-	for _, dir := range g.Place.Temp {
+	for _, dir := range g.Temp {
 		temporary = append(temporary, g.pathFilter("subpath", dir))
 	}
 	for _, glob := range g.Protected {
@@ -97,16 +105,16 @@ func (g *guardWriter) protect() {
 		}
 	}
 	if g.ProtectsGit {
-		byName = append(byName, g.filters(guard.Glob{Rest: []string{".git"}}, itself)...)
+		byName = append(byName, g.filters(pattern.Glob{Rest: []string{".git"}}, itself)...)
 		for _, file := range gitFiles {
-			byName = append(byName, g.filters(guard.Glob{Rest: file}, andBeneath)...)
+			byName = append(byName, g.filters(pattern.Glob{Rest: file}, andBeneath)...)
 		}
 	}
-	for _, glob := range g.Ways {
+	for _, glob := range g.Ancestors {
 		ways = append(ways, g.filters(glob, itself)...)
 	}
 	for _, name := range g.DependencyDirs {
-		disposable = append(disposable, g.filters(guard.Glob{Base: g.Place.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)
+		disposable = append(disposable, g.filters(pattern.Glob{Base: g.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)
 	}
 	g.deny(denyChanges, byPlace, temporary...)
 	g.deny(denyChanges, byName, slices.Concat(temporary, disposable)...)
@@ -115,7 +123,7 @@ func (g *guardWriter) protect() {
 
 // negatedIn returns the filters for what a protecting glob leaves out. A kernel's rule cannot ask which of two matches is deeper,
 // so a negated pattern counts only where that is plain: when both start from a directory, and the glob ends at most one name further.
-func (g *guardWriter) negatedIn(glob guard.Glob) (filters []code) {
+func (g *guardWriter) negatedIn(glob pattern.Glob) (filters []code) {
 	for _, negated := range g.Negated {
 		isBeneath := negated.Base != "" && resolve.Within(negated.Base, glob.Base)
 		if glob.Base != "" && len(glob.Rest) <= 1 && isBeneath && negated.Rule.List == glob.Rule.List {
@@ -151,7 +159,7 @@ func (g *guardWriter) deny(head code, filters []code, exceptions ...code) {
 }
 
 // filters match a glob, and what lies beneath it if the ending says so.
-func (g *guardWriter) filters(glob guard.Glob, ending code) (filters []code) {
+func (g *guardWriter) filters(glob pattern.Glob, ending code) (filters []code) {
 	switch {
 	case glob.Rest == nil && ending == itself:
 		return g.literals(glob.Base)
@@ -162,7 +170,7 @@ func (g *guardWriter) filters(glob guard.Glob, ending code) (filters []code) {
 	}
 	for _, tree := range g.Trees(glob) {
 		above := path.Dir(tree)
-		if resolve.Within(g.Place.Dir, tree) {
+		if resolve.Within(g.Dir, tree) {
 			above = tree // the name of the project itself is not matched
 		}
 		filters = append(filters, g.beneath(tree, g.regex(glob, startAfter(above)+anyNames, ending)))
@@ -180,8 +188,8 @@ func startAfter(dir string) code {
 }
 
 // regex ignores case in a guard, as most of a Mac's volumes do, but not in an exception, which that could widen.
-func (g *guardWriter) regex(glob guard.Glob, start, ending code) code {
-	isException := glob.Rule.Kind == guard.Unguard || glob.Rule.IsNegated()
+func (g *guardWriter) regex(glob pattern.Glob, start, ending code) code {
+	isException := glob.Rule.Kind == pattern.Unguard || glob.Rule.IsNegated()
 	text, err := regexOf(glob.Rest, !isException)
 	if err != nil {
 		g.err = cmp.Or(g.err, fmt.Errorf("cannot %s %q with Seatbelt: %w", glob.Rule.Kind, glob.Rule.Pattern, err))

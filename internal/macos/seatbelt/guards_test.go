@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
@@ -18,24 +19,26 @@ const (
 	temporary = "/private/session"
 )
 
-func guarded(t *testing.T, rules ...guard.Rule) *policy.Policy {
+func guarded(t *testing.T, rules ...pattern.Rule) *policy.Policy {
 	p := anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)
 	granted := []string{project, temporary}
 	place := guard.Place{Dir: project, Home: "/Users/u", Temp: []string{temporary}, Granted: granted}
 	guards, err := guard.New(rules, place)
 	require.NoError(t, err)
-	p.SetGuards(guards)
+	if guards != nil {
+		p.Exclusions = []policy.Exclusion{guards}
+	}
 	return p
 }
 
 func TestGuardsAreDenyRules(t *testing.T) {
 	m := model(t, Input{Policy: guarded(t,
-		guard.Rule{Kind: guard.HideDotenv}, guard.Rule{Kind: guard.ProtectGit},
-		guard.Rule{Kind: guard.Hide, Pattern: "*.pem"},
-		guard.Rule{Kind: guard.Protect, Pattern: "tools/run"}, guard.Rule{Kind: guard.Unguard, Pattern: "public.pem"},
-		guard.Rule{Kind: guard.Protect, Pattern: "agent/*"}, guard.Rule{Kind: guard.Protect, Pattern: "!agent/data/"},
-		guard.Rule{Kind: guard.Protect, Pattern: "!agent/*.log"},
-		guard.Rule{Kind: guard.Protect, Pattern: "agent/data/bin"})})
+		pattern.Rule{Kind: pattern.HideDotenv}, pattern.Rule{Kind: pattern.ProtectGit},
+		pattern.Rule{Kind: pattern.Hide, Pattern: "*.pem"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "tools/run"}, pattern.Rule{Kind: pattern.Unguard, Pattern: "public.pem"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "agent/*"}, pattern.Rule{Kind: pattern.Protect, Pattern: "!agent/data/"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "!agent/*.log"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "agent/data/bin"})})
 	unguarded := model(t, Input{Policy: anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)})
 	const free, protected, hidden = "rw", "r", ""
 	for name, want := range map[string]string{
@@ -82,14 +85,14 @@ func TestPatternIsTranslatedOrRefused(t *testing.T) {
 	}
 	random, translated := rand.New(rand.NewPCG(5, 6)), 0
 	for range 1500 {
-		pattern := pieces[random.IntN(5)]
+		glob := pieces[random.IntN(5)]
 		for range random.IntN(4) {
-			pattern += pieces[random.IntN(len(pieces))]
+			glob += pieces[random.IntN(len(pieces))]
 		}
-		if strings.HasSuffix(pattern, "/") || strings.Contains(pattern, "..") {
+		if strings.HasSuffix(glob, "/") || strings.Contains(glob, "..") {
 			continue
 		}
-		p := guarded(t, guard.Rule{Kind: guard.Protect, Pattern: pattern})
+		p := guarded(t, pattern.Rule{Kind: pattern.Protect, Pattern: glob})
 		profile, err := Compile(Input{Policy: p})
 		if err != nil {
 			require.ErrorContains(t, err, "Seatbelt")
@@ -98,11 +101,11 @@ func TestPatternIsTranslatedOrRefused(t *testing.T) {
 		translated++
 		require.NotContains(t, profile.Text, "(allow default)")
 		m, _, err := seatbelttest.Load(profile.Args("command"))
-		require.NoError(t, err, pattern)
+		require.NoError(t, err, glob)
 		for _, name := range names {
 			name = project + "/" + name
 			write := seatbelttest.Query{Operation: "file-write-data", Path: name}
-			require.Equal(t, p.Guards.Covers(name, true), !m.Allows(write), "%q, %q", pattern, name)
+			require.Equal(t, p.Exclusions[0].Covers(name, true), !m.Allows(write), "%q, %q", glob, name)
 		}
 	}
 	assert.Greater(t, translated, 500)

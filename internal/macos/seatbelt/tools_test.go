@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
 
@@ -63,7 +63,7 @@ func TestFrameworkPythonStartsItsApplication(t *testing.T) {
 }
 
 func TestDenialsAreTaggedForTheLog(t *testing.T) {
-	m := model(t, Input{Policy: guarded(t, guard.Rule{Kind: guard.HideDotenv}), Tag: "contain-0123"})
+	m := model(t, Input{Policy: guarded(t, pattern.Rule{Kind: pattern.HideDotenv}), Tag: "contain-0123"})
 	for _, path := range []string{"/Users/u/.ssh/id", project + "/.env"} {
 		assert.Equal(t, "contain-0123", m.Message(seatbelttest.Query{Operation: "file-read-data", Path: path}), path)
 	}

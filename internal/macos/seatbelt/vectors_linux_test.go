@@ -9,9 +9,10 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/exec"
-	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/test/conformance"
 	"github.com/contain/contain/internal/test/seatbelttest"
@@ -49,10 +50,12 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			v, err := v.Plant(root)
 			require.NoError(t, err)
 			p := anchor(t, resolve.Find, v.Grant...)
-			guards, err := guard.New(job.RulesOf(v.Guards), guard.Place{Dir: root, Granted: []string{root}})
+			guards, err := guard.New(guard.RulesOf(v.Guards), guard.Place{Dir: root, Granted: []string{root}})
 			require.NoError(t, err)
-			p.SetGuards(guards)
-			planned, err := plan.Make(plan.Host{OS: "darwin", NoAuthorizer: "no client"}, plan.Default, p, nil)
+			if guards != nil {
+				p.Exclusions = []policy.Exclusion{guards}
+			}
+			planned, err := plan.Make(macplan.Mac{NoClient: "no client"}.Host(), plan.Request{Mode: plan.Default, Own: p})
 			if err != nil {
 				require.Equal(t, "argv", v.Needs, err)
 				return

@@ -1,7 +1,6 @@
 package children
 
 import (
-	"fmt"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -14,17 +13,6 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
-
-// Narrow returns the step that moves a new image to a child session, whose processes have the given label.
-// editEnv, if not nil, changes the image's environment variables.
-func Narrow(to *session.Session, label uint64, editEnv func([]string) []string) trace.Step {
-	return func(i *trace.Image) error {
-		if err := narrow(i, to, label, editEnv); err != nil {
-			return fmt.Errorf("the program cannot be narrowed: %w", err)
-		}
-		return nil
-	}
-}
 
 func narrow(i *trace.Image, to *session.Session, label uint64, editEnv func([]string) []string) error {
 	// The first stop is the end of the exec itself, which sets registers.
@@ -65,7 +53,7 @@ func narrow(i *trace.Image, to *session.Session, label uint64, editEnv func([]st
 type offers struct{ sync.Map }
 
 // GiveLayer answers a prctl with nest.Layer. Only an image that is being narrowed gets the layer.
-func GiveLayer(c *trap.Call) error {
+func (*room) GiveLayer(c *trap.Call) error {
 	children := c.Session.Children
 	if children == nil {
 		return unix.EPERM

@@ -9,19 +9,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // Change is what a call would leave at a path.
 type Change struct {
-	// Kind is the S_IF* type of what is made. Zero means a regular file.
-	Kind uint32
-	// Target is the text of a symlink that is made.
-	Target string
-	// Contents, if set, is all that the file will hold: no descriptor of the caller's will reach it.
-	Contents *string
-	// Exchanges says that a rename swaps its two ends.
-	Exchanges bool
+	event.Change
 	// Notes, if set, collects what the guards must remember should the change be made.
 	Notes *Notes
 }
@@ -154,7 +149,7 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 		}
 		entries, err := list(old.path)
 		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
-			anyGuard := s.Rules[slices.IndexFunc(s.Rules, Rule.guards)]
+			anyGuard := s.Rules[slices.IndexFunc(s.Rules, pattern.Rule.Guards)]
 			return &Refusal{Guard: anyGuard, Path: old.path, Reason: isUnsearchable}
 		}
 		for _, entry := range entries {
@@ -204,7 +199,7 @@ func (s *Set) carry(old, moved file, c Change) *Refusal {
 	} else if r := s.carryGit(old, moved, c); r != nil {
 		return r
 	}
-	isNamed := func(m match) bool { return m.path == moved.path }
+	isNamed := func(m pattern.Match) bool { return m.Path == moved.path }
 	if slices.ContainsFunc(s.hiddenNames(moved), isNamed) && s.hiddenBy(old) == nil {
 		s.noteOwn(old, c.Notes) // the session could read it before
 	}
@@ -215,7 +210,7 @@ func (s *Set) carry(old, moved file, c Change) *Refusal {
 func (s *Set) arrivePatterns(f file) *Refusal {
 	// A hidden directory that is moved in with f is the session's own. A hidden directory that was there is not.
 	for _, m := range s.hiddenNames(f) {
-		id, isOldAncestor := f.id(m.path), m.path != f.path && f.onDisk(m.path) == m.path
+		id, isOldAncestor := f.id(m.Path), m.Path != f.path && f.onDisk(m.Path) == m.Path
 		if isOldAncestor && id != (resolve.ID{}) && !s.own.hasKept(id) {
 			return hidden(&m, f.path)
 		}
@@ -225,8 +220,8 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	}
 	// A symlink may not take the place of a directory that a negated pattern leaves out: it could lead to any file.
 	if f.kind == unix.S_IFLNK {
-		for _, m := range s.negated.find(f.path, false) {
-			if m.SkipsFiles && m.path == f.path && !s.isExempt(f.path, false) {
+		for _, m := range s.negated.Find(f.path, false) {
+			if m.SkipsFiles && m.Path == f.path && !s.isExempt(f.path, false) {
 				return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 			}
 		}
@@ -241,8 +236,8 @@ func (s *Set) redirect(f file) *Refusal {
 	if f.kind != unix.S_IFLNK {
 		return nil
 	}
-	for _, m := range s.ancestors.find(f.path, false) {
-		if m.path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
+	for _, m := range s.ancestors.Find(f.path, false) {
+		if m.Path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
 			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 		}
 	}

@@ -14,7 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // project is a temporary tree under a set of guards. The tests only ask questions, and change nothing in it.
@@ -25,7 +27,7 @@ type project struct {
 }
 
 // newProject makes some files. A name that ends in a slash is a directory, and the text "-> TARGET" makes a symlink.
-func newProject(t *testing.T, files map[string]string, rules ...Rule) project {
+func newProject(t *testing.T, files map[string]string, rules ...pattern.Rule) project {
 	top := resolve.Canonical(t.TempDir())
 	for name, text := range files {
 		require.NoError(t, os.MkdirAll(path.Dir(top+"/"+name), 0o755))
@@ -75,14 +77,15 @@ func (p project) ask(call string) *Refusal {
 	case "create":
 		return p.Create(p.entry(words[1]), Change{})
 	case "symlink":
-		return p.Create(p.entry(words[1]), Change{Kind: unix.S_IFLNK, Target: "elsewhere"})
+		return p.Create(p.entry(words[1]), Change{Change: event.Change{Kind: unix.S_IFLNK, Target: "x"}})
 	case "remove":
 		return p.Remove(p.entry(words[1]))
 	case "link":
 		return p.Link(p.entry(words[1]), p.entry(words[2]), nil)
 	default:
 		require.Contains(p.t, []string{"rename", "exchange"}, words[0])
-		return p.Rename(p.entry(words[1]), p.entry(words[2]), Change{Exchanges: words[0] == "exchange"})
+		made := event.Change{Exchanges: words[0] == "exchange"}
+		return p.Rename(p.entry(words[1]), p.entry(words[2]), Change{Change: made})
 	}
 }
 
@@ -110,15 +113,15 @@ func empty(names string) map[string]string {
 	return files
 }
 
-func patterns(kind Kind, list string) (rules []Rule) {
-	for pattern := range strings.FieldsSeq(list) {
-		rules = append(rules, Rule{Kind: kind, Pattern: pattern, List: 1})
+func patterns(kind pattern.Kind, list string) (rules []pattern.Rule) {
+	for text := range strings.FieldsSeq(list) {
+		rules = append(rules, pattern.Rule{Kind: kind, Pattern: text, List: 1})
 	}
 	return rules
 }
 
 func TestNilSetAllowsEverything(t *testing.T) {
-	p := newProject(t, empty("a"), patterns(Unguard, "a")...)
+	p := newProject(t, empty("a"), patterns(pattern.Unguard, "a")...)
 	require.Nil(t, p.Set)
 	p.allows("read a", "write a", "chmod a", "create b", "remove a", "link a b", "rename a b")
 }
@@ -126,7 +129,7 @@ func TestNilSetAllowsEverything(t *testing.T) {
 func TestHiddenFileCanBeNeitherReadNorMoved(t *testing.T) {
 	files := empty("a.pem plain deep/b.pem secrets/key tmp/c.pem")
 	files["alias"] = "-> a.pem"
-	p := newProject(t, files, patterns(Hide, "*.pem ./secrets")...)
+	p := newProject(t, files, patterns(pattern.Hide, "*.pem ./secrets")...)
 	p.refuses("hidden", "read a.pem", "read alias", "read deep/b.pem", "read secrets/key", "read secrets/../plain")
 	p.refuses("hidden", "write a.pem", "chmod a.pem", "remove a.pem", "create secrets/new", "link a.pem new")
 	p.refuses("hidden", "rename a.pem new", "rename plain a.pem", "exchange plain a.pem")
@@ -136,12 +139,12 @@ func TestHiddenFileCanBeNeitherReadNorMoved(t *testing.T) {
 }
 
 func TestFileMovedToAHiddenNameIsTheSessionsOnlyOnceCommitted(t *testing.T) {
-	p := newProject(t, empty("kept asked"), patterns(Hide, "*.pem")...)
+	p := newProject(t, empty("kept asked"), patterns(pattern.Hide, "*.pem")...)
 	for _, name := range []string{"kept", "asked"} {
 		var notes Notes
 		require.Nil(t, p.Rename(p.entry(name), p.entry(name+".pem"), Change{Notes: &notes}))
 		if name == "kept" {
-			require.NoError(t, notes.Commit())
+			require.NoError(t, notes.commit())
 		}
 		require.NoError(t, os.Rename(p.top+"/"+name, p.top+"/"+name+".pem"))
 	}
@@ -152,7 +155,7 @@ func TestFileMovedToAHiddenNameIsTheSessionsOnlyOnceCommitted(t *testing.T) {
 func TestProtectedFileCanOnlyBeRead(t *testing.T) {
 	files := empty("Makefile plain target ci/jobs/run draft/jobs/new node_modules/a/Makefile")
 	files["ci/jobs/linked"] = "-> ../../target"
-	p := newProject(t, files, patterns(Protect, "Makefile ci/jobs absent/jobs")...)
+	p := newProject(t, files, patterns(pattern.Protect, "Makefile ci/jobs absent/jobs")...)
 	p.refuses("protected", "write Makefile", "chmod Makefile", "remove Makefile", "create ci/Makefile", "write target")
 	p.refuses("protected", "create ci/jobs/new", "link Makefile new", "link plain ci/jobs/new")
 	p.refuses("protected", "rename Makefile new", "rename plain Makefile", "exchange plain Makefile")
@@ -163,9 +166,9 @@ func TestProtectedFileCanOnlyBeRead(t *testing.T) {
 }
 
 func TestExceptionLiftsAnyGuardButAReservedOne(t *testing.T) {
-	rules := append(patterns(Hide, "*.pem"), Rule{Kind: Protect, Pattern: "./reserved", IsReserved: true})
-	rules = append(rules, patterns(Protect, "./ci")...)
-	rules = append(rules, patterns(Unguard, "public.pem ci/open reserved/a")...)
+	rules := append(patterns(pattern.Hide, "*.pem"), pattern.Rule{Kind: pattern.Protect, Pattern: "./reserved", IsReserved: true})
+	rules = append(rules, patterns(pattern.Protect, "./ci")...)
+	rules = append(rules, patterns(pattern.Unguard, "public.pem ci/open reserved/a")...)
 	p := newProject(t, empty("public.pem private.pem ci/open ci/closed reserved/a"), rules...)
 	p.allows("read public.pem", "write public.pem", "write ci/open", "remove ci/open")
 	p.refuses("hidden", "read private.pem")
@@ -173,14 +176,14 @@ func TestExceptionLiftsAnyGuardButAReservedOne(t *testing.T) {
 }
 
 func TestNegationGoesByListAndNotByLabel(t *testing.T) {
-	rules := append(patterns(Protect, "tool/* !tool/data/ !tool/*.log"), Rule{Kind: Protect, Pattern: "b.log", List: 2})
+	rules := append(patterns(pattern.Protect, "tool/* !tool/data/ !tool/*.log"), pattern.Rule{Kind: pattern.Protect, Pattern: "b.log", List: 2})
 	p := newProject(t, empty("tool/settings tool/a.log tool/b.log tool/data/a"), rules...)
 	p.allows("write tool/a.log", "create tool/new.log", "write tool/data/a", "remove tool/data/a")
 	p.refuses("protected", "write tool/settings", "write tool/b.log", "rename tool/a.log tool/settings")
 	require.NoError(t, os.RemoveAll(p.top+"/tool/data"))
 	p.refuses("redirect", "symlink tool/data")
 
-	_, err := New([]Rule{{Kind: Protect, Pattern: "a", List: 1}, {Kind: Protect, Pattern: "!a", List: 2}}, Place{})
+	_, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: "a", List: 1}, {Kind: pattern.Protect, Pattern: "!a", List: 2}}, Place{})
 	assert.ErrorContains(t, err, "its own list, and there is none")
 }
 
@@ -203,7 +206,7 @@ func repository(t *testing.T, blob, others string) map[string]string {
 func TestDotenvIsHiddenUnlessItHasNoSecret(t *testing.T) {
 	files := repository(t, "A=committed", ".env sub/.env.local .env.example venv/.env/a node_modules/a/.env")
 	files[".env.test"] = "A=committed"
-	p := newProject(t, files, Rule{Kind: HideDotenv})
+	p := newProject(t, files, pattern.Rule{Kind: pattern.HideDotenv})
 	p.refuses("hidden", "read .env", "read sub/.env.local", "write .env", "rename .env new")
 	p.allows("read .env.test", "read .env.example", "read venv/.env/a", "read node_modules/a/.env", "create .env.new")
 
@@ -214,7 +217,7 @@ func TestDotenvIsHiddenUnlessItHasNoSecret(t *testing.T) {
 func TestGitsDataCanChangeButNotWhatGitRuns(t *testing.T) {
 	files := repository(t, "", "plain scripts/pre-push bare/objects/ bare/refs/")
 	files[".git/config"] += "[core]\nhooksPath = scripts\n"
-	p := newProject(t, files, Rule{Kind: ProtectGit})
+	p := newProject(t, files, pattern.Rule{Kind: pattern.ProtectGit})
 	p.allows("write .git/index", "create .git/index.lock", "create .git/refs/new", "rename plain .git/HEAD")
 	p.refuses(isHook, "create .git/hooks/pre-push", "rename plain .git/hooks/pre-push")
 	p.refuses(isGitsOwn, "write .git/hooks/pre-commit", "remove .git/hooks/pre-commit", "remove .git/config")
@@ -227,7 +230,7 @@ func TestGitsDataCanChangeButNotWhatGitRuns(t *testing.T) {
 }
 
 func TestGitsConfigIsJudgedByItsSettings(t *testing.T) {
-	p := newProject(t, repository(t, "", ""), Rule{Kind: ProtectGit})
+	p := newProject(t, repository(t, "", ""), pattern.Rule{Kind: pattern.ProtectGit})
 	const upstream = "[branch \"a\"]\nremote = new\n[remote \"new\"]\nurl = https://"
 	for added, reason := range map[string]string{
 		"[user]\nname = a\n":                          "",
@@ -239,7 +242,7 @@ func TestGitsConfigIsJudgedByItsSettings(t *testing.T) {
 		"[core":                                       "git could not read it",
 	} {
 		text := oldConfig + added
-		r := p.Write(p.file(".git/config"), Change{Contents: &text})
+		r := p.Write(p.file(".git/config"), Change{Change: event.Change{Contents: &text}})
 		if reason == "" {
 			assert.Nil(t, r, added)
 		} else if assert.NotNil(t, r, added) {

@@ -10,19 +10,20 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 var exampleEndings = strings.Fields(".example .examples .sample .template .tmpl .tpl .dist .defaults .schema")
 
 // IsExample reports whether a .env file is named as a template to copy, and so has no secret.
 func IsExample(canonical string) bool {
-	return slices.Contains(exampleEndings, fold(path.Ext(canonical)))
+	return slices.Contains(exampleEndings, pattern.Fold(path.Ext(canonical)))
 }
 
 // isDotenv reports whether a name that matches is one of the user's own settings files. A directory
 // called .env is a virtual environment, and a tool or a package needs the file that it came with.
-func (s *Set) isDotenv(m match, f file) bool {
-	return m.path == f.path && f.kind != unix.S_IFDIR && !IsExample(f.path) && !s.isBeneath(f.path, packageDirs) &&
+func (s *Set) isDotenv(m pattern.Match, f file) bool {
+	return m.Path == f.path && f.kind != unix.S_IFDIR && !IsExample(f.path) && !s.isBeneath(f.path, packageDirs) &&
 		(m.Base != "" || s.isUsers(f.path))
 }
 

@@ -9,9 +9,10 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
-func nameOf(canonical string) string { return fold(path.Base(canonical)) }
+func nameOf(canonical string) string { return pattern.Fold(path.Base(canonical)) }
 
 // listedRole is gitRole, except that it may return noRole for an unlisted file. That spares most paths an lstat.
 func (s *Set) listedRole(f file) role {
@@ -64,7 +65,7 @@ func isComplete(has func(name string) bool) bool {
 func (s *Set) completes(f file) bool {
 	name, dir := nameOf(f.path), resolve.Dir(f.path)
 	isRequired := knownRoles[name] == structural || knownRoles[name] == commonDir
-	willHave := func(other string) bool { return fold(other) == name || f.sees(dir+"/"+other) }
+	willHave := func(other string) bool { return pattern.Fold(other) == name || f.sees(dir+"/"+other) }
 	return isRequired && s.guardsGitAt(f) && !s.isGitDir(f, dir) && isComplete(willHave)
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // configEdit is an edit of a repository's config, or of one of its work trees' config.worktree.
@@ -28,7 +29,7 @@ func (s *Set) objectionToConfig(e edit) string {
 	}
 	config := c.gitDir + "/config"
 	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !mayExist(config) || s.own.hasMade(file{}.id(config))
-	isMain := fold(e.path) == fold(config)
+	isMain := pattern.Fold(e.path) == pattern.Fold(config)
 	isServer := c.isNewRepository && nameOf(dir) != ".git" && s.outerGitDir(file{path: dir}) == ""
 
 	was, _ := gitdata.ParseConfig(e.before)
@@ -59,7 +60,7 @@ func (s *Set) objectionToConfig(e edit) string {
 // settingsBeside returns the settings that git reads along with those of the file that is edited.
 func (s *Set) settingsBeside(c configEdit, own []gitdata.Setting) []gitdata.Setting {
 	user := s.gitUser()
-	isEdited := func(name string) bool { return fold(name) == fold(c.path) }
+	isEdited := func(name string) bool { return pattern.Fold(name) == pattern.Fold(c.path) }
 	files := slices.DeleteFunc([]string{c.gitDir + "/config", c.gitDir + "/config.worktree"}, isEdited)
 	files = append(files, user.Includes(own, resolve.Dir(c.path))...)
 	return slices.Concat(user.Shared().Settings, user.Read(files...).Settings)
@@ -83,7 +84,7 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 	if len(changed) == 0 {
 		return ""
 	}
-	return "it changes " + shortened(changed[0].Key()) + ", which could alter what git runs, sends or writes outside"
+	return "it changes " + pattern.Shortened(changed[0].Key()) + ", which could alter what git runs, sends or writes outside"
 }
 
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.

@@ -15,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // A session may add remotes, but may not redirect the user's next push or pull:
@@ -38,7 +39,7 @@ func (s *Set) objectionToRemotes(c configEdit) string {
 		}
 		hasUsersRemote = true
 		if !slices.Equal(c.was.URLs[name], c.now.URLs[name]) {
-			return fmt.Sprintf("it changes remote.%s.url, which could redirect your next push", shortened(name))
+			return fmt.Sprintf("it changes remote.%s.url, which could redirect your next push", pattern.Shortened(name))
 		}
 	}
 	for _, url := range c.now.Promisors() {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // In a git directory, the plain data is listed and all other files are guarded: git and its add-ons gain files that
@@ -79,15 +80,15 @@ var (
 )
 
 func matchesAny(name string, patterns []string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matches, _ := path.Match(pattern, name)
+	return slices.ContainsFunc(patterns, func(text string) bool {
+		matches, _ := path.Match(text, name)
 		return matches
 	})
 }
 
 // roleIn returns the role of a file of some kind, by its path from a git directory.
 func roleIn(relative string, kind uint32) role {
-	folded := fold(relative)
+	folded := pattern.Fold(relative)
 	top, rest, _ := strings.Cut(folded, "/")
 	switch r := knownRoles[folded]; {
 	case r != noRole:
@@ -111,7 +112,7 @@ func roleIn(relative string, kind uint32) role {
 }
 
 func isDataFile(relative string) bool {
-	patterns, isKnownDir := dataFiles[fold(path.Dir(relative))]
+	patterns, isKnownDir := dataFiles[pattern.Fold(path.Dir(relative))]
 	name := path.Base(relative)
 	// Git spells the files that it obeys in lower case. Capitals and digits mark pseudo-refs, messages and the like.
 	isMarked := strings.ContainsAny(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789")
@@ -137,7 +138,7 @@ func (s *Set) isInGitDir(f file) bool { return s.gitDirAbove(f) != "" }
 // gitDirAbove returns the innermost git directory above f, or "". A work tree inside a git directory is not part of it.
 func (s *Set) gitDirAbove(f file) string {
 	// Testing a directory costs an lstat, so a directory is tested only if a name on the path suggests git.
-	hasGitInPath := strings.Contains(fold(f.path), ".git/")
+	hasGitInPath := strings.Contains(pattern.Fold(f.path), ".git/")
 	for child, dir := f.path, resolve.Dir(f.path); dir != "/"; child, dir = dir, resolve.Dir(dir) {
 		isGitsOwn := child == f.path || isGitsSubdir(nameOf(child))
 		if (hasGitInPath || isGitsOwn) && s.isGitDir(f, dir) {
@@ -152,7 +153,7 @@ func (s *Set) gitDirAbove(f file) string {
 
 // mayBeListed reports whether a path could have a role other than unlisted, by its names alone.
 func mayBeListed(canonical string) bool {
-	folded := fold(canonical)
+	folded := pattern.Fold(canonical)
 	name := path.Base(folded)
 	return name == ".git" || knownNames()[name] || strings.Contains(folded, "/hooks/") ||
 		slices.ContainsFunc(remoteDirs, func(dir string) bool { return strings.Contains(folded, "/"+dir) })

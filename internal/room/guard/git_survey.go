@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // This part of the survey protects the files that git's configuration is read from, and the hooks that it names.
@@ -109,7 +110,7 @@ func (s *Set) protectHooks(c gitdata.Configuration, top string) {
 // protectNamed protects a path that git's configuration names, and the symlinks among its ancestor directories.
 func (s *Set) protectNamed(name string) {
 	if o := resolve.Describe(name); o != nil && !o.Stat().Is(unix.S_IFCHR) && !s.leadsToDir(o.Path) {
-		s.protectAll(Glob{Rule: *s.git, Base: o.Path})
+		s.protectAll(pattern.Glob{Rule: *s.git, Base: o.Path})
 		s.followLink(name, *s.git, &s.protecting)
 	}
 }

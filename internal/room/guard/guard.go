@@ -17,6 +17,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // Place describes the session that a set of guards is for. Its paths are canonical.
@@ -41,16 +42,16 @@ type Place struct {
 //
 // Lock order: survey.mu comes first. No other lock of a Set is held while another is taken.
 type Set struct {
-	Rules []Rule
+	Rules []pattern.Rule
 
 	place        Place
-	git          *Rule
+	git          *pattern.Rule
 	hides        bool
-	hiding       index
-	protecting   index
-	negated      index // what the protecting patterns leave out, by a leading !
-	exceptions   index
-	ancestors    index // the ancestor directories of each anchored pattern; filled by the survey
+	hiding       pattern.Index
+	protecting   pattern.Index
+	negated      pattern.Index // what the protecting patterns leave out, by a leading !
+	exceptions   pattern.Index
+	ancestors    pattern.Index // the ancestor directories of each anchored pattern; filled by the survey
 	own          ownership
 	addedRemotes *lru.Cache[[sha256.Size]byte, struct{}] // by remoteKey
 	inGit        *lru.Cache[version, bool]               // whether git has stored a version of a file
@@ -61,7 +62,7 @@ type Set struct {
 
 // Refusal says which guard refuses a call, and why.
 type Refusal struct {
-	Guard Rule
+	Guard pattern.Rule
 	// Path is what would have to be unguarded.
 	Path   string
 	Reason string
@@ -70,9 +71,9 @@ type Refusal struct {
 }
 
 // New returns nil if the rules guard nothing.
-func New(rules []Rule, place Place) (*Set, error) {
-	if len(rules) > MaxRules {
-		return nil, fmt.Errorf("a session may have %d guards", MaxRules)
+func New(rules []pattern.Rule, place Place) (*Set, error) {
+	if len(rules) > pattern.MaxRules {
+		return nil, fmt.Errorf("a session may have %d guards", pattern.MaxRules)
 	}
 	s := &Set{Rules: rules, place: place}
 	for _, r := range rules {
@@ -81,56 +82,56 @@ func New(rules []Rule, place Place) (*Set, error) {
 		}
 	}
 	protects := map[int]bool{} // by list
-	for _, g := range s.protecting.globs() {
+	for _, g := range s.protecting.Globs() {
 		protects[g.Rule.List] = true
 	}
-	for _, g := range s.negated.globs() {
+	for _, g := range s.negated.Globs() {
 		if !protects[g.Rule.List] {
 			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, "+
-				"and there is none; unguard lifts any guard", shortened(g.Rule.Pattern))
+				"and there is none; unguard lifts any guard", pattern.Shortened(g.Rule.Pattern))
 		}
 	}
-	if !slices.ContainsFunc(rules, Rule.guards) {
+	if !slices.ContainsFunc(rules, pattern.Rule.Guards) {
 		return nil, nil
 	}
 	// lru.New fails only if the size is not positive.
 	s.inGit, _ = lru.New[version, bool](maxVersions)
 	s.addedRemotes, _ = lru.New[[sha256.Size]byte, struct{}](maxAddedRemotes)
 	s.own.made, _ = lru.New[resolve.ID, struct{}](maxMade)
-	for _, g := range slices.Concat(s.exceptions.globs(), s.hiding.globs()) {
+	for _, g := range slices.Concat(s.exceptions.Globs(), s.hiding.Globs()) {
 		s.followBase(g, s.indexFor(g.Rule))
 	}
 	return s, nil
 }
 
-func (s *Set) add(r Rule) error {
+func (s *Set) add(r pattern.Rule) error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	s.hides = s.hides || r.hides()
+	s.hides = s.hides || r.Hides()
 	switch r.Kind {
-	case ProtectGit:
+	case pattern.ProtectGit:
 		s.git = &r
-	case HideDotenv:
-		s.hiding.add(Glob{Rule: r, Rest: []string{".env"}})
-		s.hiding.add(Glob{Rule: r, Rest: []string{".env.*"}})
+	case pattern.HideDotenv:
+		s.hiding.Add(pattern.Glob{Rule: r, Rest: []string{".env"}})
+		s.hiding.Add(pattern.Glob{Rule: r, Rest: []string{".env.*"}})
 	default:
-		g, err := anchor(r, s.place.Dir, s.place.Home)
+		g, err := pattern.Anchor(r, s.place.Dir, s.place.Home)
 		if err != nil {
 			return err
 		}
-		s.indexFor(r).add(g)
+		s.indexFor(r).Add(g)
 	}
 	return nil
 }
 
-func (s *Set) indexFor(r Rule) *index {
+func (s *Set) indexFor(r pattern.Rule) *pattern.Index {
 	switch {
-	case r.Kind == Unguard:
+	case r.Kind == pattern.Unguard:
 		return &s.exceptions
 	case r.IsNegated():
 		return &s.negated
-	case r.hides():
+	case r.Hides():
 		return &s.hiding
 	}
 	return &s.protecting
@@ -138,8 +139,8 @@ func (s *Set) indexFor(r Rule) *index {
 
 func (s *Set) Hides() bool { return s != nil && s.hides }
 
-func (s *Set) Has(kind Kind) bool {
-	return s != nil && slices.ContainsFunc(s.Rules, func(r Rule) bool { return r.Kind == kind })
+func (s *Set) Has(kind pattern.Kind) bool {
+	return s != nil && slices.ContainsFunc(s.Rules, func(r pattern.Rule) bool { return r.Kind == kind })
 }
 
 // isExempt reports whether no guard applies to a path, because it is temporary or an exception matches it.
@@ -148,11 +149,11 @@ func (s *Set) isExempt(canonical string, isRegular bool) bool {
 	if slices.ContainsFunc(s.place.Reserved, overlaps) {
 		return false
 	}
-	found := s.exceptions.find(canonical, isRegular)
+	found := s.exceptions.Find(canonical, isRegular)
 	if l := s.later.Load(); l != nil {
-		found = append(found, l.exceptions.find(canonical, isRegular)...)
+		found = append(found, l.exceptions.Find(canonical, isRegular)...)
 	}
-	lifts := func(m match) bool { return m.Base != "" || !s.leadsToDir(m.path) }
+	lifts := func(m pattern.Match) bool { return m.Base != "" || !s.leadsToDir(m.Path) }
 	return s.isTemporary(canonical) || slices.ContainsFunc(found, lifts)
 }
 
@@ -182,8 +183,8 @@ func (s *Set) isGranted(canonical string) bool {
 
 // applies reports whether a match counts. A match of a bare name does not count among the system's files, nor for the
 // working directory and its ancestor directories.
-func (s *Set) applies(m match) bool {
-	return m.Base != "" || s.isGranted(m.path) && !s.leadsToDir(m.path)
+func (s *Set) applies(m pattern.Match) bool {
+	return m.Base != "" || s.isGranted(m.Path) && !s.leadsToDir(m.Path)
 }
 
 // A package manager removes and installs again the contents of these directories. They are known by name, since a
@@ -205,9 +206,9 @@ func (s *Set) isBeneath(canonical string, names []string) bool {
 }
 
 // isDisposable reports whether a match is only by name, and among installed packages.
-func (s *Set) isDisposable(m match) bool {
+func (s *Set) isDisposable(m pattern.Match) bool {
 	isByName := m.Base == "" || slices.Contains(m.Rest, "**") && !s.isBeneath(m.Base+"/*", dependencyDirs)
-	return isByName && s.isBeneath(m.path, dependencyDirs)
+	return isByName && s.isBeneath(m.Path, dependencyDirs)
 }
 
 // file is a directory entry that is judged, as it is or as a call would leave it.
@@ -249,9 +250,9 @@ func (f file) id(canonical string) resolve.ID {
 }
 
 // hiddenNames returns the hiding guards that cover f's name, whoever made the file.
-func (s *Set) hiddenNames(f file) []match {
-	found := slices.DeleteFunc(s.hiding.find(f.path, f.isRegular()), func(m match) bool {
-		return !s.applies(m) || m.Rule.Kind == HideDotenv && !s.isDotenv(m, f)
+func (s *Set) hiddenNames(f file) []pattern.Match {
+	found := slices.DeleteFunc(s.hiding.Find(f.path, f.isRegular()), func(m pattern.Match) bool {
+		return !s.applies(m) || m.Rule.Kind == pattern.HideDotenv && !s.isDotenv(m, f)
 	})
 	if len(found) == 0 || s.isExempt(f.path, f.isRegular()) {
 		return nil
@@ -260,10 +261,10 @@ func (s *Set) hiddenNames(f file) []match {
 }
 
 // hiddenBy returns the outermost guard that hides f, or nil.
-func (s *Set) hiddenBy(f file) *match {
+func (s *Set) hiddenBy(f file) *pattern.Match {
 	for _, m := range s.hiddenNames(f) {
-		id := f.id(m.path)
-		if id != (resolve.ID{}) && !s.own.hasKept(id) && (m.Rule.Kind != HideDotenv || !s.isPublic(f)) {
+		id := f.id(m.Path)
+		if id != (resolve.ID{}) && !s.own.hasKept(id) && (m.Rule.Kind != pattern.HideDotenv || !s.isPublic(f)) {
 			return &m
 		}
 	}
@@ -271,8 +272,8 @@ func (s *Set) hiddenBy(f file) *match {
 }
 
 // protectedBy returns a protecting pattern that covers f, or nil.
-func (s *Set) protectedBy(f file) *match {
-	for _, m := range s.protecting.find(f.path, f.isRegular()) {
+func (s *Set) protectedBy(f file) *pattern.Match {
+	for _, m := range s.protecting.Find(f.path, f.isRegular()) {
 		if s.applies(m) && !s.isLeftOut(m, f) && !s.isDisposable(m) && !s.isExempt(f.path, f.isRegular()) {
 			return &m
 		}
@@ -282,17 +283,17 @@ func (s *Set) protectedBy(f file) *match {
 
 // isLeftOut reports whether a negated pattern takes f out of a protected path. The negated pattern must come from the
 // protecting pattern's list, and match at or beneath the protected path, so a deeper pattern protects again.
-func (s *Set) isLeftOut(m match, f file) bool {
-	return m.Rule.Kind == Protect && slices.ContainsFunc(s.negated.find(f.path, f.isRegular()), func(e match) bool {
-		return e.Rule.List == m.Rule.List && resolve.Within(e.path, m.path)
+func (s *Set) isLeftOut(m pattern.Match, f file) bool {
+	return m.Rule.Kind == pattern.Protect && slices.ContainsFunc(s.negated.Find(f.path, f.isRegular()), func(e pattern.Match) bool {
+		return e.Rule.List == m.Rule.List && resolve.Within(e.Path, m.Path)
 	})
 }
 
-func hidden(m *match, canonical string) *Refusal {
+func hidden(m *pattern.Match, canonical string) *Refusal {
 	return &Refusal{Guard: m.Rule, Path: canonical, Reason: "it is hidden", Hidden: true}
 }
 
-func protected(guard Rule, canonical string) *Refusal {
+func protected(guard pattern.Rule, canonical string) *Refusal {
 	return &Refusal{Guard: guard, Path: canonical, Reason: "it is protected"}
 }
 
@@ -308,12 +309,12 @@ func (s *Set) Look(o *resolve.Object, isNameOnly bool) *Refusal {
 		return r
 	}
 	// Most paths match nothing, and need no stat.
-	if len(s.hiding.find(o.Path, false)) == 0 && !o.Unlinked {
+	if len(s.hiding.Find(o.Path, false)) == 0 && !o.Unlinked {
 		return nil
 	}
 	f := fileOf(o)
 	m := s.hiddenBy(f)
-	if m == nil || isNameOnly && (m.path == f.path || isInWorkTree(m.path)) {
+	if m == nil || isNameOnly && (m.Path == f.path || isInWorkTree(m.Path)) {
 		return nil
 	}
 	return hidden(m, f.path)
@@ -334,7 +335,7 @@ func (s *Set) lookAlongPath(o *resolve.Object) *Refusal {
 	}
 	for _, link := range o.Symlinks {
 		m := s.hiddenBy(file{path: link, kind: unix.S_IFLNK})
-		if m != nil && (m.Rule.Kind != HideDotenv || s.isSecretTarget(o)) {
+		if m != nil && (m.Rule.Kind != pattern.HideDotenv || s.isSecretTarget(o)) {
 			return hidden(m, link)
 		}
 	}
@@ -355,7 +356,7 @@ func (s *Set) ProtectedIn(dir string) (names []string) {
 	if s == nil {
 		return nil
 	}
-	for _, g := range s.protecting.globs() {
+	for _, g := range s.protecting.Globs() {
 		if rest, isBeneath := strings.CutPrefix(g.Base, dir+"/"); isBeneath && !s.isExempt(g.Base, false) {
 			name, _, _ := strings.Cut(rest, "/")
 			names = append(names, name)
@@ -370,4 +371,15 @@ func (s *Set) Close() {
 	if s != nil {
 		s.own.close()
 	}
+}
+
+// FromAnywhere spells one of the set's patterns for a reader with another working directory or home.
+func (s *Set) FromAnywhere(text string) string {
+	if rest, isNegated := strings.CutPrefix(text, "!"); isNegated {
+		return "!" + s.FromAnywhere(rest)
+	}
+	if text == "~" || strings.HasPrefix(text, "~/") {
+		return pattern.Escape(s.place.Home) + text[1:]
+	}
+	return pattern.From(s.place.Dir, text)
 }

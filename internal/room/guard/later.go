@@ -1,30 +1,32 @@
 package guard
 
+import "github.com/contain/contain/internal/lib/pattern"
+
 // later is what the user has changed since the session started.
 type later struct {
-	exceptions index
+	exceptions pattern.Index
 	granted    []string
 }
 
 // Later prepares a change: the added trees, in which the guards that go by name are to hold too, the patterns that are
 // lifted, and more that protect. Apply replaces the earlier trees and exceptions. What protects stays.
-func (s *Set) Later(granted []string, rules []Rule) (apply func(), err error) {
+func (s *Set) Later(granted []string, rules []pattern.Rule) (apply func(), err error) {
 	l := &later{granted: granted}
-	var protecting, negated []Glob
+	var protecting, negated []pattern.Glob
 	for _, r := range rules {
 		if err := r.Check(); err != nil {
 			return nil, err
 		}
-		g, err := anchor(r, s.place.Dir, s.place.Home)
+		g, err := pattern.Anchor(r, s.place.Dir, s.place.Home)
 		switch {
 		case err != nil:
 			return nil, err
-		case r.Kind == Unguard:
-			l.exceptions.add(g)
+		case r.Kind == pattern.Unguard:
+			l.exceptions.Add(g)
 			s.followBase(g, &l.exceptions)
 		case r.IsNegated():
 			negated = append(negated, g)
-		case r.Kind == Protect:
+		case r.Kind == pattern.Protect:
 			protecting = append(protecting, g)
 		}
 	}

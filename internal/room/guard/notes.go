@@ -4,8 +4,8 @@ package guard
 // so that neither a question nor a refused call changes a later answer.
 type Notes []func() error
 
-// Commit is for whoever is about to make the change. If it fails, the change must not be made.
-func (n Notes) Commit() error {
+// commit precedes the change, which must not be made if commit fails.
+func (n Notes) commit() error {
 	for _, note := range n {
 		if err := note(); err != nil {
 			return err

@@ -7,11 +7,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
-func protecting(t *testing.T, dir, pattern string) *Set {
-	s, err := New([]Rule{{Kind: Protect, Pattern: pattern}}, Place{Dir: dir, Home: "/home/u", Granted: []string{"/"}})
-	require.NoError(t, err, pattern)
+func protecting(t *testing.T, dir, text string) *Set {
+	s, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: text}}, Place{Dir: dir, Home: "/home/u", Granted: []string{"/"}})
+	require.NoError(t, err, text)
 	return s
 }
 
@@ -23,7 +25,7 @@ func TestEscapedPathMatchesOnlyItself(t *testing.T) {
 		for range 1 + random.IntN(4) {
 			name += pieces[random.IntN(len(pieces))]
 		}
-		s := protecting(t, "/app", Escape("/top/"+name+"/file"))
+		s := protecting(t, "/app", pattern.Escape("/top/"+name+"/file"))
 		require.True(t, s.Covers("/top/"+name+"/file", true), name)
 		require.False(t, s.Covers("/top/b/file", true), name)
 		require.False(t, s.Covers("/top/"+name+"b/file", true), name)
@@ -33,40 +35,40 @@ func TestEscapedPathMatchesOnlyItself(t *testing.T) {
 func TestPatternMeansTheSameFromAnywhere(t *testing.T) {
 	const dir = "/work/a[1]*"
 	paths := []string{dir + "/key", dir + "/sub/key", "/work/key", "/work/a1/key", "/home/u/key", "/else/key", "/key"}
-	for pattern := range strings.FieldsSeq("key ./key sub/k* ../key . .. sub/ /key ~ ~/k?y **/key") {
-		here := protecting(t, dir, pattern)
+	for text := range strings.FieldsSeq("key ./key sub/k* ../key . .. sub/ /key ~ ~/k?y **/key") {
+		here := protecting(t, dir, text)
 		elsewhere := Place{Dir: "/else", Home: "/else", Granted: []string{"/"}}
-		there, err := New([]Rule{{Kind: Protect, Pattern: here.FromAnywhere(pattern)}}, elsewhere)
+		there, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: here.FromAnywhere(text)}}, elsewhere)
 		require.NoError(t, err)
 		covered := 0
 		for _, name := range paths {
-			assert.Equal(t, here.Covers(name, true), there.Covers(name, true), "%s, %s", pattern, name)
+			assert.Equal(t, here.Covers(name, true), there.Covers(name, true), "%s, %s", text, name)
 			if here.Covers(name, true) {
 				covered++
 			}
 		}
-		assert.Positive(t, covered, pattern)
+		assert.Positive(t, covered, text)
 	}
 }
 
 func TestRulesAreBounded(t *testing.T) {
-	_, err := New(make([]Rule, MaxRules+1), Place{})
+	_, err := New(make([]pattern.Rule, pattern.MaxRules+1), Place{})
 	require.ErrorContains(t, err, "may have 16384 guards")
-	for pattern, cause := range map[string]string{
-		strings.Repeat("a", maxPatternSize+1): "4096 bytes", "a\x00": "NUL", " ": "empty",
+	for text, cause := range map[string]string{
+		strings.Repeat("a", 4097): "4096 bytes", "a\x00": "NUL", " ": "empty",
 		`a\`: "nothing after it", "[[:alpha:]]": "named classes", "~/a": "HOME is not set",
 	} {
-		_, err := New([]Rule{{Kind: Hide, Pattern: pattern}}, Place{Dir: "/app"})
+		_, err := New([]pattern.Rule{{Kind: pattern.Hide, Pattern: text}}, Place{Dir: "/app"})
 		assert.ErrorContains(t, err, cause)
 	}
 }
 
 func TestNegatedPatternLiftsOnlyWhatItsOwnListProtectsAboveIt(t *testing.T) {
-	var rules []Rule
-	for _, pattern := range []string{"tool/*", "!tool/data/", "!tool/*.log", "tool/data/bin", "*.pem"} {
-		rules = append(rules, Rule{Kind: Protect, Pattern: pattern, List: 1})
+	var rules []pattern.Rule
+	for _, text := range []string{"tool/*", "!tool/data/", "!tool/*.log", "tool/data/bin", "*.pem"} {
+		rules = append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: text, List: 1})
 	}
-	s, err := New(append(rules, Rule{Kind: Protect, Pattern: "tool/kept.log", List: 2}), Place{Dir: "/app"})
+	s, err := New(append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: "tool/kept.log", List: 2}), Place{Dir: "/app"})
 	require.NoError(t, err)
 	for name, isProtected := range map[string]bool{
 		"tool": false, "tool/settings": true, "tool/deep/a.log": true, "tool/a.log": false, "tool/kept.log": true,

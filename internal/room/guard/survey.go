@@ -10,6 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // Some guarded files cannot be recognised by their names: the target of a guarded symlink, and the files that a
@@ -35,7 +36,7 @@ type survey struct {
 }
 
 // followBase adds a glob to an index, as it reads once the symlinks in its base are followed.
-func (s *Set) followBase(g Glob, into *index) {
+func (s *Set) followBase(g pattern.Glob, into *pattern.Index) {
 	if g.Base == "" {
 		return
 	}
@@ -43,32 +44,32 @@ func (s *Set) followBase(g Glob, into *index) {
 	if o == nil || len(o.Symlinks) == 0 {
 		return
 	}
-	if g.Rule.Kind == Unguard {
+	if g.Rule.Kind == pattern.Unguard {
 		// An earlier session could have aimed a writable symlink at the hooks.
 		if !slices.ContainsFunc(o.Symlinks, s.place.Writable) {
 			g.Base = o.Path
-			into.add(g)
+			into.Add(g)
 		}
 		return
 	}
 	target := file{path: g.Base, kind: o.Stat().Mode & unix.S_IFMT}
-	if s.isExempt(g.Base, false) || o.Exists() && s.isLeftOut(match{&g, g.Base}, target) {
+	if s.isExempt(g.Base, false) || o.Exists() && s.isLeftOut(pattern.Match{Glob: &g, Path: g.Base}, target) {
 		return
 	}
 	for _, link := range o.Symlinks {
-		s.addAncestors(Glob{Rule: g.Rule, Base: link})
+		s.addAncestors(pattern.Glob{Rule: g.Rule, Base: link})
 	}
 	// A symlink to /dev/null only turns a file off, so the device is not guarded.
 	if !o.Stat().Is(unix.S_IFCHR) {
 		g.Base = o.Path
-		into.add(g)
+		into.Add(g)
 		s.addAncestors(g)
 	}
 }
 
-func (s *Set) addAncestors(g Glob) {
-	for _, dir := range g.ancestors() {
-		s.ancestors.add(dir)
+func (s *Set) addAncestors(g pattern.Glob) {
+	for _, dir := range g.Ancestors() {
+		s.ancestors.Add(dir)
 	}
 }
 
@@ -92,9 +93,9 @@ func (s *Set) surveyHiddenLinks() {
 }
 
 // followLink guards the target of a symlink, unless the target contains the whole project.
-func (s *Set) followLink(link string, guard Rule, into *index) {
+func (s *Set) followLink(link string, guard pattern.Rule, into *pattern.Index) {
 	if !s.leadsToDir(resolve.Canonical(link)) {
-		s.followBase(Glob{Rule: guard, Base: link}, into)
+		s.followBase(pattern.Glob{Rule: guard, Base: link}, into)
 	}
 }
 
@@ -114,13 +115,13 @@ func (s *Set) surveyProject() {
 	s.surveyHiddenLinks()
 	s.surveyed.mu.Lock()
 	defer s.surveyed.mu.Unlock()
-	for _, g := range s.hiding.globs() {
+	for _, g := range s.hiding.Globs() {
 		s.addAncestors(g)
 	}
-	for _, g := range s.negated.globs() {
+	for _, g := range s.negated.Globs() {
 		s.leaveOut(g)
 	}
-	for _, g := range s.protecting.globs() {
+	for _, g := range s.protecting.Globs() {
 		s.protectAll(g)
 	}
 	if s.git != nil {
@@ -138,8 +139,8 @@ func (s *Set) surveyProject() {
 
 // leaveOut adds a negated glob, both as written and with the symlinks among its ancestor directories resolved. A
 // symlink at the glob's own name is not followed, since it could lead to a protected file.
-func (s *Set) leaveOut(g Glob) {
-	s.negated.add(g)
+func (s *Set) leaveOut(g pattern.Glob) {
+	s.negated.Add(g)
 	switch {
 	case g.Base == "":
 		return
@@ -148,12 +149,12 @@ func (s *Set) leaveOut(g Glob) {
 	default:
 		g.Base = resolve.Canonical(g.Base)
 	}
-	s.negated.add(g)
+	s.negated.Add(g)
 }
 
 // protectAll adds a glob, and the targets of the symlinks that lead to it or lie in it.
-func (s *Set) protectAll(g Glob) {
-	s.protecting.add(g)
+func (s *Set) protectAll(g pattern.Glob) {
+	s.protecting.Add(g)
 	s.addAncestors(g)
 	s.followBase(g, &s.protecting)
 	if g.Base != "" && (g.Rest == nil || slices.Equal(g.Rest, []string{"*"})) {
@@ -161,13 +162,13 @@ func (s *Set) protectAll(g Glob) {
 	}
 }
 
-func (s *Set) protectLinksIn(top string, guard Rule) {
+func (s *Set) protectLinksIn(top string, guard pattern.Rule) {
 	queue := []string{top}
 	for i := 0; i < min(len(queue), surveyedAtOnce); i++ {
 		entries, _ := list(queue[i]) // it may be a file, or absent
 		for _, f := range entries {
 			switch {
-			case f.kind == unix.S_IFREG || s.isLeftOut(match{&Glob{Rule: guard}, top}, f):
+			case f.kind == unix.S_IFREG || s.isLeftOut(pattern.Match{Glob: &pattern.Glob{Rule: guard}, Path: top}, f):
 			case f.kind == unix.S_IFDIR:
 				queue = append(queue, f.path)
 			case f.kind == unix.S_IFLNK:
@@ -209,7 +210,7 @@ func (s *Set) visitLink(f file) {
 	if m == nil {
 		return
 	}
-	if m.Rule.Kind == HideDotenv {
+	if m.Rule.Kind == pattern.HideDotenv {
 		if target := resolve.Describe(f.path); target == nil || target.Exists() && !s.isSecretTarget(target) {
 			return
 		}

@@ -12,8 +12,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/linux/procfs"
@@ -23,12 +21,12 @@ import (
 const cgroupRoot = "/sys/fs/cgroup"
 
 func controllerOf(limit string) string {
-	return map[string]string{policy.MemoryLimit: "memory", policy.ProcessesLimit: "pids", policy.CPUsLimit: "cpu"}[limit]
+	return map[string]string{MemoryLimit: "memory", ProcessesLimit: "pids", CPUsLimit: "cpu"}[limit]
 }
 
 // Group is the control group of an outermost session. The supervisor is not in it. Its methods take a nil one.
 type Group struct {
-	plan.Cgroup
+	Cgroup
 	entrance *os.File
 	// restore undoes what it took to make room for the group.
 	restore func()
@@ -59,7 +57,7 @@ func ownGroup() string {
 }
 
 // heldBy returns those of the limits whose controllers are listed in a group's file.
-func heldBy(dir, file string, limits policy.Limits) (names []string) {
+func heldBy(dir, file string, limits Limits) (names []string) {
 	for name := range limits.All {
 		if slices.Contains(strings.Fields(read(dir, file)), controllerOf(name)) {
 			names = append(names, name)
@@ -86,11 +84,11 @@ type site struct {
 	mustLeave bool
 }
 
-func findSite(limits policy.Limits) site { return findSiteIn(ownGroup(), limits) }
+func findSite(limits Limits) site { return findSiteIn(ownGroup(), limits) }
 
 // findSiteIn looks only inside this process's own group. Anywhere else the session would escape what binds that one: its
 // controllers' limits, which a copy would double, and its BPF programs, timeout and kill, which cannot even be seen.
-func findSiteIn(own string, limits policy.Limits) site {
+func findSiteIn(own string, limits Limits) site {
 	// Root may write anywhere, but what systemd manages is not ours.
 	if own == "" || !isOurs(own) || os.Getuid() == 0 && isSystemds(own) {
 		return site{}
@@ -104,19 +102,19 @@ func findSiteIn(own string, limits policy.Limits) site {
 	return site{}
 }
 
-func (s site) describe() plan.Cgroup {
+func (s site) describe() Cgroup {
 	if s.holds == nil {
-		return plan.Cgroup{WhyNot: "no control group can be had inside the caller's own"}
+		return Cgroup{WhyNot: "no control group can be had inside the caller's own"}
 	}
-	return plan.Cgroup{Holds: s.holds, WhyNot: "the control group lacks that controller"}
+	return Cgroup{Holds: s.holds, WhyNot: "the control group lacks that controller"}
 }
 
 // Foresee says what Claim would get, and changes nothing.
-func Foresee(limits policy.Limits) plan.Cgroup { return findSite(limits).describe() }
+func Foresee(limits Limits) Cgroup { return findSite(limits).describe() }
 
 // Claim makes a group with some limits. If it cannot, the group is nil and the description says why.
 // It must come before this process has any child.
-func Claim(limits policy.Limits) (*Group, plan.Cgroup) {
+func Claim(limits Limits) (*Group, Cgroup) {
 	s := findSite(limits)
 	if s.holds == nil {
 		return nil, s.describe()
@@ -125,12 +123,12 @@ func Claim(limits policy.Limits) (*Group, plan.Cgroup) {
 	g.Dir = s.parent + "/" + scratch.Name(session.NewID())
 	if err := g.make(s, limits); err != nil {
 		g.Remove()
-		return nil, plan.Cgroup{WhyNot: "no control group can be made (" + err.Error() + ")"}
+		return nil, Cgroup{WhyNot: "no control group can be made (" + err.Error() + ")"}
 	}
 	return g, g.Cgroup
 }
 
-func (g *Group) make(s site, limits policy.Limits) (err error) {
+func (g *Group) make(s site, limits Limits) (err error) {
 	if s.mustLeave {
 		if err := g.leave(s); err != nil {
 			return err
@@ -196,7 +194,7 @@ func (g *Group) counts() (memory, processes int) {
 }
 
 func (g *Group) peak() int64 {
-	if g == nil || !slices.Contains(g.Holds, policy.MemoryLimit) {
+	if g == nil || !slices.Contains(g.Holds, MemoryLimit) {
 		return 0
 	}
 	bytes, _ := strconv.ParseInt(read(g.Dir, "memory.peak"), 10, 64)

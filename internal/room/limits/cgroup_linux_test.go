@@ -7,8 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/contain/contain/internal/core/policy"
 )
 
 func TestGroupIsOnlyEverMadeInsideTheCallersOwn(t *testing.T) {
@@ -16,7 +14,7 @@ func TestGroupIsOnlyEverMadeInsideTheCallersOwn(t *testing.T) {
 	unit := slice + "/unit"
 	require.NoError(t, os.Mkdir(unit, 0o755))
 	set := func(dir, name, text string) { require.NoError(t, os.WriteFile(dir+"/"+name, []byte(text), 0o644)) }
-	self, limits := strconv.Itoa(os.Getpid()), policy.Limits{Processes: 500}
+	self, limits := strconv.Itoa(os.Getpid()), Limits{Processes: 500}
 	set(slice, "cgroup.procs", "")
 	set(slice, "cgroup.subtree_control", "memory pids")
 	set(unit, "cgroup.controllers", "memory pids")
@@ -25,6 +23,6 @@ func TestGroupIsOnlyEverMadeInsideTheCallersOwn(t *testing.T) {
 	assert.Equal(t, site{}, findSiteIn(unit, limits), "there is room beside the unit, but none inside")
 
 	set(unit, "cgroup.procs", self)
-	want := site{parent: unit, holds: []string{policy.ProcessesLimit}, mustLeave: true}
+	want := site{parent: unit, holds: []string{ProcessesLimit}, mustLeave: true}
 	assert.Equal(t, want, findSiteIn(unit, limits))
 }

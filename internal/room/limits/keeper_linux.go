@@ -12,20 +12,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 // maxInterval bounds the time between samples when taking one is slow.
-const maxInterval = 10 * plan.SamplingInterval
+const maxInterval = 10 * SamplingInterval
 
 // Keeper holds the limits of one tree of sessions.
 type Keeper struct {
 	Group *Group
 	// SessionOf returns nil for a process outside the tree.
 	SessionOf func(pid int) *session.Session
+	connect   sync.Once // sets SessionOf
 
 	mu      sync.Mutex
 	watches map[*session.Session]*watch
@@ -47,7 +46,7 @@ type state struct {
 // watch is a session with limits that are sampled.
 type watch struct {
 	session *session.Session
-	policy.Limits
+	Limits
 	sharedMemory string
 	mayPause     bool
 
@@ -60,7 +59,7 @@ type watch struct {
 }
 
 // Add must be called for each session, before it has a process. It returns the processors that its command is to be tied to, if any.
-func (k *Keeper) Add(s *session.Session, p *plan.Plan, sharedMemory string) (processors []int) {
+func (k *Keeper) Add(s *session.Session, sampled Limits, mayPause bool, sharedMemory string) (processors []int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	own := session.State[state](s)
@@ -68,18 +67,18 @@ func (k *Keeper) Add(s *session.Session, p *plan.Plan, sharedMemory string) (pro
 	if s.Parent != nil {
 		own.processors = session.State[state](s.Parent).processors
 	}
-	if p.Sampled == (policy.Limits{}) || s.IsChildren() {
+	if sampled == (Limits{}) || s.IsChildren() {
 		return nil
 	}
-	if p.Sampled.CPUs != 0 {
-		processors = chooseProcessors(own.processors, p.Sampled.CPUs)
+	if sampled.CPUs != 0 {
+		processors = chooseProcessors(own.processors, sampled.CPUs)
 		own.processors = processors
 	}
 	if k.watches == nil {
-		k.watches, k.timer = map[*session.Session]*watch{}, time.AfterFunc(plan.SamplingInterval, k.sample)
+		k.watches, k.timer = map[*session.Session]*watch{}, time.AfterFunc(SamplingInterval, k.sample)
 	}
-	k.watches[s] = &watch{session: s, Limits: p.Sampled, sharedMemory: sharedMemory, mayPause: p.MayPause()}
-	k.timer.Reset(plan.SamplingInterval)
+	k.watches[s] = &watch{session: s, Limits: sampled, sharedMemory: sharedMemory, mayPause: mayPause}
+	k.timer.Reset(SamplingInterval)
 	return processors
 }
 
@@ -103,9 +102,9 @@ func (k *Keeper) End(s *session.Session, result *job.Result) {
 	switch result.Limit = own.reached; {
 	case result.Limit != "" || s.Parent != nil && result.Status() == 0:
 	case memory > own.memory:
-		result.Limit = policy.MemoryLimit
+		result.Limit = MemoryLimit
 	case processes > own.processes:
-		result.Limit = policy.ProcessesLimit
+		result.Limit = ProcessesLimit
 	}
 }
 
@@ -139,7 +138,7 @@ func (k *Keeper) sample() {
 	if k.last = now; len(now) == 0 {
 		k.newest = "" // the command may have its pid, and not yet its label
 	}
-	k.timer.Reset(min(max(plan.SamplingInterval, 4*time.Since(began)), maxInterval))
+	k.timer.Reset(min(max(SamplingInterval, 4*time.Since(began)), maxInterval))
 }
 
 // candidates spares listing the machine's processes while it has started none.
@@ -183,14 +182,14 @@ func (w *watch) holdProcesses(members []*process) {
 	}
 	for _, p := range slices.Backward(members) {
 		if excess > 0 && p.hasGrown && !p.isDying {
-			w.kill(p, policy.ProcessesLimit)
+			w.kill(p, ProcessesLimit)
 			w.strikes[p.parent]++
 			excess -= p.threads
 		}
 	}
 	for _, p := range members {
 		if w.strikes[p.pid] >= maxStrikes && !p.isDying {
-			w.kill(p, policy.ProcessesLimit)
+			w.kill(p, ProcessesLimit)
 		}
 	}
 }

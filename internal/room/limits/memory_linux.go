@@ -13,7 +13,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/procfs"
 )
@@ -168,13 +167,13 @@ func (w *watch) freeMemory(members []*process, shares map[*process]int64) {
 	}
 	if largest == nil || largest.holders == nil {
 		if victim != nil {
-			w.kill(victim, policy.MemoryLimit)
+			w.kill(victim, MemoryLimit)
 		}
 		return
 	}
 	for _, p := range members {
 		if slices.Contains(largest.holders, p.pid) {
-			w.kill(p, policy.MemoryLimit)
+			w.kill(p, MemoryLimit)
 		}
 	}
 	if root, err := os.OpenRoot(w.sharedMemory); err == nil {

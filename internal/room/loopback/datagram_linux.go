@@ -2,21 +2,21 @@ package loopback
 
 import (
 	"errors"
+	"net/netip"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
-	"net/netip"
-	"slices"
-
+	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
 
-// Room implements sockets.Loopback. Its state is in each session.
-type Room struct{}
+// confinement implements sockets.Loopback. Its state is in each session.
+type confinement struct{}
 
 // state is a session's network namespace, which is made on first use. No other lock is taken under mu.
 type state struct {
@@ -26,12 +26,12 @@ type state struct {
 }
 
 // ConfinesUDP is false for a session that may use UDP on the whole network anyway.
-func (Room) ConfinesUDP(s *session.Session) bool {
+func (confinement) ConfinesUDP(s *session.Session) bool {
 	return s.Policy.Loopback && !s.Policy.OpenNetwork() && !s.Learning
 }
 
 // UDPSocket makes a socket in the session's namespace, or else a mute socket.
-func (Room) UDPSocket(s *session.Session, family, kind, protocol int) (int, error) {
+func (confinement) UDPSocket(s *session.Session, family, kind, protocol int) (int, error) {
 	st := session.State[state](s)
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -46,7 +46,7 @@ func (Room) UDPSocket(s *session.Session, family, kind, protocol int) (int, erro
 }
 
 // Release lets the session's namespace end with its last socket.
-func (Room) Release(s *session.Session) {
+func (confinement) Release(s *session.Session) {
 	st := session.State[state](s)
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -96,7 +96,7 @@ func isInOwnNamespace(fd int) bool {
 
 // AllowsUDP lets a socket in the session's namespace bind any address, and reach loopback. A socket on the host's
 // network may take a free port, as Gradle's does, but no service's port, and may make musl's probe.
-func (Room) AllowsUDP(fd int, number uintptr, to netip.AddrPort) bool {
+func (confinement) AllowsUDP(fd int, number uintptr, to netip.AddrPort) bool {
 	isLocal := to.Addr().IsLoopback() || to.Addr().IsUnspecified()
 	switch {
 	case isInOwnNamespace(fd):
@@ -111,7 +111,7 @@ func (Room) AllowsUDP(fd int, number uintptr, to netip.AddrPort) bool {
 
 // AddCalls keeps a program from administering the namespace, as the namespace's owner could through any of its
 // sockets. The rules refuse what the kernel refuses to an ordinary user anyway.
-func (Room) AddCalls(t trap.Table) {
+func (confinement) AddCalls(t trap.Table) {
 	refuse := func(level uint32, option filter.Test) filter.Case {
 		return filter.When(filter.Fail(unix.EPERM), filter.Is(1, level), option)
 	}
@@ -131,3 +131,6 @@ func (Room) AddCalls(t trap.Table) {
 	t[unix.SYS_GETSOCKOPT].Rule = slices.Concat(firewall, revisions, t[unix.SYS_GETSOCKOPT].Rule)
 	addInterfaceRequests(&t[unix.SYS_IOCTL])
 }
+
+// confine has the sockets of an outermost session, and of all the sessions in it, confined.
+func confine(s *session.Session) { seccomp.HooksOf(s).Loopback = confinement{} }

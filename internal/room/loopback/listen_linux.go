@@ -16,7 +16,7 @@ import (
 // Restrict has a socket receive only by the loopback interface, unless a facet grants the endpoint. Unlike a change of
 // address, that leaves a wildcard socket both IPv4 and IPv6, and keeps what getsockname returns. To undo it takes a
 // capability that no command keeps.
-func (Room) Restrict(s *session.Session, fd int, on grant.Endpoint) error {
+func (confinement) Restrict(s *session.Session, fd int, on grant.Endpoint) error {
 	if _, isGranted := s.Policy.AllowsNet(grant.Listen, on); isGranted || !s.Policy.NarrowsToLoopback(on) {
 		return nil
 	}
@@ -27,7 +27,7 @@ func (Room) Restrict(s *session.Session, fd int, on grant.Endpoint) error {
 }
 
 // CouldListenOn is false if any TCP socket of the machine listens on the port.
-func (Room) CouldListenOn(s *session.Session, port uint16) bool {
+func (confinement) CouldListenOn(s *session.Session, port uint16) bool {
 	return s.Policy.Loopback && !isListed("/proc/net/tcp", port) && !isListed("/proc/net/tcp6", port)
 }
 

@@ -22,7 +22,7 @@ const udp = unix.SOCK_DGRAM | unix.SOCK_CLOEXEC
 
 func newSession(t *testing.T, isLoopback bool) *session.Session {
 	s := &session.Session{Policy: &policy.Policy{Loopback: isLoopback}}
-	t.Cleanup(func() { Room{}.Release(s) })
+	t.Cleanup(func() { confinement{}.Release(s) })
 	return s
 }
 
@@ -37,10 +37,10 @@ func closing(t *testing.T) func(int, error) int {
 
 func TestOnlyALoopbackSessionIsConfined(t *testing.T) {
 	s := newSession(t, true)
-	assert.True(t, Room{}.ConfinesUDP(s))
+	assert.True(t, confinement{}.ConfinesUDP(s))
 	s.Learning = true
-	assert.False(t, Room{}.ConfinesUDP(s))
-	assert.False(t, Room{}.ConfinesUDP(newSession(t, false)))
+	assert.False(t, confinement{}.ConfinesUDP(s))
+	assert.False(t, confinement{}.ConfinesUDP(newSession(t, false)))
 }
 
 func TestConfinedSocketsDoNotReachTheHost(t *testing.T) {
@@ -50,14 +50,14 @@ func TestConfinedSocketsDoNotReachTheHost(t *testing.T) {
 	require.NoError(t, err)
 
 	s := newSession(t, true)
-	confined := closing(t)(Room{}.UDPSocket(s, unix.AF_INET, udp, 0))
+	confined := closing(t)(confinement{}.UDPSocket(s, unix.AF_INET, udp, 0))
 	_ = unix.Sendto(confined, []byte("x"), unix.MSG_NOSIGNAL, address) // it fails if the host allows no namespace
 	hasNamespace := session.State[state](s).namespace != nil
-	assert.Equal(t, hasNamespace, Room{}.AllowsUDP(confined, unix.SYS_BIND, netip.MustParseAddrPort("0.0.0.0:53")))
-	assert.False(t, Room{}.AllowsUDP(confined, unix.SYS_SENDTO, netip.MustParseAddrPort("192.0.2.1:53")))
+	assert.Equal(t, hasNamespace, confinement{}.AllowsUDP(confined, unix.SYS_BIND, netip.MustParseAddrPort("0.0.0.0:53")))
+	assert.False(t, confinement{}.AllowsUDP(confined, unix.SYS_SENDTO, netip.MustParseAddrPort("192.0.2.1:53")))
 
-	Room{}.Release(s)
-	mute := closing(t)(Room{}.UDPSocket(s, unix.AF_INET, udp, 0))
+	confinement{}.Release(s)
+	mute := closing(t)(confinement{}.UDPSocket(s, unix.AF_INET, udp, 0))
 	assert.Equal(t, unix.EPIPE, unix.Sendto(mute, []byte("x"), unix.MSG_NOSIGNAL, address))
 
 	_, _, err = unix.Recvfrom(host, make([]byte, 1), unix.MSG_DONTWAIT)
@@ -79,7 +79,7 @@ func TestMuteSocketMayTakeOnlyAFreePort(t *testing.T) {
 		{unix.SYS_CONNECT, "192.0.2.1:65535", false},
 		{unix.SYS_SENDTO, "127.0.0.1:65535", false},
 	} {
-		assert.Equal(t, c.isAllowed, Room{}.AllowsUDP(mute, c.call, netip.MustParseAddrPort(c.to)), "%v", c)
+		assert.Equal(t, c.isAllowed, confinement{}.AllowsUDP(mute, c.call, netip.MustParseAddrPort(c.to)), "%v", c)
 	}
 }
 
@@ -87,7 +87,7 @@ func TestRestrictTiesAWildcardToLoopback(t *testing.T) {
 	for isLoopback, want := range map[bool]int{true: sockets.LoopbackIndex, false: 0} {
 		fd := closing(t)(unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0))
 		for range 2 { // the kernel would refuse to tie a socket again
-			require.NoError(t, Room{}.Restrict(newSession(t, isLoopback), fd, grant.Endpoint{Host: "0.0.0.0"}))
+			require.NoError(t, confinement{}.Restrict(newSession(t, isLoopback), fd, grant.Endpoint{Host: "0.0.0.0"}))
 		}
 		index, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX)
 		require.NoError(t, err)
@@ -100,15 +100,15 @@ func TestAPortInUseIsNotFree(t *testing.T) {
 	require.NoError(t, err)
 	defer listener.Close()
 	s := newSession(t, true)
-	assert.False(t, Room{}.CouldListenOn(s, listener.Addr().(*net.TCPAddr).AddrPort().Port()))
-	assert.True(t, Room{}.CouldListenOn(s, 0), "nothing listens on port 0")
-	assert.False(t, Room{}.CouldListenOn(newSession(t, false), 0))
+	assert.False(t, confinement{}.CouldListenOn(s, listener.Addr().(*net.TCPAddr).AddrPort().Port()))
+	assert.True(t, confinement{}.CouldListenOn(s, 0), "nothing listens on port 0")
+	assert.False(t, confinement{}.CouldListenOn(newSession(t, false), 0))
 }
 
 func TestFilterRefusesToAdministerTheNamespace(t *testing.T) {
 	const arch = unix.AUDIT_ARCH_X86_64
 	table := make(trap.Table, 512)
-	Room{}.AddCalls(table)
+	confinement{}.AddCalls(table)
 	var rules []filter.Rule
 	for _, entry := range table {
 		rules = append(rules, entry.Rule)

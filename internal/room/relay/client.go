@@ -1,13 +1,11 @@
 package relay
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"slices"
 	"sync"
 	"syscall"
@@ -15,14 +13,14 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
-	"github.com/contain/contain/internal/room/relay/trust"
 	"github.com/contain/contain/session"
 )
+
+// Role is what the relay's process is started as.
+const Role = "relay"
 
 // ErrGone is the fate of every connection once the relay has died. None is made directly instead.
 var ErrGone = errors.New("contain's relay has ended")
@@ -31,6 +29,7 @@ var ErrGone = errors.New("contain's relay has ended")
 type Client struct {
 	root       *session.Session
 	authorizer *esauth.Authorizer
+	proxies    *proxy.Chooser
 	setup      setup
 	listeners  []*os.File
 	port       int
@@ -44,46 +43,6 @@ type Client struct {
 	gone     chan struct{}
 }
 
-// Attach returns nil if an outermost session can have no use for a relay. For secrets it starts one, and gives the job
-// their placeholders. For a proxy that waits until the first connection.
-func Attach(j *job.Job, a *esauth.Authorizer) (*Client, error) {
-	p, req := j.Session.Policy, j.Request
-	if p.Proxy == nil && p.Secrets == nil && !j.Plan.RelayListens || req.DryRun {
-		return nil, nil
-	}
-	c := &Client{root: j.Session, authorizer: a, gone: make(chan struct{})}
-	c.setup = setup{Secrets: j.Sources, Named: trust.NamedIn(slices.Concat(os.Environ(), req.Env)), TrustDir: job.Text(j.TrustDir)}
-	for _, s := range p.Secrets {
-		for _, to := range s.Hosts {
-			c.setup.Hosts = append(c.setup.Hosts, to.Host)
-		}
-	}
-	verifies := p.Secrets != nil || slices.ContainsFunc(p.Proxy.Servers(), func(s *proxy.Server) bool { return s.Scheme == "https" })
-	for _, file := range slices.Concat(c.setup.Named.Bundles, c.setup.Named.Node) {
-		if absolute, _ := filepath.Abs(file); verifies && file != "" && !c.setup.LoadsRootsFirst && j.CanChange(absolute) {
-			c.setup.LoadsRootsFirst = true
-			j.Warnings = append(j.Warnings, fmt.Sprintf("the relay trusts the certificates in %s, which the command can change for the next run", file))
-		}
-	}
-	if p.Secrets == nil && !j.Plan.RelayListens && !c.setup.LoadsRootsFirst {
-		return c, nil
-	}
-	c.setup.Texts = slices.Concat(req.Argv, j.Env, req.ChildrenEnv)
-	var err error
-	if j.Plan.RelayListens {
-		err = c.listen()
-	}
-	if err = cmp.Or(err, c.start()); err == nil {
-		err = j.TakePlaceholders(c.ready.Placeholders, c.ready.Texts)
-	}
-	if err != nil {
-		c.Close()
-		return nil, err
-	}
-	c.pointToListeners(j)
-	return c, nil
-}
-
 // start is on a goroutine of its own, since the caller's thread may have given up its capabilities.
 func (c *Client) start() error {
 	c.starting.Do(func() {
@@ -95,7 +54,7 @@ func (c *Client) start() error {
 }
 
 func (c *Client) launch() error {
-	process, err := wire.Self(wire.RelayRole)
+	process, err := wire.Self(Role)
 	if err != nil {
 		return err
 	}
@@ -181,21 +140,6 @@ func (c *Client) rule(m message) {
 	o, a := m.Objection, new(asker)
 	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}, a)
 	_ = c.conn.SendValue(message{Overrules: a.isAllowed, Number: m.Number})
-}
-
-// Carry hands over the far end of a session's connection. Once settled is closed, hasFailed says whether the relay has dropped it.
-func (c *Client) Carry(s *session.Session, r route.Route, fd int) (settled <-chan struct{}, hasFailed func() bool, err error) {
-	var reply message
-	m := message{Order: &order{Route: r, Session: s.Number()}}
-	if r.Kind() == route.Proxied {
-		m.Number, settled = c.replies.Expect(&reply)
-	}
-	if c.start() != nil || c.conn.SendValue(m, fd) != nil {
-		c.replies.Deliver(m.Number, m)
-		c.authorizer.NoteDial(s, r.To, ErrGone.Error())
-		return nil, nil, ErrGone
-	}
-	return settled, func() bool { return reply.Outcome.Failure != "" }, nil
 }
 
 // Close ends the relay, if there is one, once it has passed on what the session sent last and has said what failed.

@@ -16,7 +16,6 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
 
@@ -132,7 +131,7 @@ func (s *server) gateOf(o *order) secret.Gate {
 
 // refusalOf says why a request is refused, once the supervisor has recorded the denial, or "" if the request may go.
 func (s *server) refusalOf(r *http.Request, o *order) string {
-	if o.Kind() != route.Relayed {
+	if o.Secrets == nil {
 		return ""
 	}
 	place := s.gateOf(o).FindForeign(r)

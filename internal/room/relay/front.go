@@ -45,25 +45,16 @@ func (c *Client) listen() error {
 	return nil
 }
 
-// Port returns the one that the relay listens on, or zero.
-func (c *Client) Port() int {
-	if c == nil {
-		return 0
-	}
-	return c.port
-}
-
 func (c *Client) pointToListeners(j *job.Job) {
 	if c.port == 0 {
 		return
 	}
 	address := fmt.Sprintf("http://%s:%s@127.0.0.1:%d", frontUser, c.setup.Password, c.port)
-	direct := slices.DeleteFunc([]string{"localhost", "127.0.0.1", "::1"}, j.Session.Policy.HasSecretFor)
+	direct := slices.DeleteFunc([]string{"localhost", "127.0.0.1", "::1"}, j.Session.Policy.Diverted.HasHost)
 	for name, value := range map[string]string{"http_proxy": address, "https_proxy": address, "all_proxy": address, "no_proxy": strings.Join(direct, ",")} {
-		j.Set(name, value)
-		j.Set(strings.ToUpper(name), value)
+		j.Env = j.Env.With(name, value).With(strings.ToUpper(name), value)
 	}
-	j.Set("NODE_USE_ENV_PROXY", "1")
+	j.Env = j.Env.With("NODE_USE_ENV_PROXY", "1")
 }
 
 // asker is a client of the relay. Which process it is cannot be told.
@@ -80,14 +71,14 @@ func (a *asker) Answer(v event.Verdict) esauth.Enforcement {
 
 // answer puts the relay's question to the authorizer.
 func (c *Client) answer(m message) {
-	o := &order{Route: route.Choose(c.root, *m.Question), Session: c.root.Number()}
-	if !c.allows(*m.Question, o.Kind()) {
+	o := &order{Routing: c.routing(c.root, *m.Question), Session: c.root.Number()}
+	if !c.allows(*m.Question, o.Name()) {
 		o.Refusal = m.Question.String() + " is not granted"
-	} else if o.Kind() == route.Direct {
+	} else if o.Name() == "" {
 		addrs, _ := route.Resolve(o.To.Host)
 		var barred []grant.Endpoint
 		if o.Addresses, barred = route.Vet(c.root, o.To, addrs); o.Addresses == nil && barred != nil {
-			c.allows(barred[0], route.Direct)
+			c.allows(barred[0], "")
 			o.Refusal = o.To.Host + " leads to an address that is not granted"
 		} else if o.Addresses == nil {
 			o.Refusal = errNoAddress.Error()
@@ -97,11 +88,8 @@ func (c *Client) answer(m message) {
 	_ = c.conn.SendValue(message{Order: o, Number: m.Number})
 }
 
-func (c *Client) allows(to grant.Endpoint, kind route.Kind) bool {
-	e, a := &event.Event{Call: "proxy request", Endpoint: to, Route: string(kind)}, new(asker)
-	if route.IsProxy(c.root, to) {
-		e.Refusal = route.ProxyRefusal
-	}
+func (c *Client) allows(to grant.Endpoint, routeName string) bool {
+	e, a := &event.Event{Call: "proxy request", Endpoint: to, Route: routeName, Refusal: c.Refusal(to)}, new(asker)
 	c.authorizer.Authorize(c.root, esauth.Connect, e, a)
 	return a.isAllowed
 }

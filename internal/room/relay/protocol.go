@@ -10,7 +10,6 @@ import (
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/internal/room/relay/trust"
 )
@@ -59,7 +58,7 @@ type ready struct {
 }
 
 type order struct {
-	route.Route
+	Routing
 	Session uint64
 	// Addresses, if set, are the only ones that the host may be reached at.
 	Addresses []netip.Addr `json:",omitempty"`

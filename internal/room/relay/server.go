@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/internal/room/relay/trust"
@@ -171,7 +170,7 @@ func (s *server) take(fd int, m message) {
 
 // carry takes a connection over. It calls settle as soon as it knows whether the host can be reached.
 func (s *server) carry(client net.Conn, o *order, settle func(failure string)) {
-	if o.Kind() == route.Relayed {
+	if o.Secrets != nil {
 		settle("")
 		s.intercept(client, o)
 		return

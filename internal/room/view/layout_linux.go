@@ -74,9 +74,9 @@ func (l layout) add(k kind, at, from string) *mount {
 }
 
 // addGrafts shows what is granted in each private directory through it.
-func (l layout) addGrafts(p *policy.Policy, private []policy.StandIn) {
+func (l layout) addGrafts(private []policy.Mapping) {
 	for _, in := range private {
-		for _, name := range p.ShownIn(in) {
+		for _, name := range in.Shown() {
 			if l[name] == nil && l.storeOf(name) == nil {
 				l.add(graft, name, name)
 			}
@@ -94,7 +94,7 @@ func (l layout) storeOf(canonical string) *mount {
 	return nil
 }
 
-func arrange(p *policy.Policy, private []policy.StandIn) layout {
+func arrange(p *policy.Policy, private []policy.Mapping) layout {
 	l := layout{}
 	l.add(bind, "/proc", "/proc")
 	if p.PTY() {
@@ -103,25 +103,21 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 	}
 	for _, in := range private {
 		if root := p.Reach(in.Dir).Root; root == nil || root.Path != in.Dir { // or all of it shows through
-			l.add(store, in.Dir, in.Store)
+			l.add(store, in.Dir, in.Target)
 		}
 	}
-	l.addGrafts(p, private)
+	l.addGrafts(private)
 	for _, dir := range p.Unreadable {
 		l.add(graft, dir, dir)
 	}
 	roots := slices.SortedStableFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
-	origins := map[string]string{}
-	for _, entry := range p.Entries {
-		origins[entry.Facet.String()] = entry.Origin
-	}
 	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.Private }) {
 		m := &mount{Mount: mountns.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
 		// Landlock's rule for a store holds for all that is mounted in it.
-		m.ReadOnly = !p.CanWrite(m.At) && slices.ContainsFunc(private, func(in policy.StandIn) bool { return isAround(in.Dir) })
+		m.ReadOnly = !p.CanWrite(m.At) && slices.ContainsFunc(private, func(in policy.Mapping) bool { return isAround(in.Dir) })
 		isStore := l.storeOf(m.At) != nil || l[m.At] != nil && l[m.At].kind == store
-		if !isStore && !l.shows(m) && !isServed(root, origins[root.Spec]) && !slices.ContainsFunc(p.Unreadable, isAround) {
+		if !isStore && !l.shows(m) && !isServed(root) && !slices.ContainsFunc(p.Unreadable, isAround) {
 			l[m.At] = m
 		}
 	}
@@ -130,9 +126,9 @@ func arrange(p *policy.Policy, private []policy.StandIn) layout {
 
 // isServed reports whether a root is left to the skeleton. That spares the start a mount for each of the system's
 // files, and lets /etc show as the user's own: ssh refuses settings that seem to be nobody's.
-func isServed(root *policy.Root, origin string) bool {
+func isServed(root *policy.Root) bool {
 	st := root.Anchor.Stat()
-	isSystems := origin == policy.OriginSystem
+	isSystems := root.Role == policy.RoleSystem
 	isData := st.Is(unix.S_IFREG) && st.Mode&0o111 == 0
 	switch {
 	case root.IsAdded && (root.Path == "/" || resolve.Within(root.Path, "/dev") || resolve.Within(root.Path, "/etc")):

@@ -18,7 +18,7 @@ import (
 type fixture struct {
 	root    string
 	policy  *policy.Policy
-	private []policy.StandIn
+	private []policy.Mapping
 	layout  layout
 }
 
@@ -36,11 +36,12 @@ func newFixture(t *testing.T) *fixture {
 	for facet := range strings.FieldsSeq(facets) {
 		specs = append(specs, "fs:"+strings.Replace(facet, ":", ":"+root+"/", 1))
 	}
-	wishes := policy.WishesFor(grant.MustParse(specs...).Facets(), "", false)
+	wishes := policy.WishesFor(grant.MustParse(specs...).Facets(), policy.RoleUser, "", false)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	require.NoError(t, err)
-	p.AddStandIn(policy.StandIn{Dir: root + "/home", Store: root + "/state/home", Lasts: true})
-	return &fixture{root, p, p.StandIns, arrange(p, p.StandIns)}
+	shown := func() []string { return []string{root + "/home/tools", root + "/home/settings"} }
+	private := []policy.Mapping{{Dir: root + "/home", Target: root + "/state/home", Lasts: true, Shown: shown}}
+	return &fixture{root, p, private, arrange(p, private)}
 }
 
 func TestLayoutHasOnlyTheMountsThatAreNeeded(t *testing.T) {
@@ -84,9 +85,9 @@ func TestLayerCoversTheMountsBeneathIt(t *testing.T) {
 func TestOnlyTheLatestMovesAreRemembered(t *testing.T) {
 	v := &View{moved: newMoved()}
 	for inode := range uint64(maxMoved + 1) {
-		v.NoteMove(resolve.ID{Ino: inode}, "/first")
+		v.noteMove(resolve.ID{Ino: inode}, "/first")
 	}
-	v.NoteMove(resolve.ID{Ino: maxMoved}, "/second")
+	v.noteMove(resolve.ID{Ino: maxMoved}, "/second")
 	assert.Empty(t, v.Moved(resolve.ID{Ino: 0}))
 	assert.Equal(t, "/first", v.Moved(resolve.ID{Ino: 1}))
 	assert.Equal(t, "/second", v.Moved(resolve.ID{Ino: maxMoved}))

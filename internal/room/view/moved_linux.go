@@ -18,8 +18,8 @@ func newMoved() moved {
 	return latest
 }
 
-// NoteMove records the new path of a file that is about to leave its mount.
-func (v *View) NoteMove(id resolve.ID, canonical string) { v.moved.Add(id, canonical) }
+// noteMove records the new path of a file that is about to leave its mount.
+func (v *View) noteMove(id resolve.ID, canonical string) { v.moved.Add(id, canonical) }
 
 // Moved returns the path of a file that has been moved out of its mount, or "".
 func (v *View) Moved(id resolve.ID) string {

@@ -23,11 +23,11 @@ type placeholders struct {
 	dirs  map[string]bool // the host's directories that have placeholders
 }
 
-func (p *placeholders) lock(private []policy.StandIn) {
+func (p *placeholders) lock(private []policy.Mapping) {
 	p.dirs = map[string]bool{}
 	locked := map[string]bool{}
 	for _, in := range private {
-		if above := resolve.Dir(in.Store); in.Lasts && !locked[above] {
+		if above := resolve.Dir(in.Target); in.Lasts && !locked[above] {
 			if dir, err := os.Open(above); err == nil {
 				_ = unix.Flock(int(dir.Fd()), unix.LOCK_SH) // where there are no locks, no placeholder is removed
 				p.locks, locked[above] = append(p.locks, dir), true

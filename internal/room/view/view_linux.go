@@ -1,8 +1,3 @@
-// Package view is the second floor on Linux: a mount namespace that holds the grant and nothing else.
-//
-// Its root is a skeleton, served by this process over FUSE, and the granted trees are mounted on that. So
-// a read within the grant never leaves the kernel, and a lookup of anything else comes here to be explained.
-// This process stays among the host's mounts, and judges every call by the host's paths.
 package view
 
 import (
@@ -10,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -30,7 +24,7 @@ type View struct {
 	Root *mountns.Root
 
 	policy       *policy.Policy
-	private      []policy.StandIn
+	private      []policy.Mapping
 	shm          *scratch.Dir
 	skeleton     *skeleton
 	device       uint64 // the skeleton's
@@ -38,6 +32,7 @@ type View struct {
 	layers       []layer
 	layout       atomic.Pointer[layout] // the first, with the layers
 	moved        moved
+	judge        *judge // nil until the session begins
 	placeholders placeholders
 	// entering is held while a thread of this process may be waiting for the skeleton.
 	entering sync.RWMutex
@@ -53,10 +48,10 @@ func Build(p *policy.Policy, workingDir, shm string) (*View, error) {
 	if err := unix.Faccessat(unix.AT_FDCWD, "/dev/fuse", unix.R_OK|unix.W_OK, unix.AT_EACCESS); err != nil {
 		return nil, fmt.Errorf("cannot open /dev/fuse: %w", err)
 	}
-	v := &View{policy: p, private: slices.Clone(p.StandIns), moved: newMoved()}
+	v := &View{policy: p, private: p.Mappings(), moved: newMoved()}
 	if !p.ShowsThrough(resolve.SharedMemory, "") {
 		if v.shm, err = scratch.Make(shm); err == nil { // a host may have none
-			v.private = append(v.private, policy.StandIn{Dir: resolve.SharedMemory, Store: shm})
+			v.private = append(v.private, sharedMemory(p, shm))
 		}
 	}
 	if err := v.mount(workingDir, !mayMount); err != nil {
@@ -90,9 +85,6 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	}
 	return unix.Close(dir)
 }
-
-// SetJudge has the skeleton serve more than the ways to the mounts.
-func (v *View) SetJudge(judge Judge) { v.skeleton.judge.Store(&judge) }
 
 // HostPath returns which of the host's files a path in the view names.
 func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
@@ -198,18 +190,16 @@ func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
 // WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from
 // stopping.
 func (v *View) WhileIdle(stop func()) {
-	if v != nil {
-		v.entering.Lock()
-		defer v.entering.Unlock()
-	}
+	v.entering.Lock()
+	defer v.entering.Unlock()
 	stop()
 }
 
 // HasSharedMemory reports whether the view has made the outermost session's /dev/shm.
-func (v *View) HasSharedMemory() bool { return v != nil && v.shm != nil }
+func (v *View) HasSharedMemory() bool { return v.shm != nil }
 
 // HidesOwners reports whether other users and groups show as the overflow id.
-func (v *View) HidesOwners() bool { return v != nil && v.skeleton.ownsRoots }
+func (v *View) HidesOwners() bool { return v.skeleton.ownsRoots }
 
 // IsOwn reports whether a thread is this process's.
 func IsOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
@@ -230,4 +220,16 @@ func (v *View) Close() {
 	if v.shm != nil {
 		_ = v.shm.Remove()
 	}
+}
+
+// sharedMemory returns the mapping of /dev/shm, through which the names that are granted in it show.
+func sharedMemory(p *policy.Policy, target string) policy.Mapping {
+	return policy.Mapping{Dir: resolve.SharedMemory, Target: target, Shown: func() (shown []string) {
+		if top := p.Node(resolve.SharedMemory); top != nil && !top.IsRoot() {
+			for _, name := range top.Names() {
+				shown = append(shown, resolve.SharedMemory+"/"+name)
+			}
+		}
+		return shown
+	}}
 }

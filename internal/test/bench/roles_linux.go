@@ -83,7 +83,7 @@ func trapping(trapped ...int) []unix.SockFilter {
 func underLandlock(argv []string, program []unix.SockFilter) {
 	dir, err := os.Getwd()
 	check(err)
-	wishes := policy.WishesFor(grant.MustParse("fs:rw:"+dir, "fs:ro:"+argv[0]).Facets(), "", false)
+	wishes := policy.WishesFor(grant.MustParse("fs:rw:"+dir, "fs:ro:"+argv[0]).Facets(), policy.RoleUser, "", false)
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, resolve.Find, nil)
 	check(err)
 	s := &session.Session{Policy: p}

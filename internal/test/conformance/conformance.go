@@ -17,7 +17,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/testdata/vectors"
 )
 
@@ -27,7 +27,7 @@ type Vector struct {
 	// Grant is the file's specs and then the case's own.
 	Grant []string
 	// Guards are the file's.
-	Guards []job.Guard `toml:"-"`
+	Guards []job.Rule `toml:"-"`
 	// Action is a key of the actions table.
 	Action string
 	// Path is as the program spells it. To is the new name in a rename or link.
@@ -113,9 +113,9 @@ func loadFile(name string) ([]Vector, error) {
 		}
 		v.Name = strings.TrimSuffix(name, ".toml") + "/" + v.Name
 		v.Grant, v.tree = slices.Concat(file.Grant, v.Grant), file.Tree
-		for kind, patterns := range map[guard.Kind][]string{guard.Hide: file.Hide, guard.Protect: file.Protect, guard.Unguard: file.Unguard} {
-			for _, pattern := range patterns {
-				v.Guards = append(v.Guards, job.Guard{Kind: kind, Pattern: job.Text(pattern), Origin: policy.OriginGrant})
+		for kind, patterns := range map[pattern.Kind][]string{pattern.Hide: file.Hide, pattern.Protect: file.Protect, pattern.Unguard: file.Unguard} {
+			for _, text := range patterns {
+				v.Guards = append(v.Guards, job.Rule{Kind: string(kind), List: 1, Pattern: job.Text(text), Origin: policy.OriginGrant})
 			}
 		}
 	}

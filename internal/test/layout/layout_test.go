@@ -5,12 +5,15 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"regexp"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/contain/contain/internal/wiring"
 )
 
 const module = "github.com/contain/contain/"
@@ -29,15 +32,66 @@ func imports(t *testing.T, system string) map[string][]string {
 	return all
 }
 
-func TestTrustedCodeImportsNoConvenience(t *testing.T) {
-	isTrusted := regexp.MustCompile(`^/(internal/(core|linux|macos|room|lib)/|esauth|session|exec|grant)`).MatchString
+// layerOf returns the layer that a package of the module belongs to, and for a room which room.
+func layerOf(pkg string) (layer, room string) {
+	parts := append(strings.Split(pkg, "/")[1:], "", "")
+	switch {
+	case parts[0] == "internal" && parts[1] == "room":
+		return "room", parts[2]
+	case parts[0] == "internal" && slices.Contains([]string{"core", "linux", "macos"}, parts[1]),
+		slices.Contains([]string{"grant", "exec", "session", "esauth"}, parts[0]):
+		return "core", ""
+	case parts[0] == "internal":
+		return parts[1], ""
+	}
+	return parts[0], ""
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	mayImport := map[string]string{
+		"lib":      "lib core",
+		"core":     "lib core",
+		"room":     "lib core room",
+		"wiring":   "lib core room",
+		"launcher": "lib core wiring front launcher",
+		"front":    "lib core room wiring front launcher",
+		"cmd":      "lib core room wiring front launcher",
+	}
 	for _, system := range []string{"linux", "darwin"} {
 		for pkg, imported := range imports(t, system) {
-			for _, other := range imported {
-				assert.False(t, isTrusted(pkg) && other[0] == '/' && !isTrusted(other), "%s imports %s on %s", pkg, other, system)
+			layer, room := layerOf(pkg)
+			if layer == "test" {
+				continue
+			}
+			for _, other := range slices.DeleteFunc(imported, func(other string) bool { return other[0] != '/' }) {
+				otherLayer, otherRoom := layerOf(other)
+				isAnotherRoom := room != "" && otherRoom != "" && room != otherRoom
+				isAllowed := slices.Contains(strings.Fields(mayImport[layer]), otherLayer) && !isAnotherRoom
+				assert.True(t, isAllowed, "%s imports %s on %s", pkg, other, system)
 			}
 		}
 	}
+}
+
+func TestEachRoomIsWiredAndHasUnitTests(t *testing.T) {
+	rooms, err := os.ReadDir("../../room")
+	require.NoError(t, err)
+	wired := imports(t, "linux")["/internal/wiring"]
+	for _, room := range rooms {
+		assert.Contains(t, wired, "/internal/room/"+room.Name())
+		tests, _ := filepath.Glob("../../room/" + room.Name() + "/*_test.go") // the pattern is valid
+		assert.NotEmpty(t, tests, room.Name())
+	}
+	assert.Len(t, new(wiring.Settings).List(), len(rooms))
+}
+
+func TestReaderOfRecordsLinksNoHTTP(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", module+"esauth").Output()
+	require.NoError(t, err)
+	linked := strings.Fields(string(out))
+	require.Contains(t, linked, module+"grant")
+	assert.NotContains(t, linked, "net/http")
+	assert.NotContains(t, linked, "crypto/tls")
 }
 
 func TestEachPackageHasAGroupAndANameOfItsOwn(t *testing.T) {
@@ -50,7 +104,7 @@ func TestEachPackageHasAGroupAndANameOfItsOwn(t *testing.T) {
 			assert.Empty(t, byName[path.Base(pkg)], "%s has the same name", pkg)
 			byName[path.Base(pkg)] = pkg
 			if strings.HasPrefix(pkg, "/internal/") {
-				assert.Regexp(t, `^/internal/(core|linux|macos|room|lib|front|test)/`, pkg)
+				assert.Regexp(t, `^/internal/(core|linux|macos|room|lib|front|test)/|^/internal/wiring$`, pkg)
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/room/live/widen"
+	"github.com/contain/contain/internal/core/job"
 )
 
 const (
@@ -45,11 +45,11 @@ type question struct {
 }
 
 // ChangeFor returns the change that a denial's flags come to, if a running session can take it.
-func ChangeFor(op esauth.Operation, flags []string) (c widen.Change, ok bool) {
+func ChangeFor(op esauth.Operation, flags []string) (c job.Change, ok bool) {
 	for flag := range slices.Chunk(flags, 2) {
 		switch value := flag[len(flag)-1]; {
 		case flag[0] == "--unguard":
-			c.Unguard = append(c.Unguard, value)
+			c.Lifted = append(c.Lifted, value)
 		case flag[0] != "--grant", value == "pty:on", op == esauth.Execute && strings.HasPrefix(value, "fs:"):
 			return c, false
 		default:

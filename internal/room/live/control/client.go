@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/room/live/widen"
+	"github.com/contain/contain/internal/core/job"
 )
 
 // Session is a live session, as another process reaches it.
@@ -82,7 +82,7 @@ func (s Session) call(req request, limit time.Duration) (r reply, err error) {
 }
 
 // Apply changes the session's grant.
-func (s Session) Apply(c widen.Change) (esauth.Change, error) {
+func (s Session) Apply(c job.Change) (esauth.Change, error) {
 	if s.IsStopped {
 		return esauth.Change{}, errStopped // or the change would take effect later, after Apply has failed
 	}

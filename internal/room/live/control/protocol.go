@@ -5,11 +5,10 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/room/live/widen"
 )
 
 const (
-	protocolVersion = 1
+	protocolVersion = 2
 	maxRequestSize  = 1 << 20
 	// messageTimeout is how long either end waits for a message.
 	messageTimeout = 5 * time.Second
@@ -19,10 +18,10 @@ const (
 type request struct {
 	Version int `json:"v"`
 	// A request with none of the following fields asks only for the summary.
-	Change  *widen.Change `json:",omitempty"`
-	Decline job.Texts     `json:",omitempty"`
-	Log     bool          `json:",omitempty"`
-	Follow  bool          `json:",omitempty"`
+	Change  *job.Change `json:",omitempty"`
+	Decline job.Texts   `json:",omitempty"`
+	Log     bool        `json:",omitempty"`
+	Follow  bool        `json:",omitempty"`
 }
 
 type reply struct {

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/room/live/widen"
+	"github.com/contain/contain/internal/core/job"
 )
 
 // drainTimeout is how long a session that is ending waits for its readers.
@@ -21,7 +21,7 @@ const drainTimeout = 200 * time.Millisecond
 // Config is what a Server needs beside the session's records.
 type Config struct {
 	// Apply has the supervisor change the session's grant.
-	Apply func(widen.Change) (esauth.Change, error)
+	Apply func(job.Change) (esauth.Change, error)
 	// StateDir tells this user's sessions apart from those of another home directory.
 	StateDir string
 	// Project and LoadsAdditions are passed on in the Summary.
@@ -36,7 +36,7 @@ type Server struct {
 	readers  atomic.Int32
 
 	mu        sync.Mutex // no other lock is taken while mu is held
-	apply     func(widen.Change) (esauth.Change, error)
+	apply     func(job.Change) (esauth.Change, error)
 	summary   Summary
 	questions []*Question
 }
@@ -93,7 +93,7 @@ func updated(list, changed []string, action esauth.Action) []string {
 }
 
 // Apply changes the session's grant.
-func (s *Server) Apply(c widen.Change) (esauth.Change, error) {
+func (s *Server) Apply(c job.Change) (esauth.Change, error) {
 	s.mu.Lock()
 	apply := s.apply
 	s.mu.Unlock()

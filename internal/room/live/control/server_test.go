@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/room/live/widen"
+	"github.com/contain/contain/internal/core/job"
 )
 
 // serve opens a server that accepts every spec but "pty:on". It returns the server and its state directory.
@@ -23,7 +23,7 @@ func serve(t *testing.T) (*Server, string) {
 	require.NoError(t, err)
 	t.Cleanup(func() { os.RemoveAll(stateDir) })
 	s := new(Server)
-	apply := func(c widen.Change) (esauth.Change, error) {
+	apply := func(c job.Change) (esauth.Change, error) {
 		if c.Specs[0] == "pty:on" {
 			return esauth.Change{}, errors.New("that takes a new start")
 		}
@@ -77,12 +77,12 @@ func TestASessionIsListedUntilItCloses(t *testing.T) {
 func TestTheSummaryFollowsChanges(t *testing.T) {
 	_, stateDir := serve(t)
 	session := onlySession(t, stateDir)
-	done, err := session.Apply(widen.Change{Specs: []string{"fs:ro:/a", "fs:ro:/b"}})
+	done, err := session.Apply(job.Change{Specs: []string{"fs:ro:/a", "fs:ro:/b"}})
 	require.NoError(t, err)
 	assert.Equal(t, esauth.Added, done.Action)
-	_, err = session.Apply(widen.Change{Revokes: true, Specs: []string{"fs:ro:/a"}})
+	_, err = session.Apply(job.Change{Revokes: true, Specs: []string{"fs:ro:/a"}})
 	require.NoError(t, err)
-	_, err = session.Apply(widen.Change{Specs: []string{"pty:on"}})
+	_, err = session.Apply(job.Change{Specs: []string{"pty:on"}})
 	assert.EqualError(t, err, "that takes a new start")
 	assert.Equal(t, []string{"fs:ro:/b"}, onlySession(t, stateDir).Additions)
 }
@@ -92,7 +92,7 @@ func TestAnotherProtocolVersionChangesNothing(t *testing.T) {
 	conn, err := Dial(stateDir, "abc")
 	require.NoError(t, err)
 	defer conn.Close()
-	change := widen.Change{Specs: []string{"fs:ro:/a"}}
+	change := job.Change{Specs: []string{"fs:ro:/a"}}
 	require.NoError(t, json.NewEncoder(conn).Encode(request{Version: protocolVersion + 1, Change: &change}))
 	var r reply
 	require.NoError(t, json.NewDecoder(conn).Decode(&r))

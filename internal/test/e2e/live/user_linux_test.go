@@ -30,7 +30,7 @@ func controlSocket(f *Fixture) string {
 }
 
 func widening(spec string) string {
-	return fmt.Sprintf(`{"v":1,"Change":{"Specs":["%s"]}}`, base64.StdEncoding.EncodeToString([]byte(spec)))
+	return fmt.Sprintf(`{"v":2,"Change":{"Specs":["%s"]}}`, base64.StdEncoding.EncodeToString([]byte(spec)))
 }
 
 func TestContainedProcessCannotReachTheControlChannel(t *testing.T) {

@@ -1,0 +1,149 @@
+package seccomp
+
+import (
+	"path"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/trace"
+	"github.com/contain/contain/internal/linux/trap"
+)
+
+// A lookup that crosses a mapping, or the session's own /dev/shm, ends at another file than the kernel would find.
+// Most such calls are performed. This file has those that cannot be, and those whose results would give the real path.
+
+// surroundings are a session's mappings, and its /dev/shm.
+type surroundings struct{ *Sandbox }
+
+func (s surroundings) Locate(canonical, next string) string {
+	if canonical == resolve.SharedMemory {
+		if private := s.PrivateShm(next); private != "" {
+			return private
+		}
+	}
+	return s.session.Policy.Locate(canonical, next)
+}
+
+func (s surroundings) Above(canonical string) string {
+	if canonical == s.shm.path {
+		return resolve.Dir(resolve.SharedMemory) // the real parent holds other sessions' directories
+	}
+	return s.session.Policy.Above(canonical)
+}
+
+func (s surroundings) Mounts() resolve.Mounts { return s.source.mounts }
+
+// IsMounted relies on the mounts carrying out the outermost session's mappings, and no other's.
+func (s surroundings) IsMounted(canonical string) bool {
+	if s.source.mounts == nil {
+		return false
+	}
+	for inner := s.session; inner.Parent != nil; inner = inner.Parent {
+		if len(inner.Policy.Mappings()) > 0 {
+			return false
+		}
+	}
+	return s.session.Parent == nil || canonical != s.shm.path && canonical != resolve.Dir(resolve.SharedMemory)
+}
+
+// spell returns the path by which the kernel would bring the caller to one of the host's files.
+func (c *call) spell(canonical string) string {
+	if c.source.mounts == nil {
+		return canonical
+	}
+	return c.source.mounts.Name(canonical)
+}
+
+// Surroundings returns what makes the session's view of the files differ from the host's.
+func (b *Sandbox) Surroundings() resolve.Surroundings { return surroundings{b} }
+
+// repeat has the caller make an allowed call again, with the object's real path.
+func (c *call) repeat(pathArg int) trap.Reply {
+	o := &c.Object
+	if o.Anonymous || o.Unlinked {
+		return trap.Failure(unix.ENOENT)
+	}
+	if err := c.source.tracer.Respell(c.Call, trace.Respelling{PathArg: pathArg, Path: c.spell(o.Path)}); err != nil {
+		return trap.Failure(err)
+	}
+	return trap.Reply{Outcome: esauth.Passed, Sent: true}
+}
+
+// respellExec returns how to start what the kernel would not find.
+func (c *call) respellExec(pathArg int) *trace.Respelling {
+	e := &c.Event
+	with := &trace.Respelling{PathArg: pathArg, Path: c.spell(c.realSpelling(e.Image.Program))}
+	if e.Image.Script {
+		// The interpreter is started in the script's stead, as the kernel would do, so that the script keeps its name.
+		with.ArgvArg, with.Argv = pathArg+1, e.Image.Argv
+	}
+	return with
+}
+
+// realSpelling keeps a final symlink where the kernel can follow it, since a process is named after that.
+func (c *call) realSpelling(program *resolve.Object) string {
+	var entry resolve.Object
+	if c.View().Lookup(&entry, unix.AT_FDCWD, program.Requested, resolve.NoFollow) != nil {
+		return program.Path
+	}
+	defer entry.Close()
+	if target := resolve.Finder(c.View().Find).Describe(entry.Path); target != nil && !target.Redirected && target.Path == program.Path {
+		return entry.Path
+	}
+	return program.Path
+}
+
+// mayLoad makes the checks that the kernel would have made of a script and its interpreters.
+func (c *call) mayLoad() trap.Reply {
+	for _, o := range append([]*resolve.Object{&c.Object}, c.Event.Image.Loaded...) {
+		if !o.Exists() {
+			return trap.Failure(o.Missing)
+		}
+		if err := unix.Faccessat(unix.AT_FDCWD, o.HandlePath(), unix.X_OK, unix.AT_EACCESS); err != nil {
+			return trap.Failure(err)
+		}
+	}
+	return trap.Done(nil)
+}
+
+func getcwd(c *call) error {
+	real, err := procfs.DescriptorPath(c.Thread(), unix.AT_FDCWD)
+	name := c.Session.Policy.Name(real)
+	if err != nil || name == real {
+		return c.Reply(trap.PassOn)
+	} else if _, err := resolve.Lstat(real); err != nil {
+		return c.Reply(trap.PassOn) // it has been removed
+	}
+	if uint64(len(name)) >= c.Args[1] {
+		return unix.ERANGE
+	}
+	c.Repeatable = true
+	return c.Reply(c.AsCaller(func() trap.Reply { return trap.Result(len(name)+1, c.Write(0, append([]byte(name), 0))) }))
+}
+
+// linksIntoMapping reports whether the object is one of a process's links, such as cwd, and leads into a mapping.
+func (c *call) linksIntoMapping() bool {
+	o, p := &c.Object, c.Session.Policy
+	if o.Owner != resolve.SessionProcess || p.Mapper == nil {
+		return false
+	}
+	target, err := procfs.Readlink(o.Handle(), "")
+	return err == nil && p.Name(target) != target
+}
+
+// noteShadowed makes a read that finds nothing in a mapping one of the host's file by that name, if there
+// is one. It fails alike, but is then reported with the grant that would show the file through.
+func (c *call) noteShadowed() {
+	o, p := &c.Object, c.Session.Policy
+	name := p.Name(o.Path)
+	if !o.Redirected || o.Missing != unix.ENOENT || name == o.Path || path.Base(name) != path.Base(o.Requested) {
+		return
+	}
+	if st, err := resolve.Lstat(name); err == nil && st.Is(unix.S_IFREG) && !p.Reach(name).Visible() {
+		c.Event.Object = resolve.Known(name, st)
+		c.Event.Object.Requested = o.Requested
+	}
+}

@@ -1,0 +1,218 @@
+package guard
+
+import (
+	"errors"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/session"
+)
+
+// Settings are a session's own guards.
+type Settings struct {
+	Rules []job.Rule `json:",omitempty"`
+	// Caches is the directory of contain's caches. Nothing is guarded there, since nothing there is run outside.
+	Caches job.Text `json:",omitempty"`
+}
+
+// Lists are the rules that were written together, in one profile or on one command line.
+type Lists = struct {
+	Hide, Protect, Unguard []string
+	HideDotenv, ProtectGit bool
+}
+
+// Add adds the rules that were written together, under a number of their own. Zero is for contain's own rules.
+func (s *Settings) Add(lists Lists, number int, from job.Source) {
+	add := func(kind pattern.Kind, patterns ...string) {
+		for _, text := range patterns {
+			s.Rules = append(s.Rules, job.Rule{Kind: string(kind), Pattern: job.Text(text), Origin: from.Origin, List: number})
+		}
+	}
+	if lists.HideDotenv {
+		add(pattern.HideDotenv, "")
+	}
+	if lists.ProtectGit {
+		add(pattern.ProtectGit, "")
+	}
+	add(pattern.Hide, lists.Hide...)
+	add(pattern.Protect, lists.Protect...)
+	add(pattern.Unguard, lists.Unguard...)
+}
+
+// RulesOf converts rules that have crossed between processes.
+func RulesOf(carried []job.Rule) (rules []pattern.Rule) {
+	for _, r := range carried {
+		rules = append(rules, pattern.Rule{Kind: pattern.Kind(r.Kind), Pattern: string(r.Pattern), List: r.List, Origin: string(r.Origin)})
+	}
+	return rules
+}
+
+type room struct {
+	job.Base
+	settings *Settings
+	set      *Set // nil if the session has no guard of its own
+}
+
+// Open implements job.Settings. Any session may need guards for contain's own directories.
+func (s *Settings) Open(j *job.Job) (job.Room, error) {
+	r := &room{Base: job.Base{Job: j}, settings: s}
+	j.Hooks.Restrict = r.restrict
+	return r, nil
+}
+
+// SetOf returns a session's own guards, or nil.
+func SetOf(s *session.Session) *Set { return *session.State[*Set](s) }
+
+// Attach gives the command's session its guards. Its programs have them as its descendants.
+func (r *room) Attach(s *session.Session) (err error) {
+	if s.IsChildren() {
+		return nil
+	}
+	rules, reserved := r.reserve()
+	if rules = append(rules, RulesOf(r.settings.Rules)...); len(rules) > 0 {
+		if r.set, err = New(rules, r.place(reserved)); err != nil {
+			return err
+		}
+	}
+	hooks := esauth.HooksOf(s)
+	if r.set != nil {
+		*session.State[*Set](s) = r.set
+		s.Policy.Exclusions = append(s.Policy.Exclusions, r.set)
+		hooks.Vetoes = append(hooks.Vetoes, veto{r.set, s})
+		hooks.Witnesses = append(hooks.Witnesses, witness{r.set})
+		giveDrafts(s, r.set)
+	} else if len(rules) > 0 {
+		r.Warnf("--unguard has no effect: the session has no guard of its own, and cannot lift one of its parent's")
+	}
+	if s.Policy.Unreadable != nil {
+		hooks.Vetoes = append(hooks.Vetoes, unreadable(s.Policy.Unreadable))
+	}
+	return nil
+}
+
+func (r *room) place(reserved []string) Place {
+	p := r.Session.Policy
+	place := Place{
+		Dir: r.Canonical(string(r.Request.Dir)), Home: r.Canonical(string(r.Request.Home)),
+		Reserved:  reserved,
+		Writable:  p.CanWrite,
+		IsPrivate: func(canonical string) bool { return p.Locate(canonical, "") != canonical },
+		Connects: func(host string, port uint16) bool {
+			wanted, err := policy.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
+			if err != nil {
+				return false
+			}
+			_, isAllowed := p.AllowsNet(grant.Connect, wanted.Endpoint())
+			return isAllowed
+		},
+	}
+	for _, root := range p.Roots {
+		if root.Role == policy.RoleTemporary {
+			place.Temp = append(place.Temp, root.Path)
+		}
+		if root.Role.IsTools() {
+			place.Tools = append(place.Tools, root.Path)
+		} else if root.Role != policy.RoleSystem {
+			place.Granted = append(place.Granted, root.Path)
+		}
+	}
+	if r.settings.Caches != "" {
+		if caches := r.Canonical(string(r.settings.Caches)); !resolve.Within(place.Dir, caches) {
+			place.Temp = append(place.Temp, caches)
+		}
+	}
+	return place
+}
+
+// Needs has the supervisor perform whatever a guard could refuse. On a Mac, Seatbelt enforces the guards.
+func (r *room) Needs(bool) plan.Needs {
+	if r.set == nil || r.IsOnMac() {
+		return 0
+	}
+	needs := plan.NeedsAuthorizer | plan.PerformsChanges
+	if r.set.Hides() {
+		needs |= plan.SeesFollowingStats | plan.PerformsReads
+	}
+	if r.set.Has(pattern.Hide) { // unlike the rule for .env files, a pattern can hide a directory
+		needs |= plan.SeesStats | plan.PerformsListings
+	}
+	return needs
+}
+
+func (r *room) Refusal(_ *plan.Plan, unmet plan.Needs) error {
+	switch {
+	case unmet.Has(plan.NeedsAuthorizer):
+		return errors.New("guards need the authorizer, so --hide, --protect and the guard profile " +
+			"cannot go with --kernel-only")
+	case unmet.Has(plan.SeesFollowingStats):
+		return errors.New("nothing can be hidden in this session, since the outermost one runs with --fast " +
+			"and hides nothing; leave out --fast there, or hide something there too")
+	}
+	return errors.New("--hide cannot be held in this session, since the outermost one runs with --fast " +
+		"and has none; add --no-view there")
+}
+
+// Ready says how Seatbelt's rules, which go by paths alone, differ from the authorizer's answers on Linux.
+func (r *room) Ready() error {
+	if r.set == nil || !r.IsOnMac() || r.Plan.Learning {
+		return nil
+	}
+	words := "guards that follow a moved directory"
+	lacks := []string{"a directory that is moved takes its files past the guards that protect by name"}
+	if r.set.Hides() {
+		lacks = append(lacks, "a hidden file is refused and does not look absent, even if the session made it")
+	}
+	if r.set.Has(pattern.ProtectGit) {
+		words += ", any change to git's settings"
+		lacks = append(lacks,
+			"git's settings cannot be changed at all, so init, clone, remote add, push -u and am need --unguard",
+			"bare repositories and a rebase's to-do list are not protected")
+	}
+	r.Plan.Lack(words, "Seatbelt holds guards by path alone: "+strings.Join(lacks, "; "))
+	return nil
+}
+
+// Describe lists a session's own guards, and then those of each session around it.
+func (r *room) Describe(s *session.Session, start *esauth.Record) {
+	for owner := s; owner != nil; owner = owner.Parent {
+		set := SetOf(owner)
+		if set == nil {
+			continue
+		}
+		for _, rule := range set.Rules {
+			g := recordOf(rule)
+			if owner != s {
+				g.Session, g.Pattern = owner.ID, set.FromAnywhere(rule.Pattern)
+			}
+			start.Guards = append(start.Guards, g)
+		}
+	}
+}
+
+func recordOf(r pattern.Rule) esauth.Guard {
+	return esauth.Guard{Kind: string(r.Kind), Pattern: r.Pattern, Origin: r.Origin}
+}
+
+func (r *room) restrict(trees, lifted []string, carried []job.Rule) (apply func(), err error) {
+	if r.set == nil && len(lifted) > 0 {
+		return nil, errors.New("the session has no guard to lift")
+	} else if r.set == nil {
+		return func() {}, nil
+	}
+	rules := slices.DeleteFunc(RulesOf(carried), func(rule pattern.Rule) bool { return rule.Kind != pattern.Protect })
+	for _, text := range lifted {
+		rules = append(rules, pattern.Rule{Kind: pattern.Unguard, Pattern: text, Origin: policy.OriginAddition})
+	}
+	return r.set.Later(trees, rules)
+}
+
+func (r *room) Close() { r.set.Close() }

@@ -1,0 +1,134 @@
+package guard
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/session"
+)
+
+// Conceals implements policy.Exclusion.
+func (s *Set) Conceals(o *resolve.Object) bool { return s.Look(o, true) != nil }
+
+// Matches implements policy.Exclusion.
+func (s *Set) Matches(canonical string) bool {
+	found := slices.Concat(s.hiding.Find(canonical, false), s.protecting.Find(canonical, false))
+	return slices.ContainsFunc(found, s.applies)
+}
+
+// judgesContents reports whether a regular file at a path is judged by its contents.
+// Only replace can then put a file there.
+func (s *Set) judgesContents(canonical string) bool {
+	return s.listedRole(file{path: canonical, kind: unix.S_IFREG}).isJudged()
+}
+
+// veto puts the authorizer's questions to the guards of one session.
+type veto struct {
+	*Set
+	session *session.Session
+}
+
+func (v veto) Judge(op esauth.Operation, e *event.Event) *esauth.Refusal {
+	if e.Object == nil {
+		return nil
+	}
+	if e.Held == policy.NoAccess || op == esauth.MetadataWrite {
+		if found := v.ask(op, e); found != nil {
+			return v.explain(op, e, found)
+		}
+	}
+	// The names near the end of such a path may be unknown. The reserved rules need only the start of a path.
+	isDeep := resolve.IsDeep(e.Object.Path) || e.Second != nil && resolve.IsDeep(e.Second.Path)
+	if isDeep && e.Performed && !op.IsRead() && slices.ContainsFunc(v.Rules, func(r pattern.Rule) bool { return !r.IsReserved }) {
+		return &esauth.Refusal{Errno: unix.ENAMETOOLONG, Reason: "guards cannot judge a path of 4,096 bytes or more"}
+	}
+	return nil
+}
+
+func (v veto) ask(op esauth.Operation, e *event.Event) *Refusal {
+	if op == esauth.Rename {
+		v.readContents(e)
+	}
+	o, c := e.Object, Change{Change: e.Change, Notes: (*Notes)(&e.Notes)}
+	switch {
+	case op == esauth.Write:
+		return v.Write(o, c)
+	case op == esauth.MetadataWrite, op == esauth.Create && e.Unnamed:
+		return v.Alter(o)
+	case op == esauth.Create:
+		return v.Create(o, c)
+	case op == esauth.Delete:
+		return v.Remove(o)
+	case op == esauth.Rename:
+		return v.Rename(o, e.Second, c)
+	case op == esauth.Link:
+		return v.Link(o, e.Second, c.Notes)
+	}
+	refusal := v.Look(o, op == esauth.MetadataRead && (e.NoFollow || e.Attributes))
+	if refusal == nil && e.TestsWrite {
+		return v.Alter(o)
+	}
+	for i := 0; refusal == nil && e.Image != nil && i < len(e.Image.Loaded); i++ {
+		refusal = v.Look(e.Image.Loaded[i], false)
+	}
+	return refusal
+}
+
+// readContents reads a file that is being renamed to where its contents are judged. The witness then puts a copy of
+// just those contents in the file's place, so they count only for a rename that the supervisor performs.
+func (v veto) readContents(e *event.Event) {
+	// A copy of a file that has other names could carry in what is outside the grant.
+	isCopied := (e.Performed || v.session.Learning) && e.Object.Stat().Links == 1
+	if !isCopied || e.Change.Contents != nil || !v.judgesContents(e.Second.Path) {
+		return
+	}
+	if text, err := gitdir.Read(e.Object); err == nil {
+		e.Change.Contents = &text
+	}
+}
+
+func (v veto) explain(op esauth.Operation, e *event.Event, found *Refusal) *esauth.Refusal {
+	if errno := v.failsAnyway(op, e); errno != 0 {
+		return &esauth.Refusal{Errno: errno, IsMoot: true}
+	}
+	r := &esauth.Refusal{Errno: unix.EACCES, Reason: found.Reason, Rule: recordOf(found.Guard), Path: found.Path}
+	r.IsRoutine = e.TestsWrite || op.IsRead() && !e.Object.Exists() // a program that tests is ready for a refusal
+	// A test of writing is refused and not told of absence, since rm gives up on a file that is said to be absent.
+	usesContents := op.IsRead() || op == esauth.Write || op == esauth.Execute || op == esauth.Connect
+	if found.Hidden && usesContents && !e.TestsWrite {
+		r.Errno = unix.ENOENT
+	}
+	if found.Guard.IsReserved {
+		r.Reason = reservedReason
+	} else {
+		r.Lift = func(path string) esauth.Flag { return esauth.Flag{Name: "--unguard", Value: pattern.Escape(path)} }
+	}
+	return r
+}
+
+// failsAnyway returns the errno of a change that would fail even with no guard, unless that reveals a hidden name.
+func (v veto) failsAnyway(op esauth.Operation, e *event.Event) unix.Errno {
+	from, to := e.Object, e.Second
+	isMove := op == esauth.Rename || op == esauth.Link
+	switch {
+	case v.Conceals(from) || isMove && v.Conceals(to):
+	case op == esauth.Create && !e.Unnamed && from.Exists():
+		return unix.EEXIST
+	case (op == esauth.Delete || isMove) && !from.Exists():
+		return from.Missing
+	case isMove && to.CutShort:
+		return to.Missing
+	case op == esauth.Link && to.Exists():
+		return unix.EEXIST
+	case op == esauth.Rename && (from.EndsInDots() || to.EndsInDots()):
+		return unix.EBUSY
+	}
+	return 0
+}

@@ -1,0 +1,183 @@
+// Package overlay gives a session its own version of some directories: private directories, which start empty,
+// and caches that are seeded from the user's.
+package overlay
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/room/overlay/seed"
+	"github.com/contain/contain/session"
+)
+
+// Origin labels the facets for the directories in which private directories are kept.
+const Origin = "private directory"
+
+// Settings are a session's private directories and seeds.
+type Settings struct {
+	Private []Private `json:",omitempty"`
+	Seeds   []Seed    `json:",omitempty"`
+}
+
+// Private asks for an empty directory in the place of Dir.
+type Private struct {
+	Dir job.Text
+	// Store is an existing directory that keeps the contents. Without one, the contents end with the session.
+	Store job.Text
+	job.Source
+}
+
+// Seed asks for the files that a cache lacks to be copied from another cache. See seed.Seed.
+type Seed struct {
+	Dir, From job.Text
+	Lists     bool
+	Only      job.Text `json:",omitempty"`
+	Origin    job.Text
+}
+
+// AddPrivate adds a private directory that ends with the session, until it is given a Store.
+func (s *Settings) AddPrivate(dir string, from job.Source) {
+	s.Private = append(s.Private, Private{Dir: job.Text(dir), Source: from})
+}
+
+// AddSeed adds a seed.
+func (s *Settings) AddSeed(dir, source string, lists bool, only string, from job.Source) error {
+	if err := seed.Names(only).Check(); err != nil {
+		return fmt.Errorf("the seed of %s: %w", dir, err)
+	}
+	s.Seeds = append(s.Seeds, Seed{job.Text(dir), job.Text(source), lists, job.Text(only), from.Origin})
+	return nil
+}
+
+type room struct {
+	job.Base
+	settings *Settings
+	private  []*private
+	// showsFiles is the mapper's answer, which takes system calls.
+	showsFiles func() bool
+}
+
+// Open implements job.Settings. A session with neither setting may still be advised to have a private directory.
+func (s *Settings) Open(j *job.Job) (job.Room, error) {
+	r := &room{Base: job.Base{Job: j}, settings: s}
+	return r, r.placePrivate()
+}
+
+func (r *room) Attach(s *session.Session) error {
+	if !r.IsOnMac() {
+		esauth.HooksOf(s).Advise = r.adviserOf(s)
+	}
+	parent, _ := s.Policy.Mapper.(*mapper)
+	if parent == nil && r.private == nil {
+		return nil
+	}
+	m := &mapper{policy: s.Policy, parent: parent, shown: map[string]bool{}}
+	if s.Policy.Mapper = m; s.IsChildren() {
+		return nil
+	}
+	for _, in := range r.private {
+		r.warnIfGranted(in)
+		// Otherwise one session could leave settings there that a later session, with a wider grant, would obey.
+		for _, exclusion := range s.Policy.Exclusions {
+			in.kept = append(in.kept, exclusion.ProtectedIn(in.Dir)...)
+		}
+		m.add(in)
+	}
+	if !r.Request.DryRun {
+		m.makeAncestors()
+	}
+	r.Hooks.Follow, r.showsFiles = append(r.Hooks.Follow, m.makeAncestors), sync.OnceValue(m.showsFiles)
+	return nil
+}
+
+func (r *room) warnIfGranted(in *private) {
+	switch root := r.Session.Policy.Reach(in.Dir).Root; {
+	case root == nil || !in.source.IsTyped:
+	case root.Path == in.Dir:
+		r.Warnf("--private %s has no effect, since %s shows all of it through", in.Dir, root.Spec)
+	default:
+		r.Warnf("the real %s stays within %s, where a racing program can reach it; --hide takes a path out of a grant",
+			in.Dir, root.Spec)
+	}
+}
+
+// Needs has every lookup trapped, unless mounts carry the private directories out. Seeds make do with what is trapped.
+func (r *room) Needs(isMounted bool) (needs plan.Needs) {
+	if !r.IsOnMac() && slices.ContainsFunc(r.settings.Seeds, func(s Seed) bool { return s.Lists }) && isMounted {
+		needs = plan.SeesListings
+	}
+	if r.private == nil {
+		return needs
+	}
+	needs |= plan.NeedsAuthorizer | plan.SeesNames
+	switch {
+	case !isMounted || r.IsChild(): // the mounts are the outermost session's
+		needs |= plan.SeesStats
+	case r.Session.IsLive || r.settings.Seeds != nil || r.showsFiles():
+		// A mount would go on showing a file that has been replaced, and a seed is fetched when it is looked for.
+		needs |= plan.SeesFollowingStats
+	}
+	return needs
+}
+
+func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
+	const inChild = "this session can have no private directory, since the outermost one"
+	switch {
+	case r.IsOnMac():
+		return errors.New("macOS cannot put one directory in the place of another, so --private is refused")
+	case unmet.Has(plan.NeedsAuthorizer):
+		return errors.New("--private needs the authorizer, so it cannot go with --kernel-only")
+	case p.IsMounted:
+		return errors.New(inChild + "'s mount view is fixed; leave out --fast there")
+	}
+	return errors.New(inChild + " runs with --fast and has none; leave out --fast there")
+}
+
+// Ready places the seeds of an outermost session. A child session has its parent's, or it could name any source.
+func (r *room) Ready() error {
+	if r.IsChild() || !r.Plan.Traps.SeesFiles() {
+		return nil
+	}
+	all, p := session.State[seeds](r.Session), r.Session.Policy
+	for _, asked := range r.settings.Seeds {
+		cache, source := r.Find.Describe(string(asked.Dir)), r.Find.Describe(string(asked.From))
+		switch {
+		case cache == nil || source == nil:
+			continue
+		case source.Exists() && !source.IsDir(): // a source that has been deleted still counts, so that its copies go too
+			continue
+		case slices.ContainsFunc(cache.Symlinks, p.CanWrite): // an earlier run could have planted the symlink
+			continue
+		}
+		if dir := p.Locate(cache.Path, ""); dir != source.Path && p.CanWrite(dir) {
+			s := &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Only: seed.Names(asked.Only)}
+			s.Origin = string(asked.Origin)
+			*all = append(*all, s)
+		}
+	}
+	if *all != nil {
+		all.fill(r.Session)
+	}
+	return nil
+}
+
+// seeds are those of an outermost session.
+type seeds []*seed.Seed
+
+func (r *room) Describe(s *session.Session, start *esauth.Record) {
+	for _, in := range r.private {
+		life := " (ends with the session)"
+		if in.Lasts || in.wouldLast {
+			life = " (lasts with the project)"
+		}
+		job.AddSetting(start, "private", in.Dir+life, in.source.Origin)
+	}
+	for _, each := range *session.State[seeds](s.Outermost()) {
+		job.AddSetting(start, "seed", fmt.Sprintf("%s <- %s", s.Policy.Name(each.Dir), each), job.Text(each.Origin))
+	}
+}

@@ -1,0 +1,6 @@
+package overlay
+
+import "github.com/contain/contain/session"
+
+// fill is never reached, since no lookup is trapped on macOS.
+func (seeds) fill(*session.Session) {}
