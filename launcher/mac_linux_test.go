@@ -38,7 +38,7 @@ func onMac(t *testing.T, mac macplan.Mac, adjust func(*Cmd) error) (*job.Job, er
 	req, err := c.request(true)
 	require.NoError(t, err)
 	require.True(t, len(c.Warnings()) == 0 || !req.Mac.MayShare, c.Warnings())
-	j, err := job.Prepare(req, mac.Setting(req, nil))
+	j, err := job.Prepare(req, mac.Site(req, nil))
 	if err == nil {
 		t.Cleanup(j.Close)
 	}

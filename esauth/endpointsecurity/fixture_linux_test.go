@@ -153,7 +153,7 @@ func (f *fixture) govern(req *job.Request) {
 	if req.Mode == "" {
 		req.Mode = plan.Default
 	}
-	j, err := job.Prepare(req, job.Setting{Host: plan.Host{OS: "linux", Landlock: 6}, Find: resolve.Find})
+	j, err := job.Prepare(req, job.Site{Host: plan.Host{OS: "linux", Landlock: 6}, Find: resolve.Find})
 	require.NoError(f.t, err)
 	f.session = j.Session
 	f.authorizer.Begin(f.session, esauth.Record{}, f.detail, func(r esauth.Record) {

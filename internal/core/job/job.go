@@ -19,8 +19,8 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Setting is where a request is prepared.
-type Setting struct {
+// Site is where a request is prepared.
+type Site struct {
 	Host plan.Host
 	Find resolve.Finder
 	// Parent is the job of the session that the request comes from, or nil.
@@ -45,7 +45,7 @@ type Setting struct {
 
 // Job is a session that is ready to start.
 type Job struct {
-	Setting
+	Site
 	Hooks   Hooks
 	Request *Request
 	// ID is the session's. Session and Plan are nil until the rooms have been opened and attached, in that order.

@@ -14,8 +14,8 @@ import (
 )
 
 // Prepare makes a job, which must be closed.
-func Prepare(req *Request, setting Setting) (*Job, error) {
-	j := &Job{Setting: setting, Request: req, ID: session.NewID()}
+func Prepare(req *Request, site Site) (*Job, error) {
+	j := &Job{Site: site, Request: req, ID: session.NewID()}
 	j.search = req.Search(j.FindVisible)
 	steps := []func() error{req.check, j.openRooms, j.makeTempDirs, j.makeSessions, j.makePlan, j.checkDir, j.makeReady}
 	for _, step := range steps {

@@ -109,7 +109,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 	if depth > maxDepth {
 		return fmt.Errorf("sessions are nested too deep: Landlock allows %d layers", maxDepth)
 	}
-	j, err := job.Prepare(req, job.Setting{Find: parent.find, Parent: parent.job})
+	j, err := job.Prepare(req, job.Site{Find: parent.find, Parent: parent.job})
 	if err != nil {
 		return err
 	}

@@ -55,13 +55,13 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home)), cautioner: client.Cautioner, rooms: req.Rooms}
 	v.authorizer.IsProbe = client.IsProbe
 	labels := spawn.NewLabels()
-	setting := client.setting(job.Setting{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})
-	setting.Host.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
-	setting.StartGuardian = func(id string, dirs []string) (dismiss func(), err error) {
+	site := client.site(job.Site{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})
+	site.Host.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
+	site.StartGuardian = func(id string, dirs []string) (dismiss func(), err error) {
 		guardian, err := startGuardian(uint64(labels), append(dirs, seccomp.SharedMemoryOf(id))...)
 		return guardian.Dismiss, err
 	}
-	j, err := job.Prepare(req, setting)
+	j, err := job.Prepare(req, site)
 	if err != nil {
 		return nil, err
 	}

@@ -52,8 +52,8 @@ type Client struct {
 	Prompter terminal.Interceptor
 }
 
-// setting adds the client's part to the setting of an outermost session.
-func (c Client) setting(s job.Setting) job.Setting {
+// site adds the client's part to the site of an outermost session.
+func (c Client) site(s job.Site) job.Site {
 	s.Streams, s.Warn, s.Ask = c.Streams[:], c.Warn, c.Ask
 	return s
 }

@@ -84,11 +84,11 @@ func FuzzRequest(f *testing.F) {
 			Facets: []job.Facets{{Specs: specs}},
 		}
 	}
-	setting := job.Setting{Host: plan.Host{OS: "linux", Landlock: 6}, Find: resolve.Find}
-	parent, err := job.Prepare(request("fs:ro:"+root+"/granted", "fs:ro:/bin/sh", "exec:allowlist:sh", "net:connect:example.com:443"), setting)
+	site := job.Site{Host: plan.Host{OS: "linux", Landlock: 6}, Find: resolve.Find}
+	parent, err := job.Prepare(request("fs:ro:"+root+"/granted", "fs:ro:/bin/sh", "exec:allowlist:sh", "net:connect:example.com:443"), site)
 	require.NoError(f, err)
 	f.Cleanup(parent.Close)
-	setting.Parent = parent
+	site.Parent = parent
 
 	greedy := request("fs:rw:/", "exec:full", "pty:on", "net:connect:*")
 	greedy.Mode, greedy.TempDir, greedy.TempBase, greedy.ReadPrograms = plan.Learn, true, job.Text(root), true
@@ -111,7 +111,7 @@ func FuzzRequest(f *testing.F) {
 		if _, err := grant.Parse(spec); err == nil {
 			m.Request.Facets = append(m.Request.Facets, job.Facets{Specs: job.Texts{spec}, Optional: true})
 		}
-		j, err := job.Prepare(m.Request, setting)
+		j, err := job.Prepare(m.Request, site)
 		if err != nil {
 			return
 		}

@@ -21,7 +21,7 @@ import (
 // the session of its programs if they are narrowed.
 func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
 	req.TempDir, req.DryRun = false, true
-	j, err := job.Prepare(req, job.Setting{Host: plan.Host{OS: runtime.GOOS}, FixedPlan: p, Find: findAsIfMade(req)})
+	j, err := job.Prepare(req, job.Site{Host: plan.Host{OS: runtime.GOOS}, FixedPlan: p, Find: findAsIfMade(req)})
 	if err != nil {
 		return nil, err
 	}

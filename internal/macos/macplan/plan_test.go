@@ -138,7 +138,7 @@ func TestRoomsAreRefusedOrQualified(t *testing.T) {
 		{room: private, refusal: "--private is refused"},
 	} {
 		req := jobtest.Request(t, plan.Default, c.room)
-		j, err := jobtest.PrepareIn(t, req, newerMac.Setting(req, nil))
+		j, err := jobtest.PrepareIn(t, req, newerMac.Site(req, nil))
 		if c.refusal != "" {
 			assert.ErrorContains(t, err, c.refusal)
 		} else if assert.NoError(t, err) {

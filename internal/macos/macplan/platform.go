@@ -11,14 +11,14 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Setting returns how a request is prepared on this Mac. The argument userDirs has the directories that confstr
+// Site returns how a request is prepared on this Mac. The argument userDirs has the directories that confstr
 // gives for the user, the temporary one first.
-func (m Mac) Setting(req *job.Request, userDirs []string) job.Setting {
+func (m Mac) Site(req *job.Request, userDirs []string) job.Site {
 	m.sharesNetwork = req.Mac.MayShare
 	if userDirs != nil {
 		req.TempBase = job.Text(userDirs[0])
 	}
-	return job.Setting{Host: m.Host(), Find: resolve.Find, Platform: &platform{userDirs: userDirs}}
+	return job.Site{Host: m.Host(), Find: resolve.Find, Platform: &platform{userDirs: userDirs}}
 }
 
 // platform does for every session on a Mac what a room does for its setting. It comes after all the rooms.

@@ -27,7 +27,7 @@ type System struct {
 	Launcher string
 	// Log is the path of the program that reads the system's log, or "".
 	Log string
-	// UserDirs are as in macplan.Mac.Setting.
+	// UserDirs are as in macplan.Mac.Site.
 	UserDirs []string
 	// NoSeatbelt is why it cannot apply a profile, or "".
 	NoSeatbelt string
@@ -100,10 +100,10 @@ func Open(system System, req *job.Request, record func(esauth.Record), warn func
 	if req.Mode != plan.KernelOnly {
 		mac, s.source = system.connect(s.authorizer, s.abort)
 	}
-	setting := mac.Setting(req, system.UserDirs)
-	setting.Authorizer, setting.Streams, setting.Warn = s.authorizer, []int{0, 1, 2}, warn
+	site := mac.Site(req, system.UserDirs)
+	site.Authorizer, site.Streams, site.Warn = s.authorizer, []int{0, 1, 2}, warn
 	var err error
-	if s.job, err = job.Prepare(req, setting); err == nil {
+	if s.job, err = job.Prepare(req, site); err == nil {
 		s.launch, err = newLaunch(system, s.job) // a dry run must refuse what a real run would
 	}
 	if err != nil {

@@ -36,12 +36,12 @@ func Grant(req *job.Request, specs ...string) *job.Request {
 
 // Prepare is job.Prepare on Linux, inside a parent if that is not nil. The job is closed with the test.
 func Prepare(t *testing.T, req *job.Request, parent *job.Job) (*job.Job, error) {
-	return PrepareIn(t, req, job.Setting{Host: Linux, Find: resolve.Find, Parent: parent})
+	return PrepareIn(t, req, job.Site{Host: Linux, Find: resolve.Find, Parent: parent})
 }
 
-// PrepareIn is Prepare in any setting.
-func PrepareIn(t *testing.T, req *job.Request, setting job.Setting) (*job.Job, error) {
-	j, err := job.Prepare(req, setting)
+// PrepareIn is Prepare in any site.
+func PrepareIn(t *testing.T, req *job.Request, site job.Site) (*job.Job, error) {
+	j, err := job.Prepare(req, site)
 	if err == nil {
 		t.Cleanup(j.Close)
 	}
