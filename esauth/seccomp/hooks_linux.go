@@ -25,6 +25,8 @@ type Hooks struct {
 
 	// The rest is read only from the outermost session, and serves the whole tree.
 
+	// Calls has the functions that edit the source's table of calls, once the table has all of the core's rules.
+	Calls    []func(*Source)
 	Mounts   Mounts
 	Loopback sockets.Loopback
 	// OnExec, if not nil, is told of each exec that is allowed.

@@ -2,7 +2,7 @@ package seccomp
 
 import (
 	"cmp"
-	"math/rand/v2"
+	"errors"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -40,9 +40,6 @@ type Source struct {
 	reads   map[int]untrappedRead // by the number of the call
 	nest    func(parent *Sandbox, connection int) error
 	onExec  func(pid int)
-	// cookie, if not zero, is the fourth argument without which execve fails. Only
-	// the launch knows it, so the command starts and can start nothing.
-	cookie uint64
 
 	terminalNeeds atomic.Uint32 // a bit for each that was seen
 }
@@ -54,9 +51,6 @@ func New(config Config) *Source {
 		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
 		Surroundings: func(s *session.Session) resolve.Surroundings { return SandboxOf(s).Surroundings() },
 	}}
-	if !p.Traps.Any && !p.Open.Programs {
-		s.cookie = rand.Uint64() | 1
-	}
 	s.tracer = trace.New(&s.server)
 	s.reads, s.mounts = map[int]untrappedRead{}, config.Hooks.Mounts
 	if s.mounts != nil {
@@ -68,6 +62,9 @@ func New(config Config) *Source {
 	t.addProcesses()
 	t.addRefusals()
 	s.network = sockets.New(&s.server, config.Hooks.Loopback)
+	for _, edit := range config.Hooks.Calls {
+		edit(s)
+	}
 	return s
 }
 
@@ -77,16 +74,17 @@ func (s *Source) Filter() []unix.SockFilter {
 	for number, e := range s.server.Table {
 		rules[number] = e.Rule
 	}
-	if !s.server.Plan.Traps.Any {
-		s.decideBeforehand(rules)
-	}
 	return filter.Compile(auditArch, rules)
 }
 
 // Confine has the outermost session's command start under its floor and the filter.
-func (s *Source) Confine(c *spawn.Command) {
+func (s *Source) Confine(c *spawn.Command) error {
+	if !s.server.Plan.Traps.Any && s.server.Table.TrapsAny() {
+		return errors.New("the filter traps calls, and the plan has no authorizer to answer them")
+	}
 	root := SandboxOf(s.server.Root)
-	c.Ruleset, c.Label, c.Filter, c.Cookie = root.Ruleset(), root.Label(), s.Filter(), s.cookie
+	c.Ruleset, c.Label, c.Filter = root.Ruleset(), root.Label(), s.Filter()
+	return nil
 }
 
 // Serve starts answering the filter's notifications.

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/room/domain"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/kernelonly"
 	"github.com/contain/contain/internal/room/limits"
 	"github.com/contain/contain/internal/room/live"
 	"github.com/contain/contain/internal/room/loopback"
@@ -47,7 +48,8 @@ func (s *Settings) List() []job.Settings {
 		&s.Relay, // asks whether a secret's file is hidden, and which variables the command's programs lose
 		&s.Limits,
 		&s.Journal,
-		&s.Live, // stops first, so that no change reaches a room that has stopped
+		new(kernelonly.Settings), // has no field, since the mode asks for it
+		&s.Live,                  // stops first, so that no change reaches a room that has stopped
 	}
 }
 

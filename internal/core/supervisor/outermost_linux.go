@@ -102,7 +102,9 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 	sandbox.AdoptStreams(append(streams.Streams[:], j.Request.Descriptors...), streams.Controlling)
 
 	c := newCommand(j.Request, j.Program, j.Env, streams)
-	h.source.Confine(c)
+	if err := h.source.Confine(c); err != nil {
+		return nil, err
+	}
 	if err := h.root.adjust(c); err != nil {
 		return nil, err
 	}

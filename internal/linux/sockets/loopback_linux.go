@@ -13,8 +13,6 @@ import (
 
 // Loopback confines the sockets of the sessions that may talk to themselves. Each fd is the supervisor's copy.
 type Loopback interface {
-	// AddCalls adds to a table that already has every other rule.
-	AddCalls(trap.Table)
 	// ConfinesUDP reports whether the session's UDP sockets come from UDPSocket, and are used as AllowsUDP says.
 	ConfinesUDP(*session.Session) bool
 	UDPSocket(s *session.Session, family, kind, protocol int) (fd int, err error)

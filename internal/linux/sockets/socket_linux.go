@@ -108,7 +108,6 @@ func New(server *trap.Server, loopback Loopback) *Network {
 	if loopback != nil {
 		hasAddress := filter.Not(filter.Is(5, 0))
 		t.Trap(unix.SYS_SENDTO, "sendto", with(sendTo), append(t[unix.SYS_SENDTO].Rule, trap.If(hasAddress))...)
-		loopback.AddCalls(t)
 	}
 	return n
 }

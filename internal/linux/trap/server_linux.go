@@ -7,6 +7,7 @@
 package trap
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -100,4 +101,10 @@ func (t Table) Trap(number int, name string, handle func(*Call) error, cases ...
 		cases = filter.Always(filter.Notify)
 	}
 	t[number] = Entry{name, cases, handle}
+}
+
+// TrapsAny reports whether any call is sent to a handler.
+func (t Table) TrapsAny() bool {
+	isTrap := func(c filter.Case) bool { return c.Action == filter.Notify }
+	return slices.ContainsFunc(t, func(e Entry) bool { return slices.ContainsFunc(e.Rule, isTrap) })
 }

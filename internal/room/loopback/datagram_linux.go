@@ -109,9 +109,9 @@ func (confinement) AllowsUDP(fd int, number uintptr, to netip.AddrPort) bool {
 	return false
 }
 
-// AddCalls keeps a program from administering the namespace, as the namespace's owner could through any of its
+// addCalls keeps a program from administering the namespace, as the namespace's owner could through any of its
 // sockets. The rules refuse what the kernel refuses to an ordinary user anyway.
-func (confinement) AddCalls(t trap.Table) {
+func addCalls(t trap.Table) {
 	refuse := func(level uint32, option filter.Test) filter.Case {
 		return filter.When(filter.Fail(unix.EPERM), filter.Is(1, level), option)
 	}
@@ -133,4 +133,8 @@ func (confinement) AddCalls(t trap.Table) {
 }
 
 // confine has the sockets of an outermost session, and of all the sessions in it, confined.
-func confine(s *session.Session) { seccomp.HooksOf(s).Loopback = confinement{} }
+func confine(s *session.Session) {
+	hooks := seccomp.HooksOf(s)
+	hooks.Loopback = confinement{}
+	hooks.Calls = append(hooks.Calls, func(source *seccomp.Source) { addCalls(source.Server().Table) })
+}

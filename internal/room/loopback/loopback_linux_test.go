@@ -108,7 +108,7 @@ func TestAPortInUseIsNotFree(t *testing.T) {
 func TestFilterRefusesToAdministerTheNamespace(t *testing.T) {
 	const arch = unix.AUDIT_ARCH_X86_64
 	table := make(trap.Table, 512)
-	confinement{}.AddCalls(table)
+	addCalls(table)
 	var rules []filter.Rule
 	for _, entry := range table {
 		rules = append(rules, entry.Rule)

@@ -1,18 +1,23 @@
-package seccomp
+package kernelonly
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/esauth/seccomp"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/sockets"
+	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
-// leftToKernel are the trapped calls that Landlock holds, or that the plan names
-// as held by nobody. Every other trapped call fails.
+// leftToKernel are the trapped calls that Landlock enforces, or that the plan names as enforced by nobody.
+// Every other trapped call fails.
 const leftToKernel = `open openat creat chdir truncate execve execveat
 	stat lstat newfstatat statx statfs access faccessat faccessat2 readlink readlinkat
 	getxattr lgetxattr listxattr llistxattr inotify_add_watch
@@ -20,28 +25,46 @@ const leftToKernel = `open openat creat chdir truncate execve execveat
 	chmod fchmod fchmodat fchmodat2 utime utimes futimesat utimensat
 	kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo fcntl pidfd_open ptrace process_vm_writev rt_sigaction`
 
-// decideBeforehand changes the rule of each trapped call, for a filter with no supervisor behind it.
-func (s *Source) decideBeforehand(rules []filter.Rule) {
-	open := strings.Fields(leftToKernel)
-	for number, e := range s.server.Table {
+var denied = filter.Fail(unix.EACCES)
+
+// Ready has the filter decide every call, as the plan says.
+func (r room) Ready() error {
+	// Without exec:full, execve needs this fourth argument. Only the launch knows the value, so the command starts,
+	// and can start nothing.
+	var cookie uint64
+	if !r.Plan.Open.Programs {
+		cookie = rand.Uint64() | 1
+	}
+	hooks := seccomp.HooksOf(r.Session)
+	hooks.Calls = append(hooks.Calls, func(s *seccomp.Source) { decideAll(s.Server().Table, r.Plan, cookie) })
+	hooks.Launch = append(hooks.Launch, func(c *spawn.Command) error {
+		c.Cookie = cookie
+		return nil
+	})
+	return nil
+}
+
+func decideAll(table trap.Table, p *plan.Plan, cookie uint64) {
+	allowed := strings.Fields(leftToKernel)
+	for number, e := range table {
 		instead := filter.Fail(unix.EPERM)
-		if slices.Contains(open, e.Name) {
+		if slices.Contains(allowed, e.Name) {
 			instead = filter.Allow
 		}
-		rules[number] = s.exceptions(e.Name)
+		rule := exceptions(e.Name, p, cookie)
 		for _, c := range e.Rule {
 			if c.Action == filter.Notify {
 				c.Action = instead
 			}
-			rules[number] = append(rules[number], c)
+			rule = append(rule, c)
 		}
+		table[number].Rule = rule
 	}
 }
 
-// exceptions come before a call's usual rule.
-func (s *Source) exceptions(call string) filter.Rule {
-	open, floor := s.server.Plan.Open, s.server.Plan.Floor
-	denied := filter.Fail(unix.EACCES)
+// exceptions returns the cases that come before a call's usual rule.
+func exceptions(call string, p *plan.Plan, cookie uint64) filter.Rule {
+	open, floor := p.Open, p.Floor
 	allowIf := func(granted bool) filter.Rule {
 		if granted {
 			return filter.Always(filter.Allow)
@@ -50,17 +73,18 @@ func (s *Source) exceptions(call string) filter.Rule {
 	}
 	switch call {
 	case "open":
-		return unheldOpens(floor, 1)
+		return uncheckedOpens(floor, 1)
 	case "openat":
-		return unheldOpens(floor, 2)
+		return uncheckedOpens(floor, 2)
 	case "truncate":
 		return allowIf(floor.Truncation)
 	case "execve":
-		if s.cookie != 0 {
-			return filter.Rule{filter.When(filter.Allow, filter.Is(3, uint32(s.cookie)), filter.Upper(filter.Is(3, uint32(s.cookie>>32)))), filter.When(denied)}
+		if cookie != 0 {
+			lower, upper := filter.Is(3, uint32(cookie)), filter.Upper(filter.Is(3, uint32(cookie>>32)))
+			return filter.Rule{filter.When(filter.Allow, lower, upper), filter.When(denied)}
 		}
 	case "execveat":
-		return allowIf(s.cookie == 0)
+		return allowIf(cookie == 0)
 	case "chmod", "fchmod":
 		return filter.Rule{filter.When(denied, filter.HasAny(1, unix.S_ISUID|unix.S_ISGID))}
 	case "fchmodat", "fchmodat2":
@@ -79,10 +103,11 @@ func (s *Source) exceptions(call string) filter.Rule {
 		// With connect allowed, a Unix socket could reach any path.
 		rule := filter.Rule{filter.When(denied, filter.Is(0, unix.AF_UNIX))}
 		for _, family := range []uint32{unix.AF_INET, unix.AF_INET6} {
-			if open.Connect || open.Listen {
-				rule = append(rule, filter.When(allowIf(open.Connect)[0].Action, filter.Is(0, family), sockets.OfType(unix.SOCK_DGRAM)))
+			isFamily, isUDP := filter.Is(0, family), sockets.OfType(unix.SOCK_DGRAM)
+			if !open.Connect && !open.Listen {
+				rule = append(rule, filter.When(denied, isFamily))
 			} else {
-				rule = append(rule, filter.When(denied, filter.Is(0, family)))
+				rule = append(rule, filter.When(allowIf(open.Connect)[0].Action, isFamily, isUDP))
 			}
 		}
 		return rule
@@ -100,9 +125,8 @@ func (s *Source) exceptions(call string) filter.Rule {
 	return nil
 }
 
-// unheldOpens refuses the opens that the supervisor would have made itself.
-func unheldOpens(floor landlock.Scope, flagsArg int) filter.Rule {
-	denied := filter.Fail(unix.EACCES)
+// uncheckedOpens refuses the opens that Landlock does not check, and that the supervisor would have performed.
+func uncheckedOpens(floor landlock.Scope, flagsArg int) filter.Rule {
 	rule := filter.Rule{filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE, unix.O_ACCMODE))}
 	if !floor.Truncation {
 		rule = append(rule, filter.When(denied, filter.Masked(flagsArg, unix.O_ACCMODE|unix.O_TRUNC, unix.O_TRUNC)))
