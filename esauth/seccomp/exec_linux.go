@@ -73,8 +73,8 @@ func (b *Sandbox) launchOf(pid int, argv []string) event.Launch {
 	return b.hops[pid].LaunchOf(argv)
 }
 
-// command returns the pid of the session's first process.
-func (b *Sandbox) command() int {
+// Command returns the pid of the session's first process.
+func (b *Sandbox) Command() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.commandPID
@@ -117,7 +117,7 @@ func (c *call) narrowing() *session.Session {
 	if c.Session.Children == nil {
 		return nil
 	}
-	if procfs.Leader(c.Thread()) == c.sandbox.command() {
+	if procfs.Leader(c.Thread()) == c.sandbox.Command() {
 		return nil
 	}
 	return c.Session.Children

@@ -54,6 +54,10 @@ type Narrower interface {
 	Step(to *session.Session, label uint64) trace.Step
 	// GiveLayer answers the image's request for the Landlock layer of that session.
 	GiveLayer(*trap.Call) error
+	// MayBeSibling reports whether a process is in the caller's session, but may come from another of the command's
+	// programs, which Landlock keeps the caller from reaching. IsSibling reports whether that is certain.
+	MayBeSibling(c *trap.Call, pid int) bool
+	IsSibling(c *trap.Call, pid int) bool
 }
 
 // Mounts is the mount namespace that a tree of sessions lives in. The supervisor stays among the host's mounts,

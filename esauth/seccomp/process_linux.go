@@ -53,8 +53,8 @@ func kill(c *call) (err error) {
 	pid, sig := c.Int(0), unix.Signal(c.Int(1))
 	c.Event.Routine = sig == 0 // only asks whether the process exists
 	switch {
-	case pid > 0 && c.isSibling(pid):
-		return c.reachProcess(pid, func() trap.Reply { return c.signalFor([]int{pid}, sig) })
+	case pid > 0 && c.mayBeSibling(pid):
+		return SignalFor(c.Call, pid, sig)
 	case pid > 0:
 		return c.reachProcess(pid, nil)
 	case pid == -1:
@@ -71,7 +71,7 @@ func kill(c *call) (err error) {
 	// A group that one of the tree's processes leads holds no outsider, since a group lies in one
 	// terminal session. But it can mix child sessions, which only Landlock keeps apart.
 	isHeld := c.Plan.Floor.Signals || c.Session.Parent == nil
-	c.Event.Own = isHeld && c.sandbox.Sees(group) && !c.isSibling(group)
+	c.Event.Own = isHeld && c.sandbox.Sees(group) && !c.mayBeSibling(group)
 	if c.Event.Own {
 		return c.Authorize(esauth.Signal, nil)
 	}
@@ -81,11 +81,34 @@ func kill(c *call) (err error) {
 	}
 	c.Event.Own = len(own) > 0
 	return c.Authorize(esauth.Signal, func() trap.Reply {
-		if c.Plan.Floor.Signals && !slices.ContainsFunc(own, c.isSibling) || c.Session.Learning {
+		if c.Plan.Floor.Signals && !slices.ContainsFunc(own, c.mayBeSibling) || c.Session.Learning {
 			return trap.PassOn
 		}
 		return c.signalFor(own, sig)
 	})
+}
+
+// queueSignal handles sigqueue, whose value the supervisor cannot send in the caller's name.
+func queueSignal(c *call) error {
+	c.refuseIfSibling(c.Int(0), "one of the command's programs can signal another with kill, but not with sigqueue")
+	return c.reachProcess(c.Int(0), nil)
+}
+
+func (c *call) mayBeSibling(pid int) bool {
+	return c.Session.IsChildren() && HooksOf(c.Session.Parent).Narrower.MayBeSibling(c.Call, pid)
+}
+
+// refuseIfSibling has a call refused with a reason, where the kernel would refuse it in silence.
+func (c *call) refuseIfSibling(pid int, reason string) {
+	if c.Session.IsChildren() && HooksOf(c.Session.Parent).Narrower.IsSibling(c.Call, pid) {
+		c.Event.Refusal = reason
+	}
+}
+
+// SignalFor puts a signal to the authorizer and, if it is allowed, sends it in the caller's place.
+func SignalFor(trapped *trap.Call, pid int, sig unix.Signal) error {
+	c := &call{Call: trapped, sandbox: SandboxOf(trapped.Session)}
+	return c.reachProcess(pid, func() trap.Reply { return c.signalFor([]int{pid}, sig) })
 }
 
 // signalFor sends a signal in the caller's place, to those of some processes that are still its session's.

@@ -22,13 +22,20 @@ type table struct {
 // the call fails with that error.
 type handler func(*call) error
 
-func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
-	t.Trap(number, name, func(c *trap.Call) error {
-		if t.source.tracer.IsRespelled(c) {
+// Trap sends a call to a handler: always, or in the cases given. It must precede Filter.
+func (s *Source) Trap(number int, name string, handle func(*trap.Call) error, cases ...filter.Case) {
+	s.server.Table.Trap(number, name, func(c *trap.Call) error {
+		if s.tracer.IsRespelled(c) {
 			return c.Reply(trap.PassOn)
 		}
-		t.source.tracer.Reclaim(c)
-		t.source.server.TryDeferred()
+		s.tracer.Reclaim(c)
+		s.server.TryDeferred()
+		return handle(c)
+	}, cases...)
+}
+
+func (t table) trap(number int, name string, h handler, cases ...filter.Case) {
+	t.source.Trap(number, name, func(c *trap.Call) error {
 		return h(&call{Call: c, source: t.source, sandbox: SandboxOf(c.Session)})
 	}, cases...)
 }

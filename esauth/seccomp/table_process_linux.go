@@ -22,8 +22,8 @@ func (t table) addProcesses() {
 	if !t.Floor.Signals {
 		owners = append(owners, trap.If(filter.Is(1, unix.F_SETOWN_EX)))
 	} else {
-		// Only the floor can hold this one: its descriptor could be swapped after a check.
-		t.trapIf(t.Traps.Siblings, unix.SYS_PIDFD_SEND_SIGNAL, "pidfd_send_signal", signalByDescriptor)
+		// Only Landlock can enforce this call, since its descriptor could be swapped after a check.
+		t.Table[unix.SYS_PIDFD_SEND_SIGNAL] = trap.Entry{}
 	}
 	t.trap(unix.SYS_FCNTL, "fcntl", setOwner, owners...)
 	t.trap(unix.SYS_PIDFD_OPEN, "pidfd_open", aimedAt(0))

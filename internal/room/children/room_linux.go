@@ -10,7 +10,8 @@ import (
 
 func (r *room) Attach(s *session.Session) error {
 	if !s.IsChildren() {
-		seccomp.HooksOf(s).Narrower = r
+		hooks := seccomp.HooksOf(s)
+		hooks.Narrower, hooks.Calls = r, append(hooks.Calls, r.addCalls)
 	}
 	return nil
 }
