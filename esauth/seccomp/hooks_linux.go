@@ -18,6 +18,9 @@ type Hooks struct {
 	// Filler and Openers serve the session and its descendants. Each acts with the supervisor's rights.
 	Filler  Filler
 	Openers []Opener
+	// Amend, if not nil, may change two kinds of operation whose answers depend on the session's mappings, before they
+	// are judged: an open that would read a missing file, and a readlink in the session's own part of /proc.
+	Amend func(*operation.Op)
 	// Narrower is needed by a session that has Children.
 	Narrower Narrower
 	// Launch has the functions that adjust how the session's command is started.

@@ -79,7 +79,9 @@ func readlink(p place) handler {
 		if resolve.Within(c.Object.Path, "/usr") && c.Object.Stat().Is(unix.S_IFLNK) {
 			c.Session.Policy.NoteLink(c.Object.Path) // realpath goes on to the target by its own name
 		}
-		c.IsSupplied = c.linksIntoMapping()
+		if c.Object.Owner == resolve.SessionProcess {
+			c.amend()
+		}
 	})
 }
 

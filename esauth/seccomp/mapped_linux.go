@@ -1,13 +1,10 @@
 package seccomp
 
 import (
-	"path"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
 )
@@ -109,41 +106,8 @@ func (c *call) mayLoad() trap.Reply {
 	return trap.Done(nil)
 }
 
-func getcwd(c *call) error {
-	real, err := procfs.DescriptorPath(c.Thread(), unix.AT_FDCWD)
-	name := c.Session.Policy.Name(real)
-	if err != nil || name == real {
-		return c.Reply(trap.PassOn)
-	} else if _, err := resolve.Lstat(real); err != nil {
-		return c.Reply(trap.PassOn) // it has been removed
-	}
-	if uint64(len(name)) >= c.Args[1] {
-		return unix.ERANGE
-	}
-	c.Repeatable = true
-	return c.Reply(c.AsCaller(func() trap.Reply { return trap.Result(len(name)+1, c.Write(0, append([]byte(name), 0))) }))
-}
-
-// linksIntoMapping reports whether the object is one of a process's links, such as cwd, and leads into a mapping.
-func (c *call) linksIntoMapping() bool {
-	o, p := &c.Object, c.Session.Policy
-	if o.Owner != resolve.SessionProcess || p.Mapper == nil {
-		return false
-	}
-	target, err := procfs.Readlink(o.Handle(), "")
-	return err == nil && p.Name(target) != target
-}
-
-// noteShadowed makes a read that finds nothing in a mapping one of the host's file by that name, if there
-// is one. It fails alike, but is then reported with the grant that would show the file through.
-func (c *call) noteShadowed() {
-	o, p := &c.Object, c.Session.Policy
-	name := p.Name(o.Path)
-	if !o.Redirected || o.Missing != unix.ENOENT || name == o.Path || path.Base(name) != path.Base(o.Requested) {
-		return
-	}
-	if st, err := resolve.Lstat(name); err == nil && st.Is(unix.S_IFREG) && !p.Reach(name).Visible() {
-		c.Event.Object = resolve.Known(name, st)
-		c.Event.Object.Requested = o.Requested
+func (c *call) amend() {
+	if c.sandbox.amend != nil {
+		c.sandbox.amend(&c.Op)
 	}
 }

@@ -97,7 +97,7 @@ func (c *call) openContents() error {
 			filler.Fill(c.Session, o)
 		}
 	case c.Kind == esauth.Read && !o.Exists():
-		c.noteShadowed()
+		c.amend()
 	case c.Kind == esauth.Read && account.Completed(o.Path) != "":
 		return c.supply(func() trap.Reply { return c.GiveText(account.Completed(o.Path), c.closesOnExec()) })
 	case o.ByDescriptor && c.reopenDescriptor():

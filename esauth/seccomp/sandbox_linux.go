@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
@@ -28,6 +29,7 @@ type Sandbox struct {
 	// filler and openers are from the hooks of the session and of its ancestors.
 	filler  Filler
 	openers []Opener
+	amend   func(*operation.Op) // or nil
 
 	mu         sync.Mutex
 	streams    []stream
@@ -53,6 +55,7 @@ func (s *Source) Add(added *session.Session, tempDir string) (*Sandbox, error) {
 		parent := SandboxOf(b.session.Parent)
 		b.filler, b.openers = cmp.Or(b.filler, parent.filler), slices.Concat(b.openers, parent.openers)
 	}
+	b.amend = HooksOf(added).Amend
 	b.planSharedMemory()
 	if b.session.IsChildren() {
 		b.commandPID = -1 // it has no command of its own

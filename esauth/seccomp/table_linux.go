@@ -78,7 +78,6 @@ func (t table) addFiles() {
 		t.trap(unix.SYS_OPENAT2, "openat2", openWithHow)
 	}
 	t.trap(unix.SYS_CHDIR, "chdir", inspect(path, esauth.Open, nil, nil))
-	t.trapIf(t.Traps.Names, unix.SYS_GETCWD, "getcwd", getcwd)
 	t.trap(unix.SYS_TRUNCATE, "truncate", truncate)
 	t.trap(unix.SYS_EXECVE, "execve", execute(path))
 	t.trap(unix.SYS_EXECVEAT, "execveat", execute(at(0, 1).withFlags(4)))

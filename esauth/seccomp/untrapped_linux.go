@@ -54,7 +54,7 @@ var untrapped = []int{
 	// Its own identity and settings. With no_new_privs and no capability to change ids, it can only give rights up.
 	unix.SYS_GETPID, unix.SYS_GETTID, unix.SYS_GETPPID, unix.SYS_GETUID, unix.SYS_GETEUID, unix.SYS_GETRESUID, unix.SYS_GETGID, unix.SYS_GETEGID,
 	unix.SYS_GETRESGID, unix.SYS_GETGROUPS, unix.SYS_SETUID, unix.SYS_SETREUID, unix.SYS_SETRESUID, unix.SYS_SETFSUID, unix.SYS_SETGID, unix.SYS_SETREGID,
-	unix.SYS_SETRESGID, unix.SYS_SETFSGID, unix.SYS_SETGROUPS, unix.SYS_CAPSET, unix.SYS_SETPGID, unix.SYS_SETSID, unix.SYS_UMASK,
+	unix.SYS_SETRESGID, unix.SYS_SETFSGID, unix.SYS_SETGROUPS, unix.SYS_CAPSET, unix.SYS_SETPGID, unix.SYS_SETSID, unix.SYS_UMASK, unix.SYS_GETCWD,
 	unix.SYS_GETRLIMIT, unix.SYS_GETRUSAGE, unix.SYS_TIMES, unix.SYS_PERSONALITY, unix.SYS_LSM_GET_SELF_ATTR, unix.SYS_LSM_SET_SELF_ATTR,
 	unix.SYS_LANDLOCK_ADD_RULE,
 	// These tell of the machine, or of a process no more than ps does. Sync changes no file.

@@ -145,8 +145,8 @@ func (c call) bindPath(s socket, to address) error {
 			return trap.Failure(o.Missing)
 		}
 		err := c.bindChecked(spawn.Binding{Socket: s.fd, Address: to.raw, Umask: c.Umask()})
-		if err == nil && o.Redirected {
-			c.net.spellings.note(s, to.path)
+		if err == nil && o.Redirected && c.net.OnMappedBind != nil {
+			c.net.OnMappedBind(s.fd, to.path)
 		}
 		return trap.Done(err)
 	})

@@ -23,12 +23,14 @@ import (
 // Network is what a supervisor keeps about the sockets of all its sessions.
 //
 // The lock order is bindings.mu, then either keptSockets.mu or one session's own.mu. No lock of this package is taken
-// under spellings.mu or resolvers.mu.
+// under resolvers.mu.
 type Network struct {
+	// OnMappedBind, if not nil, is told of each socket that is bound in a mapping, with the path that the caller gave.
+	OnMappedBind func(socket int, spelling string)
+
 	server    *trap.Server
 	kept      *keptSockets // nil if sockets can be copied from the caller
 	bindings  bindings
-	spellings spellings
 	names     names.Table
 	resolvers resolvers
 	loopback  Loopback // or nil
@@ -73,7 +75,6 @@ func connectedKinds() (kinds [][]filter.Test) {
 func New(server *trap.Server, loopback Loopback) *Network {
 	n, t := &Network{server: server, loopback: loopback}, server.Table
 	n.bindings.byCookie = newTable[uint64, grant.Endpoint](maxRemembered)
-	n.spellings.byInode = newTable[uint64, string](maxRemembered)
 	n.resolvers.readers = newTable[int, bool](maxReaders)
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
@@ -102,9 +103,6 @@ func New(server *trap.Server, loopback Loopback) *Network {
 		t[number].Rule = filter.Rule{filter.When(filter.Fail(unix.EOPNOTSUPP), isFastOpen)}
 	}
 	t[unix.SYS_GETSOCKNAME] = trap.Entry{}
-	if server.Plan.Traps.Names {
-		t.Trap(unix.SYS_GETSOCKNAME, "getsockname", with(getsockname))
-	}
 	if loopback != nil {
 		hasAddress := filter.Not(filter.Is(5, 0))
 		t.Trap(unix.SYS_SENDTO, "sendto", with(sendTo), append(t[unix.SYS_SENDTO].Rule, trap.If(hasAddress))...)

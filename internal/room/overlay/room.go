@@ -76,6 +76,7 @@ func (r *room) Attach(s *session.Session) error {
 	if parent == nil && r.private == nil {
 		return nil
 	}
+	keepNames(s)
 	m := &mapper{policy: s.Policy, parent: parent, shown: map[string]bool{}}
 	if s.Policy.Mapper = m; s.IsChildren() {
 		return nil
