@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/contain/contain/internal/lib/option"
 )
 
 const (
@@ -117,8 +119,8 @@ func parseHost(host string) (string, error) {
 	case strings.Contains(host, ":"):
 		return "", errors.New(`the host contains ":"; put an IPv6 address in brackets, as in [::1]:8080`)
 	case strings.Contains(host, anyHost):
-		return "", errors.New(`"*" must be the whole host; name each host, write "*" alone for any, ` +
-			`or admit a whole domain with --domain (in Go, Cmd.Domains)`)
+		return "", option.Errorf(`"*" must be the whole host; name each host, write "*" alone for any, `+
+			`or admit a whole domain with %s`, option.Name{Flag: "--domain (in Go, Cmd.Domains)", Field: "Domains"})
 	}
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr.String(), nil

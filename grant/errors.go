@@ -9,7 +9,12 @@ const maxQuotedBytes = 200
 type SpecError struct {
 	Spec   string // the spec as it was given
 	Reason string // the cause and the fix, safe to print
+
+	cause error
 }
+
+// Unwrap returns the error that Reason describes, if there is one.
+func (e *SpecError) Unwrap() error { return e.cause }
 
 // Error returns one line that is safe to print in a terminal.
 func (e *SpecError) Error() string {

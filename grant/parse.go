@@ -51,7 +51,7 @@ func (f form) spell(resource string) string {
 func ParseSpec(spec string) ([]Facet, error) {
 	facets, err := parseSpec(spec)
 	if err != nil {
-		return nil, &SpecError{Spec: spec, Reason: err.Error()}
+		return nil, &SpecError{Spec: spec, Reason: err.Error(), cause: err}
 	}
 	return facets, nil
 }

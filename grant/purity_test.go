@@ -12,7 +12,7 @@ func TestImportsNothingThatTouchesTheSystem(t *testing.T) {
 	require.NoError(t, err)
 	pure := []string{
 		"errors", "fmt", "net/netip", "path", "slices", "strconv", "strings", "unicode",
-		"github.com/google/shlex",
+		"github.com/google/shlex", "github.com/contain/contain/internal/lib/option",
 	}
 	require.Subset(t, pure, pkg.Imports)
 }

@@ -1,11 +1,13 @@
 package launcher
 
 import (
+	"cmp"
 	"errors"
 	"os/exec"
 	"syscall"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Errors to test for with errors.Is.
@@ -30,7 +32,33 @@ type StartError struct {
 
 func (c *Cmd) startError(err error) error {
 	failure := job.Fail(err)
-	return &StartError{Status: failure.Status, message: c.phrase(string(failure.Message)), errno: failure.Errno}
+	message := failure.Message
+	if !c.NamesFlags {
+		message = cmp.Or(failure.WithFields, message)
+	}
+	return &StartError{Status: failure.Status, message: string(message), errno: failure.Errno}
+}
+
+// These are the options that only this package names.
+var (
+	optionProject = option.Name{Flag: "-P", Field: "the project bundle"}
+	optionPTY     = option.Name{Flag: "--grant pty:on", Field: `"pty:on" to Grant`}
+)
+
+// wording returns a message in the caller's terms.
+func (c *Cmd) wording(m option.Message) string {
+	if c.NamesFlags {
+		return m.WithFlags
+	}
+	return m.WithFields
+}
+
+// reword returns an error in the caller's terms.
+func (c *Cmd) reword(err error) error {
+	if err == nil || c.wording(option.Of(err)) == err.Error() {
+		return err
+	}
+	return errors.New(c.wording(option.Of(err)))
 }
 
 func (e *StartError) Error() string { return e.message }

@@ -39,7 +39,7 @@ func (c converter) addJournal(req *job.Request, isDry bool) (err error) {
 	case s.Wanted.IsTyped:
 		return fmt.Errorf("there is no place for the journal: %w", err)
 	default:
-		c.warn("this session's changes cannot be undone, since there is no place for its journal: " + err.Error())
+		c.warnf("this session's changes cannot be undone, since there is no place for its journal: %v", err)
 		s.Wanted = nil
 	}
 	return nil

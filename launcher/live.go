@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/sessions"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/wiring"
 )
 
@@ -50,7 +50,7 @@ func (c *Cmd) change(change job.Change) (esauth.Change, error) {
 		return esauth.Change{}, err
 	}
 	done, err := (*apply)(change)
-	return done, c.phraseError(err)
+	return done, c.reword(err)
 }
 
 // guardsOfNewTrees returns what the guard profile would protect in the added trees, had they been granted at launch.
@@ -115,7 +115,7 @@ func (c *Cmd) ask(ctx context.Context, r esauth.Record) bool {
 	}
 	_, err := c.change(sessions.ChangeFor(r))
 	if err != nil {
-		c.warn(fmt.Sprintf("the call is denied after all: %v", err))
+		c.warnf("the call is denied after all: %v", err)
 	}
 	return err == nil
 }
@@ -131,10 +131,10 @@ func (r *remote) change(change job.Change) (esauth.Change, error) {
 		}
 	}()
 	switch reply, err := r.conn.Await(ctx, &r.changes, wire.Message{Change: &change}); {
-	case err != nil, reply.Refused == job.Text(os.ErrProcessDone.Error()):
+	case err != nil, reply.Refused != nil && reply.Refused.Error() == os.ErrProcessDone.Error():
 		return esauth.Change{}, os.ErrProcessDone
 	case reply.Changed == nil:
-		return esauth.Change{}, errors.New(string(reply.Refused))
+		return esauth.Change{}, *cmp.Or(reply.Refused, new(option.Message))
 	default:
 		return *reply.Changed, nil
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Selection is what the contain command takes as -P, -p, --children-profile, --bare and -e.
@@ -57,7 +58,8 @@ func (c *Cmd) Load(selection Selection) error {
 	} else if c.sieve != nil {
 		return errors.New("launcher: Load can be called only once; give it all the profiles together")
 	} else if selection.Project && c.Mode == ModeKernelOnly {
-		return c.phraseError(errors.New("-P has guards and private directories, which need the authorizer, so it cannot go with --kernel-only"))
+		return c.reword(option.Errorf("%s has guards and private directories, which need the authorizer, "+
+			"so it cannot go with %s", optionProject, option.KernelOnly))
 	}
 	s := &loader{Selection: selection, cmd: c}
 	c.Env, c.TempDir, c.ReadPrograms, c.isBundle = c.Environ(), true, true, s.Project
@@ -69,7 +71,7 @@ func (c *Cmd) Load(selection Selection) error {
 	}
 	if s.Project || s.Profiles != nil || s.ChildrenProfiles != nil {
 		if err := s.addProfiles(here); err != nil {
-			return c.phraseError(err)
+			return c.reword(err)
 		}
 	}
 	s.addVariables()
@@ -114,7 +116,7 @@ func (s *loader) create(set *profile.Set) error {
 	}
 	if unmade := set.Unmade(); len(unmade) > 0 {
 		s.cmd.unmade = append(s.cmd.unmade, unmade...)
-		s.cmd.warn("left out here, until the first run makes and grants them: " + strings.Join(unmade, ", "))
+		s.cmd.warnf("left out here, until the first run makes and grants them: %s", strings.Join(unmade, ", "))
 	}
 	return nil
 }
@@ -151,7 +153,7 @@ func (s *loader) addVariables() {
 			p := &cmd.SettingProfiles[i]
 			if p.isAgents() && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
 				p.Secrets = slices.DeleteFunc(p.Secrets, isNamed)
-				cmd.warn(fmt.Sprintf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name))
+				cmd.warnf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name)
 			}
 		}
 	}

@@ -49,7 +49,7 @@ func TestAgentStartsOnAnUnsignedMac(t *testing.T) {
 	j, err := onMac(t, macs[0], func(c *Cmd) error { return c.LoadProject() })
 	require.NoError(t, err)
 	require.Len(t, j.Warnings, 1)
-	assert.Regexp(t, "^on this Mac the session lacks: .*undo; .*state, hosts and keys from its tools", j.Warnings[0])
+	assert.Regexp(t, "^on this Mac the session lacks: .*undo; .*state, hosts and keys from its tools", j.Warnings[0].WithFlags)
 	assert.True(t, j.Plan.NeedsProxy && j.Session.Policy.Diverted.HasHost("api.anthropic.com"))
 
 	profile, err := seatbelt.Compile(seatbelt.Input{Policy: j.Session.Policy, RelayPort: 4000})
@@ -97,7 +97,12 @@ func TestTableOfFeaturesOnAMacIsThePlanners(t *testing.T) {
 			require.NoError(t, err)
 			verdict := "refused"
 			if j, err := onMac(t, host, feature.adjust); err == nil {
-				lacks := slices.DeleteFunc(j.Plan.Lacks, func(lack string) bool { return slices.Contains(plain.Plan.Lacks, lack) })
+				var lacks []string
+				for _, lack := range j.Plan.Lacks {
+					if !slices.Contains(plain.Plan.Lacks, lack) {
+						lacks = append(lacks, lack.WithFlags)
+					}
+				}
 				if verdict = "named; lacks " + strings.Join(lacks, "; "); len(lacks) == 0 {
 					verdict = "held"
 				}

@@ -2,7 +2,6 @@ package launcher
 
 import (
 	"cmp"
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/wiring"
 )
 
@@ -134,13 +134,15 @@ func (s *loader) addChildrensProfiles(own *profile.Set, setting profile.Setting)
 	}
 	for _, g := range theirs.Guards {
 		if !slices.ContainsFunc(own.Guards, func(other profile.Guards) bool { return other.Name == g.Name }) {
-			return fmt.Errorf("the profile %s has guards, which hold for the command as well as its children; add -p %[1]s", g.Name)
+			return option.Errorf("the profile %s has guards, which hold for the command as well as its children; "+
+				"add %s %s", g.Name, option.Profile, g.Name)
 		}
 	}
 	for _, p := range theirs.Settings {
 		cmd.Children.Domains = append(cmd.Children.Domains, p.Domains...)
 		if !slices.ContainsFunc(own.Settings, func(other profile.Settings) bool { return other.Name == p.Name }) && (p.Loopback || p.Private != nil || p.Secrets != nil) {
-			theirs.Warnings = append(theirs.Warnings, fmt.Sprintf("children get only the command's private directories, loopback and secrets; add -p %s", p.Name))
+			theirs.Warnings = append(theirs.Warnings, option.Sprintf("children get only the command's private "+
+				"directories, loopback and secrets; add %s %s", option.Profile, p.Name))
 		}
 	}
 	cmd.Children.Profiles, s.probes = appendProfiles(cmd.Children.Profiles, theirs), append(s.probes, theirs.Probes...)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Records returns the records so far, unless OnRecord is set. After Wait they
@@ -46,7 +47,9 @@ func (c *Cmd) annotate(r *esauth.Record) {
 	}
 }
 
-func (c *Cmd) warn(warning string) { deliver(c, c.phrase(warning), c.OnWarning, &c.warnings) }
+func (c *Cmd) warn(m option.Message) { deliver(c, c.wording(m), c.OnWarning, &c.warnings) }
+
+func (c *Cmd) warnf(format string, args ...any) { c.warn(option.Sprintf(format, args...)) }
 
 func deliver[T any](c *Cmd, value T, callback func(T), collected *[]T) {
 	if callback != nil {

@@ -70,7 +70,7 @@ func (c converter) addChildren(req *job.Request) {
 	// On macOS only the command can hand variables down.
 	req.Env = job.Texts(environ.List(slices.Concat(children.Env, req.Env)).Deduplicated())
 	if req.Mac.MayShare = children.isBundles; children.Withhold != nil && !req.Mac.MayShare {
-		c.warn("on macOS the programs that the command starts get its variables, secrets included")
+		c.warnf("on macOS the programs that the command starts get its variables, secrets included")
 	}
 }
 

@@ -93,7 +93,7 @@ func (c converter) addSettings(req *job.Request, s sourced) error {
 	for _, secret := range s.Secrets {
 		warning, err := r.Relay.AddSecret(req, secret, s.from, supervisor.InSession())
 		if warning != "" {
-			c.warn(warning)
+			c.warnf("%s", warning)
 		}
 		if err != nil {
 			return fmt.Errorf("cannot use the secret %s: %w", secret.Name, err)

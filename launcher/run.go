@@ -87,7 +87,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 func (c *Cmd) conclude(result job.Result) error {
 	c.pruneJournals()
 	if result.Terminal == job.TriedTerminal || result.Terminal == job.AskedForTerminal && result.Code != 0 {
-		c.warn("the command had pipes in place of the terminal; if it needs one, add --grant pty:on")
+		c.warnf("the command had pipes in place of the terminal; if it needs one, add %s", optionPTY)
 	}
 	// Only the outermost supervisor knows of limits.
 	result.Limit, result.Usage = cmp.Or(c.ending.Limit, result.Limit), cmp.Or(c.ending.Usage, result.Usage)

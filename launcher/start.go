@@ -140,8 +140,8 @@ func (c *Cmd) listen(r *remote) {
 			return
 		case m.Record != nil:
 			c.record(*m.Record)
-		case m.Warning != "":
-			c.warn(string(m.Warning))
+		case m.Warning != nil:
+			c.warn(*m.Warning)
 		case m.Number != 0:
 			c.converse(ctx, r, m)
 		case m.PID != 0:

@@ -8,6 +8,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/launcher"
 )
 
@@ -62,9 +63,9 @@ func list(blocked []esauth.Record) string {
 
 // remedy names the fields that would allow an operation.
 func remedy(p esauth.Policy) string {
-	fields := map[string]string{
-		"--grant": "Grant", "--children": "Children.Grant", "--unguard": "Unguard", "--private": "Private",
-		"--hardlinks": "Hardlinks",
+	fields := map[string]string{option.Children.Flag: option.Children.Field + "." + option.Grant.Field}
+	for _, name := range []option.Name{option.Grant, option.Unguard, option.Private, option.Hardlinks} {
+		fields[name.Flag] = name.Field
 	}
 	var needs []string
 	for _, flag := range advice.FlagsOf(p.Flags) {

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Exit statuses of contain itself.
@@ -27,6 +28,8 @@ type Failure struct {
 	Status  int
 	Message Text
 	Errno   syscall.Errno // the cause, if it was one
+	// WithFields is the wording for a Go caller, if Message names a flag.
+	WithFields Text `json:",omitempty"`
 }
 
 func (f *Failure) Error() string { return string(f.Message) }
@@ -37,11 +40,16 @@ func Fail(err error) *Failure {
 		return failure
 	}
 	errno, _ := errors.AsType[syscall.Errno](err)
-	return &Failure{Status: StatusFailure, Message: Text(err.Error()), Errno: errno}
+	failure := &Failure{Status: StatusFailure, Message: Text(err.Error()), Errno: errno}
+	if m := option.Of(err); m.WithFields != m.WithFlags {
+		failure.WithFields = Text(m.WithFields)
+	}
+	return failure
 }
 
 func notFound(name string) *Failure {
-	return &Failure{StatusNotFound, Text(fmt.Sprintf("%q: command not found", name)), syscall.ENOENT}
+	message := fmt.Sprintf("%q: command not found", name)
+	return &Failure{Status: StatusNotFound, Message: Text(message), Errno: syscall.ENOENT}
 }
 
 // CannotRun explains an exec of the command that failed.
@@ -53,7 +61,8 @@ func CannotRun(name string, errno syscall.Errno) *Failure {
 	case syscall.ENOEXEC:
 		cause = `it is neither a program for this machine nor a script with a "#!" line`
 	}
-	return &Failure{StatusCannotRun, Text(fmt.Sprintf("cannot start %q: %s", name, cause)), errno}
+	message := fmt.Sprintf("cannot start %q: %s", name, cause)
+	return &Failure{Status: StatusCannotRun, Message: Text(message), Errno: errno}
 }
 
 // Result is how a command ended.

@@ -3,7 +3,6 @@ package job
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 
@@ -16,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -36,7 +36,7 @@ type Site struct {
 	// Streams are the descriptors that the command gets as its standard streams.
 	Streams []int
 	// Warn shows a warning that arises after Prepare has returned.
-	Warn func(string)
+	Warn func(option.Message)
 	// Ask puts a denial to the user, and returns whether its flags have been added.
 	Ask func(context.Context, esauth.Record) bool
 	// StartGuardian has some directories removed if this process is killed. It is called before any of them is made.
@@ -59,7 +59,7 @@ type Job struct {
 	TempDir     string
 	// ProxyPort is where a room listens, if the plan needs a proxy.
 	ProxyPort int
-	Warnings  []string
+	Warnings  []option.Message
 
 	rooms     []Room
 	isStopped bool
@@ -80,9 +80,9 @@ func (j *Job) HasAuthorizer() bool {
 	return j.IsChild() || j.Request.Mode != plan.KernelOnly && (!j.IsOnMac() || j.Host.NoAuthorizer == "")
 }
 
-// Warnf adds a warning, which is shown before the command starts.
+// Warnf adds a warning, which is shown before the command starts. An option in it is an option.Name.
 func (j *Job) Warnf(format string, args ...any) {
-	j.Warnings = append(j.Warnings, fmt.Sprintf(format, args...))
+	j.Warnings = append(j.Warnings, option.Sprintf(format, args...))
 }
 
 // Canonical resolves a path, as far as it exists, as the process that made the request sees it.

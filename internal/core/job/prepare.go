@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -156,7 +157,7 @@ func (j *Job) checkDir() error {
 	case j.Request.Chdir && !dir.IsDir():
 		return fmt.Errorf("cannot enter %q: %w", name, unix.ENOTDIR)
 	case j.Session.Policy.Reach(dir.Path).Root == nil && !j.Plan.Learning:
-		j.Warnf("the working directory %s is not granted; grant it, or choose another with -C", name)
+		j.Warnf("the working directory %s is not granted; grant it, or choose another with %s", name, option.Dir)
 	}
 	return nil
 }

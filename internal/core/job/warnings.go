@@ -7,6 +7,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
@@ -22,7 +23,7 @@ func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
 		j.Warnf("dropped or narrowed, as the parent session lacks it: %s", strings.Join(specs, ", "))
 	}
 	if outer != nil && policy.LinkedAccess(p.Hardlinks) > policy.LinkedAccess(outer.Hardlinks) {
-		j.Warnf("the parent session's --hardlinks %s still applies", outer.Hardlinks)
+		j.Warnf("the parent session's %s %s still applies", option.Hardlinks, outer.Hardlinks)
 	}
 }
 
@@ -35,8 +36,8 @@ func (j *Job) warnOfIdleReadOnly(p *policy.Policy) {
 		name := entry.Facet.Path()
 		reach := p.Reach(name)
 		if reach.Allows(policy.WriteAccess) && resolve.Within(resolve.Dir(name), reach.Root.Path) {
-			j.Warnf("%s has no effect inside %s, since facets only add; to keep it from being changed, use --protect %s",
-				entry.Facet, reach.Root.Spec, pattern.Escape(name))
+			j.Warnf("%s has no effect inside %s, since facets only add; to keep it from being changed, use %s %s",
+				entry.Facet, reach.Root.Spec, option.Protect, pattern.Escape(name))
 		}
 	}
 }

@@ -2,11 +2,11 @@ package plan
 
 import (
 	"errors"
-	"fmt"
 	"syscall"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
@@ -15,8 +15,8 @@ func (p *Plan) planLinux(host Host, r Request) error {
 	case gap.Problem != "" && !p.Learning || host.NoLabels:
 		return errors.New(gap.Problem + "; " + gap.Fix)
 	case host.NoAuthorizer != "" && p.Mode != KernelOnly:
-		const advice = "--kernel-only runs without it, and enforces less"
-		return fmt.Errorf("the authorizer cannot run: %s; %s", host.NoAuthorizer, advice)
+		return option.Errorf("the authorizer cannot run: %s; %s runs without it, and enforces less",
+			host.NoAuthorizer, option.KernelOnly)
 	}
 	p.Floor, p.HoldsCallers, p.IsMounted = host.Landlock.Scope(), host.Landlock < landlock.KeepsReplies, r.IsMounted
 	if p.Mode != KernelOnly {
@@ -36,20 +36,23 @@ func (p *Plan) planLinux(host Host, r Request) error {
 // a grant that cannot be had without it.
 func (p *Plan) planKernelOnly(own, children *policy.Policy) error {
 	if children != nil {
-		return errors.New("--children needs the authorizer, so it cannot go with --kernel-only")
+		return option.Errorf("%s needs the authorizer, so it cannot go with %s", option.Children, option.KernelOnly)
 	}
 	for _, root := range own.Roots {
 		if root.Access == policy.WriteAccess && root.Anchor.Stat().Is(syscall.S_IFSOCK) {
-			return fmt.Errorf("granting the Unix socket %q needs the authorizer, so it cannot go with --kernel-only", root.Path)
+			return option.Errorf("granting the Unix socket %q needs the authorizer, so it cannot go with %s",
+				root.Path, option.KernelOnly)
 		}
 	}
 	for _, whole := range grant.MustParse("exec:full", "net:connect:*", "net:listen:*").Facets() {
 		if part, found := Uncovered(own.Grant, func(f grant.Facet) bool { return f != whole && whole.Covers(f) }); found {
-			return fmt.Errorf("%q needs the authorizer; --kernel-only can grant %s or none of it", part, whole)
+			return option.Errorf("%q needs the authorizer; %s can grant %s or none of it",
+				part, option.KernelOnly, whole)
 		}
 	}
 	p.Unhidden = true
-	p.WhyFixed = "with --kernel-only the kernel's rules are all there is, and they are fixed when the command starts"
+	p.WhyFixed = new(option.Sprintf("with %s the kernel's rules are all there is, "+
+		"and they are fixed when the command starts", option.KernelOnly))
 	p.Open.Programs, p.Open.Connect, p.Open.Listen = own.Grant.Covers(grant.MustParse("exec:full")), own.OpenNetwork(), own.Listens()
 	p.Floor.TCP = p.Floor.TCP && !p.Open.Connect && !p.Open.Listen // the command dials for itself
 	p.describeLinux()
@@ -59,10 +62,8 @@ func (p *Plan) planKernelOnly(own, children *policy.Policy) error {
 	closed := "Unix sockets, /dev/shm, new ptys, System V objects, changes of owner or attributes, " +
 		"other processes' priorities and limits, reopening a stream that is an ungranted file" +
 		pick(p.Open.Programs, "", ", the env of a #! line") + pick(p.Floor.Truncation, "", ", truncate by path")
-	p.Warnings = []string{
-		"--kernel-only does not enforce: " + unheld,
-		"--kernel-only closes outright: " + closed + "; denials are neither explained nor recorded",
-	}
+	p.Warnf("%s does not enforce: %s", option.KernelOnly, unheld)
+	p.Warnf("%s closes outright: %s; denials are neither explained nor recorded", option.KernelOnly, closed)
 	return nil
 }
 

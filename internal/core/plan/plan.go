@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/landlock"
 )
 
@@ -84,17 +85,17 @@ type Plan struct {
 	// HoldsCallers says that a caller must be kept waiting while its call is performed,
 	// or a signal could make it ask again.
 	HoldsCallers bool
-	// WhyFixed says why the user cannot add to the grant, or is "" if they can.
-	WhyFixed string `json:",omitempty"`
+	// WhyFixed says why the user cannot add to the grant, or is nil if they can.
+	WhyFixed *option.Message `json:",omitempty"`
 	// NeedsProxy says that the floor cannot tell hosts apart, so that a proxy on a loopback port must enforce them.
 	NeedsProxy bool `json:",omitempty"`
 	// Rows follow from the fields above.
 	Rows []Row
 	// Warnings must be shown before the command starts.
-	Warnings []string
+	Warnings []option.Message
 
 	// Lacks has a few words for each warning on macOS.
-	Lacks []string `json:"-"`
+	Lacks []option.Message `json:"-"`
 
 	isChild bool
 }
@@ -116,8 +117,14 @@ func (p *Plan) Asks(op esauth.Operation) bool {
 func (p *Plan) SeesReads() bool { return p.Traps.Reads || p.IsMounted }
 
 // Lack names something that is not enforced: in a few words, and in a warning.
-func (p *Plan) Lack(words, warning string) {
-	p.Lacks, p.Warnings = append(p.Lacks, words), append(p.Warnings, warning)
+func (p *Plan) Lack(words, format string, args ...any) {
+	p.Lacks = append(p.Lacks, option.Sprintf("%s", words))
+	p.Warnf(format, args...)
+}
+
+// Warnf adds a warning. An option in it is an argument of type option.Name.
+func (p *Plan) Warnf(format string, args ...any) {
+	p.Warnings = append(p.Warnings, option.Sprintf(format, args...))
 }
 
 // Make plans an outermost session, or says why the host cannot enforce its policy.
@@ -127,8 +134,10 @@ func Make(host Host, r Request) (*Plan, error) {
 	}
 	p := &Plan{Mode: r.Mode, Learning: r.Mode == Learn, Terminal: r.Own.PTY() || r.Mode == Learn}
 	if p.Learning {
-		p.Warnings = []string{"nothing is enforced while learning; run only a command that you trust"}
-		p.WhyFixed = "nothing is enforced while learning"
+		p.Warnings = []option.Message{
+			option.Sprintf("nothing is enforced while learning; run only a command that you trust"),
+		}
+		p.WhyFixed = new(option.Sprintf("nothing is enforced while learning"))
 	}
 	if host.Other != nil {
 		return p, host.Other.Complete(p, r)
@@ -140,8 +149,8 @@ func Make(host Host, r Request) (*Plan, error) {
 func (p Plan) Child(r Request) (*Plan, error) {
 	p.isChild, p.Learning, p.Terminal, p.Rows, p.Warnings = true, false, r.Own.PTY(), nil, nil
 	if !p.SeesReads() && (r.Own.NeedsResolver() || r.Children.NeedsResolver()) {
-		p.Warnings = []string{"host names will not resolve in this session, since the outermost one runs with --fast " +
-			"and names no host; leave out --fast there, or grant addresses here"}
+		p.Warnf("host names will not resolve in this session, since the outermost one runs with %s "+
+			"and names no host; leave out %[1]s there, or grant addresses here", option.Fast)
 	}
 	r.IsMounted = p.IsMounted
 	err := p.Meet(r, p.Traps.canMeet())

@@ -68,7 +68,7 @@ func TestLinuxHoldersForEveryABIAndMode(t *testing.T) {
 		}
 		assert.Equal(t, want, got, "ABI %d", abi)
 
-		warnings := strings.Join(planFor(t, abi, KernelOnly).Warnings, "\n")
+		warnings := fmt.Sprint(planFor(t, abi, KernelOnly).Warnings)
 		assert.Equal(t, abi < 6, strings.Contains(warnings, "signals"), "ABI %d", abi)
 		assert.Equal(t, abi < 3, strings.Contains(warnings, "truncate"), "ABI %d", abi)
 	}
@@ -154,7 +154,7 @@ func TestChildHasTheTrapsOfTheOutermostSession(t *testing.T) {
 	child := childOf(t, planFor(t, newestABI, Fast, "net:connect:*"), named)
 	assert.False(t, child.Traps.Reads)
 	assert.True(t, child.Terminal)
-	assert.Contains(t, strings.Join(child.Warnings, ""), "will not resolve")
+	assert.Contains(t, fmt.Sprint(child.Warnings), "will not resolve")
 
 	learning := planFor(t, newestABI, Learn)
 	child = childOf(t, learning, policyOf(t))

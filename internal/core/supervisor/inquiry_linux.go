@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/sockets"
@@ -26,7 +27,7 @@ func Inquire(q inquiry.Question) (*inquiry.Answer, error) {
 	connection, isNested, err := nest.Dial()
 	switch {
 	case errors.Is(err, unix.EPERM):
-		return nil, errors.New("this session runs with --kernel-only, so nobody sees what it is refused")
+		return nil, option.Errorf("this session runs with %s, so nobody sees what it is refused", option.KernelOnly)
 	case err != nil:
 		return nil, err
 	case !isNested:

@@ -114,7 +114,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 		return err
 	}
 	for _, warning := range j.Warnings {
-		_ = conn.Send(wire.Message{Warning: job.Text(warning)})
+		_ = conn.Send(wire.Message{Warning: &warning})
 	}
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(wire.Message{Record: &r}) == nil })
 	defer records.Close()

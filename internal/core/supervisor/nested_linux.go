@@ -66,8 +66,8 @@ func (h *nested) listen() {
 			return
 		case m.Record != nil:
 			h.client.Record(*m.Record)
-		case m.Warning != "":
-			h.client.Warn(string(m.Warning))
+		case m.Warning != nil:
+			h.client.Warn(*m.Warning)
 		default:
 			h.replies <- reply{m, fds}
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -26,7 +27,8 @@ func openHost(req *job.Request, client Client) (host, error) {
 	connection, isNested, err := nest.Dial()
 	switch {
 	case errors.Is(err, unix.EPERM):
-		return nil, errors.New("the enclosing session runs with --kernel-only, so it has no supervisor to make a child session")
+		return nil, option.Errorf("the enclosing session runs with %s, "+
+			"so it has no supervisor to make a child session", option.KernelOnly)
 	case err != nil:
 		return nil, fmt.Errorf("the enclosing session cannot take another child session; run fewer at once: %w", err)
 	case isNested:
@@ -142,7 +144,7 @@ func (h *outermost) Finish(result *job.Result) {
 	h.source.Server().TryDeferred()
 	h.root.job.Stop()
 	for _, shortage := range descriptors.Shortages() {
-		h.root.job.Warn(shortage)
+		h.root.job.Warn(option.Sprintf("%s", shortage))
 	}
 	result.Terminal = h.source.TerminalNeed()
 	h.end(h.root, result)

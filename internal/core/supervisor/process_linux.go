@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/script"
 	"github.com/contain/contain/internal/linux/spawn"
 )
@@ -37,8 +38,8 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 	case step.Step == spawn.StepLandlock && step.Errno == syscall.E2BIG:
 		return nil, errors.New("sandboxes are nested too deep: Landlock allows 16 layers")
 	case step.Step == spawn.StepFilter && step.Errno == syscall.EBUSY:
-		return nil, errors.New("the authorizer cannot run: another seccomp listener is installed, as in WSL2's mirrored " +
-			"network mode; --kernel-only runs without it, and enforces less")
+		return nil, option.Errorf("the authorizer cannot run: another seccomp listener is installed, "+
+			"as in WSL2's mirrored network mode; %s runs without it, and enforces less", option.KernelOnly)
 	}
 	return nil, err
 }

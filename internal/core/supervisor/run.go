@@ -20,6 +20,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // grace is how long a session has between SIGTERM and SIGKILL.
@@ -35,7 +36,7 @@ type Client struct {
 	HandOver []int
 	// Record may be called from several goroutines at once.
 	Record  func(esauth.Record)
-	Warn    func(string)
+	Warn    func(option.Message)
 	Started func(pid int)
 	// Signals are sent on to the command.
 	Signals <-chan syscall.Signal

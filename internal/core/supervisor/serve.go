@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // DescriptorVariable says where a supervisor process finds its launcher. The command's own descriptors come before that.
@@ -61,7 +62,7 @@ func Serve(blank job.Rooms, cautioner inquiry.Cautioner) error {
 		Streams:   [3]int{0, 1, 2},
 		HandOver:  append([]int{0, 1, 2}, first.Request.Descriptors...),
 		Record:    records.Put,
-		Warn:      func(warning string) { _ = conn.Send(wire.Message{Warning: job.Text(warning)}) },
+		Warn:      func(warning option.Message) { _ = conn.Send(wire.Message{Warning: &warning}) },
 		Started:   func(pid int) { _ = conn.Send(wire.Message{PID: pid}) },
 		Signals:   signals,
 		Stop:      stop,
@@ -85,9 +86,9 @@ func Serve(blank job.Rooms, cautioner inquiry.Cautioner) error {
 func obey(conn *wire.Conn, m wire.Message, apply *func(job.Change) (esauth.Change, error)) {
 	reply := wire.Message{Number: m.Number}
 	if apply == nil {
-		reply.Refused = "the session has not started"
+		reply.Refused = new(option.Sprintf("the session has not started"))
 	} else if done, err := (*apply)(*m.Change); err != nil {
-		reply.Refused = job.Text(err.Error())
+		reply.Refused = new(option.Of(err))
 	} else {
 		reply.Changed = &done
 	}

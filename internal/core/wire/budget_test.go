@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // sent returns the other end of a connection on which a message is being sent.
@@ -28,7 +29,7 @@ func TestRequestOfTooManyValuesIsRefused(t *testing.T) {
 }
 
 func TestLaterMessagesMustBeSmall(t *testing.T) {
-	_, _, err := sent(t, Message{Warning: job.Text(strings.Repeat("x", smallMessage))}).ReceiveSmall()
+	_, _, err := sent(t, Message{Warning: &option.Message{WithFlags: strings.Repeat("x", smallMessage)}}).ReceiveSmall()
 	assert.ErrorIs(t, err, ErrTooLong)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 const (
@@ -46,15 +47,15 @@ type Message struct {
 	Granted *Granted        `json:",omitempty"`
 	Ready   bool            `json:",omitempty"` // the streams have been noted
 	PID     int             `json:",omitempty"` // the command has started
-	Warning job.Text        `json:",omitempty"`
+	Warning *option.Message `json:",omitempty"`
 	Record  *esauth.Record  `json:",omitempty"`
 	Failure *job.Failure    `json:",omitempty"`
 	Answer  *inquiry.Answer `json:",omitempty"`
 	// These go with a Number. Changed, or Refused with the reason, answers a Change. Withdrawn ends a Question.
-	Changed   *esauth.Change `json:",omitempty"`
-	Refused   job.Text       `json:",omitempty"`
-	Question  *esauth.Record `json:",omitempty"`
-	Withdrawn bool           `json:",omitempty"`
+	Changed   *esauth.Change  `json:",omitempty"`
+	Refused   *option.Message `json:",omitempty"`
+	Question  *esauth.Record  `json:",omitempty"`
+	Withdrawn bool            `json:",omitempty"`
 
 	// Number pairs a message with its reply.
 	Number uint64 `json:",omitempty"`

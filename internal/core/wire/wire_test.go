@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 func pair(t *testing.T) (from, to *Conn) {
@@ -69,7 +70,7 @@ func TestBadMessageKeepsNoDescriptor(t *testing.T) {
 
 func TestSendRefusesWhatReceiveWould(t *testing.T) {
 	from, _ := pair(t)
-	assert.ErrorIs(t, from.Send(Message{Warning: job.Text(strings.Repeat("x", MaxMessage))}), ErrTooLong)
+	assert.ErrorIs(t, from.Send(Message{Warning: &option.Message{WithFlags: strings.Repeat("x", MaxMessage)}}), ErrTooLong)
 }
 
 // FuzzRequest takes bytes the way that a supervisor takes them from a contained launcher.

@@ -20,7 +20,10 @@ func (h scratchHome) made(references ...string) (env map[string]string, warnings
 	for _, variable := range set.Env {
 		env[variable.Name] = variable.Value
 	}
-	return env, strings.Join(set.Warnings, "\n")
+	for _, warning := range set.Warnings {
+		warnings += warning.WithFlags + "\n"
+	}
+	return env, strings.TrimSuffix(warnings, "\n")
 }
 
 func (h scratchHome) read(file string) string {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/atomicfile"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // link is a symlink in the project's cache. Through it, a tool that wants one directory for everything reaches the
@@ -48,7 +49,7 @@ func (s *Set) Unmade() (paths []string) {
 }
 
 // Create makes the directories, symlinks and copies of files that the profiles ask for.
-func (s *Set) Create(warn func(string)) error {
+func (s *Set) Create(warn func(option.Message)) error {
 	const deletable = "%w; the cache %s can be deleted"
 	var failures []error
 	for _, dir := range s.directories {
@@ -78,7 +79,7 @@ func (s *Set) Create(warn func(string)) error {
 	}
 	_ = project.NoteUse(filepath.Dir(s.host.cache), s.host.root) // not every run has a cache
 	if len(failures) > 0 && s.host.InSession {
-		warn("narrowed to what the parent session has: " + failures[0].Error())
+		warn(option.Sprintf("narrowed to what the parent session has: %v", failures[0]))
 		return nil
 	}
 	return cmp.Or(failures...)

@@ -1,7 +1,6 @@
 package profile
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // host is this machine as one run sees it, and which parts of it to trust.
@@ -30,7 +30,7 @@ type host struct {
 	copied            []string          // the files that those were made from
 	private           []string          // the directories that the profiles make private
 	seeded            []Seed            // of directories, whether or not their sources exist
-	warnings          []string
+	warnings          []option.Message
 }
 
 func newHost(setting Setting) *host {
@@ -61,7 +61,7 @@ func newHost(setting Setting) *host {
 }
 
 func (h *host) warnf(format string, args ...any) {
-	h.warnings = append(h.warnings, fmt.Sprintf(format, args...))
+	h.warnings = append(h.warnings, option.Sprintf(format, args...))
 }
 
 // noteWritable takes a profile's entry. The entry's faults are reported later, when it is loaded.

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
@@ -50,7 +51,7 @@ type Set struct {
 	// Hardlinks is the loosest setting of any profile, or empty.
 	Hardlinks policy.Hardlinks
 	Probes    []Probe
-	Warnings  []string
+	Warnings  []option.Message
 
 	host        *host
 	directories []item        // the granted directories that do not exist yet
@@ -93,7 +94,7 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 }
 
 func (s *Set) warnf(format string, args ...any) {
-	s.Warnings = append(s.Warnings, fmt.Sprintf(format, args...))
+	s.Warnings = append(s.Warnings, option.Sprintf(format, args...))
 }
 
 // absence is what to do about a path that does not exist.
@@ -150,7 +151,8 @@ func (s *Set) add(source *Source) error {
 		s.warnf("the profile %s lies where the command can rewrite it", source.File)
 	}
 	if lacking := h.beyondParent(b.facets); lacking != "" {
-		s.warnf("children get no more than the command has, and it lacks %s; add -p %s", lacking, source.Name)
+		s.warnf("children get no more than the command has, and it lacks %s; add %s %s",
+			lacking, option.Profile, source.Name)
 	}
 	if err := b.addGuards(source); err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -16,6 +15,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/settings"
 )
 
@@ -42,7 +42,7 @@ func child(parent object, key string) object {
 }
 
 // shareClaudeSettings merges into the copy what has changed outside, except where a session has changed the same value.
-func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
+func (h *host) shareClaudeSettings(f fileSeed, warn func(option.Message)) error {
 	text, err := os.ReadFile(f.source)
 	if errors.Is(err, fs.ErrNotExist) {
 		text, err = []byte("{}"), nil
@@ -72,7 +72,7 @@ func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
 			if err := os.WriteFile(f.note.file+".before", text, 0o600); err != nil {
 				return err
 			}
-			warn(fmt.Sprintf("secrets and other projects are taken out of the copy of %s; it is saved as %s.before",
+			warn(option.Sprintf("secrets and other projects are taken out of the copy of %s; it is saved as %s.before",
 				f.source, f.note.file))
 		}
 	}
@@ -97,8 +97,8 @@ func (h *host) shareClaudeSettings(f fileSeed, warn func(string)) error {
 	for _, server := range leftOut {
 		if !slices.Contains(f.note.LeftOut, server) {
 			f.note.LeftOut = append(f.note.LeftOut, server)
-			warn(fmt.Sprintf("the MCP server %q in %s is left out, since it may hold a secret; "+
-				"write that as ${NAME}, and pass NAME with --secret or -e", server, f.source))
+			warn(option.Sprintf("the MCP server %q in %s is left out, since it may hold a secret; "+
+				"write that as ${NAME}, and pass NAME with %s or -e", server, f.source, option.Secret))
 		}
 	}
 	if f.note.Given, err = json.Marshal(offered); err != nil {

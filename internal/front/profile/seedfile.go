@@ -19,6 +19,7 @@ import (
 	"github.com/contain/contain/internal/front/pnpm"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/atomicfile"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // maxSeedFileSize bounds what is read of a file that a session may have written.
@@ -36,7 +37,7 @@ type fileSeed struct {
 }
 
 // copyFile brings a seed's copy up to date. Of a file that lists all the user's projects it copies this project's part.
-func (h *host) copyFile(each Seed, warn func(string)) error {
+func (h *host) copyFile(each Seed, warn func(option.Message)) error {
 	base := filepath.Dir(each.Dir)
 	if private := h.privateAround(base); private != "" {
 		if project.MakeStore(h.root, private) != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Selection is the profiles that -P comes to for one command.
@@ -19,7 +20,7 @@ type Selection struct {
 	Argv            []string
 	// Notes say why each was chosen.
 	Notes    []esauth.Setting
-	Warnings []string
+	Warnings []option.Message
 }
 
 // Select chooses profiles by the command's name and by the names of the project's files. It reads no such file.
@@ -58,7 +59,8 @@ func (s *Selection) note(kind, value string) {
 func (s *Selection) addAgent(agent string, h *host) {
 	file, err := h.findAgent(s.Argv[0])
 	if err != nil {
-		h.warnf("the command does not get the state and keys of %s, since %v; -p %[1]s gives them", agent, err)
+		h.warnf("the command does not get the state and keys of %s, since %v; %s %s gives them",
+			agent, err, option.Profile, agent)
 		return
 	}
 	s.Argv = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:])

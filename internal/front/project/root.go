@@ -2,13 +2,13 @@
 package project
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Root returns the canonical top of the work tree that a directory is in, or else the directory.
@@ -38,8 +38,8 @@ func Check(root string) error {
 	default:
 		return nil
 	}
-	return fmt.Errorf("%s cannot be the project, since it is %s; change to the project's directory, or name it with -C",
-		root, what)
+	return option.Errorf("%s cannot be the project, since it is %s; change to the project's directory, "+
+		"or name it with %s", root, what, option.Dir)
 }
 
 func isShared(dir string) bool {

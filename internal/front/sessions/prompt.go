@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/live/ask"
 	"github.com/contain/contain/internal/room/live/control"
 	"github.com/contain/contain/internal/room/live/prompt"
@@ -26,7 +27,7 @@ import (
 type Server struct {
 	// Change has the supervisor change the session's grant.
 	Change func(Change) (esauth.Change, error)
-	Warn   func(string)
+	Warn   func(option.Message)
 
 	channel  control.Server
 	start    atomic.Pointer[esauth.Record]
@@ -44,7 +45,7 @@ func (s *Server) Add(r esauth.Record) {
 	isFromBundle := func(g esauth.Granted) bool { return g.Origin == profile.Bundle }
 	config.LoadsAdditions = slices.ContainsFunc(r.Grant, isFromBundle)
 	if err := s.channel.Open(r, config); err != nil {
-		s.Warn("the session cannot be listed or widened: " + err.Error())
+		s.Warn(option.Sprintf("the session cannot be listed or widened: %v", err))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // Mac is what a Mac can enforce.
@@ -32,17 +33,19 @@ type planner struct{ *plan.Plan }
 // Complete plans for Seatbelt, and for Endpoint Security on top if there is a client.
 // Without a client the mode is KernelOnly, whichever was asked for.
 func (m Mac) Complete(draft *plan.Plan, r plan.Request) error {
-	p, whyAlone, canMeet := planner{draft}, m.NoClient, plan.Needs(0)
+	p, canMeet := planner{draft}, plan.Needs(0)
+	whyAlone := option.Sprintf("%s", m.NoClient)
 	if p.Mode == plan.KernelOnly {
-		whyAlone = "--kernel-only was given"
+		whyAlone = option.Sprintf("%s was given", option.KernelOnly)
 	}
+	hasClient := whyAlone == option.Message{}
 	if m.NoSeatbelt != "" {
 		return errors.New("nothing can be contained: " + m.NoSeatbelt)
 	}
-	if what := p.needsClient(r.Own, r.Children); what != "" && whyAlone != "" {
-		return fmt.Errorf("%s needs Endpoint Security, which is not active: %s", what, whyAlone)
+	if what := p.needsClient(r.Own, r.Children); what != "" && !hasClient {
+		return option.Errorf("%s needs Endpoint Security, which is not active: %s", what, whyAlone)
 	}
-	if whyAlone == "" {
+	if hasClient {
 		p.Traps, canMeet = plan.Traps{Any: true, Reads: true}, plan.NeedsAuthorizer
 	}
 	if err := p.Meet(r, canMeet); err != nil {
@@ -53,7 +56,7 @@ func (m Mac) Complete(draft *plan.Plan, r plan.Request) error {
 	switch {
 	case p.Learning:
 		const unlearnt = "Endpoint Security does not report IP connections or stat, so those are not learnt"
-		p.Warnings = append(p.Warnings, unlearnt)
+		p.Warnf(unlearnt)
 		return nil
 	case p.Traps.Any:
 		p.addClient(m, r.Children != nil)
@@ -61,7 +64,7 @@ func (m Mac) Complete(draft *plan.Plan, r plan.Request) error {
 		p.Mode = plan.KernelOnly
 		p.nameWhatSeatbeltLacks(r.Own.Grant)
 	}
-	p.WhyFixed = "Seatbelt's profile is fixed when the command starts"
+	p.WhyFixed = new(option.Sprintf("Seatbelt's profile is fixed when the command starts"))
 	if m.sharesNetwork {
 		return p.planNetwork(r.Own, nil)
 	}
@@ -108,7 +111,7 @@ func (p planner) nameWhatSeatbeltLacks(g grant.Grant) {
 		unheld += ", the command or its interpreter starting again"
 	}
 	p.Lack("checks on argv[0] and on earlier hard links, a sure end to detached processes, a complete report",
-		"Seatbelt alone does not enforce: "+unheld+"; denials are known only as far as the system logs them")
+		"Seatbelt alone does not enforce: %s; denials are known only as far as the system logs them", unheld)
 }
 
 func (p planner) addClient(client Mac, narrowsChildren bool) {
@@ -116,14 +119,17 @@ func (p planner) addClient(client Mac, narrowsChildren bool) {
 	p.SetRows(plan.Authorizer, "the kernel holds the file too; says which programs start, not what an allowed one loads", esauth.Execute)
 	if p.Mode == plan.Fast {
 		p.Mode = plan.Default
-		p.Lack("any gain from --fast", "--fast changes nothing on macOS")
+		p.Lacks = append(p.Lacks, option.Sprintf("any gain from %s", option.Fast))
+		p.Warnf("%s changes nothing on macOS", option.Fast)
 	}
 	if narrowsChildren {
-		p.Lack("a check on its programs' stat", "--children does not narrow stat, which Endpoint Security cannot refuse")
+		p.Lack("a check on its programs' stat",
+			"%s does not narrow stat, which Endpoint Security cannot refuse", option.Children)
 	}
 	if !client.FailClosed {
-		p.Lack("an Endpoint Security that fails closed", "Endpoint Security fails open on this macOS: under load, argv, hard links and "+
-			"--children can go unchecked before the session is ended; Seatbelt holds the rest")
+		p.Lack("an Endpoint Security that fails closed",
+			"Endpoint Security fails open on this macOS: under load, argv, hard links and "+
+				"%s can go unchecked before the session is ended; Seatbelt holds the rest", option.Children)
 	}
 }
 
@@ -144,7 +150,8 @@ func (p planner) planNetwork(own, children *policy.Policy) error {
 	}
 	for _, facet := range g.Facets() {
 		if children != nil && facet.Kind() == grant.Net && !children.Covers(facet) {
-			return fmt.Errorf("macOS cannot keep %q from the programs that the command starts; give it to --children too", facet)
+			return option.Errorf("macOS cannot keep %q from the programs that the command starts; give it to %s too",
+				facet, option.Children)
 		}
 	}
 	for _, d := range own.Domains {

@@ -1,6 +1,7 @@
 package macplan
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -89,7 +90,7 @@ func TestDarwinRefusesOrNamesWhatItCannotHold(t *testing.T) {
 			assert.Equal(t, c.mode, p.Mode)
 			require.Len(t, p.Warnings, len(c.named))
 			for i, text := range c.named {
-				assert.Contains(t, p.Warnings[i], text)
+				assert.Contains(t, p.Warnings[i].WithFlags, text)
 			}
 			assert.Len(t, p.Rows, len(inquiry.Operations))
 			executeHolder := map[plan.Mode]plan.Holder{plan.KernelOnly: plan.Kernel, plan.Default: plan.Authorizer, plan.Learn: plan.Nobody}[p.Mode]
@@ -142,7 +143,7 @@ func TestRoomsAreRefusedOrQualified(t *testing.T) {
 		if c.refusal != "" {
 			assert.ErrorContains(t, err, c.refusal)
 		} else if assert.NoError(t, err) {
-			assert.Contains(t, strings.Join(j.Plan.Warnings, "\n"), c.warning)
+			assert.Contains(t, fmt.Sprint(j.Plan.Warnings), c.warning)
 		}
 	}
 }

@@ -2,12 +2,12 @@ package macplan
 
 import (
 	"path/filepath"
-	"strings"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -55,11 +55,16 @@ func (p *platform) Ready() error {
 			kept = "state, " + kept
 		}
 		p.Plan.Lack("a way to keep the agent's "+kept+" from its tools",
-			"on macOS the programs that the agent starts have its "+kept)
+			"on macOS the programs that the agent starts have its %s", kept)
 	}
 	if p.Request.Mac.IsBundle {
-		p.Plan.Lacks = append(p.Plan.Lacks, "a private /tmp")
-		p.Plan.Warnings = []string{"on this Mac the session lacks: " + strings.Join(p.Plan.Lacks, "; ")}
+		summary := option.Sprintf("on this Mac the session lacks: ")
+		for _, lack := range p.Plan.Lacks {
+			summary = option.Sprintf("%s%s; ", summary, lack)
+		}
+		tmp := option.Sprintf("a private /tmp")
+		p.Plan.Lacks = append(p.Plan.Lacks, tmp)
+		p.Plan.Warnings = []option.Message{option.Sprintf("%s%s", summary, tmp)}
 	}
 	return nil
 }

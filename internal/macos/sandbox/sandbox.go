@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/macos/denials"
 	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/session"
@@ -78,7 +79,7 @@ type Sandbox struct {
 	job        *job.Job
 	authorizer *esauth.Authorizer
 	source     Source // nil under Seatbelt alone
-	warn       func(string)
+	warn       func(option.Message)
 	launch     *launch
 	guardian   *guardian
 	denials    *denials.Stream
@@ -90,7 +91,7 @@ type Sandbox struct {
 }
 
 // Open makes the session and writes its start record. Finish must be called.
-func Open(system System, req *job.Request, record func(esauth.Record), warn func(string)) (*Sandbox, error) {
+func Open(system System, req *job.Request, record func(esauth.Record), warn func(option.Message)) (*Sandbox, error) {
 	s := &Sandbox{system: system, authorizer: esauth.NewAuthorizer(string(req.Home)), warn: warn}
 	mac := macplan.Mac{NoSeatbelt: system.NoSeatbelt}
 	// This precedes the anchoring of the grant, which an enclosing sandbox could fail for a less telling reason.
@@ -174,7 +175,7 @@ func (s *Sandbox) followLog() {
 	var err error
 	s.denials, err = denials.Follow(s.system.Log, s.launch.input.Tag, func(d denials.Denial) { d.Record(s.authorizer, s.job.Session, resolve.Find) })
 	if err != nil {
-		s.warn("no denial will be reported, since the system's log cannot be read: " + err.Error())
+		s.warn(option.Sprintf("no denial will be reported, since the system's log cannot be read: %v", err))
 	}
 }
 
@@ -197,14 +198,14 @@ func (s *Sandbox) Finish(result *job.Result) {
 	s.mu.Lock()
 	if p := s.process; p != nil {
 		if err := p.tree.kill(); err != nil {
-			s.warn("some of the session's processes may still be running: " + err.Error())
+			s.warn(option.Sprintf("some of the session's processes may still be running: %v", err))
 		}
 		result.Usage = s.meter.Read()
 		if result.Code == statusBadProfile && s.failure == nil && s.launch.profileIsRejected() {
 			s.failure = errors.New("the command did not start: this macOS rejects the Seatbelt profile")
 		}
 		if s.failure != nil {
-			s.warn(s.failure.Error())
+			s.warn(option.Of(s.failure))
 			*result = job.Result{Code: job.StatusFailure}
 		}
 	}

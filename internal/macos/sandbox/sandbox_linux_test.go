@@ -21,6 +21,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/macos/macplan"
 	"github.com/contain/contain/session"
 )
@@ -42,7 +43,7 @@ func open(t *testing.T, system System, req *job.Request) (*run, error) {
 	r := &run{t: t}
 	var err error
 	r.Sandbox, err = Open(system, req, func(record esauth.Record) { r.records = append(r.records, record) },
-		func(warning string) { r.warnings = append(r.warnings, warning) })
+		func(warning option.Message) { r.warnings = append(r.warnings, warning.WithFlags) })
 	return r, err
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/terminal"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/relay"
 	"github.com/contain/contain/internal/test/seatbelttest"
 )
@@ -110,7 +111,7 @@ func shell(script string, specs ...string) *job.Request {
 }
 
 func supervise(script string) error {
-	s, err := Open(standIn(), shell(script), nil, func(string) {})
+	s, err := Open(standIn(), shell(script), nil, func(option.Message) {})
 	if err != nil {
 		return err
 	}

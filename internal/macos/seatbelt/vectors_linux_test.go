@@ -67,7 +67,7 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			allowed := allows(t, model(t, Input{Policy: p, Programs: Programs("", pins, search)}), v)
 			gap := map[string]string{"argv": "argv[0]", "links": "hard links"}[v.Needs]
 			if gap != "" && allowed && v.Decision == esauth.Deny {
-				assert.Contains(t, planned.Warnings[0], gap)
+				assert.Contains(t, planned.Warnings[0].WithFlags, gap)
 			} else {
 				assert.Equal(t, v.Decision == esauth.Allow, allowed)
 			}

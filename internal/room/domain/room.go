@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -102,7 +103,8 @@ func (r *room) Needs(bool) plan.Needs {
 }
 
 func (r *room) Refusal(*plan.Plan, plan.Needs) error {
-	return errors.New("--domain, --proxy and --secret need the authorizer, so they cannot go with --kernel-only")
+	return option.Errorf("%s, %s and %s need the authorizer, so they cannot go with %s",
+		option.Domain, option.Proxy, option.Secret, option.KernelOnly)
 }
 
 func (r *room) Describe(s *session.Session, start *esauth.Record) {

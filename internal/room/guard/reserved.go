@@ -11,6 +11,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
@@ -40,8 +41,8 @@ func (r *room) reserve() (rules []pattern.Rule, paths []string) {
 		switch names := job.ReservedPaths(dir); {
 		case !overlaps(names, policy.WriteAccess):
 		case req.Mode == plan.KernelOnly:
-			r.Warnf("with --kernel-only the command can change %s, "+
-				"and so what later sessions are granted, or what undo writes", dir)
+			r.Warnf("with %s the command can change %s, and so what later sessions are granted, or what undo writes",
+				option.KernelOnly, dir)
 		default:
 			rules = append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: pattern.Escape(dir), IsReserved: true, Origin: pattern.OriginReserved})
 			paths = append(paths, names...)

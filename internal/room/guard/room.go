@@ -5,7 +5,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
@@ -13,9 +12,12 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/session"
 )
+
+var optionNoView = option.Name{Flag: "--no-view", Field: "NoView"}
 
 // Settings are a session's own guards.
 type Settings struct {
@@ -91,7 +93,8 @@ func (r *room) Attach(s *session.Session) (err error) {
 		hooks.Witnesses = append(hooks.Witnesses, witness{r.set})
 		giveDrafts(s, r.set)
 	} else if len(rules) > 0 {
-		r.Warnf("--unguard has no effect: the session has no guard of its own, and cannot lift one of its parent's")
+		r.Warnf("%s has no effect: the session has no guard of its own, and cannot lift one of its parent's",
+			option.Unguard)
 	}
 	if s.Policy.Unreadable != nil {
 		hooks.Vetoes = append(hooks.Vetoes, unreadable(s.Policy.Unreadable))
@@ -151,14 +154,15 @@ func (r *room) Needs(bool) plan.Needs {
 func (r *room) Refusal(_ *plan.Plan, unmet plan.Needs) error {
 	switch {
 	case unmet.Has(plan.NeedsAuthorizer):
-		return errors.New("guards need the authorizer, so --hide, --protect and the guard profile " +
-			"cannot go with --kernel-only")
+		return option.Errorf("guards need the authorizer, so %s, %s and the guard profile cannot go with %s",
+			option.Hide, option.Protect, option.KernelOnly)
 	case unmet.Has(plan.SeesFollowingStats):
-		return errors.New("nothing can be hidden in this session, since the outermost one runs with --fast " +
-			"and hides nothing; leave out --fast there, or hide something there too")
+		return option.Errorf("nothing can be hidden in this session, "+
+			"since the outermost one runs with %s and hides nothing; leave out %s there, or hide something there too",
+			option.Fast, option.Fast)
 	}
-	return errors.New("--hide cannot be held in this session, since the outermost one runs with --fast " +
-		"and has none; add --no-view there")
+	return option.Errorf("%s cannot be held in this session, since the outermost one runs with %s and has none; "+
+		"add %s there", option.Hide, option.Fast, optionNoView)
 }
 
 // Ready says how Seatbelt's rules, which go by paths alone, differ from the authorizer's answers on Linux.
@@ -167,17 +171,18 @@ func (r *room) Ready() error {
 		return nil
 	}
 	words := "guards that follow a moved directory"
-	lacks := []string{"a directory that is moved takes its files past the guards that protect by name"}
+	lacks := option.Sprintf("a directory that is moved takes its files past the guards that protect by name")
 	if r.set.Hides() {
-		lacks = append(lacks, "a hidden file is refused and does not look absent, even if the session made it")
+		lacks = option.Sprintf("%s; a hidden file is refused and does not look absent, "+
+			"even if the session made it", lacks)
 	}
 	if r.set.Has(pattern.ProtectGit) {
 		words += ", any change to git's settings"
-		lacks = append(lacks,
-			"git's settings cannot be changed at all, so init, clone, remote add, push -u and am need --unguard",
-			"bare repositories and a rebase's to-do list are not protected")
+		lacks = option.Sprintf("%s; git's settings cannot be changed at all, "+
+			"so init, clone, remote add, push -u and am need %s; "+
+			"bare repositories and a rebase's to-do list are not protected", lacks, option.Unguard)
 	}
-	r.Plan.Lack(words, "Seatbelt holds guards by path alone: "+strings.Join(lacks, "; "))
+	r.Plan.Lack(words, "Seatbelt holds guards by path alone: %s", lacks)
 	return nil
 }
 

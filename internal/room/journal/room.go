@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -14,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -45,7 +45,7 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	if s.Wanted == nil || j.FixedPlan != nil {
 		return nil, nil
 	}
-	why := "that needs Endpoint Security, which is not active"
+	why := option.Sprintf("that needs Endpoint Security, which is not active")
 	switch {
 	case j.IsChild() || j.Request.Mode == plan.Learn:
 		if s.Wanted.IsTyped {
@@ -56,22 +56,22 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	case j.HasAuthorizer():
 		return &room{Base: job.Base{Job: j}, settings: s}, nil
 	case j.Request.Mode == plan.KernelOnly:
-		why = "with --kernel-only nobody sees a change before it is made"
+		why = option.Sprintf("with %s nobody sees a change before it is made", option.KernelOnly)
 	}
 	if s.Wanted.IsTyped {
-		return nil, errors.New("there can be no journal: " + why)
+		return nil, option.Errorf("there can be no journal: %s", why)
 	}
-	return absent{job.Base{Job: j}, "this session has no journal, so its changes cannot be undone: " + why}, nil
+	return absent{job.Base{Job: j}, why}, nil
 }
 
 // absent stands for a journal that a profile asked for, and that the session cannot have.
 type absent struct {
 	job.Base
-	warning string
+	why option.Message
 }
 
 func (a absent) Ready() error {
-	a.Plan.Lack("undo", a.warning)
+	a.Plan.Lack("undo", "this session has no journal, so its changes cannot be undone: %s", a.why)
 	return nil
 }
 
@@ -143,7 +143,8 @@ func (s *room) Stop() {
 	}
 	t := tally{journal: &r.Journal, gone: map[resolve.ID]bool{}, newest: map[resolve.ID]bool{}}
 	if err := r.Seal(false, t.add); err != nil {
-		s.Warn("the journal could not note the session's end, so undo cannot tell what is changed after it: " + err.Error())
+		s.Warn(option.Sprintf("the journal could not note the session's end, "+
+			"so undo cannot tell what is changed after it: %v", err))
 		return
 	}
 	s.changes = t.total()

@@ -1,10 +1,16 @@
 package limits
 
 import (
-	"errors"
 	"maps"
 
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/option"
+)
+
+var (
+	optionMemory    = option.Name{Flag: "--memory", Field: "Memory"}
+	optionProcesses = option.Name{Flag: "--processes", Field: "Processes"}
+	optionCPUs      = option.Name{Flag: "--cpus", Field: "CPUs"}
 )
 
 // Origin labels the facet by which a session reads its control group.
@@ -42,7 +48,8 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	case s.Limits == Limits{} && !j.IsChild():
 		return nil, nil
 	case j.IsOnMac():
-		return nil, errors.New("macOS has no way to cap a process tree, so --memory, --processes and --cpus are refused")
+		return nil, option.Errorf("macOS has no way to cap a process tree, so %s, %s and %s are refused",
+			optionMemory, optionProcesses, optionCPUs)
 	}
 	return open(s, j), nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 const again = "; start the command again with it"
@@ -19,12 +20,14 @@ func (r *room) admit(a policy.Addition) error {
 	switch facet := a.Facet; facet.Kind() {
 	case grant.FS:
 		if !seesReads {
-			return errors.New("under --fast with no mount view the kernel alone decides what can be read, and its rules are fixed" + again)
+			return option.Errorf("under %s with no mount view the kernel alone decides what can be read, "+
+				"and its rules are fixed"+again, option.Fast)
 		}
 		return r.admitPath(a.Anchor, policy.AccessOf(facet))
 	case grant.Net:
 		if !seesReads && policy.HostOf(facet) == policy.Name {
-			return errors.New("under --fast with no mount view names resolve only if one was granted at the start; add an address, or start again")
+			return option.Errorf("under %s with no mount view names resolve only if one was granted at the start; "+
+				"add an address, or start again", option.Fast)
 		}
 		return nil
 	case grant.Exec:

@@ -5,7 +5,6 @@
 package live
 
 import (
-	"errors"
 	"os"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/live/ask"
 	"github.com/contain/contain/session"
 )
@@ -78,11 +78,11 @@ func (r *room) Needs(isMounted bool) (needs plan.Needs) {
 func (r *room) Ready() error {
 	whyFixed := r.Plan.WhyFixed
 	if r.Session.IsLive && r.IsOnMac() {
-		r.Plan.Lack("contain allow", "this session can be listed, but its grant cannot change: "+whyFixed)
+		r.Plan.Lack("contain allow", "this session can be listed, but its grant cannot change: %s", whyFixed)
 	}
 	if r.settings.Ask <= 0 {
 		return nil
-	} else if whyFixed != "" {
+	} else if whyFixed != nil {
 		r.Warnf("nothing will be asked: %s", whyFixed)
 		return nil
 	}
@@ -106,8 +106,8 @@ func (r *room) widen(change job.Change) (esauth.Change, error) {
 	defer r.mu.Unlock()
 	if r.isOver {
 		return esauth.Change{}, os.ErrProcessDone
-	} else if r.Plan.WhyFixed != "" {
-		return esauth.Change{}, errors.New("this session's grant cannot change: " + r.Plan.WhyFixed)
+	} else if r.Plan.WhyFixed != nil {
+		return esauth.Change{}, option.Errorf("this session's grant cannot change: %s", r.Plan.WhyFixed)
 	}
 	done, err := r.apply(change)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -104,7 +105,8 @@ func without(all []policy.Addition, asked grant.Grant) (_ []policy.Addition, spe
 func withoutPatterns(all, patterns []string) ([]string, error) {
 	for _, pattern := range patterns {
 		if !slices.Contains(all, pattern) {
-			return nil, fmt.Errorf("--unguard %s is not among the exceptions that were added, which are %q", pattern, all)
+			return nil, option.Errorf("%s %s is not among the exceptions that were added, which are %q",
+				option.Unguard, pattern, all)
 		}
 	}
 	return slices.DeleteFunc(all, func(pattern string) bool { return slices.Contains(patterns, pattern) }), nil

@@ -1,14 +1,15 @@
 package loopback
 
 import (
-	"errors"
-
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
+
+var optionLoopback = option.Name{Flag: "--loopback", Field: "Loopback"}
 
 // Origin labels the facet that the room grants.
 const Origin = "loopback"
@@ -37,7 +38,7 @@ func (r *room) Attach(s *session.Session) error {
 	if s.Parent == nil {
 		confine(s)
 	} else if !s.Policy.Loopback && r.source.IsTyped && !s.IsChildren() {
-		r.Warnf("--loopback is narrowed to what the parent session may listen on, since that one lacks it")
+		r.Warnf("%s is narrowed to what the parent session may listen on, since that one lacks it", optionLoopback)
 	}
 	return nil
 }
@@ -50,13 +51,14 @@ func (r *room) Needs(bool) plan.Needs {
 }
 
 func (r *room) Refusal(*plan.Plan, plan.Needs) error {
-	return errors.New("--loopback needs the authorizer, so it cannot go with --kernel-only")
+	return option.Errorf("%s needs the authorizer, so it cannot go with %s", optionLoopback, option.KernelOnly)
 }
 
 func (r *room) Ready() error {
 	if r.IsOnMac() {
 		r.Plan.Lack("connections to its own servers",
-			"on macOS --loopback only lets the session listen; to connect to itself it needs net:connect:localhost:PORT")
+			"on macOS %s only lets the session listen; to connect to itself it needs net:connect:localhost:PORT",
+			optionLoopback)
 	}
 	return nil
 }

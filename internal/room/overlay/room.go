@@ -3,7 +3,6 @@
 package overlay
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -11,6 +10,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/overlay/seed"
 	"github.com/contain/contain/session"
 )
@@ -100,10 +100,10 @@ func (r *room) warnIfGranted(in *private) {
 	switch root := r.Session.Policy.Reach(in.Dir).Root; {
 	case root == nil || !in.source.IsTyped:
 	case root.Path == in.Dir:
-		r.Warnf("--private %s has no effect, since %s shows all of it through", in.Dir, root.Spec)
+		r.Warnf("%s %s has no effect, since %s shows all of it through", option.Private, in.Dir, root.Spec)
 	default:
-		r.Warnf("the real %s stays within %s, where a racing program can reach it; --hide takes a path out of a grant",
-			in.Dir, root.Spec)
+		r.Warnf("the real %s stays within %s, where a racing program can reach it; %s takes a path out of a grant",
+			in.Dir, root.Spec, option.Hide)
 	}
 }
 
@@ -130,13 +130,14 @@ func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
 	const inChild = "this session can have no private directory, since the outermost one"
 	switch {
 	case r.IsOnMac():
-		return errors.New("macOS cannot put one directory in the place of another, so --private is refused")
+		return option.Errorf("macOS cannot put one directory in the place of another, so %s is refused",
+			option.Private)
 	case unmet.Has(plan.NeedsAuthorizer):
-		return errors.New("--private needs the authorizer, so it cannot go with --kernel-only")
+		return option.Errorf("%s needs the authorizer, so it cannot go with %s", option.Private, option.KernelOnly)
 	case p.IsMounted:
-		return errors.New(inChild + "'s mount view is fixed; leave out --fast there")
+		return option.Errorf(inChild+"'s mount view is fixed; leave out %s there", option.Fast)
 	}
-	return errors.New(inChild + " runs with --fast and has none; leave out --fast there")
+	return option.Errorf(inChild+" runs with %s and has none; leave out %[1]s there", option.Fast)
 }
 
 // Ready places the seeds of an outermost session. A child session has its parent's, or it could name any source.

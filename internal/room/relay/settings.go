@@ -12,9 +12,12 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
+
+var optionSecretFrom = option.Name{Flag: "--secret-from", Field: "a Value, File or Command"}
 
 // Origin labels the facet for the certificates that a session trusts.
 const Origin = "relay's certificates"
@@ -104,7 +107,7 @@ func (s *Settings) AddSecret(req *job.Request, a Asked, from job.Source, inSessi
 	case inSession:
 		source.Value = ""
 	case sources == 0 && source.Value == "":
-		return "", errors.New("the variable is not set; set it, or give --secret-from")
+		return "", option.Errorf("the variable is not set; set it, or give %s", optionSecretFrom)
 	}
 	if source.File != "" {
 		source.File, err = filepath.Abs(source.File)

@@ -10,6 +10,7 @@ import (
 	"github.com/google/shlex"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
 
@@ -24,7 +25,8 @@ func (r *room) vetSource(s secret.Source) (secret.Source, error) {
 	if s.File != "" {
 		p, o := r.Session.Policy, r.Find.Describe(s.File)
 		if o != nil && o.Exists() && (r.canChange(s.File) || p.Reach(o.Path).Root != nil && !p.HidesContents(o.Path)) {
-			return s, fmt.Errorf("the command could read or replace %s; move it, or add --hide for it", s.File)
+			return s, option.Errorf("the command could read or replace %s; move it, or add %s for it",
+				s.File, option.Hide)
 		} else if o != nil && !o.Anonymous && o.Exists() {
 			s.File = o.Path
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/session"
@@ -163,7 +164,7 @@ func (r *room) enter(c *spawn.Command) error {
 
 func (r *room) follow() {
 	if err := r.view.Follow(); err != nil {
-		r.Warn("the mount view has not followed the change: " + err.Error())
+		r.Warn(option.Sprintf("the mount view has not followed the change: %v", err))
 	}
 }
 
