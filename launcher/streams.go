@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 )
 
 // pipes are the ends that a Cmd has made.
@@ -73,7 +73,7 @@ func (c *Cmd) Terminal() (*os.File, error) {
 	if err := c.checkStream("a stream", c.Stdin != nil || c.Stdout != nil || c.Stderr != nil); err != nil {
 		return nil, err
 	}
-	master, slave, err := terminal.OpenPTY()
+	master, slave, err := openpty.New()
 	if err != nil {
 		return nil, err
 	}

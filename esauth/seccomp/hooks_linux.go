@@ -29,9 +29,10 @@ type Hooks struct {
 	// The rest is read only from the outermost session, and serves the whole tree.
 
 	// Calls has the functions that edit the source's table of calls, once the table has all of the core's rules.
-	Calls    []func(*Source)
-	Mounts   Mounts
-	Loopback sockets.Loopback
+	Calls     []func(*Source)
+	Mounts    Mounts
+	Loopback  sockets.Loopback
+	Terminals Terminals
 	// OnExec, if not nil, is told of each exec that is allowed.
 	OnExec func(pid int)
 }
@@ -61,6 +62,18 @@ type Narrower interface {
 	// programs, which Landlock keeps the caller from reaching. IsSibling reports whether that is certain.
 	MayBeSibling(c *trap.Call, pid int) bool
 	IsSibling(c *trap.Call, pid int) bool
+}
+
+// Terminals opens terminals, and knows which session each pty belongs to. Without it, no terminal can be opened.
+type Terminals interface {
+	// Open performs an allowed open of the call's object. The function reopen opens that very inode.
+	Open(c *trap.Call, flags int, reopen func(flags int) (int, error)) (int, error)
+	// Adopt makes a command's controlling terminal the session's. In a child session it must already be the parent's.
+	Adopt(s *session.Session, slave int)
+	// Has reports whether the session itself has made or adopted a pty whose master is still open.
+	Has(s *session.Session, slave resolve.ID) bool
+	// Release forgets the ptys of a session that has ended.
+	Release(*session.Session)
 }
 
 // Mounts is the mount namespace that a tree of sessions lives in. The supervisor stays among the host's mounts,

@@ -103,7 +103,7 @@ func (c *call) openContents() error {
 	case o.ByDescriptor && c.reopenDescriptor():
 		return nil
 	case o.Stat().IsTerminal():
-		return c.openTerminal()
+		return c.openTerminal(int(c.Flags&(unix.O_ACCMODE|statusFlags)), c.closesOnExec())
 	case o.Owner == resolve.SessionProcess && c.Flags.Writes() && c.mayWriteMemory(o):
 		c.Event.Held = policy.WriteAccess
 	}

@@ -57,7 +57,7 @@ func (c *call) reopenDescriptor() bool {
 func (c *call) reopenOwn(own int) (int, error) {
 	r, st := c.Flags, c.Object.Stat()
 	// Which terminal /dev/tty and its kin are depends on who opens them. Here it would be the user's.
-	isSameDevice := st.Is(unix.S_IFCHR) && (st.Major == slaveMajor || !st.IsTerminal())
+	isSameDevice := st.Is(unix.S_IFCHR) && (st.Major == SlaveMajor || !st.IsTerminal())
 	if c.Object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.Writes() {
 		held, _ := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0)
 		mode := held & unix.O_ACCMODE

@@ -33,12 +33,12 @@ func (c *call) Resolve(into *resolve.Object, name operation.Name) error {
 
 func (c *call) OwnsTerminal(o *resolve.Object, isOpening bool) bool {
 	switch st := o.Stat(); {
-	case isOpening && st.Major == auxiliaryMajor && (st.Minor == controllingMinor || st.Minor == multiplexerMinor):
+	case isOpening && (IsDevTTY(st) || IsDevPTMX(st)):
 		return true
 	case o.Path == "/dev/tty" || o.Path == "/dev/ptmx" || o.Path == "/dev/pts": // ttyname and openpty look at these
 		return c.Session.Policy.PTY()
 	default:
-		return st.Major == slaveMajor && c.sandbox.ownsTerminal(st.ID)
+		return st.Major == SlaveMajor && c.sandbox.OwnsSlave(st.ID)
 	}
 }
 

@@ -9,10 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/operation"
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/trap"
@@ -35,7 +33,6 @@ type Sandbox struct {
 	streams    []stream
 	commandPID int // zero until the first exec
 	hops       map[int]event.NextExec
-	terminals  map[resolve.ID]int  // to a handle on the slave
 	ipc        map[ipcObject]int32 // to its key
 }
 
@@ -49,7 +46,7 @@ func (s *Source) Add(added *session.Session, tempDir string) (*Sandbox, error) {
 	}
 	b := SandboxOf(added)
 	b.source, b.server, b.session, b.tempDir = s, &s.server, added, tempDir
-	b.hops, b.terminals, b.ipc = map[int]event.NextExec{}, map[resolve.ID]int{}, map[ipcObject]int32{}
+	b.hops, b.ipc = map[int]event.NextExec{}, map[ipcObject]int32{}
 	b.filler, b.openers = HooksOf(b.session).Filler, HooksOf(b.session).Openers
 	if b.session.Parent != nil {
 		parent := SandboxOf(b.session.Parent)
@@ -114,19 +111,17 @@ func (b *Sandbox) Members() func(label uint64) bool {
 func (b *Sandbox) Close() {
 	b.server.TryDeferred()
 	b.source.network.Release(b.session)
+	if terminals := b.source.terminals; terminals != nil {
+		terminals.Release(b.session)
+	}
 	b.mu.Lock()
 	for _, s := range b.streams {
 		_ = unix.Close(s.fd)
-	}
-	for _, terminal := range b.terminals {
-		_ = unix.Close(terminal)
 	}
 	for object := range b.ipc {
 		object.remove()
 	}
 	b.streams = nil
-	descriptors.Terminals.Release(len(b.terminals))
-	clear(b.terminals)
 	clear(b.ipc)
 	b.mu.Unlock()
 	b.shm.remove()

@@ -41,6 +41,7 @@ type Source struct {
 	nest    func(parent *Sandbox, connection int) error
 	onExec  func(pid int)
 
+	terminals     Terminals     // or nil
 	terminalNeeds atomic.Uint32 // a bit for each that was seen
 }
 
@@ -51,7 +52,7 @@ func New(config Config) *Source {
 		Plan: p, Authorizer: config.Authorizer, Labels: cmp.Or(config.Labels, spawn.NewLabels()), Table: newTable(),
 		Surroundings: func(s *session.Session) resolve.Surroundings { return SandboxOf(s).Surroundings() },
 	}}
-	s.tracer = trace.New(&s.server)
+	s.tracer, s.terminals = trace.New(&s.server), config.Hooks.Terminals
 	s.reads, s.mounts = map[int]untrappedRead{}, config.Hooks.Mounts
 	if s.mounts != nil {
 		s.server.OnAllowed = s.mounts.NoteAllowed

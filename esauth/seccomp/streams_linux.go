@@ -20,7 +20,9 @@ type stream struct {
 // AdoptStreams notes the command's standard streams, so that it can reopen them,
 // and its controlling terminal, if that is not -1.
 func (b *Sandbox) AdoptStreams(streams []int, terminal int) {
-	b.adoptTerminal(terminal)
+	if terminals := b.source.terminals; terminals != nil {
+		terminals.Adopt(b.session, terminal)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, fd := range streams {

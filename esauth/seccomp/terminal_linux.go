@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
@@ -17,70 +16,29 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// No Landlock rule covers a pty. The supervisor opens each master, keeps a
-// handle on its slave, and reopens only that: once the master is closed, the
-// slave's number may go to anyone.
+// SlaveMajor is the major device number of a pty's slave.
+const SlaveMajor = 136
 
-// Device numbers.
-const (
-	auxiliaryMajor   = 5
-	controllingMinor = 0 // /dev/tty
-	multiplexerMinor = 2 // /dev/ptmx
-	slaveMajor       = 136
-)
+// IsDevTTY reports whether a terminal is /dev/tty, which stands for the controlling terminal of whoever opens it.
+func IsDevTTY(st *resolve.Stat) bool { return st.Major == 5 && st.Minor == 0 }
 
-func (c *call) openTerminal() error {
-	flags := int(c.Flags & (unix.O_ACCMODE | statusFlags))
-	switch st := c.Object.Stat(); {
-	case st.Major == auxiliaryMajor && st.Minor == controllingMinor:
-		return c.run(absent, func() trap.Reply {
-			fd, err := c.openControllingTerminal(flags)
-			return c.Give(fd, err, c.closesOnExec())
-		})
-	case st.Major == auxiliaryMajor && st.Minor == multiplexerMinor:
-		return c.supply(func() trap.Reply {
-			master, err := c.openMaster(flags)
-			return c.Give(master, err, c.closesOnExec())
-		})
-	}
-	return c.openSlave(flags, c.closesOnExec())
+// IsDevPTMX reports whether a terminal is /dev/ptmx, each open of which makes a pty.
+func IsDevPTMX(st *resolve.Stat) bool { return st.Major == 5 && st.Minor == 2 }
+
+// IsLiveSlave reports whether a slave's master is still open. After that, the slave's inode number may be another's.
+func IsLiveSlave(handle int) bool {
+	st, err := resolve.Fstat(handle)
+	return err == nil && st.Links > 0
 }
 
-func (c *call) openMaster(flags int) (int, error) {
-	master, err := c.reopen(flags)
-	if err != nil {
-		return -1, err
-	}
-	if err := c.sandbox.keepSlave(peerOf(master)); err != nil {
-		_ = unix.Close(master)
-		return -1, err
-	}
-	return master, nil
-}
-
-// openControllingTerminal opens the caller's by its number. Opened here, /dev/tty would be the user's.
-func (c *call) openControllingTerminal(flags int) (int, error) {
-	device := procfs.Terminal(c.Thread())
-	if unix.Major(device) != slaveMajor {
-		return -1, unix.ENXIO
-	}
-	slave, err := resolve.Find("/dev/pts/" + strconv.Itoa(int(unix.Minor(device))))
-	if err != nil {
-		return -1, err
-	}
-	defer slave.Close()
-	// A child session that was started without a terminal of its own may share an ancestor's.
-	if !SandboxOf(c.Root).ownsTerminal(slave.Stat().ID) {
-		return -1, unix.ENXIO
-	}
-	return c.openUnderOwnRules(func() (int, error) { return slave.Reopen(flags) })
-}
-
-// openSlave opens the event's object, which is the session's only if it is the
-// very inode that is kept.
-func (c *call) openSlave(flags int, closeOnExec bool) error {
-	return c.supply(func() trap.Reply {
-		fd, err := c.reopen(flags)
+// openTerminal handles the open of the event's object, which is a terminal.
+func (c *call) openTerminal(flags int, closeOnExec bool) error {
+	c.IsSupplied = !IsDevTTY(c.Object.Stat())
+	return c.run(absent, func() trap.Reply {
+		if c.source.terminals == nil {
+			return trap.Failure(unix.EACCES)
+		}
+		fd, err := c.source.terminals.Open(c.Call, flags, c.reopen)
 		return c.Give(fd, err, closeOnExec)
 	})
 }
@@ -99,73 +57,19 @@ func (c *call) openPeer() error {
 	if err := c.View().Lookup(&c.Object, unix.AT_FDCWD, "/dev/pts/"+strconv.Itoa(index), 0); err != nil {
 		return err
 	}
-	c.Kind, c.Event.Own = esauth.PTY, c.sandbox.ownsTerminal(c.Object.Stat().ID)
-	return c.openSlave(c.Int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.Int(2)&unix.O_CLOEXEC != 0)
+	c.Kind, c.Event.Own = esauth.PTY, c.sandbox.OwnsSlave(c.Object.Stat().ID)
+	return c.openTerminal(c.Int(2)&(unix.O_ACCMODE|unix.O_NONBLOCK), c.Int(2)&unix.O_CLOEXEC != 0)
 }
 
-func peerOf(master int) (int, error) {
-	slave, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(master), unix.TIOCGPTPEER, unix.O_PATH|unix.O_CLOEXEC)
-	if errno != 0 {
-		return -1, errno
+// OwnsSlave reports whether a live pty was made by the session or by a descendant.
+// Programs that a command starts share the command's terminal.
+func (b *Sandbox) OwnsSlave(id resolve.ID) bool {
+	if b.session.IsChildren() && SandboxOf(b.session.Parent).isCommandsTerminal(id) {
+		return true
 	}
-	return int(slave), nil
-}
-
-// keepSlave makes a pty the session's. It takes over the O_PATH handle.
-func (b *Sandbox) keepSlave(handle int, err error) error {
-	if err != nil {
-		return err
-	}
-	st, err := resolve.Fstat(handle)
-	if err != nil {
-		_ = unix.Close(handle)
-		return err
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for id, kept := range b.terminals {
-		if id == st.ID || !isLinked(kept) {
-			_ = unix.Close(kept)
-			descriptors.Terminals.Release(1)
-			delete(b.terminals, id)
-		}
-	}
-	if err := descriptors.Terminals.Take(1); err != nil {
-		_ = unix.Close(handle)
-		return err
-	}
-	b.terminals[st.ID] = handle
-	return nil
-}
-
-// isLinked reports whether a slave's master is still open. After that its
-// inode number may be another's.
-func isLinked(handle int) bool {
-	st, err := resolve.Fstat(handle)
-	return err == nil && st.Links > 0
-}
-
-// adoptTerminal makes the command's controlling terminal the session's. In a
-// child session it must already be the parent's.
-func (b *Sandbox) adoptTerminal(slave int) {
-	if st, err := resolve.Fstat(slave); err != nil || b.session.Parent != nil && !SandboxOf(b.session.Parent).ownsTerminal(st.ID) {
-		return
-	}
-	_ = b.keepSlave(unix.Open(procfs.OwnDescriptor(slave), unix.O_PATH|unix.O_CLOEXEC, 0))
-}
-
-// ownsTerminal reports whether a live pty was made by the session or by a
-// descendant. Programs that a command starts share the command's terminal.
-func (b *Sandbox) ownsTerminal(id resolve.ID) bool {
-	return b.session.IsChildren() && SandboxOf(b.session.Parent).isCommandsTerminal(id) ||
-		slices.ContainsFunc(b.session.Family(), func(s *session.Session) bool { return SandboxOf(s).madeTerminal(id) })
-}
-
-func (b *Sandbox) madeTerminal(id resolve.ID) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	kept, ok := b.terminals[id]
-	return ok && isLinked(kept)
+	terminals := b.source.terminals
+	hasMade := func(s *session.Session) bool { return terminals.Has(s, id) }
+	return terminals != nil && slices.ContainsFunc(b.session.Family(), hasMade)
 }
 
 func (b *Sandbox) isCommandsTerminal(id resolve.ID) bool {
@@ -173,12 +77,11 @@ func (b *Sandbox) isCommandsTerminal(id resolve.ID) bool {
 	defer b.mu.Unlock()
 	return slices.ContainsFunc(b.streams, func(s stream) bool {
 		isReadable := operation.OpenFlags(unix.O_RDONLY).IsPermittedBy(operation.OpenFlags(s.flags))
-		return s.id == id && isLinked(s.fd) && isReadable
+		return s.id == id && IsLiveSlave(s.fd) && isReadable
 	})
 }
 
-// TerminalNeed reports whether the command has missed a terminal, if the source
-// was told to watch for that.
+// TerminalNeed reports whether the command has missed a terminal, if the source was told to watch for that.
 func (s *Source) TerminalNeed() job.TerminalNeed {
 	return job.TerminalNeed(bits.Len32(s.terminalNeeds.Load() >> 1))
 }

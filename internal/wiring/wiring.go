@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/room/live"
 	"github.com/contain/contain/internal/room/loopback"
 	"github.com/contain/contain/internal/room/overlay"
+	"github.com/contain/contain/internal/room/pty"
 	"github.com/contain/contain/internal/room/relay"
 	"github.com/contain/contain/internal/room/view"
 )
@@ -33,6 +34,7 @@ type Settings struct {
 	Relay    relay.Settings    `json:",omitzero"`
 	Limits   limits.Settings   `json:",omitzero"`
 	Journal  journal.Settings  `json:",omitzero"`
+	PTY      pty.Settings      `json:"-"`
 	Live     live.Settings     `json:",omitzero"`
 }
 
@@ -49,7 +51,8 @@ func (s *Settings) List() []job.Settings {
 		&s.Limits,
 		&s.Journal,
 		new(kernelonly.Settings), // has no field, since the mode asks for it
-		&s.Live,                  // stops first, so that no change reaches a room that has stopped
+		&s.PTY,
+		&s.Live, // stops first, so that no change reaches a room that has stopped
 	}
 }
 

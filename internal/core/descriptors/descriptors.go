@@ -30,7 +30,6 @@ var (
 	Pins          = &Use{Name: "granted files on 9p and other mounts", Percent: budgetPercent}
 	Mounts        = &Use{Name: "additions to the mount view", Percent: 50}
 	Sockets       = &Use{Name: "sockets", Percent: 50}
-	Terminals     = &Use{Name: "terminals", Percent: 50}
 	Lookups       = &Use{Name: "name lookups", Percent: 25}
 	Rulesets      = &Use{Name: "programs' own Landlock rules", Percent: 25}
 	ViewFiles     = &Use{Name: "files that the mount view serves", Percent: 25}

@@ -116,7 +116,7 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	if err != nil {
 		return job.Result{}, err
 	}
-	relay, err := terminal.Attach(client.Streams, h.Plan().Terminal)
+	relay, err := attachRelay(client.Streams, h.Plan(), req.Rooms)
 	if err != nil {
 		h.Finish(job.NotStarted(err))
 		return job.Result{}, err
@@ -143,6 +143,21 @@ func Run(req *job.Request, client Client) (result job.Result, err error) {
 	result = w.untilExit(req.Timeout)
 	h.Finish(&result)
 	return result, nil
+}
+
+// attachRelay gives the command a pty if the plan grants one, and otherwise pipes in place of the user's terminal.
+func attachRelay(streams [3]int, p *plan.Plan, rooms job.Rooms) (*terminal.Relay, error) {
+	if !p.Terminal {
+		return terminal.Attach(streams, nil)
+	}
+	if rooms != nil {
+		for _, room := range rooms.List() {
+			if maker, ok := room.(terminal.PTYMaker); ok {
+				return terminal.Attach(streams, maker)
+			}
+		}
+	}
+	return nil, errors.New("nothing can give this command a terminal")
 }
 
 // handOver puts an empty pipe in place of streams, so that the other end sees

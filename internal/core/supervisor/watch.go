@@ -64,7 +64,7 @@ func (w *watch) untilExit(timeout time.Duration) job.Result {
 }
 
 func (w *watch) noteInterrupt(result job.Result) {
-	interrupt.wasTyped = w.relay.SawInterruptKey()
+	interrupt.wasTyped = w.relay.Keyboard.SawInterruptKey()
 	interrupt.killedCommand = result.Signal == syscall.SIGINT && !result.TimedOut && (w.gotSIGINT || interrupt.wasTyped)
 	if !w.gotSIGINT && !interrupt.wasTyped {
 		interrupt.tooLate = w.signals
@@ -77,12 +77,13 @@ func (w *watch) forward(sig syscall.Signal) {
 		// Our own write failed, and the writer has seen the error.
 	case syscall.SIGCONT:
 		w.suspending = false
-		if w.relay.Resume(); !w.hasContinued {
+		w.relay.Keyboard.Resume()
+		if !w.hasContinued {
 			_ = w.process.SignalGroup(sig)
 		}
 		w.hasContinued = false
 	case syscall.SIGWINCH:
-		w.relay.Resize()
+		w.relay.Keyboard.Resize()
 		if w.relay.Controlling < 0 {
 			_ = w.process.SignalGroup(sig)
 		}
@@ -99,7 +100,7 @@ func (w *watch) forward(sig syscall.Signal) {
 // mirrorStop stops this process when the command has, so that the shell takes
 // over. Other stops are left alone: nobody would know to continue us.
 func (w *watch) mirrorStop(sig syscall.Signal) {
-	isJobControl := w.relay.Controlling >= 0 || w.relay.HasTerminal() && sig != syscall.SIGSTOP
+	isJobControl := w.relay.Controlling >= 0 || w.relay.HasTerminal && sig != syscall.SIGSTOP
 	if !isJobControl && !w.suspending {
 		return
 	}

@@ -3,7 +3,6 @@ package terminal
 import (
 	"errors"
 	"runtime"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,17 +12,19 @@ import (
 )
 
 const (
-	forever = -1
-	// backgroundPoll is how often, in milliseconds, a background job looks whether
-	// it has been brought to the foreground. A job that was running gets no signal for that.
+	// None is the descriptor that is never ready, and forever is the timeout that never ends.
+	None, forever = -1, -1
+	// backgroundPoll is how often, in milliseconds, a background job looks whether it has been brought to the
+	// foreground. A job that was running gets no signal for that.
 	backgroundPoll = 100
-	// maxDrain bounds a drain, in reads, against a writer that never stops. It
-	// is more than a pipe or a pty holds.
+	// maxDrain bounds a drain, in reads, against a writer that never stops. It is more than a pipe or a pty holds.
 	maxDrain = 1024
+	// selectLimit is FD_SETSIZE.
+	selectLimit = 1024
 )
 
-// await waits for fd to be ready, and reports whether stop was closed instead.
-func await(fd int, events int16, stop, timeout int) (ready, stopped bool) {
+// Await waits for fd to be ready or for stop to be readable. The timeout is in milliseconds.
+func Await(fd int, events int16, stop, timeout int) (ready, stopped bool) {
 	if runtime.GOOS == "darwin" && max(fd, stop) < selectLimit {
 		return awaitBySelect(fd, events, stop, timeout)
 	}
@@ -32,10 +33,7 @@ func await(fd int, events int16, stop, timeout int) (ready, stopped bool) {
 	return fds[0].Revents != 0, fds[1].Revents != 0
 }
 
-// selectLimit is FD_SETSIZE.
-const selectLimit = 1024
-
-// awaitBySelect is await for a system whose poll does not work on /dev/tty.
+// awaitBySelect is Await for a system whose poll does not work on /dev/tty.
 func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool) {
 	var readable, writable unix.FdSet
 	watched := &readable
@@ -43,10 +41,10 @@ func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool
 		watched = &writable
 	}
 	_, err := blocking.Call(func() (int, error) {
-		if fd != none {
+		if fd != None {
 			watched.Set(fd)
 		}
-		if stop != none {
+		if stop != None {
 			readable.Set(stop)
 		}
 		var limit *unix.Timeval
@@ -58,20 +56,21 @@ func awaitBySelect(fd int, events int16, stop, timeout int) (ready, stopped bool
 	if err != nil {
 		return false, true // a descriptor has been closed, so the relay is over
 	}
-	return fd != none && watched.IsSet(fd), stop != none && readable.IsSet(stop)
+	return fd != None && watched.IsSet(fd), stop != None && readable.IsSet(stop)
 }
 
-// transfer reads or writes a descriptor that may wait, as the user's terminal does after Ctrl-S.
-func transfer(call func(int, []byte) (int, error), fd int, data []byte) (int, error) {
+// Transfer reads or writes a descriptor that may wait, as the user's terminal does after Ctrl-S.
+func Transfer(call func(int, []byte) (int, error), fd int, data []byte) (int, error) {
 	return blocking.Call(func() (int, error) { return call(fd, data) })
 }
 
-func writeAll(fd int, data []byte, stop int) error {
+// WriteAll writes data, unless stop becomes readable while fd is full.
+func WriteAll(fd int, data []byte, stop int) error {
 	for len(data) > 0 {
-		n, err := transfer(unix.Write, fd, data)
+		n, err := Transfer(unix.Write, fd, data)
 		switch {
 		case errors.Is(err, unix.EAGAIN):
-			if _, stopped := await(fd, unix.POLLOUT, stop, forever); stopped {
+			if _, stopped := Await(fd, unix.POLLOUT, stop, forever); stopped {
 				return err
 			}
 		case err != nil:
@@ -83,18 +82,19 @@ func writeAll(fd int, data []byte, stop int) error {
 	return nil
 }
 
-// output copies one of the command's streams to the user's terminal.
-type output struct {
-	from, to int
-	watcher  Interceptor // or nil
+// Output copies one of the command's streams to the user's terminal.
+type Output struct {
+	From, To int
+	Watcher  Interceptor // or nil
 
-	mu  sync.Mutex
+	// The lock is held while bytes are copied. The locks of the Watcher are taken after it.
+	sync.Mutex
 	buf [16 << 10]byte
 }
 
-func (o *output) pump(stop int) {
+func (o *Output) pump(stop int) {
 	for {
-		_, stopped := await(o.from, unix.POLLIN, stop, forever)
+		_, stopped := Await(o.From, unix.POLLIN, stop, forever)
 		if !o.drain() || stopped {
 			return
 		}
@@ -102,73 +102,99 @@ func (o *output) pump(stop int) {
 }
 
 // drain copies what has been written so far, and reports whether more can come.
-func (o *output) drain() bool {
-	o.mu.Lock()
-	defer o.mu.Unlock()
+func (o *Output) drain() bool {
+	o.Lock()
+	defer o.Unlock()
 	for range maxDrain {
-		if ready, _ := await(o.from, unix.POLLIN, none, 0); !ready {
+		if ready, _ := Await(o.From, unix.POLLIN, None, 0); !ready {
 			break
 		}
-		n, err := unix.Read(o.from, o.buf[:])
+		n, err := unix.Read(o.From, o.buf[:])
 		if errors.Is(err, unix.EAGAIN) {
 			break
 		}
 		if n <= 0 {
 			return false
 		}
-		if o.watcher != nil {
-			o.watcher.WatchOutput(o.buf[:n])
+		if o.Watcher != nil {
+			o.Watcher.WatchOutput(o.buf[:n])
 		}
-		_ = writeAll(o.to, o.buf[:n], none) // a terminal that is gone must not block the command
+		_ = WriteAll(o.To, o.buf[:n], None) // a terminal that is gone must not block the command
 	}
 	return true
 }
 
-// pumpInput copies typed bytes to the command, but only while they are meant for it.
-func (r *Relay) pumpInput() {
-	buf := make([]byte, 4096)
-	for watched := r.user.fd; ; {
-		timeout := forever
-		if !r.user.hasKeyboard() {
-			watched, timeout = none, backgroundPoll
-		} else if watched == none {
-			watched = r.user.fd
-			r.Resize() // a background job is not told of a new size
-		}
-		if r.user.isBorrowed() {
+// ReadTyped waits for typed bytes, and reads them only while isOurs says that they are meant for the command.
+// isOurs also says whether it must be asked again at intervals. The error is ErrStopped once stop is readable.
+func ReadTyped(fd, stop int, buf []byte, isOurs func() (ours, mustPoll bool)) (int, error) {
+	for {
+		watched, timeout := fd, forever
+		if ours, mustPoll := isOurs(); !ours {
+			watched, timeout = None, backgroundPoll
+		} else if mustPoll {
 			timeout = backgroundPoll
 		}
-		ready, stopped := await(watched, unix.POLLIN, r.stop[0], timeout)
+		ready, stopped := Await(watched, unix.POLLIN, stop, timeout)
 		if stopped {
-			return
-		}
-		if !ready || !r.user.hasKeyboard() {
+			return 0, ErrStopped
+		} else if !ready {
 			continue
 		}
-		n, err := transfer(unix.Read, r.user.fd, buf)
-		switch {
-		case errors.Is(err, unix.EAGAIN):
-		case n > 0 && r.interceptor != nil && r.interceptor.TakeInput(buf[:n]):
-		case n > 0:
-			r.noteKeys(buf[:n])
-			if writeAll(r.input, buf[:n], r.stop[0]) != nil {
-				return
+		if ours, _ := isOurs(); ours {
+			if n, err := Transfer(unix.Read, fd, buf); !errors.Is(err, unix.EAGAIN) {
+				return n, err
 			}
-		case r.master == nil:
-			_ = unix.Close(r.input) // Ctrl-D
-			return
-		case errors.Is(err, unix.EBADF):
-			return // the terminal is open for writing only
-		default:
-			close(r.Hangup)
+		}
+	}
+}
+
+// ErrStopped says that the relay has ended.
+var ErrStopped = errors.New("the relay has ended")
+
+// InForeground reports whether using a terminal would not stop this job. A terminal that is not our controlling
+// terminal has no job control.
+func InForeground(fd int) bool {
+	group, err := unix.IoctlGetInt(fd, unix.TIOCGPGRP)
+	return err != nil || int32(group) == int32(unix.Getpgrp())
+}
+
+// pipedKeyboard is the Keyboard of a command that has no pty. It leaves the modes of the user's terminal alone.
+type pipedKeyboard struct {
+	relay    *Relay
+	from, to int  // the user's terminal and the command's standard input, or None if that input is not relayed
+	isShared bool // other programs of a pipeline may be using the terminal
+}
+
+func (*pipedKeyboard) Resize()               {}
+func (*pipedKeyboard) Pause() bool           { return false }
+func (*pipedKeyboard) Resume()               {}
+func (*pipedKeyboard) SawInterruptKey() bool { return false }
+func (*pipedKeyboard) Close()                {}
+
+func (k *pipedKeyboard) Begin(interceptor Interceptor, stop int) {
+	if interceptor != nil {
+		interceptor.Attach(nil, k.relay.HasTerminal)
+	}
+	if k.to != None {
+		go k.pump(stop)
+	}
+}
+
+func (k *pipedKeyboard) pump(stop int) {
+	buf := make([]byte, 4096)
+	for {
+		n, err := ReadTyped(k.from, stop, buf, k.isOurs)
+		if n <= 0 && !errors.Is(err, ErrStopped) {
+			_ = unix.Close(k.to) // Ctrl-D
+		}
+		if n <= 0 || WriteAll(k.to, buf[:n], stop) != nil {
 			return
 		}
 	}
 }
 
-func (r *Relay) noteKeys(keys []byte) {
-	modes, err := unix.IoctlGetTermios(r.Controlling, getModes)
-	if err == nil && modes.Lflag&unix.ISIG != 0 && slices.Contains(keys, modes.Cc[unix.VINTR]) {
-		r.sawInterruptKey.Store(true)
-	}
+func (k *pipedKeyboard) isOurs() (ours, mustPoll bool) {
+	modes, err := unix.IoctlGetTermios(k.from, GetModes)
+	isTakenByPager := err == nil && k.isShared && modes.Lflag&unix.ICANON == 0
+	return !isTakenByPager && InForeground(k.from), false
 }

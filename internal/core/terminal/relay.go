@@ -1,58 +1,58 @@
-// Package terminal stands between the user's terminal and the command, which
-// never gets a descriptor for it. The command gets a fresh pty, or pipes, and bytes are relayed.
+// Package terminal stands between the user's terminal and the command, which never gets a descriptor for that
+// terminal. The command gets pipes, or a pty from a room, and bytes are relayed.
 package terminal
 
 import (
-	"errors"
 	"fmt"
-	"os"
 	"sync"
-	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 )
 
-const none = -1
-
 // Relay connects a command's streams to the user's terminal.
 type Relay struct {
 	// Streams are what the command gets. Each is its own number or above 2.
 	Streams [3]int
-	// Controlling is the command's controlling terminal, or -1.
+	// Controlling is the command's controlling terminal, or None.
 	Controlling int
+	// HasTerminal says that the user has a terminal that is being relayed.
+	HasTerminal bool
 	// Hangup is closed if the user's terminal goes away under a pty.
-	Hangup chan struct{}
+	Hangup   chan struct{}
+	Keyboard Keyboard
+	Outputs  []*Output
 
-	user     *userTerminal // nil if there is none
-	master   *os.File
-	input    int // where typed bytes go, or -1
-	outputs  []*output
 	theirs   []int // the command's ends, closed once it has them
 	ours     []int
 	stop     [2]int // a pipe, closed to stop the copying
 	draining sync.WaitGroup
-
-	sawInterruptKey atomic.Bool
-	interceptor     Interceptor // or nil
 }
 
-// Attach replaces each stream that is a terminal: with a new pty if one is
-// granted, and otherwise with a pipe. Other streams are passed on as they are.
-func Attach(streams [3]int, withPTY bool) (*Relay, error) {
-	r := &Relay{Streams: streams, Controlling: none, input: none, stop: [2]int{none, none}}
-	r.Hangup = make(chan struct{})
+// Attach replaces each stream that is a terminal: with a new pty, or with a pipe if maker is nil.
+// Other streams are passed on as they are.
+func Attach(streams [3]int, maker PTYMaker) (*Relay, error) {
+	r := &Relay{Streams: streams, Controlling: None, stop: [2]int{None, None}}
+	if err := r.connect(maker); err != nil {
+		r.Close()
+		return nil, fmt.Errorf("cannot set up the terminal: %w", err)
+	}
+	return r, nil
+}
+
+func (r *Relay) connect(maker PTYMaker) (err error) {
 	var isTerminal [3]bool
-	for i, fd := range streams {
+	for i, fd := range r.Streams {
 		isTerminal[i] = term.IsTerminal(fd)
 	}
-	var err error
-	if withPTY {
-		err = r.attachPTY(isTerminal)
+	keyboard := &pipedKeyboard{relay: r, from: r.Streams[0], to: None, isShared: !isTerminal[1]}
+	r.Keyboard = keyboard
+	if maker != nil {
+		err = maker.ConnectPTY(r, isTerminal)
 	} else {
-		err = r.attachPipes(isTerminal)
+		err = r.connectPipes(keyboard, isTerminal)
 	}
-	if err == nil && r.user != nil {
+	if err == nil && r.HasTerminal {
 		r.stop, err = pipe()
 	}
 	for i, fd := range r.Streams {
@@ -61,28 +61,16 @@ func Attach(streams [3]int, withPTY bool) (*Relay, error) {
 			r.theirs = append(r.theirs, r.Streams[i])
 		}
 	}
-	if err != nil {
-		r.Close()
-		return nil, fmt.Errorf("cannot set up the terminal: %w", err)
-	}
-	return r, nil
+	return err
 }
 
-// HasTerminal reports whether the user has a terminal that is being relayed.
-func (r *Relay) HasTerminal() bool { return r.user != nil }
-
-// SawInterruptKey reports whether Ctrl-C was typed, and the pty made a SIGINT of it.
-func (r *Relay) SawInterruptKey() bool { return r.sawInterruptKey.Load() }
-
-func (r *Relay) attachPipes(isTerminal [3]bool) error {
+func (r *Relay) connectPipes(keyboard *pipedKeyboard, isTerminal [3]bool) error {
 	user := r.Streams
 	for i, fd := range user {
 		if !isTerminal[i] {
 			continue
 		}
-		if r.user == nil {
-			r.user = &userTerminal{fd: fd, shared: !isTerminal[1]}
-		}
+		r.HasTerminal = true
 		if i == 2 && isTerminal[1] && sameDevice(user[1], fd) {
 			r.Streams[2] = r.Streams[1] // one pipe keeps the two in order
 			continue
@@ -92,10 +80,10 @@ func (r *Relay) attachPipes(isTerminal [3]bool) error {
 			return err
 		}
 		if i == 0 {
-			r.Streams[i], r.input = ends[0], ends[1]
+			r.Streams[i], keyboard.to = ends[0], ends[1]
 		} else {
 			r.Streams[i] = ends[1]
-			r.outputs = append(r.outputs, &output{from: ends[0], to: fd})
+			r.Outputs = append(r.Outputs, &Output{From: ends[0], To: fd})
 			r.ours = append(r.ours, ends[0])
 		}
 		r.theirs = append(r.theirs, r.Streams[i])
@@ -103,80 +91,11 @@ func (r *Relay) attachPipes(isTerminal [3]bool) error {
 	return nil
 }
 
-func (r *Relay) attachPTY(isTerminal [3]bool) error {
-	keyboard, screen := r.findTerminal(isTerminal)
-	if keyboard == none {
-		return nil // the command has no terminal, as it would have none outside the sandbox
-	}
-	r.user = &userTerminal{fd: keyboard, relayed: true, shared: !isTerminal[1] || !isTerminal[2]}
-	master, slave, err := OpenPTY()
-	if err != nil {
-		return err
-	}
-	defer slave.Close()
-	r.master = master
-	if r.Controlling, err = unix.FcntlInt(slave.Fd(), unix.F_DUPFD_CLOEXEC, 3); err != nil {
-		return err
-	}
-	// The slave stays open to the end: with no slave open the master reads as finished, though the
-	// command may yet open /dev/tty.
-	r.ours = append(r.ours, r.Controlling)
-	for i := range r.Streams {
-		if isTerminal[i] {
-			r.Streams[i] = r.Controlling
-		}
-	}
-	r.input = int(master.Fd())
-	r.outputs = []*output{{from: r.input, to: screen}}
-	r.Resize()
-	return errors.Join(r.user.copyModesTo(r.Controlling), unix.SetNonblock(r.input, true))
-}
-
-// findTerminal returns where to read and write the user's terminal. A pager at
-// the end of a pipeline has it only as /dev/tty.
-func (r *Relay) findTerminal(isTerminal [3]bool) (keyboard, screen int) {
-	keyboard, screen = none, none
-	for _, i := range []int{2, 1} {
-		if isTerminal[i] {
-			screen = r.Streams[i]
-		}
-	}
-	if isTerminal[0] {
-		keyboard = r.Streams[0]
-	}
-	if keyboard != none && screen != none {
-		return keyboard, screen
-	}
-	other, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err == nil {
-		r.ours = append(r.ours, other)
-	} else {
-		other = max(keyboard, screen)
-	}
-	if keyboard == none {
-		keyboard = other
-	}
-	if screen == none {
-		screen = other
-	}
-	return keyboard, screen
-}
-
-// Begin starts the copying. Under a pty the user's terminal becomes raw, so that
-// the command's own terminal interprets each key. The interceptor may be nil.
+// Begin starts the copying. The interceptor may be nil.
 func (r *Relay) Begin(interceptor Interceptor) {
-	if interceptor != nil {
-		r.attachInterceptor(interceptor)
-	}
-	if r.user == nil {
-		return
-	}
-	r.user.enterRaw()
-	for _, o := range r.outputs {
+	r.Keyboard.Begin(interceptor, r.stop[0])
+	for _, o := range r.Outputs {
 		r.draining.Go(func() { o.pump(r.stop[0]) })
-	}
-	if r.input != none {
-		go r.pumpInput()
 	}
 }
 
@@ -188,55 +107,30 @@ func (r *Relay) Started() {
 	r.theirs = nil
 }
 
-// Resize gives the pty the size of the user's terminal.
-func (r *Relay) Resize() {
-	if r.master == nil {
-		return
-	}
-	if size, err := unix.IoctlGetWinsize(r.user.fd, unix.TIOCGWINSZ); err == nil {
-		_ = unix.IoctlSetWinsize(r.input, unix.TIOCSWINSZ, size)
-	}
-}
-
-// Pause delivers what the command has written and gives the terminal back. It
-// reports whether the terminal was raw, and so has not itself stopped the job.
+// Pause delivers what the command has written, and then pauses the Keyboard.
 func (r *Relay) Pause() (wasRaw bool) {
-	if r.user == nil {
-		return false
-	}
-	for _, o := range r.outputs {
+	for _, o := range r.Outputs {
 		unlessStalled(func() { o.drain() })
 	}
-	return r.user.leaveRaw()
-}
-
-// Resume takes the terminal again, if the job is in the foreground.
-func (r *Relay) Resume() {
-	if r.user != nil {
-		r.user.resume()
-		r.Resize()
-	}
+	return r.Keyboard.Pause()
 }
 
 // Close delivers the rest of the output and restores the terminal's modes.
 func (r *Relay) Close() {
 	r.Started()
 	_ = unix.Close(r.stop[1])
-	if r.user != nil {
+	if r.HasTerminal {
 		unlessStalled(r.draining.Wait)
-		r.user.leaveRaw()
 	}
+	r.Keyboard.Close()
 	for _, fd := range r.ours {
 		_ = unix.Close(fd)
-	}
-	if r.master != nil {
-		_ = r.master.Close()
 	}
 }
 
 func pipe() (ends [2]int, err error) {
 	if err := unix.Pipe(ends[:]); err != nil {
-		return [2]int{none, none}, err
+		return [2]int{None, None}, err
 	}
 	unix.CloseOnExec(ends[0])
 	unix.CloseOnExec(ends[1])

@@ -18,11 +18,11 @@ func TestAwaitBySelect(t *testing.T) {
 	defer unix.Close(stop[0])
 	both := func(ready, stopped bool) [2]bool { return [2]bool{ready, stopped} }
 
-	assert.Equal(t, both(false, false), both(awaitBySelect(data[0], unix.POLLIN, none, 0)))
-	assert.Equal(t, both(false, false), both(awaitBySelect(none, unix.POLLIN, stop[0], 1)))
+	assert.Equal(t, both(false, false), both(awaitBySelect(data[0], unix.POLLIN, None, 0)))
+	assert.Equal(t, both(false, false), both(awaitBySelect(None, unix.POLLIN, stop[0], 1)))
 	assert.Equal(t, both(true, false), both(awaitBySelect(data[1], unix.POLLOUT, stop[0], forever)))
-	require.NoError(t, writeAll(data[1], []byte("x"), none))
+	require.NoError(t, WriteAll(data[1], []byte("x"), None))
 	assert.Equal(t, both(true, false), both(awaitBySelect(data[0], unix.POLLIN, stop[0], forever)))
 	require.NoError(t, unix.Close(stop[1]))
-	assert.Equal(t, both(false, true), both(awaitBySelect(none, unix.POLLIN, stop[0], forever)))
+	assert.Equal(t, both(false, true), both(awaitBySelect(None, unix.POLLIN, stop[0], forever)))
 }

@@ -21,8 +21,10 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/macos/macplan"
+	"github.com/contain/contain/internal/room/pty"
 	"github.com/contain/contain/session"
 )
 
@@ -212,14 +214,18 @@ func TestTerminal(t *testing.T) {
 	const script = `test -t 0; echo "tty=$? ioctl=$STDIN_IOCTL"; (echo controlling > /dev/tty) 2>/dev/null; ` +
 		`read x; echo "end:$x"`
 	for spec, granted := range map[string]bool{"pty:on": true, "eval:on": false} {
-		keyboard, user, err := terminal.OpenPTY()
+		keyboard, user, err := openpty.New()
 		require.NoError(t, err)
 		defer keyboard.Close()
 		client := &fakeClient{}
 		r, err := open(t, client.system(), shell(script, spec))
 		require.NoError(t, err)
 		fd := int(user.Fd())
-		relay, err := terminal.Attach([3]int{fd, fd, fd}, r.Plan().Terminal)
+		var maker terminal.PTYMaker
+		if r.Plan().Terminal {
+			maker = new(pty.Settings)
+		}
+		relay, err := terminal.Attach([3]int{fd, fd, fd}, maker)
 		require.NoError(t, err)
 		relay.Begin(nil)
 		r.command, err = r.Start(relay)

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,9 +21,9 @@ const Hotkey = "Ctrl-]"
 var hotkeys = []string{"\x1d", "\x1b[93;5u", "\x1b[27;5;93~"}
 
 const (
-	// A key counts only if nothing else is typed this long before and after it.
+	// A key counts only if nothing else is typed for this many milliseconds before and after it.
 	// Pasted text and a terminal's replies come in bursts.
-	quiet = 80 * time.Millisecond
+	quiet = 80
 
 	pasteStart, pasteEnd = "\x1b[200~", "\x1b[201~"
 	clearScreen          = "\x1b[2J\x1b[H"
@@ -63,7 +62,7 @@ func (d *Dialog) Attach(console *terminal.Console, userHasTerminal bool) {
 		}
 		console.Output.Lock()
 		defer console.Output.Unlock()
-		console.Write(bell)
+		d.write(bell)
 	})
 }
 
@@ -90,9 +89,9 @@ func (d *Dialog) followPaste(typed []byte) bool {
 func (d *Dialog) open() {
 	d.console.Output.Lock()
 	modes := d.modes
-	d.console.Write(plainText + unless(modes.isAlternate, "\x1b[?1049h") + "\x1b[?2004h\x1b[?25h")
+	d.write(plainText + unless(modes.isAlternate, "\x1b[?1049h") + "\x1b[?2004h\x1b[?25h")
 	d.prompter.Prompt(d)
-	d.console.Write(clearScreen + unless(modes.isAlternate, "\x1b[?1049l") +
+	d.write(clearScreen + unless(modes.isAlternate, "\x1b[?1049l") +
 		unless(modes.marksPastes, "\x1b[?2004l") + unless(modes.showsCursor, "\x1b[?25l"))
 	d.console.Output.Unlock()
 	if modes.isAlternate {
@@ -109,7 +108,7 @@ func unless(condition bool, text string) string {
 
 // repaint changes the pty's size and changes it back. Programs ignore a signal that comes with no change.
 func (d *Dialog) repaint() {
-	const timeToNotice = 100 * time.Millisecond
+	const timeToNotice = 100 // milliseconds
 	resize := func(narrowerBy uint16) bool {
 		size, err := unix.IoctlGetWinsize(d.console.Keyboard, unix.TIOCGWINSZ)
 		if err != nil || size.Col <= narrowerBy {
@@ -118,9 +117,27 @@ func (d *Dialog) repaint() {
 		size.Col -= narrowerBy
 		return unix.IoctlSetWinsize(d.console.Master, unix.TIOCSWINSZ, size) == nil
 	}
-	if resize(1) && d.console.Sleep(timeToNotice) {
+	if !resize(1) {
+		return
+	}
+	if _, stopped := terminal.Await(terminal.None, 0, d.console.Stop, timeToNotice); !stopped {
 		resize(0)
 	}
+}
+
+// write writes to the screen. The caller must have locked the console's Output.
+func (d *Dialog) write(text string) {
+	_ = terminal.WriteAll(d.console.Screen, []byte(text), d.console.Stop)
+}
+
+// read reads what is typed within the quiet time, which may be nothing. It reports false once no more input can come.
+func (d *Dialog) read(buf []byte) (n int, ok bool) {
+	ready, stopped := terminal.Await(d.console.Keyboard, unix.POLLIN, d.console.Stop, quiet)
+	if stopped || !ready {
+		return 0, !stopped
+	}
+	n, _ = terminal.Transfer(unix.Read, d.console.Keyboard, buf)
+	return max(n, 0), n > 0
 }
 
 // Ask clears the screen, shows a text and returns the key that is then pressed, which is one of keys.
@@ -130,7 +147,7 @@ func (d *Dialog) Ask(text, keys string, isOpen func() bool) byte {
 	if _, ok := d.burst(); !ok {
 		return 0
 	}
-	d.console.Write(clearScreen + strings.ReplaceAll(text, "\n", "\r\n"))
+	d.write(clearScreen + strings.ReplaceAll(text, "\n", "\r\n"))
 	for isOpen() {
 		switch typed, ok := d.burst(); {
 		case !ok:
@@ -149,7 +166,7 @@ func (d *Dialog) Ask(text, keys string, isOpen func() bool) byte {
 func (d *Dialog) burst() (typed []byte, ok bool) {
 	buf, wasPasted := make([]byte, 4096), false
 	for {
-		n, ok := d.console.Read(buf, quiet)
+		n, ok := d.read(buf)
 		switch {
 		case !ok, n == 0 && wasPasted:
 			return nil, ok

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 )
 
 const (
@@ -31,7 +31,7 @@ type Screen struct {
 
 func (f *Fixture) NewScreen() *Screen {
 	f.T.Helper()
-	master, slave, err := terminal.OpenPTY()
+	master, slave, err := openpty.New()
 	require.NoError(f.T, err)
 	s := &Screen{f: f, master: master, Slave: slave}
 	s.Resize(24, 200)

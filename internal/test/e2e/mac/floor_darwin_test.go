@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 )
 
 func TestFiles(t *testing.T) {
@@ -105,7 +105,7 @@ func TestTerminals(t *testing.T) {
 	expect(t, statusRefused, []string{"fs:rw:/dev"}, "pty")
 	expect(t, 0, []string{"pty:on"}, "pty")
 
-	master, outside, err := terminal.OpenPTY()
+	master, outside, err := openpty.New()
 	require.NoError(t, err)
 	defer master.Close()
 	defer outside.Close()

@@ -17,7 +17,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 )
 
 const (
@@ -94,7 +94,7 @@ func probe(action string, args []string) (err error) {
 	case "listen":
 		_, err = net.Listen(args[0], args[1])
 	case "pty":
-		_, _, err = terminal.OpenPTY()
+		_, _, err = openpty.New()
 	case "open":
 		_, err = os.OpenFile(args[0], os.O_RDWR|syscall.O_NOCTTY, 0)
 	case "signal":

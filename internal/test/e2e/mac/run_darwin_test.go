@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/lib/openpty"
 )
 
 func TestStatuses(t *testing.T) {
@@ -89,7 +89,7 @@ func TestTerminalIsRelayed(t *testing.T) {
 	const script = `test -t 0; echo "tty=$?"; read line; echo "got:$line"`
 	for spec, want := range map[string]string{"pty:on": "tty=0", "eval:on": "tty=1"} {
 		cmd := command(t, "-g", spec, "--", "sh", "-c", script)
-		user, slave, err := terminal.OpenPTY()
+		user, slave, err := openpty.New()
 		require.NoError(t, err)
 		defer user.Close()
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = slave, slave, slave

@@ -1,4 +1,4 @@
-package terminal
+package openpty
 
 import (
 	"fmt"
@@ -22,8 +22,3 @@ func openSlave(master int) (*os.File, error) {
 	}
 	return os.NewFile(slave, fmt.Sprint("/dev/pts/", index)), nil
 }
-
-const (
-	getModes = unix.TCGETS
-	setModes = unix.TCSETS
-)

@@ -1,4 +1,4 @@
-package terminal
+package openpty
 
 import (
 	"testing"
@@ -7,8 +7,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestOpenPTYKeepsItsEndsFromPrograms(t *testing.T) {
-	master, slave, err := OpenPTY()
+func TestNewKeepsItsEndsFromPrograms(t *testing.T) {
+	master, slave, err := New()
 	require.NoError(t, err)
 	defer master.Close()
 	defer slave.Close()

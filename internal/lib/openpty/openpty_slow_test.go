@@ -1,6 +1,6 @@
 //go:build slow
 
-package terminal
+package openpty
 
 import (
 	"runtime"
@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func TestOpenPTYGivesTheTwoEndsOfOne(t *testing.T) {
+func TestNewGivesTheTwoEndsOfOne(t *testing.T) {
 	// Takes the first number, if it is free, for a wrong open to find.
-	decoyMaster, decoySlave, err := OpenPTY()
+	decoyMaster, decoySlave, err := New()
 	require.NoError(t, err)
 	defer decoyMaster.Close()
 	defer decoySlave.Close()
@@ -36,7 +36,7 @@ func openWhileStackMoves(t *testing.T) {
 	})
 	for round := range uint16(100) {
 		growStack(round)
-		master, slave, err := OpenPTY()
+		master, slave, err := New()
 		require.NoError(t, err)
 		size := &unix.Winsize{Row: round + 1, Col: 7}
 		require.NoError(t, unix.IoctlSetWinsize(int(master.Fd()), unix.TIOCSWINSZ, size))

@@ -1,20 +1,22 @@
-package terminal
+package pty
 
 import (
 	"cmp"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/terminal"
 )
 
 // userTerminal is the terminal that contain was started on.
 type userTerminal struct {
-	fd      int
-	relayed bool // to a pty, which takes raw bytes
-	shared  bool // other programs of a pipeline may be using it
+	fd     int
+	shared bool // other programs of a pipeline may be using it
 
+	// No other lock is taken under mu.
 	mu        sync.Mutex
-	givenBack bool          // from leaveRaw until resume
+	givenBack bool          // from Pause until resume
 	saved     *unix.Termios // set while this process keeps the terminal raw
 	borrowed  bool          // another run keeps it raw, and will put its modes back
 }
@@ -30,59 +32,35 @@ func isMarked(modes *unix.Termios) bool {
 	return modes.Cc[markSlot] == mark && modes.Lflag&(unix.ICANON|unix.ISIG) == 0
 }
 
-// inForeground reports whether using the terminal would not stop this job. A
-// terminal that is not our controlling terminal has no job control.
-func (u *userTerminal) inForeground() bool {
-	group, err := unix.IoctlGetInt(u.fd, unix.TIOCGPGRP)
-	return err != nil || int32(group) == int32(unix.Getpgrp())
-}
-
-// hasKeyboard reports whether what is typed now is meant for the command.
-func (u *userTerminal) hasKeyboard() bool {
-	if u.relayed {
-		return u.enterRaw()
-	}
-	if modes, err := unix.IoctlGetTermios(u.fd, getModes); err == nil && u.shared && modes.Lflag&unix.ICANON == 0 {
-		return false // a pager further down the pipeline has taken it
-	}
-	return u.inForeground()
-}
-
 // copyModesTo gives a new pty the user's modes. In the background or beside another
 // run, the modes belong to another program, and the defaults serve better.
 func (u *userTerminal) copyModesTo(slave int) error {
-	if !u.inForeground() {
+	if !terminal.InForeground(u.fd) {
 		return nil
 	}
-	modes, err := unix.IoctlGetTermios(u.fd, getModes)
+	modes, err := unix.IoctlGetTermios(u.fd, terminal.GetModes)
 	if err != nil || isMarked(modes) {
 		return err
 	}
-	return unix.IoctlSetTermios(slave, setModes, modes)
+	return unix.IoctlSetTermios(slave, terminal.SetModes, modes)
 }
 
-// enterRaw reports whether the terminal is ours, having made it raw if it was not.
-func (u *userTerminal) enterRaw() bool {
+// enterRaw reports whether the terminal is ours, having made it raw if it was not, and whether it is borrowed.
+func (u *userTerminal) enterRaw() (isOurs, isBorrowed bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if !u.relayed || u.givenBack || !u.inForeground() {
-		return false
+	if u.givenBack || !terminal.InForeground(u.fd) {
+		return false, false
 	}
 	if u.saved == nil {
 		u.makeRaw()
 	}
-	return true
-}
-
-func (u *userTerminal) isBorrowed() bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.borrowed
+	return true, u.borrowed
 }
 
 // makeRaw must be called with mu locked. It does not use package term, which would set the modes unmarked.
 func (u *userTerminal) makeRaw() {
-	before, err := unix.IoctlGetTermios(u.fd, getModes)
+	before, err := unix.IoctlGetTermios(u.fd, terminal.GetModes)
 	if err != nil {
 		return // the terminal has hung up, which the next read finds
 	}
@@ -100,28 +78,28 @@ func (u *userTerminal) makeRaw() {
 	if !u.shared { // the pipeline's other programs need their output processed
 		raw.Oflag &^= unix.OPOST
 	}
-	_ = unix.IoctlSetTermios(u.fd, setModes, &raw)
+	_ = unix.IoctlSetTermios(u.fd, terminal.SetModes, &raw)
 }
 
-func (u *userTerminal) leaveRaw() (wasRaw bool) {
+// Pause implements terminal.Keyboard.
+func (u *userTerminal) Pause() (wasRaw bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	if u.saved != nil && u.inForeground() {
-		_ = unix.IoctlSetTermios(u.fd, setModes, u.saved)
+	if u.saved != nil && terminal.InForeground(u.fd) {
+		_ = unix.IoctlSetTermios(u.fd, terminal.SetModes, u.saved)
 	}
 	wasRaw = u.saved != nil || u.borrowed
 	u.saved, u.borrowed, u.givenBack = nil, false, true
 	return wasRaw
 }
 
-// resume also covers a stop that could not be caught, during which the shell
-// has put its own modes back. A terminal that is raw stays so throughout: a key
-// typed in between would be interpreted twice.
+// resume also covers a stop that could not be caught, during which the shell has put its own modes back.
+// A terminal that is raw stays so throughout: a key typed in between would be interpreted twice.
 func (u *userTerminal) resume() {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.givenBack = false
-	if u.relayed && u.inForeground() {
+	if terminal.InForeground(u.fd) {
 		u.makeRaw()
 	} else {
 		u.saved, u.borrowed = nil, false

@@ -1,4 +1,4 @@
-package terminal
+package openpty
 
 import (
 	"os"
@@ -29,8 +29,3 @@ func openSlave(master int) (*os.File, error) {
 	}
 	return os.NewFile(uintptr(slave), name), nil
 }
-
-const (
-	getModes = unix.TIOCGETA
-	setModes = unix.TIOCSETA
-)

@@ -1,4 +1,6 @@
-package terminal
+// Package openpty makes ptys. It replaces creack/pty, which up to v1.1.24 loses the kernel's answer if Go moves
+// the stack meanwhile, and then opens /dev/pts/0: somebody else's terminal.
+package openpty
 
 import (
 	"fmt"
@@ -12,11 +14,8 @@ const (
 	ptyFlags    = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
 )
 
-// OpenPTY makes a pty. Both ends block.
-//
-// It does not use creack/pty, which up to v1.1.24 loses the kernel's answer if Go
-// moves the stack meanwhile, and then opens /dev/pts/0: somebody else's terminal.
-func OpenPTY() (master, slave *os.File, err error) {
+// New makes a pty. Both ends block.
+func New() (master, slave *os.File, err error) {
 	fd, err := unix.Open(multiplexer, ptyFlags, 0)
 	if err != nil {
 		return nil, nil, &os.PathError{Op: "open", Path: multiplexer, Err: err}

@@ -1,0 +1,6 @@
+package terminal
+
+import "golang.org/x/sys/unix"
+
+// The ioctl requests that read and write a terminal's modes.
+const GetModes, SetModes = unix.TIOCGETA, unix.TIOCSETA
