@@ -29,7 +29,6 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/lib/environ"
 )
@@ -195,7 +194,7 @@ const (
 // session is ended as by a timeout.
 func Command(ctx context.Context, g grant.Grant, name string, args ...string) *Cmd {
 	c := &Cmd{Args: append([]string{name}, args...), Grant: g, ctx: ctx}
-	c.Cancel = func() error { return c.send(wire.Message{Terminate: true}) }
+	c.Cancel = func() error { return c.send(message{Terminate: true}) }
 	return c
 }
 

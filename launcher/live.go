@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/front/sessions"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/wiring"
@@ -130,7 +129,7 @@ func (r *remote) change(change job.Change) (esauth.Change, error) {
 		case <-ctx.Done():
 		}
 	}()
-	switch reply, err := r.conn.Await(ctx, &r.changes, wire.Message{Change: &change}); {
+	switch reply, err := await(ctx, r.conn, &r.changes, message{Change: &change}); {
 	case err != nil, reply.Refused != nil && reply.Refused.Error() == os.ErrProcessDone.Error():
 		return esauth.Change{}, os.ErrProcessDone
 	case reply.Changed == nil:
@@ -141,7 +140,7 @@ func (r *remote) change(change job.Change) (esauth.Change, error) {
 }
 
 // converse takes a message that has a number.
-func (c *Cmd) converse(ctx context.Context, r *remote, m wire.Message) {
+func (c *Cmd) converse(ctx context.Context, r *remote, m message) {
 	switch {
 	case m.Question != nil:
 		ctx, withdraw := context.WithTimeout(ctx, c.Ask)
@@ -150,7 +149,7 @@ func (c *Cmd) converse(ctx context.Context, r *remote, m wire.Message) {
 			defer withdraw()
 			defer r.questions.Delete(m.Number)
 			if isYes := c.ask(ctx, *m.Question); ctx.Err() == nil {
-				_ = r.conn.Send(wire.Message{Number: m.Number, IsYes: &isYes})
+				_ = r.conn.Send(message{Number: m.Number, IsYes: &isYes})
 			}
 		}()
 	case m.Withdrawn:

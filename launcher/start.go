@@ -17,7 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/front/advice"
+	"github.com/contain/contain/internal/lib/sidecar"
 	"github.com/contain/contain/internal/wiring"
 )
 
@@ -33,7 +33,7 @@ type remote struct {
 	failure  *job.Failure
 	finished chan struct{} // closed once it has nothing more to say
 
-	changes   wire.Replies[wire.Message]
+	changes   sidecar.Replies[message]
 	questions sync.Map // by number, to the function that withdraws it
 
 	input        io.WriteCloser // if Stdin is not a file
@@ -78,7 +78,7 @@ func (c *Cmd) Start() (err error) {
 		return c.startError(err)
 	}
 	// Until there is a process for Cancel to act on, the context ends the session.
-	unwatch := context.AfterFunc(c.context(), func() { _ = r.conn.Send(wire.Message{Terminate: true}) })
+	unwatch := context.AfterFunc(c.context(), func() { _ = r.conn.Send(message{Terminate: true}) })
 	hasStarted := r.awaitStart()
 	if unwatch(); !hasStarted {
 		return c.startError(r.wait())
@@ -92,16 +92,16 @@ func (c *Cmd) Start() (err error) {
 }
 
 func (c *Cmd) startSupervisor() (*remote, error) {
-	process, err := wire.Self(wire.SupervisorRole)
+	process, err := sidecar.Command(supervisorRole)
 	if err != nil {
 		return nil, err
 	}
-	conn, theirs, err := wire.Pair()
+	conn, theirs, err := sidecar.Pair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
-	process.Env = append(process.Env, supervisor.DescriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles)))
+	process.Env = append(process.Env, descriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles)))
 	process.Stdin, process.Stdout, process.Stderr, process.ExtraFiles = c.Stdin, c.Stdout, c.Stderr, append(slices.Clone(c.ExtraFiles), theirs)
 	process.WaitDelay = c.WaitDelay
 	r := &remote{process: process, conn: conn, running: make(chan struct{}), finished: make(chan struct{}), cancellation: make(chan error, 1)}
@@ -134,7 +134,8 @@ func (c *Cmd) listen(r *remote) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for {
-		m, _, err := r.conn.Receive()
+		var m message
+		_, err := r.conn.Receive(&m)
 		switch {
 		case err != nil:
 			return
@@ -182,10 +183,10 @@ func (c *Cmd) Signal(sig os.Signal) error {
 	if c.remote.Load() != nil && (!ok || number < 0 || number > maxSignal) {
 		return fmt.Errorf("launcher: cannot send %v", sig)
 	}
-	return c.send(wire.Message{Signal: number})
+	return c.send(message{Signal: number})
 }
 
-func (c *Cmd) send(m wire.Message) error {
+func (c *Cmd) send(m message) error {
 	if r := c.remote.Load(); r == nil {
 		return errNotStarted
 	} else if r.conn.Send(m) != nil {
@@ -205,8 +206,8 @@ func init() {
 	switch role {
 	case wire.GuardianRole:
 		supervisor.Guard(os.Args[1:])
-	case wire.SupervisorRole:
-		err = supervisor.Serve(new(wiring.Settings), advice.Cautioner)
+	case supervisorRole:
+		err = serve()
 	default:
 		err = wiring.Serve(role)
 	}

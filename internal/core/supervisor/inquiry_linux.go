@@ -41,7 +41,8 @@ func Inquire(q inquiry.Question) (*inquiry.Answer, error) {
 	if err := conn.Send(wire.Message{Version: wire.Version, Inquiry: &q}); err != nil {
 		return nil, err
 	}
-	switch m, _, _ := conn.Receive(); {
+	var m wire.Message
+	switch _, _ = conn.Receive(&m); {
 	case m.Answer != nil:
 		return m.Answer, nil
 	case m.Failure != nil:

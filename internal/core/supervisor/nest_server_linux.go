@@ -176,7 +176,8 @@ func (m *member) find(untrustedPath string) (*resolve.Object, error) {
 func (m *member) follow(conn *wire.Conn) job.Result {
 	hasStreams, terminated := false, false
 	for {
-		message, fds, err := conn.ReceiveSmall()
+		var message wire.Message
+		fds, err := conn.ReceiveWith(&message, wire.AdmitSmall)
 		adopt := message.Streams && !hasStreams && len(fds) >= 3
 		if adopt {
 			m.sandbox.AdoptStreams(fds[:3], append(fds, -1)[3])

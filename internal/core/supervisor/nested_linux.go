@@ -60,7 +60,8 @@ func openNested(connection int, req *job.Request, client Client) (host, error) {
 func (h *nested) listen() {
 	defer close(h.replies)
 	for {
-		m, fds, err := h.conn.Receive()
+		var m wire.Message
+		fds, err := h.conn.Receive(&m)
 		switch {
 		case err != nil:
 			return

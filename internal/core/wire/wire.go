@@ -1,17 +1,12 @@
-// Package wire carries the talk between a launcher and a supervisor in another
-// process: length-prefixed JSON, and descriptors, over a Unix stream socket.
 package wire
 
 import (
-	"encoding/binary"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
-	"os"
-	"sync"
-	"syscall"
+	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/inquiry"
@@ -23,48 +18,47 @@ const (
 	// Version must be equal at both ends, since a nested contain may be another release. A supervisor also refuses a
 	// request with a field that it does not know, so a new field needs no new version.
 	Version = 2
-	// MaxMessage is above the longest command line that Linux usually allows.
-	MaxMessage = 4 << 20
-	// maxDescriptors are three streams and a terminal.
-	maxDescriptors = 4
+	// RoleVariable tells a re-executed program what it has been started for. GuardianRole is the core's only role.
+	RoleVariable = "CONTAIN_INTERNAL_ROLE"
+	GuardianRole = "guardian"
+
+	// smallMessage is above an ordinary request, and every other message from a launcher.
+	smallMessage = 32 << 10
+	// sharedBytes bounds the total size of the requests that are larger than smallMessage.
+	sharedBytes = 2 * MaxMessage
+	// maxValues is above the most arguments that Linux usually allows. An empty value takes far more memory decoded
+	// than encoded, so size alone is no bound.
+	maxValues = 1 << 18
 )
 
-// Message has one of its fields set, apart from Version and Number.
+var (
+	// ErrOtherRelease is the error for a message that this release cannot obey in full.
+	ErrOtherRelease = errors.New(
+		"the contain that runs this session is another release; use the same one inside and outside")
+	errNoRoom = errors.New(
+		"other child sessions have taken the room for large command lines, environments and grants; run fewer at once")
+)
+
+// Message has one of its fields set, apart from Version.
 type Message struct {
 	// From the launcher.
-	Version   int            `json:",omitempty"` // goes with Request
-	Request   *job.Request   `json:",omitempty"`
-	Streams   bool           `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
-	Signal    syscall.Signal `json:",omitempty"`
-	Terminate bool           `json:",omitempty"`
-	// Inquiry comes in the place of a Request.
-	Inquiry *inquiry.Question `json:",omitempty"`
-	// These two are obeyed only from the launcher of an outermost session. Each goes with a Number.
-	Change *job.Change `json:",omitempty"`
-	IsYes  *bool       `json:",omitempty"`
+	Version   int               `json:",omitempty"` // goes with the first message
+	Request   *job.Request      `json:",omitempty"`
+	Streams   bool              `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
+	Terminate bool              `json:",omitempty"`
+	Result    *job.Result       `json:",omitempty"`
+	Inquiry   *inquiry.Question `json:",omitempty"`
 
 	// From the supervisor.
 	Granted *Granted        `json:",omitempty"`
 	Ready   bool            `json:",omitempty"` // the streams have been noted
-	PID     int             `json:",omitempty"` // the command has started
 	Warning *option.Message `json:",omitempty"`
 	Record  *esauth.Record  `json:",omitempty"`
 	Failure *job.Failure    `json:",omitempty"`
 	Answer  *inquiry.Answer `json:",omitempty"`
-	// These go with a Number. Changed, or Refused with the reason, answers a Change. Withdrawn ends a Question.
-	Changed   *esauth.Change  `json:",omitempty"`
-	Refused   *option.Message `json:",omitempty"`
-	Question  *esauth.Record  `json:",omitempty"`
-	Withdrawn bool            `json:",omitempty"`
-
-	// Number pairs a message with its reply.
-	Number uint64 `json:",omitempty"`
-
-	// From whichever end waited for the command.
-	Result *job.Result `json:",omitempty"`
 }
 
-// Granted is a child session that is ready. Its Landlock ruleset is attached.
+// Granted is a child session that is ready. The session's Landlock ruleset is attached to the message.
 type Granted struct {
 	Program job.Text
 	Env     job.Texts
@@ -72,145 +66,74 @@ type Granted struct {
 	job.Preview
 	// Join are the arguments of the prctl that enters the session.
 	Join [3]uintptr
-	// Processors, if any, are those that the command is to be tied to.
+	// Processors, if any, are the CPUs that the command is to be tied to.
 	Processors []int `json:",omitempty"`
 }
 
-// Conn is one end. Send is safe for concurrent use.
-type Conn struct {
-	socket  *net.UnixConn
-	sending sync.Mutex
-}
+// Budget bounds the memory that untrusted launchers can make their supervisor use.
+// The zero value is unspent, and it is safe for concurrent use.
+type Budget struct{ spent atomic.Int64 }
 
-// New takes over a connected socket.
-func New(fd int) (*Conn, error) {
-	file := os.NewFile(uintptr(fd), "supervisor")
-	defer file.Close()
-	conn, err := net.FileConn(file)
+// ReceiveRequest returns a launcher's first message, which is charged to the budget until release is called.
+// The caller must call release even after an error. A request's rooms are decoded into blank.
+func (b *Budget) ReceiveRequest(c *Conn, blank job.Rooms) (m Message, release func(), err error) {
+	var charge int64
+	release = func() { b.spent.Add(-charge) }
+	var body []byte
+	fds, err := c.ReceiveWith(&body, func(size int) error {
+		if err := checkSize(size); err != nil || size <= smallMessage {
+			return err
+		}
+		if b.spent.Add(int64(size)) > sharedBytes {
+			b.spent.Add(-int64(size))
+			_, _ = io.CopyN(io.Discard, c.socket, int64(size)) // or the sender blocks, and never reads the error
+			return errNoRoom
+		}
+		charge = int64(size)
+		return nil
+	})
+	CloseAll(fds)
 	if err != nil {
-		return nil, err
+		return m, release, err
 	}
-	socket, ok := conn.(*net.UnixConn)
-	if !ok {
-		return nil, errors.Join(syscall.ENOTSOCK, conn.Close())
+	// Text in a request is in base64, so each comma separates two values.
+	if bytes.Count(body, []byte(",")) > maxValues {
+		return m, release, fmt.Errorf("%w: more than %d arguments, variables and specs", ErrTooLong, maxValues)
 	}
-	return &Conn{socket: socket}, nil
+	m, err = ParseRequest(body, blank)
+	return m, release, err
 }
 
-// Pair returns a connection, and its other end as a file for a new process.
-func Pair() (*Conn, *os.File, error) {
-	// Held so that no other child inherits the pair before it is marked.
-	syscall.ForkLock.RLock()
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	if err == nil {
-		syscall.CloseOnExec(ends[0])
-		syscall.CloseOnExec(ends[1])
+// ParseRequest decodes a launcher's first message. A request's rooms are decoded into blank.
+func ParseRequest(body []byte, blank job.Rooms) (m Message, err error) {
+	m.Request = &job.Request{Rooms: blank}
+	if err := DecodeStrictly(body, &m); err != nil {
+		return m, err
 	}
-	syscall.ForkLock.RUnlock()
-	if err != nil {
-		return nil, nil, err
+	if m.Version != Version || m.Request == nil {
+		return m, ErrOtherRelease
 	}
-	theirs := os.NewFile(uintptr(ends[1]), "parent")
-	conn, err := New(ends[0])
-	if err != nil {
-		return nil, nil, errors.Join(err, theirs.Close())
-	}
-	return conn, theirs, nil
+	m.Request.Rooms = blank // a null in the message must not take the rooms away
+	return m, nil
 }
 
-// Send sends a message, with copies of some descriptors.
-func (c *Conn) Send(m Message, fds ...int) error { return c.SendValue(m, fds...) }
-
-// SendValue is Send for the messages of another conversation.
-func (c *Conn) SendValue(m any, fds ...int) error {
-	body, err := json.Marshal(m)
-	if err != nil {
-		return err
+// DecodeStrictly refuses a field that this release does not know, which may be a newer launcher's restriction.
+func DecodeStrictly(body []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("%w; %w", err, ErrOtherRelease)
 	}
-	if len(body) > MaxMessage {
-		return tooLong(len(body))
+	if _, err := decoder.Token(); err != io.EOF {
+		return ErrOtherRelease
 	}
-	var rights []byte
-	if len(fds) > 0 {
-		rights = syscall.UnixRights(fds...)
-	}
-	c.sending.Lock()
-	defer c.sending.Unlock()
-	if _, _, err = c.socket.WriteMsgUnix(binary.BigEndian.AppendUint32(nil, uint32(len(body))), rights, nil); err == nil {
-		_, err = c.socket.Write(body)
-	}
-	return err
+	return nil
 }
 
-// ErrTooLong is a message past MaxMessage.
-var ErrTooLong = errors.New("the command line, environment and grant are too long")
-
-func tooLong(size int) error {
-	return fmt.Errorf("%w: %d bytes encoded, of %d allowed", ErrTooLong, size, MaxMessage)
-}
-
-// Receive returns the next message, and any descriptors that came with it.
-func (c *Conn) Receive() (Message, []int, error) { return c.receive(Decode) }
-
-// ReceiveValue is Receive for the messages of another conversation.
-func (c *Conn) ReceiveValue(m any) (fds []int, err error) {
-	_, fds, err = c.receive(func(r io.Reader, size int) (Message, error) { return Message{}, decodeInto(m, r, size) })
-	return fds, err
-}
-
-func (c *Conn) receive(decode func(r io.Reader, size int) (Message, error)) (m Message, fds []int, err error) {
-	var header [4]byte
-	control := make([]byte, syscall.CmsgSpace(4*maxDescriptors))
-	n, controlSize, _, _, err := c.socket.ReadMsgUnix(header[:1], control)
-	if err != nil || n == 0 {
-		return m, nil, errors.Join(io.EOF, err)
+// AdmitSmall is the size limit of the messages that follow an untrusted request.
+func AdmitSmall(size int) error {
+	if size > smallMessage {
+		return ErrTooLong
 	}
-	parts, _ := syscall.ParseSocketControlMessage(control[:controlSize])
-	for _, part := range parts {
-		received, _ := syscall.ParseUnixRights(&part)
-		fds = append(fds, received...)
-	}
-	if _, err = io.ReadFull(c.socket, header[1:]); err == nil {
-		m, err = decode(c.socket, int(binary.BigEndian.Uint32(header[:])))
-	}
-	if err != nil {
-		CloseAll(fds)
-		return Message{}, nil, err
-	}
-	return m, fds, nil
-}
-
-// Decode reads a message of the given size, taking memory only as it arrives.
-func Decode(r io.Reader, size int) (m Message, err error) {
-	err = decodeInto(&m, r, size)
-	return m, err
-}
-
-func decodeInto(m any, r io.Reader, size int) error {
-	body, err := readBody(r, size)
-	if err != nil {
-		return err
-	}
-	return json.Unmarshal(body, m)
-}
-
-func readBody(r io.Reader, size int) ([]byte, error) {
-	if size > MaxMessage {
-		return nil, tooLong(size)
-	}
-	body, err := io.ReadAll(io.LimitReader(r, int64(size)))
-	if err == nil && len(body) < size {
-		err = io.ErrUnexpectedEOF
-	}
-	return body, err
-}
-
-// Close closes the socket, which also ends a blocked Send or Receive.
-func (c *Conn) Close() { _ = c.socket.Close() }
-
-// CloseAll closes descriptors that were received.
-func CloseAll(fds []int) {
-	for _, fd := range fds {
-		_ = syscall.Close(fd)
-	}
+	return nil
 }

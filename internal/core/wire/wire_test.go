@@ -2,10 +2,8 @@ package wire
 
 import (
 	"encoding/json"
-	"io"
 	"os"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -19,58 +17,63 @@ import (
 	"github.com/contain/contain/internal/lib/option"
 )
 
-func pair(t *testing.T) (from, to *Conn) {
-	t.Helper()
-	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
-	require.NoError(t, err)
-	from, err = New(ends[0])
-	require.NoError(t, err)
-	to, err = New(ends[1])
-	require.NoError(t, err)
-	t.Cleanup(func() { from.Close(); to.Close() })
-	return from, to
-}
-
-func TestMessageAndDescriptorArrive(t *testing.T) {
+// sent returns the other end of a connection on which a message is being sent.
+func sent(t *testing.T, m Message) *Conn {
 	from, to := pair(t)
-	reader, writer, err := os.Pipe()
-	require.NoError(t, err)
-	defer reader.Close()
-	sent := Message{Version: Version, Request: &job.Request{Argv: job.Texts{"\xff", ""}, Env: job.Texts{"A=b"}, Dir: "/\xfe"}}
-	require.NoError(t, from.Send(sent, int(writer.Fd())))
-	require.NoError(t, writer.Close())
-
-	got, fds, err := to.Receive()
-	require.NoError(t, err)
-	assert.Equal(t, sent, got)
-	require.Len(t, fds, 1)
-	_, err = syscall.Write(fds[0], []byte("text"))
-	require.NoError(t, err)
-	CloseAll(fds)
-	text, _ := io.ReadAll(reader)
-	assert.Equal(t, "text", string(text))
+	go from.Send(m) //nolint:errcheck // a refusal may leave it unread
+	return to
 }
 
-func TestBadMessageKeepsNoDescriptor(t *testing.T) {
-	for _, frame := range []string{"\xff\xff\xff\xff", "\x00\x00\x00\x01{", "\x00\x00\x00\x09{}", "\x00"} {
-		from, to := pair(t)
-		reader, writer, err := os.Pipe()
-		require.NoError(t, err)
-		_, _, err = from.socket.WriteMsgUnix([]byte(frame), syscall.UnixRights(int(writer.Fd())), nil)
-		require.NoError(t, err)
-		require.NoError(t, writer.Close())
-		from.Close()
-		_, _, err = to.Receive()
-		require.Error(t, err, "%q", frame)
-		_, err = io.ReadAll(reader) // ends only if no copy of the writer is open
-		require.NoError(t, err)
-		require.NoError(t, reader.Close())
+func TestRequestOfTooManyValuesIsRefused(t *testing.T) {
+	var budget Budget
+	for count, want := range map[int]error{maxValues - 100: nil, maxValues + 1: ErrTooLong} {
+		conn := sent(t, Message{Version: Version, Request: &job.Request{Argv: make(job.Texts, count)}})
+		_, release, err := budget.ReceiveRequest(conn, nil)
+		assert.ErrorIs(t, err, want)
+		release()
+		assert.Zero(t, budget.spent.Load())
 	}
 }
 
-func TestSendRefusesWhatReceiveWould(t *testing.T) {
-	from, _ := pair(t)
-	assert.ErrorIs(t, from.Send(Message{Warning: &option.Message{WithFlags: strings.Repeat("x", MaxMessage)}}), ErrTooLong)
+func TestLaterMessagesMustBeSmall(t *testing.T) {
+	conn := sent(t, Message{Warning: &option.Message{WithFlags: strings.Repeat("x", smallMessage)}})
+	_, err := conn.ReceiveWith(new(Message), AdmitSmall)
+	assert.ErrorIs(t, err, ErrTooLong)
+}
+
+func TestRequestWithAnythingUnknownIsRefused(t *testing.T) {
+	_, err := ParseRequest([]byte(`{"Version":2,"Request":{"Facets":[{"Optional":true}]}}`), nil)
+	require.NoError(t, err)
+	for _, body := range []string{
+		`{"Version":2,"Request":{"Hide":["LmVudg=="]}}`,
+		`{"Version":2,"Request":{"Facets":[{"Optional":true,"Except":[]}]}}`,
+		`{"Version":2,"Request":{},"Limits":{}}`,
+		`{"Version":2,"Request":{}}{"Hide":[]}`,
+		`{"Version":1,"Request":{}}`,
+		`{"Version":2,"Request":null}`,
+	} {
+		_, err := ParseRequest([]byte(body), nil)
+		assert.ErrorIs(t, err, ErrOtherRelease, body)
+	}
+}
+
+type someRooms struct {
+	job.Rooms `json:"-"`
+	Known     bool
+}
+
+func TestRoomsAreDecodedStrictlyAndCannotBeTakenAway(t *testing.T) {
+	decode := func(rooms string) (job.Rooms, error) {
+		m, err := ParseRequest([]byte(`{"Version":2,"Request":{"Rooms":`+rooms+`}}`), new(someRooms))
+		return m.Request.Rooms, err
+	}
+	for text, want := range map[string]*someRooms{`{"Known":true}`: {Known: true}, `null`: {}} {
+		got, err := decode(text)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+	_, err := decode(`{"Unknown":true}`)
+	assert.ErrorIs(t, err, ErrOtherRelease)
 }
 
 // FuzzRequest takes bytes the way that a supervisor takes them from a contained launcher.
@@ -86,7 +89,8 @@ func FuzzRequest(f *testing.F) {
 		}
 	}
 	site := job.Site{Host: plan.Host{OS: "linux", Landlock: 6}, Find: resolve.Find}
-	parent, err := job.Prepare(request("fs:ro:"+root+"/granted", "fs:ro:/bin/sh", "exec:allowlist:sh", "net:connect:example.com:443"), site)
+	modest := request("fs:ro:"+root+"/granted", "fs:ro:/bin/sh", "exec:allowlist:sh", "net:connect:example.com:443")
+	parent, err := job.Prepare(modest, site)
 	require.NoError(f, err)
 	f.Cleanup(parent.Close)
 	site.Parent = parent
@@ -94,18 +98,23 @@ func FuzzRequest(f *testing.F) {
 	greedy := request("fs:rw:/", "exec:full", "pty:on", "net:connect:*")
 	greedy.Mode, greedy.TempDir, greedy.TempBase, greedy.ReadPrograms = plan.Learn, true, job.Text(root), true
 	greedy.NarrowChildren, greedy.Children = true, greedy.Facets
-	for _, req := range []*job.Request{request(), greedy, request("fs:rw:" + root + "/granted/up"), request("exec:argv-exact:sh -c 'a b'"), request("fs:")} {
+	for _, req := range []*job.Request{
+		request(), greedy, request("fs:rw:" + root + "/granted/up"), request("exec:argv-exact:sh -c 'a b'"),
+		request("fs:"),
+	} {
 		body, err := json.Marshal(Message{Version: Version, Request: req})
 		require.NoError(f, err)
 		f.Add(body, "fs:ro:/proc/self/root")
 	}
-	for _, body := range []string{"", "null", `{"Request":{}}`, `{"Request":{"Argv":[null],"Dir":7}}`, strings.Repeat("[", 20000)} {
+	for _, body := range []string{
+		"", "null", `{"Request":{}}`, `{"Request":{"Argv":[null],"Dir":7}}`, strings.Repeat("[", 20000),
+	} {
 		f.Add([]byte(body), "")
 	}
 
 	// Text travels in base64, which mutates badly, so one spec is given in the clear.
 	f.Fuzz(func(t *testing.T, body []byte, spec string) {
-		m, err := parseRequest(body, nil)
+		m, err := ParseRequest(body, nil)
 		if err != nil {
 			return
 		}

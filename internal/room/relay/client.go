@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/sidecar"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/session"
@@ -39,7 +40,7 @@ type Client struct {
 	conn     *wire.Conn
 	ready    ready
 	err      error
-	replies  wire.Replies[message]
+	replies  sidecar.Replies[message]
 	gone     chan struct{}
 }
 
@@ -54,11 +55,11 @@ func (c *Client) start() error {
 }
 
 func (c *Client) launch() error {
-	process, err := wire.Self(Role)
+	process, err := sidecar.Command(Role)
 	if err != nil {
 		return err
 	}
-	conn, theirs, err := wire.Pair()
+	conn, theirs, err := sidecar.Pair()
 	if err != nil {
 		return err
 	}
@@ -77,7 +78,7 @@ func (c *Client) launch() error {
 		defer listener.Close()
 		fds = append(fds, int(listener.Fd()))
 	}
-	if err := conn.SendValue(message{Setup: &c.setup, Number: number}, fds...); err != nil {
+	if err := conn.Send(message{Setup: &c.setup, Number: number}, fds...); err != nil {
 		return err
 	}
 	// A secret's command may wait for the user, who may give up.
@@ -103,7 +104,7 @@ func (c *Client) hear() {
 	defer close(c.gone)
 	for {
 		var m message
-		if _, err := c.conn.ReceiveValue(&m); err != nil {
+		if _, err := c.conn.Receive(&m); err != nil {
 			return
 		}
 		if m.Question != nil {
@@ -139,7 +140,7 @@ func (c *Client) note(o *outcome) {
 func (c *Client) rule(m message) {
 	o, a := m.Objection, new(asker)
 	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}, a)
-	_ = c.conn.SendValue(message{Overrules: a.isAllowed, Number: m.Number})
+	_ = c.conn.Send(message{Overrules: a.isAllowed, Number: m.Number})
 }
 
 // Close ends the relay, if there is one, once it has passed on what the session sent last and has said what failed.
@@ -152,7 +153,7 @@ func (c *Client) Close() {
 	}
 	stalled := time.AfterFunc(drainLimit+time.Second, func() { _ = c.process.Process.Kill() })
 	defer stalled.Stop()
-	_ = c.conn.SendValue(message{IsEnd: true})
+	_ = c.conn.Send(message{IsEnd: true})
 	<-c.gone
 	c.conn.Close()
 	_ = c.process.Wait() // the reaper of orphans may have been first

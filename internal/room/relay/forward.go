@@ -154,7 +154,7 @@ func (s *server) refusalOf(r *http.Request, o *order) string {
 func (s *server) ask(m message) (reply message) {
 	number, arrived := s.replies.Expect(&reply)
 	m.Number = number
-	_ = s.control.SendValue(m) // if sending fails, this process is about to end
+	_ = s.control.Send(m) // if sending fails, this process is about to end
 	<-arrived
 	return reply
 }

@@ -85,7 +85,7 @@ func (c *Client) answer(m message) {
 			c.authorizer.NoteDial(c.root, o.To, o.Refusal)
 		}
 	}
-	_ = c.conn.SendValue(message{Order: o, Number: m.Number})
+	_ = c.conn.Send(message{Order: o, Number: m.Number})
 }
 
 func (c *Client) allows(to grant.Endpoint, routeName string) bool {

@@ -118,7 +118,7 @@ func (r connection) Carry(fd int) (settled <-chan struct{}, hasFailed func() boo
 	if r.Secrets == nil { // only a proxy can refuse before the session has sent anything
 		m.Number, settled = c.replies.Expect(&reply)
 	}
-	if c.start() != nil || c.conn.SendValue(m, fd) != nil {
+	if c.start() != nil || c.conn.Send(m, fd) != nil {
 		c.replies.Deliver(m.Number, m)
 		c.authorizer.NoteDial(r.session, r.To, ErrGone.Error())
 		return nil, nil, ErrGone

@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/sidecar"
 	"github.com/contain/contain/internal/room/relay/secret"
 	"github.com/contain/contain/internal/room/relay/trust"
 )
@@ -28,7 +29,7 @@ const (
 // server is the relay's process.
 type server struct {
 	control  *wire.Conn
-	replies  wire.Replies[message]
+	replies  sidecar.Replies[message]
 	password string
 
 	secrets []*secret.Secret
@@ -62,7 +63,7 @@ func serve(control *wire.Conn) error {
 	defer cancel()
 	for {
 		var m message
-		switch fds, err := control.ReceiveValue(&m); {
+		switch fds, err := control.Receive(&m); {
 		case err != nil:
 			return err
 		case m.IsEnd:
@@ -70,7 +71,7 @@ func serve(control *wire.Conn) error {
 			return nil
 		case m.Setup != nil:
 			settingUp.Go(func() {
-				_ = control.SendValue(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number})
+				_ = control.Send(message{Ready: s.setUp(ctx, m.Setup, fds), Number: m.Number})
 			})
 		case m.Order != nil && len(fds) == 1:
 			go s.take(fds[0], m)
@@ -200,6 +201,6 @@ func (s *server) tell(o *order, number uint64, failure string) {
 	}
 	if number != 0 || s.hasFailed.Load() {
 		masked := secret.MaskOf(s.secrets).Text(failure)
-		_ = s.control.SendValue(message{Outcome: &outcome{o.Session, o.To, masked}, Number: number})
+		_ = s.control.Send(message{Outcome: &outcome{o.Session, o.To, masked}, Number: number})
 	}
 }

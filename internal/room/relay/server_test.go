@@ -25,6 +25,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/sidecar"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
@@ -44,7 +45,7 @@ type fakeSupervisor struct {
 
 // startRelay starts a relay that has a secret called KEY for 127.0.0.1, and that trusts some hosts.
 func startRelay(t *testing.T, source secret.Source, trusted ...*httptest.Server) *fakeSupervisor {
-	conn, file, err := wire.Pair()
+	conn, file, err := sidecar.Pair()
 	require.NoError(t, err)
 	fd, err := syscall.Dup(int(file.Fd()))
 	require.NoError(t, errors.Join(err, file.Close()))
@@ -53,7 +54,7 @@ func startRelay(t *testing.T, source secret.Source, trusted ...*httptest.Server)
 	ended := make(chan error)
 	go func() { ended <- serve(control) }()
 	t.Cleanup(func() {
-		assert.NoError(t, conn.SendValue(message{IsEnd: true}))
+		assert.NoError(t, conn.Send(message{IsEnd: true}))
 		assert.NoError(t, <-ended)
 		control.Close()
 		conn.Close()
@@ -70,9 +71,9 @@ func startRelay(t *testing.T, source secret.Source, trusted ...*httptest.Server)
 		require.NoError(t, os.WriteFile(bundle, text, 0o600))
 		asked.Named.Bundles = append(asked.Named.Bundles, bundle)
 	}
-	require.NoError(t, conn.SendValue(message{Setup: asked}))
+	require.NoError(t, conn.Send(message{Setup: asked}))
 	var reply message
-	_, err = conn.ReceiveValue(&reply)
+	_, err = conn.Receive(&reply)
 	require.NoError(t, err)
 	f.ready = *reply.Ready
 	go f.listen()
@@ -82,12 +83,12 @@ func startRelay(t *testing.T, source secret.Source, trusted ...*httptest.Server)
 func (f *fakeSupervisor) listen() {
 	for {
 		var m message
-		if _, err := f.conn.ReceiveValue(&m); err != nil {
+		if _, err := f.conn.Receive(&m); err != nil {
 			return
 		}
 		if m.Objection != nil {
 			f.objections <- *m.Objection
-			_ = f.conn.SendValue(message{Overrules: f.isOverruled.Load(), Number: m.Number})
+			_ = f.conn.Send(message{Overrules: f.isOverruled.Load(), Number: m.Number})
 		} else {
 			f.outcomes <- *m.Outcome
 		}
@@ -108,7 +109,7 @@ func (f *fakeSupervisor) connect(o order) net.Conn {
 	file, err := far.(*net.TCPConn).File()
 	require.NoError(f.t, err)
 	defer file.Close()
-	require.NoError(f.t, f.conn.SendValue(message{Order: &o}, int(file.Fd())))
+	require.NoError(f.t, f.conn.Send(message{Order: &o}, int(file.Fd())))
 	return near
 }
 
