@@ -44,10 +44,13 @@ func (r *room) admitPath(o *resolve.Object, access policy.Access) error {
 	// The session is running, and may have asked for this very path.
 	isPlanted := func(link string) bool { return p.CanWrite(resolve.Dir(link)) }
 	if i := slices.IndexFunc(o.Symlinks, isPlanted); i >= 0 {
-		return fmt.Errorf("the command can change the symlink %s, which now leads to %s; name that if it is meant", o.Symlinks[i], o.Path)
+		const format = "the command can change the symlink %s, which now leads to %s; name that if it is meant"
+		return fmt.Errorf(format, o.Symlinks[i], o.Path)
 	}
-	if resolve.Within("/dev/pts", o.Path) || o.Path == "/proc" || access == policy.WriteAccess && resolve.Within(o.Path, "/proc") {
-		return errors.New("only the kernel's rules can leave the terminals and processes out of it; name a narrower path")
+	const narrower = "; name a narrower path"
+	reachesProcesses := o.Path == "/proc" || access == policy.WriteAccess && resolve.Within(o.Path, "/proc")
+	if reachesProcesses || resolve.Within("/dev/pts", o.Path) {
+		return errors.New("only the kernel's rules can leave the terminals and processes out of it" + narrower)
 	}
 	own := r.Request.Unreadable
 	if access == policy.WriteAccess {
@@ -56,7 +59,7 @@ func (r *room) admitPath(o *resolve.Object, access policy.Access) error {
 	for _, dir := range own {
 		overlaps := func(name string) bool { return resolve.Within(name, o.Path) || resolve.Within(o.Path, name) }
 		if slices.ContainsFunc(job.ReservedPaths(dir), overlaps) {
-			return fmt.Errorf("it would reach contain's own settings in %s; name a narrower path", dir)
+			return fmt.Errorf("it would reach contain's own settings in %s"+narrower, dir)
 		}
 	}
 	return nil
@@ -71,7 +74,8 @@ func (r *room) admitProgram(facet grant.Facet) error {
 		return errors.New("it is not on the PATH that the session started with; give its path")
 	}
 	if o := resolve.Describe(pin.Found); o != nil && !canRun(r.Session, o) {
-		return fmt.Errorf("the kernel runs programs only from what was granted at the start, which leaves out %s%s", o.Path, again)
+		const format = "the kernel runs programs only from what was granted at the start, which leaves out %s"
+		return fmt.Errorf(format+again, o.Path)
 	}
 	return nil
 }

@@ -1,7 +1,7 @@
 // Package live lets the user add to the grant of a running session, and take additions back.
 //
-// The floor cannot be changed, so it goes on refusing what is added. The supervisor makes each such
-// call itself, on the handle that it checked, and so a race can win nothing.
+// The floor cannot be changed, so it goes on refusing what is added. The supervisor performs each call that needs an
+// addition, on the handle that it checked, and so a race can win nothing.
 package live
 
 import (
@@ -12,7 +12,6 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/room/live/ask"
 	"github.com/contain/contain/session"
@@ -35,9 +34,8 @@ type room struct {
 
 	// mu keeps the records in the order of the changes, and before the end record.
 	// It is taken before the locks of the other rooms and of the queue.
-	mu     sync.Mutex
-	facets []policy.Addition
-	lifted []string
+	mu sync.Mutex
+	additions
 	isOver bool
 }
 
@@ -53,8 +51,8 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	if j.Request.Mode == plan.Learn {
 		s = new(Settings)
 	}
-	r := &room{Base: job.Base{Job: j}, settings: s}
-	r.questions.Limit, r.questions.Ask, j.Hooks.Widen = s.Ask, j.Ask, r.widen
+	r := &room{Base: job.Base{Job: j}, settings: s, questions: ask.Queue{Limit: s.Ask, Ask: j.Ask}}
+	j.Hooks.Widen = r.widen
 	return r, nil
 }
 
@@ -87,7 +85,7 @@ func (r *room) Ready() error {
 		return nil
 	}
 	for s := r.Session; s != nil && (s.Follows || s == r.Session); s = s.Children {
-		s.Asks, esauth.HooksOf(s).Ask = true, r.questions.Hold
+		s.Asks, esauth.HooksOf(s).Ask = true, r.questions.Join
 	}
 	return nil
 }

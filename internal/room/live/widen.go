@@ -17,46 +17,45 @@ import (
 // maxAdditions bounds the facets and exceptions of one session.
 const maxAdditions = 1024
 
-// apply makes all of a change, or none of it. Precondition: mu is held.
+// additions are the facets that the user has added, and the patterns whose guards the user has lifted.
+type additions struct {
+	facets []policy.Addition
+	lifted []string
+}
+
+// apply makes all of a change, or none of it. The caller holds r.mu.
 func (r *room) apply(c job.Change) (done esauth.Change, err error) {
 	asked, err := grant.Parse(c.Specs...)
 	if err != nil {
 		return done, err
 	}
-	facets, lifted := slices.Clone(r.facets), slices.Clone(r.lifted)
+	next := additions{slices.Clone(r.facets), slices.Clone(r.lifted)}
 	done = esauth.Change{Action: esauth.Added, Unguard: c.Lifted}
+	edit := r.add
 	if c.Revokes {
-		done.Action = esauth.Revoked
-		if facets, done.Specs, err = without(facets, asked); err == nil {
-			lifted, err = withoutPatterns(lifted, c.Lifted)
-		}
-	} else {
-		facets, done.Specs, err = r.with(facets, asked)
-		lifted = slices.Compact(slices.Sorted(slices.Values(append(lifted, c.Lifted...))))
+		done.Action, edit = esauth.Revoked, revoke
 	}
-	if err != nil {
+	if done.Specs, err = edit(&next, asked, c.Lifted); err != nil {
 		return done, err
-	} else if len(facets)+len(lifted) > maxAdditions {
+	} else if len(next.facets)+len(next.lifted) > maxAdditions {
 		return done, fmt.Errorf("a session may have %d additions", maxAdditions)
 	}
-	root := r.Session
-	pins, err := exec.PinEntries(grantOf(facets), r.Request.Search(resolve.Find), root.Programs.Pins())
+	pins, err := exec.PinEntries(grantOf(next.facets), r.Request.Search(resolve.Find), r.Session.Programs.Pins())
 	if err != nil {
 		return done, err
 	}
-	restrict, err := r.Hooks.Restrict(treesOf(facets), lifted, c.Rules)
+	restrict, err := r.Hooks.Restrict(treesOf(next.facets), next.lifted, c.Rules)
 	if err != nil {
 		return done, err
 	}
 	// A tree must not be open for a moment without its guards.
-	if !c.Revokes {
-		restrict()
-	}
-	r.facets, r.lifted = facets, lifted
-	r.spread(root, facets, pins, root.Family(), &done)
 	if c.Revokes {
+		defer restrict()
+	} else {
 		restrict()
 	}
+	r.additions = next
+	done.Children = spread(r.Session.Family(), r.Session, next.facets, pins)
 	return done, nil
 }
 
@@ -68,72 +67,75 @@ func grantOf(additions []policy.Addition) grant.Grant {
 	return grant.New(facets...)
 }
 
-func (r *room) with(all []policy.Addition, asked grant.Grant) (_ []policy.Addition, specs []string, err error) {
+// add returns the specs of the facets as they are anchored.
+func (r *room) add(all *additions, asked grant.Grant, lifted []string) (specs []string, err error) {
 	for _, facet := range asked.Facets() {
 		a, err := policy.AnchorAddition(facet)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if err := r.admit(a); err != nil {
-			return nil, nil, fmt.Errorf("cannot add %s: %w", facet, err)
+			return nil, fmt.Errorf("cannot add %s: %w", facet, err)
 		}
-		all = append(slices.DeleteFunc(all, func(old policy.Addition) bool { return old.Facet == a.Facet }), a)
-		specs = append(specs, a.Facet.String())
+		all.facets = slices.DeleteFunc(all.facets, func(old policy.Addition) bool { return old.Facet == a.Facet })
+		all.facets, specs = append(all.facets, a), append(specs, a.Facet.String())
 	}
-	return all, specs, nil
+	all.lifted = slices.Compact(slices.Sorted(slices.Values(append(all.lifted, lifted...))))
+	return specs, nil
 }
 
-// without takes back each addition that a facet covers.
-func without(all []policy.Addition, asked grant.Grant) (_ []policy.Addition, specs []string, err error) {
+// revoke takes back each addition that a facet covers, and returns the specs of those additions.
+func revoke(all *additions, asked grant.Grant, lifted []string) (specs []string, err error) {
 	for _, facet := range asked.Facets() {
-		resolved, _ := policy.AnchorAddition(facet) // its path may have gone
-		before := len(all)
-		all = slices.DeleteFunc(all, func(a policy.Addition) bool {
+		resolved, _ := policy.AnchorAddition(facet) // the facet's path may have gone
+		before := len(specs)
+		all.facets = slices.DeleteFunc(all.facets, func(a policy.Addition) bool {
 			isMeant := facet.Covers(a.Facet) || resolved.Facet == a.Facet
 			if isMeant {
 				specs = append(specs, a.Facet.String())
 			}
 			return isMeant
 		})
-		if len(all) == before {
-			return nil, nil, fmt.Errorf("%s is not among the additions, which are %q; what was granted at the start cannot be taken back", facet, grantOf(all).Specs())
+		if len(specs) == before {
+			return nil, fmt.Errorf("%s is not among the additions, which are %q; "+
+				"what was granted at the start cannot be taken back", facet, grantOf(all.facets).Specs())
 		}
 	}
-	return all, specs, nil
-}
-
-func withoutPatterns(all, patterns []string) ([]string, error) {
-	for _, pattern := range patterns {
-		if !slices.Contains(all, pattern) {
-			return nil, option.Errorf("%s %s is not among the exceptions that were added, which are %q",
-				option.Unguard, pattern, all)
+	for _, pattern := range lifted {
+		if !slices.Contains(all.lifted, pattern) {
+			const format = "%s %s is not among the exceptions that were added, which are %q"
+			return specs, option.Errorf(format, option.Unguard, pattern, all.lifted)
 		}
 	}
-	return slices.DeleteFunc(all, func(pattern string) bool { return slices.Contains(patterns, pattern) }), nil
+	all.lifted = slices.DeleteFunc(all.lifted, func(pattern string) bool { return slices.Contains(lifted, pattern) })
+	return specs, nil
 }
 
-// spread gives a session its additions, and each of its children the part of them that it asked for.
-func (r *room) spread(s *session.Session, facets []policy.Addition, pins *exec.Pins, family []*session.Session, done *esauth.Change) {
+// spread gives a session its additions, and each of its children the part of them that the child asked for.
+// It returns what has become of each child session.
+func spread(
+	family []*session.Session, s *session.Session, facets []policy.Addition, pins *exec.Pins,
+) (all []esauth.ChildChange) {
 	before := s.Policy.Now().Grant
 	s.Policy.SetAdditions(facets)
 	s.Programs.Repin(s.Policy, s.Programs.Pins().With(pins))
 	if s.Parent != nil {
 		hasChanged := s.Follows || !before.Equal(s.Policy.Now().Grant)
-		done.Children = append(done.Children, esauth.ChildChange{Session: s.ID, IsPrograms: s.IsChildren(), HasChanged: hasChanged})
+		all = []esauth.ChildChange{{Session: s.ID, IsPrograms: s.IsChildren(), HasChanged: hasChanged}}
 	}
 	for _, child := range family {
-		switch {
-		case child.Parent != s:
-		case child.Follows:
-			r.spread(child, facets, pins, family, done)
-		default:
-			r.spread(child, narrowed(facets, child.Lacking), pins, family, done)
+		if child.Parent == s {
+			all = append(all, spread(family, child, shareOf(child, facets), pins)...)
 		}
 	}
+	return all
 }
 
-func narrowed(facets []policy.Addition, asked grant.Grant) (part []policy.Addition) {
-	for _, facet := range grantOf(facets).Attenuate(asked).Facets() {
+func shareOf(child *session.Session, facets []policy.Addition) (part []policy.Addition) {
+	if child.Follows {
+		return facets
+	}
+	for _, facet := range grantOf(facets).Attenuate(child.Lacking).Facets() {
 		// A child's path that is a symlink could lead anywhere.
 		if a, err := policy.AnchorAddition(facet); err == nil && a.Facet == facet {
 			part = append(part, a)

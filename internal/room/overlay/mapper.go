@@ -129,7 +129,7 @@ func (m *mapper) shownIn(in *private) (shown []string) {
 }
 
 // grantedIn returns the private ancestor directories of what is granted in a private directory, parents first,
-// and the host's entries at which those end. The paths are relative.
+// and the host's entries at which the ancestor directories end. The paths are relative.
 func (m *mapper) grantedIn(in *private) (ancestors, ends []string) {
 	var visit func(n *policy.Node, dir string)
 	visit = func(n *policy.Node, dir string) {
@@ -149,8 +149,8 @@ func (m *mapper) grantedIn(in *private) (ancestors, ends []string) {
 	return ancestors, ends
 }
 
-// makeAncestors makes those directories in each target, so that the granted paths seem to lie in the target.
-// It ignores a failure: the host's directory is then seen in that place, and cannot be written.
+// makeAncestors makes the private ancestor directories in each target, so that the granted paths seem to lie there.
+// After a failure the host's directory is seen in that place, and cannot be written.
 func (m *mapper) makeAncestors() {
 	for _, in := range m.own {
 		ancestors, _ := m.grantedIn(in)

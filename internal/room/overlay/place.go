@@ -61,12 +61,12 @@ func (r *room) findPrivate(asked Private) (*private, error) {
 	case o.Exists() && !o.IsDir():
 		return nil, unix.ENOTDIR
 	case r.Request.DryRun && o.Missing == unix.ENOENT && resolve.Within(string(asked.Store), path.Dir(name)):
-		// A real run would have made the parent directory, as an ancestor of the store.
+		// A real run would have made the parent directory, as an ancestor directory of the target.
 	case !o.Exists() && (o.Missing != unix.ENOENT || o.CutShort || above == nil || !above.IsDir()):
 		return nil, errors.New("the directory above it does not exist; name that one")
 	}
-	in := &private{source: asked.Source}
-	if in.Dir = o.Path; r.IsChild() {
+	in := &private{Mapping: policy.Mapping{Dir: o.Path}, source: asked.Source}
+	if r.IsChild() {
 		in.Dir = r.Parent.Session.Policy.Name(o.Path)
 	}
 	// The ancestor directories of a project or a home that lies in /tmp must stay the host's.
@@ -74,7 +74,8 @@ func (r *room) findPrivate(asked Private) (*private, error) {
 	return in, nil
 }
 
-// findTarget takes the store if the session can have it, and otherwise a temporary directory if it can have that.
+// findTarget chooses the lasting directory that was asked for, or else a temporary directory.
+// It leaves the target empty if the session can write neither.
 func (r *room) findTarget(in *private, asked Private) (err error) {
 	if asked.Store != "" {
 		o := resolve.Finder(r.FindVisible).Describe(string(asked.Store))
@@ -82,8 +83,10 @@ func (r *room) findTarget(in *private, asked Private) (err error) {
 			in.Target, in.Lasts = o.Path, true
 			return nil
 		}
-		if in.wouldLast = r.Request.DryRun && !r.IsChild(); asked.IsTyped && !r.Request.DryRun {
-			r.Warnf("the private %s ends with this session, since the parent session has no place to keep it", asked.Dir)
+		in.wouldLast = r.Request.DryRun && !r.IsChild()
+		if asked.IsTyped && !r.Request.DryRun {
+			const why = "the parent session has no place to keep it"
+			r.Warnf("the private %s ends with this session, since %s", asked.Dir, why)
 		}
 	}
 	in.Target, err = r.PlaceTempDir("-" + strconv.Itoa(len(r.private)))

@@ -15,7 +15,7 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Origin labels the facets for the directories in which private directories are kept.
+// Origin labels the facets for the targets of private directories.
 const Origin = "private directory"
 
 // Settings are a session's private directories and seeds.
@@ -27,7 +27,7 @@ type Settings struct {
 // Private asks for an empty directory in the place of Dir.
 type Private struct {
 	Dir job.Text
-	// Store is an existing directory that keeps the contents. Without one, the contents end with the session.
+	// Store is an existing directory to use as the target. If Store is empty, the contents end with the session.
 	Store job.Text
 	job.Source
 }
@@ -58,7 +58,7 @@ type room struct {
 	job.Base
 	settings *Settings
 	private  []*private
-	// showsFiles is the mapper's answer, which takes system calls.
+	// showsFiles is mapper.showsFiles, called at most once since it takes system calls.
 	showsFiles func() bool
 }
 
@@ -76,9 +76,9 @@ func (r *room) Attach(s *session.Session) error {
 	if parent == nil && r.private == nil {
 		return nil
 	}
-	keepNames(s)
 	m := &mapper{policy: s.Policy, parent: parent, shown: map[string]bool{}}
-	if s.Policy.Mapper = m; s.IsChildren() {
+	s.Policy.Mapper = m
+	if s.IsChildren() {
 		return nil
 	}
 	for _, in := range r.private {
@@ -92,7 +92,8 @@ func (r *room) Attach(s *session.Session) error {
 	if !r.Request.DryRun {
 		m.makeAncestors()
 	}
-	r.Hooks.Follow, r.showsFiles = append(r.Hooks.Follow, m.makeAncestors), sync.OnceValue(m.showsFiles)
+	r.Hooks.Follow = append(r.Hooks.Follow, m.makeAncestors)
+	r.showsFiles = sync.OnceValue(m.showsFiles)
 	return nil
 }
 
@@ -109,7 +110,7 @@ func (r *room) warnIfGranted(in *private) {
 
 // Needs has every lookup trapped, unless mounts carry the private directories out. Seeds make do with what is trapped.
 func (r *room) Needs(isMounted bool) (needs plan.Needs) {
-	if !r.IsOnMac() && slices.ContainsFunc(r.settings.Seeds, func(s Seed) bool { return s.Lists }) && isMounted {
+	if isMounted && slices.ContainsFunc(r.settings.Seeds, func(s Seed) bool { return s.Lists }) {
 		needs = plan.SeesListings
 	}
 	if r.private == nil {
@@ -138,34 +139,6 @@ func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
 		return option.Errorf(inChild+"'s mount view is fixed; leave out %s there", option.Fast)
 	}
 	return option.Errorf(inChild+" runs with %s and has none; leave out %[1]s there", option.Fast)
-}
-
-// Ready places the seeds of an outermost session. A child session has its parent's, or it could name any source.
-func (r *room) Ready() error {
-	if r.IsChild() || !r.Plan.Traps.SeesFiles() {
-		return nil
-	}
-	all, p := session.State[seeds](r.Session), r.Session.Policy
-	for _, asked := range r.settings.Seeds {
-		cache, source := r.Find.Describe(string(asked.Dir)), r.Find.Describe(string(asked.From))
-		switch {
-		case cache == nil || source == nil:
-			continue
-		case source.Exists() && !source.IsDir(): // a source that has been deleted still counts, so that its copies go too
-			continue
-		case slices.ContainsFunc(cache.Symlinks, p.CanWrite): // an earlier run could have planted the symlink
-			continue
-		}
-		if dir := p.Locate(cache.Path, ""); dir != source.Path && p.CanWrite(dir) {
-			s := &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Only: seed.Names(asked.Only)}
-			s.Origin = string(asked.Origin)
-			*all = append(*all, s)
-		}
-	}
-	if *all != nil {
-		all.fill(r.Session)
-	}
-	return nil
 }
 
 // seeds are those of an outermost session.

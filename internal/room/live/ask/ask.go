@@ -15,12 +15,13 @@ import (
 )
 
 const (
-	// Past these a call is denied at once.
+	// A call that would exceed either of these bounds is denied at once.
 	maxQuestions = 16
-	maxHeld      = 256
+	maxWaiting   = 256
 	// maxDeclined answers are remembered.
 	maxDeclined = 4096
-	// respite is how long a question that got no answer is not asked again. A program often repeats a failed call in another form.
+	// respite is how long a question that got no answer is not asked again.
+	// A program often repeats a failed call in another form.
 	respite = time.Minute
 	// grace is how long a question outlasts its calls, since a call that takes a signal leaves and then comes back.
 	grace = 250 * time.Millisecond
@@ -32,9 +33,9 @@ type Queue struct {
 	// Ask returns whether a denial's flags have been added. Its context ends when the question does.
 	Ask func(context.Context, esauth.Record) bool
 
-	mu       sync.Mutex
+	mu       sync.Mutex // no other lock is taken while mu is held
 	open     map[string]*question
-	held     int
+	waiting  int
 	declined map[string]time.Time // until when; zero is for good
 	changed  chan struct{}        // closed to have every call judged again
 }
@@ -59,14 +60,17 @@ func ChangeFor(op esauth.Operation, flags []string) (c job.Change, ok bool) {
 	return c, len(flags) > 0
 }
 
-// Hold returns a channel to wait on before the call is judged again, or nil if it is to be denied now. Leave must follow the wait.
-func (q *Queue) Hold(r esauth.Record) (judgeAgain <-chan struct{}, leave func()) {
-	_, ok := ChangeFor(r.Observation.Operation, r.Policy.Flags)
+// Join has a call wait for the answer to its denial's question. It returns a channel to wait on before the call is
+// judged again, or nil if the call is to be denied now. The function leave must follow the wait.
+func (q *Queue) Join(r esauth.Record) (judgeAgain <-chan struct{}, leave func()) {
+	_, canBeAdded := ChangeFor(r.Observation.Operation, r.Policy.Flags)
 	key := strings.Join(r.Policy.Flags, "\x00")
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	until, wasDeclined := q.declined[key]
-	if !ok || wasDeclined && (until.IsZero() || time.Now().Before(until)) || q.held == maxHeld || q.open[key] == nil && len(q.open) == maxQuestions {
+	isDeclined := wasDeclined && (until.IsZero() || time.Now().Before(until))
+	isFull := q.waiting == maxWaiting || q.open[key] == nil && len(q.open) == maxQuestions
+	if !canBeAdded || isDeclined || isFull {
 		return nil, nil
 	}
 	if q.open == nil {
@@ -79,15 +83,16 @@ func (q *Queue) Hold(r esauth.Record) (judgeAgain <-chan struct{}, leave func())
 	}
 	asked := q.open[key]
 	asked.calls++
-	q.held++
+	q.waiting++
 	return q.changed, func() { q.leave(asked) }
 }
 
 func (q *Queue) leave(asked *question) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.held--
-	if asked.calls--; asked.calls > 0 {
+	q.waiting--
+	asked.calls--
+	if asked.calls > 0 {
 		return
 	}
 	time.AfterFunc(grace, func() {
@@ -137,6 +142,7 @@ func (q *Queue) Wake() {
 	}
 }
 
+// wake is Wake for a caller that holds q.mu.
 func (q *Queue) wake() {
 	close(q.changed)
 	q.changed = make(chan struct{})

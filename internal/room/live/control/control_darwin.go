@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A session that is granted the directory could reach these sockets. It could read a log there, but nothing can be widened on macOS.
+// A session that is granted the directory could reach these sockets. The session could read a log there,
+// but nothing can be widened on macOS.
 
 func prefix(stateDir string) string { return stateDir + "/live/" }
 

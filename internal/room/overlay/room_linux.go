@@ -1,6 +1,8 @@
 package overlay
 
 import (
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
@@ -11,10 +13,43 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// fill has the seeds serve an outermost session, and all the sessions in it.
-func (all seeds) fill(s *session.Session) {
-	hooks := seccomp.HooksOf(s)
-	hooks.Filler, hooks.Openers = all, append(hooks.Openers, all.openCopy)
+// Ready sets the hooks that only Linux has. The seeds of an outermost session serve all the sessions in it.
+// A child session has no seeds of its own, since it could name any source.
+func (r *room) Ready() error {
+	for s := r.Session; s != nil && s.Policy.Mapper != nil; s = s.Children {
+		keepNames(s)
+	}
+	if r.IsChild() || !r.Plan.Traps.SeesFiles() {
+		return nil
+	}
+	all := session.State[seeds](r.Session)
+	for _, asked := range r.settings.Seeds {
+		if placed := r.placeSeed(asked); placed != nil {
+			*all = append(*all, placed)
+		}
+	}
+	if *all != nil {
+		hooks := seccomp.HooksOf(r.Session)
+		hooks.Filler, hooks.Openers = *all, append(hooks.Openers, all.openCopy)
+	}
+	return nil
+}
+
+// placeSeed returns nil for a seed that the session cannot have.
+func (r *room) placeSeed(asked Seed) *seed.Seed {
+	p := r.Session.Policy
+	cache, source := r.Find.Describe(string(asked.Dir)), r.Find.Describe(string(asked.From))
+	// A source that has been deleted still counts, so that its copies go too.
+	if cache == nil || source == nil || source.Exists() && !source.IsDir() {
+		return nil
+	}
+	dir := p.Locate(cache.Path, "")
+	mayBePlanted := slices.ContainsFunc(cache.Symlinks, p.CanWrite) // by an earlier run
+	if mayBePlanted || dir == source.Path || !p.CanWrite(dir) {
+		return nil
+	}
+	only, origin := seed.Names(asked.Only), string(asked.Origin)
+	return &seed.Seed{Dir: dir, Source: source.Path, Lists: asked.Lists, Only: only, Origin: origin}
 }
 
 // of returns the innermost seed of a path that the session may write, or nil.
