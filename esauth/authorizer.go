@@ -55,9 +55,6 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 		a.remember(s, e, &r, caller)
 	}
-	if op == Connect && !r.denied() {
-		noteAdmission(s, e.Endpoint)
-	}
 	verdict.Errno = r.refusal
 	a.answerAndRecord(s, e, &r, caller, verdict)
 }

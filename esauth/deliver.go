@@ -22,9 +22,15 @@ func (a *Authorizer) Begin(s *session.Session, start Record, detail event.Detail
 	announce(s, StartRecord, start)
 }
 
-// NoteChange records a change of the session's grant.
+// NoteChange records a change of the session's grant. An admission goes only to the readers of allowed decisions.
 func (a *Authorizer) NoteChange(s *session.Session, c Change) {
-	announce(s, ChangeRecord, Record{Change: &c})
+	r := Record{Change: &c}
+	if c.Action != Admitted {
+		announce(s, ChangeRecord, r)
+		return
+	}
+	stamp(&r, ChangeRecord, s)
+	deliverDecision(s, r, new(event.Event), event.Decisions)
 }
 
 // End closes a session with its end record, to which it adds what the authorizer has counted.

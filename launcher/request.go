@@ -61,7 +61,7 @@ func (c converter) addChildren(req *job.Request) {
 		return
 	}
 	req.NarrowChildren, req.Children = true, facetsOf(policy.OriginChildren, children.Grant, children.Profiles)
-	c.rooms.Domain.AddForChildren(children.Domains)
+	c.rooms.Hosts.AddChildrensDomains(children.Domains)
 	c.rooms.Live.ChildrenFollow = children.Follow
 	if system == "linux" {
 		c.rooms.Children.Env = append(slices.Clone(children.Withhold), environ.List(children.Env).Deduplicated()...)

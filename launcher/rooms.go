@@ -77,7 +77,7 @@ func (c converter) addSettings(req *job.Request, s sourced) error {
 	want(&r.Live.Wanted, s.Live)
 	want(&r.Journal.Wanted, s.Journal)
 	r.Limits.Lower(c.Limits.Or(s.Limits), s.from)
-	r.Domain.Add(s.Domains, s.from)
+	r.Hosts.AddDomains(s.Domains, s.from)
 	r.Relay.ChooseProxy(s.Proxy, s.from, req.Env)
 	if system == "darwin" {
 		req.Mac.Preferences, req.Mac.IsBundle = append(req.Mac.Preferences, s.Preferences...), c.isBundle

@@ -31,6 +31,7 @@ type Hooks struct {
 	// Calls has the functions that edit the source's table of calls, once the table has all of the core's rules.
 	Calls     []func(*Source)
 	Mounts    Mounts
+	Hosts     sockets.Hosts
 	Loopback  sockets.Loopback
 	Terminals Terminals
 	// OnExec, if not nil, is told of each exec that is allowed.

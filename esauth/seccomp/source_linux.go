@@ -62,7 +62,7 @@ func New(config Config) *Source {
 	t.addLegacy()
 	t.addProcesses()
 	t.addRefusals()
-	s.network = sockets.New(&s.server, config.Hooks.Loopback)
+	s.network = sockets.New(&s.server, config.Hooks.Hosts, config.Hooks.Loopback)
 	for _, edit := range config.Hooks.Calls {
 		edit(s)
 	}

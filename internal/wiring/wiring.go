@@ -10,8 +10,8 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/room/children"
-	"github.com/contain/contain/internal/room/domain"
 	"github.com/contain/contain/internal/room/guard"
+	"github.com/contain/contain/internal/room/hosts"
 	"github.com/contain/contain/internal/room/journal"
 	"github.com/contain/contain/internal/room/kernelonly"
 	"github.com/contain/contain/internal/room/limits"
@@ -30,7 +30,7 @@ type Settings struct {
 	Overlay  overlay.Settings  `json:",omitzero"`
 	View     view.Settings     `json:",omitzero"`
 	Loopback loopback.Settings `json:",omitzero"`
-	Domain   domain.Settings   `json:",omitzero"`
+	Hosts    hosts.Settings    `json:",omitzero"`
 	Relay    relay.Settings    `json:",omitzero"`
 	Limits   limits.Settings   `json:",omitzero"`
 	Journal  journal.Settings  `json:",omitzero"`
@@ -46,7 +46,7 @@ func (s *Settings) List() []job.Settings {
 		&s.Overlay, // keeps what the guards protect out of a private directory
 		&s.View,    // follows a change of the grant once the private directories have
 		&s.Loopback,
-		&s.Domain,
+		&s.Hosts,
 		&s.Relay, // asks whether a secret's file is hidden, and which variables the command's programs lose
 		&s.Limits,
 		&s.Journal,

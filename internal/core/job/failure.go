@@ -78,8 +78,9 @@ type Result struct {
 	Usage      *esauth.Usage `json:",omitempty"`
 	// Limit is the one that the session reached, if any.
 	Limit string `json:",omitempty"`
-	// Changes are counted by a room, for the end record. They never cross between processes.
-	Changes *esauth.Changes `json:"-"`
+	// Rooms fill in Changes and Unreached, for the end record. Neither ever crosses between processes.
+	Changes   *esauth.Changes    `json:"-"`
+	Unreached []esauth.Unreached `json:"-"`
 }
 
 // NotStarted returns the result of a command that an error kept from running.

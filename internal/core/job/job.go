@@ -158,7 +158,9 @@ func (j *Job) End(a *esauth.Authorizer, result *Result) {
 	for _, room := range j.rooms {
 		room.End(j.Session, result)
 	}
-	a.End(j.Session, esauth.Record{Status: new(result.Status()), Ending: result.Ending(), Changes: result.Changes})
+	a.End(j.Session, esauth.Record{
+		Status: new(result.Status()), Ending: result.Ending(), Changes: result.Changes, Unreached: result.Unreached,
+	})
 }
 
 // Close removes the temporary directories, and closes the rooms.

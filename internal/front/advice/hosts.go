@@ -12,7 +12,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/environ"
-	"github.com/contain/contain/internal/room/domain"
+	"github.com/contain/contain/internal/room/hosts"
 )
 
 // This file has the advice on hosts and ports.
@@ -135,7 +135,7 @@ func (s *Site) domainNotes(all []*remedy) []note {
 			otherName, otherParent := parentOf(other)
 			return otherParent == parent && otherName != name
 		}
-		if _, err := domain.Parse(parent); err == nil && slices.ContainsFunc(known, isSibling) {
+		if _, err := hosts.ParseDomain(parent); err == nil && slices.ContainsFunc(known, isSibling) {
 			return []note{{text: "if its hosts keep changing, --domain " + parent + " admits every name beneath that"}}
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/internal/lib/settings"
-	"github.com/contain/contain/internal/room/domain"
+	"github.com/contain/contain/internal/room/hosts"
 	"github.com/contain/contain/internal/room/limits"
 	"github.com/contain/contain/internal/room/relay"
 )
@@ -120,7 +120,7 @@ func SplitSecret(text string) (name string, hosts []string, err error) {
 }
 
 func (b *builder) addDomain(entry item) error {
-	_, err := domain.Parse(entry.text)
+	_, err := hosts.ParseDomain(entry.text)
 	b.own.Domains = append(b.own.Domains, entry.text)
 	return err
 }

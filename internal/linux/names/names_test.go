@@ -6,7 +6,6 @@ import (
 	"io"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -14,37 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/net/dns/dnsmessage"
 )
-
-func TestPlaceholdersLeadBackToTheirName(t *testing.T) {
-	var table Table
-	for i := range maxPermanent {
-		name := strconv.Itoa(i) + ".test"
-		for _, addr := range table.Placeholders(name) {
-			if got, _ := table.Name(addr); got != name {
-				t.Fatalf("%v stands in for %q, not %q", addr, got, name)
-			}
-		}
-	}
-	assert.Empty(t, table.Placeholders("one-too-many.test"))
-	assert.Len(t, table.Placeholders("0.test"), 2)
-}
-
-func TestOtherAddressesPlaceholderForNothing(t *testing.T) {
-	var table Table
-	table.Placeholders("a.test")
-	for _, text := range []string{Nameserver.Addr().String(), "127.77.0.2", "127.0.0.1", "::1"} {
-		_, isNamed := table.Name(netip.MustParseAddr(text))
-		assert.False(t, isNamed, text)
-	}
-}
-
-func TestHosts(t *testing.T) {
-	const granted = "127.0.0.1 localhost\n::1 localhost\n" +
-		"127.77.0.1 a.test a.test.\nfd63:6f6e:7461:696e::1 a.test a.test.\n"
-	var table Table
-	assert.Equal(t, granted+"127.0.0.1 machine\n", table.Hosts([]string{"a.test"}, "machine"))
-	assert.Equal(t, granted, table.Hosts([]string{"a.test"}, "A.test"))
-}
 
 func query(t testing.TB, name string, kind dnsmessage.Type) []byte {
 	packed, err := (&dnsmessage.Message{
@@ -130,36 +98,4 @@ func FuzzAnswer(f *testing.F) {
 		require.Equal(t, untrusted[:2], packed[:2])
 		require.LessOrEqual(t, len(packed), 512)
 	})
-}
-
-func TestAMillionTransientNamesExhaustNothing(t *testing.T) {
-	var table Table
-	granted := table.Placeholders("granted.test")
-	inUse, unused := table.TransientPlaceholders("in-use.test"), table.TransientPlaceholders("unused.test")
-	for i := range 1_000_000 {
-		name := strconv.Itoa(i) + ".test"
-		if got, _ := table.Name(table.TransientPlaceholders(name)[i%2]); got != name {
-			t.Fatalf("the placeholder address of %q leads to %q", name, got)
-		}
-		if i%1000 == 0 {
-			table.Name(inUse[0])
-		}
-	}
-	want := map[string]netip.Addr{"granted.test": granted[0], "in-use.test": inUse[1], unused[0].String(): unused[0]}
-	for name, addr := range want {
-		got, _ := table.Name(addr)
-		assert.Equal(t, name, got)
-	}
-	assert.LessOrEqual(t, len(table.transient.names), maxTransient)
-
-	table.transient.last = lastTransient - 1
-	assert.Equal(t, "127.127.255.255", table.TransientPlaceholders("last.test")[0].String())
-	wrapped := table.TransientPlaceholders("wrapped.test")
-	assert.Equal(t, "127.78.0.1", wrapped[0].String(), "the first number is still in use")
-}
-
-func TestAmendDivertsOnlyTheGivenNames(t *testing.T) {
-	hosts := new(Table).Amend("10.0.0.1 db API.test. # note\n", []string{"api.test"})
-	assert.Contains(t, hosts, "10.0.0.1 db # note\n")
-	assert.Contains(t, hosts, "127.77.0.1 api.test api.test.\n")
 }

@@ -1,6 +1,7 @@
 package sockets
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 	"path"
@@ -76,8 +77,9 @@ func (c call) bindTo(s socket, raw []byte) error {
 }
 
 func (c call) bindInternet(s socket, to address) error {
-	name, isNamed := c.net.names.Name(to.ip.Addr())
-	endpoint := grant.Endpoint{Host: name, Port: to.ip.Port()}
+	name := c.net.hosts.Name(to.ip.Addr())
+	isNamed := name != ""
+	endpoint := grant.Endpoint{Host: cmp.Or(name, to.ip.Addr().String()), Port: to.ip.Port()}
 	action := func() trap.Reply {
 		raw := to.raw
 		if isNamed {
@@ -118,8 +120,8 @@ func (c call) bindInternet(s socket, to address) error {
 }
 
 func (c call) resolveForBind(s socket, endpoint grant.Endpoint) ([]byte, error) {
-	addrs, err := c.newDial(s).resolve(endpoint.Host)
-	if err != nil && !errors.Is(err, unix.EHOSTUNREACH) {
+	addrs, err := c.net.hosts.Resolve(c.newDial(s), endpoint.Host)
+	if err != nil {
 		return nil, err
 	}
 	for _, addr := range addrs {
@@ -240,7 +242,7 @@ func listen(c call) error {
 	switch {
 	case s.family == unix.AF_UNIX:
 		return c.Reply(c.AsCaller(func() trap.Reply { return start("") }))
-	case !s.isInternet() || s.option(unix.SO_TYPE) != unix.SOCK_STREAM:
+	case !s.isInternet() || !s.IsStream():
 		return unix.EOPNOTSUPP
 	}
 	b := &c.net.bindings

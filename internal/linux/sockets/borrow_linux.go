@@ -26,6 +26,9 @@ func (s socket) cookie() uint64 {
 	return cookie
 }
 
+// IsStream reports whether the socket is of type SOCK_STREAM.
+func (s socket) IsStream() bool { return s.option(unix.SO_TYPE) == unix.SOCK_STREAM }
+
 func (s socket) isInternet() bool { return s.family == unix.AF_INET || s.family == unix.AF_INET6 }
 
 func (s socket) isIPv6Only() bool {

@@ -1,6 +1,7 @@
 package sockets
 
 import (
+	"cmp"
 	"errors"
 	"net/netip"
 
@@ -8,7 +9,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
@@ -36,7 +36,7 @@ func connect(c call) error {
 		return c.connectLocal(s, to)
 	case !s.isInternet():
 		return c.Refuse()
-	case to.family != s.family && (to.family != unix.AF_INET || s.option(unix.SO_TYPE) == unix.SOCK_STREAM):
+	case to.family != s.family && (to.family != unix.AF_INET || s.IsStream()):
 		return unix.EAFNOSUPPORT
 	case to.ip == names.Nameserver:
 		return c.Reply(c.connectResolver(s))
@@ -75,63 +75,28 @@ func (c call) connectLocal(s socket, to address) error {
 
 func (c call) connectInternet(s socket, to address) error {
 	ip, port := to.ip.Addr(), to.ip.Port()
-	// To the kernel 0.0.0.0 and :: mean any address of this machine. Pick loopback, so that it can be checked.
+	// To the kernel 0.0.0.0 and :: mean any address of this machine. Loopback is chosen, so that it can be checked.
 	if ip == netip.IPv4Unspecified() {
 		ip = netip.AddrFrom4([4]byte{127, 0, 0, 1})
 	} else if ip == netip.IPv6Unspecified() {
 		ip = netip.IPv6Loopback()
 	}
-	name, isNamed := c.net.names.Name(ip)
-	c.Event.Endpoint = grant.Endpoint{Host: name, Port: port}
-
-	target := netip.AddrPortFrom(ip, port)
-	facet, isGranted := c.Session.Policy.AllowsNet(grant.Connect, c.Event.Endpoint)
-	if !isGranted && s.option(unix.SO_TYPE) == unix.SOCK_STREAM {
-		c.Event.Own = c.listensOn(func(l *listener) bool { return l.accepts(target, isNamed, name) })
-		c.Event.WasOwn = !c.Event.Own && ip.IsLoopback() && !isNamed &&
-			(c.hasBound(boundName{port: port}) || c.couldListenOn(port))
+	e, name, isStream := &c.Event, c.net.hosts.Name(ip), s.IsStream()
+	e.Endpoint = grant.Endpoint{Host: cmp.Or(name, ip.String()), Port: port}
+	if _, isGranted := c.Session.Policy.AllowsNet(grant.Connect, e.Endpoint); !isGranted && isStream {
+		e.Own = c.listensOn(func(l *listener) bool { return l.accepts(netip.AddrPortFrom(ip, port), name) })
+		isOtherLoopback := !e.Own && ip.IsLoopback() && name == ""
+		e.WasOwn = isOtherLoopback && (c.hasBound(boundName{port: port}) || c.couldListenOn(port))
 	}
-	if c.Session.Learning && s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
-		// Making this UDP socket was already recorded as needing every host, which covers this one.
+	if c.Session.Learning && !isStream {
+		// Making this UDP socket was already recorded as needing every host.
 		return c.makeUnjudged(s, unix.SYS_CONNECT, to)
 	}
-	way := c.chooseRoute(s)
-	return c.Perform(esauth.Connect, func() trap.Reply {
-		d := c.newDial(s)
-		if way != nil {
-			return d.dialRoute(way)
-		}
-		r := d.dialHost(to, ip, isNamed)
-		// With every host granted, a program has the same network as outside.
-		if isGranted && policy.HostOf(facet) != policy.AnyHost {
-			c.Authorizer.NoteDial(c.Session, c.Event.Endpoint, d.failure(r.Errno))
-		}
-		return r
-	})
-}
-
-// dialHost connects to the endpoint of the event. If the endpoint has a name, ip is its placeholder address.
-func (d *dial) dialHost(to address, ip netip.Addr, isNamed bool) trap.Reply {
-	candidates := []netip.Addr{ip}
-	if isNamed {
-		var err error
-		if candidates, err = d.resolve(d.Event.Endpoint.Host); err == nil {
-			candidates, err = d.vet(candidates)
-		}
-		if err != nil {
-			return trap.Failure(err)
-		}
+	if !e.Own {
+		e.Refusal = c.net.hosts.Refusal(c.Session, e.Endpoint)
 	}
-	var targets [][]byte
-	for _, candidate := range candidates {
-		// The name may have other addresses than the one that the session listens on.
-		real := netip.AddrPortFrom(candidate, to.ip.Port())
-		if isNamed && d.Event.Own && !d.listensOn(func(l *listener) bool { return l.accepts(real, false, "") }) {
-			continue
-		}
-		if raw, reachable := internetAddress(to.family, real, to.scope); reachable {
-			targets = append(targets, raw)
-		}
-	}
-	return d.dialInternet(targets)
+	d := c.newDial(s)
+	d.asked, d.Addr, d.IsNamed = to, ip, name != ""
+	connect := c.net.hosts.Prepare(d)
+	return c.Perform(esauth.Connect, func() trap.Reply { return trap.Done(connect()) })
 }

@@ -7,26 +7,59 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/blocking"
-	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/core/descriptors"
+	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/session"
 )
 
-// dial is one connect that the supervisor makes for a caller.
-type dial struct {
-	call
-	socket
-	blocking bool
-	deadline time.Time // from SO_SNDTIMEO
-
-	isUnresolved bool // the name has no address
-	failsLater   bool // the connect was left in progress, but has failed already
+// Hosts takes a tree of sessions to the hosts that the authorizer allows. It acts with the supervisor's rights.
+// Without it, a session's lookups are refused and its sockets reach no IP address.
+type Hosts interface {
+	// Name returns the name that an address is the placeholder address of, or "".
+	Name(netip.Addr) string
+	// HostsFile returns the session's version of /etc/hosts, given the machine's own name.
+	HostsFile(p *policy.Policy, machine string) string
+	// Lookup answers a query for a name that the session may be allowed to reach.
+	Lookup(s *session.Session, name string) (addrs []netip.Addr, exists bool)
+	// Refusal returns why no session may connect to an endpoint whatever its grant, or "".
+	Refusal(*session.Session, grant.Endpoint) string
+	// Prepare precedes the judging of a connect. It returns what is performed if the connect is allowed.
+	Prepare(*Dial) func() error
+	// Resolve looks an allowed name up outside, for as long as the caller would wait for a connect.
+	Resolve(d *Dial, name string) ([]netip.Addr, error)
 }
 
-func (c call) newDial(s socket) *dial {
+type noHosts struct{}
+
+func (noHosts) Name(netip.Addr) string { return "" }
+func (noHosts) HostsFile(_ *policy.Policy, machine string) string {
+	return names.HostsFile("", machine)
+}
+func (noHosts) Lookup(*session.Session, string) ([]netip.Addr, bool) { return nil, false }
+func (noHosts) Refusal(*session.Session, grant.Endpoint) string      { return "contain cannot reach hosts" }
+func (noHosts) Prepare(*Dial) func() error                           { return func() error { return unix.ENETUNREACH } }
+func (noHosts) Resolve(*Dial, string) ([]netip.Addr, error)          { return nil, nil }
+
+// Dial is one connect that the supervisor makes on the caller's own socket, which so keeps its options.
+type Dial struct {
+	call
+	socket
+	// Addr is the IP address that the caller gave. IsNamed says that Addr is the placeholder address of the event's host.
+	Addr                netip.Addr
+	IsNamed, IsBlocking bool
+
+	asked    address
+	deadline time.Time // from SO_SNDTIMEO
+}
+
+func (c call) newDial(s socket) *Dial {
 	flags, _ := unix.FcntlInt(uintptr(s.fd), unix.F_GETFL, 0)
-	d := &dial{call: c, socket: s, blocking: flags&unix.O_NONBLOCK == 0}
-	if !d.blocking {
+	d := &Dial{call: c, socket: s, IsBlocking: flags&unix.O_NONBLOCK == 0}
+	if !d.IsBlocking {
 		return d
 	}
 	limit, err := unix.GetsockoptTimeval(s.fd, unix.SOL_SOCKET, unix.SO_SNDTIMEO)
@@ -37,12 +70,12 @@ func (c call) newDial(s socket) *dial {
 }
 
 // try connects without blocking, so that the wait can heed the caller's signals.
-func (d *dial) try(raw []byte) error {
+func (d *Dial) try(raw []byte) error {
 	return d.UnderOwnRules(func() error { return d.connectAtOnce(raw) })
 }
 
-func (d *dial) connectAtOnce(raw []byte) error {
-	if !d.blocking {
+func (d *Dial) connectAtOnce(raw []byte) error {
+	if !d.IsBlocking {
 		return d.callWith(unix.SYS_CONNECT, raw)
 	}
 	fd := uintptr(d.fd)
@@ -59,48 +92,16 @@ func (d *dial) connectAtOnce(raw []byte) error {
 	return err
 }
 
-// wait returns a wait that ends with timedOut at the socket's own timeout.
-func (d *dial) wait(timedOut error) *trap.Wait {
-	return &trap.Wait{Call: d.Call, Deadline: d.deadline, Expired: timedOut, IgnoresSignals: !d.blocking}
+// Wait returns a wait that ends with timedOut at the socket's own timeout.
+func (d *Dial) Wait(timedOut error) *trap.Wait {
+	return &trap.Wait{Call: d.Call, Deadline: d.deadline, Expired: timedOut, IgnoresSignals: !d.IsBlocking}
 }
 
-// resolve looks a name up, for as long as the caller would wait for a connect.
-func (d *dial) resolve(name string) ([]netip.Addr, error) {
-	var addrs []netip.Addr
-	found := make(chan struct{})
-	// The lookup is never cancelled: a call that a signal restarts joins the same lookup.
-	go func() {
-		addrs, _ = route.Resolve(name)
-		close(found)
-	}()
-	if err := d.wait(unix.ETIMEDOUT).Until(found, 0); err != nil {
-		return nil, err
-	}
-	d.isUnresolved = len(addrs) == 0
-	if d.isUnresolved {
-		return nil, unix.EHOSTUNREACH
-	}
-	return addrs, nil
-}
-
-// failure says why the host was not reached, given how the call ended. It is "" if the host was, or may yet be.
-func (d *dial) failure(errno unix.Errno) string {
-	switch {
-	case d.isUnresolved:
-		return route.NoAddress
-	case d.failsLater:
-		return "the connection failed"
-	case errno == unix.ECONNREFUSED, errno == unix.EHOSTUNREACH, errno == unix.ENETUNREACH, errno == unix.ETIMEDOUT:
-		return errno.Error()
-	}
-	return ""
-}
-
-// await waits for a connect in progress, for at most limit if that is not zero.
-func (d *dial) await(raw []byte, limit time.Duration, timedOut error) error {
+// await waits for a connect in progress, for at most limit unless limit is zero.
+func (d *Dial) await(raw []byte, limit time.Duration, timedOut error) error {
 	if blocking.Ready(d.fd, unix.POLLOUT, 0) == 0 {
-		w := d.wait(timedOut)
-		// Signals wait while other addresses remain, or the caller would be left connecting to this slow one.
+		w := d.Wait(timedOut)
+		// Signals wait while other addresses remain, or the caller would be left connecting to this slow address.
 		w.IgnoresSignals = limit != 0
 		if err := w.Writable(d.fd, limit); err != nil {
 			return err
@@ -113,68 +114,57 @@ func (d *dial) await(raw []byte, limit time.Duration, timedOut error) error {
 	return nil
 }
 
-// dialInternet tries a host's addresses in turn, on the caller's own socket, which
-// so keeps its options. Only the last connect can be left in progress: the caller must
-// not see the failures before it.
-func (d *dial) dialInternet(targets [][]byte) trap.Reply {
-	d.forgetListener(d.cookie())
-	var err error = unix.ENETUNREACH
-	for i, given := 0, len(targets); i < len(targets); i++ {
-		isLast, previous := i == len(targets)-1, err
-		err = d.try(targets[i])
-		mustAwait := errors.Is(err, unix.EINPROGRESS) && (d.blocking || !isLast)
-		if mustAwait || errors.Is(err, unix.EALREADY) && d.blocking {
-			limit := route.HeadStart
-			if isLast {
-				limit = 0
-			}
-			err = d.await(targets[i], limit, err)
-		}
-		switch {
-		case errors.Is(err, trap.ErrSlow):
-			d.abandon()
-			err = unix.ETIMEDOUT
-			if i < given {
-				targets = append(targets, targets[i]) // try it again last, in case the others are dead
-			}
-		case errors.Is(err, unix.ENETUNREACH) || errors.Is(err, unix.EADDRNOTAVAIL):
-			if i > 0 {
-				err = previous // more useful than the news that the machine lacks this address family
-			}
-		case errors.Is(err, unix.ECONNREFUSED), errors.Is(err, unix.EHOSTUNREACH), errors.Is(err, unix.ETIMEDOUT):
-			// The next address may answer.
-		default:
-			// Reading SO_ERROR would take the error from the caller.
-			isInProgress := errors.Is(err, unix.EINPROGRESS)
-			d.failsLater = isInProgress && blocking.Ready(d.fd, unix.POLLOUT, 0)&unix.POLLERR != 0
-			return d.conclude(err)
-		}
+// CanReach reports whether the socket's family has an address. A connect that was allowed because the session listens
+// on a name can reach only the address of that name that the session listens on.
+func (d *Dial) CanReach(addr netip.Addr) bool {
+	to := netip.AddrPortFrom(addr, d.asked.ip.Port())
+	if d.IsNamed && d.Event.Own && !d.listensOn(func(l *listener) bool { return l.accepts(to, "") }) {
+		return false
 	}
-	return trap.Failure(err)
+	return addr.Is4() || d.asked.family == unix.AF_INET6
 }
 
-// abandon leaves the socket as it was before the connect.
-func (d *dial) abandon() {
-	_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC
-	_ = d.option(unix.SO_ERROR)
-}
-
-// dialLocal connects to a Unix socket, which never stays in progress: with a
-// full backlog it says to try again.
-func (c call) dialLocal(s socket, raw []byte) trap.Reply {
-	d := c.newDial(s)
-	var err error
-	interruption := d.wait(unix.EAGAIN).Poll(func() bool {
-		err = d.try(raw)
-		return !errors.Is(err, unix.EAGAIN) || !d.blocking
-	})
-	if interruption != nil {
-		return trap.Failure(interruption)
+// Connect connects to the judged port at an address. With a limit, it waits that long for the result, even on a
+// non-blocking socket. It then returns trap.ErrSlow, and leaves the socket fit for another address.
+func (d *Dial) Connect(addr netip.Addr, limit time.Duration) error {
+	d.forgetListener(d.cookie())
+	raw, _ := internetAddress(d.asked.family, netip.AddrPortFrom(addr, d.asked.ip.Port()), d.asked.scope)
+	err := d.try(raw)
+	mustAwait := errors.Is(err, unix.EINPROGRESS) && (d.IsBlocking || limit != 0)
+	if mustAwait || errors.Is(err, unix.EALREADY) && d.IsBlocking {
+		err = d.await(raw, limit, err)
+	}
+	if errors.Is(err, trap.ErrSlow) {
+		d.abandon()
 	}
 	return d.conclude(err)
 }
 
-func (d *dial) conclude(err error) trap.Reply {
+// HasFailed is for a connect that was left in progress. Reading SO_ERROR would take the error from the caller.
+func (d *Dial) HasFailed() bool { return blocking.Ready(d.fd, unix.POLLOUT, 0)&unix.POLLERR != 0 }
+
+// abandon leaves the socket as it was before the connect.
+func (d *Dial) abandon() {
+	_ = d.callWith(unix.SYS_CONNECT, make([]byte, familyBytes)) // AF_UNSPEC
+	_ = d.option(unix.SO_ERROR)
+}
+
+// dialLocal connects to a Unix socket, which never stays in progress: a full backlog gives EAGAIN.
+func (c call) dialLocal(s socket, raw []byte) trap.Reply {
+	d := c.newDial(s)
+	var err error
+	interruption := d.Wait(unix.EAGAIN).Poll(func() bool {
+		err = d.try(raw)
+		return !errors.Is(err, unix.EAGAIN) || !d.IsBlocking
+	})
+	if interruption != nil {
+		return trap.Failure(interruption)
+	}
+	return trap.Done(d.conclude(err))
+}
+
+// conclude lets a kept socket go once the socket is connected. It returns the result of the connect unchanged.
+func (d *Dial) conclude(err error) error {
 	switch {
 	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // a datagram socket can be connected again
 	case err == nil:
@@ -183,5 +173,76 @@ func (d *dial) conclude(err error) trap.Reply {
 		errors.Is(err, trap.RestartCall), errors.Is(err, trap.RestartAlways):
 		d.letGoWhenConnected()
 	}
-	return trap.Done(err)
+	return err
+}
+
+// Divert connects the caller's socket to the supervisor, and gives the far end to take, which must close it.
+// If take fails, the connection is refused.
+func (d *Dial) Divert(take func(far int) error) error {
+	far, result := d.connectToSupervisor()
+	if far >= 0 && take(far) != nil {
+		d.abandon()
+		return unix.ECONNREFUSED
+	}
+	return d.conclude(result)
+}
+
+// connectToSupervisor connects the caller's socket to a loopback port that exists for this one connection.
+// It returns the far end or -1, and the result for the caller.
+func (d *Dial) connectToSupervisor() (far int, result error) {
+	// Some programs connect again to collect the result. The kernel then ignores the address.
+	info, err := unix.GetsockoptTCPInfo(d.fd, unix.IPPROTO_TCP, unix.TCP_INFO)
+	if err == nil && info.State != unix.BPF_TCP_CLOSE {
+		nowhere, _ := internetAddress(d.family, netip.MustParseAddrPort("127.0.0.1:0"), 0)
+		return -1, d.try(nowhere)
+	}
+	family, loopback := unix.AF_INET, netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	if d.isIPv6Only() {
+		family, loopback = unix.AF_INET6, netip.IPv6Loopback()
+	}
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		descriptors.NoteError(err)
+		return -1, err
+	}
+	server := socket{fd: fd}
+	defer server.close()
+	raw, _ := internetAddress(family, netip.AddrPortFrom(loopback, 0), 0)
+	if err := server.callWith(unix.SYS_BIND, raw); err != nil {
+		return -1, err
+	}
+	if err := unix.Listen(fd, 1); err != nil {
+		return -1, err
+	}
+	local, _ := server.localAddress()
+	raw, _ = internetAddress(d.family, local.ip, 0)
+	d.forgetListener(d.cookie())
+	result = d.try(raw)
+	if result != nil && !errors.Is(result, unix.EINPROGRESS) {
+		return -1, result
+	}
+	blocking.Ready(fd, unix.POLLIN, time.Second)
+	far, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	if descriptors.NoteError(err) {
+		d.abandon()
+		return -1, err
+	}
+	client, _ := d.localAddress()
+	if err != nil || addressOf(peer) != client.ip {
+		_ = unix.Close(far) // another process connected to the port first
+		d.abandon()
+		return -1, unix.ECONNREFUSED
+	}
+	if d.IsBlocking {
+		return far, d.await(raw, 0, nil)
+	}
+	return far, result
+}
+
+func addressOf(peer unix.Sockaddr) netip.AddrPort {
+	if v4, ok := peer.(*unix.SockaddrInet4); ok {
+		return netip.AddrPortFrom(netip.AddrFrom4(v4.Addr), uint16(v4.Port))
+	}
+	v6 := peer.(*unix.SockaddrInet6)
+	return netip.AddrPortFrom(netip.AddrFrom16(v6.Addr), uint16(v6.Port))
 }

@@ -58,13 +58,13 @@ const LoopbackIndex = 1
 
 func (l *listener) isOpen() bool { return l.watch.isListening(l.cookie) }
 
-// accepts reports whether a connection to an address, or to a name, reaches l.
-func (l *listener) accepts(to netip.AddrPort, isNamed bool, name string) bool {
+// accepts reports whether a connection to an address reaches l. The name is "" unless to is a placeholder address.
+func (l *listener) accepts(to netip.AddrPort, name string) bool {
 	own := l.address.Addr()
 	switch {
 	case !own.IsValid() || l.address.Port() != to.Port():
 		return false
-	case isNamed:
+	case name != "":
 		return l.name == name
 	case !own.IsUnspecified():
 		return own == to.Addr()
@@ -145,9 +145,12 @@ func (c call) listensOn(matches func(*listener) bool) bool { return hasListener(
 
 // ListensOn reports whether a connection to an endpoint would reach the session's own socket.
 func ListensOn(s *session.Session, to grant.Endpoint) bool {
-	addr, err := netip.ParseAddr(to.Host)
-	target, isNamed := netip.AddrPortFrom(addr, to.Port), err != nil
-	return hasListener(s, func(l *listener) bool { return l.accepts(target, isNamed, to.Host) })
+	name := to.Host
+	addr, err := netip.ParseAddr(name)
+	if err == nil {
+		name = ""
+	}
+	return hasListener(s, func(l *listener) bool { return l.accepts(netip.AddrPortFrom(addr, to.Port), name) })
 }
 
 func hasListener(s *session.Session, matches func(*listener) bool) bool {

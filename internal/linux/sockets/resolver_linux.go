@@ -3,7 +3,6 @@ package sockets
 import (
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,7 +15,6 @@ import (
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/route"
 	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
@@ -96,13 +94,8 @@ func (n *Network) NoteReader(tid int, name string) {
 func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 	switch name {
 	case policy.HostsFile:
-		if p.UsesHostsResolver() {
-			own, _ := os.ReadFile(name)
-			diverted := slices.DeleteFunc(p.HostNames(), func(host string) bool { return !p.Diverted.HasHost(host) })
-			return n.names.Amend(string(own), diverted)
-		}
 		machine, _ := os.Hostname()
-		return n.names.Hosts(p.HostNames(), machine)
+		return n.hosts.HostsFile(p, machine)
 	case policy.ResolverFile:
 		return names.ResolverConfig
 	}
@@ -117,22 +110,22 @@ func (c call) hasLookedUpNames() bool {
 }
 
 func (c call) connectResolver(s socket) trap.Reply {
-	if s.option(unix.SO_TYPE) != unix.SOCK_STREAM {
+	if !s.IsStream() {
 		return trap.Failure(unix.ECONNREFUSED)
 	}
-	lookup := c.newLookup()
+	r, lookup := &c.net.resolvers, c.newLookup()
 	return c.AsCaller(func() trap.Reply {
-		if !c.net.resolvers.admit() {
+		if !r.admit() {
 			return trap.Failure(unix.ECONNREFUSED)
 		}
 		d := c.newDial(s)
 		far, result := d.connectToSupervisor()
 		if far < 0 {
-			c.net.resolvers.dismiss()
-			return d.conclude(result)
+			r.dismiss()
+		} else {
+			r.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
 		}
-		c.net.resolvers.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
-		return d.conclude(result)
+		return trap.Done(d.conclude(result))
 	})
 }
 
@@ -169,26 +162,20 @@ func (c call) bindResolverSocket() trap.Reply {
 
 func (c call) newLookup() names.Lookup {
 	s, authorizer, process := c.Session, c.Authorizer, c.Describe() // the call is reused before a query comes
-	table := &c.net.names
+	hosts := c.net.hosts
 	return func(name string) ([]netip.Addr, bool) {
-		switch endpoint := (grant.Endpoint{Host: name}); {
-		case name == "*" || policy.NetFacet(grant.Connect, endpoint) == grant.Facet{}:
-			// No facet could name it.
-		case s.Policy.NamesHost(name) || s.Policy.ReachesAnyHost() && s.Policy.Diverted.HasHost(name):
-			return table.Placeholders(name), true
-		case s.Policy.ReachesAnyHost() && !s.Policy.Diverted.All && !s.Policy.InDomains(name):
-			addrs, err := route.Resolve(name)
-			return addrs, err == nil
-		case s.Policy.ReachesAnyHost() || s.Policy.InDomains(name) || s.Learning || s.Asks:
-			// The name is judged, with its port, when it is dialled.
-			return table.TransientPlaceholders(name), true
-		default:
-			e := &event.Event{Call: "lookup", Endpoint: endpoint, Refusal: route.Refusal(s, endpoint)}
-			// There is no call to refuse: the query ends here, and the filter leaves it no other way out.
-			trap.AddBusy(s, 1)
-			defer trap.AddBusy(s, -1)
-			authorizer.Authorize(s, esauth.Connect, e, trap.Stopped{Process: process, By: "resolver"})
+		p, endpoint := s.Policy, grant.Endpoint{Host: name}
+		if name == "*" || policy.NetFacet(grant.Connect, endpoint) == (grant.Facet{}) {
+			return nil, false // no facet could have this name
 		}
+		if p.NamesHost(name) || p.ReachesAnyHost() || p.InDomains(name) || s.Learning || s.Asks {
+			return hosts.Lookup(s, name)
+		}
+		e := &event.Event{Call: "lookup", Endpoint: endpoint, Refusal: hosts.Refusal(s, endpoint)}
+		// There is no call to refuse: the query ends here, and the filter leaves the query no other way out.
+		trap.AddBusy(s, 1)
+		defer trap.AddBusy(s, -1)
+		authorizer.Authorize(s, esauth.Connect, e, trap.Stopped{Process: process, By: "resolver"})
 		return nil, false
 	}
 }

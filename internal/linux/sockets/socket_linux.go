@@ -7,6 +7,7 @@
 package sockets
 
 import (
+	"cmp"
 	"encoding/binary"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -16,7 +17,6 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/filter"
-	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -31,8 +31,8 @@ type Network struct {
 	server    *trap.Server
 	kept      *keptSockets // nil if sockets can be copied from the caller
 	bindings  bindings
-	names     names.Table
 	resolvers resolvers
+	hosts     Hosts
 	loopback  Loopback // or nil
 }
 
@@ -71,9 +71,9 @@ func connectedKinds() (kinds [][]filter.Test) {
 		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
 }
 
-// New adds the socket calls to a server's table. The loopback may be nil.
-func New(server *trap.Server, loopback Loopback) *Network {
-	n, t := &Network{server: server, loopback: loopback}, server.Table
+// New adds the socket calls to a server's table. Both hosts and loopback may be nil.
+func New(server *trap.Server, hosts Hosts, loopback Loopback) *Network {
+	n, t := &Network{server: server, hosts: cmp.Or[Hosts](hosts, noHosts{}), loopback: loopback}, server.Table
 	n.bindings.byCookie = newTable[uint64, grant.Endpoint](maxRemembered)
 	n.resolvers.readers = newTable[int, bool](maxReaders)
 	with := func(handle func(call) error) func(*trap.Call) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/wire"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/lib/sidecar"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
@@ -132,7 +133,7 @@ func (c *Client) find(number uint64) *session.Session {
 
 func (c *Client) note(o *outcome) {
 	if s := c.find(o.Session); s != nil {
-		c.authorizer.NoteDial(s, o.To, o.Failure)
+		route.NoteDial(s, o.To, o.Failure)
 	}
 }
 

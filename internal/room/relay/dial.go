@@ -22,7 +22,7 @@ import (
 	socks "golang.org/x/net/proxy"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/room/relay/proxy"
 )
 

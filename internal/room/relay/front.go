@@ -17,7 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/lib/route"
 )
 
 // This file is for macOS, where no connect can be diverted. The session may reach one port, on which the relay is an
@@ -82,7 +82,7 @@ func (c *Client) answer(m message) {
 			o.Refusal = o.To.Host + " leads to an address that is not granted"
 		} else if o.Addresses == nil {
 			o.Refusal = errNoAddress.Error()
-			c.authorizer.NoteDial(c.root, o.To, o.Refusal)
+			route.NoteDial(c.root, o.To, o.Refusal)
 		}
 	}
 	_ = c.conn.Send(message{Order: o, Number: m.Number})

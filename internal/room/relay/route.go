@@ -7,7 +7,7 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/route"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/session"
 )
@@ -120,7 +120,7 @@ func (r connection) Carry(fd int) (settled <-chan struct{}, hasFailed func() boo
 	}
 	if c.start() != nil || c.conn.Send(m, fd) != nil {
 		c.replies.Deliver(m.Number, m)
-		c.authorizer.NoteDial(r.session, r.To, ErrGone.Error())
+		route.NoteDial(r.session, r.To, ErrGone.Error())
 		return nil, nil, ErrGone
 	}
 	return settled, func() bool { return reply.Outcome.Failure != "" }, nil

@@ -1,4 +1,5 @@
-// Package route chooses the one way that an allowed connection takes, and resolves and vets the names of hosts.
+// Package route is what the rooms that make connections share. It chooses how an allowed connection gets to its host,
+// resolves and vets names, and lists the hosts that were not reached.
 package route
 
 import (
@@ -6,7 +7,9 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/session"
@@ -51,11 +54,12 @@ func Refusal(s *session.Session, to grant.Endpoint) string {
 }
 
 // Vet parts the addresses of a name into those that the session may be led to, and the rest. Whoever controls a name
-// beneath a domain chooses its addresses, so those on this machine or its network need a facet of their own.
+// beneath a domain chooses its addresses, so addresses on this machine or its network need their own facet.
 func Vet(s *session.Session, to grant.Endpoint, addrs []netip.Addr) (fit []netip.Addr, barred []grant.Endpoint) {
 	for _, addr := range addrs {
 		at := grant.Endpoint{Host: addr.String(), Port: to.Port}
-		if Refusal(s, at) != "" || isInternal(addr) && lacksAddress(s, to, at) && !isInHostsFile(to.Host, addr) {
+		needsFacet := isInternal(addr) && lacksAddress(s, to, at) && !isInHostsFile(to.Host, addr)
+		if needsFacet || Refusal(s, at) != "" {
 			barred = append(barred, at)
 		} else {
 			fit = append(fit, addr)
@@ -68,7 +72,8 @@ func Vet(s *session.Session, to grant.Endpoint, addrs []netip.Addr) (fit []netip
 func lacksAddress(s *session.Session, name, address grant.Endpoint) bool {
 	for ; s != nil; s = s.Parent {
 		_, isByDomain := s.Policy.ByDomainAlone(name)
-		if _, isGranted := s.Policy.AllowsNet(grant.Connect, address); isByDomain && !isGranted && !s.Learning {
+		_, isGranted := s.Policy.AllowsNet(grant.Connect, address)
+		if isByDomain && !isGranted && !s.Learning {
 			return true
 		}
 	}
@@ -80,19 +85,53 @@ func isInternal(addr netip.Addr) bool {
 	if bytes := addr.As16(); isIn("64:ff9b::/96") { // NAT64 leads to the IPv4 address in it
 		return isInternal(netip.AddrFrom4([4]byte(bytes[12:])))
 	}
-	// Carriers' and VPNs' shared space has cloud metadata too.
-	return !addr.IsGlobalUnicast() || addr.IsPrivate() || slices.ContainsFunc([]string{"0.0.0.0/8", "100.64.0.0/10", "fec0::/10", "64:ff9b:1::/48"}, isIn)
+	// The shared address space of carriers and VPNs has cloud metadata too.
+	others := []string{"0.0.0.0/8", "100.64.0.0/10", "fec0::/10", "64:ff9b:1::/48"}
+	return !addr.IsGlobalUnicast() || addr.IsPrivate() || slices.ContainsFunc(others, isIn)
 }
 
 func isInHostsFile(name string, addr netip.Addr) bool {
 	text, _ := os.ReadFile(policy.HostsFile)
 	for line := range strings.Lines(strings.ToLower(string(text))) {
 		line, _, _ = strings.Cut(line, "#")
-		if words := strings.Fields(line); len(words) > 1 && (slices.Contains(words[1:], name) || slices.Contains(words[1:], name+".")) {
+		words := strings.Fields(line)
+		if len(words) > 1 && (slices.Contains(words[1:], name) || slices.Contains(words[1:], name+".")) {
 			if listed, err := netip.ParseAddr(words[0]); err == nil && listed.Unmap() == addr {
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// maxUnreached bounds the hosts that an end record lists.
+const maxUnreached = 16
+
+// failures is what a session has failed to reach. No other lock is taken under mu.
+type failures struct {
+	mu   sync.Mutex
+	list []esauth.Unreached
+}
+
+// NoteDial takes the result of a connection that a facet allowed, before the caller learns the result.
+// The failure is "" for a success. Only the last connection to each host and port counts.
+func NoteDial(s *session.Session, to grant.Endpoint, failure string) {
+	if policy.HostOf(policy.NetFacet(grant.Connect, to)) == policy.Loopback {
+		to.Host = "localhost" // clients try each of its addresses
+	}
+	f, target := session.State[failures](s), to.String()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.list = slices.DeleteFunc(f.list, func(u esauth.Unreached) bool { return u.Target == target })
+	if failure != "" && len(f.list) < maxUnreached {
+		f.list = append(f.list, esauth.Unreached{Target: target, Error: failure})
+	}
+}
+
+// Unreached lists the hosts to which the session's last connection failed.
+func Unreached(s *session.Session) []esauth.Unreached {
+	f := session.State[failures](s)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.list)
 }
