@@ -28,7 +28,7 @@ type ruling struct {
 	deniedBy *session.Session
 	needs    []need
 	routine  bool
-	// mayMatter says of a routine denial that a program could still fail for it.
+	// mayMatter marks a routine denial that could still make a program fail.
 	mayMatter bool
 	// refusal is the errno that is enforced: none if only a session that is being learnt denies.
 	refusal syscall.Errno
@@ -63,6 +63,7 @@ func deny(errno syscall.Errno, reason string, needs ...need) ruling {
 	return ruling{errno: errno, reason: reason, needs: needs}
 }
 
+// moot fails a call as it would fail with no sandbox.
 func moot(errno syscall.Errno) ruling {
 	return ruling{errno: errno, reason: errno.Error(), routine: true, moot: true}
 }
@@ -139,7 +140,7 @@ func unlessVetoed(s *session.Session, op Operation, e *event.Event, r ruling) ru
 
 // unlessUnable replaces r, which allows, if the call cannot be made for the caller.
 func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
-	// Landlock would refuse these, and so must whoever acts in its place.
+	// Landlock would refuse a call in a granted directory that has moved, so the supervisor must not perform it either.
 	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
 	switch {
 	case e.Obstacle != "":
@@ -150,6 +151,7 @@ func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ru
 	return r
 }
 
+// decideFor rules by one session's grant alone. isCallers says that the caller is in that very session.
 func decideFor(s *session.Session, isCallers bool, op Operation, e *event.Event) ruling {
 	switch {
 	case op == Unknown && e.Refusal == "":
@@ -159,7 +161,8 @@ func decideFor(s *session.Session, isCallers bool, op Operation, e *event.Event)
 	case e.Refusal != "" && op != Execute:
 		return deny(unix.EACCES, e.Refusal)
 	case op == Signal && e.Own && e.Debugs && !s.Programs.Full():
-		return deny(unix.EPERM, "that much control of a process could change what its exec runs", need{spec: "exec:full"})
+		const reason = "that much control of a process could change what its exec runs"
+		return deny(unix.EPERM, reason, need{spec: "exec:full"})
 	case op == Signal && e.Own:
 		return allow("a process of the session")
 	case op == Signal:
@@ -178,8 +181,8 @@ func opensTerminal(s *session.Session, op Operation, e *event.Event) bool {
 	if op != Read && op != Write || e.Held != policy.NoAccess || !e.Object.Stat().IsTerminal() {
 		return false
 	}
-	_, strays := s.Policy.Detour(e.Object) // a path through a hidden directory is judged as any file is
-	return !strays
+	_, hasDetour := s.Policy.Detour(e.Object) // a path through a hidden directory is judged as any file is
+	return !hasDetour
 }
 
 func decideTerminal(s *session.Session, e *event.Event) ruling {
@@ -215,7 +218,7 @@ func decideSocket(s *session.Session, op Operation, e *event.Event) ruling {
 	case op == Listen && s.Policy.NarrowsToLoopback(e.Endpoint):
 		return allow("narrowed to loopback")
 	case e.WasOwn && !s.Learning:
-		return moot(unix.ECONNREFUSED) // its own server is not up yet, or has gone
+		return moot(unix.ECONNREFUSED) // the session's own server is not up yet, or has gone
 	case e.Endpoint.Host == "":
 		return deny(unix.EACCES, "the socket is outside the session")
 	}

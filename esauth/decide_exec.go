@@ -8,8 +8,7 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// decideExec requires read access to every file that the kernel will load, and
-// an exec facet that admits the program.
+// decideExec requires read access to every file that the kernel will load, and an exec facet that admits the program.
 func decideExec(s *session.Session, isCallers bool, e *event.Event) ruling {
 	file := e.Object
 	switch {
@@ -63,11 +62,12 @@ func decideExec(s *session.Session, isCallers bool, e *event.Event) ruling {
 
 func admit(s *session.Session, isCallers bool, e *event.Event) (facet string, err error) {
 	// Starting a child session's command is the act of a process in the parent,
-	// so only the child's own policy waives it.
+	// so only the child's own policy waives the exec facet.
+	isHop := e.Launch == event.Hop || e.Launch == event.CommandHop
 	switch {
 	case isCallers && (e.Launch == event.Command || e.Launch == event.CommandHop):
 		return "", nil
-	case (e.Launch == event.Hop || e.Launch == event.CommandHop) && s.Programs.AdmitsHop(e.Object, e.Argv[0], e.Image.Script):
+	case isHop && s.Programs.AdmitsHop(e.Object, e.Argv[0], e.Image.Script):
 		return "", nil
 	}
 	return s.Programs.Admit(e.Object, e.Argv, e.Image.Script)

@@ -46,17 +46,17 @@ func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	case Rename:
 		expect := mayExist
 		if e.NoReplace {
-			expect = mustBeNew // mv tries that first, even if the name is a directory to move into
+			expect = mustBeNew // mv tries NOREPLACE first, even if the name is a directory to move into
 		}
-		return both(decideEntry(s, o, mustExist), unlessDetour(s, op, e.Second, decideEntry(s, e.Second, expect)))
+		return both(decideEntry(s, o, mustExist), decideNewName(s, op, e.Second, expect))
 	case Link:
-		return both(decideLinkSource(s, o), unlessDetour(s, op, e.Second, decideEntry(s, e.Second, mustBeNew)))
+		return both(decideLinkSource(s, o), decideNewName(s, op, e.Second, mustBeNew))
 	}
 	return deny(unix.EPERM, "no facet grants this call")
 }
 
 // unlessDetour replaces r by a denial if the path to o dips into a hidden
-// directory and comes back by "..". It fails as if that directory were absent.
+// directory and comes back by "..". The call fails as if that directory were absent.
 func unlessDetour(s *session.Session, op Operation, o *resolve.Object, r ruling) ruling {
 	if o == nil {
 		return r
@@ -114,7 +114,7 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 	case s.Policy.SeesByLink(o):
 		return allow(linkedFromSystem)
 	case (e.NoFollow || o.IsDir()) && s.Policy.ShowsName(o):
-		// Not stat: a program that finds a file with it expects to read it.
+		// Only lstat shows a file here: a program that finds a file with stat expects to read it.
 		return allow(inWorkTree)
 	case e.Second != nil && e.Second.Exists() && isVisible(s, e.Second):
 		return allow("a symlink into the grant")
@@ -133,18 +133,18 @@ func unlessTestsWrite(s *session.Session, e *event.Event, r ruling) ruling {
 		return r
 	}
 	r = deny(unix.EACCES, notWritable, needPath(policy.WriteAccess, o.Path))
-	r.routine = true // whoever asks is ready for a no
+	r.routine = true // a program that asks is prepared for a refusal
 	return r
 }
 
-func decideRead(s *session.Session, o *resolve.Object, held policy.Access) ruling {
+func decideRead(s *session.Session, o *resolve.Object, byDescriptor policy.Access) ruling {
 	reach := s.Policy.Reach(o.Path)
 	switch {
 	case o.Owner == resolve.ForeignProcess:
 		return hidden(o)
 	case o.Served:
 		return allow("the supervisor serves the session its own version")
-	case held >= policy.ReadAccess || isOwnProc(o):
+	case byDescriptor >= policy.ReadAccess || isOwnProc(o):
 		return allow("the session's own")
 	case o.Anonymous:
 		return deny(unix.EACCES, "the descriptor does not have that access")
@@ -176,12 +176,12 @@ func denyLinked(s *session.Session, admitting policy.Hardlinks) ruling {
 // writableProcFiles affect only the process that they belong to.
 var writableProcFiles = []string{"comm", "oom_score_adj", "coredump_filter"}
 
-func decideWrite(s *session.Session, o *resolve.Object, held policy.Access) ruling {
+func decideWrite(s *session.Session, o *resolve.Object, byDescriptor policy.Access) ruling {
 	reach := s.Policy.Reach(o.Path)
 	switch {
 	case o.Owner == resolve.ForeignProcess:
 		return deny(unix.EACCES, foreignEntry)
-	case held == policy.WriteAccess:
+	case byDescriptor == policy.WriteAccess:
 		return allow("the session's own")
 	case o.Anonymous:
 		return deny(unix.EACCES, "the descriptor does not have that access")
@@ -214,7 +214,7 @@ func decideMetadataWrite(s *session.Session, e *event.Event) ruling {
 		return deny(unix.EACCES, "granting a device allows its use, not changes to its node")
 	}
 	r := decideWrite(s, o, policy.NoAccess)
-	// Git touches each object that a commit reuses, which in a local clone is a link. Refused, it writes a copy.
+	// Git touches each object that a commit reuses, which in a local clone is a link. Refused, git writes a copy.
 	r.routine = r.routine || e.TimesOnly && r.isLinked && st.Mode&0o222 == 0
 	return r
 }
@@ -228,8 +228,7 @@ const (
 	mustBeNew
 )
 
-// decideEntry rules on adding or removing a name, which changes the directory
-// that holds it.
+// decideEntry rules on adding or removing a name, which changes the parent directory.
 func decideEntry(s *session.Session, o *resolve.Object, expect expectation) ruling {
 	if isAbsentFromProc(o) {
 		return moot(o.Missing)
@@ -249,6 +248,10 @@ func decideEntry(s *session.Session, o *resolve.Object, expect expectation) ruli
 		return moot(o.Missing)
 	}
 	return deny(unix.EACCES, notWritable, needParent(o))
+}
+
+func decideNewName(s *session.Session, op Operation, o *resolve.Object, expect expectation) ruling {
+	return unlessDetour(s, op, o, decideEntry(s, o, expect))
 }
 
 func decideLinkSource(s *session.Session, o *resolve.Object) ruling {

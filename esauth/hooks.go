@@ -23,10 +23,9 @@ type Hooks struct {
 	Ask func(Record) (judgeAgain <-chan struct{}, leave func())
 }
 
-// HooksOf returns a session's hooks.
 func HooksOf(s *session.Session) *Hooks { return session.State[Hooks](s) }
 
-// Veto refuses operations that the grant allows. It cannot allow anything, so the grant holds whatever a veto does.
+// Veto refuses operations that the grant allows. It cannot allow anything, so no veto can widen the grant.
 type Veto interface {
 	// Judge returns nil if it has no objection. It changes nothing but the event, since it also answers mere questions.
 	Judge(Operation, *event.Event) *Refusal

@@ -1,10 +1,8 @@
-// Package esauth is the authorizer: it is asked before each operation, decides,
-// has the answer delivered and records what happened. It is portable; its
-// subpackages are the sources of events on each platform.
+// Package esauth is the authorizer: it is asked before each operation, decides, has the answer delivered and records
+// what happened. It is portable; its subpackages are the sources of events on each platform.
 //
-// A [Record] keeps three facts apart: what was observed, what policy decided
-// and what the operating system enforced. Records are what programs use from
-// this package, through package launcher or by decoding an audit log.
+// A [Record] keeps three facts apart: what was observed, what policy decided and what the operating system enforced.
+// Records are what programs use from this package, through package launcher or by decoding an audit log.
 package esauth
 
 import (
@@ -34,8 +32,7 @@ type Record struct {
 	Session string     `json:"session"`
 	Parent  string     `json:"parent,omitempty"`
 
-	// Set in a start record. Children marks the session that the parent's
-	// programs share under --children.
+	// Set in a start record. Children marks the session that the parent's programs share under --children.
 	Command  []string             `json:"command,omitzero"`
 	Dir      string               `json:"dir,omitempty"`
 	Home     string               `json:"home,omitempty"`
@@ -83,7 +80,7 @@ type Usage struct {
 	WallSeconds   float64 `json:"wall_seconds"`
 	UserSeconds   float64 `json:"user_seconds"`
 	SystemSeconds float64 `json:"system_seconds"`
-	// PeakMemory is in bytes. Under a memory limit it is that of the whole tree, and otherwise that of its largest process.
+	// PeakMemory is in bytes. It is the whole tree's under a memory limit, and otherwise the largest process's.
 	PeakMemory int64 `json:"peak_memory_bytes"`
 }
 
@@ -94,7 +91,7 @@ type Changes struct {
 	Deleted     int `json:"deleted"`
 	Renamed     int `json:"renamed"`
 	Directories int `json:"directories"`
-	// Runnable are up to 8 of them that are likely to be run later, outside.
+	// Runnable are up to 8 of the files that are likely to be run later, outside.
 	Runnable []string `json:"runnable,omitempty"`
 }
 
@@ -103,9 +100,9 @@ type Change struct {
 	Action  Action   `json:"action"`
 	Specs   []string `json:"specs,omitempty"`
 	Unguard []string `json:"unguard,omitempty"`
-	// Domain is the one that admitted a name.
+	// Domain is the domain that admitted a name.
 	Domain string `json:"domain,omitempty"`
-	// Children are the sessions that were open inside it.
+	// Children are the sessions that were open inside the changed session.
 	Children []ChildChange `json:"children,omitempty"`
 }
 
@@ -120,7 +117,8 @@ const (
 	Admitted Action = "admit"
 )
 
-// ChildChange says whether a change reached a child session. IsPrograms marks the one that the command's programs share.
+// ChildChange says whether a change reached a child session. IsPrograms marks the session that the command's programs
+// share.
 type ChildChange struct {
 	Session    string `json:"session"`
 	IsPrograms bool   `json:"programs,omitempty"`
@@ -139,7 +137,7 @@ type Granted struct {
 	Origin string `json:"origin"`
 }
 
-// Guard is a rule that takes paths out of the grant or, if its kind is "unguard", an exception to those.
+// Guard is a rule that takes paths out of the grant or, if its kind is "unguard", an exception to such rules.
 type Guard struct {
 	// Kind is hide, protect, unguard, hide-dotenv or protect-git. The last two have no pattern.
 	Kind    string `json:"kind"`
@@ -155,8 +153,9 @@ func (g Guard) String() string { return strings.TrimSuffix(g.Kind+" "+g.Pattern,
 
 // Setting is something else that a session has beside its grant.
 type Setting struct {
-	// Kind is private, view, no-view, links, loopback, domain, proxy, secret, limit, preferences, live, ask, journal, seed or descriptor, and in a dry run also project, profile, additions or env.
-	// The contain command adds what it withheld: dropped-env, dropped-secret and closed-descriptor.
+	// Kind is private, view, no-view, links, loopback, domain, proxy, secret, limit, preferences, live, ask, journal,
+	// seed or descriptor, and in a dry run also project, profile, additions or env. The contain command adds what it
+	// withheld: dropped-env, dropped-secret and closed-descriptor.
 	Kind  string `json:"kind"`
 	Value string `json:"value,omitempty"`
 	// Origin is the profile that has it, or "grant" if the user gave it.
@@ -195,7 +194,8 @@ type Observation struct {
 	// Routine marks a probe that programs expect to fail, such as a look for a
 	// file that does not exist. The closing report leaves these out.
 	Routine bool `json:"routine,omitempty"`
-	// MayMatter marks a probe that would have had a useful answer. The report shows it if nothing else explains a failure.
+	// MayMatter marks a probe that would have had a useful answer. The report shows it if nothing else explains a
+	// failure.
 	MayMatter bool `json:"may_matter,omitempty"`
 }
 

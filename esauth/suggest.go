@@ -3,6 +3,7 @@ package esauth
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
@@ -22,7 +23,7 @@ func needPath(access policy.Access, path string) need {
 	return need{spec: access.Spec(path), path: path}
 }
 
-// needParent asks for the nearest directory that exists, since only those can be granted.
+// needParent asks for the nearest directory that exists, since a missing path cannot be granted.
 func needParent(o *resolve.Object) need {
 	dir, _ := o.NearestDir()
 	return needPath(policy.WriteAccess, dir)
@@ -55,9 +56,8 @@ func advised(r *ruling, e *event.Event) []need {
 	return r.needs
 }
 
-// suggest turns needs into flags. It offers nothing if that would take the home
-// directory or one above it: half of the flags would not work, and all of them
-// would end the protection.
+// suggest turns needs into flags. It offers nothing if a need is the home directory or an ancestor directory of it:
+// half of the flags would not work, and all of them would end the protection.
 func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 	var offered []need
 	for _, n := range needs {
@@ -79,4 +79,47 @@ func (a *Authorizer) suggest(needs []need) (spec string, flags []string) {
 		spec = cmp.Or(spec, n.spec)
 	}
 	return spec, flags
+}
+
+// probedTrees are what C libraries and language runtimes look at of their own accord, and do without.
+var probedTrees = append([]string{
+	"/run/dbus/system_bus_socket", // some name-service modules ask over this bus
+	"/run/systemd/resolve", "/var/lib/sss", "/etc/ld.so.preload", "/etc/selinux", "/selinux", "/sys/fs/selinux",
+	"/sys/fs/cgroup", "/sys/devices/system", "/sys/kernel/mm",
+}, policy.NameServiceTrees...)
+
+// isProbe reports whether a denial is of something that the program did not ask for.
+func isProbe(op Operation, o *resolve.Object) bool {
+	// Python saves bytecode beside a package if it can.
+	if o != nil && op == Create && strings.Contains(o.Path+"/", "/__pycache__/") {
+		return true
+	}
+	if o == nil || !op.IsRead() && op != Connect {
+		return false
+	}
+	// Shells look at the directory they start in, and the launcher has already warned if that directory is not granted.
+	if op == MetadataRead && o.Requested == "." {
+		return true
+	}
+	// A session is told of a hidden path as it spelled it, and many modules go through this symlink.
+	path := o.Path
+	if resolve.Within(path, "/var/run") {
+		path = strings.TrimPrefix(path, "/var")
+	}
+	return strings.HasPrefix(path, "/proc/sys/") || isStepToNameService(op, path, o.Requested) ||
+		slices.ContainsFunc(probedTrees, func(tree string) bool { return resolve.Within(path, tree) })
+}
+
+// isStepToNameService recognises how systemd's modules reach a directory: by an O_PATH open of each ancestor in turn.
+func isStepToNameService(op Operation, path, requested string) bool {
+	return op == Open && !strings.Contains(requested, "/") &&
+		slices.ContainsFunc(policy.NameServiceTrees, func(tree string) bool { return resolve.Within(tree, path) })
+}
+
+// mayMatter reports whether the call would have had a useful answer outside.
+func mayMatter(op Operation, e *event.Event) bool {
+	if e.Object == nil {
+		return op == Signal || e.Endpoint.Host != "" || op == Unknown && e.Target != ""
+	}
+	return e.Object.Exists() && (e.TestsWrite || op == Read || op == DirectoryEnumerate || op == Connect)
 }

@@ -38,7 +38,7 @@ func inParent(o *resolve.Object, change entryChange) error {
 		return o.Missing
 	}
 	if o.EndsInDots() {
-		return change(o.Handle(), path.Base(o.Requested)) // the kernel refuses these, with an errno for each call
+		return change(o.Handle(), path.Base(o.Requested)) // fails, with the errno that this call gives
 	}
 	dir, err := o.OpenParent()
 	if err != nil {
@@ -130,10 +130,9 @@ func link(from, to place) handler {
 			return err
 		}
 		c.noteNames()
-		o := &c.Object
 		return c.changeEntry(func(int, string) error {
-			if !o.Exists() {
-				return o.Missing
+			if !c.Object.Exists() {
+				return c.Object.Missing
 			}
 			return inParent(&c.Second, c.linkObject)
 		})
@@ -149,6 +148,7 @@ func (c *call) linkObject(dir int, name string) error {
 	return err
 }
 
+// noteNames spares the rule on hard links a search for the two names of a link or a rename.
 func (c *call) noteNames() {
 	if c.Object.Exists() {
 		c.Session.Policy.NoteName(c.Object.Stat().ID, c.Object.Path, c.Second.Path)

@@ -12,9 +12,6 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// maxHops bounds the hops of scripts whose env died before it made them.
-const maxHops = 4096
-
 func execute(p place) handler {
 	return func(c *call) error {
 		name, err := c.name(p)
@@ -64,45 +61,35 @@ func execute(p place) handler {
 
 // launchOf says whether an exec is part of starting something already admitted.
 func (b *Sandbox) launchOf(pid int, argv []string) event.Launch {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.commandPID == 0 {
-		b.commandPID = pid
+	if b.commandPID.CompareAndSwap(0, int64(pid)) {
 		return event.Command
 	}
-	return b.hops[pid].LaunchOf(argv)
+	next, _ := b.hops.Get(pid)
+	return next.LaunchOf(argv)
 }
 
 // Command returns the pid of the session's first process.
-func (b *Sandbox) Command() int {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.commandPID
-}
+func (b *Sandbox) Command() int { return int(b.commandPID.Load()) }
 
-// noteExec remembers the hop that a new image is entitled to, if any.
+// noteExec remembers the exec that a new image may make with no facet, if the image is the env of a "#!" line.
 func (b *Sandbox) noteExec(pid int, e *event.Event) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	delete(b.hops, pid)
-	if e.Image.Hop == nil || b.session.Parent == nil && b.session.Programs.Full() {
-		return
+	mayRunAnything := b.session.Parent == nil && b.session.Programs.Full()
+	if e.Image.Hop == nil || mayRunAnything {
+		b.hops.Delete(pid)
+	} else {
+		b.hops.Set(pid, e.NextExec())
 	}
-	if len(b.hops) >= maxHops {
-		clear(b.hops)
-	}
-	b.hops[pid] = e.NextExec()
 }
 
 // mustVerify reports whether it would matter if the kernel started something
-// other than what was checked. Landlock holds all that exec:full asks.
+// other than what was checked. Landlock enforces all that exec:full asks.
 func (c *call) mustVerify() bool {
 	s := c.Session
 	if s.Policy.Performs.Listings && !s.Learning && c.Event.Launch != event.Command {
 		return true // a program may be hidden, and if it ran it could be read from its memory
 	}
 	if c.Event.Launch == event.Command {
-		s = s.Parent // the session's own policy waives it
+		s = s.Parent // a session's own exec facets do not apply to its command
 	}
 	for ; s != nil; s = s.Parent {
 		if !s.Programs.Full() && !s.Learning {
@@ -112,12 +99,9 @@ func (c *call) mustVerify() bool {
 	return false
 }
 
-// narrowing returns the session that the new image moves to, if it does.
+// narrowing returns the session that the new image moves to, or nil if the image stays.
 func (c *call) narrowing() *session.Session {
-	if c.Session.Children == nil {
-		return nil
-	}
-	if procfs.Leader(c.Thread()) == c.sandbox.Command() {
+	if c.Session.Children == nil || procfs.Leader(c.Thread()) == c.sandbox.Command() {
 		return nil
 	}
 	return c.Session.Children

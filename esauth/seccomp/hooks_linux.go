@@ -38,7 +38,6 @@ type Hooks struct {
 	OnExec func(pid int)
 }
 
-// HooksOf returns a session's hooks.
 func HooksOf(s *session.Session) *Hooks { return session.State[Hooks](s) }
 
 // Filler makes files appear when a session looks for them.

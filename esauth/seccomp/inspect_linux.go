@@ -42,7 +42,7 @@ func inspect(p place, kind esauth.Operation, perform inspection, adjust func(*ca
 	}
 }
 
-// inspectionFlags are all that the kernel accepts. It never sees the flags of a call that is performed.
+// inspectionFlags are all that the kernel accepts. The kernel never sees the flags of a call that is performed.
 const inspectionFlags = unix.AT_SYMLINK_NOFOLLOW | unix.AT_EMPTY_PATH | unix.AT_NO_AUTOMOUNT | unix.AT_EACCESS |
 	unix.AT_STATX_FORCE_SYNC | unix.AT_STATX_DONT_SYNC
 
@@ -123,7 +123,9 @@ var (
 		}
 		return unix.Getxattr(c.Object.HandlePath(), name, into)
 	})
-	listAttributes = attributesInto(1, func(c *call, into []byte) (int, error) { return unix.Listxattr(c.Object.HandlePath(), into) })
+	listAttributes = attributesInto(1, func(c *call, into []byte) (int, error) {
+		return unix.Listxattr(c.Object.HandlePath(), into)
+	})
 )
 
 // attributes handles a call that reads extended attributes.
@@ -149,7 +151,7 @@ func watch(c *call) error {
 	return inspect(p, esauth.MetadataRead, nil, watchesDirectory)(c)
 }
 
-// watchesDirectory allows for a watch reporting the names in a directory, which lstat does not.
+// watchesDirectory judges a watch on a directory more strictly than an lstat, since a watch reports the names in it.
 func watchesDirectory(c *call) {
 	o, p := &c.Object, c.Session.Policy
 	if !o.IsDir() {
@@ -158,7 +160,8 @@ func watchesDirectory(c *call) {
 	if p.Performs.Reads {
 		c.Event.NoFollow = false
 	}
-	if reach := p.Reach(o.Path); reach.Root == nil && (reach.Ancestor || o.ByDescriptor) {
+	reach := p.Reach(o.Path)
+	if reach.Root == nil && (reach.Ancestor || o.ByDescriptor) {
 		c.Kind, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess
 	}
 }

@@ -21,8 +21,7 @@ const (
 
 // filesystemGroups are the ioctl types of the VFS, ext4, XFS, btrfs, FAT, f2fs,
 // bcachefs, OCFS2, NILFS, Ceph, SMB and ZFS. Many of their requests change a
-// file through a read-only descriptor, unseen by Landlock, so only the harmless
-// ones are let through.
+// file through a read-only descriptor, unseen by Landlock, so only the harmless requests are let through.
 var filesystemGroups = []uint32{'f', 'v', 'X', 0x94, 'r', 0xf5, 0xbc, 'o', 'n', 0x97, 0xcf, 0x83}
 
 func (t table) ioctlRule() (rule filter.Rule) {
@@ -31,8 +30,8 @@ func (t table) ioctlRule() (rule filter.Rule) {
 			rule = append(rule, filter.When(action, filter.Is(1, request)))
 		}
 	}
-	// Cloning needs a descriptor that can write.
-	on(filter.Allow, unix.FS_IOC_GETFLAGS, getFileAttributes, getGeneration, mapExtents, unix.FICLONE, unix.FICLONERANGE)
+	on(filter.Allow, unix.FS_IOC_GETFLAGS, getFileAttributes, getGeneration, mapExtents)
+	on(filter.Allow, unix.FICLONE, unix.FICLONERANGE) // cloning needs a descriptor that can write
 	for _, group := range filesystemGroups {
 		rule = append(rule, filter.When(filter.Notify, filter.Masked(1, 0xff00, group<<8)))
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// System V objects are named by number, machine-wide. The supervisor makes each
-// one itself, without a key, and keeps the session's keys in a table of its own.
+// System V objects are named by number, machine-wide. The supervisor makes each object itself, without a key, and keeps
+// the session's keys in a table of its own.
 
 // ipcKind is one of the three kinds, by the numbers of its system calls.
 type ipcKind struct{ get, control uintptr }
@@ -27,7 +27,7 @@ type ipcObject struct {
 }
 
 func (o ipcObject) remove() {
-	// Its maker may always remove it, so this fails only if it is gone already.
+	// The maker of an object may always remove it, so this call fails only if the object is gone already.
 	_, _, _ = unix.Syscall6(o.kind.control, uintptr(o.id), unix.IPC_RMID, unix.IPC_RMID, 0, 0, 0)
 }
 
@@ -38,19 +38,13 @@ func getIPC(kind ipcKind, flagsArg int) handler {
 		return c.Reply(c.AsCaller(func() trap.Reply {
 			b.mu.Lock()
 			defer b.mu.Unlock()
-			if key != unix.IPC_PRIVATE {
-				for object, objectKey := range b.ipc {
-					if object.kind != kind || objectKey != key {
-						continue
-					}
-					if flags&(unix.IPC_CREAT|unix.IPC_EXCL) == unix.IPC_CREAT|unix.IPC_EXCL {
-						return trap.Failure(unix.EEXIST)
-					}
-					return trap.Result(object.id, nil)
-				}
-				if flags&unix.IPC_CREAT == 0 {
-					return trap.Failure(unix.ENOENT)
-				}
+			switch id, exists := b.findIPC(kind, key); {
+			case exists && flags&unix.IPC_CREAT != 0 && flags&unix.IPC_EXCL != 0:
+				return trap.Failure(unix.EEXIST)
+			case exists:
+				return trap.Result(id, nil)
+			case key != unix.IPC_PRIVATE && flags&unix.IPC_CREAT == 0:
+				return trap.Failure(unix.ENOENT)
 			}
 			id, _, errno := unix.Syscall(kind.get, unix.IPC_PRIVATE, uintptr(c.Args[1]), uintptr(c.Args[2]))
 			if errno != 0 {
@@ -60,6 +54,16 @@ func getIPC(kind ipcKind, flagsArg int) handler {
 			return trap.Result(int(id), nil)
 		}))
 	}
+}
+
+// findIPC returns the session's object that has a key. Precondition: mu is locked.
+func (b *Sandbox) findIPC(kind ipcKind, key int32) (id int, exists bool) {
+	for object, objectKey := range b.ipc {
+		if object.kind == kind && objectKey == key && key != unix.IPC_PRIVATE {
+			return object.id, true
+		}
+	}
+	return 0, false
 }
 
 // useIPC handles a call on an object. commandArg is set for the control calls.
@@ -84,12 +88,15 @@ func useIPC(kind ipcKind, commandArg int) handler {
 		}
 		b.mu.Unlock()
 		if own && !takesIndex(kind, command&0xff) {
-			if c.Number == unix.SYS_MSGSND && c.Int(3)&unix.IPC_NOWAIT == 0 || c.Number == unix.SYS_MSGRCV && c.Int(4)&unix.IPC_NOWAIT == 0 {
+			waitsToSend := c.Number == unix.SYS_MSGSND && c.Int(3)&unix.IPC_NOWAIT == 0
+			waitsToReceive := c.Number == unix.SYS_MSGRCV && c.Int(4)&unix.IPC_NOWAIT == 0
+			if waitsToSend || waitsToReceive {
 				c.MayBlock()
 			}
 			return c.Reply(trap.PassOn)
 		}
-		c.Event.Target, c.Event.Refusal = "System V object "+strconv.Itoa(object.id), "the object is outside the session"
+		c.Event.Target = "System V object " + strconv.Itoa(object.id)
+		c.Event.Refusal = "the object is outside the session"
 		return c.Authorize(esauth.Unknown, nil)
 	}
 }

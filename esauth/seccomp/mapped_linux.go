@@ -10,7 +10,7 @@ import (
 )
 
 // A lookup that crosses a mapping, or the session's own /dev/shm, ends at another file than the kernel would find.
-// Most such calls are performed. This file has those that cannot be, and those whose results would give the real path.
+// Most such calls are performed. This file has the calls that only the caller can make, and so must repeat.
 
 // surroundings are a session's mappings, and its /dev/shm.
 type surroundings struct{ *Sandbox }
@@ -54,7 +54,7 @@ func (c *call) spell(canonical string) string {
 	return c.source.mounts.Name(canonical)
 }
 
-// Surroundings returns what makes the session's view of the files differ from the host's.
+// Surroundings returns what makes a path mean another file in the session than on the host.
 func (b *Sandbox) Surroundings() resolve.Surroundings { return surroundings{b} }
 
 // repeat has the caller make an allowed call again, with the object's real path.
@@ -80,14 +80,15 @@ func (c *call) respellExec(pathArg int) *trace.Respelling {
 	return with
 }
 
-// realSpelling keeps a final symlink where the kernel can follow it, since a process is named after that.
+// realSpelling keeps a final symlink where the kernel can follow it, since a process is named after the symlink.
 func (c *call) realSpelling(program *resolve.Object) string {
 	var entry resolve.Object
 	if c.View().Lookup(&entry, unix.AT_FDCWD, program.Requested, resolve.NoFollow) != nil {
 		return program.Path
 	}
 	defer entry.Close()
-	if target := resolve.Finder(c.View().Find).Describe(entry.Path); target != nil && !target.Redirected && target.Path == program.Path {
+	target := resolve.Finder(c.View().Find).Describe(entry.Path)
+	if target != nil && !target.Redirected && target.Path == program.Path {
 		return entry.Path
 	}
 	return program.Path

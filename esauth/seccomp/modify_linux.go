@@ -52,18 +52,21 @@ func chown(p place, userArg int) handler {
 	return func(c *call) error {
 		c.Repeatable = true
 		return c.modify(p, func(o *resolve.Object) error {
-			return unix.Fchownat(o.Handle(), "", c.owner(userArg, os.Geteuid()), c.owner(userArg+1, os.Getegid()), unix.AT_EMPTY_PATH)
+			user, group := c.owner(userArg, os.Geteuid()), c.owner(userArg+1, os.Getegid())
+			return unix.Fchownat(o.Handle(), "", user, group, unix.AT_EMPTY_PATH)
 		})
 	}
 }
 
-// owner returns the id in an argument. A program that copies an owner whom the mounts show as nobody changes none.
+// owner returns the id in an argument. A program that copies an owner whom the mounts show as nobody leaves the owner
+// as it is.
 func (c *call) owner(arg, own int) int {
 	const nobody, unchanged = 65534, -1
-	if id := c.Int(arg); id != nobody || id == own || c.source.mounts == nil || !c.source.mounts.HidesOwners() {
-		return id
+	id, mounts := c.Int(arg), c.source.mounts
+	if id == nobody && id != own && mounts != nil && mounts.HidesOwners() {
+		return unchanged
 	}
-	return unchanged
+	return id
 }
 
 // timeFormat reads the two timestamps that an argument points to.
@@ -105,7 +108,7 @@ const (
 
 func (c *call) attributeName() (string, error) {
 	name, err := c.Text(1, maxAttributeName)
-	if err == unix.ENAMETOOLONG { //nolint:errorlint // a bare errno
+	if err == unix.ENAMETOOLONG {
 		err = unix.ERANGE
 	}
 	return name, err
@@ -124,7 +127,8 @@ func setAttribute(p place) handler {
 		if err := c.Read(2, value); err != nil {
 			return err
 		}
-		return c.modify(p, func(o *resolve.Object) error { return unix.Setxattr(o.HandlePath(), name, value, c.Int(4)) })
+		flags := c.Int(4)
+		return c.modify(p, func(o *resolve.Object) error { return unix.Setxattr(o.HandlePath(), name, value, flags) })
 	}
 }
 

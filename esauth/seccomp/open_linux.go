@@ -28,7 +28,7 @@ func openFile(p place, flagsArg int) handler {
 func openWithHow(c *call) error {
 	switch size := c.Args[3]; {
 	case c.Session.Policy.Performs.Reads:
-		// With O_PATH it must be left to the kernel, and a racing thread could then clear that flag.
+		// An openat2 with O_PATH must be left to the kernel, and a racing thread could then clear that flag.
 		return unix.ENOSYS
 	case size < unix.SizeofOpenHow:
 		return unix.EINVAL
@@ -40,7 +40,8 @@ func openWithHow(c *call) error {
 		return err
 	}
 	var how unix.OpenHow
-	if newer := raw[copy(filter.Bytes(&how), raw):]; len(bytes.Trim(newer, "\x00")) > 0 {
+	newerFields := raw[copy(filter.Bytes(&how), raw):]
+	if len(bytes.Trim(newerFields, "\x00")) > 0 {
 		return unix.E2BIG
 	}
 	// The kernel checks the flags before it finds that the path is empty.
@@ -65,13 +66,13 @@ func (c *call) open(p place, flags operation.OpenFlags, mode uint32) error {
 	if err := c.BuildOpen(c, name, flags); err != nil {
 		return err
 	}
-	// Safe to repeat: a failed open changes nothing, and a successful one is never restarted.
+	// Safe to repeat: a failed open changes nothing, and a successful open is never restarted.
 	c.mode, c.Repeatable = mode, true
 	if c.Kind == esauth.Open {
 		if way, _ := operation.How(&c.Op, c.means()); way != operation.Never {
 			return c.run(p.path, c.openForCaller)
 		}
-		// A readable descriptor serves nearly as well, but must be judged as one: a symlink may have led anywhere.
+		// A readable descriptor serves nearly as well, but must be judged as a read: a symlink may have led anywhere.
 		c.SetOpenFlags(c, flags&^operation.PathOnly|unix.O_NONBLOCK)
 	}
 	return c.openContents()
@@ -111,7 +112,7 @@ func (c *call) openContents() error {
 		if way, _ := operation.How(&c.Op, c.means()); way == operation.Kernel {
 			c.MayBlock()
 		}
-		return c.run(absent, c.ifRoom(c.openFIFO))
+		return c.run(absent, c.openFIFO)
 	}
 	return c.run(absent, c.openForCaller)
 }
@@ -130,7 +131,7 @@ func (c *call) askOpeners() (action func() trap.Reply) {
 	return action
 }
 
-// Opening is an open, as an Opener has it. Its own methods are for the action that the Opener returns.
+// Opening is an open, as an Opener has it. The methods below are for the action that the Opener returns.
 type Opening struct {
 	*trap.Call
 	handling *call

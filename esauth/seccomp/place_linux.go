@@ -13,7 +13,7 @@ const absent = -1
 // place says which arguments of a call name its file.
 type place struct {
 	dir, path int
-	flags     int // holds AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH
+	flags     int // the argument with AT_SYMLINK_NOFOLLOW and AT_EMPTY_PATH
 	lookup    resolve.Flags
 }
 
@@ -78,5 +78,5 @@ func (c *call) buildMove(from, to place, build func(v operation.Viewer, from, to
 	if err != nil {
 		return err
 	}
-	return c.buildChange(from, func(v operation.Viewer, oldName operation.Name) error { return build(v, oldName, newName) })
+	return c.buildChange(from, func(v operation.Viewer, old operation.Name) error { return build(v, old, newName) })
 }

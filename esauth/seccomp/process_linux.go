@@ -15,8 +15,7 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// These calls name their target in a register, which no other thread can
-// change, so the kernel can be left to run them.
+// These calls name their target in a register, which no other thread can change, so the kernel can be left to run them.
 
 // reachProcess rules on a call that is aimed at one process or thread.
 func (c *call) reachProcess(pid int, proceed func() trap.Reply) error {
@@ -68,10 +67,10 @@ func kill(c *call) (err error) {
 		}
 	}
 	c.Event.Target = "process group " + strconv.Itoa(group)
-	// A group that one of the tree's processes leads holds no outsider, since a group lies in one
-	// terminal session. But it can mix child sessions, which only Landlock keeps apart.
-	isHeld := c.Plan.Floor.Signals || c.Session.Parent == nil
-	c.Event.Own = isHeld && c.sandbox.Sees(group) && !c.mayBeSibling(group)
+	// A group that one of the tree's processes leads contains no outsider, since a group lies in one terminal session.
+	// But the group can mix child sessions, which only Landlock keeps apart.
+	isEnforced := c.Plan.Floor.Signals || c.Session.Parent == nil
+	c.Event.Own = isEnforced && c.sandbox.Sees(group) && !c.mayBeSibling(group)
 	if c.Event.Own {
 		return c.Authorize(esauth.Signal, nil)
 	}
@@ -105,13 +104,13 @@ func (c *call) refuseIfSibling(pid int, reason string) {
 	}
 }
 
-// SignalFor puts a signal to the authorizer and, if it is allowed, sends it in the caller's place.
+// SignalFor puts a signal to the authorizer and, if the signal is allowed, sends it in the caller's place.
 func SignalFor(trapped *trap.Call, pid int, sig unix.Signal) error {
 	c := &call{Call: trapped, sandbox: SandboxOf(trapped.Session)}
 	return c.reachProcess(pid, func() trap.Reply { return c.signalFor([]int{pid}, sig) })
 }
 
-// signalFor sends a signal in the caller's place, to those of some processes that are still its session's.
+// signalFor sends a signal in the caller's place, to each of some processes that is still in the session.
 func (c *call) signalFor(pids []int, sig unix.Signal) trap.Reply {
 	if sig < 0 || sig > lastSignal {
 		return trap.Failure(unix.EINVAL)
@@ -143,14 +142,14 @@ func writeMemory(c *call) error {
 	return c.reachProcess(c.Int(0), nil)
 }
 
-// ptrace makes way for a debugger.
+// ptrace gives a traced process up to a debugger of the session.
 func ptrace(c *call) error {
 	c.Event.Debugs = true
 	tracer, target := c.source.tracer, c.Int(1)
 	switch c.Args[0] {
 	case unix.PTRACE_DETACH:
 		tracer.NoteDetach(target)
-		return c.Reply(trap.PassOn) // only its debugger can
+		return c.Reply(trap.PassOn) // the kernel lets only the target's debugger detach
 	case unix.PTRACE_TRACEME:
 		parent := procfs.Status(c.Thread()).Int("PPid")
 		if parent <= 0 {
@@ -179,9 +178,8 @@ func setOwner(c *call) error {
 	return c.reachProcess(max(pid, -pid), nil)
 }
 
-// clone handles a clone that makes namespaces, or a process that shares the
-// caller's working directory. Such a process outlives an exec, and could point
-// a script's relative path elsewhere after package trace has checked it.
+// clone handles a clone that makes namespaces, or a process that shares the caller's working directory. Such a process
+// outlives an exec, and could point a script's relative path elsewhere after package trace has checked it.
 func clone(namespaces uint64) handler {
 	return func(c *call) error {
 		if c.Args[0]&namespaces != 0 {

@@ -27,7 +27,7 @@ func (c *call) reopenDescriptor() bool {
 	}
 
 	// The caller could have swapped the descriptor since it was resolved, so the
-	// proof of access is always a copy that we hold ourselves.
+	// proof of access is always a copy of the supervisor's.
 	own, inherited := c.sandbox.inheritedStream(o, r)
 	switch {
 	case inherited:
@@ -56,29 +56,33 @@ func (c *call) reopenDescriptor() bool {
 // is shared instead: opening it again would empty it, or write over it.
 func (c *call) reopenOwn(own int) (int, error) {
 	r, st := c.Flags, c.Object.Stat()
-	// Which terminal /dev/tty and its kin are depends on who opens them. Here it would be the user's.
+	// Which terminal /dev/tty and its kin are depends on who opens them. The supervisor would get the user's.
 	isSameDevice := st.Is(unix.S_IFCHR) && (st.Major == SlaveMajor || !st.IsTerminal())
 	if c.Object.Anonymous && st.Is(unix.S_IFIFO) || isSameDevice || st.Is(unix.S_IFREG) && !r.Writes() {
-		held, _ := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0)
-		mode := held & unix.O_ACCMODE
+		ownFlags, _ := unix.FcntlInt(uintptr(own), unix.F_GETFL, 0)
+		mode := ownFlags & unix.O_ACCMODE
 		if mode == unix.O_RDWR {
 			mode = int(r & unix.O_ACCMODE)
 		}
-		if fd, err := unix.Open(procfs.OwnDescriptor(own), mode|int(r&statusFlags)|unix.O_NOCTTY|unix.O_CLOEXEC, 0); err == nil {
+		flags := mode | int(r&statusFlags) | unix.O_NOCTTY | unix.O_CLOEXEC
+		if fd, err := unix.Open(procfs.OwnDescriptor(own), flags, 0); err == nil {
 			return fd, nil
 		}
 	}
 	return procfs.Dup(own)
 }
 
+// isSameFile reports whether a descriptor is of a file, and has the access that an open asks for.
 func isSameFile(fd int, id resolve.ID, r operation.OpenFlags) bool {
-	var st unix.Stat_t
 	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
-	return err == nil && r.IsPermittedBy(operation.OpenFlags(flags)) && unix.Fstat(fd, &st) == nil && resolve.StatOf(&st).ID == id
+	if err != nil || !r.IsPermittedBy(operation.OpenFlags(flags)) {
+		return false
+	}
+	st, err := resolve.Fstat(fd)
+	return err == nil && st.ID == id
 }
 
-// mayWriteMemory reports whether o is the memory of a process that the caller
-// is, or is debugging.
+// mayWriteMemory reports whether o is the memory of a process that the caller is, or is debugging.
 func (c *call) mayWriteMemory(o *resolve.Object) bool {
 	if path.Base(o.Path) != "mem" || !c.Session.Programs.Full() {
 		return false

@@ -53,7 +53,7 @@ func (c *call) means() operation.Means {
 	return m
 }
 
-// run puts an operation that has been built to the authorizer. If it is allowed, it runs as operation.How says:
+// run puts an operation that has been built to the authorizer. An allowed operation runs as operation.How says:
 // perform is the supervisor's own call, and pathArg is the argument that is replaced if the caller repeats its call.
 func (c *call) run(pathArg int, perform func() trap.Reply) error {
 	switch c.Decide(c.means()) {
@@ -72,7 +72,7 @@ func (c *call) refuseForObstacle() error {
 	return c.Authorize(c.Kind, func() trap.Reply { return trap.Failure(c.Event.Errno) })
 }
 
-// supply is run for a call to which the supervisor has an answer of its own.
+// supply runs a call to which the supervisor has an answer of its own.
 func (c *call) supply(answer func() trap.Reply) error {
 	c.IsSupplied = true
 	return c.run(absent, answer)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -13,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/nest"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
@@ -29,52 +31,47 @@ type Sandbox struct {
 	openers []Opener
 	amend   func(*operation.Op) // or nil
 
-	mu         sync.Mutex
-	streams    []stream
-	commandPID int // zero until the first exec
-	hops       map[int]event.NextExec
-	ipc        map[ipcObject]int32 // to its key
+	commandPID atomic.Int64 // zero until the first exec
+	hops       procfs.ByThread[event.NextExec]
+
+	// mu guards the rest. The lock on changes comes before mu, and shm.mu is never taken under mu.
+	mu      sync.Mutex
+	streams []stream
+	ipc     map[ipcObject]int32 // to its key
 }
 
-// SandboxOf returns what the source keeps for a session.
 func SandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
 
-// Add opens a session. Its policy gains the private /dev/shm.
+// Add opens a session. The session's policy gains a /dev/shm of its own.
 func (s *Source) Add(added *session.Session, tempDir string) (*Sandbox, error) {
 	if added.Children != nil && HooksOf(added).Narrower == nil {
 		return nil, errors.New("nothing can narrow the programs of this command")
 	}
-	b := SandboxOf(added)
+	b, hooks := SandboxOf(added), HooksOf(added)
 	b.source, b.server, b.session, b.tempDir = s, &s.server, added, tempDir
-	b.hops, b.ipc = map[int]event.NextExec{}, map[ipcObject]int32{}
-	b.filler, b.openers = HooksOf(b.session).Filler, HooksOf(b.session).Openers
+	b.ipc = map[ipcObject]int32{}
+	b.filler, b.openers, b.amend = hooks.Filler, hooks.Openers, hooks.Amend
 	if b.session.Parent != nil {
 		parent := SandboxOf(b.session.Parent)
 		b.filler, b.openers = cmp.Or(b.filler, parent.filler), slices.Concat(b.openers, parent.openers)
 	}
-	b.amend = HooksOf(added).Amend
 	b.planSharedMemory()
 	if b.session.IsChildren() {
-		b.commandPID = -1 // it has no command of its own
+		b.commandPID.Store(-1) // the session has no command of its own
 	} else if b.session.Parent == nil {
 		s.server.Root = b.session
 	}
 	return b, b.session.Open()
 }
 
-// Session returns the session that the sandbox is for.
 func (b *Sandbox) Session() *session.Session { return b.session }
 
-// Source returns the source that serves the session.
 func (b *Sandbox) Source() *Source { return b.source }
 
 // Label returns what marks the session's processes.
 func (b *Sandbox) Label() uint64 { return b.server.Labels.Of(b.session) }
 
-// Ruleset returns the session's Landlock layer, or -1.
-func (b *Sandbox) Ruleset() int { return landlock.Ruleset(b.session) }
-
-// WithRuleset lends a copy of the layer, which stays open even if the session ends.
+// WithRuleset lends the session's Landlock layer, which stays open meanwhile even if the session ends.
 func (b *Sandbox) WithRuleset(use func(ruleset int) error) error {
 	return landlock.Lend(b.session, use)
 }
@@ -87,7 +84,7 @@ func (b *Sandbox) JoinArguments() [3]uintptr {
 // Seal lets no more processes join the session, and reports whether any has.
 func (b *Sandbox) Seal() (inhabited bool) { return nest.Close(b.session) }
 
-// Settle waits, briefly, for the calls in hand to be recorded. A denial is
+// Settle waits, briefly, for the calls in progress to be recorded. A denial is
 // recorded after it is answered, by when the command may have exited.
 func (b *Sandbox) Settle() {
 	for deadline := time.Now().Add(time.Second); trap.IsBusy(b.session) && time.Now().Before(deadline); {

@@ -8,13 +8,13 @@ import (
 	"github.com/contain/contain/internal/core/scratch"
 )
 
-// sharedMemory is the directory that stands in for /dev/shm. It lies in the
-// real one, or in the parent session's, and is made on first use. No Landlock
-// rule covers it: every operation in it is performed by the supervisor.
+// sharedMemory is the directory that a session has in the place of /dev/shm. It lies in the host's /dev/shm, or in the
+// parent session's, and is made on first use. No Landlock rule covers it, so the supervisor performs every operation in
+// it.
 type sharedMemory struct {
 	path string
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the rest
 	dir     *scratch.Dir
 	removed bool
 }
@@ -32,10 +32,10 @@ func (b *Sandbox) planSharedMemory() {
 	b.session.Policy.AddPrivate(b.shm.path)
 }
 
-// SharedMemoryPath returns where the private /dev/shm is, or would be.
+// SharedMemoryPath returns where the session's /dev/shm is, or would be.
 func (b *Sandbox) SharedMemoryPath() string { return b.shm.path }
 
-// PrivateShm redirects all of /dev/shm but what was granted there by name.
+// PrivateShm returns where a path in /dev/shm is looked up, or "" if the path was granted there by name.
 func (b *Sandbox) PrivateShm(rest string) string {
 	if b.session.Learning || b.session.Policy.ShowsThrough(resolve.SharedMemory, rest) {
 		return ""

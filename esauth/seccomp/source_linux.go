@@ -1,3 +1,7 @@
+// Package seccomp is the authorizer's event source on Linux. It says what becomes of each system call, and turns the
+// calls on files and processes into events.
+//
+// The package serves package launcher, and cannot be used without it.
 package seccomp
 
 import (
@@ -11,6 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/landlock"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trace"
@@ -18,12 +23,11 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Config is what a Source needs.
 type Config struct {
 	Authorizer *esauth.Authorizer
 	// Plan is the outermost session's.
 	Plan *plan.Plan
-	// Labels, if not zero, are those to give the sessions.
+	// Labels, if not zero, are the labels to give the sessions.
 	Labels spawn.Labels
 	// Nest is given a connection to each process that asks for a child session.
 	Nest func(parent *Sandbox, connection int) error
@@ -83,8 +87,8 @@ func (s *Source) Confine(c *spawn.Command) error {
 	if !s.server.Plan.Traps.Any && s.server.Table.TrapsAny() {
 		return errors.New("the filter traps calls, and the plan has no authorizer to answer them")
 	}
-	root := SandboxOf(s.server.Root)
-	c.Ruleset, c.Label, c.Filter = root.Ruleset(), root.Label(), s.Filter()
+	root := s.server.Root
+	c.Ruleset, c.Label, c.Filter = landlock.Ruleset(root), s.server.Labels.Of(root), s.Filter()
 	return nil
 }
 
@@ -97,8 +101,6 @@ func (s *Source) SessionOf(pid int) *session.Session { return s.server.SessionOf
 // ReapOrphans reaps this process's children as they die, from now on.
 func (s *Source) ReapOrphans() { s.tracer.Start() }
 
-// Server returns what receives the filter's notifications.
 func (s *Source) Server() *trap.Server { return &s.server }
 
-// Network returns what the source keeps about sockets and names.
 func (s *Source) Network() *sockets.Network { return s.network }

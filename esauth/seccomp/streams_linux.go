@@ -8,7 +8,7 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
-// stream is one of a command's standard streams, which it may reopen with no facet.
+// stream is one of a command's standard streams, which the command may reopen with no facet.
 type stream struct {
 	// fd is a copy. For a pipe or a socket it is only a handle, which the other end does not notice.
 	fd       int
@@ -17,8 +17,8 @@ type stream struct {
 	flags    int
 }
 
-// AdoptStreams notes the command's standard streams, so that it can reopen them,
-// and its controlling terminal, if that is not -1.
+// AdoptStreams notes the command's standard streams, so that the command can reopen them. The controlling terminal may
+// be -1.
 func (b *Sandbox) AdoptStreams(streams []int, terminal int) {
 	if terminals := b.source.terminals; terminals != nil {
 		terminals.Adopt(b.session, terminal)

@@ -11,15 +11,14 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// table is being filled in as a plan asks.
+// table fills in the table of calls as a plan asks.
 type table struct {
 	trap.Table
 	source *Source
 	*plan.Plan
 }
 
-// handler deals with a call. If it returns an error, it has not answered, and
-// the call fails with that error.
+// handler deals with a call. If it returns an error, it has not answered, and the call fails with that error.
 type handler func(*call) error
 
 // Trap sends a call to a handler: always, or in the cases given. It must precede Filter.
@@ -53,7 +52,8 @@ func refuse(c *call) error { return c.Refuse() }
 func (t table) trapOpen(number int, name string, p place) {
 	flagsArg := p.path + 1
 	t.trap(number, name, openFile(p, flagsArg))
-	if changes := trap.If(filter.HasAny(flagsArg, uint32(operation.Changing))); !t.Traps.Reads {
+	changes := trap.If(filter.HasAny(flagsArg, uint32(operation.Changing)))
+	if !t.Traps.Reads {
 		t.Table[number].Rule = filter.Rule{changes}
 	} else if t.Traps.PassesDirectories {
 		t.Table[number].Rule = filter.Rule{changes, trap.If(filter.Masked(flagsArg, unix.O_DIRECTORY, 0))}
@@ -65,7 +65,8 @@ func (t table) trapStat(number int, name string, p place, perform inspection) {
 	mayFollow := p.lookup&resolve.NoFollow == 0
 	t.trapIf(t.Traps.Stat || t.Traps.FollowingStat && mayFollow, number, name, metadata(p, perform))
 	if t.Traps.FollowingStat && p.flags != absent {
-		t.Table[number].Rule = filter.Rule{trap.If(filter.Masked(p.flags, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, 0))}
+		follows := filter.Masked(p.flags, unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH, 0)
+		t.Table[number].Rule = filter.Rule{trap.If(follows)}
 	}
 	t.source.reads[number] = untrappedRead{name, p, absent}
 }
@@ -133,21 +134,21 @@ var refusedCalls = [...]struct {
 	number int
 	name   string
 }{
-	// These change what paths mean, or reach files without one.
-	{unix.SYS_MOUNT, "mount"}, {unix.SYS_UMOUNT2, "umount2"}, {unix.SYS_PIVOT_ROOT, "pivot_root"}, {unix.SYS_CHROOT, "chroot"},
-	{unix.SYS_OPEN_TREE, "open_tree"}, {unix.SYS_OPEN_TREE_ATTR, "open_tree_attr"}, {unix.SYS_MOVE_MOUNT, "move_mount"},
-	{unix.SYS_FSOPEN, "fsopen"}, {unix.SYS_FSCONFIG, "fsconfig"}, {unix.SYS_FSMOUNT, "fsmount"}, {unix.SYS_FSPICK, "fspick"},
-	{unix.SYS_MOUNT_SETATTR, "mount_setattr"}, {unix.SYS_SETNS, "setns"},
-	{unix.SYS_NAME_TO_HANDLE_AT, "name_to_handle_at"}, {unix.SYS_OPEN_BY_HANDLE_AT, "open_by_handle_at"},
-	{unix.SYS_FANOTIFY_INIT, "fanotify_init"}, {unix.SYS_FANOTIFY_MARK, "fanotify_mark"},
-	{unix.SYS_QUOTACTL, "quotactl"}, {unix.SYS_QUOTACTL_FD, "quotactl_fd"}, {unix.SYS_ACCT, "acct"},
-	{unix.SYS_SWAPON, "swapon"}, {unix.SYS_SWAPOFF, "swapoff"},
+	// These change what paths mean, or reach files with no path.
+	{unix.SYS_MOUNT, "mount"}, {unix.SYS_UMOUNT2, "umount2"}, {unix.SYS_PIVOT_ROOT, "pivot_root"},
+	{unix.SYS_CHROOT, "chroot"}, {unix.SYS_OPEN_TREE, "open_tree"}, {unix.SYS_OPEN_TREE_ATTR, "open_tree_attr"},
+	{unix.SYS_MOVE_MOUNT, "move_mount"}, {unix.SYS_FSOPEN, "fsopen"}, {unix.SYS_FSCONFIG, "fsconfig"},
+	{unix.SYS_FSMOUNT, "fsmount"}, {unix.SYS_FSPICK, "fspick"}, {unix.SYS_MOUNT_SETATTR, "mount_setattr"},
+	{unix.SYS_SETNS, "setns"}, {unix.SYS_NAME_TO_HANDLE_AT, "name_to_handle_at"},
+	{unix.SYS_OPEN_BY_HANDLE_AT, "open_by_handle_at"}, {unix.SYS_FANOTIFY_INIT, "fanotify_init"},
+	{unix.SYS_FANOTIFY_MARK, "fanotify_mark"}, {unix.SYS_QUOTACTL, "quotactl"}, {unix.SYS_QUOTACTL_FD, "quotactl_fd"},
+	{unix.SYS_ACCT, "acct"}, {unix.SYS_SWAPON, "swapon"}, {unix.SYS_SWAPOFF, "swapoff"},
 	// These reach what the user's other processes keep in the kernel.
 	{unix.SYS_ADD_KEY, "add_key"}, {unix.SYS_REQUEST_KEY, "request_key"}, {unix.SYS_KEYCTL, "keyctl"},
 	{unix.SYS_MQ_OPEN, "mq_open"}, {unix.SYS_MQ_UNLINK, "mq_unlink"}, {unix.SYS_SYSLOG, "syslog"},
 	// These program the kernel, or can stall it in the middle of a call.
 	{unix.SYS_BPF, "bpf"}, {unix.SYS_PERF_EVENT_OPEN, "perf_event_open"}, {unix.SYS_USERFAULTFD, "userfaultfd"},
-	{unix.SYS_INIT_MODULE, "init_module"}, {unix.SYS_FINIT_MODULE, "finit_module"}, {unix.SYS_DELETE_MODULE, "delete_module"},
-	{unix.SYS_KEXEC_LOAD, "kexec_load"}, {unix.SYS_KEXEC_FILE_LOAD, "kexec_file_load"}, {unix.SYS_REBOOT, "reboot"},
-	{unix.SYS_VHANGUP, "vhangup"},
+	{unix.SYS_INIT_MODULE, "init_module"}, {unix.SYS_FINIT_MODULE, "finit_module"},
+	{unix.SYS_DELETE_MODULE, "delete_module"}, {unix.SYS_KEXEC_LOAD, "kexec_load"},
+	{unix.SYS_KEXEC_FILE_LOAD, "kexec_file_load"}, {unix.SYS_REBOOT, "reboot"}, {unix.SYS_VHANGUP, "vhangup"},
 }

@@ -62,7 +62,8 @@ func microseconds(c *call, arg int) ([]unix.Timespec, error) {
 
 // untrappedLegacy are older forms of untrapped calls, and calls on the caller's own registers.
 var untrappedLegacy = []int{
-	unix.SYS_POLL, unix.SYS_SELECT, unix.SYS_EPOLL_CREATE, unix.SYS_EPOLL_WAIT, unix.SYS_PIPE, unix.SYS_DUP2, unix.SYS_GETDENTS, unix.SYS_INOTIFY_INIT,
-	unix.SYS_SIGNALFD, unix.SYS_EVENTFD, unix.SYS_PAUSE, unix.SYS_ALARM, unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP, unix.SYS_TIME, unix.SYS_SYSFS,
-	unix.SYS_ARCH_PRCTL, unix.SYS_MODIFY_LDT, unix.SYS_SET_THREAD_AREA, unix.SYS_GET_THREAD_AREA, unix.SYS_URETPROBE, unix.SYS_UPROBE,
+	unix.SYS_POLL, unix.SYS_SELECT, unix.SYS_EPOLL_CREATE, unix.SYS_EPOLL_WAIT, unix.SYS_PIPE, unix.SYS_DUP2,
+	unix.SYS_GETDENTS, unix.SYS_INOTIFY_INIT, unix.SYS_SIGNALFD, unix.SYS_EVENTFD, unix.SYS_PAUSE, unix.SYS_ALARM,
+	unix.SYS_FORK, unix.SYS_VFORK, unix.SYS_GETPGRP, unix.SYS_TIME, unix.SYS_SYSFS, unix.SYS_ARCH_PRCTL,
+	unix.SYS_MODIFY_LDT, unix.SYS_SET_THREAD_AREA, unix.SYS_GET_THREAD_AREA, unix.SYS_URETPROBE, unix.SYS_UPROBE,
 }

@@ -27,7 +27,8 @@ func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filt
 		for _, fast := range []bool{false, true} {
 			t.Run(fmt.Sprintf("ABI %d fast %t", abi, fast), func(t *testing.T) {
 				mode := map[bool]plan.Mode{false: plan.Default, true: plan.Fast}[fast]
-				p, err := plan.Make(plan.Host{OS: "linux", Landlock: abi}, plan.Request{Mode: mode, Own: new(policy.Policy)})
+				host := plan.Host{OS: "linux", Landlock: abi}
+				p, err := plan.Make(host, plan.Request{Mode: mode, Own: new(policy.Policy)})
 				require.NoError(t, err)
 				source := New(Config{Plan: p})
 				check(t, source, filtertest.Load(t, source.Filter()))
@@ -36,7 +37,7 @@ func forEachFilter(t *testing.T, check func(*testing.T, *Source, filtertest.Filt
 	}
 }
 
-func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
+func TestFilterSendsEachCallWhereItIsEnforced(t *testing.T) {
 	const junk = 0xdead << 32
 	allow, notify, absent := filter.Allow, filter.Notify, filter.Fail(unix.ENOSYS)
 	either := func(condition bool, yes, no filter.Action) filter.Action {
@@ -56,9 +57,10 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 			expect(allow, number)
 		}
 		for _, number := range []uint32{
-			unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2, unix.SYS_TRUNCATE, unix.SYS_EXECVE, unix.SYS_EXECVEAT, unix.SYS_RENAMEAT2,
-			unix.SYS_LINKAT, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2, unix.SYS_FCHOWN, unix.SYS_FCHOWNAT,
-			unix.SYS_UTIMENSAT, unix.SYS_FSETXATTR, unix.SYS_MOUNT, unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_BPF, unix.SYS_CONNECT,
+			unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2, unix.SYS_TRUNCATE, unix.SYS_EXECVE, unix.SYS_EXECVEAT,
+			unix.SYS_RENAMEAT2, unix.SYS_LINKAT, unix.SYS_FCHMOD, unix.SYS_FCHMODAT, unix.SYS_FCHMODAT2,
+			unix.SYS_FCHOWN, unix.SYS_FCHOWNAT, unix.SYS_UTIMENSAT, unix.SYS_FSETXATTR, unix.SYS_MOUNT,
+			unix.SYS_OPEN_BY_HANDLE_AT, unix.SYS_BPF, unix.SYS_CONNECT,
 		} {
 			expect(notify, number)
 		}
@@ -73,7 +75,9 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 
 		expect(either(fast, allow, notify), unix.SYS_STATX)
 		expect(either(fast, allow, notify), unix.SYS_OPENAT, 0, 0, junk|unix.O_DIRECTORY)
-		for _, flags := range []uint64{unix.O_WRONLY, unix.O_RDWR, unix.O_ACCMODE, unix.O_CREAT, unix.O_TRUNC, unix.O_TMPFILE} {
+		for _, flags := range []uint64{
+			unix.O_WRONLY, unix.O_RDWR, unix.O_ACCMODE, unix.O_CREAT, unix.O_TRUNC, unix.O_TMPFILE,
+		} {
 			expect(notify, unix.SYS_OPENAT, 0, 0, flags)
 		}
 		expect(either(old, absent, notify), unix.SYS_OPENAT2)
@@ -82,7 +86,9 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 		expect(either(old, notify, allow), unix.SYS_FCNTL, 0, junk|unix.F_SETOWN_EX)
 
 		const ocfs2Reflink, cephLazyIO = 0x40186f04, 0x9704
-		for _, request := range []uint64{unix.TIOCSTI, unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, ocfs2Reflink, cephLazyIO} {
+		for _, request := range []uint64{
+			unix.TIOCSTI, unix.FS_IOC_SETFLAGS, unix.FS_IOC_ENABLE_VERITY, ocfs2Reflink, cephLazyIO,
+		} {
 			expect(notify, unix.SYS_IOCTL, 0, junk|request)
 		}
 		for _, request := range []uint64{unix.FS_IOC_GETFLAGS, unix.FICLONE, unix.TIOCGWINSZ} {
@@ -95,7 +101,8 @@ func TestFilterSendsEachCallWhereItIsHeld(t *testing.T) {
 		expect(allow, unix.SYS_PRLIMIT64, 0, unix.RLIMIT_LOCKS, 0)
 		expect(filter.Fail(unix.EPERM), unix.SYS_PRLIMIT64, 0, junk|unix.RLIMIT_LOCKS, 1<<32)
 		expect(filter.Fail(unix.EPERM), unix.SYS_SETRLIMIT, junk|unix.RLIMIT_LOCKS)
-		expect(filter.Fail(unix.EBUSY), unix.SYS_SECCOMP, junk|unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER)
+		const newListener = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER
+		expect(filter.Fail(unix.EBUSY), unix.SYS_SECCOMP, junk|unix.SECCOMP_SET_MODE_FILTER, newListener)
 	})
 }
 

@@ -12,7 +12,7 @@ import (
 func (t table) addProcesses() {
 	notSelf := trap.If(filter.Not(filter.Is(0, 0)))
 
-	// Trapped even where Landlock holds it, so that a denial is explained.
+	// kill is trapped even where Landlock enforces it, so that a denial is explained.
 	t.trap(unix.SYS_KILL, "kill", kill)
 	owners := []filter.Case{trap.If(filter.Is(1, unix.F_SETOWN))}
 	t.trapIf(!t.Floor.Signals, unix.SYS_TKILL, "tkill", aimedAt(0))
@@ -34,8 +34,9 @@ func (t table) addProcesses() {
 	t.trap(unix.SYS_SETPRIORITY, "setpriority", prioritise(unix.PRIO_PROCESS))
 	t.trap(unix.SYS_IOPRIO_SET, "ioprio_set", prioritise(1))
 	t.trap(unix.SYS_PROCESS_VM_WRITEV, "process_vm_writev", writeMemory)
-	t.trap(unix.SYS_PTRACE, "ptrace", ptrace, trap.If(filter.Is(0, unix.PTRACE_TRACEME)), trap.If(filter.Is(0, unix.PTRACE_ATTACH)),
-		trap.If(filter.Is(0, unix.PTRACE_SEIZE)), trap.If(filter.Is(0, unix.PTRACE_DETACH)))
+	request := func(number uint32) filter.Case { return trap.If(filter.Is(0, number)) }
+	t.trap(unix.SYS_PTRACE, "ptrace", ptrace, request(unix.PTRACE_TRACEME), request(unix.PTRACE_ATTACH),
+		request(unix.PTRACE_SEIZE), request(unix.PTRACE_DETACH))
 
 	// RLIMIT_LOCKS is the session's label. Reading it is harmless.
 	forbidden, isLabel := filter.Fail(unix.EPERM), filter.Is(1, unix.RLIMIT_LOCKS)
@@ -46,7 +47,8 @@ func (t table) addProcesses() {
 		notSelf)
 
 	hasAction := filter.Not(filter.Is(1, 0))
-	t.Trap(unix.SYS_RT_SIGACTION, "rt_sigaction", t.source.tracer.SetHandler, trap.If(hasAction), trap.If(filter.Upper(hasAction)))
+	t.Trap(unix.SYS_RT_SIGACTION, "rt_sigaction", t.source.tracer.SetHandler,
+		trap.If(hasAction), trap.If(filter.Upper(hasAction)))
 	t.trap(unix.SYS_PRCTL, "prctl", handleNest, trap.If(filter.Is(0, nest.Option)),
 		// A process that is not dumpable would lock the supervisor out of its memory.
 		filter.When(filter.Fail(0), filter.Is(0, unix.PR_SET_DUMPABLE), filter.Is(1, 0)))
@@ -69,8 +71,8 @@ func (t table) addProcesses() {
 	t.trap(unix.SYS_MSGCTL, "msgctl", useIPC(messageQueues, 1))
 }
 
-// addOwnRules sees to it that a program's own Landlock rules bind what is performed for it.
-// Where they cannot be copied, it is told that there is no Landlock.
+// addOwnRules makes a program's own Landlock rules apply to the calls that are performed for the program. Where the
+// rules cannot be copied, the program is told that there is no Landlock.
 func (t table) addOwnRules() {
 	isOwn := func(arg int) filter.Test { return filter.Upper(filter.Not(filter.Is(arg, landlock.Ours))) }
 	switch {

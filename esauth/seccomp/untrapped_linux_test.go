@@ -51,7 +51,8 @@ func TestEveryCallIsClassified(t *testing.T) {
 	listed := slices.Concat(untrapped, untrappedLegacy)
 	for name, number := range callsOf(t, runtime.GOARCH) {
 		isMissing := number > lastReviewed || reflect.DeepEqual(source.server.Table[number].Rule, missing)
-		assert.Equal(t, slices.Contains(absentCalls, name), isMissing, "%s must be trapped, or listed in untrapped or in absentCalls", name)
+		assert.Equal(t, slices.Contains(absentCalls, name), isMissing,
+			"%s must be trapped, or listed in untrapped or in absentCalls", name)
 		if slices.Contains(listed, number) {
 			assert.Zero(t, source.server.Table[number], "%s is listed as untrapped, and has a rule", name)
 		}
