@@ -31,8 +31,7 @@ type Image struct {
 	Script bool
 	// Is32Bit says that Program is a 32-bit program that this machine's kernel would run itself.
 	Is32Bit bool
-	// Hop is the command line that Program will start in turn, if it is env
-	// named on a "#!" line.
+	// Hop is the command line that Program will start in turn, if it is env named on a "#!" line.
 	Hop []string
 }
 
@@ -89,8 +88,7 @@ func readHead(o *resolve.Object) []byte {
 	return head[:n]
 }
 
-// parseShebang splits a "#!" line as Linux does: an interpreter, and the rest
-// as a single option.
+// parseShebang splits a "#!" line as Linux does: an interpreter, and the rest as a single option.
 func parseShebang(head []byte) (interpreter, option string, ok bool) {
 	line, ok := bytes.CutPrefix(head[:min(len(head), shebangBytes-1)], []byte("#!"))
 	if !ok {

@@ -1,3 +1,9 @@
+// Package exec decides which program may start.
+//
+// The caller of exec chooses argv[0], so the name alone proves nothing. An allowlist entry is pinned to a file at
+// launch, and an exec is admitted only if both the name and the file are the entry's.
+//
+// The package serves the authorizer. Programs start contained commands through package launcher.
 package exec
 
 import (
@@ -51,8 +57,7 @@ func (r *Rules) Full() bool { return r.now().full }
 // Pins returns the session's pins, for its children to inherit.
 func (r *Rules) Pins() *Pins { return r.now().pins }
 
-// Admit returns the spec of the facet under which file may start with argv, or
-// the reason that there is none.
+// Admit returns the spec of the facet under which file may start with argv, or the reason that there is none.
 func (r *Rules) Admit(file *resolve.Object, argv []string, isScript bool) (spec string, err error) {
 	r = r.now()
 	switch {
@@ -105,8 +110,7 @@ func (r *Rules) canBeRedirected(pin Pin, file *resolve.Object) bool {
 	return file.PID != 0 || canChangeAny(r.policy, slices.Concat(file.Symlinks, file.Left))
 }
 
-// AdmitsHop reports whether file is what name means on the "#!/usr/bin/env"
-// line of an admitted script.
+// AdmitsHop reports whether file is what name means on the "#!/usr/bin/env" line of an admitted script.
 func (r *Rules) AdmitsHop(file *resolve.Object, name string, isScript bool) bool {
 	r = r.now()
 	pin, found := r.pins.interpreters[name]

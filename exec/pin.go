@@ -34,9 +34,8 @@ type Pin struct {
 	Links []string
 }
 
-// Pin finds a name as a shell would. A name with a slash is not searched for,
-// and need not exist yet. Relative directories of PATH are passed over: they
-// would let the project supply the program.
+// Pin finds a name as a shell would. A name with a slash is not searched for, and need not exist yet. Relative
+// directories of PATH are passed over: they would let the project supply the program.
 func (s Search) Pin(name string) (Pin, bool) {
 	if strings.Contains(name, "/") {
 		pin := Pin{Entry: name, Found: name}

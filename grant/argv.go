@@ -10,12 +10,10 @@ import (
 	"github.com/google/shlex"
 )
 
-// wordSeparator joins a command line into one comparable string. No spec
-// contains it.
+// wordSeparator joins a command line into one comparable string. No spec contains it.
 const wordSeparator = "\x00"
 
-// parseArgv splits a command line and returns its words, joined by
-// wordSeparator.
+// parseArgv splits a command line and returns its words, joined by wordSeparator.
 func parseArgv(line string) (string, error) {
 	words, err := splitWords(line)
 	if err != nil {

@@ -22,9 +22,8 @@ const (
 type Endpoint struct {
 	// Scheme is in lower case, or "" for any.
 	Scheme string
-	// Host is "*" for any, a lower-case name without a trailing dot, or an IP
-	// address as [netip.Addr.String] writes it. An IPv4-mapped address is
-	// held as IPv4.
+	// Host is "*" for any, a lower-case name without a trailing dot, or an IP address as [netip.Addr.String] writes it.
+	// An IPv4-mapped address is held as IPv4.
 	Host string
 	// Port is 0 for any.
 	Port uint16
@@ -140,8 +139,7 @@ func parseIPv6(bracketed string) (string, error) {
 	return addr.Unmap().String(), nil
 }
 
-// parseHostName admits only what stays one name in a hosts file, and what no
-// resolver reads as an address.
+// parseHostName admits only what stays one name in a hosts file, and what no resolver reads as an address.
 func parseHostName(host string) (string, error) {
 	for _, r := range host {
 		if r > unicode.MaxASCII {

@@ -48,8 +48,7 @@ func (f Facet) Kind() Kind { return f.kind }
 // Mode returns the facet's mode, or "" for the zero Facet.
 func (f Facet) Mode() Mode { return f.mode }
 
-// Path returns an fs facet's path, without doubled or trailing slashes. It is
-// "" for other kinds.
+// Path returns an fs facet's path, without doubled or trailing slashes. It is "" for other kinds.
 func (f Facet) Path() string {
 	if f.kind != FS {
 		return ""
@@ -86,8 +85,7 @@ func (f Facet) String() string {
 	return ""
 }
 
-// Covers reports whether f permits everything that other does. Every facet
-// covers the zero Facet.
+// Covers reports whether f permits everything that other does. Every facet covers the zero Facet.
 func (f Facet) Covers(other Facet) bool {
 	if f == other || other == (Facet{}) {
 		return true

@@ -12,9 +12,8 @@ type Grant struct {
 	facets []Facet // distinct, and none is zero
 }
 
-// New returns the grant of the given facets, in their order. It drops only
-// exact duplicates and zero facets: a path below another may be a symlink, and
-// add authority once it is resolved.
+// New returns the grant of the given facets, in their order. It drops only exact duplicates and zero facets: a path
+// below another may be a symlink, and add authority once it is resolved.
 func New(facets ...Facet) Grant {
 	distinct := slices.Grow([]Facet(nil), len(facets))
 	seen := make(map[Facet]bool, len(facets))
@@ -63,9 +62,8 @@ func All() Grant {
 // Facets returns the grant's facets in order, in a new slice.
 func (g Grant) Facets() []Facet { return slices.Clone(g.facets) }
 
-// Specs returns specs that [Parse] reads back as an equal grant. Allowlist
-// entries are folded into one spec where the first of them stands, or into
-// several if one would pass the size limit. The result is never nil.
+// Specs returns specs that [Parse] reads back as an equal grant. Allowlist entries are folded into one spec where the
+// first of them stands, or into several if one would pass the size limit. The result is never nil.
 func (g Grant) Specs() []string {
 	specs := make([]string, 0, len(g.facets))
 	var allowlist strings.Builder
@@ -99,16 +97,13 @@ func (g Grant) Covers(other Grant) bool {
 	return true
 }
 
-// Equal reports whether the two grants cover each other. Order and redundant
-// facets make no difference.
+// Equal reports whether the two grants cover each other. Order and redundant facets make no difference.
 func (g Grant) Equal(other Grant) bool { return g.Covers(other) && other.Covers(g) }
 
-// Union returns the least grant that covers both: the facets of g and then
-// those of other, kept as [New] keeps them.
+// Union returns the least grant that covers both: the facets of g and then those of other, kept as [New] keeps them.
 func (g Grant) Union(other Grant) Grant { return New(slices.Concat(g.facets, other.facets)...) }
 
-// Attenuate returns the greatest grant that both g and narrowing cover. No
-// facet of the result covers another.
+// Attenuate returns the greatest grant that both g and narrowing cover. No facet of the result covers another.
 //
 // Net patterns meet part by part: *:443 with example.test is example.test:443.
 // So m ports on one side and n hosts on the other give m×n facets.
@@ -121,9 +116,8 @@ func (g Grant) Attenuate(narrowing Grant) Grant {
 	return Grant{slices.DeleteFunc(shared, func(f Facet) bool { return all.widest(f) != f })}
 }
 
-// within returns the facets that limit covers, made read-only where that is
-// all it allows. It also returns the net facets that limit does not cover,
-// since it may still cover part of them.
+// within returns the facets that limit covers, made read-only where that is all it allows. It also returns the net
+// facets that limit does not cover, since it may still cover part of them.
 func within(facets []Facet, limit index) (covered, uncoveredNet []Facet) {
 	for _, f := range facets {
 		switch {

@@ -9,8 +9,7 @@ import (
 type index struct {
 	// forests holds the facets that name a subtree, by mode.
 	forests map[Mode]forest
-	// others holds the rest. Few facets can cover one of those, so each
-	// possibility is looked up.
+	// others holds the rest. Few facets can cover one of those, so each possibility is looked up.
 	others map[Facet]bool
 }
 

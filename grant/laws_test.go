@@ -50,8 +50,7 @@ func families() [][]grant.Facet {
 	return all
 }
 
-// forAll checks a law on seeded triples of grants. The universe holds every
-// facet that the triple was drawn from.
+// forAll checks a law on seeded triples of grants. The universe holds every facet that the triple was drawn from.
 func forAll(t *testing.T, law func(a, b, c grant.Grant, universe []grant.Facet) bool) {
 	t.Helper()
 	random := rand.New(rand.NewPCG(1, 2))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -101,8 +102,7 @@ func parseSpec(spec string) ([]Facet, error) {
 	return []Facet{f}, nil
 }
 
-// unknownForm explains a spec whose kind, or whose mode at the start of rest,
-// is not in the grammar.
+// unknownForm explains a spec whose kind, or whose mode at the start of rest, is not in the grammar.
 func unknownForm(kind Kind, rest string) error {
 	var kinds, usages, withRest []string
 	for _, f := range forms {
@@ -168,4 +168,31 @@ func checkImportPrefix(prefix string) error {
 		return errors.New("the prefix has an empty component; remove the extra dot")
 	}
 	return nil
+}
+
+// maxQuotedBytes keeps an error about a huge spec short enough to read.
+const maxQuotedBytes = 200
+
+// SpecError says why a spec was refused.
+type SpecError struct {
+	Spec   string // the spec as it was given
+	Reason string // the cause and the fix, safe to print
+
+	cause error
+}
+
+// Unwrap returns the error that Reason describes, if there is one.
+func (e *SpecError) Unwrap() error { return e.cause }
+
+// Error returns one line that is safe to print in a terminal.
+func (e *SpecError) Error() string {
+	return "invalid grant spec " + quote(e.Spec) + ": " + e.Reason
+}
+
+// quote escapes and shortens text from a spec for use in a message.
+func quote(text string) string {
+	if len(text) > maxQuotedBytes {
+		return strconv.Quote(text[:maxQuotedBytes]) + "..."
+	}
+	return strconv.Quote(text)
 }

@@ -1,11 +1,9 @@
-// Package session answers who is asking: a session is a process tree, an id, a
-// parent and a grant.
+// Package session answers who is asking: a session is a process tree, an id, a parent and a grant.
 //
-// It holds the one tree of sessions. Other packages keep what they know of a
+// It has the one tree of sessions. Other packages keep what they know of a
 // session in its [State], and have no list of their own.
 //
-// The package serves the authorizer. Programs start sessions through package
-// launcher.
+// The package serves the authorizer. Programs start sessions through package launcher.
 package session
 
 import (
@@ -27,7 +25,7 @@ type Session struct {
 
 	// Children, if set, is the session of every program that the command starts.
 	Children *Session
-	// Follows says of such a session that it gets what the user adds to its parent.
+	// Follows says that a session of Children gets what the user adds to its parent.
 	Follows bool
 	// IsLive says that the user can see the session and widen it, and Asks that a denial waits for their answer.
 	IsLive, Asks bool
@@ -73,7 +71,7 @@ func (s *Session) Outermost() *Session {
 	return s
 }
 
-// IsChildren reports whether s is the one that its parent's programs share.
+// IsChildren reports whether s is the session that its parent's programs share.
 func (s *Session) IsChildren() bool { return s.Parent != nil && s.Parent.Children == s }
 
 // State returns the session's own value of type T, which starts as zero.

@@ -18,7 +18,7 @@ type tree struct {
 	opened atomic.Uint64
 }
 
-// Open adds s to its parent's tree, or starts a tree. The other methods in this file need that.
+// Open adds s to its parent's tree, or starts a tree. Open must precede the other methods in this file.
 func (s *Session) Open() error {
 	if s.Parent != nil {
 		s.tree = s.Parent.tree
@@ -58,11 +58,12 @@ func (s *Session) Find(number uint64) *Session {
 	return s.tree.open[number]
 }
 
-// Family returns those of s and its descendants that are open.
+// Family returns the open sessions among s and its descendants.
 func (s *Session) Family() []*Session {
 	s.tree.mu.RLock()
 	defer s.tree.mu.RUnlock()
-	return slices.DeleteFunc(slices.Collect(maps.Values(s.tree.open)), func(other *Session) bool { return !s.Contains(other) })
+	open := slices.Collect(maps.Values(s.tree.open))
+	return slices.DeleteFunc(open, func(other *Session) bool { return !s.Contains(other) })
 }
 
 // Seal keeps s and its descendants from gaining child sessions.

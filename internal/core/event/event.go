@@ -12,18 +12,18 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Event holds the particulars of an operation that waits for an answer. The
+// Event has the particulars of an operation that waits for an answer. The
 // source states facts; what follows from them is the authorizer's to say.
 type Event struct {
 	Call string
 
 	Object *resolve.Object
 	// Second is the new name in a rename or link. When the metadata of a symlink
-	// is read, it is where the link leads.
+	// is read, Second is where the link leads.
 	Second *resolve.Object
 	// Held is the access that the caller already has to Object by descriptor.
 	Held policy.Access
-	// Attributes says that a metadata read asks what a long listing asks of each name.
+	// Attributes says that a metadata read is of extended attributes, which a long listing reads for each name.
 	Attributes bool
 	// Change is what a write, create or rename would leave at the path.
 	Change Change
@@ -54,19 +54,18 @@ type Event struct {
 	// Target describes a process, an abstract socket or an IPC object.
 	Target string
 
-	// Own says that the terminal, socket or process belongs to the caller's
-	// session or to one of its descendants.
+	// Own says that the terminal, socket or process belongs to the caller's session or to one of its descendants.
 	Own bool
 	// WasOwn says that the session does not listen on this address now, but has bound it or is free to.
 	WasOwn bool
 	// Debugs says that the call would control a process, and not merely signal it.
 	Debugs bool
-	// Refusal is why the source cannot let this through, whatever the grant.
+	// Refusal is why the source cannot let the call through, whatever the grant.
 	Refusal string
-	// Performed says that the supervisor would make the call, so no floor checks it.
+	// Performed says that the supervisor would make the call, so Landlock does not check it.
 	Performed bool
-	// Obstacle is why the supervisor could not make it. Unlike Refusal, it counts
-	// only if the grant allows the call, so it shows nothing of a hidden file.
+	// Obstacle is why the call cannot be made for the caller. Unlike Refusal, an obstacle counts only if the grant
+	// allows the call, so it shows nothing of a hidden file.
 	Obstacle string
 	Errno    syscall.Errno // that the call fails with, if there is an Obstacle
 	// Routine says that programs make this call expecting it to fail.
@@ -88,7 +87,6 @@ type Change struct {
 // Launch tells execs that need no facet from the rest.
 type Launch uint8
 
-// The kinds of exec.
 const (
 	// Ordinary execs need an exec facet.
 	Ordinary Launch = iota
@@ -133,11 +131,10 @@ type Verdict struct {
 // Detail is how much of a session is recorded.
 type Detail uint8
 
-// The levels of detail, in order.
 const (
 	// Nothing is recorded but the start and the end.
 	Nothing Detail = iota
-	// Denials are those that the closing report may show.
+	// Denials are the denials that the closing report may show.
 	Denials
 	// Decisions are all denials, execs and connections.
 	Decisions
@@ -154,7 +151,8 @@ type Waiter interface {
 // Told is a denial in the terms that a session may be told it in.
 type Told struct {
 	Time time.Time
-	// Verb is read, change, run, connect, listen, signal or use. The operation itself would show what kind of file a hidden one is.
+	// Verb is read, change, run, connect, listen, signal or use. The operation itself would show what kind of file a
+	// hidden one is.
 	Verb string
 	// Name is the caller's own, made absolute.
 	Name   string

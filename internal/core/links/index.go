@@ -8,7 +8,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// index holds the paths of millions of files. Each is an entry in a block of bytes: its
+// index has the paths of millions of files. Each is an entry in a block of bytes: its
 // directory's entry, the entry of the file's previous name, and its own last part.
 // That part is left out if it is the same as the previous name's, as after cp -al.
 type index struct {

@@ -81,8 +81,8 @@ func (s *search) resume(from string, file *resolve.Stat, isOver func() bool) boo
 	e := fileSearch{search: s, wanted: file.ID, isOver: isOver}
 	e.missing = int(file.Links) - len(s.index.names(file.ID))
 	// The file has no name on another filesystem, and a filesystem that hangs would hang the search.
-	holdsFile := func(mount string) bool { return resolve.Within(from, mount) }
-	e.avoided = append(slices.DeleteFunc(resolve.ServedMounts(file.ID.Dev), holdsFile), "/proc", "/sys")
+	containsFile := func(mount string) bool { return resolve.Within(from, mount) }
+	e.avoided = append(slices.DeleteFunc(resolve.ServedMounts(file.ID.Dev), containsFile), "/proc", "/sys")
 	for d := s.nearest(resolve.Dir(from)); d != nil; d = d.parent {
 		if e.finish(d) {
 			return true

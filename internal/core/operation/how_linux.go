@@ -20,7 +20,6 @@ const (
 // Way is how an allowed operation runs.
 type Way uint8
 
-// The ways.
 const (
 	// Never is for an operation that nobody may or can make. The authorizer denies it, for the Obstacle.
 	Never Way = iota
@@ -29,7 +28,7 @@ const (
 	Kernel
 	// Perform has the supervisor make the call, on the handle that was checked.
 	Perform
-	// Repeat has the caller make the call again under ptrace, with the real path in place of the one that it gave.
+	// Repeat has the caller make the call again under ptrace, with the real path in place of the path that it gave.
 	Repeat
 )
 
@@ -48,7 +47,8 @@ var (
 		"under a debugger this call cannot reach a private directory; use $TMPDIR, or the real path", unix.EOPNOTSUPP,
 	}
 	addedProgram = Obstacle{
-		"the kernel runs no program from a tree that was added after the start; start again with that grant", unix.EACCES,
+		"the kernel runs no program from a tree that was added after the start; start again with that grant",
+		unix.EACCES,
 	}
 )
 
@@ -59,13 +59,13 @@ type Floor interface {
 	CannotLoad(*resolve.Object) bool
 }
 
-// Mounts are those of a session that lives in a mount namespace which was made for it.
+// Mounts are the mounts of a session that lives in a mount namespace which was made for it.
 type Mounts interface {
 	// CarriesMounts reports whether a directory has a mount point beneath it, which would move with the directory.
 	CarriesMounts(canonical string) bool
 	// Joins reports whether two paths lie in one mount, so that the kernel can rename or link one to the other.
 	Joins(a, b string) bool
-	// Serves reports whether the session sees only a likeness of the host's file at a path.
+	// Serves reports whether the session sees only a substitute for the host's file at a path.
 	Serves(canonical string) bool
 }
 
@@ -122,9 +122,9 @@ func (m Means) byFloor(use landlock.Use, objects ...*resolve.Object) (Way, Obsta
 
 func (m Means) inspection(op *Op) (Way, Obstacle) {
 	o := &op.Object
-	isLikeness := op.ReadsFilesystem && m.Mounts != nil && !o.Anonymous && m.Mounts.Serves(o.Path)
+	isSubstitute := op.ReadsFilesystem && m.Mounts != nil && !o.Anonymous && m.Mounts.Serves(o.Path)
 	switch {
-	case !o.Strays && !isLikeness:
+	case !o.Strays && !isSubstitute:
 		return Kernel, Obstacle{}
 	case o.Exists() && (op.NeedsCaller || op.Form == Opening): // an O_PATH descriptor cannot be handed over
 		return m.repeat()
@@ -155,7 +155,7 @@ func (m Means) opening(op *Op) (Way, Obstacle) {
 	return Kernel, Obstacle{}
 }
 
-// useOfOpen returns what the floor has to enforce, for the kernel to be left an open.
+// useOfOpen returns what the floor has to enforce, if an open is to be left to the kernel.
 func useOfOpen(op *Op) landlock.Use {
 	switch mode := op.Flags & unix.O_ACCMODE; {
 	case op.Kind == esauth.DirectoryEnumerate:

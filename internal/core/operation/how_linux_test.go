@@ -97,11 +97,12 @@ func how(t *testing.T, text string) (Way, Obstacle) {
 func TestHowAnAllowedOperationRuns(t *testing.T) {
 	for want, texts := range map[Way][]string{
 		Kernel: {
-			"read plain", "write plain", "create plain", "list plain", "open-dir plain", "truncate plain", "mkdir plain",
-			"rename plain plain", "link plain plain", "exec plain plain", "exec unenforced", "rename carrier elsewhere",
-			"stat plain", "stat unenforced", "stat forbidden", "chdir plain", "open-path unenforced", "access served",
-			"stat served; mounted", "access plain; mounted", "rename plain plain; mounted", "mkdir elsewhere; mounted",
-			"link carrier plain; mounted", "list plain; performs reads", "chdir plain; debugged", "exec plain; debugged",
+			"read plain", "write plain", "create plain", "list plain", "open-dir plain", "truncate plain",
+			"mkdir plain", "rename plain plain", "link plain plain", "exec plain plain", "exec unenforced",
+			"rename carrier elsewhere", "stat plain", "stat unenforced", "stat forbidden", "chdir plain",
+			"open-path unenforced", "access served", "stat served; mounted", "access plain; mounted",
+			"rename plain plain; mounted", "mkdir elsewhere; mounted", "link carrier plain; mounted",
+			"list plain; performs reads", "chdir plain; debugged", "exec plain; debugged",
 		},
 		Perform: {
 			"read unenforced", "write unenforced", "list unenforced", "truncate unenforced", "mkdir unenforced",

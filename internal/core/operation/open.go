@@ -8,7 +8,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// OpenFlags are the flags of an open.
 type OpenFlags int
 
 // Changing are the flags of an open that is not read-only.
@@ -45,7 +44,6 @@ func (f OpenFlags) Effective() OpenFlags {
 	return f
 }
 
-// BuildOpen builds an open.
 func (op *Op) BuildOpen(v Viewer, name Name, flags OpenFlags) error {
 	flags = flags.Effective()
 	if flags.Has(unix.O_CREAT) {
@@ -75,7 +73,7 @@ func (op *Op) SetOpenFlags(v Viewer, flags OpenFlags) {
 		e.Object, op.IsSupplied = op.Session.Policy.Served(o), true
 	case op.Kind != esauth.Create && o.Stat().IsTerminal():
 		e.Own = v.OwnsTerminal(o, true)
-		e.Routine = o.Path == "/dev/tty" && flags.Has(unix.O_NONBLOCK) // bash probes for it so at every start
+		e.Routine = o.Path == "/dev/tty" && flags.Has(unix.O_NONBLOCK) // bash probes for a terminal so at every start
 	}
 }
 
@@ -88,14 +86,9 @@ func kindOfOpen(p *policy.Policy, o *resolve.Object, flags OpenFlags) esauth.Ope
 	case flags.Writes():
 		return esauth.Write
 	case flags.Has(unix.O_CREAT) && !p.Reach(o.Path).Visible():
-		return esauth.Create // it must fail alike whether or not the file exists
+		return esauth.Create // the open must fail alike whether or not the file exists
 	case o.IsDir() && o.Owner != resolve.ForeignProcess:
 		return esauth.DirectoryEnumerate
 	}
 	return esauth.Read
-}
-
-// isSharedTerminalNode reports whether o is a node that every process has, and not one terminal's.
-func isSharedTerminalNode(o *resolve.Object) bool {
-	return o.Path == "/dev/tty" || o.Path == "/dev/ptmx"
 }

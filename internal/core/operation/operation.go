@@ -15,7 +15,7 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// Op is one operation of a session, and the files that it names. Close releases those.
+// Op is one operation of a session, and the files that it names. Close releases the files.
 type Op struct {
 	Session *session.Session
 	Kind    esauth.Operation
@@ -74,7 +74,6 @@ type Viewer interface {
 	OwnsTerminal(o *resolve.Object, isOpening bool) bool
 }
 
-// Close releases the files that were looked up.
 func (op *Op) Close() {
 	op.Object.Close()
 	op.Second.Close()
@@ -121,7 +120,8 @@ func (op *Op) BuildAlteration(v Viewer, name Name) error {
 	if err := op.Resolve(v, name.With(resolve.Exact)); err != nil {
 		return err
 	}
-	if o := &op.Object; o.Stat().IsTerminal() && !isSharedTerminalNode(o) {
+	o := &op.Object
+	if o.Stat().IsTerminal() && o.Path != "/dev/tty" && o.Path != "/dev/ptmx" { // every process shares these two nodes
 		op.Event.Own = v.OwnsTerminal(o, false)
 	}
 	return nil
@@ -145,7 +145,6 @@ func (op *Op) BuildDelete(v Viewer, name Name) error {
 	return op.Resolve(v, name.With(resolve.Entry))
 }
 
-// BuildRename builds a rename.
 func (op *Op) BuildRename(v Viewer, from, to Name) error {
 	return op.buildMove(v, esauth.Rename, from.With(resolve.Entry), to)
 }

@@ -18,7 +18,6 @@ type Wish struct {
 	Optional bool
 }
 
-// WishesFor asks for some facets.
 func WishesFor(facets []grant.Facet, role Role, origin string, optional bool) []Wish {
 	wishes := make([]Wish, len(facets))
 	for i, facet := range facets {
@@ -49,7 +48,7 @@ var (
 )
 
 // cheapHandles bounds the descriptors that anchors keep for the floor to use. Past 64, a threaded process
-// waits 10 ms for its table to grow, so this leaves room for the mount view, the journal and the floor's own.
+// waits 10 ms for its table to grow, so this leaves room for the descriptors of the rooms and of the floor.
 const cheapHandles = 40
 
 // Release closes the handles that anchors have kept.
@@ -60,11 +59,11 @@ func (p *Policy) Release() {
 	p.handles = nil
 }
 
-// Anchor resolves each wish and, under a parent, attenuates the result. It
-// comes in that order so that a symlink cannot widen a child. The wishes that
-// the parent does not cover in full are returned as dropped.
-func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Policy) (p *Policy, dropped []Wish, err error) {
-	p = &Policy{Hardlinks: hardlinks, programs: map[string]bool{}}
+// Anchor resolves each wish and, under a parent, attenuates the result. The steps come in that order so that a symlink
+// cannot widen a child. Anchor also returns the wishes that the parent does not cover in full.
+func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Policy) (*Policy, []Wish, error) {
+	var dropped []Wish
+	p := &Policy{Hardlinks: hardlinks, programs: map[string]bool{}}
 	anchors := make(map[string]*resolve.Object, len(wishes))
 	entries := make([]Entry, 0, len(wishes))
 	for _, wish := range wishes {
@@ -76,8 +75,7 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 				object.Close()
 			}
 			if parent != nil && parent.Hides(object) {
-				// Whether it exists is not the child's to learn.
-				dropped = append(dropped, wish)
+				dropped = append(dropped, wish) // the child must not learn whether the path exists
 				continue
 			}
 		}
@@ -108,8 +106,8 @@ func Anchor(wishes []Wish, hardlinks Hardlinks, find resolve.Finder, parent *Pol
 
 // Hides reports whether the outcome of a lookup must be kept from the session.
 func (p *Policy) Hides(object *resolve.Object) bool {
-	_, strays := p.Detour(object)
-	return strays || !p.Reach(object.Path).Visible() || p.Conceals(object)
+	_, hasDetour := p.Detour(object)
+	return hasDetour || !p.Reach(object.Path).Visible() || p.Conceals(object)
 }
 
 // noteSpelling keeps the symlinks and directories by which the user named a root crossable.
@@ -174,7 +172,7 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 }
 
 // meet attenuates entries by the parent. Where the result is one of the parent's
-// own roots, it keeps the parent's anchor.
+// own roots, meet keeps the parent's anchor.
 func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) ([]Entry, []Domain) {
 	asked := map[grant.Facet]Entry{}
 	facets := make([]grant.Facet, len(entries))
@@ -187,10 +185,12 @@ func meet(parent *Policy, entries []Entry, anchors map[string]*resolve.Object) (
 		}
 	}
 	// The algebra does not know that a parent's localhost covers 127.0.0.1.
-	aliased := slices.DeleteFunc(slices.Clone(facets), func(f grant.Facet) bool { return f.Kind() != grant.Net || !parent.Covers(f) })
+	isNotAliased := func(f grant.Facet) bool { return f.Kind() != grant.Net || !parent.Covers(f) }
+	aliased := slices.DeleteFunc(slices.Clone(facets), isNotAliased)
 	literals, domains := parent.shareOfDomains(facets)
+	limit := parent.Now().Grant.Union(grant.New(append(aliased, literals...)...))
 	var meet []Entry
-	for _, facet := range parent.Now().Grant.Union(grant.New(append(aliased, literals...)...)).Attenuate(grant.New(facets...)).Facets() {
+	for _, facet := range limit.Attenuate(grant.New(facets...)).Facets() {
 		entry, wasAsked := asked[facet]
 		if !wasAsked {
 			entry = Entry{Facet: facet, Origin: OriginParent}

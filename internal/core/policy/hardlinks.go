@@ -10,8 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Hardlinks says what may be done with a file that also has a name outside
-// the grant.
+// Hardlinks says what may be done with a file that also has a name outside the grant.
 type Hardlinks string
 
 // The settings, from strictest to loosest. The zero value means DenyLinks.
@@ -56,19 +55,22 @@ func inProgramTree(canonical string) bool {
 	return slices.ContainsFunc(ProgramTrees, func(tree string) bool { return resolve.Within(canonical, tree) })
 }
 
-// isInstalled reports whether a path is among a tool's read-only files, which conda and pnpm link from a store.
-// Reading those is exempt from the link rule. A repository is never an installation.
+// isInstalled reports whether a path is among a tool's read-only files, which conda and pnpm link from their caches.
+// Reading such files is exempt from the link rule. A repository is never an installation.
 func (p *Policy) isInstalled(canonical string) bool {
 	root := p.Reach(canonical).Root
 	return root != nil && root.Role.IsTools() && root.Access == ReadAccess && !strings.Contains(root.Path+"/", ".git/")
 }
 
 // LinkedOutside reports whether the access must be refused because the file
-// has another name, where that access is not granted or is guarded.
+// has another name, where that access is not granted or is excluded.
 func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 	st := o.Stat()
 	hasOtherNames := st.Links > 1 || o.Unlinked && st.Links > 0
-	if !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access || p.Exclusions == nil && p.Reach("/").Allows(access) {
+	switch {
+	case !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access:
+		return false
+	case p.Exclusions == nil && p.Reach("/").Allows(access): // no name can be outside
 		return false
 	}
 	isPublic := st.Mode&0o666 == 0o444
@@ -94,7 +96,7 @@ func (p *Policy) NoteName(id resolve.ID, names ...string) { p.links.Hint(id, nam
 
 // linkRoots returns where the other names of a file are looked for.
 func (p *Policy) linkRoots() (paths []string) {
-	isSearched := func(root *Root) bool { return root != nil && (root.Access == WriteAccess || !inProgramTree(root.Path)) }
+	isSearched := func(r *Root) bool { return r != nil && (r.Access == WriteAccess || !inProgramTree(r.Path)) }
 	for _, root := range p.Now().Roots {
 		if isSearched(root) && (root.Path == "/" || !isSearched(p.Reach(resolve.Dir(root.Path)).Root)) {
 			paths = append(paths, root.Path)

@@ -66,7 +66,7 @@ type Mapping struct {
 	Shown func() []string
 }
 
-// Locate asks the session's Mapper, if it has one.
+// Locate, Name, Above and Mappings ask the session's Mapper, if there is one.
 func (p *Policy) Locate(canonical, next string) string {
 	if p.Mapper == nil {
 		return canonical
@@ -74,7 +74,6 @@ func (p *Policy) Locate(canonical, next string) string {
 	return p.Mapper.Locate(canonical, next)
 }
 
-// Name asks the session's Mapper, if it has one.
 func (p *Policy) Name(canonical string) string {
 	if p.Mapper == nil {
 		return canonical
@@ -82,7 +81,6 @@ func (p *Policy) Name(canonical string) string {
 	return p.Mapper.Name(canonical)
 }
 
-// Above asks the session's Mapper, if it has one.
 func (p *Policy) Above(canonical string) string {
 	if p.Mapper == nil {
 		return ""
@@ -90,7 +88,6 @@ func (p *Policy) Above(canonical string) string {
 	return p.Mapper.Above(canonical)
 }
 
-// Mappings asks the session's Mapper, if it has one.
 func (p *Policy) Mappings() []Mapping {
 	if p.Mapper == nil {
 		return nil
@@ -116,7 +113,7 @@ func (d Diversion) HasHost(host string) bool {
 type Performs struct {
 	// Changes are made one at a time, and the kernel refuses a change that the caller makes itself.
 	Changes bool
-	// Reads are the opens of files for reading. The kernel cannot refuse those to the caller, since exec needs the
+	// Reads are the opens of files for reading. The kernel cannot refuse such opens to the caller, since exec needs the
 	// same right, so no such open may be left to the kernel.
 	Reads bool
 	// Listings are the opens of directories.

@@ -1,5 +1,5 @@
-// Package policy holds a grant once it is anchored to real files, and answers
-// what it allows. Both the kernel floor and the authorizer are made from it.
+// Package policy keeps a grant that has been anchored to real files, and answers what the grant allows. Both the kernel
+// floor and the authorizer are made from a policy.
 package policy
 
 import (
@@ -45,14 +45,14 @@ type Root struct {
 	Role   Role
 	// Private marks a directory that only the supervisor reaches. It has no Anchor.
 	Private bool
-	// IsAdded marks one that came after the launch, and so is in no rule of the kernel's.
+	// IsAdded marks a root that came after the launch, and so is in no rule of the kernel's.
 	IsAdded bool
 	// Anchor is what Path named at launch. It may have a handle until Release.
 	Anchor *resolve.Object
 }
 
-// Moved reports whether a granted directory is no longer at its path. The
-// kernel's rule went with it, and does not cover what took its place.
+// Moved reports whether a granted directory is no longer at its path. The kernel's rule went with the directory, and
+// does not cover what took its place.
 func (r *Root) Moved() bool {
 	if r == nil || r.Private || !r.Anchor.IsDir() {
 		return false
@@ -109,7 +109,7 @@ func (p *Policy) ShowsThrough(dir, rest string) bool {
 // Reach is what a policy says of one path.
 type Reach struct {
 	Root     *Root // the outermost root that gives the most access, or nil
-	Ancestor bool  // the path lies on the way to a root
+	Ancestor bool  // the path is an ancestor directory of a root, or a symlink by which a root was named
 }
 
 // Allows reports whether the path is granted with at least this access.
@@ -118,8 +118,7 @@ func (r Reach) Allows(a Access) bool { return r.Root != nil && r.Root.Access >= 
 // Visible reports whether the path may be stat'ed and crossed.
 func (r Reach) Visible() bool { return r.Root != nil || r.Ancestor }
 
-// Reach looks a canonical path up. The cost depends on the path's depth and
-// not on the number of facets.
+// Reach looks a canonical path up. The cost depends on the path's depth and not on the number of facets.
 func (p *Policy) Reach(canonical string) Reach {
 	var reach Reach
 	if !strings.HasPrefix(canonical, "/") {
@@ -157,8 +156,42 @@ func (p *Policy) Detour(o *resolve.Object) (dir string, found bool) {
 
 func (r *Root) isTree() bool { return r.Private || r.Anchor.IsDir() }
 
-// PTY reports whether terminals are granted.
 func (p *Policy) PTY() bool { return p.pty }
 
-// CanWrite reports whether a path lies in a writable root. It knows nothing of guards or hard links.
+// CanWrite reports whether a path lies in a writable root. It knows nothing of exclusions or hard links.
 func (p *Policy) CanWrite(canonical string) bool { return p.Reach(canonical).Allows(WriteAccess) }
+
+// Role says whose files a granted path contains. Decisions depend on the role of a facet, and never on its origin.
+type Role uint8
+
+const (
+	// RoleUser is for the user's files, granted by a profile or by a parent session.
+	RoleUser Role = iota
+	// RoleTyped is for the user's files, granted on the command line or in a field of the Go API.
+	RoleTyped
+	// RoleRepository is for the repository of a granted work tree: a tool manages it, but it contains the user's work.
+	RoleRepository
+	// RoleTool is for a tool's installation, cache or state.
+	RoleTool
+	// RoleSystem is for the programs, libraries and settings that every program needs.
+	RoleSystem
+	// RoleTemporary is for a directory that contain has made for the session.
+	RoleTemporary
+	// RoleProgram is for the file of the command, or of a program that an exec facet names.
+	RoleProgram
+)
+
+// IsTools reports whether the files are managed by a tool.
+func (r Role) IsTools() bool { return r == RoleTool || r == RoleRepository }
+
+// The origins of the facets that the core grants. An origin is a label for people, and is only printed.
+const (
+	OriginGrant    = "grant"
+	OriginChildren = "children"
+	OriginSystem   = "system"
+	OriginTemp     = "temporary directory"
+	OriginCommand  = "command"
+	OriginPin      = "pinned program"
+	OriginParent   = "parent session"
+	OriginAddition = "addition"
+)

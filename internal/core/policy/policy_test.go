@@ -57,7 +57,8 @@ func reachOf(p *Policy, canonical string) string {
 
 func TestReachGoesByWholeComponents(t *testing.T) {
 	root := enterTree(t, "a/b/out/x", "a/b/out/locked/x", "a/bc/x", "a/file")
-	p, _ := anchorSpecs(t, nil, "fs:ro:"+root+"/a/b", "fs:rw:"+root+"/a/b/out", "fs:ro:"+root+"/a/b/out/locked", "fs:rw:"+root+"/a/file")
+	p, _ := anchorSpecs(t, nil, "fs:ro:"+root+"/a/b", "fs:rw:"+root+"/a/b/out",
+		"fs:ro:"+root+"/a/b/out/locked", "fs:rw:"+root+"/a/file")
 	for name, want := range map[string]string{
 		"": "ancestor", "/a": "ancestor", "/other": "hidden",
 		"/a/b": "ro", "/a/b/missing/deep": "ro", "/a/bc": "hidden", "/a/bc/x": "hidden",
@@ -164,7 +165,8 @@ func TestChildMayNameAnAddressOfItsParentsHost(t *testing.T) {
 }
 
 func TestNarrowestNetFacetIsTheOneNamed(t *testing.T) {
-	p, _ := anchorSpecs(t, nil, "net:connect:*:443", "net:connect:localhost", "net:connect:localhost:443", "net:connect:a.test")
+	p, _ := anchorSpecs(t, nil, "net:connect:*:443", "net:connect:localhost",
+		"net:connect:localhost:443", "net:connect:a.test")
 	for to, want := range map[grant.Endpoint]string{
 		{Host: "127.0.0.1", Port: 443}: "net:connect:localhost:443", {Host: "::1", Port: 80}: "net:connect:localhost",
 		{Host: "b.test", Port: 443}: "net:connect:*:443", {Host: "a.test"}: "net:connect:a.test",

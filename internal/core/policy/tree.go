@@ -4,6 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 // Node is one component of a path that is granted, or that leads to a granted path.
@@ -22,6 +25,9 @@ func (p *Policy) Node(canonical string) *Node {
 	}
 	return n
 }
+
+// Top returns the node of "/".
+func (p *Policy) Top() *Node { return &p.tree }
 
 // Child returns the node of a name in n, or nil.
 func (n *Node) Child(name string) *Node { return n.children[name] }
@@ -60,27 +66,63 @@ func (p *Policy) addRoot(root *Root) {
 	p.Roots = append(p.Roots, root)
 }
 
-// Crossable returns, in order, the paths that are visible without being granted:
-// the ancestor directories of the roots, and the symlinks by which the user named the roots.
-func (p *Policy) Crossable() (paths []string) {
-	var visit func(n *Node, dir string)
-	visit = func(n *Node, dir string) {
-		for name, child := range n.children {
-			if p.Reach(dir+"/"+name).Root == nil {
-				paths = append(paths, dir+"/"+name)
-				visit(child, dir+"/"+name)
-			}
-		}
-	}
-	visit(&p.tree, "")
-	slices.Sort(paths)
-	return paths
-}
-
 func (n *Node) clone() *Node {
 	copied := &Node{root: n.root, children: make(map[string]*Node, len(n.children))}
 	for name, child := range n.children {
 		copied.children[name] = child.clone()
 	}
 	return copied
+}
+
+// Addition is a facet that the user has added to a running session.
+type Addition struct {
+	Facet grant.Facet
+	// Anchor is what an fs facet's path named. It has no handle.
+	Anchor *resolve.Object
+}
+
+// AnchorAddition resolves a facet as a launch does.
+func AnchorAddition(facet grant.Facet) (Addition, error) {
+	anchored, object, err := anchorFacet(facet, resolve.Find)
+	object.Close()
+	if err != nil {
+		return Addition{}, &PathError{Spec: facet.String(), Err: err}
+	}
+	return Addition{anchored, object}, nil
+}
+
+// Now returns a policy whose Entries, Grant and Roots have the additions too.
+func (p *Policy) Now() *Policy {
+	if widened := p.widened.Load(); widened != nil {
+		return widened
+	}
+	return p
+}
+
+// HasAdditions reports whether the user has added any facet that is still in force.
+func (p *Policy) HasAdditions() bool { return p.widened.Load() != nil }
+
+// SetAdditions replaces the additions. It makes a copy of the policy, so that readers need no lock.
+func (p *Policy) SetAdditions(all []Addition) {
+	if len(all) == 0 {
+		p.widened.Store(nil)
+		return
+	}
+	w := &Policy{Entries: slices.Clone(p.Entries), Roots: slices.Clone(p.Roots), net: slices.Clone(p.net)}
+	w.tree = *p.tree.clone()
+	facets := p.Grant.Facets()
+	for _, a := range all {
+		entry := Entry{Facet: a.Facet, Origin: OriginAddition}
+		w.Entries, facets = append(w.Entries, entry), append(facets, a.Facet)
+		if a.Facet.Kind() == grant.Net {
+			w.addNet(a.Facet)
+		} else if a.Anchor != nil {
+			root := rootOf(entry, a.Anchor)
+			root.IsAdded = true
+			w.addRoot(root)
+			w.noteSpelling(a.Anchor, entry.Role)
+		}
+	}
+	w.Grant = grant.New(facets...)
+	p.widened.Store(w)
 }

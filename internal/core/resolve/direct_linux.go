@@ -8,9 +8,8 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
-// direct serves the usual path in one call: if the kernel reaches it without
-// following anything, it is canonical. A plain symlink in the path is replaced by
-// its text, and the call made again. All else is left to the walk.
+// direct serves the usual path in one call: if the kernel reaches it without following anything, the path is canonical.
+// A plain symlink in the path is replaced by its text, and the call made again. All else is left to the walk.
 func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 	name, known, openFlags := o.Requested, 0, unix.O_PATH
 	if name[0] != '/' {
@@ -56,7 +55,7 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 }
 
 // replaceSymlink returns the path with its first symlink spelled out, or "" if
-// only the walk can follow the symlink. The first known bytes of each path hold no symlink.
+// only the walk can follow the symlink. The first known bytes of each path contain no symlink.
 func (o *Object) replaceSymlink(name string, known int) (replaced string, stillKnown int) {
 	for end := known; end < len(name); {
 		end += 1 + strings.IndexByte(name[end+1:]+"/", '/')
@@ -104,7 +103,7 @@ func isPlain(name string) bool {
 	return true
 }
 
-// differsBySession reports whether a path is in a private directory or in a process's part of /proc.
+// differsBySession reports whether a path is in a mapping or in a process's part of /proc.
 func (v View) differsBySession(name string) bool {
 	rest, inProc := strings.CutPrefix(name, "/proc/")
 	return inProc && rest[0] >= '0' && rest[0] <= '9' || Within(name, SharedMemory) ||

@@ -11,9 +11,8 @@ import (
 	"github.com/contain/contain/internal/macos/byname"
 )
 
-// Find looks a path up as this process sees it. The result is spelled as Seatbelt
-// and Endpoint Security spell it: in the case and normalisation that are on disk,
-// and on the near side of a firmlink.
+// Find looks a path up as this process sees it. The result is spelled as Seatbelt and Endpoint Security spell it: in
+// the case and normalisation that are on disk, and on the near side of a firmlink.
 func Find(name string) (*Object, error) { return find(name, true) }
 
 // FindEntry is Find, but does not follow a symlink at the end.

@@ -56,9 +56,8 @@ func (o *Object) markUnlinked(former string) {
 	}
 }
 
-// PathOf asks the kernel where a handle lies. The kernel does not name a directory
-// nested past PATH_MAX, which is then placed beneath the nearest ancestor that
-// the kernel does name. That is enough to decide on, since no grant is longer.
+// PathOf asks the kernel where a handle lies. The kernel does not name a directory nested past PATH_MAX, which is then
+// placed beneath the nearest ancestor that the kernel does name. That is enough to decide on, since no grant is longer.
 func PathOf(handle int) (string, error) {
 	name, err := procfs.OwnDescriptorPath(handle)
 	if !errors.Is(err, unix.ENAMETOOLONG) {
@@ -98,7 +97,7 @@ func PathOf(handle int) (string, error) {
 // lastClimb is how far PathOf last had to climb. It only chooses the first stride.
 var lastClimb atomic.Int32
 
-// OpenParent returns a handle on the directory that holds the object's name, following no symlink.
+// OpenParent returns a handle on the object's parent directory, following no symlink.
 func (o *Object) OpenParent() (int, error) {
 	if o.parent != 0 {
 		return procfs.Dup(o.parent - 1)

@@ -1,6 +1,5 @@
-// Package resolve turns a path, as some process spelled it, into the object
-// that it names. Results carry a handle, so that whoever acts on one acts on
-// what was checked.
+// Package resolve turns a path, as some process spelled it, into the object that it names. Results carry a handle, so
+// that whoever acts on a result acts on what was checked.
 package resolve
 
 import (
@@ -52,7 +51,6 @@ func Lstat(canonical string) (Stat, error) {
 	return StatOf(&st), err
 }
 
-// Fstat describes an open file.
 func Fstat(fd int) (Stat, error) {
 	var st unix.Stat_t
 	err := unix.Fstat(fd, &st)
@@ -62,7 +60,6 @@ func Fstat(fd int) (Stat, error) {
 // Owner says whose entry in /proc an object is.
 type Owner uint8
 
-// The owners of an object.
 const (
 	NoProcess      Owner = iota // not a process's entry
 	SessionProcess              // the entry of a process that the caller may see
@@ -95,14 +92,14 @@ type Object struct {
 	CutShort  bool // the lookup stopped before the last component, so nothing may be made at Path
 	Barred    bool // the lookup stopped at a step that a mount option, a sysctl or the call's own flags forbid
 
-	// Redirected says that the lookup crossed a private directory, so the supervisor would reach a different file
+	// Redirected says that the lookup crossed a mapping, so the supervisor would reach a different file
 	// by the caller's spelling.
 	Redirected bool
 	// Strays says that the kernel would resolve the caller's spelling to a different file, or to none. So the call
 	// cannot be left to the kernel: the supervisor must perform it, or have it repeated with another path.
 	Strays bool
 
-	handle  int // plus one, so that the zero Object holds none
+	handle  int // plus one, so that the zero Object has none
 	parent  int // the parent directory, also plus one; kept only if the path IsDeep
 	stat    Stat
 	statted bool
@@ -113,7 +110,6 @@ func Known(canonical string, st Stat) *Object {
 	return &Object{Path: canonical, stat: st, statted: true}
 }
 
-// Exists reports whether the lookup found a file.
 func (o *Object) Exists() bool { return o.Missing == 0 }
 
 // Handle returns the descriptor that pins the object, or -1.
@@ -222,4 +218,38 @@ func (o *Object) EndsInDots() bool {
 func IsNonDirectory(canonical string) bool {
 	st, err := Lstat(canonical)
 	return err == nil && !st.Is(unix.S_IFDIR)
+}
+
+// Flags adjust a lookup.
+type Flags uint16
+
+const (
+	// NoFollow names a final symlink and not its target.
+	NoFollow Flags = 1 << iota
+	// Entry names a directory entry, as unlink and mkdir do: a final symlink
+	// is not followed even before a trailing slash.
+	Entry
+	// Exact starts from the caller's directory handle and not from its name,
+	// so that a concurrent rename cannot change the result.
+	Exact
+	// Creating is for O_CREAT, which refuses a final name before a trailing slash without following it.
+	Creating
+	// Enter has a final automount point mounted.
+	Enter
+
+	// InRoot treats the starting directory as the root. InRoot and the flags after it are openat2's.
+	InRoot
+	Beneath
+	NoSymlinks
+	NoMagicLinks
+	OneMount
+)
+
+// Volume describes the filesystem that an object is on. It is advisory: no decision rests on it.
+type Volume struct {
+	ID       string
+	Type     string
+	ReadOnly bool
+	// CaseSensitive is nil where the filesystem does not say.
+	CaseSensitive *bool
 }

@@ -22,9 +22,9 @@ type Surroundings interface {
 	// Sees reports whether a process or thread belongs to the session.
 	Sees(pid int) bool
 	// Locate returns where a lookup that has come to a directory looks for the next name, which is
-	// elsewhere if the directory is private. With no next name, it returns where that path itself is.
+	// elsewhere if the directory is mapped. With no next name, it returns where that path itself is.
 	Locate(canonical, next string) string
-	// Above returns where ".." leads from the top of a private directory, or else "".
+	// Above returns where ".." leads from the top of a mapping, or else "".
 	Above(canonical string) string
 	// Mounts returns nil for a session that runs in the host's mount namespace.
 	Mounts() Mounts
@@ -49,9 +49,8 @@ func (v View) Find(untrustedPath string) (*Object, error) {
 	return o, v.Lookup(o, unix.AT_FDCWD, untrustedPath, Enter)
 }
 
-// Lookup resolves a path against the viewer's descriptor dirfd into o. A file
-// that is absent or unreachable is a result; an error means there is no
-// telling what the path names.
+// Lookup resolves a path against the viewer's descriptor dirfd into o. A file that is absent or unreachable is a
+// result; an error means there is no telling what the path names.
 func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) error {
 	err := v.lookUp(o, dirfd, untrustedPath, flags)
 	if m := v.mounts(); m != nil && err == nil {
@@ -163,8 +162,8 @@ func (s *Stat) IsTerminal() bool {
 	return strings.HasSuffix(class, "/tty")
 }
 
-// LstatEntry describes the file at a canonical path, and the directory that
-// holds it. It fails if a symlink has since replaced an ancestor directory.
+// LstatEntry describes the file at a canonical path, and its parent directory. It fails if a symlink has since replaced
+// an ancestor directory.
 func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 	parent, err := OpenCanonical(Dir(canonical), unix.O_PATH, 0)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// filesystemOf returns what holds for every volume of one type.
+// filesystemOf returns what is true of every volume of one type.
 func filesystemOf(magic int64) Volume {
 	return cmp.Or(map[int64]Volume{
 		unix.EXT4_SUPER_MAGIC:      {Type: "ext4"},
@@ -47,8 +47,7 @@ func VolumeOf(dir string) (Volume, bool) {
 	return volume, true
 }
 
-// foldsCase reads the flag by which ext4 and others fold case, one directory
-// at a time.
+// foldsCase reads the flag by which ext4 and others fold case, one directory at a time.
 func foldsCase(dir string) (folds, known bool) {
 	const casefoldFlag = 0x40000000
 	fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)

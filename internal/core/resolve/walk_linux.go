@@ -22,8 +22,8 @@ const (
 // and not for the viewer.
 var ErrSecondProc = fmt.Errorf("the path leads through a second mount of procfs: %w", unix.EACCES)
 
-// walk resolves a path one component at a time. The kernel cannot do it for
-// us: /proc/self would be this process, and not the viewer.
+// walk resolves a path one component at a time. The kernel cannot do the lookup, since /proc/self would be this
+// process, and not the viewer.
 type walk struct {
 	View
 	o      *Object // where the walk stands
@@ -142,7 +142,7 @@ func (w *walk) step(name string) error {
 		return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
 	})
 	if errors.Is(err, unix.ENOENT) && w.cross(join(o.Path, name)) {
-		return nil // a private directory that the host lacks
+		return nil // a mapped directory that the host lacks
 	} else if err != nil {
 		return w.stop(name, err)
 	}
@@ -259,8 +259,7 @@ func (w *walk) appendUnreached() {
 	}
 }
 
-// leave moves to the parent, and asks the kernel for its path: the directory
-// may have been moved since it was entered.
+// leave moves to the parent, and asks the kernel for its path: the directory may have been moved since it was entered.
 func (w *walk) leave(parent int) error {
 	o := w.o
 	if w.depth > 0 {
@@ -270,8 +269,7 @@ func (w *walk) leave(parent int) error {
 	return w.adopt(o, parent)
 }
 
-// follow replaces the symlink called name, in the current directory, by its
-// target.
+// follow replaces the symlink called name, in the current directory, by its target.
 func (w *walk) follow(name string, link int) error {
 	o := w.o
 	if len(o.Symlinks) == maxSymlinks {
@@ -309,8 +307,7 @@ func (w *walk) follow(name string, link int) error {
 	return nil
 }
 
-// followMagic crosses a link such as cwd or fd/3, which leads to an object and
-// not to the text that it shows.
+// followMagic crosses a link such as cwd or fd/3, which leads to an object and not to the text that it shows.
 func (w *walk) followMagic(name string) error {
 	o := w.o
 	handle, err := unix.Openat(o.Handle(), name, pathOnly, 0)

@@ -14,9 +14,8 @@ const (
 	argsOffset   = 16
 )
 
-// Compile makes a filter from rules, which are indexed by system call number.
-// Calls of another architecture, or numbered past the rules, fail with ENOSYS.
-// That covers x32, whose numbers have a high bit set.
+// Compile makes a filter from rules, which are indexed by system call number. Calls of another architecture, or
+// numbered past the rules, fail with ENOSYS. That covers x32, whose numbers have a high bit set.
 func Compile(arch uint32, rules []Rule) []unix.SockFilter {
 	unknown := Always(Fail(unix.ENOSYS))
 	var spans []span
@@ -49,9 +48,8 @@ func sameAction(a, b Rule) bool {
 	return a[0].Tests == nil && b[0].Tests == nil && a[0].Action == b[0].Action
 }
 
-// assembler writes a filter from its end to its start. Jumps only go forward, so
-// each target is in place before the jump to it. The kernel compiles the filter
-// at every launch, in time that grows with its length.
+// assembler writes a filter from its end to its start. Jumps only go forward, so each target is in place before the
+// jump to it. The kernel compiles the filter at every launch, in time that grows with its length.
 type assembler struct {
 	reversed []unix.SockFilter
 	endings  map[Action]label // the nearest instruction that returns each action
@@ -82,11 +80,11 @@ func (a *assembler) rule(rule Rule) label {
 	return nextCase
 }
 
-func (a *assembler) test(t Test, holds, fails label) label {
+func (a *assembler) test(t Test, passes, fails label) label {
 	if t.negate {
-		holds, fails = fails, holds
+		passes, fails = fails, passes
 	}
-	start := a.branch(unix.BPF_JEQ, t.value, holds, fails)
+	start := a.branch(unix.BPF_JEQ, t.value, passes, fails)
 	if t.mask != math.MaxUint32 {
 		start = a.emit(unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: t.mask})
 	}

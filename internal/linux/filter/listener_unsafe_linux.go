@@ -53,8 +53,7 @@ func (l Listener) WakeInPlace() {
 	_ = unix.IoctlSetInt(int(l), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 }
 
-// Receive waits for the next call. It reports false once no process is left
-// under the filter.
+// Receive waits for the next call. It reports false once no process is left under the filter.
 func (l Listener) Receive(n *Notification) bool {
 	for {
 		*n = Notification{}
@@ -70,7 +69,7 @@ func (l Listener) Receive(n *Notification) bool {
 		if err == nil {
 			return true
 		}
-		// ENOENT is routine: the caller was interrupted before we got to it.
+		// ENOENT is routine: the caller was interrupted before its call was received.
 		if !errors.Is(err, unix.ENOENT) || blocking.Ready(int(l), unix.POLLIN, 0)&(unix.POLLHUP|unix.POLLNVAL) != 0 {
 			return false
 		}
@@ -103,8 +102,7 @@ func (l Listener) Hold(id uint64) bool {
 	return errno == unix.EBADF || l.Waiting(id)
 }
 
-// Return ends the call with a value or an error, and reports whether the
-// kernel accepted the answer.
+// Return ends the call with a value or an error, and reports whether the kernel accepted the answer.
 func (l Listener) Return(id uint64, value int64, errno unix.Errno) bool {
 	return l.send(&response{id: id, value: value, errno: -int32(errno)})
 }

@@ -14,7 +14,7 @@ type Memory int
 const (
 	// minPageSize keeps reads from straddling into a page that is not mapped.
 	minPageSize = 4096
-	firstRead   = 256 // holds nearly every path
+	firstRead   = 256 // enough for nearly every path
 )
 
 func (m Memory) transfer(call uintptr, address uint64, buf []byte) error {

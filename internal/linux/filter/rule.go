@@ -1,5 +1,5 @@
 // Package filter compiles system call rules to a filter, and speaks the
-// kernel's notification protocol. It holds no policy of its own.
+// kernel's notification protocol. It has no policy of its own.
 package filter
 
 import (
@@ -40,7 +40,6 @@ func Masked(arg int, mask, value uint32) Test {
 // HasAny tests that an argument has one of the bits.
 func HasAny(arg int, bits uint32) Test { return Not(Masked(arg, bits, 0)) }
 
-// Not inverts a test.
 func Not(t Test) Test {
 	t.negate = !t.negate
 	return t
@@ -52,17 +51,15 @@ func Upper(t Test) Test {
 	return t
 }
 
-// Case is an action, taken if all of its tests hold.
+// Case is an action, taken if all of its tests pass.
 type Case struct {
 	Action Action
 	Tests  []Test
 }
 
-// When makes a Case.
 func When(action Action, tests ...Test) Case { return Case{action, tests} }
 
-// Rule is the cases of one system call, tried in order. If none holds, the call
-// is allowed.
+// Rule is the cases of one system call, tried in order. If no case applies, the call is allowed.
 type Rule []Case
 
 // Always is the rule that takes one action whatever the arguments.
@@ -71,14 +68,14 @@ func Always(action Action) Rule { return Rule{{Action: action}} }
 // Decide returns what the filter does with a call that has these arguments.
 func (r Rule) Decide(args [6]uint64) Action {
 	for _, c := range r {
-		if !slices.ContainsFunc(c.Tests, func(t Test) bool { return !t.holds(args) }) {
+		if !slices.ContainsFunc(c.Tests, func(t Test) bool { return !t.passes(args) }) {
 			return c.Action
 		}
 	}
 	return Allow
 }
 
-func (t Test) holds(args [6]uint64) bool {
+func (t Test) passes(args [6]uint64) bool {
 	arg := args[t.arg]
 	if t.upper {
 		arg >>= 32

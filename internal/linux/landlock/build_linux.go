@@ -1,25 +1,26 @@
 package landlock
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"path"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 const (
-	// fileRights are the only ones that a rule on a single file may have.
-	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE |
-		unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
+	// fileRights are the only rights that a rule on a single file may have.
+	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE |
+		unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 
-	readRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR |
-		unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
+	readRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE |
+		unix.LANDLOCK_ACCESS_FS_READ_DIR | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV
 
 	// writeRights leave out making device nodes, which no grant allows.
 	writeRights = readRights | fileRights | unix.LANDLOCK_ACCESS_FS_REFER |
@@ -50,7 +51,7 @@ func (s Scope) handled() unix.LandlockRulesetAttr {
 	return attr
 }
 
-// Build gives a session the layer that holds its policy's files. Release must follow, even after an error.
+// Build gives a session the layer that enforces its policy for files. Release must follow, even after an error.
 func Build(s *session.Session, scope Scope) error {
 	attr := scope.handled()
 	fd, err := createRuleset(&attr)
@@ -63,7 +64,7 @@ func Build(s *session.Session, scope Scope) error {
 	return f.fill(s.Policy)
 }
 
-// AllowReading adds a rule for a file or tree that is none of the host's, and so bears on no question about those.
+// AllowReading adds a rule for a file or tree that is none of the host's, and so changes no answer of Floor's.
 func AllowReading(s *session.Session, handle int, mayRun bool) error {
 	st, err := resolve.Fstat(handle)
 	rights := uint64(unix.LANDLOCK_ACCESS_FS_READ_FILE)
@@ -73,7 +74,10 @@ func AllowReading(s *session.Session, handle int, mayRun bool) error {
 	if st.Is(unix.S_IFDIR) {
 		rights |= unix.LANDLOCK_ACCESS_FS_READ_DIR
 	}
-	if err = cmp.Or(err, addRule(Ruleset(s), handle, rights)); err != nil {
+	if err == nil {
+		err = addRule(Ruleset(s), handle, rights)
+	}
+	if err != nil {
 		return fmt.Errorf("add a Landlock rule for the mount view: %w", err)
 	}
 	return nil
@@ -117,8 +121,8 @@ func (f *floor) fill(p *policy.Policy) error {
 	return nil
 }
 
-// allowRoot adds the rule for the very file that was anchored. If that has since
-// been replaced there is no rule, and so no access.
+// allowRoot adds the rule for the very file that was anchored. If the file has since been replaced there is no rule,
+// and so no access.
 func (f *floor) allowRoot(root *policy.Root, rights uint64) error {
 	if root.Anchor.Handle() >= 0 {
 		return f.allowTree(root.Anchor, rights)
@@ -134,8 +138,7 @@ func (f *floor) allowRoot(root *policy.Root, rights uint64) error {
 	return f.allowTree(o, rights)
 }
 
-// allowTree adds a rule. Rules can only add, so a tree that holds terminals is
-// granted entry by entry, around them.
+// allowTree adds a rule. Rules can only add, so a tree that contains terminals is granted entry by entry, around them.
 func (f *floor) allowTree(o *resolve.Object, rights uint64) error {
 	if o.Path == "/dev/pts" {
 		return f.allow(o, unix.LANDLOCK_ACCESS_FS_READ_DIR)
@@ -185,11 +188,50 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 	// A device is opened by the caller where possible: some drivers serve only the process that opened them.
 	isMatched := func(x policy.Exclusion) bool { return x.Matches(o.Path) }
 	if f.policy.Performs.Changes && (!o.Stat().Is(unix.S_IFCHR) || f.policy.Excludes(isMatched)) {
-		r.ceded = r.rights &^ readRights
+		r.withheld = r.rights &^ readRights
 	}
 	f.rules[o.Path] = r
-	if err := addRule(int(f.ruleset.Fd()), o.Handle(), rights&^r.ceded&f.scope.handled().Handled_access_fs); err != nil {
+	given := (rights &^ r.withheld) & f.scope.handled().Handled_access_fs
+	if err := addRule(int(f.ruleset.Fd()), o.Handle(), given); err != nil {
 		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)
 	}
 	return nil
+}
+
+// pins are handles that keep rules alive. A rule is tied to an inode. 9p makes a new inode for a file that nobody has
+// open, and an automounter unmounts a filesystem that nobody uses.
+type pins struct {
+	handles []int
+	is9P    map[uint64]bool // of each device seen
+}
+
+// keepIfFleeting keeps a handle on each granted file on 9p, and on one file of each other mount that could expire.
+func (p *pins) keepIfFleeting(o *resolve.Object) {
+	device := o.Stat().ID.Dev
+	keep, seen := p.is9P[device]
+	if !seen {
+		var fs unix.Statfs_t
+		if p.is9P == nil {
+			p.is9P = map[uint64]bool{}
+		}
+		p.is9P[device] = unix.Fstatfs(o.Handle(), &fs) == nil && fs.Type == unix.V9FS_MAGIC
+		keep = p.is9P[device] || !resolve.Within(o.Path, "/dev") && !resolve.Within(o.Path, "/proc")
+	}
+	if !keep || descriptors.Pins.Take(1) != nil {
+		return
+	}
+	if handle, err := procfs.Dup(o.Handle()); err == nil {
+		p.handles = append(p.handles, handle)
+	} else {
+		descriptors.Pins.Release(1)
+		descriptors.Pins.NoteShortage()
+	}
+}
+
+func (p *pins) release() {
+	for _, handle := range p.handles {
+		_ = unix.Close(handle)
+	}
+	descriptors.Pins.Release(len(p.handles))
+	p.handles = nil
 }

@@ -12,8 +12,7 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// floor is a session's layer, and the rules that went into it. A session that is
-// being learnt has none.
+// floor is a session's layer, and the rules that went into it. A session that is being learnt has none.
 type floor struct {
 	scope   Scope
 	rules   map[string]rule // by canonical path
@@ -24,10 +23,10 @@ type floor struct {
 
 type rule struct {
 	rights uint64
-	// ceded are those of the rights that the kernel was not given.
-	ceded  uint64
-	isTree bool
-	file   resolve.ID
+	// withheld are the rights that the kernel was not given, since the supervisor performs the calls that need them.
+	withheld uint64
+	isTree   bool
+	file     resolve.ID
 }
 
 // Use is what a call does with a file.
@@ -48,7 +47,7 @@ const (
 type Floor struct{ Session *session.Session }
 
 // Enforces reports whether the kernel allows a use of a granted object, and would refuse that use if a racing thread
-// changed the path to one that is not granted.
+// swapped in a path that is not granted.
 func (fl Floor) Enforces(use Use, o *resolve.Object) bool {
 	for s := fl.Session; s != nil; s = s.Parent {
 		if f := session.State[floor](s); f.ruleset != nil && !f.governs(use, o) {
@@ -70,7 +69,7 @@ func (f *floor) governs(use Use, o *resolve.Object) bool {
 	case use == Write && performs.Changes:
 		// Only a device keeps the right to be written. Raced to any other file, the open would lack that right.
 		r, found := f.rules[o.Path]
-		return found && r.ceded == 0 && Use(r.rights)&Write != 0
+		return found && r.withheld == 0 && Use(r.rights)&Write != 0
 	default:
 		return !performs.Changes
 	}
@@ -123,7 +122,8 @@ func (fl Floor) Allows(use Use, o *resolve.Object) bool {
 }
 
 // tracedEntries of a process in /proc need ptrace access, which Landlock refuses outside the session.
-var tracedEntries = strings.Fields("auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap personality root smaps smaps_rollup stack syscall")
+var tracedEntries = strings.Fields(`auxv cwd environ exe fd fdinfo io map_files maps mem ns numa_maps pagemap
+	personality root smaps smaps_rollup stack syscall`)
 
 func (f *floor) allows(use Use, o *resolve.Object) bool {
 	isTraced := func(name string) bool { return slices.Contains(tracedEntries, name) }

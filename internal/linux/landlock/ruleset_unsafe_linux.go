@@ -12,7 +12,8 @@ const Ours = 0x636f6e74
 
 // Claimed asks the kernel for its version.
 func Claimed() (ABI, error) {
-	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, Ours<<32|unix.LANDLOCK_CREATE_RULESET_VERSION)
+	const flags = Ours<<32 | unix.LANDLOCK_CREATE_RULESET_VERSION
+	version, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, flags)
 	if errno != 0 {
 		return 0, errno
 	}
@@ -25,14 +26,14 @@ func (abi ABI) Tried() ABI {
 		attr := s.handled()
 		fd, err := createRuleset(&attr)
 		_ = unix.Close(fd)
-		return err != unix.EINVAL && err != unix.E2BIG //nolint:errorlint // bare errnos; any other is no sign of the version
+		return err != unix.EINVAL && err != unix.E2BIG // no other errno is a sign of the version
 	})
 }
 
-// createRuleset relies on older kernels accepting a longer structure whose
-// extra fields are zero.
+// createRuleset relies on older kernels accepting a longer structure whose extra fields are zero.
 func createRuleset(attr *unix.LandlockRulesetAttr) (int, error) {
-	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(attr)), unsafe.Sizeof(*attr), Ours<<32)
+	size := unsafe.Sizeof(*attr)
+	fd, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(attr)), size, Ours<<32)
 	if errno != 0 {
 		return -1, errno
 	}

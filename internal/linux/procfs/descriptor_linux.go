@@ -101,7 +101,7 @@ func Reopen(fd, flags int) (int, error) {
 	return unix.Openat(ownDescriptors(), strconv.Itoa(fd), flags, 0)
 }
 
-// OpenText returns a descriptor of a file that holds a text, and that cannot be written through it.
+// OpenText returns a descriptor of a file that contains a text, and that cannot be written through it.
 func OpenText(text string) (int, error) {
 	memory, err := unix.MemfdCreate("contain", unix.MFD_CLOEXEC)
 	if err != nil {

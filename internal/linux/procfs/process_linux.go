@@ -1,3 +1,4 @@
+// Package procfs reads what Linux publishes about other processes.
 package procfs
 
 import (
@@ -45,8 +46,7 @@ func (f Fields) IgnoredSignals() uint64 {
 	return f.Bits("SigIgn", 16) | byDefault&^f.Bits("SigCgt", 16)
 }
 
-// Read returns one of a process's files. It bypasses package os, whose poller
-// registration costs more than the read.
+// Read returns one of a process's files. It bypasses package os, whose poller registration costs more than the read.
 func Read(pid int, name string) (string, error) {
 	fd, err := unix.Openat(root(), strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
@@ -81,7 +81,7 @@ func Leader(tid int) int {
 // Terminal returns the device number of a thread's controlling terminal, or zero.
 func Terminal(tid int) uint64 {
 	text, _ := Read(tid, "stat")
-	const terminalField = 4 // after the name, which may hold anything
+	const terminalField = 4 // after the name, which may contain anything
 	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
 	if len(fields) <= terminalField {
 		return 0
@@ -125,7 +125,7 @@ func Processes() ([]int, error) {
 }
 
 // Capabilities returns a thread's capabilities. Zero means the calling thread.
-func Capabilities(tid int) (held [2]unix.CapUserData, err error) {
-	err = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}, &held[0])
-	return held, err
+func Capabilities(tid int) (sets [2]unix.CapUserData, err error) {
+	err = unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}, &sets[0])
+	return sets, err
 }

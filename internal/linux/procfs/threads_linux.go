@@ -1,9 +1,11 @@
 package procfs
 
 import (
+	"fmt"
 	"maps"
 	"os"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -24,7 +26,7 @@ func Threads(tid int) (tids []int) {
 	return tids
 }
 
-// ByThread keeps a value for some threads, and in time forgets those that have ended.
+// ByThread keeps a value for some threads, and in time forgets the threads that have ended.
 // While it is empty, a lookup takes no lock.
 type ByThread[V any] struct {
 	size atomic.Int32
@@ -34,7 +36,6 @@ type ByThread[V any] struct {
 	pruneAt int
 }
 
-// Set gives a thread its value.
 func (b *ByThread[V]) Set(tid int, value V) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -60,7 +61,6 @@ func (b *ByThread[V]) Get(tid int) (value V, ok bool) {
 	return value, ok
 }
 
-// Delete takes a thread's value away.
 func (b *ByThread[V]) Delete(tid int) {
 	if b.size.Load() == 0 {
 		return
@@ -69,4 +69,18 @@ func (b *ByThread[V]) Delete(tid int) {
 	defer b.mu.Unlock()
 	delete(b.values, tid)
 	b.size.Store(int32(len(b.values)))
+}
+
+// maxLooks bounds the wait for a thread to fall asleep, which it does just after it has sent its request.
+const maxLooks = 200
+
+// WaitingCall returns the system call in which a thread waits for this process.
+func WaitingCall(tid int) (number int, args [6]uint64, isWaiting bool) {
+	text, _ := Read(tid, "syscall")
+	for looks := 1; strings.HasPrefix(text, "running") && looks < maxLooks; looks++ {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(looks) * 1000}, nil) // it may need this very processor
+		text, _ = Read(tid, "syscall")
+	}
+	_, err := fmt.Sscan(text, &number, &args[0], &args[1], &args[2], &args[3], &args[4], &args[5])
+	return number, args, err == nil
 }

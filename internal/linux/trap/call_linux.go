@@ -14,7 +14,7 @@ import (
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
-// Call is one suspended system call. A worker reuses its one for every event.
+// Call is one suspended system call, and implements esauth.Caller. A worker reuses the same Call for every event.
 type Call struct {
 	filter.Notification
 	*Server
@@ -29,9 +29,9 @@ type Call struct {
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
 
-	isPutOff        bool // it is to be handled anew
+	isPutOff        bool // the call is to be handled anew
 	excludesChanges bool
-	isLowered       bool // its thread has only the caller's capabilities
+	isLowered       bool // the worker's thread has only the caller's capabilities
 	umask           uint32
 	knowsUmask      bool
 }
@@ -53,7 +53,8 @@ func (c *Call) RepeatAfter(ready <-chan struct{}) {
 	for errors.Is(err, unix.EINTR) { // another thread may take that signal
 		err = w.Until(ready, 0)
 	}
-	if c.isPutOff = err == nil; errors.Is(err, RestartCall) {
+	c.isPutOff = err == nil
+	if errors.Is(err, RestartCall) {
 		err = RestartAlways
 	}
 	if err != nil {
@@ -92,8 +93,8 @@ func (c *Call) handleOnce() {
 // Mark sets FollowsMark in a thread's next trapped call.
 func (s *Server) Mark(tid int) { s.marks[uint8(tid)].Store(uint32(tid)) }
 
-// Authorize puts the event to the authorizer, which answers it. If that allows it,
-// proceed says how it ends; if proceed is nil, the kernel runs it.
+// Authorize puts the event to the authorizer, which answers the call. An allowed call ends as proceed says or, if
+// proceed is nil, is left to the kernel.
 func (c *Call) Authorize(op esauth.Operation, proceed func() Reply) error {
 	c.proceed = proceed
 	c.Authorizer.Authorize(c.Session, op, &c.Event, c)
@@ -109,7 +110,6 @@ func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
 	return c.Authorize(op, func() Reply { return c.AsCaller(action) })
 }
 
-// Answer implements esauth.Caller.
 func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 	r := PassOn
 	if v.Errno == 0 && c.OnAllowed != nil {
@@ -131,7 +131,8 @@ func (c *Call) Answer(v event.Verdict) esauth.Enforcement {
 	return esauth.Enforcement{Outcome: r.Outcome, By: "seccomp"}
 }
 
-// noteIfStarved goes with a denial. What cannot be opened to be examined is denied, so the cause may be a lack of descriptors.
+// noteIfStarved precedes a denial, which a lack of descriptors may have caused: a file that cannot be opened for
+// examination is denied.
 func (c *Call) noteIfStarved() {
 	if spare, err := procfs.Dup(int(c.Listener)); err == nil {
 		_ = unix.Close(spare)
@@ -140,7 +141,6 @@ func (c *Call) noteIfStarved() {
 	}
 }
 
-// Waiting reports whether the caller still waits.
 func (c *Call) Waiting() bool { return c.Listener.Waiting(c.ID) }
 
 // StillWaits is Waiting before an action that must not be taken twice.
@@ -151,7 +151,6 @@ func (c *Call) StillWaits() bool {
 	return c.Waiting()
 }
 
-// Describe implements esauth.Caller.
 func (c *Call) Describe() esauth.Process { return Describe(c.Thread()) }
 
 // Describe identifies the process that a thread belongs to.
@@ -161,7 +160,8 @@ func Describe(tid int) esauth.Process {
 	if pid != tid && pid > 0 {
 		status = procfs.Status(pid) // threads have names of their own
 	}
-	return esauth.Process{PID: pid, PPID: status.Int("PPid"), Name: status.Get("Name"), Executable: procfs.Executable(tid)}
+	parent, name := status.Int("PPid"), status.Get("Name")
+	return esauth.Process{PID: pid, PPID: parent, Name: name, Executable: procfs.Executable(tid)}
 }
 
 // Reply is how a call ends.
@@ -193,20 +193,20 @@ func Failure(err error) Reply {
 	return Reply{Outcome: esauth.Allowed, Errno: errno}
 }
 
-// Give ends the call by handing over a descriptor, and closes ours.
+// Give ends the call by handing over a descriptor, and closes the supervisor's copy.
 func (c *Call) Give(fd int, err error, closeOnExec bool) Reply {
 	if err != nil {
 		descriptors.NoteError(err)
 		return Failure(err)
 	}
-	// In two steps, so that ours is closed before the caller runs again: until
-	// then, a file that it wrote would be too busy to exec.
+	// In two steps, so that the copy is closed before the caller runs again: until then, a file that the caller wrote
+	// would be too busy to exec.
 	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
 	_ = unix.Close(fd)
 	return Result(number, err)
 }
 
-// GiveText ends an open by handing over a file that holds a text, and that cannot be written.
+// GiveText ends an open by handing over a file that contains a text, and that cannot be written.
 func (c *Call) GiveText(text string, closeOnExec bool) Reply {
 	fd, err := procfs.OpenText(text)
 	return c.Give(fd, err, closeOnExec)
@@ -215,9 +215,8 @@ func (c *Call) GiveText(text string, closeOnExec bool) Reply {
 // HoldUntilAnswer takes over a copy of one of the caller's descriptors.
 func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
 
-// release closes our handles before the caller runs again. Otherwise its own close
-// would not end a connection or free a port or lock, and on NFS its unlink would
-// leave a renamed file behind.
+// release closes the supervisor's handles before the caller runs again. Otherwise the caller's own close would not end
+// a connection or free a port or lock, and on NFS its unlink would leave a renamed file behind.
 func (c *Call) release() {
 	c.Op.Close()
 	for _, fd := range c.borrowed {
@@ -251,16 +250,14 @@ func (c *Call) Reply(r Reply) error {
 // StepAside lets another worker take over, before something that takes long.
 func (c *Call) StepAside() { c.workers.relieve(c.worker) }
 
-// Stopped is a caller that has been stopped by other means than an answer, so that only the record is left.
+// Stopped is an esauth.Caller that has been stopped by other means than an answer, so that only the record is left.
 type Stopped struct {
 	Process esauth.Process
 	By      string
 }
 
-// Describe implements esauth.Caller.
 func (s Stopped) Describe() esauth.Process { return s.Process }
 
-// Answer implements esauth.Caller.
 func (s Stopped) Answer(event.Verdict) esauth.Enforcement {
 	return esauth.Enforcement{Outcome: esauth.Blocked, By: s.By}
 }

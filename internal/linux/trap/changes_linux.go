@@ -8,7 +8,8 @@ import (
 
 // changes orders the calls that change files, in the sessions whose changes the supervisor performs.
 //
-// Lock order: the lock on changes comes before every lock of a policy, a session or a room.
+// Lock order: the lock on changes comes before every lock of a policy, a session or a room. The lock of links.Finder
+// comes before those that an Exclusion takes. No lock is taken under that of the tree of sessions, or of the workers.
 type changes struct {
 	mu sync.Mutex
 	// pending is guarded by mu. Its length is in count too, so that a call need not take mu to find it empty.
@@ -17,7 +18,7 @@ type changes struct {
 }
 
 // ExcludeChanges keeps other calls from changing files until this call is answered, if the supervisor performs the
-// session's changes. It must precede the lookup: a path must not be judged while a directory above it is renamed.
+// session's changes. It must precede the lookup: a path must not be judged while an ancestor directory is renamed.
 func (c *Call) ExcludeChanges() {
 	if c.Session.Policy.Performs.Changes && !c.excludesChanges {
 		c.changes.mu.Lock()

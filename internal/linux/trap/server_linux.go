@@ -2,8 +2,8 @@
 // handlers the means to read them, put them to the authorizer and answer them.
 //
 // Other threads of the caller can change the arguments at any time. So a call is left
-// to the kernel only where the floor holds the same answer, or where the worst a race
-// can win is metadata. Otherwise it is performed, on the handle or copy that was checked.
+// to the kernel only where the floor enforces the same answer, or where the worst a race
+// can win is metadata. Otherwise the call is performed, on the handle or copy that was checked.
 package trap
 
 import (
@@ -71,14 +71,14 @@ func (s *Server) SessionOf(tid int) *session.Session {
 
 type activity struct{ calls atomic.Int32 }
 
-// AddBusy counts calls in hand, for a session and its ancestors.
+// AddBusy counts the calls in progress, for a session and its ancestors.
 func AddBusy(s *session.Session, calls int32) {
 	for ; s != nil; s = s.Parent {
 		session.State[activity](s).calls.Add(calls)
 	}
 }
 
-// IsBusy reports whether a call of the session or of a descendant is in hand.
+// IsBusy reports whether a call of the session or of a descendant is in progress.
 func IsBusy(s *session.Session) bool { return session.State[activity](s).calls.Load() > 0 }
 
 // Table says what becomes of each system call, by number.

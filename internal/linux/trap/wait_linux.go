@@ -2,11 +2,14 @@ package trap
 
 import (
 	"errors"
+	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/procfs"
 )
 
@@ -23,7 +26,7 @@ const (
 // ErrSlow ends a wait that has reached the supervisor's own limit.
 var ErrSlow = errors.New("no answer yet")
 
-// Wait is a call that blocks outside, as the supervisor waits for it. It holds no thread.
+// Wait is a call that blocks outside, as the supervisor waits for it. A Wait occupies no thread.
 // Its methods return nil, or why the caller would have stopped waiting.
 type Wait struct {
 	*Call
@@ -138,4 +141,94 @@ func (w *Wait) interruption() error {
 		return RestartCall // the kernel restarts it or not, as the handler asks
 	}
 	return unix.EINTR
+}
+
+// A trapped call waits to be received, and a signal can end that wait. So even stat can be interrupted, which no
+// program expects. Package trace repeats such a call; MustRestart tells it from a call that was interrupted as it would
+// be outside.
+
+// The kernel's own results for a call that is to be repeated. They work only for a
+// thread with a signal or a stop pending: any other thread would get the number as its errno.
+const (
+	// RestartCall is ERESTARTSYS, which a handler without SA_RESTART turns into EINTR.
+	RestartCall unix.Errno = 512
+	// RestartAlways is ERESTARTNOINTR.
+	RestartAlways unix.Errno = 513
+	// RestartUnlessHandled is ERESTARTNOHAND, which any handler turns into EINTR.
+	RestartUnlessHandled unix.Errno = 514
+)
+
+// Syscall is a system call as it is in a thread's registers.
+type Syscall struct {
+	Number int
+	Args   [6]uint64
+}
+
+// MayBlock says that this call can wait outside too, so that a signal may rightly end it.
+func (c *Call) MayBlock() { c.blocking.Set(c.Thread(), Syscall{int(c.Number), c.Args}) }
+
+// MustRestart reports whether a signal can have interrupted a call only because it is trapped.
+func (s *Server) MustRestart(tid int, call Syscall, sig unix.Signal) bool {
+	if call.Number < 0 || call.Number >= len(s.Table) || s.Table[call.Number].Rule.Decide(call.Args) != filter.Notify {
+		return false
+	}
+	if call.Number == unix.SYS_IOCTL && sig == unix.SIGTTOU {
+		return false // a background job's own call raised it, and would each time
+	}
+	last, mayBlock := s.blocking.Get(tid)
+	return !mayBlock || last != call
+}
+
+// poller watches any number of callers' sockets with no thread. Go's own poller takes only descriptors that do not
+// block. No other lock is taken under mu.
+type poller struct {
+	mu    sync.Mutex
+	epoll int
+	ready map[int32]chan struct{} // by the number of the watch; nil until the first
+	next  int32
+}
+
+// watch returns a channel that is closed once a descriptor can be written or has failed.
+func (p *poller) watch(fd int) (ready <-chan struct{}, cancel func(), err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ready == nil {
+		if p.epoll, err = unix.EpollCreate1(unix.EPOLL_CLOEXEC); err != nil {
+			return nil, nil, err
+		}
+		p.ready = map[int32]chan struct{}{}
+		go p.run()
+	}
+	p.next++
+	number := p.next
+	wanted := unix.EpollEvent{Events: unix.EPOLLOUT | unix.EPOLLONESHOT, Fd: number}
+	if err := unix.EpollCtl(p.epoll, unix.EPOLL_CTL_ADD, fd, &wanted); err != nil {
+		return nil, nil, err
+	}
+	p.ready[number] = make(chan struct{})
+	return p.ready[number], func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		_ = unix.EpollCtl(p.epoll, unix.EPOLL_CTL_DEL, fd, nil)
+		delete(p.ready, number)
+	}, nil
+}
+
+func (p *poller) run() {
+	_ = unix.SetNonblock(p.epoll, true)
+	conn, _ := os.NewFile(uintptr(p.epoll), "epoll").SyscallConn() // it fails only for a nil file
+	events := make([]unix.EpollEvent, 64)
+	_ = conn.Read(func(uintptr) (done bool) {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		for {
+			n, _ := unix.EpollWait(p.epoll, events, 0)
+			if n <= 0 {
+				return false
+			}
+			for _, e := range events[:n] {
+				close(p.ready[e.Fd])
+			}
+		}
+	})
 }

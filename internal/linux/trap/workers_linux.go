@@ -8,9 +8,9 @@ import (
 )
 
 const (
-	// patience is how long one call may hold up the others before a new worker
-	// takes over. A dead mount or a FIFO can hold a call for ever.
-	patience = 5 * time.Millisecond
+	// stallLimit is how long one call may delay the others before a new worker
+	// takes over. A dead mount or a FIFO can block a call for ever.
+	stallLimit = 5 * time.Millisecond
 	// backlogEvery is how many changes of caller go by between looks for a queue.
 	backlogEvery = 16
 	// maxReceivers bounds the workers that wait for calls at one time.
@@ -50,11 +50,11 @@ func (p *pool) start(s *Server) {
 	p.watching.Store(true)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.timer = time.AfterFunc(patience, p.watch)
+	p.timer = time.AfterFunc(stallLimit, p.watch)
 	p.add()
 }
 
-// add needs the lock.
+// add starts a worker. Precondition: mu is locked.
 func (p *pool) add() {
 	w := new(worker)
 	p.workers[w] = 0
@@ -66,9 +66,10 @@ func (p *pool) work(w *worker) {
 	for !w.relieved.Load() && p.server.Listener.Receive(&c.Notification) {
 		w.progress.Add(1)
 		if !p.watching.Load() && p.watching.CompareAndSwap(false, true) {
-			p.timer.Reset(patience)
+			p.timer.Reset(stallLimit)
 		}
-		if w.caller.Swap(c.TID) != c.TID && w.changes.Add(1)%backlogEvery == 0 && p.server.Listener.HasBacklog() {
+		isNewCaller := w.caller.Swap(c.TID) != c.TID
+		if isNewCaller && w.changes.Add(1)%backlogEvery == 0 && p.server.Listener.HasBacklog() {
 			p.grow()
 		}
 		c.handle()
@@ -104,7 +105,7 @@ func (p *pool) relieve(w *worker) {
 	p.replace(w)
 }
 
-// replace needs the lock.
+// replace is relieve for a caller that has locked mu.
 func (p *pool) replace(w *worker) {
 	if w.relieved.CompareAndSwap(false, true) {
 		delete(p.workers, w)
@@ -139,6 +140,6 @@ func (p *pool) watch() {
 		p.surplus.Store(int32(len(p.workers) - max(1, len(callers))))
 	}
 	if len(callers) > 0 && p.watching.CompareAndSwap(false, true) {
-		p.timer.Reset(patience)
+		p.timer.Reset(stallLimit)
 	}
 }

@@ -42,7 +42,7 @@ func Compile(in Input) (*Profile, error) {
 
 	w.write("\n; Reading.\n")
 	w.rule("allow file-read* file-test-existence file-map-executable file-clone", readable...)
-	w.rule("allow file-read-metadata file-test-existence", w.literals(slices.Concat(in.Policy.Crossable(), in.Streams)...)...)
+	w.rule("allow file-read-metadata file-test-existence", w.literals(slices.Concat(crossable(in.Policy), in.Streams)...)...)
 
 	w.write("\n; Writing, and Unix sockets.\n")
 	w.writing(outermost(in.Policy, policy.WriteAccess))
@@ -165,4 +165,21 @@ func (w *writer) network(p *policy.Policy, relayPort int) {
 	if p.UsesHostsResolver() {
 		w.write(openNetwork)
 	}
+}
+
+// crossable returns, in order, the paths that are visible without being granted:
+// the ancestor directories of the roots, and the symlinks by which the user named the roots.
+func crossable(p *policy.Policy) (paths []string) {
+	var visit func(n *policy.Node, dir string)
+	visit = func(n *policy.Node, dir string) {
+		for _, name := range n.Names() {
+			if child := dir + "/" + name; p.Reach(child).Root == nil {
+				paths = append(paths, child)
+				visit(n.Child(name), child)
+			}
+		}
+	}
+	visit(p.Top(), "")
+	slices.Sort(paths)
+	return paths
 }

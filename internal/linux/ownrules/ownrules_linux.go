@@ -1,3 +1,8 @@
+// Package ownrules keeps the Landlock rules that programs put on themselves, so that
+// those rules also bind the calls that the supervisor makes in their place.
+//
+// A domain belongs to a thread, but the mark that names it belongs to a process. So a
+// thread or child that starts after any thread of its process took on rules is restricted by them too.
 package ownrules
 
 import (
@@ -22,7 +27,7 @@ const (
 	rulesetName = "anon_inode:[landlock-ruleset]"
 )
 
-// Registry holds the domains of one supervisor's processes. The zero value is empty, and costs a call one atomic read.
+// Registry has the domains of one supervisor's processes. The zero value is empty, and costs a call one atomic read.
 type Registry struct {
 	lastMark atomic.Uint64
 
@@ -30,7 +35,7 @@ type Registry struct {
 	mu      sync.Mutex
 	marked  map[uint64]*marking
 	pruneAt int
-	// rulesets is how many descriptors the domains hold, with those that wait to be collected.
+	// rulesets is how many descriptors the domains have, counting the descriptors that wait to be collected.
 	rulesets int
 }
 
@@ -163,4 +168,47 @@ func (r *Registry) prune() {
 	runtime.GC() // closes the other rulesets
 	descriptors.Rulesets.Release(r.rulesets - len(left))
 	r.rulesets = len(left)
+}
+
+// Domain is the layers that a program has taken on, outermost first. It does not change.
+type Domain struct{ layers []*os.File }
+
+func (d *Domain) with(ruleset *os.File) *Domain {
+	if d == nil {
+		return &Domain{[]*os.File{ruleset}}
+	}
+	return &Domain{append(slices.Clone(d.layers), ruleset)}
+}
+
+// Run calls a function on a thread that has taken on the layers. No thread can shed them, so the thread then ends.
+func (d *Domain) Run(confined func() error) error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() == unix.Getpid() {
+			// The main thread cannot end. While this goroutine occupies it, the next try gets another thread.
+			defer runtime.UnlockOSThread()
+			result <- d.Run(confined)
+			return
+		}
+		err := d.enter()
+		if err == nil {
+			err = confined()
+		}
+		result <- err
+	}()
+	return <-result
+}
+
+func (d *Domain) enter() error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return err
+	}
+	defer runtime.KeepAlive(d)
+	for _, ruleset := range d.layers {
+		if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset.Fd(), 0, 0); errno != 0 {
+			return errno
+		}
+	}
+	return nil
 }

@@ -1,2 +1,0 @@
-// Package procfs reads what Linux publishes about other processes.
-package procfs
