@@ -13,10 +13,10 @@ import (
 	"syscall"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/audit"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/lib/atomicfile"
+	"github.com/contain/contain/internal/lib/jsonline"
 	"github.com/contain/contain/launcher"
 )
 
@@ -89,7 +89,7 @@ func openResult(name string) (f *resultFile, err error) {
 func (f *resultFile) write(r result) error {
 	r.Version, r.Blocked = resultVersion, append([]advice.Blocked{}, r.Blocked...)
 	text, _ := json.Marshal(r) // a result has only plain values
-	text = append(audit.EscapeControls(text), '\n')
+	text = append(jsonline.EscapeControls(text), '\n')
 	if f.stream != nil {
 		_, err := f.stream.Write(text)
 		return err

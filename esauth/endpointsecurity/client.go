@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/macos/libes"
 )
 
@@ -29,7 +30,7 @@ func open(config Config, h host) (*Source, error) {
 	result, stop := make(chan error), make(chan struct{})
 	src.close = sync.OnceValue(func() error {
 		close(stop)
-		defer src.awaitRecords()
+		defer blocking.AtMost(drainTimeout, src.workers.Wait)
 		return <-result
 	})
 	go func() {

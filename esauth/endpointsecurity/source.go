@@ -175,15 +175,3 @@ func (src *Source) drain() {
 		r.(*request).giveUp("the session ended before a decision")
 	}
 }
-
-func (src *Source) awaitRecords() {
-	done := make(chan struct{})
-	go func() {
-		src.workers.Wait()
-		close(done)
-	}()
-	select {
-	case <-done:
-	case <-time.After(drainTimeout):
-	}
-}

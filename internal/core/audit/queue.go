@@ -28,6 +28,7 @@ type Queue struct {
 	offered, kept atomic.Uint64
 	handled       atomic.Uint64 // kept or not
 
+	// mu guards the rest. No other lock is taken under it, and the consumer never takes it.
 	mu        sync.Mutex
 	session   string
 	stalled   bool
@@ -65,6 +66,7 @@ func NewQueue(consume func(esauth.Record) bool) *Queue {
 
 func (q *Queue) lost() uint64 { return q.offered.Load() - q.kept.Load() }
 
+// Put queues a record. It may be called from several goroutines at once.
 func (q *Queue) Put(r esauth.Record) {
 	q.mu.Lock()
 	defer q.mu.Unlock()

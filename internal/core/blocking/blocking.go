@@ -1,9 +1,8 @@
 // Package blocking makes the system calls that can wait without limit.
 //
-// Go 1.26 and 1.27 overlook a goroutine that enters a call just as the world is being
-// stopped, as it is for a collection. The whole process then stands still until that
-// call returns or the runtime's monitor wakes: at the next timer, or else after a
-// minute. A supervisor's calls wait on the command, which waits on the supervisor.
+// Go 1.26 and 1.27 overlook a goroutine that enters a call just as the world is being stopped, as it is for a
+// collection. The whole process then stands still until that call returns or the runtime's monitor wakes: at the next
+// timer, or else after a minute. A supervisor's calls wait on the command, which waits on the supervisor.
 package blocking
 
 import (
@@ -39,4 +38,17 @@ func Ready(fd int, events int16, wait time.Duration) int16 {
 	fds := [1]unix.PollFd{{Fd: int32(fd), Events: events}}
 	_, _ = unix.Poll(fds[:], int(wait.Milliseconds()))
 	return fds[0].Revents
+}
+
+// AtMost runs a function that waits, and returns when that function does or the timeout passes.
+func AtMost(timeout time.Duration, wait func()) {
+	done := make(chan struct{})
+	go func() {
+		wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+	case <-time.After(timeout):
+	}
 }

@@ -5,7 +5,6 @@ package descriptors
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -24,17 +23,13 @@ type Use struct {
 	held int
 }
 
-// The uses.
+// The uses of the core. A room declares its own.
 var (
 	ChildSessions = &Use{Name: "child sessions", Percent: budgetPercent}
 	Pins          = &Use{Name: "granted files on 9p and other mounts", Percent: budgetPercent}
-	Mounts        = &Use{Name: "additions to the mount view", Percent: 50}
 	Sockets       = &Use{Name: "sockets", Percent: 50}
 	Lookups       = &Use{Name: "name lookups", Percent: 25}
 	Rulesets      = &Use{Name: "programs' own Landlock rules", Percent: 25}
-	ViewFiles     = &Use{Name: "files that the mount view serves", Percent: 25}
-	Drafts        = &Use{Name: "git's files that are being written", Percent: 5, Most: 64}
-	OwnFiles      = &Use{Name: "files that the session made under hidden names", Percent: 10}
 )
 
 // budgetPercent is how much of the limit all the uses may hold together.
@@ -74,7 +69,6 @@ func (u *Use) Take(count int) error {
 	return unix.EMFILE
 }
 
-// Release gives back what was taken.
 func (u *Use) Release(count int) {
 	mu.Lock()
 	defer mu.Unlock()
@@ -95,8 +89,7 @@ func NoteError(err error) bool {
 }
 
 func note(what string) {
-	const fix = "raise the hard limit on open files (ulimit -Hn)"
-	warning := fmt.Sprintf("the supervisor ran out of descriptors for %s; %s", what, fix)
+	warning := "the supervisor ran out of descriptors for " + what + "; raise the hard limit on open files (ulimit -Hn)"
 	mu.Lock()
 	defer mu.Unlock()
 	if !slices.Contains(shortages, warning) {

@@ -21,7 +21,8 @@ func TestUsesShareOneBudgetThatFollowsTheLimit(t *testing.T) {
 	require.NoError(t, unix.Getrlimit(unix.RLIMIT_NOFILE, &usual))
 	defer func() { assert.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &usual)) }()
 	require.NoError(t, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 100, Max: usual.Max}))
-	taken := []int{takeAll(t, OwnFiles), takeAll(t, Sockets), takeAll(t, Terminals), takeAll(t, Lookups)}
+	small, large := &Use{Percent: 10}, &Use{Percent: 50}
+	taken := []int{takeAll(t, small), takeAll(t, Sockets), takeAll(t, large), takeAll(t, Lookups)}
 	assert.Equal(t, []int{10, 50, 15, 0}, taken)
 	assert.Empty(t, Shortages())
 

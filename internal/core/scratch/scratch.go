@@ -1,6 +1,5 @@
-// Package scratch makes and removes the directories that last as long as a
-// session. The command can change what is in them, and a parent session can
-// change the path to a child's, so all of it goes through handles.
+// Package scratch makes and removes the directories that last as long as a session. The command can change what is in
+// them, and a parent session can change the path to a child's, so every step goes through handles.
 package scratch
 
 import (
@@ -77,7 +76,6 @@ func open(canonical string) (*Dir, error) {
 	return &Dir{Path: canonical, parent: parent}, err
 }
 
-// Remove deletes the directory and all that is in it.
 func (d *Dir) Remove() error {
 	defer d.close()
 	return removeTree(d.parent, filepath.Base(d.Path))

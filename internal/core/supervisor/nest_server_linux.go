@@ -5,11 +5,11 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
@@ -68,15 +68,7 @@ func (v *service) dismissLaunchers(m *member) {
 	for conn := range launchers {
 		conn.Close()
 	}
-	cleared := make(chan struct{})
-	go func() {
-		m.serving.Wait()
-		close(cleared)
-	}()
-	select {
-	case <-cleared:
-	case <-time.After(grace): // a request may be stuck on a dead mount
-	}
+	blocking.AtMost(grace, m.serving.Wait) // a request may be stuck on a dead mount
 }
 
 // serve runs a child session for as long as its launcher stays connected. The

@@ -117,7 +117,4 @@ func (h *nested) Finish(result *job.Result) {
 }
 
 // InSession reports whether this process is itself contained.
-func InSession() bool {
-	label, err := spawn.LabelOf(syscall.Getpid())
-	return err == nil && spawn.IsLabel(label)
-}
+func InSession() bool { return spawn.InSession() }

@@ -32,7 +32,7 @@ var ErrNoSession = errors.New("this process is not in a session")
 // Client is whoever the command is run for. Its functions must be set, but for those that say otherwise.
 type Client struct {
 	Streams [3]int
-	// HandOver are those of the streams and descriptors that this process lets go of once the command has them.
+	// HandOver are the streams and descriptors that this process lets go of once the command has them.
 	HandOver []int
 	// Record may be called from several goroutines at once.
 	Record  func(esauth.Record)
@@ -59,7 +59,7 @@ func (c Client) site(s job.Site) job.Site {
 	return s
 }
 
-// host holds a session: this process, or the supervisor that it runs under.
+// host is what makes and ends a session: this process, or the supervisor that it runs under.
 type host interface {
 	Plan() *plan.Plan
 	Preview() job.Preview
@@ -76,11 +76,11 @@ type host interface {
 // process is the running command.
 type process interface {
 	ID() int
-	// Next waits until it stops or ends.
+	// Next waits until the command stops or ends.
 	Next() (stopped bool, code int, sig syscall.Signal)
 	Signal(syscall.Signal) error
 	SignalGroup(syscall.Signal) error
-	// Kill ends it even if it cannot be waited for.
+	// Kill ends the command even if it cannot be waited for.
 	Kill()
 }
 
@@ -176,7 +176,7 @@ func handOver(streams []int) {
 	}
 }
 
-// startDrainTimeoutAtEnd keeps a stalled terminal from outlasting a request to end, even one
+// startDrainTimeoutAtEnd keeps a stalled terminal from outlasting a request to end, even a request
 // that comes before the command has started or after it has exited.
 func startDrainTimeoutAtEnd(timeout time.Duration, stop <-chan struct{}) {
 	ending := make(chan os.Signal, 1)
@@ -199,15 +199,15 @@ func after(timeout time.Duration) <-chan time.Time {
 	return time.After(timeout)
 }
 
-// forwarded are the signals that reach the command. It has a terminal session
-// of its own, so those from the user's terminal come to us alone.
+// forwarded are the signals that reach the command. The command has a terminal session
+// of its own, so signals from the user's terminal come to us alone.
 var forwarded = []os.Signal{
 	syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
 	syscall.SIGALRM, syscall.SIGABRT, syscall.SIGWINCH, syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGPIPE,
 }
 
-// faults are caught too while the terminal is raw: sent by kill, they would end us and leave it so.
-var faults = []os.Signal{syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS}
+// faults are caught too while the terminal is raw: sent by kill, they would end us and leave the terminal raw.
+var faults = []os.Signal{unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSYS}
 
 func catch(signals chan<- os.Signal, kinds []os.Signal) {
 	for _, sig := range kinds {

@@ -7,16 +7,16 @@ import (
 )
 
 // The limit on processes is shared with the command, and Go dies if it is refused a thread.
-// It never ends one that is idle, so the supervisor makes all that it needs while it can.
+// Go never ends an idle thread, so the supervisor makes all that it needs while it can.
 
 const (
-	// tightLimit is one that a command could reach before the threads are made.
+	// tightLimit is a limit that a command could reach before the threads are made.
 	tightLimit = 4096
-	// threadDelay spares a short command the cost of making them.
+	// threadDelay spares a short command the cost of making the threads.
 	threadDelay = 10 * time.Millisecond
 	// maxProcessors bounds the goroutines that run at once, each of which takes a thread.
 	maxProcessors = 11
-	// waitingThreads covers those that sit in a system call: for signals, tracees, the terminal and the log.
+	// waitingThreads covers the threads that sit in a system call: for signals, tracees, the terminal and the log.
 	waitingThreads = 12
 )
 

@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"os"
+	"os/signal"
 	"syscall"
 	"time"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/terminal"
 )
 
-// watch is the time between a command's start and its end.
+// watch relays signals and stops between a command's start and its end.
 type watch struct {
 	host    host
 	process process
@@ -19,27 +20,31 @@ type watch struct {
 
 	suspending bool // we were asked to stop, and have passed that on
 	gotSIGINT  bool
-	// hasContinued says that the command was continued ahead of our own SIGCONT. Passed on late, that could undo the next Ctrl-Z.
+	// hasContinued says that the command was continued before our own SIGCONT arrived.
+	// Passed on late, that signal could undo the next Ctrl-Z.
 	hasContinued bool
 }
 
 func (w *watch) untilExit(timeout time.Duration) job.Result {
 	stops, ends := make(chan syscall.Signal), make(chan job.Result)
 	go func() {
-		stopped, code, sig := w.process.Next()
-		for ; stopped; stopped, code, sig = w.process.Next() {
+		for {
+			stopped, code, sig := w.process.Next()
+			if !stopped {
+				ends <- job.Result{Code: code, Signal: sig}
+				return
+			}
 			stops <- sig
 		}
-		ends <- job.Result{Code: code, Signal: sig}
 	}()
 
 	expiry := after(timeout)
-	var lastCall <-chan time.Time
+	var killTime <-chan time.Time
 	stop, hangup, timedOut := w.client.Stop, w.relay.Hangup, false
 	for {
 		select {
 		case result := <-ends:
-			result.TimedOut, result.Stopped = timedOut, lastCall != nil && !timedOut
+			result.TimedOut, result.Stopped = timedOut, killTime != nil && !timedOut
 			w.noteInterrupt(result)
 			return result
 		case sig := <-stops:
@@ -52,12 +57,12 @@ func (w *watch) untilExit(timeout time.Duration) job.Result {
 			hangup = nil
 			_ = w.process.SignalGroup(syscall.SIGHUP)
 		case <-expiry:
-			timedOut, stop, lastCall = true, nil, time.After(grace)
+			timedOut, stop, killTime = true, nil, time.After(grace)
 			w.host.Terminate()
 		case <-stop:
-			expiry, stop, lastCall = nil, nil, time.After(grace)
+			expiry, stop, killTime = nil, nil, time.After(grace)
 			w.host.Terminate()
-		case <-lastCall:
+		case <-killTime:
 			w.process.Kill()
 		}
 	}
@@ -109,4 +114,35 @@ func (w *watch) mirrorStop(sig syscall.Signal) {
 	w.hasContinued = false
 	w.forward(syscall.SIGCONT)
 	w.hasContinued = true
+}
+
+// A shell stops its loop or script at Ctrl-C only if the program dies of the signal.
+// An exit status of 130 tells the shell that the program dealt with the signal.
+
+// interrupt is what is left of a Ctrl-C when Run returns.
+var interrupt struct {
+	// killedCommand says that the command died of SIGINT.
+	killedCommand bool
+	// wasTyped says that the interrupt came as a key. The terminal was raw, and so signalled nobody.
+	wasTyped bool
+	// tooLate may hold a SIGINT that came when the command had ended.
+	tooLate <-chan os.Signal
+}
+
+// PassOnInterrupt ends this process by SIGINT if a Ctrl-C is left from Run.
+func PassOnInterrupt() {
+	isDue := interrupt.killedCommand
+	for range len(interrupt.tooLate) {
+		isDue = isDue || <-interrupt.tooLate == syscall.SIGINT
+	}
+	// The first process of a container cannot be killed by its own signal.
+	if !isDue || signal.Ignored(syscall.SIGINT) || os.Getpid() == 1 {
+		return
+	}
+	signal.Reset(syscall.SIGINT)
+	if interrupt.wasTyped {
+		_ = syscall.Kill(0, syscall.SIGINT)
+	}
+	_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+	time.Sleep(time.Second) // another thread may be the one to take it
 }

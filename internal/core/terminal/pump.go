@@ -148,7 +148,6 @@ func ReadTyped(fd, stop int, buf []byte, isOurs func() (ours, mustPoll bool)) (i
 	}
 }
 
-// ErrStopped says that the relay has ended.
 var ErrStopped = errors.New("the relay has ended")
 
 // InForeground reports whether using a terminal would not stop this job. A terminal that is not our controlling

@@ -12,10 +12,8 @@ import (
 // A terminal can stop taking output for ever, as after Ctrl-S. A write then waits,
 // as it would in any program, until this process has been told to end.
 
-const (
-	firstWait = time.Second
-	laterWait = 100 * time.Millisecond
-)
+// The drain timeout is shorter once a write has been given up.
+const firstWait, laterWait = time.Second, 100 * time.Millisecond
 
 var (
 	timeoutStarted = make(chan struct{})

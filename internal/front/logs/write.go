@@ -12,6 +12,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/lib/jsonline"
 )
 
 // Writer appends records to a log, one JSON object a line.
@@ -60,7 +61,7 @@ func (w *Writer) write(r esauth.Record) bool {
 	err := json.NewEncoder(&w.line).Encode(r)
 	if err == nil {
 		var n int
-		n, err = w.file.Write(audit.EscapeControls(w.line.Bytes()))
+		n, err = w.file.Write(jsonline.EscapeControls(w.line.Bytes()))
 		if err != nil && n > 0 {
 			w.takeBack(n)
 		}

@@ -1,10 +1,8 @@
-// Package nest is how a process inside a session reaches its supervisor and enters
-// a child session.
+// Package nest is how a process inside a session reaches its supervisor and enters a child session.
 //
-// A filter chain has one listener, so a launcher inside a session cannot have a
-// supervisor of its own. The launcher reaches the outermost supervisor by a prctl that only the
-// filter knows. That needs no variable, path or descriptor, and the session that
-// asks is the caller's own, whatever it may claim.
+// A filter chain has one listener, so a launcher inside a session cannot have a supervisor of its own. The launcher
+// reaches the outermost supervisor by a prctl that only the filter knows. That needs no variable, path or descriptor,
+// and the session that asks is the caller's own, whatever it may claim.
 package nest
 
 import (
@@ -28,17 +26,16 @@ const (
 	Layer   // a descriptor for the Landlock layer that was offered to the caller
 )
 
-// entrance lets at most one process join a session.
+// entrance lets at most one process join a session. The lock under which spawn changes a label is taken after mu.
 type entrance struct {
 	mu     sync.Mutex
 	closed bool // a process has joined, or none may
 }
 
-// Dial connects to the supervisor of the calling process. It reports false if
-// there is none.
+// Dial connects to the supervisor of the calling process. It reports false if there is none.
 func Dial() (connection int, nested bool, err error) {
-	if label, err := spawn.LabelOf(unix.Getpid()); err != nil || !spawn.IsLabel(label) {
-		return -1, false, nil //nolint:nilerr // no label, no session
+	if !spawn.InSession() {
+		return -1, false, nil
 	}
 	for {
 		connection, err = unix.PrctlRetInt(Option, connect, 0, 0, 0)

@@ -15,9 +15,8 @@ type Binding struct {
 	Layers  []int // the Landlock rulesets that restrict where the path may lead
 }
 
-// Bind binds in a short-lived process. The socket has to keep the caller's own
-// spelling of the path, which the kernel resolves afresh; so the bind is done under the
-// caller's Landlock rules, where a swapped symlink gains nothing.
+// Bind binds in a short-lived process. The socket has to keep the caller's own spelling of the path, which the kernel
+// resolves afresh; so the bind is done under the caller's Landlock rules, where a swapped symlink gains nothing.
 func Bind(b Binding) error {
 	s := new(script.Script)
 	s.Must("enter the directory", unix.SYS_FCHDIR, uintptr(b.Dir))

@@ -73,9 +73,8 @@ type Command struct {
 
 // Process is a started command.
 //
-// Its parent is a leader process that does nothing but wait for it. A process
-// group whose parent is in another session counts as orphaned, and the kernel
-// would drop the SIGTSTP of a Ctrl-Z.
+// Its parent is a leader process that does nothing but wait for it. A process group whose parent is in another session
+// counts as orphaned, and the kernel would drop the SIGTSTP of a Ctrl-Z.
 type Process struct {
 	pid               int
 	pidfd             int
@@ -121,7 +120,8 @@ func Start(c *Command) (*Process, error) {
 	}
 	_ = unix.Close(progress[1])
 	_ = unix.Close(reports[1])
-	if p.pid = int(fork.Outcome()); p.pid > 0 {
+	p.pid = int(fork.Outcome())
+	if p.pid > 0 {
 		p.pidfd = int(*pidfd)
 	}
 	if err == nil && s.Failure() == nil {
@@ -130,8 +130,7 @@ func Start(c *Command) (*Process, error) {
 		}
 		_ = p.awaitByte(progress[0]) // closed by a successful exec
 	}
-	err = cmp.Or(s.Failure(), err)
-	if err != nil {
+	if err = cmp.Or(s.Failure(), err); err != nil {
 		p.Close()
 		return nil, err
 	}
@@ -232,8 +231,7 @@ func confine(s *script.Script, c *Command) (filter *script.Step) {
 	if c.Filter == nil {
 		return nil
 	}
-	// Last, since nobody serves the listener yet: no call from here to the exec
-	// may be one that the filter traps.
+	// Last, since nobody serves the listener yet: no call from here to the exec may be one that the filter traps.
 	var flags uintptr
 	if c.Listen != nil {
 		flags = ListenerFlags
@@ -296,11 +294,9 @@ func launch(s *script.Script, c *Command, progress int) {
 	s.Must(StepExec, unix.SYS_EXECVE, s.Text(c.Path), s.Texts(c.Argv), s.Texts(c.Env), uintptr(c.Cookie))
 }
 
-// ID returns the command's pid.
 func (p *Process) ID() int { return p.pid }
 
-// Next waits until the command stops or ends. If sig is not zero, it is what
-// stopped or killed it.
+// Next waits until the command stops or ends. The signal, if not zero, is what stopped or killed the command.
 func (p *Process) Next() (stopped bool, code int, sig syscall.Signal) {
 	for {
 		var info waitid.Info
@@ -317,7 +313,6 @@ func (p *Process) Next() (stopped bool, code int, sig syscall.Signal) {
 	}
 }
 
-// Signal signals the command.
 func (p *Process) Signal(sig syscall.Signal) error { return send(p.pidfd, p.pid, sig) }
 
 // SignalGroup signals the command's process group, as a terminal would.

@@ -12,10 +12,9 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// A label marks a process as part of a session. It is kept in the soft
-// RLIMIT_LOCKS, which the kernel does not use, which fork and exec preserve,
-// and which the filter forbids the process to change. So membership needs no
-// tracking of forks, and a reused pid inherits nothing.
+// A label marks a process as part of a session. It is kept in the soft RLIMIT_LOCKS, which the kernel does not use,
+// which fork and exec preserve, and which the filter forbids the process to change. So membership needs no tracking of
+// forks, and a reused pid inherits nothing.
 
 // Labels are the labels of one supervisor: a random base, to which a session's number is added.
 type Labels uint64
@@ -26,10 +25,8 @@ func NewLabels() Labels { return LabelsOf(1<<62 | rand.Uint64()>>2) }
 // LabelsOf returns the set to which a label belongs.
 func LabelsOf(label uint64) Labels { return Labels(label >> session.NumberBits << session.NumberBits) }
 
-// Of returns a session's label.
 func (l Labels) Of(s *session.Session) uint64 { return uint64(l) | s.Number() }
 
-// Has reports whether a label is one of these.
 func (l Labels) Has(label uint64) bool { return LabelsOf(label) == l }
 
 // IsLabel reports whether a value could be a session's label. A process outside
@@ -57,6 +54,12 @@ func LabelOf(pid int) (uint64, error) {
 	}
 	err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit)
 	return limit.Cur, err
+}
+
+// InSession reports whether this process has a session's label.
+func InSession() bool {
+	label, err := LabelOf(unix.Getpid())
+	return err == nil && IsLabel(label)
 }
 
 // Relabel moves a process to another session.
@@ -129,9 +132,8 @@ func signalIfLabelled(pid int, matches func(uint64) bool, sig unix.Signal) (pidf
 // vanishes during every pass, or where a killed one is stuck in the kernel.
 const maxQuietPasses = 50
 
-// KillLabelled kills every process whose label matches, and waits until they
-// are dead. A process that forks and exits can dodge one pass, but leaves a pid
-// that is gone or newly dead; so passes go on until one finds no such trace.
+// KillLabelled kills every process whose label matches, and waits until they are dead. A process that forks and exits
+// can dodge one pass, but leaves a pid that is gone or newly dead; so passes go on until one finds no such trace.
 func KillLabelled(matches func(label uint64) bool) {
 	seen := map[int]bool{}
 	for quiet := 0; quiet < maxQuietPasses; quiet++ {

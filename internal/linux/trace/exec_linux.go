@@ -1,7 +1,9 @@
 package trace
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -93,7 +95,10 @@ func (x Exec) conclude(i *Image) (refusal *event.Event, victim esauth.Caller) {
 		}
 		if refusal != nil {
 			victim = trap.Stopped{Process: trap.Describe(i.PID), By: "ptrace"}
-			t.kill(i)
+			if !i.IsGone {
+				_ = unix.Kill(i.PID, unix.SIGKILL) // its pid cannot be reused while we trace it
+			}
+			t.forget(i.PID)
 			return
 		}
 		x.Started(i.PID)
@@ -119,4 +124,131 @@ func (x Exec) verify(i *Image) (refusal *event.Event) {
 		return refused(actual, "the program or its arguments changed after they were checked")
 	}
 	return nil
+}
+
+// Image is a process that is stopped at its exec. Its memory is new and no other
+// thread has survived, so what is read from it cannot change.
+type Image struct {
+	PID int
+	// A Step that runs the image sets IsGone if it has reaped the process, and lists in Deferred the signals that
+	// arrived meanwhile.
+	IsGone   bool
+	Deferred []unix.Signal
+}
+
+// runExec lets an exec go ahead, respelled if with is not nil, and returns the new image or nil.
+// The error is ESRCH if the caller no longer waits. After any other error, the caller still waits.
+func (t *Tracer) runExec(c *trap.Call, with *Respelling) (_ *Image, err error) {
+	tid, result := c.Thread(), make(chan *Image, 1)
+	t.do(func() {
+		if err = t.attach(c); err != nil {
+			return
+		}
+		if with != nil {
+			err = t.beginRespelled(c, *with)
+		} else {
+			if !c.Listener.Continue(c.ID) {
+				err = unix.ESRCH
+			}
+			// This stops the thread as it returns from a failed exec. An exec that succeeds stops first.
+			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0)
+		}
+		if err == nil {
+			v := t.nextStop(tid)
+			v.endExec(nil) // an earlier exec, which failed and has yet to stop
+			v.exec = result
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	return <-result, nil
+}
+
+// attach traces a caller until its next stop, unless the caller is followed anyway.
+// The error is ESRCH if the caller no longer waits.
+func (t *Tracer) attach(c *trap.Call) error {
+	tid := c.Thread()
+	// Once the caller is gone, its id may be another thread's.
+	if !c.Waiting() {
+		return unix.ESRCH
+	}
+	refusal := t.seize(tid, execOptions)
+	if refusal == nil {
+		t.nextStop(tid).leave()
+		return nil
+	}
+	status, err := procfs.Read(tid, "status")
+	switch {
+	case procfs.Fields(status).Int("TracerPid") == t.thread:
+		return nil
+	case !c.Waiting():
+		return unix.ESRCH
+	default:
+		return cmp.Or(err, refusal)
+	}
+}
+
+// handleExec keeps a new image stopped for whoever waits for it. An exec resets every signal handler, so the
+// process is followed no further.
+func (t *Tracer) handleExec(pid int) {
+	former, err := unix.PtraceGetEventMsg(pid)
+	if err != nil {
+		return // the process has been killed
+	}
+	var held *Image
+	v := t.pending[int(former)]
+	if v != nil && v.respelled != nil {
+		exchangeMask(pid, v.respelled.mask) // the new image gets the signal mask that the caller had
+		t.spares.add(v.respelled.buffer)
+	}
+	if v != nil && v.exec != nil {
+		held = &Image{PID: pid}
+		v.endExec(held)
+	} else {
+		_ = ptrace(unix.PTRACE_DETACH, pid, 0)
+	}
+	t.forget(int(former))
+	t.forgetProcess(pid)
+	if held != nil {
+		t.images[pid] = held
+	}
+}
+
+// release lets an image run, and delivers the signals that were deferred.
+func (t *Tracer) release(i *Image) {
+	var last unix.Signal // the detach delivers one, and the others are sent again
+	for _, sig := range i.Deferred {
+		if last != 0 {
+			_ = unix.Kill(i.PID, last)
+		}
+		last = sig
+	}
+	t.detach(i.PID, last)
+}
+
+// program returns what the image is about to run.
+func (i *Image) program() (file resolve.Stat, argv []string, err error) {
+	var st unix.Stat_t
+	if err := procfs.StatExecutable(i.PID, &st); err != nil {
+		return file, nil, err
+	}
+	line, err := procfs.Read(i.PID, "cmdline")
+	argv = strings.Split(strings.TrimSuffix(line, "\x00"), "\x00")
+	return resolve.StatOf(&st), argv, err
+}
+
+// findsScript reports whether the path that an interpreter was given still
+// names the script that was checked. Another thread could have changed directory.
+func (i *Image) findsScript(e *event.Event, view resolve.View) bool {
+	if !e.Image.Script {
+		return true
+	}
+	view.TID = i.PID
+	script, err := view.Find(e.Object.Requested)
+	if err != nil {
+		return false
+	}
+	defer script.Close()
+	return script.Exists() && script.Stat().ID == e.Object.Stat().ID
 }

@@ -20,7 +20,7 @@ const (
 // SetHandler handles rt_sigaction. A process that installs a handler without SA_RESTART is
 // followed, with its threads and forks, until it execs.
 func (t *Tracer) SetHandler(c *trap.Call) error {
-	if _, isFollowed := t.followed.Load(c.Thread()); isFollowed {
+	if t.isFollowed(c.Thread()) {
 		return c.Reply(trap.PassOn)
 	}
 	var action sigaction
@@ -29,6 +29,11 @@ func (t *Tracer) SetHandler(c *trap.Call) error {
 		t.follow(c)
 	}
 	return c.Reply(trap.PassOn)
+}
+
+func (t *Tracer) isFollowed(tid int) bool {
+	_, isFollowed := t.followed.Load(tid)
+	return isFollowed
 }
 
 // follow seizes each thread of the caller's process that no debugger traces.
@@ -41,18 +46,17 @@ func (t *Tracer) follow(c *trap.Call) {
 		if c.Waiting() && t.followThreads(tid) > 1 {
 			// A thread that was already in clone when it was seized creates an untraced thread.
 			process := procfs.Leader(tid)
-			time.AfterFunc(cloneTime, func() { t.do(func() { t.followAgain(process) }) })
+			followAgain := func() {
+				if t.isFollowed(process) {
+					t.followThreads(process)
+				}
+			}
+			time.AfterFunc(cloneTime, func() { t.do(followAgain) })
 		}
 	})
 }
 
-func (t *Tracer) followAgain(process int) {
-	if _, isFollowed := t.followed.Load(process); isFollowed {
-		t.followThreads(process)
-	}
-}
-
-// followThreads returns how many threads there are.
+// followThreads seizes the threads of a process, including any that appear meanwhile, and returns their number.
 func (t *Tracer) followThreads(member int) int {
 	seen := map[int]bool{}
 	for {
@@ -70,7 +74,7 @@ func (t *Tracer) followThreads(member int) int {
 }
 
 func (t *Tracer) followThread(tid int) {
-	if _, isFollowed := t.followed.Load(tid); isFollowed || t.isLent(tid) || t.server.SessionOf(tid) == nil {
+	if t.isFollowed(tid) || t.isLent(tid) || t.server.SessionOf(tid) == nil {
 		return
 	}
 	if t.seize(tid, followOptions) == nil {
@@ -103,7 +107,7 @@ func (t *Tracer) LendCaller(c *trap.Call, parent int) (mustRepeat bool) {
 	return t.letGo(c.Thread(), parent) != nil
 }
 
-// letGo returns nil if the thread is not ours.
+// letGo has a thread detached at its next stop. The channel is nil if this tracer does not trace the thread.
 func (t *Tracer) letGo(tid, debugger int) (detached <-chan struct{}) {
 	t.do(func() {
 		t.lent.Set(tid, debugger)

@@ -1,8 +1,14 @@
 package trace
 
 import (
+	"encoding/binary"
+	"math/rand/v2"
+	"os"
+	"slices"
+
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -79,7 +85,7 @@ func (t *Tracer) advance(d *respelledCall, event int, sig unix.Signal) {
 	switch {
 	case d.then == nil:
 		t.mapBuffer(d)
-	case event == 0 && int32(sig) == syscallStop:
+	case event == 0 && sig == SyscallStop:
 		d.isEntered = !d.isEntered
 		if d.isEntered {
 			_ = ptrace(unix.PTRACE_SYSCALL, d.tid, 0)
@@ -110,7 +116,7 @@ func (t *Tracer) mapBuffer(d *respelledCall) {
 		if address < 0 {
 			t.endRespelled(d, address, 0)
 		} else {
-			t.repeat(d, newBuffer(uint64(address), size))
+			t.repeat(d, buffer{uint64(address), size, rand.Uint64()})
 		}
 	})
 }
@@ -135,7 +141,7 @@ func (t *Tracer) takeResult(d *respelledCall) {
 	var r Registers
 	_ = r.Load(d.tid)
 	result := int64(r.Result())
-	if errno := unix.Errno(-result); errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled {
+	if isRestart(unix.Errno(-result)) {
 		if d.current.Number == d.original.Number {
 			t.repeating.Store(d.tid, d.current)
 		}
@@ -158,8 +164,56 @@ func (t *Tracer) endRespelled(d *respelledCall, result int64, deliver unix.Signa
 	_ = ptrace(unix.PTRACE_CONT, d.tid, uintptr(deliver))
 }
 
-// endRespelledAtExec gives the new image the signal mask that the caller had.
-func (t *Tracer) endRespelledAtExec(d *respelledCall, pid int) {
-	exchangeMask(pid, d.mask)
-	t.spares.add(d.buffer)
+const wordSize = 8
+
+// buffer is memory that was mapped in a caller.
+// It holds a random token, the pointers of a command line, the path and the arguments.
+type buffer struct {
+	address, size uint64
+	token         uint64
+}
+
+func (r Respelling) size() uint64 {
+	size := 2*wordSize + len(r.Path) + 1
+	for _, arg := range r.Argv {
+		size += wordSize + len(arg) + 1
+	}
+	page := os.Getpagesize()
+	return uint64((size + page - 1) / page * page)
+}
+
+// fill returns the call that uses the buffer. If the buffer cannot be written, the call finds no path and fails.
+func (b buffer) fill(tid int, call trap.Syscall, with Respelling) trap.Syscall {
+	textsAt := b.address + uint64(len(with.Argv)+2)*wordSize
+	words, texts := []uint64{b.token}, append([]byte(with.Path), 0)
+	for _, arg := range with.Argv {
+		words = append(words, textsAt+uint64(len(texts)))
+		texts = append(append(texts, arg...), 0)
+	}
+	pointers, _ := binary.Append(nil, binary.NativeEndian, append(words, 0)) // words always encode
+	_ = filter.Memory(tid).Write(b.address, append(pointers, texts...))
+	call.Args[with.PathArg] = textsAt
+	if with.Argv != nil {
+		call.Args[with.ArgvArg] = b.address + wordSize
+	}
+	return call
+}
+
+// spares are the buffers of recent execs. After a vfork such a buffer stays in the parent, where
+// nothing can unmap it. So the parent's next child uses it again, and knows it by its token.
+type spares []buffer
+
+const maxSpares = 64
+
+func (s *spares) add(b buffer) { *s = append((*s)[max(0, len(*s)+1-maxSpares):], b) }
+
+func (s *spares) take(tid int, size uint64) (b buffer, found bool) {
+	for i, b := range slices.Backward(*s) {
+		var token uint64
+		if b.size >= size && filter.Memory(tid).Read(b.address, filter.Bytes(&token)) == nil && token == b.token {
+			*s = slices.Delete(*s, i, i+1)
+			return b, true
+		}
+	}
+	return b, false
 }

@@ -1,6 +1,10 @@
 package trace
 
 import (
+	"slices"
+	"strings"
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/linux/filter"
@@ -90,6 +94,11 @@ func (s *resumptions) interrupt(tid int, sig unix.Signal) bool {
 	return false
 }
 
+// isRestart reports whether an errno is one by which the kernel marks a call that is to be repeated.
+func isRestart(errno unix.Errno) bool {
+	return errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled
+}
+
 func isIgnored(tid int, sig unix.Signal) bool {
 	return procfs.Status(tid).IgnoredSignals()&(1<<(sig-1)) != 0
 }
@@ -116,7 +125,7 @@ func (s *resumptions) advance(r *resumption) {
 	_ = now.Load(r.tid)
 	result := int64(now.Result())
 	errno := unix.Errno(-result)
-	isLeft := errno == unix.EINTR || errno >= trap.RestartCall && errno <= trap.RestartUnlessHandled
+	isLeft := errno == unix.EINTR || isRestart(errno)
 	if result > 0 {
 		isLeft = r.count(uint64(result))
 	}
@@ -131,7 +140,8 @@ func (s *resumptions) advance(r *resumption) {
 
 // count adds what a part has transferred, and moves on to the next part if there is one.
 func (r *resumption) count(amount uint64) (isLeft bool) {
-	if memory, at := filter.Memory(r.tid), r.current.lengthAt; at == 0 {
+	memory, at := filter.Memory(r.tid), r.current.lengthAt
+	if at == 0 {
 		r.done += amount
 	} else {
 		var length uint32
@@ -145,4 +155,26 @@ func (r *resumption) count(amount uint64) (isLeft bool) {
 	}
 	r.current, isLeft = nextPart(r.tid, r.original, r.done)
 	return isLeft
+}
+
+// longestYield bounds the wait for a thread that has been woken to get a processor.
+const longestYield = 50 * time.Millisecond
+
+// proceed lets a stopped thread run. A signal that was sent to its process meanwhile has woken another thread. If this
+// thread took the signal first, the other would return from its call early, with no stop at which to resume that call.
+func proceed(request, tid int, deliver unix.Signal) {
+	for start := time.Now(); hasSharedSignal(tid) && isSiblingWoken(tid) && time.Since(start) < longestYield; {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: 20_000}, nil)
+	}
+	_ = ptrace(request, tid, uintptr(deliver)) // fails only if the thread has been killed
+}
+
+// isSiblingWoken reports whether another thread may be on its way to an ignored signal that tid could take.
+func isSiblingWoken(tid int) bool {
+	own := procfs.Status(tid)
+	contested := own.Bits("ShdPnd", 16) & own.IgnoredSignals() &^ own.Bits("SigBlk", 16)
+	return contested != 0 && own.Int("Threads") > 1 && slices.ContainsFunc(procfs.Threads(tid), func(other int) bool {
+		status := procfs.Status(other)
+		return strings.HasPrefix(status.Get("State"), "R") && contested&^status.Bits("SigBlk", 16) != 0
+	})
 }

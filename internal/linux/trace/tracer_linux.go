@@ -35,7 +35,7 @@ type Tracer struct {
 	// repeating holds the respelled call that each thread is about to repeat.
 	repeating sync.Map
 
-	// Only the tracer's thread uses these.
+	// The fields below have no lock, since only the tracer's thread uses them.
 	pending     map[int]*pendingStop
 	images      map[int]*Image
 	restarts    restarts
@@ -52,6 +52,9 @@ type pendingStop struct {
 	detached  chan struct{}
 	respelled *respelledCall
 }
+
+// SyscallStop is the status of a stop at the entry to or the exit from a system call.
+const SyscallStop = unix.SIGTRAP | 0x80
 
 // retry is how soon the tracer's thread is woken again, or helped, if it has not responded.
 const retry = time.Millisecond
@@ -128,7 +131,7 @@ func (t *Tracer) handle(info waitid.Info) {
 		return
 	}
 	isLeaving := v != nil && v.detached != nil
-	if r := t.resumptions.active[tid]; r != nil && event == 0 && int32(sig) == syscallStop {
+	if r := t.resumptions.active[tid]; r != nil && event == 0 && sig == SyscallStop {
 		if isLeaving {
 			_ = ptrace(unix.PTRACE_INTERRUPT, tid, 0) // this stop has consumed the interrupt that was asked for
 		}
@@ -159,7 +162,7 @@ func (t *Tracer) handle(info waitid.Info) {
 	proceed(request, tid, deliver)
 }
 
-// detach can fail only for a thread that has been killed, whose death is then reported.
+// detach lets a thread go. That fails only for a thread that has been killed, whose death is then reported.
 func (t *Tracer) detach(tid int, deliver unix.Signal) {
 	_ = ptrace(unix.PTRACE_DETACH, tid, uintptr(deliver))
 	t.forget(tid)
@@ -213,8 +216,7 @@ func (v *pendingStop) endExec(result *Image) {
 	}
 }
 
-// The options of a thread that is traced for one exec, and of one that is followed.
-// If the supervisor dies, so does either.
+// The options of a thread that is traced for one exec, and of a followed thread. Either dies with the supervisor.
 const (
 	execOptions   = unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_EXITKILL | unix.PTRACE_O_TRACESYSGOOD
 	followOptions = execOptions | unix.PTRACE_O_TRACECLONE | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK

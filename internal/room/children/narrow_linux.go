@@ -1,6 +1,7 @@
 package children
 
 import (
+	"errors"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -11,12 +12,13 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 	"github.com/contain/contain/internal/linux/trace"
 	"github.com/contain/contain/internal/linux/trap"
+	"github.com/contain/contain/internal/linux/waitid"
 	"github.com/contain/contain/session"
 )
 
 func narrow(i *trace.Image, to *session.Session, label uint64, editEnv func([]string) []string) error {
 	// The first stop is the end of the exec itself, which sets registers.
-	if err := i.RunToSyscallStop(); err != nil {
+	if err := runToSyscallStop(i); err != nil {
 		return err
 	}
 	var saved trace.Registers
@@ -92,7 +94,7 @@ func inject(i *trace.Image, at trace.Registers, number int, first, second uint64
 			return 0, err
 		}
 		for range 2 { // the call's entry, and its exit
-			if err := i.RunToSyscallStop(); err != nil {
+			if err := runToSyscallStop(i); err != nil {
 				return 0, err
 			}
 		}
@@ -104,6 +106,31 @@ func inject(i *trace.Image, at trace.Registers, number int, first, second uint64
 			return uint64(value), nil
 		case unix.Errno(-value) != trap.RestartCall:
 			return 0, unix.Errno(-value)
+		}
+	}
+}
+
+// runToSyscallStop runs the image to the next entry to or exit from a system call, and defers any signal.
+func runToSyscallStop(i *trace.Image) error {
+	const maxSignal = 64 // a higher status is a system call stop or a ptrace event
+	for {
+		if err := unix.PtraceSyscall(i.PID, 0); err != nil {
+			return err
+		}
+		info, err := waitid.Wait(unix.P_PID, i.PID, unix.WEXITED|unix.WALL)
+		if err != nil || info.Code != waitid.Trapped {
+			i.IsGone = true
+			return unix.ESRCH
+		}
+		status := unix.Signal(info.Status)
+		if status <= maxSignal {
+			i.Deferred = append(i.Deferred, status)
+		}
+		switch status {
+		case trace.SyscallStop:
+			return nil
+		case unix.SIGSEGV, unix.SIGBUS, unix.SIGILL:
+			return errors.New("it cannot be made to make a system call") // resuming would only fault again
 		}
 	}
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/contain/contain/session"
 )
 
+var draftBudget = &descriptors.Use{Name: "git's files that are being written", Percent: 5, Most: 64}
+
 // A file that is judged by its contents is never handed over for writing. Git renames most
 // of them into place, but writes a work tree's pointers directly. It is given a file in memory, and
 // what it wrote there is judged, and put in place, before the next call of any process.
@@ -76,12 +78,12 @@ func (s *Set) wantsDraft(c seccomp.Opening) bool {
 func openDraft(c seccomp.Opening) (fd int, err error) {
 	if _, err := c.NeedRoom(1); err != nil {
 		return -1, err
-	} else if err := descriptors.Drafts.Take(1); err != nil {
+	} else if err := draftBudget.Take(1); err != nil {
 		return -1, err
 	}
 	defer func() {
 		if err != nil {
-			descriptors.Drafts.Release(1)
+			draftBudget.Release(1)
 		}
 	}()
 	d := &draft{session: c.Session, writer: c.Describe(), path: c.Object.Path, isNew: !c.Object.Exists()}
@@ -128,7 +130,7 @@ func (d *draft) settle(a *esauth.Authorizer) (isDone bool) {
 	}
 	d.text, _ = io.ReadAll(io.LimitReader(d.memory, gitdir.MaxFileSize+1)) // reading from memory does not fail
 	_ = d.memory.Close()
-	descriptors.Drafts.Release(1)
+	draftBudget.Release(1)
 	d.conclude(a)
 	return true
 }

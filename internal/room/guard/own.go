@@ -10,6 +10,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
+var ownFileBudget = &descriptors.Use{Name: "files that the session made under hidden names", Percent: 10}
+
 // maxMade bounds ownership.made. The oldest file is then guarded as if someone else had made it.
 const maxMade = 1 << 16
 
@@ -48,7 +50,7 @@ func (o *ownership) keep(canonical string, id resolve.ID) {
 		o.kept[id] = handle
 		return
 	case !o.watched.add(handle, id):
-		descriptors.OwnFiles.NoteShortage() // the file is hidden, as if someone else had made it
+		ownFileBudget.NoteShortage() // the file is hidden, as if someone else had made it
 	}
 	_ = unix.Close(handle)
 }
@@ -62,13 +64,13 @@ func (o *ownership) takeDescriptor() bool {
 		}
 		o.dropAt = len(o.kept)
 	}
-	return descriptors.OwnFiles.TryTake(1)
+	return ownFileBudget.TryTake(1)
 }
 
 func (o *ownership) drop(id resolve.ID) {
 	if handle, isKept := o.kept[id]; isKept {
 		_ = unix.Close(handle)
-		descriptors.OwnFiles.Release(1)
+		ownFileBudget.Release(1)
 		delete(o.kept, id)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/lib/sidecar"
@@ -84,16 +85,10 @@ func serve(control *wire.Conn) error {
 }
 
 func (s *server) drain() {
-	drained := make(chan struct{})
-	go func() {
+	blocking.AtMost(drainLimit, func() {
 		s.sending.Lock()
 		defer s.sending.Unlock()
-		close(drained)
-	}()
-	select {
-	case <-drained:
-	case <-time.After(drainLimit):
-	}
+	})
 }
 
 func (s *server) setUp(ctx context.Context, asked *setup, listeners []int) *ready {

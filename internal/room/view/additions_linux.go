@@ -10,6 +10,8 @@ import (
 	"github.com/contain/contain/internal/room/view/mountns"
 )
 
+var mountBudget = &descriptors.Use{Name: "additions to the mount view", Percent: 50}
+
 // layer is a tree that was mounted after the start, and the mounts within it. What it covers stays
 // beneath it, for the processes that are in there and for when the layer is taken off again.
 type layer []*mount
@@ -86,7 +88,7 @@ func (v *View) dropLayers(wanted layout) error {
 			v.placeholders.release(now, l.top())
 		}
 	}
-	descriptors.Mounts.Release(len(dropped))
+	mountBudget.Release(len(dropped))
 	v.layers = kept
 	v.layout.Store(&now)
 	return nil
@@ -101,11 +103,11 @@ func (v *View) addLayer(now layout, added layer) error {
 		}
 		mounts = append(mounts, &m.Mount)
 	}
-	if err := descriptors.Mounts.Take(1); err != nil {
+	if err := mountBudget.Take(1); err != nil {
 		return err
 	}
 	if err := v.Root.Add(mounts); err != nil {
-		descriptors.Mounts.Release(1)
+		mountBudget.Release(1)
 		return err
 	}
 	v.layers = append(v.layers, added)

@@ -19,6 +19,8 @@ import (
 	"github.com/contain/contain/internal/room/view/mountns"
 )
 
+var fileBudget = &descriptors.Use{Name: "files that the mount view serves", Percent: 25}
+
 // View is that of an outermost session, and of all the sessions in it.
 type View struct {
 	Root *mountns.Root
@@ -72,7 +74,7 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	}
 	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
 	v.skeleton.ownsRoots = inUserNamespace
-	if v.Root, err = mountns.NewRoot(fuse.New(v.skeleton, descriptors.ViewFiles), v.first.steps(v.policy), inUserNamespace); err != nil {
+	if v.Root, err = mountns.NewRoot(fuse.New(v.skeleton, fileBudget), v.first.steps(v.policy), inUserNamespace); err != nil {
 		return err
 	}
 	top, err := resolve.Identify(v.Root.Top)
@@ -212,7 +214,7 @@ func (v *View) Close() {
 	for _, l := range v.layers {
 		l[0].Close()
 	}
-	descriptors.Mounts.Release(len(v.layers))
+	mountBudget.Release(len(v.layers))
 	if v.Root != nil {
 		v.Root.Close()
 	}

@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/audit"
+	"github.com/contain/contain/internal/lib/jsonline"
 )
 
 const (
@@ -112,7 +112,7 @@ func (l *log) writeTo(w io.Writer, gone <-chan struct{}) {
 		for _, e := range entries {
 			line, err := json.Marshal(e.record)
 			if err == nil {
-				_, err = w.Write(audit.EscapeControls(append(line, '\n')))
+				_, err = w.Write(jsonline.EscapeControls(append(line, '\n')))
 			}
 			if err != nil {
 				return

@@ -1,6 +1,6 @@
 // Package prompt asks the user a live session's questions on the terminal that the command runs on.
 //
-// Only the hotkey opens a prompt. While one is open, the command can neither write to the screen nor see the keys.
+// Only the hotkey opens a prompt. While a prompt is open, the command can neither write to the screen nor see the keys.
 package prompt
 
 import (
@@ -14,10 +14,10 @@ import (
 	"github.com/contain/contain/internal/core/terminal"
 )
 
-// Hotkey names the key.
+// Hotkey names the key that opens a prompt.
 const Hotkey = "Ctrl-]"
 
-// hotkeys are its spellings. A program can have the terminal use either of the last two.
+// hotkeys are the bytes that Hotkey sends. A program can have the terminal use either of the last two.
 var hotkeys = []string{"\x1d", "\x1b[93;5u", "\x1b[27;5;93~"}
 
 const (
@@ -39,7 +39,7 @@ type Prompter interface {
 	Prompt(*Dialog)
 }
 
-// Dialog opens prompts, and is the user's terminal while one is open. It implements terminal.Interceptor.
+// Dialog opens prompts, and is the user's terminal during a prompt. It implements terminal.Interceptor.
 type Dialog struct {
 	prompter  Prompter
 	console   *terminal.Console

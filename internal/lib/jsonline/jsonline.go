@@ -1,12 +1,13 @@
-package audit
+// Package jsonline makes a line of JSON safe to show on a terminal.
+package jsonline
 
 import (
 	"bytes"
 	"fmt"
+	"unicode/utf8"
 )
 
-// EscapeControls escapes DEL and the C1 controls in a line of JSON. JSON lets them through in strings, and a terminal
-// would act on them.
+// EscapeControls escapes DEL and the C1 controls. JSON lets them through in strings, and a terminal would act on them.
 func EscapeControls(line []byte) []byte {
 	isControl := func(r rune) bool { return r >= 0x7f && r <= 0x9f }
 	if !bytes.ContainsFunc(line, isControl) {
@@ -17,7 +18,7 @@ func EscapeControls(line []byte) []byte {
 		if isControl(r) {
 			escaped = fmt.Appendf(escaped, `\u%04x`, r)
 		} else {
-			escaped = append(escaped, string(r)...)
+			escaped = utf8.AppendRune(escaped, r)
 		}
 	}
 	return escaped
