@@ -52,7 +52,7 @@ jobs:
       - name: Check the property lists
         run: plutil -lint packaging/macos/Info.plist packaging/macos/contain.entitlements
       - name: Test enforcement
-        run: go test -count=1 -tags slow ./internal/test/e2e/mac ./internal/macos/... ./internal/core/resolve ./internal/core/terminal ./internal/core/plan
+        run: go test -count=1 -tags slow ./internal/test/e2e/mac ./internal/macos/... ./internal/core/resolve ./internal/core/terminal ./internal/lib/openpty ./internal/core/plan
       - name: Say what this host enforces
         if: ${{ !cancelled() }}
         run: go run ./cmd/contain doctor

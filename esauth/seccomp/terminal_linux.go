@@ -33,7 +33,7 @@ func IsLiveSlave(handle int) bool {
 
 // openTerminal handles the open of the event's object, which is a terminal.
 func (c *call) openTerminal(flags int, closeOnExec bool) error {
-	c.IsSupplied = !IsDevTTY(c.Object.Stat())
+	c.IsSupplied = !IsDevTTY(c.Object.Stat()) // the kernel can open the caller's own controlling terminal
 	return c.run(absent, func() trap.Reply {
 		if c.source.terminals == nil {
 			return trap.Failure(unix.EACCES)
@@ -90,7 +90,7 @@ func (c *call) noteTerminalNeed(need job.TerminalNeed) error {
 	if !c.Session.Learning {
 		c.source.terminalNeeds.Or(1 << need)
 	} else if need == job.TriedTerminal {
-		// While learning it does have a terminal, and this is the sign that it uses it.
+		// While learning, the command has a terminal, and setting its modes is the sign that the command needs one.
 		c.Event.Own, c.Event.Target = true, "terminal modes"
 		return c.Authorize(esauth.PTY, nil)
 	}

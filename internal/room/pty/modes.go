@@ -12,17 +12,17 @@ import (
 // userTerminal is the terminal that contain was started on.
 type userTerminal struct {
 	fd     int
-	shared bool // other programs of a pipeline may be using it
+	shared bool // other programs of a pipeline may be using the terminal
 
 	// No other lock is taken under mu.
 	mu        sync.Mutex
 	givenBack bool          // from Pause until resume
 	saved     *unix.Termios // set while this process keeps the terminal raw
-	borrowed  bool          // another run keeps it raw, and will put its modes back
+	borrowed  bool          // another run keeps the terminal raw, and will put its modes back
 }
 
-// Runs can overlap on one terminal, as under make -j. None may take another's raw modes for
-// the user's, so they are marked, in a control character that raw input does not use.
+// Runs can overlap on one terminal, as under make -j. No run may take another's raw modes for the user's,
+// so raw modes are marked, in a control character that raw input does not use.
 const (
 	markSlot = unix.VEOL2
 	mark     = 0xfd

@@ -123,7 +123,7 @@ func (k *keyboard) pump(interceptor terminal.Interceptor, stop int) {
 	}
 	for {
 		switch n, err := terminal.ReadTyped(k.fd, stop, buf, isOurs); {
-		case errors.Is(err, terminal.ErrStopped), errors.Is(err, unix.EBADF): // EBADF: it is open for writing only
+		case errors.Is(err, terminal.ErrStopped), errors.Is(err, unix.EBADF): // EBADF: a write-only terminal
 			return
 		case n <= 0:
 			close(k.hangup)
