@@ -53,7 +53,9 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		if a.waitsForUser(s, e, &r, caller) {
 			return
 		}
-		a.remember(s, e, &r, caller)
+		if show := HooksOf(s).Denied; show != nil && r.refusal != 0 {
+			show(a.denial(s, e, &r), caller)
+		}
 	}
 	verdict.Errno = r.refusal
 	a.answerAndRecord(s, e, &r, caller, verdict)

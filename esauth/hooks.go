@@ -21,7 +21,12 @@ type Hooks struct {
 	// Ask, if not nil, is given a denial that a flag would cure. It returns nil to deny the call now, or a channel to
 	// wait on before the call is judged again. The function leave must follow that wait.
 	Ask func(Record) (judgeAgain <-chan struct{}, leave func())
+	// Denied, if not nil, is shown each denial that is enforced, before the caller is answered.
+	Denied func(Denial, Describer)
 }
+
+// Describer is the part of a Caller that a room may use. It cannot answer the call.
+type Describer interface{ Describe() Process }
 
 func HooksOf(s *session.Session) *Hooks { return session.State[Hooks](s) }
 

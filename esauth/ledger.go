@@ -20,9 +20,8 @@ type ledger struct {
 
 	allowed, denied, blocked atomic.Uint64
 
-	mu     sync.Mutex
-	ended  []Process
-	recent []remembered // the latest last
+	mu    sync.Mutex
+	ended []Process
 }
 
 func openLedger(s *session.Session) *ledger {

@@ -15,7 +15,6 @@ import (
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/environ"
-	"github.com/contain/contain/internal/wiring"
 )
 
 func (c *Cmd) request(isDry bool) (*job.Request, error) {
@@ -44,7 +43,7 @@ func (c *Cmd) request(isDry bool) (*job.Request, error) {
 	if err := c.addDescriptors(req); err != nil {
 		return nil, err
 	}
-	return req, converter{c, new(wiring.Settings)}.addRooms(req, isDry)
+	return req, converter{c, newRooms()}.addRooms(req, isDry)
 }
 
 func facetsOf(origin string, g grant.Grant, profiles []Profile) []job.Facets {

@@ -8,6 +8,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/wiring"
 )
@@ -33,6 +34,13 @@ func (c *Cmd) allSettings() []sourced {
 type converter struct {
 	*Cmd
 	rooms *wiring.Settings
+}
+
+// newRooms returns the settings that every run has.
+func newRooms() *wiring.Settings {
+	rooms := new(wiring.Settings)
+	rooms.Inquiry.Cautioner = advice.Cautioner
+	return rooms
 }
 
 func roomsOf(req *job.Request) *wiring.Settings { return req.Rooms.(*wiring.Settings) }

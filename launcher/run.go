@@ -10,7 +10,6 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
-	"github.com/contain/contain/internal/front/advice"
 )
 
 // run is what a Cmd gathers as it runs.
@@ -51,7 +50,7 @@ func (c *Cmd) RunInPlace() error {
 	client := supervisor.Client{
 		Streams: [3]int{0, 1, 2}, HandOver: c.HandOver,
 		Record: c.record, Warn: c.warn, Started: func(int) {}, Stop: c.context().Done(),
-		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe, Cautioner: advice.Cautioner,
+		Opened: func(apply applier) { c.apply.Store(&apply) }, Ask: c.ask, IsProbe: c.isProbe,
 	}
 	if c.server != nil && c.Ask > 0 && c.OnAsk == nil {
 		client.Prompter = c.server.Interceptor()

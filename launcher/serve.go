@@ -13,10 +13,8 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/sidecar"
-	"github.com/contain/contain/internal/wiring"
 )
 
 const (
@@ -80,7 +78,7 @@ func serve() error {
 	if _, err := conn.Receive(&body); err != nil {
 		return err
 	}
-	first, err := wire.ParseRequest(body, new(wiring.Settings))
+	first, err := wire.ParseRequest(body, newRooms())
 	if err != nil {
 		return err
 	}
@@ -110,15 +108,14 @@ func serve() error {
 
 	records := audit.NewQueue(func(r esauth.Record) bool { return conn.Send(message{Record: &r}) == nil })
 	result, err := supervisor.Run(first.Request, supervisor.Client{
-		Streams:   [3]int{0, 1, 2},
-		HandOver:  append([]int{0, 1, 2}, first.Request.Descriptors...),
-		Record:    records.Put,
-		Warn:      func(warning option.Message) { _ = conn.Send(message{Warning: &warning}) },
-		Started:   func(pid int) { _ = conn.Send(message{PID: pid}) },
-		Signals:   signals,
-		Stop:      stop,
-		Cautioner: advice.Cautioner,
-		Opened:    func(change applier) { apply.Store(&change) },
+		Streams:  [3]int{0, 1, 2},
+		HandOver: append([]int{0, 1, 2}, first.Request.Descriptors...),
+		Record:   records.Put,
+		Warn:     func(warning option.Message) { _ = conn.Send(message{Warning: &warning}) },
+		Started:  func(pid int) { _ = conn.Send(message{PID: pid}) },
+		Signals:  signals,
+		Stop:     stop,
+		Opened:   func(change applier) { apply.Store(&change) },
 		Ask: func(ctx context.Context, r esauth.Record) bool {
 			reply, err := await(ctx, conn, &answers, message{Question: &r})
 			if err != nil {

@@ -8,10 +8,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/inquiry"
 )
 
 func operationNames() (names []string) {

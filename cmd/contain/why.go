@@ -11,11 +11,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/front/why"
+	"github.com/contain/contain/internal/room/inquiry"
 )
 
 func defineWhy(flags *pflag.FlagSet) action {
@@ -25,10 +24,10 @@ func defineWhy(flags *pflag.FlagSet) action {
 		case len(args) > 1 || len(args) == 1 && *asHook:
 			return usageError("why", "expected one PATH or HOST, or none")
 		case *asHook:
-			return why.Hook(os.Stdin, os.Stdout, supervisor.Inquire)
+			return why.Hook(os.Stdin, os.Stdout, inquiry.Ask)
 		}
-		answer, err := supervisor.Inquire(inquiry.Question{})
-		if errors.Is(err, supervisor.ErrNoSession) {
+		answer, err := inquiry.Ask(inquiry.Question{})
+		if errors.Is(err, inquiry.ErrNoSession) {
 			return fmt.Errorf("%w; from outside, contain allow shows a live session's denials", err)
 		} else if err != nil {
 			return err
@@ -61,7 +60,7 @@ func checkOwnSession(op esauth.Operation, targets []string) ([]esauth.Record, er
 	if err != nil {
 		return nil, fmt.Errorf("cannot tell the working directory: %w", err)
 	}
-	answer, err := supervisor.Inquire(inquiry.Question{
+	answer, err := inquiry.Ask(inquiry.Question{
 		Operation: op, Targets: targets, Dir: job.Text(here), SearchPath: job.Text(os.Getenv("PATH")), PID: os.Getpid(),
 	})
 	if err != nil {

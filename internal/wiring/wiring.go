@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/internal/room/children"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/room/hosts"
+	"github.com/contain/contain/internal/room/inquiry"
 	"github.com/contain/contain/internal/room/journal"
 	"github.com/contain/contain/internal/room/kernelonly"
 	"github.com/contain/contain/internal/room/limits"
@@ -36,6 +37,7 @@ type Settings struct {
 	Journal  journal.Settings  `json:",omitzero"`
 	PTY      pty.Settings      `json:"-"`
 	Live     live.Settings     `json:",omitzero"`
+	Inquiry  inquiry.Settings  `json:"-"`
 }
 
 // List returns the rooms in order. A room sees in the policy what the earlier rooms have added, and stops before them.
@@ -52,7 +54,8 @@ func (s *Settings) List() []job.Settings {
 		&s.Journal,
 		new(kernelonly.Settings), // has no field, since the mode asks for it
 		&s.PTY,
-		&s.Live, // stops first, so that no change reaches a room that has stopped
+		&s.Live,    // stops first, so that no change reaches a room that has stopped
+		&s.Inquiry, // keeps the start record, once the other rooms have added to the record
 	}
 }
 

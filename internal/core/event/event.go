@@ -4,7 +4,6 @@ package event
 import (
 	"slices"
 	"syscall"
-	"time"
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
@@ -146,22 +145,4 @@ const (
 type Waiter interface {
 	// RepeatAfter waits for a channel to be closed, and has the call handled anew.
 	RepeatAfter(<-chan struct{})
-}
-
-// Told is a denial in the terms that a session may be told it in.
-type Told struct {
-	Time time.Time
-	// Verb is read, change, run, connect, listen, signal or use. The operation itself would show what kind of file a
-	// hidden one is.
-	Verb string
-	// Name is the caller's own, made absolute.
-	Name   string
-	Reason string
-	Flags  []string
-	// Rule is the kind of the veto's rule that denied it, if one did. It is only for the supervisor's own use.
-	Rule string `json:"-"`
-	// Caution takes the place of flags that are risky. It says why, and names the safe way.
-	Caution string `json:",omitempty"`
-	// IsHidden says that the session cannot see the path, and Exists that it may know that there is something there.
-	IsHidden, Exists bool
 }

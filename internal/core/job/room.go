@@ -68,6 +68,8 @@ type Hooks struct {
 	Restrict func(trees, lifted []string, rules []Rule) (apply func(), err error)
 	// Follow has the functions that bring a room up to date, once the grant has changed.
 	Follow []func()
+	// Answer, if not nil, replies to a query from inside one of the job's sessions. The reply is sent as JSON.
+	Answer func(from *session.Session, untrustedQuery []byte) (reply any, err error)
 }
 
 // Change is what the user asks of a running session. It never comes from inside a session.

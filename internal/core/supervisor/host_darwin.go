@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/endpointsecurity"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
@@ -56,11 +54,6 @@ func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 
 // InSession reports whether this process could start a child session, which on macOS none can.
 func InSession() bool { return false }
-
-// Inquire has nobody to ask: a contained process cannot reach its supervisor.
-func Inquire(inquiry.Question) (*inquiry.Answer, error) {
-	return nil, fmt.Errorf("on macOS a session cannot be asked from inside: %w", ErrNoSession)
-}
 
 // Guard is the life of a guardian.
 func Guard(args []string) { sandbox.Guard(processes, args) }

@@ -9,7 +9,6 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/linux/landlock"
@@ -24,9 +23,7 @@ type service struct {
 	authorizer *esauth.Authorizer
 	source     *seccomp.Source
 	requests   wire.Budget
-	rootStart  esauth.Record // the outermost session's, without its grant
-	rooms      job.Rooms     // the outermost session's, or nil
-	cautioner  inquiry.Cautioner
+	rooms      job.Rooms // the outermost session's, or nil
 
 	mu        sync.Mutex
 	launchers int // connected from inside
@@ -87,11 +84,7 @@ func (v *service) open(j *job.Job) (m *member, err error) {
 
 func (v *service) begin(m *member, detail event.Detail, deliver func(esauth.Record)) error {
 	defer close(m.begun)
-	start := m.job.StartRecord()
-	if m.job.Session.Parent == nil {
-		v.rootStart = start
-	}
-	v.authorizer.Begin(m.job.Session, start, detail, deliver)
+	v.authorizer.Begin(m.job.Session, m.job.StartRecord(), detail, deliver)
 	return m.job.Begin()
 }
 

@@ -83,14 +83,26 @@ func (v *service) serve(parent *member, conn *wire.Conn) {
 	switch {
 	case err != nil:
 		err = fmt.Errorf("bad request for a child session: %w", err)
-	case m.Inquiry != nil:
-		err = v.answer(parent, conn, m.Inquiry)
+	case m.Query != nil:
+		err = parent.answer(conn, m.Query)
 	default:
 		err = v.runChild(parent, conn, m.Request)
 	}
 	if err != nil {
 		_ = conn.Send(wire.Message{Failure: job.Fail(err)})
 	}
+}
+
+// answer has a room reply to a query from the session.
+func (m *member) answer(conn *wire.Conn, untrustedQuery []byte) error {
+	if m.job.Hooks.Answer == nil {
+		return wire.ErrOtherRelease
+	}
+	reply, err := m.job.Hooks.Answer(m.job.Session, untrustedQuery)
+	if err != nil {
+		return err
+	}
+	return conn.Send(struct{ Reply any }{reply})
 }
 
 func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) error {

@@ -54,7 +54,7 @@ type outermost struct {
 }
 
 func openOutermost(req *job.Request, client Client) (host, error) {
-	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home)), cautioner: client.Cautioner, rooms: req.Rooms}
+	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home)), rooms: req.Rooms}
 	v.authorizer.IsProbe = client.IsProbe
 	labels := spawn.NewLabels()
 	site := client.site(job.Site{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})

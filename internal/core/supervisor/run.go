@@ -16,7 +16,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/terminal"
@@ -25,9 +24,6 @@ import (
 
 // grace is how long a session has between SIGTERM and SIGKILL.
 const grace = 2 * time.Second
-
-// ErrNoSession is the answer to an inquiry from a process that is not contained.
-var ErrNoSession = errors.New("this process is not in a session")
 
 // Client is whoever the command is run for. Its functions must be set, but for those that say otherwise.
 type Client struct {
@@ -42,8 +38,6 @@ type Client struct {
 	Signals <-chan syscall.Signal
 	// Stop ends the session as a timeout does.
 	Stop <-chan struct{}
-	// Cautioner judges the flags that a session is told of.
-	Cautioner inquiry.Cautioner
 
 	// The rest may be nil. Opened is given the means to change the grant, before the command starts.
 	Opened func(change func(job.Change) (esauth.Change, error))

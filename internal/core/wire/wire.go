@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/lib/option"
 )
@@ -42,12 +41,13 @@ var (
 // Message has one of its fields set, apart from Version.
 type Message struct {
 	// From the launcher.
-	Version   int               `json:",omitempty"` // goes with the first message
-	Request   *job.Request      `json:",omitempty"`
-	Streams   bool              `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
-	Terminate bool              `json:",omitempty"`
-	Result    *job.Result       `json:",omitempty"`
-	Inquiry   *inquiry.Question `json:",omitempty"`
+	Version   int          `json:",omitempty"` // goes with the first message
+	Request   *job.Request `json:",omitempty"`
+	Streams   bool         `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
+	Terminate bool         `json:",omitempty"`
+	Result    *job.Result  `json:",omitempty"`
+	// Query comes in the place of a Request. Only the room that answers knows the form of a Query and of its Reply.
+	Query json.RawMessage `json:",omitempty"`
 
 	// From the supervisor.
 	Granted *Granted        `json:",omitempty"`
@@ -55,7 +55,7 @@ type Message struct {
 	Warning *option.Message `json:",omitempty"`
 	Record  *esauth.Record  `json:",omitempty"`
 	Failure *job.Failure    `json:",omitempty"`
-	Answer  *inquiry.Answer `json:",omitempty"`
+	Reply   json.RawMessage `json:",omitempty"`
 }
 
 // Granted is a child session that is ready. The session's Landlock ruleset is attached to the message.

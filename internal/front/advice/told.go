@@ -5,19 +5,19 @@ import (
 	"strings"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/lib/settings"
+	"github.com/contain/contain/internal/room/inquiry"
 )
 
 // Cautioner returns the report's judgement of the denials that a session is told of. It runs in the supervisor, which
 // can see the files. The session reads the result, so the result never names another path, and goes by names alone
 // unless mayLook is set.
-func Cautioner(start esauth.Record, mayLook bool) func(event.Told) string {
+func Cautioner(start esauth.Record, mayLook bool) func(inquiry.Told) string {
 	site := NewSite(start, nil)
-	return func(t event.Told) string {
+	return func(t inquiry.Told) string {
 		flags := FlagsOf(t.Flags)
 		if hasFlag(flags, unguardFlag) {
 			return guardCaution(t.Rule)
@@ -42,7 +42,7 @@ func guardCaution(kind string) string {
 var diskName = settings.Pattern(`^/dev/([shv]d[a-z]|xvd|nvme|mmcblk|loop\d|dm-|md\d|mapper/|disk/|(k?mem|port)$)`)
 
 // presumedMode guesses the kind of file from the denial alone.
-func presumedMode(t event.Told) *fs.FileMode {
+func presumedMode(t inquiry.Told) *fs.FileMode {
 	switch {
 	case t.Verb == "connect":
 		return new(fs.ModeSocket)

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/inquiry"
 )
 
 // evaluateRequest returns a decision record for the request's session, and another for
@@ -110,7 +110,7 @@ func (q *question) answer() (esauth.Record, error) {
 	}
 	switch {
 	case happens && !isAllowed:
-		r.Policy = esauth.Policy{Decision: esauth.NotGoverned, Reason: fmt.Sprintf("nobody holds it in %s mode", p.Mode)}
+		r.Policy = inquiry.NotGoverned(p.Mode)
 	case !happens && isAllowed:
 		reason := fmt.Sprintf("the kernel refuses it in %s mode, whatever the grant", p.Mode)
 		r.Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: s.ID, Reason: reason}

@@ -13,11 +13,10 @@ import (
 	"time"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/inquiry"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/front/sessions"
+	"github.com/contain/contain/internal/room/inquiry"
 	"github.com/contain/contain/internal/room/live/ask"
 )
 
@@ -25,10 +24,10 @@ import (
 const maxLines = 8
 
 // isGuess reports whether a denial is a read of a file that may not exist. Most files that programs look for do not.
-func isGuess(t event.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
+func isGuess(t inquiry.Told) bool { return t.IsHidden && !t.Exists && t.Verb == "read" }
 
 // About keeps the denials of a path, of what lies beneath it, of a program or of a host.
-func About(recent []event.Told, target, dir string) []event.Told {
+func About(recent []inquiry.Told, target, dir string) []inquiry.Told {
 	path := target
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
@@ -38,7 +37,7 @@ func About(recent []event.Told, target, dir string) []event.Told {
 		host = target
 	}
 	name, _, _ := strings.Cut(host, ":") // a lookup is refused before its port is known
-	return slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool {
+	return slices.DeleteFunc(slices.Clone(recent), func(t inquiry.Told) bool {
 		isHost := strings.EqualFold(t.Name, host) || strings.EqualFold(t.Name, name) ||
 			strings.HasPrefix(t.Name, strings.ToLower(host)+":")
 		isProgram := t.Verb == "run" && filepath.Base(t.Name) == target
@@ -47,15 +46,15 @@ func About(recent []event.Told, target, dir string) []event.Told {
 }
 
 // Explain puts denials into words. Session is the id of the live session, or "".
-func Explain(recent []event.Told, session string) string {
+func Explain(recent []inquiry.Told, session string) string {
 	// Programs look at a file's ancestor directories, which a grant of the file itself would show.
 	all := recent
-	recent = slices.DeleteFunc(slices.Clone(all), func(t event.Told) bool {
-		isBeneath := func(other event.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") }
+	recent = slices.DeleteFunc(slices.Clone(all), func(t inquiry.Told) bool {
+		isBeneath := func(other inquiry.Told) bool { return strings.HasPrefix(other.Name, t.Name+"/") }
 		return t.Verb == "read" && slices.ContainsFunc(all, isBeneath)
 	})
-	latest := func(wanted bool) []event.Told {
-		kind := slices.DeleteFunc(slices.Clone(recent), func(t event.Told) bool { return isGuess(t) != wanted })
+	latest := func(wanted bool) []inquiry.Told {
+		kind := slices.DeleteFunc(slices.Clone(recent), func(t inquiry.Told) bool { return isGuess(t) != wanted })
 		kind = kind[max(0, len(kind)-maxLines):]
 		slices.Reverse(kind)
 		return kind
@@ -88,7 +87,7 @@ func Explain(recent []event.Told, session string) string {
 }
 
 // reason says no more of a hidden path than the supervisor has.
-func reason(t event.Told) string {
+func reason(t inquiry.Told) string {
 	switch {
 	case t.Exists:
 		return "it exists, but is outside the grant"
@@ -100,7 +99,7 @@ func reason(t event.Told) string {
 	return report.Escape(t.Reason)
 }
 
-func remedy(t event.Told, session string) string {
+func remedy(t inquiry.Told, session string) string {
 	op := esauth.Read
 	if t.Verb == "run" {
 		op = esauth.Execute

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/operation"
+	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/session"
@@ -71,7 +72,7 @@ func (q *Posed) Close() {
 	}
 }
 
-// Resolve is the asker's, from its working directory.
+// Resolve looks a name up as the asker would, from the asker's working directory.
 func (q *Posed) Resolve(into *resolve.Object, name operation.Name) error {
 	if !path.IsAbs(name.UntrustedPath) {
 		name.UntrustedPath = q.asker.Search.Dir + "/" + name.UntrustedPath
@@ -82,7 +83,7 @@ func (q *Posed) Resolve(into *resolve.Object, name operation.Name) error {
 	return nil
 }
 
-// OwnsTerminal is the asker's.
+// OwnsTerminal reports whether a terminal belongs to the asker's session.
 func (q *Posed) OwnsTerminal(o *resolve.Object, isOpening bool) bool {
 	return q.asker.OwnsTerminal(o, isOpening)
 }
@@ -132,7 +133,8 @@ func (q *Posed) poseOpen(name operation.Name, flags operation.OpenFlags) error {
 	if err := q.BuildOpen(q, name, flags); err != nil {
 		return err
 	}
-	if o := &q.Object; o.ByDescriptor && !o.IsDir() && flags.IsPermittedBy(q.asker.FlagsOf(o.FD)) {
+	o := &q.Object
+	if o.ByDescriptor && !o.IsDir() && flags.IsPermittedBy(q.asker.FlagsOf(o.FD)) {
 		q.Event.Held, q.IsSupplied = flags.Access(), true
 	}
 	return nil
@@ -191,4 +193,9 @@ func (q *Posed) poseEndpoint(target string) error {
 		q.Event.Target, q.Event.Endpoint.Host = q.Event.Endpoint.String(), "127.0.0.1"
 	}
 	return nil
+}
+
+// NotGoverned is the answer for an operation that the grant denies, but that no layer refuses in a mode.
+func NotGoverned(mode plan.Mode) esauth.Policy {
+	return esauth.Policy{Decision: esauth.NotGoverned, Reason: fmt.Sprintf("nobody holds it in %s mode", mode)}
 }
