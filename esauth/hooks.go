@@ -36,7 +36,6 @@ type Veto interface {
 	Judge(Operation, *event.Event) *Refusal
 }
 
-// Refusal is a veto's objection.
 type Refusal struct {
 	Errno  syscall.Errno
 	Reason string

@@ -54,7 +54,6 @@ func (a *Authorizer) NoteEnded(s *session.Session, p Process) {
 	}
 }
 
-// complete adds the ledger's counts and lists to an end record.
 func (l *ledger) complete(end *Record) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

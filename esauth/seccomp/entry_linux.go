@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// entryChange acts on a name in a directory.
 type entryChange func(dir int, name string) error
 
 // changeEntry runs an operation that adds or removes a name.

@@ -93,8 +93,8 @@ type Mounts interface {
 	NoteMove(from, to *resolve.Object)
 	// HasSharedMemory reports whether the namespace has made the outermost session's /dev/shm.
 	HasSharedMemory() bool
-	// HidesOwners reports whether other users and groups show as the overflow id.
-	HidesOwners() bool
+	// HostOwner returns what the ids in a chown mean on the host.
+	HostOwner(user, group int) (int, int)
 	// WhileIdle runs something that stops this process, at a moment when all its threads can stop.
 	WhileIdle(stop func())
 }

@@ -128,7 +128,6 @@ var (
 	})
 )
 
-// attributes handles a call that reads extended attributes.
 func attributes(p place, perform inspection) handler {
 	return inspect(p, esauth.MetadataRead, perform, func(c *call) { c.Event.Attributes = true })
 }

@@ -1,8 +1,6 @@
 package seccomp
 
 import (
-	"os"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
@@ -14,7 +12,6 @@ import (
 // Landlock does not govern metadata. So each change is made here, on the handle
 // that was checked, from values that were copied beforehand.
 
-// modify resolves a file and, if allowed, applies a change to it.
 func (c *call) modify(p place, change func(*resolve.Object) error) error {
 	if c.option(p.flags)&^(unix.AT_SYMLINK_NOFOLLOW|unix.AT_EMPTY_PATH) != 0 {
 		return unix.EINVAL
@@ -52,21 +49,13 @@ func chown(p place, userArg int) handler {
 	return func(c *call) error {
 		c.Repeatable = true
 		return c.modify(p, func(o *resolve.Object) error {
-			user, group := c.owner(userArg, os.Geteuid()), c.owner(userArg+1, os.Getegid())
+			user, group := c.Int(userArg), c.Int(userArg+1)
+			if c.source.mounts != nil {
+				user, group = c.source.mounts.HostOwner(user, group)
+			}
 			return unix.Fchownat(o.Handle(), "", user, group, unix.AT_EMPTY_PATH)
 		})
 	}
-}
-
-// owner returns the id in an argument. A program that copies an owner whom the mounts show as nobody leaves the owner
-// as it is.
-func (c *call) owner(arg, own int) int {
-	const nobody, unchanged = 65534, -1
-	id, mounts := c.Int(arg), c.source.mounts
-	if id == nobody && id != own && mounts != nil && mounts.HidesOwners() {
-		return unchanged
-	}
-	return id
 }
 
 // timeFormat reads the two timestamps that an argument points to.

@@ -131,7 +131,6 @@ func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
 	return fd, err
 }
 
-// reopen opens the very file that was checked.
 func (c *call) reopen(flags int) (int, error) {
 	reopen := c.Object.Reopen
 	if mounts := c.source.mounts; mounts != nil {

@@ -62,7 +62,6 @@ func (c *call) name(p place) (name operation.Name, err error) {
 	return name, err
 }
 
-// buildChange builds an operation that changes the file at a place.
 func (c *call) buildChange(p place, build func(operation.Viewer, operation.Name) error) error {
 	name, err := c.name(p)
 	if err != nil {
@@ -72,7 +71,6 @@ func (c *call) buildChange(p place, build func(operation.Viewer, operation.Name)
 	return build(c, name)
 }
 
-// buildMove builds a rename or a link.
 func (c *call) buildMove(from, to place, build func(v operation.Viewer, from, to operation.Name) error) error {
 	newName, err := c.name(to)
 	if err != nil {

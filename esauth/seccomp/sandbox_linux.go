@@ -44,10 +44,10 @@ func SandboxOf(s *session.Session) *Sandbox { return session.State[Sandbox](s) }
 
 // Add opens a session. The session's policy gains a /dev/shm of its own.
 func (s *Source) Add(added *session.Session, tempDir string) (*Sandbox, error) {
-	if added.Children != nil && HooksOf(added).Narrower == nil {
+	b, hooks := SandboxOf(added), HooksOf(added)
+	if added.Children != nil && hooks.Narrower == nil {
 		return nil, errors.New("nothing can narrow the programs of this command")
 	}
-	b, hooks := SandboxOf(added), HooksOf(added)
 	b.source, b.server, b.session, b.tempDir = s, &s.server, added, tempDir
 	b.ipc = map[ipcObject]int32{}
 	b.filler, b.openers, b.amend = hooks.Filler, hooks.Openers, hooks.Amend
@@ -68,7 +68,6 @@ func (b *Sandbox) Session() *session.Session { return b.session }
 
 func (b *Sandbox) Source() *Source { return b.source }
 
-// Label returns what marks the session's processes.
 func (b *Sandbox) Label() uint64 { return b.server.Labels.Of(b.session) }
 
 // WithRuleset lends the session's Landlock layer, which stays open meanwhile even if the session ends.
@@ -104,7 +103,6 @@ func (b *Sandbox) Members() func(label uint64) bool {
 	return func(label uint64) bool { return labels[label] }
 }
 
-// Close removes what was made for the session.
 func (b *Sandbox) Close() {
 	b.server.TryDeferred()
 	b.source.network.Release(b.session)

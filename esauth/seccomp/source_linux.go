@@ -73,7 +73,6 @@ func New(config Config) *Source {
 	return s
 }
 
-// Filter returns the filter that the plan asks for.
 func (s *Source) Filter() []unix.SockFilter {
 	rules := make([]filter.Rule, len(s.server.Table))
 	for number, e := range s.server.Table {
@@ -92,7 +91,6 @@ func (s *Source) Confine(c *spawn.Command) error {
 	return nil
 }
 
-// Serve starts answering the filter's notifications.
 func (s *Source) Serve(listener int) { s.server.Serve(listener) }
 
 // SessionOf returns nil for a process that is in none of the sessions.

@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// table fills in the table of calls as a plan asks.
 type table struct {
 	trap.Table
 	source *Source

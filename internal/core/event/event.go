@@ -111,7 +111,6 @@ func (e *Event) NextExec() NextExec {
 	return NextExec{e.Image.Hop, Hop}
 }
 
-// LaunchOf returns the part that an exec with these arguments plays.
 func (n NextExec) LaunchOf(argv []string) Launch {
 	if len(n.Argv) > 0 && slices.Equal(n.Argv, argv) {
 		return n.Launch
@@ -119,7 +118,6 @@ func (n NextExec) LaunchOf(argv []string) Launch {
 	return Ordinary
 }
 
-// Verdict is the authorizer's answer.
 type Verdict struct {
 	// Errno is what the call must fail with, or zero to let it go ahead.
 	Errno syscall.Errno

@@ -69,7 +69,6 @@ type Mounts interface {
 	Serves(canonical string) bool
 }
 
-// Means are what an operation can be run with.
 type Means struct {
 	Floor Floor
 	// Mounts is nil for a session that lives among the host's mounts.

@@ -28,7 +28,6 @@ func (f OpenFlags) IsPermittedBy(descriptor OpenFlags) bool {
 	return mode == unix.O_RDWR || mode == unix.O_WRONLY && f.Writes() || mode == unix.O_RDONLY && !f.Writes()
 }
 
-// Access returns the access that the open asks for.
 func (f OpenFlags) Access() policy.Access {
 	if f.Writes() {
 		return policy.WriteAccess

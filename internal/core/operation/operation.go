@@ -60,7 +60,6 @@ type Name struct {
 	Lookup        resolve.Flags
 }
 
-// With returns the name with more flags for its lookup.
 func (n Name) With(lookup resolve.Flags) Name {
 	n.Lookup |= lookup
 	return n
@@ -127,7 +126,6 @@ func (op *Op) BuildAlteration(v Viewer, name Name) error {
 	return nil
 }
 
-// BuildTruncation builds a truncate by path.
 func (op *Op) BuildTruncation(v Viewer, name Name) error {
 	op.Form, op.Kind = Truncation, esauth.Write
 	return op.Resolve(v, name)
@@ -139,7 +137,6 @@ func (op *Op) BuildCreate(v Viewer, name Name, made event.Change) error {
 	return op.Resolve(v, name.With(resolve.Entry))
 }
 
-// BuildDelete builds the removal of a name.
 func (op *Op) BuildDelete(v Viewer, name Name) error {
 	op.Form, op.Kind = EntryChange, esauth.Delete
 	return op.Resolve(v, name.With(resolve.Entry))

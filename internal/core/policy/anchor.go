@@ -150,7 +150,6 @@ func anchorFacet(facet grant.Facet, find resolve.Finder) (grant.Facet, *resolve.
 	return anchored[0], object, nil
 }
 
-// AccessOf returns what an fs facet grants.
 func AccessOf(facet grant.Facet) Access {
 	if facet.Mode() == grant.ReadWrite {
 		return WriteAccess

@@ -20,7 +20,6 @@ const (
 	AllowLinks Hardlinks = "allow"
 )
 
-// ParseHardlinks checks a setting that a user wrote.
 func ParseHardlinks(text string) (Hardlinks, error) {
 	if h := Hardlinks(text); h == DenyLinks || h == ReadLinks || h == AllowLinks {
 		return h, nil
@@ -39,7 +38,6 @@ func LinkedAccess(h Hardlinks) Access {
 	return NoAccess
 }
 
-// Looser returns the setting that admits more.
 func Looser(a, b Hardlinks) Hardlinks {
 	if LinkedAccess(b) > LinkedAccess(a) {
 		return b

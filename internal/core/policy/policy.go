@@ -22,7 +22,6 @@ const (
 	WriteAccess
 )
 
-// Spec returns the spec that grants this access to a path.
 func (a Access) Spec(path string) string {
 	if a == WriteAccess {
 		return "fs:rw:" + path
@@ -181,7 +180,6 @@ const (
 	RoleProgram
 )
 
-// IsTools reports whether the files are managed by a tool.
 func (r Role) IsTools() bool { return r == RoleTool || r == RoleRepository }
 
 // The origins of the facets that the core grants. An origin is a label for people, and is only printed.

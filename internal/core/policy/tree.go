@@ -29,7 +29,6 @@ func (p *Policy) Node(canonical string) *Node {
 // Top returns the node of "/".
 func (p *Policy) Top() *Node { return &p.tree }
 
-// Child returns the node of a name in n, or nil.
 func (n *Node) Child(name string) *Node { return n.children[name] }
 
 // Names returns the names in n that have a node, in order.

@@ -16,8 +16,8 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 		base, err := procfs.DescriptorPath(v.TID, dirfd)
 		if err != nil || base[0] != '/' || strings.HasSuffix(base, DeletedSuffix) {
 			return false
-		} else if v.mounts() != nil && !v.isHostsName(dirfd, base) {
-			return false // see Mounts
+		} else if m := v.mounts(); m != nil && !m.HasSamePath(v.TID, dirfd, base) {
+			return false
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
 		name = strings.TrimPrefix(name, "./")

@@ -44,7 +44,6 @@ func StatOf(st *unix.Stat_t) Stat {
 	}
 }
 
-// Lstat describes the file now at a canonical path.
 func Lstat(canonical string) (Stat, error) {
 	var st unix.Stat_t
 	err := unix.Lstat(canonical, &st)
@@ -124,7 +123,6 @@ func (o *Object) Stat() *Stat {
 	return &o.stat
 }
 
-// IsDir reports whether the object is an existing directory.
 func (o *Object) IsDir() bool { return o.Stat().Is(unix.S_IFDIR) }
 
 // Close releases the handle. The description stays valid.
@@ -169,7 +167,6 @@ func (o *Object) NearestDir() (string, Stat) {
 	}
 }
 
-// Dir returns the parent of a canonical path.
 func Dir(canonical string) string {
 	if i := strings.LastIndexByte(canonical, '/'); i > 0 {
 		return canonical[:i]
@@ -208,19 +205,16 @@ func Canonical(name string) string {
 	return name
 }
 
-// EndsInDots reports whether the path, as it was spelled, ends in "." or "..".
 func (o *Object) EndsInDots() bool {
 	name := path.Base(o.Requested)
 	return name == "." || name == ".."
 }
 
-// IsNonDirectory reports whether something other than a directory is at a canonical path.
 func IsNonDirectory(canonical string) bool {
 	st, err := Lstat(canonical)
 	return err == nil && !st.Is(unix.S_IFDIR)
 }
 
-// Flags adjust a lookup.
 type Flags uint16
 
 const (

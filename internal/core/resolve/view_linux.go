@@ -43,7 +43,6 @@ func Find(name string) (*Object, error) { return View{TID: ownPID()}.Find(name) 
 
 var ownPID = sync.OnceValue(os.Getpid)
 
-// Find is a Finder for the view.
 func (v View) Find(untrustedPath string) (*Object, error) {
 	o := new(Object)
 	return o, v.Lookup(o, unix.AT_FDCWD, untrustedPath, Enter)
@@ -102,7 +101,6 @@ func (v View) Descriptor(o *Object, fd int) error {
 	return nil
 }
 
-// markOwner notes whose /proc entry the object is, if anyone's.
 func (v View) markOwner(o *Object) {
 	o.Owner = NoProcess
 	rest, ok := strings.CutPrefix(o.Path, "/proc/")

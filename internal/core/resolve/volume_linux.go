@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// filesystemOf returns what is true of every volume of one type.
 func filesystemOf(magic int64) Volume {
 	return cmp.Or(map[int64]Volume{
 		unix.EXT4_SUPER_MAGIC:      {Type: "ext4"},
@@ -29,7 +28,6 @@ func filesystemOf(magic int64) Volume {
 	}[magic], Volume{Type: fmt.Sprintf("%#x", magic)})
 }
 
-// VolumeOf describes the filesystem of an existing directory.
 func VolumeOf(dir string) (Volume, bool) {
 	var fs unix.Statfs_t
 	if unix.Statfs(dir, &fs) != nil {

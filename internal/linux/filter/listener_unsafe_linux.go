@@ -76,7 +76,6 @@ func (l Listener) Receive(n *Notification) bool {
 	}
 }
 
-// HasBacklog reports whether a call is waiting to be received.
 func (l Listener) HasBacklog() bool { return blocking.Ready(int(l), unix.POLLIN, 0)&unix.POLLIN != 0 }
 
 // Waiting reports whether the call still waits. If so, its thread id has not

@@ -34,12 +34,10 @@ func (m Memory) transfer(call uintptr, address uint64, buf []byte) error {
 	return nil
 }
 
-// Read fills buf from an address.
 func (m Memory) Read(address uint64, buf []byte) error {
 	return m.transfer(unix.SYS_PROCESS_VM_READV, address, buf)
 }
 
-// Write copies buf to an address.
 func (m Memory) Write(address uint64, buf []byte) error {
 	return m.transfer(unix.SYS_PROCESS_VM_WRITEV, address, buf)
 }

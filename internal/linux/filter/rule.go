@@ -29,7 +29,6 @@ type Test struct {
 	negate bool
 }
 
-// Is tests that an argument equals value.
 func Is(arg int, value uint32) Test { return Masked(arg, ^uint32(0), value) }
 
 // Masked tests that an argument's bits under mask equal value.
@@ -37,7 +36,6 @@ func Masked(arg int, mask, value uint32) Test {
 	return Test{arg: uint32(arg), mask: mask, value: value}
 }
 
-// HasAny tests that an argument has one of the bits.
 func HasAny(arg int, bits uint32) Test { return Not(Masked(arg, bits, 0)) }
 
 func Not(t Test) Test {
@@ -51,7 +49,6 @@ func Upper(t Test) Test {
 	return t
 }
 
-// Case is an action, taken if all of its tests pass.
 type Case struct {
 	Action Action
 	Tests  []Test
@@ -62,7 +59,6 @@ func When(action Action, tests ...Test) Case { return Case{action, tests} }
 // Rule is the cases of one system call, tried in order. If no case applies, the call is allowed.
 type Rule []Case
 
-// Always is the rule that takes one action whatever the arguments.
 func Always(action Action) Rule { return Rule{{Action: action}} }
 
 // Decide returns what the filter does with a call that has these arguments.

@@ -64,32 +64,13 @@ func Build(s *session.Session, scope Scope) error {
 	return f.fill(s.Policy)
 }
 
-// AllowReading adds a rule for a file or tree that is none of the host's, and so changes no answer of Floor's.
-func AllowReading(s *session.Session, handle int, mayRun bool) error {
-	st, err := resolve.Fstat(handle)
-	rights := uint64(unix.LANDLOCK_ACCESS_FS_READ_FILE)
-	if mayRun {
-		rights |= unix.LANDLOCK_ACCESS_FS_EXECUTE
-	}
-	if st.Is(unix.S_IFDIR) {
-		rights |= unix.LANDLOCK_ACCESS_FS_READ_DIR
-	}
-	if err == nil {
-		err = addRule(Ruleset(s), handle, rights)
-	}
-	if err != nil {
-		return fmt.Errorf("add a Landlock rule for the mount view: %w", err)
-	}
-	return nil
-}
-
 // SocketsIn returns a layer under which all that can be made is a socket beneath a directory.
 func SocketsIn(dir int) (ruleset int, err error) {
 	attr := unix.LandlockRulesetAttr{Handled_access_fs: unix.LANDLOCK_ACCESS_FS_MAKE_SOCK}
 	if ruleset, err = createRuleset(&attr); err != nil {
 		return -1, err
 	}
-	if err := addRule(ruleset, dir, attr.Handled_access_fs); err != nil {
+	if err := AddRule(ruleset, dir, attr.Handled_access_fs); err != nil {
 		_ = unix.Close(ruleset)
 		return -1, err
 	}
@@ -192,7 +173,7 @@ func (f *floor) allow(o *resolve.Object, rights uint64) error {
 	}
 	f.rules[o.Path] = r
 	given := (rights &^ r.withheld) & f.scope.handled().Handled_access_fs
-	if err := addRule(int(f.ruleset.Fd()), o.Handle(), given); err != nil {
+	if err := AddRule(int(f.ruleset.Fd()), o.Handle(), given); err != nil {
 		return fmt.Errorf("add a Landlock rule for %q: %w", o.Path, err)
 	}
 	return nil

@@ -40,7 +40,8 @@ func createRuleset(attr *unix.LandlockRulesetAttr) (int, error) {
 	return int(fd), nil
 }
 
-func addRule(ruleset, handle int, rights uint64) error {
+// AddRule adds a rule of which Floor knows nothing, so outside this package the file must be none of the host's.
+func AddRule(ruleset, handle int, rights uint64) error {
 	attr := unix.LandlockPathBeneathAttr{Allowed_access: rights, Parent_fd: int32(handle)}
 	_, _, errno := unix.Syscall6(unix.SYS_LANDLOCK_ADD_RULE, uintptr(ruleset), unix.LANDLOCK_RULE_PATH_BENEATH,
 		uintptr(unsafe.Pointer(&attr)), 0, 0, 0)

@@ -55,7 +55,6 @@ func DescriptorPath(tid, fd int) (string, error) {
 	return readlink(root(), append(descriptorName(buf[:0], tid, fd), 0))
 }
 
-// HasDescriptor reports whether a thread has a descriptor with this number.
 func HasDescriptor(tid, fd int) bool {
 	var st unix.Stat_t
 	return unix.Fstatat(root(), string(descriptorName(nil, tid, fd)), &st, unix.AT_SYMLINK_NOFOLLOW) == nil
@@ -67,12 +66,6 @@ func DescribeDescriptor(tid, fd int) (st unix.Statx_t) {
 	name := string(descriptorName(nil, tid, fd))
 	_ = unix.Statx(root(), name, unix.AT_STATX_DONT_SYNC, unix.STATX_TYPE|unix.STATX_INO, &st)
 	return st
-}
-
-// IdentifyDescriptor returns the device and inode of a thread's descriptor, or zeros.
-func IdentifyDescriptor(tid, fd int) (dev, ino uint64) {
-	st := DescribeDescriptor(tid, fd)
-	return unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino
 }
 
 // IsStreamSocket reports whether a thread's descriptor is a socket that keeps no bounds between messages.
@@ -124,7 +117,6 @@ func Readlink(dirfd int, name string) (string, error) {
 	return readlink(dirfd, append([]byte(name), 0))
 }
 
-// DescriptorInfo returns the fdinfo of a thread's descriptor.
 func DescriptorInfo(tid, fd int) (Fields, error) {
 	text, err := Read(tid, "fdinfo/"+strconv.Itoa(fd))
 	return Fields(text), err
@@ -166,5 +158,4 @@ func CanCopyDescriptors() bool {
 	return errors.Is(err, unix.EBADF)
 }
 
-// Dup copies one of this process's descriptors.
 func Dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3) }

@@ -96,7 +96,6 @@ func Executable(pid int) string {
 	return name
 }
 
-// StatExecutable describes the program that a process runs.
 func StatExecutable(pid int, st *unix.Stat_t) error {
 	return unix.Fstatat(root(), strconv.Itoa(pid)+"/exe", st, 0)
 }

@@ -50,7 +50,6 @@ func (b *ByThread[V]) Set(tid int, value V) {
 	b.size.Store(int32(len(b.values)))
 }
 
-// Get returns a thread's value, if it has one.
 func (b *ByThread[V]) Get(tid int) (value V, ok bool) {
 	if b.size.Load() == 0 {
 		return value, false

@@ -164,7 +164,6 @@ func Describe(tid int) esauth.Process {
 	return esauth.Process{PID: pid, PPID: parent, Name: name, Executable: procfs.Executable(tid)}
 }
 
-// Reply is how a call ends.
 type Reply struct {
 	Outcome esauth.Outcome
 	Value   int64

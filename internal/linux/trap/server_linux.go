@@ -8,6 +8,7 @@ package trap
 
 import (
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -47,7 +48,6 @@ type Server struct {
 	poller   poller
 }
 
-// Serve starts answering the filter's notifications.
 func (s *Server) Serve(listener int) {
 	s.capabilities, _ = procfs.Capabilities(0)
 	s.Listener = filter.Listener(listener)
@@ -78,7 +78,6 @@ func AddBusy(s *session.Session, calls int32) {
 	}
 }
 
-// IsBusy reports whether a call of the session or of a descendant is in progress.
 func IsBusy(s *session.Session) bool { return session.State[activity](s).calls.Load() > 0 }
 
 // Table says what becomes of each system call, by number.
@@ -103,8 +102,53 @@ func (t Table) Trap(number int, name string, handle func(*Call) error, cases ...
 	t[number] = Entry{name, cases, handle}
 }
 
-// TrapsAny reports whether any call is sent to a handler.
 func (t Table) TrapsAny() bool {
 	isTrap := func(c filter.Case) bool { return c.Action == filter.Notify }
 	return slices.ContainsFunc(t, func(e Entry) bool { return slices.ContainsFunc(e.Rule, isTrap) })
+}
+
+// changes orders the calls that change files, in the sessions whose changes the supervisor performs.
+//
+// Lock order: the lock on changes comes before every lock of a policy, a session or a room. The lock of links.Finder
+// comes before those that an Exclusion takes. No lock is taken under that of the tree of sessions, or of the workers.
+type changes struct {
+	mu sync.Mutex
+	// pending is guarded by mu. Its length is in count too, so that a call need not take mu to find it empty.
+	pending []func() (isDone bool)
+	count   atomic.Int32
+}
+
+// ExcludeChanges keeps other calls from changing files until this call is answered, if the supervisor performs the
+// session's changes. It must precede the lookup: a path must not be judged while an ancestor directory is renamed.
+func (c *Call) ExcludeChanges() {
+	if c.Session.Policy.Performs.Changes && !c.excludesChanges {
+		c.changes.mu.Lock()
+		c.excludesChanges = true
+	}
+}
+
+// AdmitChanges ends ExcludeChanges early, before a wait.
+func (c *Call) AdmitChanges() {
+	if c.excludesChanges {
+		c.excludesChanges = false
+		c.changes.mu.Unlock()
+	}
+}
+
+// Defer has a change tried before each later call of any process, until it reports that it is done.
+// Precondition: the call has excluded changes. The function try runs with changes excluded too.
+func (c *Call) Defer(try func() (isDone bool)) {
+	c.changes.pending = append(c.changes.pending, try)
+	c.changes.count.Add(1)
+}
+
+func (s *Server) TryDeferred() {
+	all := &s.changes
+	if all.count.Load() == 0 {
+		return
+	}
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	all.pending = slices.DeleteFunc(all.pending, func(try func() bool) bool { return try() })
+	all.count.Store(int32(len(all.pending)))
 }

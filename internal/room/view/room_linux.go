@@ -120,7 +120,7 @@ func (r *room) Begin(s *session.Session) error {
 		r.view.judge = newJudge(seccomp.SandboxOf(s).Source())
 		r.view.skeleton.judge.Store(new(Judge(r.view.judge)))
 		// All that is mounted is in this session's grant, and the skeleton asks before it opens anything.
-		if err := landlock.AllowReading(s, r.view.Root.Top, false); err != nil {
+		if err := allowReading(s, r.view.Root.Top, false); err != nil {
 			return err
 		}
 	} else if s.Policy.NeedsResolver() {
@@ -148,7 +148,7 @@ func (r *room) admit(s *session.Session, canonical string) error {
 	}
 	defer unix.Close(handle)
 	if id, _ := resolve.Identify(handle); r.view.IsSkeleton(id) {
-		return landlock.AllowReading(s, handle, true)
+		return allowReading(s, handle, true)
 	}
 	return nil
 }
@@ -175,4 +175,23 @@ func (r *room) Stop() {
 	if !r.IsChild() {
 		r.view.Close()
 	}
+}
+
+// allowReading adds a Landlock rule for a file or tree of the view's own.
+func allowReading(s *session.Session, handle int, mayRun bool) error {
+	st, err := resolve.Fstat(handle)
+	rights := uint64(unix.LANDLOCK_ACCESS_FS_READ_FILE)
+	if mayRun {
+		rights |= unix.LANDLOCK_ACCESS_FS_EXECUTE
+	}
+	if st.Is(unix.S_IFDIR) {
+		rights |= unix.LANDLOCK_ACCESS_FS_READ_DIR
+	}
+	if err == nil {
+		err = landlock.AddRule(landlock.Ruleset(s), handle, rights)
+	}
+	if err != nil {
+		return fmt.Errorf("add a Landlock rule for the mount view: %w", err)
+	}
+	return nil
 }

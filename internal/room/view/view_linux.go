@@ -200,8 +200,25 @@ func (v *View) WhileIdle(stop func()) {
 // HasSharedMemory reports whether the view has made the outermost session's /dev/shm.
 func (v *View) HasSharedMemory() bool { return v.shm != nil }
 
-// HidesOwners reports whether other users and groups show as the overflow id.
-func (v *View) HidesOwners() bool { return v.skeleton.ownsRoots }
+// HostOwner implements seccomp.Mounts. Where other users and groups show as the overflow id, a program that copies
+// such an owner leaves the owner as it is.
+func (v *View) HostOwner(user, group int) (int, int) {
+	const nobody, unchanged = 65534, -1
+	onHost := func(id, own int) int {
+		if id == nobody && id != own && v.skeleton.ownsRoots {
+			return unchanged
+		}
+		return id
+	}
+	return onHost(user, os.Geteuid()), onHost(group, os.Getegid())
+}
+
+// HasSamePath implements resolve.Mounts.
+func (*View) HasSamePath(tid, fd int, name string) bool {
+	onHost, err := resolve.Lstat(name)
+	st := procfs.DescribeDescriptor(tid, fd)
+	return err == nil && onHost.ID == resolve.ID{Dev: unix.Mkdev(st.Dev_major, st.Dev_minor), Ino: st.Ino}
+}
 
 // IsOwn reports whether a thread is this process's.
 func IsOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
