@@ -5,18 +5,18 @@ import (
 	"errors"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// This file alone knows which hosts are special. Whether one pattern covers
-// another is left to package grant.
+// This file alone knows which hosts are special. Whether one pattern covers another is left to package grant.
 
 // aliases are the addresses that a granted host stands for, besides itself.
 var aliases = map[string][]string{
 	"localhost": {"127.0.0.1", "::1"},
-	"0.0.0.0":   {"::"}, // Go binds the second when asked for the first
+	"0.0.0.0":   {"::"}, // Go binds :: when asked for 0.0.0.0
 	"::":        {"0.0.0.0"},
 }
 
@@ -49,8 +49,8 @@ func HostOf(facet grant.Facet) HostKind {
 	return Name
 }
 
-// WithDefaultPort gives a well-known scheme its port. The scheme itself is
-// dropped: nothing checks it on the wire, so it must not narrow a child either.
+// WithDefaultPort gives a well-known scheme its port. The scheme itself is dropped: nothing checks a scheme on the
+// wire, so a scheme must not narrow a child session either.
 func WithDefaultPort(facet grant.Facet) grant.Facet {
 	e := facet.Endpoint()
 	if e.Scheme == "" {
@@ -74,11 +74,12 @@ type netRule struct{ pattern, granted grant.Facet }
 func (p *Policy) addNet(facet grant.Facet) {
 	p.net = append(p.net, netRule{facet, facet})
 	for _, alias := range aliases[facet.Endpoint().Host] {
-		p.net = append(p.net, netRule{NetFacet(facet.Mode(), grant.Endpoint{Host: alias, Port: facet.Endpoint().Port}), facet})
+		pattern := NetFacet(facet.Mode(), grant.Endpoint{Host: alias, Port: facet.Endpoint().Port})
+		p.net = append(p.net, netRule{pattern, facet})
 	}
 }
 
-// AllowsNet returns the narrowest facet that covers an endpoint, or the literal one that a domain makes of it.
+// AllowsNet returns the narrowest facet that covers an endpoint, or a literal facet if only a domain admits it.
 // An endpoint with no port is covered only by a facet for any port.
 func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
 	if _, isAdmitted := p.ByDomainAlone(to); isAdmitted && mode == grant.Connect {
@@ -91,7 +92,8 @@ func (p *Policy) AllowsNet(mode grant.Mode, to grant.Endpoint) (grant.Facet, boo
 func (p *Policy) facetFor(mode grant.Mode, to grant.Endpoint) (grant.Facet, bool) {
 	wanted, best := NetFacet(mode, to), netRule{}
 	for _, rule := range p.Now().net {
-		if wanted.Kind() == grant.Net && rule.pattern.Covers(wanted) && (best == netRule{} || best.pattern.Covers(rule.pattern)) {
+		covers := wanted.Kind() == grant.Net && rule.pattern.Covers(wanted)
+		if covers && (best == netRule{} || best.pattern.Covers(rule.pattern)) {
 			best = rule
 		}
 	}
@@ -145,8 +147,10 @@ func (p *Policy) HostNames() (names []string) {
 
 // NeedsResolver reports whether lookups only work through the supervisor. A nil policy needs none.
 func (p *Policy) NeedsResolver() bool {
-	if p == nil || p.UsesHostsResolver() {
-		return p != nil && p.Diverted.Hosts != nil
+	if p == nil {
+		return false
+	} else if p.UsesHostsResolver() {
+		return p.Diverted.Hosts != nil
 	}
 	return p.ReachesAnyHost() || len(p.HostNames())+len(p.Domains) > 0
 }
@@ -154,21 +158,22 @@ func (p *Policy) NeedsResolver() bool {
 // UsesHostsResolver reports whether the session makes its own queries, as outside.
 func (p *Policy) UsesHostsResolver() bool { return p.OpenNetwork() && !p.Diverted.All }
 
-// The files that set up name lookup. Unless its network is open, a session reads versions of its own.
+// Unless its network is open, a session reads its own versions of these files.
 const (
 	HostsFile    = "/etc/hosts"
 	ResolverFile = "/etc/resolv.conf"
 	HostConfFile = "/etc/host.conf"
 )
 
-// ResolverFiles are all of those.
+// ResolverFiles are the files that set up name lookup.
 var ResolverFiles = []string{HostsFile, ResolverFile, HostConfFile}
 
-// Served returns the file that the supervisor serves to a reader of o, or nil if
-// there is none. It goes by the directory entry, which may be a symlink or absent.
+// Served returns the file that the supervisor serves to a reader of o, or nil if there is none.
+// It goes by the directory entry, which may be a symlink or absent.
 func (p *Policy) Served(o *resolve.Object) *resolve.Object {
+	isPlainLookup := !o.WantsDir && !o.CutShort && !o.ByDescriptor
 	for _, name := range ResolverFiles {
-		isNamed := (o.Path == name || slices.Contains(o.Symlinks, name)) && !o.WantsDir && !o.CutShort && !o.ByDescriptor
+		isNamed := isPlainLookup && (o.Path == name || slices.Contains(o.Symlinks, name))
 		if !isNamed || p.UsesHostsResolver() && (name != HostsFile || p.Diverted.Hosts == nil) {
 			continue
 		}
@@ -197,7 +202,60 @@ func ParseHost(text string) (grant.Facet, error) {
 	return WithDefaultPort(facets[0]), nil
 }
 
-// IsSameHost reports whether a connection to one endpoint is a connection to a granted one, under any of its names.
+// IsSameHost reports whether an endpoint is a granted endpoint, under any of its names.
 func IsSameHost(granted, to grant.Endpoint) bool {
 	return granted.Port == to.Port && (granted.Host == to.Host || slices.Contains(aliases[granted.Host], to.Host))
+}
+
+// Domain is a standing approval of a name and of the names beneath it. A port of zero means any.
+type Domain struct {
+	grant.Endpoint
+	Origin string
+}
+
+func (d Domain) hasName(name string) bool {
+	return name == d.Host || strings.HasSuffix(name, "."+d.Host)
+}
+
+func (d Domain) has(to grant.Endpoint) bool {
+	return d.hasName(to.Host) && (d.Port == 0 || d.Port == to.Port)
+}
+
+// InDomains reports whether some port of a name is admitted by a domain.
+func (p *Policy) InDomains(name string) bool {
+	return slices.ContainsFunc(p.Domains, func(d Domain) bool { return d.hasName(name) })
+}
+
+// ByDomainAlone returns the domain that admits an endpoint which no facet covers.
+func (p *Policy) ByDomainAlone(to grant.Endpoint) (Domain, bool) {
+	i := slices.IndexFunc(p.Domains, func(d Domain) bool { return d.has(to) })
+	if i < 0 {
+		return Domain{}, false
+	}
+	_, isCovered := p.facetFor(grant.Connect, to)
+	return p.Domains[i], !isCovered
+}
+
+// CoversDomain reports whether a child session can have all of a domain.
+func (p *Policy) CoversDomain(d Domain) bool {
+	_, isOpen := p.facetFor(grant.Connect, grant.Endpoint{Host: "*", Port: d.Port})
+	return isOpen || slices.ContainsFunc(p.Domains, func(own Domain) bool { return own.has(d.Endpoint) })
+}
+
+// shareOfDomains returns what a child that asks for some facets gets of this policy's domains.
+func (p *Policy) shareOfDomains(asked []grant.Facet) (literals []grant.Facet, domains []Domain) {
+	for _, d := range p.Domains {
+		for _, facet := range asked {
+			to := facet.Endpoint()
+			port := cmp.Or(to.Port, d.Port)
+			switch {
+			case facet.Mode() != grant.Connect || d.Port != 0 && d.Port != port:
+			case HostOf(facet) == AnyHost:
+				domains = append(domains, Domain{grant.Endpoint{Host: d.Host, Port: port}, OriginParent})
+			case d.hasName(to.Host):
+				literals = append(literals, NetFacet(grant.Connect, grant.Endpoint{Host: to.Host, Port: port}))
+			}
+		}
+	}
+	return literals, domains
 }

@@ -2,17 +2,16 @@ package route
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/singleflight"
+
+	"github.com/contain/contain/internal/lib/getent"
 )
 
 // NoAddress is why a name that does not resolve was not reached.
@@ -24,8 +23,8 @@ const HeadStart = 750 * time.Millisecond
 // resolveTimeout is above what a resolver's own retries take.
 const resolveTimeout = time.Minute
 
-// Resolve looks a name up as the host would, afresh. A name with a dot is taken
-// as written in full: under a search domain it would be another host than was granted.
+// Resolve looks a name up as the host would, afresh. A name with a dot is taken as written in full: under a search
+// domain it would be another host than was granted.
 func Resolve(name string) ([]netip.Addr, error) {
 	if addr, err := netip.ParseAddr(name); err == nil {
 		return []netip.Addr{addr}, nil
@@ -34,7 +33,7 @@ func Resolve(name string) ([]netip.Addr, error) {
 	return slices.Clone(addrs.([]netip.Addr)), err
 }
 
-// lookups lets a connect that a signal has restarted join its own lookup. Under a timer, a new one would never finish.
+// lookups lets a connect that a signal has restarted join its own lookup. Under a timer, new lookups never finish.
 var lookups singleflight.Group
 
 func lookUp(name string) ([]netip.Addr, error) {
@@ -69,28 +68,18 @@ func usesModules(nsswitch string) bool {
 	return false
 }
 
-// askLibrary asks the C library, which alone can load those modules. An error means that it could not be asked.
 func askLibrary(ctx context.Context, name string, isFull bool) (addrs []netip.Addr, err error) {
-	// Neither PATH nor the rest of the environment is used, since they may lead into the project.
-	getent := exec.CommandContext(ctx, "/usr/bin/getent", "ahosts", "--", name)
-	getent.Dir, getent.Env = "/", []string{"RES_OPTIONS=" + os.Getenv("RES_OPTIONS")}
+	env := []string{"RES_OPTIONS=" + os.Getenv("RES_OPTIONS")}
 	if isFull {
-		getent.Env = append(getent.Env, "LOCALDOMAIN=") // a final dot would not do: the hosts file takes it literally
+		env = append(env, "LOCALDOMAIN=") // a final dot would not do: the hosts file takes the dot literally
 	}
-	output, err := getent.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := getent.Start(); err != nil {
-		return nil, err
-	}
-	defer getent.Wait() //nolint:errcheck // the supervisor's reaper may take the status first, and the output says all
-	text, err := io.ReadAll(output)
-	for line := range strings.Lines(string(text)) {
+	text, err := getent.Run(ctx, env, "ahosts", "--", name)
+	for line := range strings.Lines(text) {
 		first, _, _ := strings.Cut(line, " ")
-		if addr, err := netip.ParseAddr(first); err == nil && !slices.Contains(addrs, addr.Unmap()) {
+		addr, err := netip.ParseAddr(first)
+		if err == nil && !slices.Contains(addrs, addr.Unmap()) {
 			addrs = append(addrs, addr.Unmap())
 		}
 	}
-	return addrs, errors.Join(err, ctx.Err())
+	return addrs, err
 }

@@ -3,13 +3,13 @@ package account
 
 import (
 	"context"
-	"io"
 	"os"
-	"os/exec"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/contain/contain/internal/lib/getent"
 )
 
 var (
@@ -20,8 +20,8 @@ var (
 	})
 )
 
-// Completed returns /etc/passwd or /etc/group with this user's own entries added. It
-// returns "" if the file lacks none that the host knows, and for any other path.
+// Completed returns /etc/passwd or /etc/group with this user's own entries added.
+// It returns "" if the file lacks no entry that the host knows, and for any other path.
 func Completed(canonical string) string {
 	switch canonical {
 	case "/etc/passwd":
@@ -49,8 +49,11 @@ func completed(database string, ids []int) string {
 	if err != nil || len(lacking) == 0 {
 		return ""
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	entries, _ := getent.Run(ctx, nil, append([]string{database}, lacking...)...)
 	var added strings.Builder
-	for line := range strings.Lines(askLibrary(database, lacking)) {
+	for line := range strings.Lines(entries) {
 		// Neither a password's hash nor the other members of a group are the session's business.
 		if fields := strings.Split(strings.TrimSuffix(line, "\n"), ":"); len(fields) >= 4 {
 			fields[1] = "x"
@@ -64,19 +67,4 @@ func completed(database string, ids []int) string {
 		return ""
 	}
 	return strings.TrimSuffix(string(data), "\n") + "\n" + added.String()
-}
-
-// askLibrary asks the C library, which alone can load the service's module.
-func askLibrary(database string, ids []string) string {
-	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
-	defer cancel()
-	getent := exec.CommandContext(ctx, "/usr/bin/getent", append([]string{database}, ids...)...)
-	getent.Dir, getent.Env = "/", []string{}
-	output, err := getent.StdoutPipe()
-	if err != nil || getent.Start() != nil {
-		return ""
-	}
-	defer getent.Wait() //nolint:errcheck // the supervisor's reaper may take the status first, and the output says all
-	text, _ := io.ReadAll(output)
-	return string(text)
 }

@@ -13,7 +13,7 @@ type address struct {
 	raw    []byte
 	family int
 
-	ip    netip.AddrPort // an IPv4-mapped one is unmapped
+	ip    netip.AddrPort // an IPv4-mapped address is unmapped
 	scope uint32
 
 	path     string
@@ -75,8 +75,7 @@ func parseAddress(raw []byte) (address, error) {
 	return a, nil
 }
 
-// internetAddress spells an address for a socket of the given family. It
-// reports false if that family cannot reach it.
+// internetAddress spells an address for a socket of the given family, and reports whether the family has it.
 func internetAddress(family int, to netip.AddrPort, scope uint32) ([]byte, bool) {
 	raw := binary.NativeEndian.AppendUint16(make([]byte, 0, unix.SizeofSockaddrInet6), uint16(family))
 	raw = binary.BigEndian.AppendUint16(raw, to.Port())

@@ -15,11 +15,10 @@ func (s socket) callWith(number uintptr, raw []byte) error {
 	return nil
 }
 
-// localAddress is getsockname. unix.Getsockname would cut an abstract name at its first NUL.
-func (s socket) localAddress() (address, error) {
+// addressBy makes a getsockname or a getpeername. Package unix would cut an abstract name at its first NUL.
+func (s socket) addressBy(number uintptr) (address, error) {
 	raw, size := make([]byte, maxAddress), uint32(maxAddress)
-	_, _, errno := unix.Syscall(unix.SYS_GETSOCKNAME, uintptr(s.fd),
-		uintptr(unsafe.Pointer(&raw[0])), uintptr(unsafe.Pointer(&size)))
+	_, _, errno := unix.Syscall(number, uintptr(s.fd), uintptr(unsafe.Pointer(&raw[0])), uintptr(unsafe.Pointer(&size)))
 	if errno != 0 {
 		return address{}, errno
 	}

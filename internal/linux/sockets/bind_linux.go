@@ -7,7 +7,7 @@ import (
 	"path"
 	"sync"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
@@ -20,12 +20,11 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// bindings remembers what each socket was bound to, as the caller asked for it.
-// A listen is judged by that request: getsockname can show an address that the socket
-// will not keep, and cannot show that any port would have done.
+// bindings remembers what each socket was bound to, as the caller asked for it. A listen is judged by that request:
+// getsockname can show an address that the socket will not keep, and cannot show that any port would have done.
 type bindings struct {
-	mu       sync.Mutex
-	byCookie *simplelru.LRU[uint64, grant.Endpoint]
+	mu       sync.Mutex // keeps a bind and a listen of the same socket apart
+	byCookie *lru.Cache[uint64, grant.Endpoint]
 }
 
 // get must be called with mu locked. A socket that has been forgotten counts as unbound.
@@ -114,8 +113,7 @@ func (c call) bindInternet(s socket, to address) error {
 			return c.Perform(esauth.Connect, action)
 		}
 	}
-	// With any port, a client is choosing its source address, or Go is finding out
-	// whether IPv6 works. A server is judged when it listens.
+	// With any port, a client is choosing its source address, or Go is probing IPv6. A server is judged at listen.
 	return c.Reply(c.AsCaller(action))
 }
 
@@ -162,7 +160,8 @@ func (c call) bindChecked(binding spawn.Binding) (err error) {
 	// A path through /proc would lead elsewhere in the process that binds.
 	// So that process binds the bare name in the directory that was checked.
 	layers := c.Session
-	if o.PID != 0 || o.Strays || !(landlock.Floor{Session: c.Session}).Enforces(landlock.ChangeName, o) {
+	floor := landlock.Floor{Session: c.Session}
+	if o.PID != 0 || o.Strays || !floor.Enforces(landlock.ChangeName, o) {
 		layers, binding.Address = nil, unixAddress(path.Base(o.Path))
 		binding.Dir, err = resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
 	} else {
@@ -175,11 +174,9 @@ func (c call) bindChecked(binding spawn.Binding) (err error) {
 	return c.UnderOwnRules(func() error { return bindUnderLayers(layers, binding) })
 }
 
-func fitsAddress(o *resolve.Object) bool { return familyBytes+len(o.Path) < unix.SizeofSockaddrUnix }
-
 // bindInDirectory is for a mapping, and for a session whose changes are performed. It binds under a layer for
 // that one directory, and not the session's. The address keeps its spelling, which programs read back.
-// No process of the session can change what that means before the call is answered.
+// No process of the session can change what the path means before the call is answered.
 func (c call) bindInDirectory(binding spawn.Binding) error {
 	o := &c.Object
 	dir, err := resolve.OpenCanonical(resolve.Dir(o.Path), unix.O_PATH, 0)
@@ -188,8 +185,8 @@ func (c call) bindInDirectory(binding spawn.Binding) error {
 	}
 	defer unix.Close(dir)
 	binding.Dir = dir
-	if o.Redirected && fitsAddress(o) {
-		binding.Address = unixAddress(o.Path) // its peers see this, and can use it too
+	if o.Redirected && familyBytes+len(o.Path) < unix.SizeofSockaddrUnix {
+		binding.Address = unixAddress(o.Path) // the socket's peers see this path, and can use it too
 	} else if o.PID != 0 || o.Redirected {
 		binding.Address = unixAddress(path.Base(o.Path))
 	} else if o.Base != "" {
@@ -209,8 +206,8 @@ func (c call) bindInDirectory(binding spawn.Binding) error {
 	return c.UnderOwnRules(func() error { return spawn.Bind(binding) })
 }
 
-// bindUnderLayers binds under the layer of the session and of each ancestor. Its own
-// is not enough: the launcher of a child session is sent that one, and can add rules to it.
+// bindUnderLayers binds under the layer of the session and of each ancestor. The session's own layer is not enough:
+// the launcher of a child session is sent that layer, and can add rules to it.
 func bindUnderLayers(s *session.Session, binding spawn.Binding) error {
 	if s == nil || s.Learning {
 		return spawn.Bind(binding)

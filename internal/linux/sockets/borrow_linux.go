@@ -7,12 +7,12 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// socket is the supervisor's copy of a caller's socket. Checks and calls both
-// use it, so swapping the caller's descriptor changes nothing.
+// socket is the supervisor's copy of a caller's socket. Checks and calls both use the copy, so swapping the caller's
+// descriptor changes nothing.
 type socket struct {
 	fd     int
 	family int
-	kept   *keptSocket // nil if it was copied from the caller just now
+	kept   *keptSocket // nil if the socket was copied from the caller just now
 }
 
 func (s socket) option(name int) int {

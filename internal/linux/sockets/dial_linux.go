@@ -36,11 +36,11 @@ type Hosts interface {
 type noHosts struct{}
 
 func (noHosts) Name(netip.Addr) string { return "" }
-func (noHosts) HostsFile(_ *policy.Policy, machine string) string {
-	return names.HostsFile("", machine)
+func (noHosts) HostsFile(_ *policy.Policy, own string) string {
+	return names.HostsFile("", own)
 }
 func (noHosts) Lookup(*session.Session, string) ([]netip.Addr, bool) { return nil, false }
-func (noHosts) Refusal(*session.Session, grant.Endpoint) string      { return "contain cannot reach hosts" }
+func (noHosts) Refusal(*session.Session, grant.Endpoint) string      { return "no host can be reached" }
 func (noHosts) Prepare(*Dial) func() error                           { return func() error { return unix.ENETUNREACH } }
 func (noHosts) Resolve(*Dial, string) ([]netip.Addr, error)          { return nil, nil }
 
@@ -48,7 +48,7 @@ func (noHosts) Resolve(*Dial, string) ([]netip.Addr, error)          { return ni
 type Dial struct {
 	call
 	socket
-	// Addr is the IP address that the caller gave. IsNamed says that Addr is the placeholder address of the event's host.
+	// Addr is the IP address that the caller gave. If IsNamed, it is the placeholder address of the event's host.
 	Addr                netip.Addr
 	IsNamed, IsBlocking bool
 
@@ -214,7 +214,7 @@ func (d *Dial) connectToSupervisor() (far int, result error) {
 	if err := unix.Listen(fd, 1); err != nil {
 		return -1, err
 	}
-	local, _ := server.localAddress()
+	local, _ := server.addressBy(unix.SYS_GETSOCKNAME)
 	raw, _ = internetAddress(d.family, local.ip, 0)
 	d.forgetListener(d.cookie())
 	result = d.try(raw)
@@ -222,13 +222,14 @@ func (d *Dial) connectToSupervisor() (far int, result error) {
 		return -1, result
 	}
 	blocking.Ready(fd, unix.POLLIN, time.Second)
-	far, peer, err := unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
+	far, _, err = unix.Accept4(fd, unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK)
 	if descriptors.NoteError(err) {
 		d.abandon()
 		return -1, err
 	}
-	client, _ := d.localAddress()
-	if err != nil || addressOf(peer) != client.ip {
+	client, _ := d.addressBy(unix.SYS_GETSOCKNAME)
+	peer, err := socket{fd: far}.addressBy(unix.SYS_GETPEERNAME)
+	if err != nil || peer.ip != client.ip {
 		_ = unix.Close(far) // another process connected to the port first
 		d.abandon()
 		return -1, unix.ECONNREFUSED
@@ -237,12 +238,4 @@ func (d *Dial) connectToSupervisor() (far int, result error) {
 		return far, d.await(raw, 0, nil)
 	}
 	return far, result
-}
-
-func addressOf(peer unix.Sockaddr) netip.AddrPort {
-	if v4, ok := peer.(*unix.SockaddrInet4); ok {
-		return netip.AddrPortFrom(netip.AddrFrom4(v4.Addr), uint16(v4.Port))
-	}
-	v6 := peer.(*unix.SockaddrInet6)
-	return netip.AddrPortFrom(netip.AddrFrom16(v6.Addr), uint16(v6.Port))
 }

@@ -14,13 +14,12 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
-// keptSockets serves where pidfd_getfd is refused, as in Docker. The supervisor
-// makes each socket, and keeps a copy until it connects or listens. After that a
-// copy would keep the socket open after the caller has closed it.
+// keptSockets serves where pidfd_getfd is refused, as in Docker. The supervisor makes each socket, and keeps a copy
+// until the socket connects or listens. From then on a copy would keep the socket open after the caller has closed it.
 type keptSockets struct {
 	isMember func(label uint64) bool
 
-	mu       sync.Mutex
+	mu       sync.Mutex             // also guards each keptSocket; see Network for the lock order
 	sockets  map[uint64]*keptSocket // by inode
 	sweepAt  int
 	sweeping *time.Timer // nil unless a sweep is planned
@@ -71,7 +70,7 @@ func newKeptSockets(isMember func(uint64) bool) *keptSockets {
 	return &keptSockets{isMember: isMember, sockets: map[uint64]*keptSocket{}, sweepAt: firstSweep, dials: -1}
 }
 
-// makeRoom counts one more copy. The sockets that callers have closed may be what is in the way.
+// makeRoom counts one more copy. The sockets that callers have closed may be what uses up the descriptors.
 func (k *keptSockets) makeRoom() error {
 	if descriptors.Sockets.TryTake(1) {
 		return nil
@@ -154,7 +153,8 @@ func (s socket) letGoWhenConnected() {
 	k := s.kept.table
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if fd, isConnected := s.kept.releaseIfConnected(); isConnected || s.kept.fd < 0 {
+	fd, isConnected := s.kept.releaseIfConnected()
+	if isConnected || s.kept.fd < 0 {
 		_ = unix.Close(fd)
 		return
 	}
@@ -162,7 +162,7 @@ func (s socket) letGoWhenConnected() {
 	if k.dials < 0 {
 		epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 		if err != nil {
-			return // a sweep will find it
+			return // a sweep will find the socket
 		}
 		k.dials = epoll
 		go k.watchDials()
@@ -210,8 +210,7 @@ func (k *keptSockets) engage(kept *keptSocket) {
 	}
 }
 
-// sweep forgets the sockets that no process of the tree has any more. Closing is
-// never trapped, so this is the only way to learn of it.
+// sweep forgets the sockets that no process of the tree has any more. Closing is never trapped, so it must be polled.
 func (k *keptSockets) sweep() {
 	for _, fd := range k.releaseUnheld() {
 		_ = unix.Close(fd)
@@ -221,7 +220,7 @@ func (k *keptSockets) sweep() {
 func (k *keptSockets) releaseUnheld() (fds []int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	// Twice, so that a socket on its way from a parent to a child is seen in one of them.
+	// Twice, so that a socket on its way from a parent to a child is seen in either process.
 	held := map[uint64]bool{}
 	k.noteHeld(held)
 	k.noteHeld(held)

@@ -2,17 +2,22 @@ package sockets
 
 import (
 	"net/netip"
+	"os"
 	"slices"
+	"strconv"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/descriptors"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 // listener is a socket on which a session listens, and to which it may connect
-// with no facet. Once it is closed its address may go to anyone, so it is watched.
+// with no facet. A closed listener's address may go to anyone, so each listener is watched.
 type listener struct {
 	watch  *watch
 	cookie uint64
@@ -25,7 +30,7 @@ type listener struct {
 	onlyIPv6 bool
 }
 
-// own is what a session has bound and listens on.
+// own is what a session has bound and listens on. See Network for the lock order.
 type own struct {
 	mu        sync.Mutex
 	listeners []*listener
@@ -75,7 +80,7 @@ func (l *listener) accepts(to netip.AddrPort, name string) bool {
 }
 
 func (c call) noteBound(s socket) {
-	local, err := s.localAddress()
+	local, err := s.addressBy(unix.SYS_GETSOCKNAME)
 	if err != nil {
 		return
 	}
@@ -112,7 +117,7 @@ func (b *own) dropListeners(isStale func(*listener) bool) {
 }
 
 func (c call) noteListener(s socket, name string) {
-	local, err := s.localAddress()
+	local, err := s.addressBy(unix.SYS_GETSOCKNAME)
 	if err != nil || local.path != "" {
 		return // a path is judged as a path
 	}
@@ -171,4 +176,58 @@ func anyInFamily(s *session.Session, test func(*own) bool) bool {
 		defer member.mu.Unlock()
 		return test(member)
 	})
+}
+
+// watchSize weighs the supervisor's descriptors against the length of the list that isListening has to read.
+const watchSize = 32
+
+// watch follows some listening sockets through an epoll descriptor, which does not keep them open.
+type watch struct {
+	epoll        int
+	added, inUse int
+}
+
+func newWatch() (*watch, error) {
+	if err := descriptors.Sockets.Take(1); err != nil {
+		return nil, err
+	}
+	epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		descriptors.Sockets.Release(1)
+		descriptors.NoteError(err)
+		return nil, err
+	}
+	return &watch{epoll: epoll}, nil
+}
+
+func (w *watch) hasRoom() bool { return w != nil && w.inUse > 0 && w.added < watchSize }
+
+// add cannot be undone without the socket's descriptor. A socket that could not be added counts as closed.
+func (w *watch) add(socket int, cookie uint64) {
+	w.added++
+	w.inUse++
+	event := unix.EpollEvent{Events: unix.EPOLLOUT, Fd: int32(cookie), Pad: int32(cookie >> 32)}
+	_ = unix.EpollCtl(w.epoll, unix.EPOLL_CTL_ADD, socket, &event)
+}
+
+// drop gives up one socket's share.
+func (w *watch) drop() {
+	w.inUse--
+	if w.inUse == 0 {
+		_ = unix.Close(w.epoll)
+		descriptors.Sockets.Release(1)
+	}
+}
+
+// isListening relies on a closed socket leaving the set. A socket that was shut down stays, and reports a hang-up.
+func (w *watch) isListening(cookie uint64) bool {
+	info, _ := procfs.DescriptorInfo(os.Getpid(), w.epoll)
+	events := make([]unix.EpollEvent, watchSize)
+	count, err := unix.EpollWait(w.epoll, events, 0)
+	isHangUp := func(e unix.EpollEvent) bool { return e.Fd == int32(cookie) }
+	if err != nil || slices.ContainsFunc(events[:count], isHangUp) {
+		return false
+	}
+	words, wanted := strings.Fields(string(info)), strconv.FormatUint(cookie, 16)
+	return strings.Contains(strings.Join(words, " ")+" ", " data: "+wanted+" ")
 }

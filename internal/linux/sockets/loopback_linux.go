@@ -60,7 +60,8 @@ func (c call) refuseDatagrams() error {
 
 // sendTo is trapped only to record a denial. The kernel sends nothing out of a confined socket, whatever the address.
 func sendTo(c call) error {
-	if s, err := c.borrowSocket(); err == nil && c.isConfined(s) {
+	s, err := c.borrowSocket()
+	if err == nil && c.isConfined(s) {
 		to, err := c.addressAt(4)
 		if err == nil && to.ip.IsValid() && !c.net.loopback.AllowsUDP(s.fd, unix.SYS_SENDTO, to.ip) {
 			return c.refuseDatagrams()

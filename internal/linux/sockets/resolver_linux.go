@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
@@ -20,14 +20,12 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// Unless its network is open, a session sees a hosts file of its granted names,
-// and a resolver configuration that leads to the supervisor. So the supervisor
-// sees every other lookup, and none leaves the machine.
+// Unless its network is open, a session sees a hosts file of its granted names, and a resolver configuration that leads
+// to the supervisor. So the supervisor sees every other lookup, and no query leaves the machine.
 
 const (
 	// resolverLife bounds how long one client can hold a goroutine.
 	resolverLife = time.Minute
-	maxReaders   = 4096
 	// maxClients bounds the goroutines that answer callers.
 	maxClients = 1024
 )
@@ -35,10 +33,8 @@ const (
 // resolvers is what the source keeps about lookups.
 type resolvers struct {
 	clients atomic.Int32
-	sockets sync.Map // cookies of the sockets given in place of UDP
-
-	mu      sync.Mutex
-	readers *simplelru.LRU[int, bool] // processes that have read the hosts file or the resolver's configuration
+	sockets sync.Map              // cookies of the sockets given in place of UDP
+	readers *lru.Cache[int, bool] // processes that have read the hosts file or the resolver's configuration
 }
 
 // serve answers one client in the background, and takes its connection over. admit must have come first.
@@ -52,7 +48,7 @@ func (r *resolvers) serve(fd int, answer func(*os.File)) {
 	}()
 }
 
-// admit reports whether there is room for one more client. If so, serve or dismiss must follow.
+// admit reports whether one more client can be served. If so, serve or dismiss must follow.
 func (r *resolvers) admit() bool {
 	if r.clients.Load() >= maxClients || descriptors.Lookups.Take(1) != nil {
 		return false
@@ -81,10 +77,7 @@ func (n *Network) Serve(c *trap.Call, closeOnExec bool) error {
 
 // NoteReader notes a thread that opens one of policy.ResolverFiles.
 func (n *Network) NoteReader(tid int, name string) {
-	r := &n.resolvers
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.readers.Add(procfs.Leader(tid), true)
+	n.resolvers.readers.Add(procfs.Leader(tid), true)
 	if name == policy.ResolverFile {
 		n.server.Mark(tid) // see giveResolverSocket
 	}
@@ -100,13 +93,6 @@ func (n *Network) ResolverFile(p *policy.Policy, name string) string {
 		return names.ResolverConfig
 	}
 	return "multi on\n" // or glibc returns only a name's first address
-}
-
-func (c call) hasLookedUpNames() bool {
-	pid, r := procfs.Leader(c.Thread()), &c.net.resolvers
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.readers.Contains(pid)
 }
 
 func (c call) connectResolver(s socket) trap.Reply {

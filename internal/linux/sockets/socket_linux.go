@@ -1,29 +1,31 @@
 // Package sockets handles a session's socket calls, and the lookups of its names.
 //
-// A session gets only sockets that can reach nobody until they are connected:
-// TCP and Unix streams. Every connect, bind and listen is then made by the
-// supervisor. A datagram socket names its peer in memory at each send, which
-// cannot be checked, so it takes a grant of the whole network, or is confined to the session.
+// A session gets only sockets that can reach nobody until they are connected: TCP and Unix streams. Every connect, bind
+// and listen is then made by the supervisor. A datagram socket names its peer in memory at each send, which cannot be
+// checked, so a datagram socket takes a grant of the whole network, or is confined to the session.
 package sockets
 
 import (
 	"cmp"
 	"encoding/binary"
+	"os"
+	"strconv"
+	"strings"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/filter"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Network is what a supervisor keeps about the sockets of all its sessions.
 //
-// The lock order is bindings.mu, then either keptSockets.mu or one session's own.mu. No lock of this package is taken
-// under resolvers.mu.
+// The lock order is bindings.mu, then either keptSockets.mu or one session's own.mu.
 type Network struct {
 	// OnMappedBind, if not nil, is told of each socket that is bound in a mapping, with the path that the caller gave.
 	OnMappedBind func(socket int, spelling string)
@@ -36,14 +38,8 @@ type Network struct {
 	loopback  Loopback // or nil
 }
 
-// maxRemembered bounds each table of sockets. Closing a socket is never trapped, so only age removes its entry.
-const maxRemembered = 16384
-
-// newTable returns a table that forgets its oldest entry when it is full. The table has no lock.
-func newTable[K comparable, V any](size int) *simplelru.LRU[K, V] {
-	table, _ := simplelru.NewLRU[K, V](size, nil) // only a size below one fails
-	return table
-}
+// These bound the tables of sockets and of processes. Closing is never trapped, so only age removes an entry.
+const maxBindings, maxReaders = 16384, 4096
 
 type call struct {
 	*trap.Call
@@ -74,8 +70,8 @@ func connectedKinds() (kinds [][]filter.Test) {
 // New adds the socket calls to a server's table. Both hosts and loopback may be nil.
 func New(server *trap.Server, hosts Hosts, loopback Loopback) *Network {
 	n, t := &Network{server: server, hosts: cmp.Or[Hosts](hosts, noHosts{}), loopback: loopback}, server.Table
-	n.bindings.byCookie = newTable[uint64, grant.Endpoint](maxRemembered)
-	n.resolvers.readers = newTable[int, bool](maxReaders)
+	n.bindings.byCookie, _ = lru.New[uint64, grant.Endpoint](maxBindings) // only a size below one fails
+	n.resolvers.readers, _ = lru.New[int, bool](maxReaders)
 	with := func(handle func(call) error) func(*trap.Call) error {
 		return func(c *trap.Call) error { return handle(call{c, n}) }
 	}
@@ -130,7 +126,7 @@ func newSocket(c call) error {
 			return c.Reply(c.giveSocket(fd, err))
 		}
 		if c.needsInertSocket() {
-			return c.Reply(c.giveInertSocket())
+			return c.Reply(c.giveSocket(unix.Socket(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)))
 		}
 		c.describeDatagrams()
 		e.Routine = e.Routine || c.mayBeCurlProbe()
@@ -155,7 +151,7 @@ func (c call) describeAnyHost(target string) {
 func (c call) describeDatagrams() {
 	c.describeAnyHost("UDP")
 	// After a lookup, libc makes such sockets only to sort the addresses.
-	c.Event.Routine = c.hasLookedUpNames()
+	c.Event.Routine = c.net.resolvers.readers.Contains(procfs.Leader(c.Thread()))
 }
 
 // makeSocket leaves the call to the kernel, unless the supervisor must keep a copy.
@@ -193,8 +189,8 @@ func (c call) giveSocket(fd int, err error) trap.Reply {
 	return trap.Result(number, nil)
 }
 
-// newPair makes a datagram pair out of sequenced packets, which keep the bounds
-// of messages too but ignore any address that a send names.
+// newPair makes a datagram pair out of sequenced packets, which keep the bounds of messages too, but ignore any
+// address that a send names.
 func newPair(c call) error {
 	if c.Int(0) != unix.AF_UNIX || c.Int(1)&socketTypeMask != unix.SOCK_DGRAM {
 		return unix.EOPNOTSUPP
@@ -224,4 +220,37 @@ func newPair(c call) error {
 		}
 		return trap.Done(c.Write(3, numbers))
 	}))
+}
+
+// Some libraries make a UDP socket only to learn whether an address family works. If the socket is refused, curl gives
+// up IPv6 and musl fails the whole lookup. They get a Unix socket, which no send can give a peer, so a wrong guess at
+// the caller opens nothing.
+
+// MuslProbePort is where musl connects, on loopback, to serve AI_ADDRCONFIG.
+const MuslProbePort = 65535
+
+func (c call) needsInertSocket() bool {
+	s := c.Session
+	return !s.Learning && s.Policy.HasNet() && !s.Policy.OpenNetwork() && (c.mayBeCurlProbe() || c.mayBeMuslProbe())
+}
+
+func (c call) mayBeCurlProbe() bool {
+	return c.Int(0) == unix.AF_INET6 && c.Int(1) == unix.SOCK_DGRAM && c.Int(2) == 0
+}
+
+func (c call) mayBeMuslProbe() bool {
+	if c.Int(1) != unix.SOCK_DGRAM|unix.SOCK_CLOEXEC || c.Int(2) != unix.IPPROTO_UDP {
+		return false
+	}
+	maps, err := os.ReadFile("/proc/" + strconv.Itoa(c.Thread()) + "/maps")
+	return err == nil && !strings.Contains(string(maps), "/libc.so.6")
+}
+
+// connectInert lets musl's probe succeed, and refuses any other use as UDP.
+func (c call) connectInert(to address) error {
+	if to.ip.Addr().IsLoopback() && to.ip.Port() == MuslProbePort {
+		return c.Reply(trap.Done(nil))
+	}
+	c.describeDatagrams()
+	return c.Perform(esauth.Connect, func() trap.Reply { return trap.Failure(unix.EINVAL) })
 }

@@ -8,10 +8,8 @@ import (
 	"github.com/contain/contain/internal/linux/trap"
 )
 
-// Some options make even a TCP socket send packets elsewhere than to the address
-// that was checked, so they take a grant of the whole network. They can be set at
-// any time, which rules out a check at connect.
-
+// steeringOptions make even a TCP socket send packets elsewhere than to the address that was checked, so they take a
+// grant of the whole network. They can be set at any time, which rules out a check at connect.
 var steeringOptions = [...]struct {
 	level, name uint32
 	target      string

@@ -53,7 +53,8 @@ func TestConfinedSocketsDoNotReachTheHost(t *testing.T) {
 	confined := closing(t)(confinement{}.UDPSocket(s, unix.AF_INET, udp, 0))
 	_ = unix.Sendto(confined, []byte("x"), unix.MSG_NOSIGNAL, address) // it fails if the host allows no namespace
 	hasNamespace := session.State[state](s).namespace != nil
-	assert.Equal(t, hasNamespace, confinement{}.AllowsUDP(confined, unix.SYS_BIND, netip.MustParseAddrPort("0.0.0.0:53")))
+	servicePort := netip.MustParseAddrPort("0.0.0.0:53")
+	assert.Equal(t, hasNamespace, confinement{}.AllowsUDP(confined, unix.SYS_BIND, servicePort))
 	assert.False(t, confinement{}.AllowsUDP(confined, unix.SYS_SENDTO, netip.MustParseAddrPort("192.0.2.1:53")))
 
 	confinement{}.Release(s)

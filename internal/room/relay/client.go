@@ -24,10 +24,10 @@ import (
 // Role is what the relay's process is started as.
 const Role = "relay"
 
-// ErrGone is the fate of every connection once the relay has died. None is made directly instead.
+// ErrGone fails every routed connection once the relay has died. No such connection is made directly instead.
 var ErrGone = errors.New("contain's relay has ended")
 
-// Client is a supervisor's hold on its relay.
+// Client is the supervisor's side of its relay.
 type Client struct {
 	root       *session.Session
 	authorizer *esauth.Authorizer
@@ -45,7 +45,7 @@ type Client struct {
 	gone     chan struct{}
 }
 
-// start is on a goroutine of its own, since the caller's thread may have given up its capabilities.
+// start launches the relay from a new goroutine, since the caller's thread may have given up its capabilities.
 func (c *Client) start() error {
 	c.starting.Do(func() {
 		var launching sync.WaitGroup
@@ -64,8 +64,8 @@ func (c *Client) launch() error {
 	if err != nil {
 		return err
 	}
-	// A session of its own keeps the terminal's signals from it.
-	process.Args, process.ExtraFiles, process.SysProcAttr = []string{"contain (relay)"}, []*os.File{theirs}, &syscall.SysProcAttr{Setsid: true}
+	process.Args, process.ExtraFiles = []string{"contain (relay)"}, []*os.File{theirs}
+	process.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // keeps the terminal's signals from the relay
 	if err := errors.Join(process.Start(), theirs.Close()); err != nil {
 		conn.Close()
 		return fmt.Errorf("cannot start the relay: %w", err)
@@ -84,7 +84,8 @@ func (c *Client) launch() error {
 	}
 	// A secret's command may wait for the user, who may give up.
 	interrupts := make(chan os.Signal, 1)
-	if slices.ContainsFunc(c.setup.Secrets, func(s secret.Source) bool { return s.Value == "" }) && !signal.Ignored(syscall.SIGINT) {
+	isFetched := func(s secret.Source) bool { return s.Value == "" }
+	if slices.ContainsFunc(c.setup.Secrets, isFetched) && !signal.Ignored(syscall.SIGINT) {
 		signal.Notify(interrupts, syscall.SIGINT, syscall.SIGTERM)
 		defer signal.Stop(interrupts)
 	}
@@ -95,7 +96,8 @@ func (c *Client) launch() error {
 		return ErrGone
 	case <-arrived:
 	}
-	if c.ready = *reply.Ready; c.ready.Failure != "" {
+	c.ready = *reply.Ready
+	if c.ready.Failure != "" {
 		return errors.New(string(c.ready.Failure))
 	}
 	return nil
@@ -108,18 +110,15 @@ func (c *Client) hear() {
 		if _, err := c.conn.Receive(&m); err != nil {
 			return
 		}
-		if m.Question != nil {
+		switch {
+		case m.Question != nil:
 			go c.answer(m)
-			continue
-		}
-		if m.Objection != nil {
+		case m.Objection != nil:
 			go c.rule(m)
-			continue
+		default:
+			c.note(m.Outcome)
+			c.replies.Deliver(m.Number, m)
 		}
-		if o := m.Outcome; o != nil {
-			c.note(o)
-		}
-		c.replies.Deliver(m.Number, m)
 	}
 }
 
@@ -132,6 +131,9 @@ func (c *Client) find(number uint64) *session.Session {
 }
 
 func (c *Client) note(o *outcome) {
+	if o == nil {
+		return
+	}
 	if s := c.find(o.Session); s != nil {
 		route.NoteDial(s, o.To, o.Failure)
 	}
@@ -140,16 +142,18 @@ func (c *Client) note(o *outcome) {
 // rule makes a denial of the relay's objection.
 func (c *Client) rule(m message) {
 	o, a := m.Objection, new(asker)
-	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}, a)
+	e := &event.Event{Call: "HTTPS request", Endpoint: o.To, Refusal: o.Failure}
+	c.authorizer.Authorize(c.find(o.Session), esauth.Connect, e, a)
 	_ = c.conn.Send(message{Overrules: a.isAllowed, Number: m.Number})
 }
 
-// Close ends the relay, if there is one, once it has passed on what the session sent last and has said what failed.
+// Close ends the relay, if any, once the relay has passed on what the session sent last and has said what failed.
 func (c *Client) Close() {
 	if c == nil {
 		return
 	}
-	if c.starting.Do(func() { c.err = ErrGone }); c.process == nil {
+	c.starting.Do(func() { c.err = ErrGone })
+	if c.process == nil {
 		return
 	}
 	stalled := time.AfterFunc(drainLimit+time.Second, func() { _ = c.process.Process.Kill() })

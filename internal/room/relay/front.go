@@ -25,7 +25,7 @@ import (
 
 const frontUser = "contain"
 
-// listen holds the port in both families, since Seatbelt cannot tell them apart.
+// listen takes the port in both address families, since Seatbelt cannot tell the families apart.
 func (c *Client) listen() error {
 	c.setup.Password = rand.Text()
 	for _, ip := range []net.IP{{127, 0, 0, 1}, net.IPv6loopback} {
@@ -51,19 +51,22 @@ func (c *Client) pointToListeners(j *job.Job) {
 	}
 	address := fmt.Sprintf("http://%s:%s@127.0.0.1:%d", frontUser, c.setup.Password, c.port)
 	direct := slices.DeleteFunc([]string{"localhost", "127.0.0.1", "::1"}, j.Session.Policy.Diverted.HasHost)
-	for name, value := range map[string]string{"http_proxy": address, "https_proxy": address, "all_proxy": address, "no_proxy": strings.Join(direct, ",")} {
+	variables := map[string]string{"http_proxy": address, "https_proxy": address, "all_proxy": address}
+	variables["no_proxy"] = strings.Join(direct, ",")
+	for name, value := range variables {
 		j.Env = j.Env.With(name, value).With(strings.ToUpper(name), value)
 	}
 	j.Env = j.Env.With("NODE_USE_ENV_PROXY", "1")
 }
 
-// asker is a client of the relay. Which process it is cannot be told.
+// asker is a client of the relay. The client's process cannot be identified.
 type asker struct{ isAllowed bool }
 
 func (*asker) Describe() esauth.Process { return esauth.Process{} }
 
 func (a *asker) Answer(v event.Verdict) esauth.Enforcement {
-	if a.isAllowed = v.Errno == 0; a.isAllowed {
+	a.isAllowed = v.Errno == 0
+	if a.isAllowed {
 		return esauth.Enforcement{Outcome: esauth.Allowed, By: "relay"}
 	}
 	return esauth.Enforcement{Outcome: esauth.Blocked, By: "relay"}
@@ -77,7 +80,8 @@ func (c *Client) answer(m message) {
 	} else if o.Name() == "" {
 		addrs, _ := route.Resolve(o.To.Host)
 		var barred []grant.Endpoint
-		if o.Addresses, barred = route.Vet(c.root, o.To, addrs); o.Addresses == nil && barred != nil {
+		o.Addresses, barred = route.Vet(c.root, o.To, addrs)
+		if o.Addresses == nil && barred != nil {
 			c.allows(barred[0], "")
 			o.Refusal = o.To.Host + " leads to an address that is not granted"
 		} else if o.Addresses == nil {
@@ -94,7 +98,7 @@ func (c *Client) allows(to grant.Endpoint, routeName string) bool {
 	return a.isAllowed
 }
 
-// serveFront is the relay's side of all this.
+// serveFront handles one request to the HTTP proxy, in the relay's process.
 func (s *server) serveFront(w http.ResponseWriter, r *http.Request) {
 	login := &http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}
 	if _, password, _ := login.BasicAuth(); subtle.ConstantTimeCompare([]byte(password), []byte(s.password)) != 1 {
@@ -103,7 +107,8 @@ func (s *server) serveFront(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	facet, err := policy.ParseHost("http://" + r.Host)
-	if err != nil || policy.HostOf(facet) == policy.AnyHost || r.Method != http.MethodConnect && r.URL.Scheme != "http" {
+	isForProxy := r.Method == http.MethodConnect || r.URL.Scheme == "http"
+	if err != nil || policy.HostOf(facet) == policy.AnyHost || !isForProxy {
 		refuse(w, http.StatusBadRequest, "the request names no host")
 		return
 	}

@@ -1,8 +1,8 @@
 // Package relay carries the connections that are not direct, in a process of its own. Through a proxy it only copies
 // bytes. For a host that has a secret it ends TLS, swaps the placeholder and starts TLS again.
 //
-// It decides nothing. The supervisor's side is Client, which gives it each connection with its route, and has the
-// authorizer refuse each request in which the relay has found somebody else's credential.
+// The relay decides nothing. The supervisor's side is Client, which hands over each connection with its route, and
+// has the authorizer refuse each request in which the relay has found somebody else's credential.
 package relay
 
 import (
@@ -30,7 +30,7 @@ type message struct {
 	Ready    *ready          `json:",omitempty"`
 	Outcome  *outcome        `json:",omitempty"`
 	Question *grant.Endpoint `json:",omitempty"`
-	// Objection is to a request. The supervisor answers once it has recorded that.
+	// Objection is to a request. The supervisor answers once it has recorded the denial.
 	Objection *outcome `json:",omitempty"`
 
 	// Number pairs a message with its reply.
@@ -43,7 +43,7 @@ type setup struct {
 	Hosts    []string
 	Named    trust.Named
 	TrustDir job.Text
-	// LoadsRootsFirst is set if the session could change a file of them.
+	// LoadsRootsFirst is set if the session could change a file of root certificates.
 	LoadsRootsFirst bool
 	// Texts are what the command is to be given, and come back masked.
 	Texts job.Texts
@@ -60,7 +60,7 @@ type ready struct {
 type order struct {
 	Routing
 	Session uint64
-	// Addresses, if set, are the only ones that the host may be reached at.
+	// Addresses, if set, are the only addresses that the host may be reached at.
 	Addresses []netip.Addr `json:",omitempty"`
 	Refusal   string       `json:",omitempty"`
 }

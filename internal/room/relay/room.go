@@ -61,7 +61,7 @@ func (s *Settings) Open(j *job.Job) (_ job.Room, err error) {
 	return r, r.parseProxy()
 }
 
-// parseSecrets also grants their hosts.
+// parseSecrets also grants the secrets' hosts.
 func (r *room) parseSecrets() error {
 	if len(r.settings.Secrets) > maxSecrets {
 		return fmt.Errorf("a session may have %d secrets", maxSecrets)
@@ -155,7 +155,7 @@ func (r *room) Ready() error {
 		r.Env = trust.Point(r.Env, r.trustDir)
 		r.ChildrenEnv = slices.DeleteFunc(r.ChildrenEnv, trust.IsBundleVariable)
 	}
-	if r.proxies != nil && slices.ContainsFunc(r.Env, proxy.IsVariable) { // they may have the proxy's password
+	if r.proxies != nil && slices.ContainsFunc(r.Env, proxy.IsVariable) { // the variables may have the proxy's password
 		r.Env = slices.DeleteFunc(r.Env, proxy.IsVariable)
 		r.Warnf("the proxy variables are not passed, since contain goes through the proxy for the command")
 	}
@@ -219,7 +219,7 @@ func (r *room) warnOfChangeableRoots(named trust.Named) bool {
 	return false
 }
 
-// takeMasked is given the arguments, the variables and those of the command's programs, in a row and masked.
+// takeMasked is given one masked list: the command's arguments, its variables, and the variables of its programs.
 func (r *room) takeMasked(masked []string) error {
 	argv, rest := masked[:len(r.Request.Argv)], masked[len(r.Request.Argv):]
 	if !slices.Equal(argv, r.Request.Argv) {

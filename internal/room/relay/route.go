@@ -19,7 +19,7 @@ type Routing struct {
 	Proxy *proxy.Server `json:",omitempty"`
 	// Secrets are the variables that have a value for the host. With none, TLS is left alone.
 	Secrets []string `json:",omitempty"`
-	// Swapped are those of the variables that this session may use.
+	// Swapped are the variables in Secrets that this session may use.
 	Swapped []string `json:",omitempty"`
 	// AdmitsSignIn says that the session is an agent, which has credentials of its own for the host.
 	AdmitsSignIn bool `json:",omitempty"`
@@ -40,13 +40,13 @@ func (r Routing) Name() string {
 type usable struct {
 	name   string
 	origin job.Text
-	// signInHosts are those of the hosts at which the outermost session may send other credentials too.
+	// signInHosts are the hosts at which the outermost session may send other credentials too.
 	hosts, signInHosts []grant.Endpoint
 	// isWithheld says that the session cannot use the value. Its requests to the hosts are still checked.
 	isWithheld bool
 }
 
-// covers reports whether another secret is this one, for the same hosts or fewer.
+// covers reports whether another secret has the same name, and the same hosts or fewer.
 func (u usable) covers(other usable) bool {
 	isBeyond := func(to grant.Endpoint) bool { return !slices.Contains(u.hosts, to) }
 	return u.name == other.name && !u.isWithheld && !slices.ContainsFunc(other.hosts, isBeyond)
@@ -81,7 +81,7 @@ func (c *Client) Route(s *session.Session, to grant.Endpoint) route.Route {
 	return nil
 }
 
-// Refusal implements route.Router. It refuses the proxy, by name or by address, since that reaches every host.
+// Refusal implements route.Router. It refuses the proxy, by name or by address, since a proxy reaches every host.
 func (c *Client) Refusal(to grant.Endpoint) string {
 	if slices.ContainsFunc(c.proxies.Servers(), func(server *proxy.Server) bool { return isAt(server, to) }) {
 		return "contain itself goes through the proxy, and the command may not; remove the tool's own proxy setting"

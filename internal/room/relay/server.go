@@ -27,7 +27,7 @@ const (
 	garbagePercent = 20
 )
 
-// server is the relay's process.
+// server is the relay's process. A tunnel read-locks sending before it takes any other lock.
 type server struct {
 	control  *wire.Conn
 	replies  sidecar.Replies[message]

@@ -44,7 +44,7 @@ type Secret struct {
 	secret.Source
 	// Hosts are HOST[:PORT], with 443 as the default.
 	Hosts job.Texts
-	// SignInHosts are those of the hosts at which the command is an agent that may be signed in.
+	// SignInHosts are the hosts at which the command is an agent that may be signed in.
 	SignInHosts job.Texts `json:",omitempty"`
 	From        job.Source
 }
@@ -55,7 +55,7 @@ type Proxy struct {
 	From job.Source
 }
 
-// ChooseProxy takes a proxy setting, unless an earlier one has been taken. The argument env is the command's.
+// ChooseProxy takes a proxy setting, unless an earlier setting has been taken. The argument env is the command's.
 func (s *Settings) ChooseProxy(setting string, from job.Source, env []string) {
 	if setting == "" || s.hasChosenProxy {
 		return
@@ -83,7 +83,8 @@ type Asked = struct {
 // If there can be no relay for a profile's secret, its variable is passed as it is, with a warning.
 func (s *Settings) AddSecret(req *job.Request, a Asked, from job.Source, inSession bool) (warning string, err error) {
 	source := secret.Source{Name: a.Name, Value: a.Value, File: a.File, Command: a.Command}
-	sources := len(slices.DeleteFunc([]string{a.Value, a.File, a.Command}, func(text string) bool { return text == "" }))
+	isEmpty := func(text string) bool { return text == "" }
+	sources := len(slices.DeleteFunc([]string{a.Value, a.File, a.Command}, isEmpty))
 	if sources == 0 {
 		source.Value = environ.List(slices.Concat(os.Environ(), req.Env)).Get(a.Name)
 	}
@@ -134,9 +135,10 @@ func SecretHosts(hosts []string) (grant.Grant, error) {
 		if strings.Contains(host, "*") {
 			return grant.Grant{}, errors.New("each of its hosts must be named in full")
 		}
-		// The text is not quoted, since it may be the value, given by mistake.
-		facet, err := policy.ParseHost("https://" + strings.TrimSuffix(strings.TrimPrefix(strings.TrimSpace(host), "https://"), "/"))
-		if err != nil || policy.HostOf(facet) == policy.Name && !strings.Contains(host, ".") && len(host) >= 20 {
+		bare := strings.TrimPrefix(strings.TrimSpace(host), "https://")
+		facet, err := policy.ParseHost("https://" + strings.TrimSuffix(bare, "/"))
+		looksLikeValue := policy.HostOf(facet) == policy.Name && !strings.Contains(host, ".") && len(host) >= 20
+		if err != nil || looksLikeValue { // the error quotes no text, which may be the value, given by mistake
 			return grant.Grant{}, errors.New("write its HTTPS hosts as HOST[:PORT], and not its value")
 		}
 		facets = append(facets, facet)

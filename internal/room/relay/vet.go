@@ -17,24 +17,31 @@ import (
 // canChange reports whether the session could change the file at a path, or where the path leads.
 func (r *room) canChange(path string) bool {
 	p, o := r.Session.Policy, r.Find.Describe(path)
-	return o != nil && (p.CanWrite(o.Path) && !o.Stat().Is(unix.S_IFCHR) && !p.HidesContents(o.Path) || slices.ContainsFunc(o.Symlinks, p.CanWrite))
+	if o == nil {
+		return false
+	}
+	canWriteFile := p.CanWrite(o.Path) && !o.Stat().Is(unix.S_IFCHR) && !p.HidesContents(o.Path)
+	return canWriteFile || slices.ContainsFunc(o.Symlinks, p.CanWrite)
 }
 
-// vetSource refuses a file that the session could read, and a command that it could change.
+// vetSource refuses a file that the session could read, and a command that the session could change.
 func (r *room) vetSource(s secret.Source) (secret.Source, error) {
 	if s.File != "" {
 		p, o := r.Session.Policy, r.Find.Describe(s.File)
-		if o != nil && o.Exists() && (r.canChange(s.File) || p.Reach(o.Path).Root != nil && !p.HidesContents(o.Path)) {
+		exists := o != nil && o.Exists()
+		canRead := exists && p.Reach(o.Path).Root != nil && !p.HidesContents(o.Path)
+		if canRead || exists && r.canChange(s.File) {
 			return s, option.Errorf("the command could read or replace %s; move it, or add %s for it",
 				s.File, option.Hide)
-		} else if o != nil && !o.Anonymous && o.Exists() {
+		} else if exists && !o.Anonymous {
 			s.File = o.Path
 		}
 	}
 	if s.Command == "" {
 		return s, nil
 	}
-	dirs := slices.DeleteFunc(filepath.SplitList(string(r.Request.SearchPath)), func(dir string) bool { return !filepath.IsAbs(dir) || r.canChange(dir) })
+	isUnsafe := func(dir string) bool { return !filepath.IsAbs(dir) || r.canChange(dir) }
+	dirs := slices.DeleteFunc(filepath.SplitList(string(r.Request.SearchPath)), isUnsafe)
 	s.Path = strings.Join(dirs, ":")
 	for _, word := range wordsIn(os.ExpandEnv(s.Command)) {
 		if strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") {

@@ -33,6 +33,7 @@ func IsVariable(variable string) bool {
 	return value != "" && slices.Contains([]string{"http_proxy", "https_proxy", "all_proxy"}, strings.ToLower(name))
 }
 
+// Server is one proxy.
 type Server struct {
 	// Scheme is http, https or socks5.
 	Scheme         string
@@ -58,9 +59,10 @@ func New(s Settings) (c *Chooser, err error) {
 	// The library is asked only whether a host is exempt. It accepts only commas between the exempt hosts.
 	c = &Chooser{except: strings.Join(strings.Fields(strings.ReplaceAll(s.Except, ",", " ")), ",")}
 	c.unlessExempt = (&httpproxy.Config{HTTPProxy: "http://any", NoProxy: c.except}).ProxyFunc()
-	if c.plain, err = parse(s.HTTP); err == nil {
-		c.secure, err = parse(s.HTTPS)
+	if c.plain, err = parse(s.HTTP); err != nil {
+		return nil, err
 	}
+	c.secure, err = parse(s.HTTPS)
 	return c, err
 }
 

@@ -47,7 +47,7 @@ type Secret struct {
 	Source
 	Placeholder string
 
-	renewing  sync.Mutex // guards notBefore and renewals
+	renewing  sync.Mutex // guards notBefore and renewals; no other lock is taken under it
 	notBefore time.Time
 	renewals  [burst]time.Time         // oldest first
 	values    atomic.Pointer[[]string] // newest first

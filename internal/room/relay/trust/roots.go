@@ -20,7 +20,8 @@ const (
 	// bundleVariables each name a file that replaces some tool's roots.
 	bundleVariables = "SSL_CERT_FILE NIX_SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE GIT_SSL_CAINFO PIP_CERT " +
 		"AWS_CA_BUNDLE CARGO_HTTP_CAINFO DENO_CERT GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"
-		// nodeVariable names a file that adds to Node's roots. Every Node process parses the file, so it is kept short.
+
+	// nodeVariable names a file that adds to Node's roots. Every Node process parses the file, so it is kept short.
 	nodeVariable  = "NODE_EXTRA_CA_CERTS"
 	javaVariable  = "JAVA_TOOL_OPTIONS"
 	systemBundles = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/ca-bundle.pem " +
