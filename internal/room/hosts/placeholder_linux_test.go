@@ -40,11 +40,11 @@ func TestGrantedNamesAreListed(t *testing.T) {
 	assert.Equal(t, granted, table.list([]string{"a.test"}, "A.test"))
 }
 
-func TestAMillionTransientNamesExhaustNothing(t *testing.T) {
+func TestManyTransientNamesExhaustNothing(t *testing.T) {
 	table := newTable()
 	granted := table.placeholders("granted.test")
 	inUse, unused := table.transientPlaceholders("in-use.test"), table.transientPlaceholders("unused.test")
-	for i := range 1_000_000 {
+	for i := range 4 * maxTransient {
 		name := strconv.Itoa(i) + ".test"
 		if got := table.Name(table.transientPlaceholders(name)[i%2]); got != name {
 			t.Fatalf("the placeholder address of %q leads to %q", name, got)
