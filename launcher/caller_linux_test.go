@@ -36,7 +36,8 @@ func TestMain(m *testing.M) {
 
 func play(part, file string) {
 	run := func(script string, specs ...string) *launcher.Cmd {
-		cmd := &launcher.Cmd{Args: []string{"/bin/sh", "-c", script}, Grant: grant.MustParse(specs...), Stdout: os.Stdout}
+		cmd := &launcher.Cmd{Args: []string{"/bin/sh", "-c", script}, Grant: grant.MustParse(specs...)}
+		cmd.Stdout = os.Stdout
 		cmd.Profiles = []launcher.Profile{launcher.SystemProfile()}
 		fmt.Println(cmd.Run() == nil)
 		return cmd
@@ -48,8 +49,10 @@ func play(part, file string) {
 		fmt.Println(strings.Contains(fmt.Sprint(run("echo new >"+file, "fs:rw:"+file).Warnings()), "fs:rw:"+file))
 	case "prying":
 		// The parent hides the file, so no record may tell it from one that is missing.
-		for _, path := range []string{file, file + "s", filepath.Dir(file) + "/../../../../../../../usr", file + "s/../../../../../../../usr"} {
-			for _, detail := range []launcher.Detail{launcher.DetailDenials, launcher.DetailDefault, launcher.DetailAll} {
+		const toUsr = "/../../../../../../../usr"
+		details := []launcher.Detail{launcher.DetailDenials, launcher.DetailDefault, launcher.DetailAll}
+		for _, path := range []string{file, file + "s", filepath.Dir(file) + toUsr, file + "s" + toUsr} {
+			for _, detail := range details {
 				cmd := shell(context.Background(), "test -e "+path)
 				cmd.Detail = detail
 				_ = cmd.Run()
@@ -116,7 +119,8 @@ func TestUseFromInsideASession(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := shell(t.Context(), "", "exec:full", "fs:ro:"+file)
-	cmd.Args, cmd.Env, cmd.ReadPrograms, cmd.Stderr = []string{self, "nested"}, []string{partVariable + "=" + file}, true, t.Output()
+	cmd.Args, cmd.Env = []string{self, "nested"}, []string{partVariable + "=" + file}
+	cmd.ReadPrograms, cmd.Stderr = true, t.Output()
 	out, err := cmd.Output()
 	require.NoError(t, err)
 	assert.Equal(t, "secret\ntrue\n"+"false\ntrue\n"+"false\ntrue\n", string(out))

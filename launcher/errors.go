@@ -20,8 +20,8 @@ var (
 	ErrTimeout = errors.New("command timed out")
 )
 
-// StartError says why nothing ran. Besides ErrNotFound, which goes with exec.ErrNotFound, and ErrCannotRun it matches
-// the system's own error, so a granted path that is missing is fs.ErrNotExist.
+// StartError says why nothing ran. With errors.Is it may match ErrNotFound and exec.ErrNotFound, or ErrCannotRun.
+// It also matches the errno that caused it, so a granted path that is missing is fs.ErrNotExist.
 type StartError struct {
 	// Status is what contain exits with: 125, 126 or 127.
 	Status int
@@ -65,15 +65,19 @@ func (e *StartError) Error() string { return e.message }
 
 // Is supports errors.Is.
 func (e *StartError) Is(target error) bool {
-	return (target == ErrNotFound || target == exec.ErrNotFound) && e.Status == job.StatusNotFound ||
-		target == ErrCannotRun && e.Status == job.StatusCannotRun ||
-		e.errno != 0 && errors.Is(e.errno, target)
+	switch target {
+	case ErrNotFound, exec.ErrNotFound:
+		return e.Status == job.StatusNotFound
+	case ErrCannotRun:
+		return e.Status == job.StatusCannotRun
+	}
+	return e.errno != 0 && errors.Is(e.errno, target)
 }
 
 // ExitError is a command that ran and did not succeed.
 type ExitError struct {
-	// Status is what contain exits with: the command's exit code, 128 plus the
-	// signal that killed it, or 124 for a timeout.
+	// Status is what contain exits with: the command's exit code, 128 plus the signal that killed the command,
+	// or 124 for a timeout.
 	Status int
 	// Signal is what killed the command, or zero.
 	Signal syscall.Signal
@@ -82,10 +86,10 @@ type ExitError struct {
 	cause error // ErrTimeout, or the context's error
 }
 
-// ExitDetail is the rest of an ExitError. It is apart so that those can be compared.
+// ExitDetail is the rest of an ExitError. It is a separate type so that ExitError stays comparable.
 type ExitDetail struct {
 	*ProcessState
-	// Stderr is the start and the end of what the command wrote there, if Output collected it.
+	// Stderr is the start and the end of the command's standard error, if Output collected it.
 	Stderr []byte
 }
 

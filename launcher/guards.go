@@ -10,10 +10,10 @@ import (
 // Guards take paths out of what a grant allows. A pattern reads as in .gitignore: one without
 // a slash matches that name at any depth, and one with a slash starts from Dir, / or ~.
 type Guards struct {
-	// Hide is what can be neither opened nor changed, and Protect is what can only be read.
-	// A pattern in Protect that starts with ! leaves paths out of what the others there protect.
+	// Hide has the paths that can be neither opened nor changed, and Protect the paths that can only be read.
+	// A pattern in Protect that starts with ! leaves paths out of what the other patterns in Protect match.
 	Hide, Protect []string
-	// Unguard is the exceptions. It lifts no guard of an enclosing session.
+	// Unguard has the exceptions to the guards. An exception lifts no guard of an enclosing session.
 	Unguard []string
 	// HideDotenv hides .env and .env.*, except for examples and for what git holds already.
 	HideDotenv bool
@@ -45,7 +45,7 @@ func (c *Cmd) builtinGuards(g grant.Grant) (GuardProfile, error) {
 	if err != nil {
 		return GuardProfile{}, err
 	}
-	guards, err := profile.BuiltinGuards(profile.Setting{Dir: dir, Project: dir, Grant: g})
+	guards, err := profile.BuiltinGuards(profile.Run{Dir: dir, Project: dir, Grant: g})
 	return guardProfileOf(guards), err
 }
 

@@ -126,7 +126,8 @@ func TestContextEndsTheSession(t *testing.T) {
 
 func TestSignalReachesTheCommand(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	cmd := shell(ctx, "trap 'echo user' USR1; trap 'echo term' TERM; echo $$; while :; do sleep 0.01; done", "exec:full")
+	const script = "trap 'echo user' USR1; trap 'echo term' TERM; echo $$; while :; do sleep 0.01; done"
+	cmd := shell(ctx, script, "exec:full")
 	assert.Zero(t, cmd.PID())
 	require.Error(t, cmd.Signal(syscall.SIGUSR1))
 	nextLine := startWaiting(t, cmd)
@@ -162,12 +163,24 @@ func TestStartErrors(t *testing.T) {
 		is     error
 		says   string
 	}{
-		"not found":      {func(c *launcher.Cmd) { c.Args = []string{"no-such-program"} }, 127, launcher.ErrNotFound, "no-such-program"},
-		"not a program":  {func(c *launcher.Cmd) { c.Args, c.Grant = []string{file}, grant.MustParse("fs:ro:"+file) }, 126, launcher.ErrCannotRun, file},
-		"missing path":   {func(c *launcher.Cmd) { c.Grant = grant.MustParse("fs:ro:" + file + "s") }, 125, fs.ErrNotExist, "does not exist"},
-		"missing dir":    {func(c *launcher.Cmd) { c.Dir = file + "s" }, 125, fs.ErrNotExist, "cannot enter"},
-		"no command":     {func(c *launcher.Cmd) { c.Args = nil }, 125, nil, "no command"},
-		"too long":       {func(c *launcher.Cmd) { c.Env = []string{strings.Repeat("x", 8<<20)} }, 125, nil, "too long"},
+		"not found": {
+			func(c *launcher.Cmd) { c.Args = []string{"no-such-program"} },
+			127, launcher.ErrNotFound, "no-such-program",
+		},
+		"not a program": {
+			func(c *launcher.Cmd) { c.Args, c.Grant = []string{file}, grant.MustParse("fs:ro:"+file) },
+			126, launcher.ErrCannotRun, file,
+		},
+		"missing path": {
+			func(c *launcher.Cmd) { c.Grant = grant.MustParse("fs:ro:" + file + "s") },
+			125, fs.ErrNotExist, "does not exist",
+		},
+		"missing dir": {func(c *launcher.Cmd) { c.Dir = file + "s" }, 125, fs.ErrNotExist, "cannot enter"},
+		"no command":  {func(c *launcher.Cmd) { c.Args = nil }, 125, nil, "no command"},
+		"too long": {
+			func(c *launcher.Cmd) { c.Env = []string{strings.Repeat("x", 8<<20)} },
+			125, nil, "too long",
+		},
 		"unknown mode":   {func(c *launcher.Cmd) { c.Mode = "quick" }, 125, nil, "quick"},
 		"unknown detail": {func(c *launcher.Cmd) { c.Detail = 9 }, 125, nil, "detail"},
 	} {

@@ -1,20 +1,15 @@
 package launcher
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/sessions"
-	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/wiring"
 )
 
@@ -23,11 +18,12 @@ type applier = func(job.Change) (esauth.Change, error)
 // user is what a Cmd keeps for changes to its session.
 type user struct {
 	apply  atomic.Pointer[applier]
-	server *sessions.Server // nil unless the session is live
+	isLive bool             // This process must serve the channel between the session and its user.
+	server *sessions.Server // nil unless isLive
 }
 
-// Allow adds facets to the running session, all or none. They hold by the time that it returns.
-// What the kernel cannot widen is refused with the reason. It must not be called from OnRecord or OnWarning.
+// Allow adds facets to the running session, all or none. The facets apply by the time that Allow returns.
+// What the kernel cannot widen is refused with the reason. Allow must not be called from OnRecord or OnWarning.
 func (c *Cmd) Allow(g grant.Grant) error {
 	_, err := c.change(job.Change{Specs: g.Specs()})
 	return err
@@ -66,31 +62,6 @@ func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	return added.Guard.Rules, err
 }
 
-func (c converter) addLive(req *job.Request) error {
-	if c.Ask < 0 {
-		return errors.New("the time to wait for an answer cannot be negative")
-	}
-	s := &c.rooms.Live
-	if s.Ask = c.Ask; c.Ask > 0 && c.OnAsk == nil {
-		s.Wanted = cmp.Or(s.Wanted, &job.Typed)
-	}
-	if isLive(req) {
-		req.Detail = max(req.Detail, event.Denials)
-	}
-	return nil
-}
-
-// isLive reports whether this process must serve the session's channel to its user.
-func isLive(req *job.Request) bool {
-	return roomsOf(req).Live.Wanted != nil && req.Mode != ModeLearn && !supervisor.InSession()
-}
-
-func (c *Cmd) openServer(req *job.Request) {
-	if isLive(req) {
-		c.server = &sessions.Server{Change: c.change, Warn: c.warn}
-	}
-}
-
 func (c *Cmd) closeServer() {
 	if c.server != nil {
 		c.server.Close()
@@ -102,7 +73,7 @@ func (c *Cmd) isProbe(r esauth.Record) bool {
 	return r.Observation.Routine
 }
 
-// ask makes the addition itself, so that a new tree gets its guards.
+// ask reports whether a waiting call is now allowed. The launcher makes the addition, so that a new tree gets guards.
 func (c *Cmd) ask(ctx context.Context, r esauth.Record) bool {
 	switch {
 	case c.isProbe(r):
@@ -130,16 +101,16 @@ func (r *remote) change(change job.Change) (esauth.Change, error) {
 		}
 	}()
 	switch reply, err := await(ctx, r.conn, &r.changes, message{Change: &change}); {
-	case err != nil, reply.Refused != nil && reply.Refused.Error() == os.ErrProcessDone.Error():
-		return esauth.Change{}, os.ErrProcessDone
-	case reply.Changed == nil:
-		return esauth.Change{}, *cmp.Or(reply.Refused, new(option.Message))
-	default:
+	case reply.Changed != nil:
 		return *reply.Changed, nil
+	case err != nil, reply.Refused == nil, reply.Refused.Error() == os.ErrProcessDone.Error():
+		return esauth.Change{}, os.ErrProcessDone
+	default:
+		return esauth.Change{}, *reply.Refused
 	}
 }
 
-// converse takes a message that has a number.
+// converse handles a numbered message: a question, its withdrawal, or the reply to a change.
 func (c *Cmd) converse(ctx context.Context, r *remote, m message) {
 	switch {
 	case m.Question != nil:

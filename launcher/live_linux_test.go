@@ -34,7 +34,8 @@ func TestAllowWidensARunningCommand(t *testing.T) {
 	writer.Close()
 	require.NoError(t, cmd.Wait())
 	assert.Equal(t, "secret\n", out.String())
-	assert.True(t, slices.ContainsFunc(cmd.Records(), func(r esauth.Record) bool { return r.Type == esauth.ChangeRecord }))
+	isChange := func(r esauth.Record) bool { return r.Type == esauth.ChangeRecord }
+	assert.True(t, slices.ContainsFunc(cmd.Records(), isChange))
 	assert.ErrorIs(t, cmd.Allow(g), os.ErrProcessDone)
 }
 

@@ -24,11 +24,11 @@ type Selection struct {
 	Profiles, ChildrenProfiles []string
 	// Bare leaves out the system profile.
 	Bare bool
-	// Env is NAME=VALUE for each variable that outranks the profiles'. A secret of theirs stays one.
+	// Env is NAME=VALUE for each variable that outranks the profiles. A profile's secret stays a secret.
 	Env []string
-	// Reveal names those of an agent's keys that are passed as they are.
+	// Reveal names the agent's keys that the session gets in full, and not as placeholders.
 	Reveal []string
-	// DryRun makes no directory, and warns of those that are left out. Check still counts them as granted.
+	// DryRun makes no directory, and warns of the directories that are missing. Check counts them as granted.
 	DryRun bool
 }
 
@@ -39,7 +39,8 @@ type loaded struct {
 	// notes say why things were chosen.
 	notes      []esauth.Setting
 	references []profile.Reference
-	// unmade are the granted directories that a dry run did not make.
+	// unmade are the granted directories that a dry run did not make. In a session there are none, since
+	// making them may be refused there.
 	unmade []string
 }
 
@@ -47,10 +48,12 @@ type loader struct {
 	Selection
 	cmd    *Cmd
 	probes []profile.Probe
+	run    profile.Run
 }
 
-// Load sets the command up as the contain command would: with the system profile, TempDir, ReadPrograms and the selected
-// profiles, whose directories it makes. Call it once, when Args, Dir, Grant, Mode, Settings and Children are as they will be.
+// Load sets the command up as the contain command would: with the system profile, TempDir, ReadPrograms and the
+// selected profiles. Load makes the directories that the profiles ask for. Call it once, after setting Args, Dir,
+// Grant, Mode, Settings and Children.
 func (c *Cmd) Load(selection Selection) error {
 	here, err := os.Getwd()
 	if err != nil {
@@ -62,7 +65,8 @@ func (c *Cmd) Load(selection Selection) error {
 			"so it cannot go with %s", optionProject, option.KernelOnly))
 	}
 	s := &loader{Selection: selection, cmd: c}
-	c.Env, c.TempDir, c.ReadPrograms, c.isBundle = c.Environ(), true, true, s.Project
+	c.Env, c.isBundle = c.Environ(), s.Project
+	c.TempDir, c.ReadPrograms = true, true
 	if !s.Bare && !slices.ContainsFunc(c.Profiles, isSystem) {
 		c.Profiles = append(c.Profiles, SystemProfile())
 	}
@@ -87,7 +91,7 @@ func (c *Cmd) LoadProject(names ...string) error {
 	return c.Load(Selection{Project: true, Profiles: names})
 }
 
-// LoadedProfiles returns the names and files of those that Load was given or chose, without what they include.
+// LoadedProfiles returns the names and files of the profiles that Load was given or chose, without their includes.
 func (c *Cmd) LoadedProfiles() (names []string) {
 	for _, reference := range c.references {
 		names = append(names, reference.Name)
@@ -115,7 +119,9 @@ func (s *loader) create(set *profile.Set) error {
 		return set.Create(s.cmd.warn)
 	}
 	if unmade := set.Unmade(); len(unmade) > 0 {
-		s.cmd.unmade = append(s.cmd.unmade, unmade...)
+		if !s.run.InSession {
+			s.cmd.unmade = append(s.cmd.unmade, unmade...)
+		}
 		s.cmd.warnf("left out here, until the first run makes and grants them: %s", strings.Join(unmade, ", "))
 	}
 	return nil
@@ -125,10 +131,11 @@ func (s *loader) note(kind, value, origin string) {
 	s.cmd.notes = append(s.cmd.notes, esauth.Setting{Kind: kind, Value: value, Origin: origin})
 }
 
-// lastNotes keeps, of the notes for one variable, that of the value which counts.
+// lastNotes keeps, of the notes for one variable, only the note for the value that counts.
 func (l *loaded) lastNotes() (kept []esauth.Setting) {
 	for i, note := range l.notes {
-		if !slices.ContainsFunc(l.notes[i+1:], func(later esauth.Setting) bool { return later.Kind == note.Kind && later.Value == note.Value }) {
+		replaces := func(later esauth.Setting) bool { return later.Kind == note.Kind && later.Value == note.Value }
+		if !slices.ContainsFunc(l.notes[i+1:], replaces) {
 			kept = append(kept, note)
 		}
 	}
@@ -148,12 +155,13 @@ func (s *loader) addVariables() {
 		}
 	}
 	for _, name := range s.Reveal {
-		isNamed := func(secret Secret) bool { return secret.Name == name }
+		isNamed := named(name)
 		for i := range cmd.SettingProfiles {
 			p := &cmd.SettingProfiles[i]
 			if p.isAgents() && slices.ContainsFunc(p.Secrets, isNamed) && !slices.ContainsFunc(cmd.Secrets, isNamed) {
 				p.Secrets = slices.DeleteFunc(p.Secrets, isNamed)
-				cmd.warnf("the session gets the value of %s itself, since you pass it; the profile %s would keep it out", name, p.Name)
+				cmd.warnf("the session gets the value of %s itself, since you pass it; "+
+					"the profile %s would keep it out", name, p.Name)
 			}
 		}
 	}

@@ -20,7 +20,8 @@ func newProject(t *testing.T) string {
 	}
 	t.Setenv("HOME", home)
 	require.NoError(t, os.MkdirAll(home+"/app/.git", 0o755))
-	for name, text := range map[string]string{".git/HEAD": "ref: refs/heads/main\n", ".env": "KEY=decoy\n", "kept": "before\n"} {
+	files := map[string]string{".git/HEAD": "ref: refs/heads/main\n", ".env": "KEY=decoy\n", "kept": "before\n"}
+	for name, text := range files {
 		require.NoError(t, os.WriteFile(home+"/app/"+name, []byte(text), 0o644))
 	}
 	return home + "/app"
@@ -41,7 +42,8 @@ func TestProjectBundleWithItsChangesAndUndo(t *testing.T) {
 	changes, err := cmd.Changes()
 	require.NoError(t, err)
 	require.Len(t, changes, 2)
-	assert.Equal(t, []string{"added", dir + "/added", "modified"}, []string{changes[0].Effect, changes[0].Path, changes[1].Effect})
+	assert.Equal(t, []string{"added", dir + "/added", "modified"},
+		[]string{changes[0].Effect, changes[0].Path, changes[1].Effect})
 	patch, err := changes[1].Patch()
 	require.NoError(t, err)
 	assert.Contains(t, patch, "-before\n+after\n")
@@ -56,10 +58,14 @@ func TestProjectBundleWithItsChangesAndUndo(t *testing.T) {
 
 func TestProfileFromAFileWithASecretAndALimit(t *testing.T) {
 	dir := newProject(t)
-	profile := "version = 1\ninclude = [\"git\"]\nenv = [\"A=profile\", \"B=profile\"]\nmemory = \"50M\"\ngrants = [\"exec:full\"]\n"
+	profile := "version = 1\ninclude = [\"git\"]\nenv = [\"A=profile\", \"B=profile\"]\n" +
+		"memory = \"50M\"\ngrants = [\"exec:full\"]\n"
 	require.NoError(t, os.WriteFile(dir+"/job.toml", []byte(profile), 0o644))
-	cmd := launcher.Command(t.Context(), grant.Grant{}, "sh", "-c", "echo $A $B $KEY; exec dd if=/dev/zero of=/dev/null bs=200M count=1000")
-	cmd.Secrets = []launcher.Secret{{Name: "KEY", Hosts: []string{"api.example.test"}, Value: "ghp_DecoyDecoyDecoyDecoyDecoy"}}
+	cmd := launcher.Command(t.Context(), grant.Grant{}, "sh", "-c",
+		"echo $A $B $KEY; exec dd if=/dev/zero of=/dev/null bs=200M count=1000")
+	cmd.Secrets = []launcher.Secret{
+		{Name: "KEY", Hosts: []string{"api.example.test"}, Value: "ghp_DecoyDecoyDecoyDecoyDecoy"},
+	}
 	require.NoError(t, cmd.Load(launcher.Selection{Profiles: []string{dir + "/job.toml"}, Env: []string{"B=caller"}}))
 	out, err := cmd.Output()
 	require.EqualError(t, err, "signal: killed (the limit on memory was reached)")

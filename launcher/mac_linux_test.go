@@ -26,14 +26,19 @@ func onMac(t *testing.T, mac macplan.Mac, adjust func(*Cmd) error) (*job.Job, er
 	system = "darwin"
 	home, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
-	for _, name := range []string{"XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "ANTHROPIC_BASE_URL", "http_proxy", "https_proxy", "all_proxy"} {
+	for _, name := range []string{
+		"XDG_CACHE_HOME", "XDG_STATE_HOME", "XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "ANTHROPIC_BASE_URL",
+		"http_proxy", "https_proxy", "all_proxy",
+	} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HOME", home)
 	t.Setenv("PATH", home+"/bin:/usr/bin:/bin")
 	t.Setenv("ANTHROPIC_API_KEY", "decoy-key-0123456789")
-	require.NoError(t, errors.Join(os.Mkdir(home+"/app", 0o755), os.Mkdir(home+"/bin", 0o755), os.WriteFile(home+"/bin/claude", []byte("#!/bin/sh\n"), 0o755)))
-	c := &Cmd{Args: []string{"claude"}, Dir: home + "/app", Grant: grant.MustParse("exec:full", "fs:rw:"+home+"/app"), NamesFlags: true}
+	require.NoError(t, errors.Join(os.Mkdir(home+"/app", 0o755), os.Mkdir(home+"/bin", 0o755)))
+	require.NoError(t, os.WriteFile(home+"/bin/claude", []byte("#!/bin/sh\n"), 0o755))
+	c := &Cmd{Args: []string{"claude"}, Dir: home + "/app", NamesFlags: true}
+	c.Grant = grant.MustParse("exec:full", "fs:rw:"+home+"/app")
 	require.NoError(t, adjust(c))
 	req, err := c.request(true)
 	require.NoError(t, err)
@@ -49,7 +54,8 @@ func TestAgentStartsOnAnUnsignedMac(t *testing.T) {
 	j, err := onMac(t, macs[0], func(c *Cmd) error { return c.LoadProject() })
 	require.NoError(t, err)
 	require.Len(t, j.Warnings, 1)
-	assert.Regexp(t, "^on this Mac the session lacks: .*undo; .*state, hosts and keys from its tools", j.Warnings[0].WithFlags)
+	assert.Regexp(t, "^on this Mac the session lacks: .*undo; .*state, hosts and keys from its tools",
+		j.Warnings[0].WithFlags)
 	assert.True(t, j.Plan.NeedsProxy && j.Session.Policy.Diverted.HasHost("api.anthropic.com"))
 
 	profile, err := seatbelt.Compile(seatbelt.Input{Policy: j.Session.Policy, RelayPort: 4000})
@@ -58,8 +64,15 @@ func TestAgentStartsOnAnUnsignedMac(t *testing.T) {
 	require.NoError(t, err)
 	project := string(j.Request.Dir)
 	for want, queries := range map[bool][]seatbelttest.Query{
-		true:  {{Operation: "file-write-create", Path: project + "/main.go"}, {Operation: "network-outbound", Protocol: "tcp", Address: "localhost:4000"}},
-		false: {{Operation: "file-read-data", Path: project + "/.env"}, {Operation: "file-write-create", Path: project + "/.git/hooks/pre-commit"}, {Operation: "network-outbound", Protocol: "tcp", Address: "api.anthropic.com:443"}},
+		true: {
+			{Operation: "file-write-create", Path: project + "/main.go"},
+			{Operation: "network-outbound", Protocol: "tcp", Address: "localhost:4000"},
+		},
+		false: {
+			{Operation: "file-read-data", Path: project + "/.env"},
+			{Operation: "file-write-create", Path: project + "/.git/hooks/pre-commit"},
+			{Operation: "network-outbound", Protocol: "tcp", Address: "api.anthropic.com:443"},
+		},
 	} {
 		for _, q := range queries {
 			assert.Equal(t, want, model.Allows(q), "%+v", q)
@@ -88,7 +101,9 @@ func TestTableOfFeaturesOnAMacIsThePlanners(t *testing.T) {
 		{"`--proxy`", set(func(c *Cmd) {
 			c.Proxy, c.Grant = "proxy.test:3128", c.Grant.Union(grant.MustParse("net:connect:*:443"))
 		})},
-		{"`--secret`", set(func(c *Cmd) { c.Secrets = []Secret{{Name: "ANTHROPIC_API_KEY", Hosts: []string{"api.test"}}} })},
+		{"`--secret`", set(func(c *Cmd) {
+			c.Secrets = []Secret{{Name: "ANTHROPIC_API_KEY", Hosts: []string{"api.test"}}}
+		})},
 		{"limits", set(func(c *Cmd) { c.Memory = 1 << 30 })},
 	} {
 		table += "| " + feature.name + " |"

@@ -23,7 +23,8 @@ func TestToolsSeparateModule(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, filepath.Base(name)), text, 0o600))
 	}
 	for _, run := range [][]string{{"CGO_ENABLED=1", "-race", "-run=Parallel"}, {"CGO_ENABLED=0", "-run=InARow"}} {
-		test := exec.Command("go", append([]string{"test", "-count=1", "-v", "-mod=mod", "-modfile=" + dir + "/go.mod"}, run[1:]...)...)
+		args := []string{"test", "-count=1", "-v", "-mod=mod", "-modfile=" + dir + "/go.mod"}
+		test := exec.Command("go", append(args, run[1:]...)...)
 		test.Dir, test.Env = "../testdata/consumer", append(os.Environ(), run[0], "GOWORK=off")
 		out, err := test.CombinedOutput()
 		require.NoError(t, err, "%s", out)

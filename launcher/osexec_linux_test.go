@@ -141,7 +141,8 @@ var habits = map[string]func(*testing.T, maker){
 		c := m.sh(t.Context(), "echo out; echo why >&2; exit 3")
 		out, err := c.Output()
 		require.EqualError(t, err, "exit status 3")
-		assert.Equal(t, []any{"out\n", "why\n", 3, false}, []any{string(out), stderrOf(err), c.state().ExitCode(), c.state().Success()})
+		assert.Equal(t, []any{"out\n", "why\n", 3, false},
+			[]any{string(out), stderrOf(err), c.state().ExitCode(), c.state().Success()})
 		assert.Equal(t, 3, err.(interface{ ExitCode() int }).ExitCode())
 		assert.Equal(t, 3, c.state().Sys().(syscall.WaitStatus).ExitStatus())
 	},
@@ -154,7 +155,8 @@ var habits = map[string]func(*testing.T, maker){
 		startReady(t, c)
 		require.NoError(t, c.signal(os.Kill))
 		require.EqualError(t, c.Wait(), "signal: killed")
-		assert.Equal(t, []any{-1, false, syscall.SIGKILL}, []any{c.state().ExitCode(), c.state().Exited(), c.state().Sys().(syscall.WaitStatus).Signal()})
+		assert.Equal(t, []any{-1, false, syscall.SIGKILL},
+			[]any{c.state().ExitCode(), c.state().Exited(), c.state().Sys().(syscall.WaitStatus).Signal()})
 		assert.ErrorIs(t, c.signal(os.Kill), os.ErrProcessDone)
 	},
 	"usage": func(t *testing.T, m maker) {

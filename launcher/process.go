@@ -24,7 +24,8 @@ func (p *Process) Signal(sig os.Signal) error { return p.cmd.Signal(sig) }
 // Kill kills the command, which ends its session.
 func (p *Process) Kill() error { return p.Signal(os.Kill) }
 
-// ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage is that of the whole session.
+// ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage covers the whole
+// session.
 type ProcessState struct {
 	pid    int
 	result job.Result
@@ -36,7 +37,7 @@ func (s *ProcessState) Pid() int { return s.pid }
 // Exited reports whether the command exited, and was not killed.
 func (s *ProcessState) Exited() bool { return s.result.Signal == 0 }
 
-// Success reports whether it exited with 0.
+// Success reports whether the command exited with 0.
 func (s *ProcessState) Success() bool { return s.ExitCode() == 0 }
 
 // ExitCode returns -1 if the command has not exited, or was killed.
@@ -50,7 +51,7 @@ func (s *ProcessState) ExitCode() int {
 // Sys returns a syscall.WaitStatus.
 func (s *ProcessState) Sys() any { return syscall.WaitStatus(s.result.Code<<8 | int(s.result.Signal)) }
 
-// Ending returns the facts of the session's end record, among them any limit that it reached and its peak memory.
+// Ending returns the facts of the session's end record, such as its peak memory and any limit that it reached.
 func (s *ProcessState) Ending() esauth.Ending { return s.result.Ending() }
 
 func (s *ProcessState) usage() esauth.Usage { return *cmp.Or(s.result.Usage, new(esauth.Usage)) }
@@ -60,7 +61,7 @@ func (s *ProcessState) UserTime() time.Duration {
 	return time.Duration(s.usage().UserSeconds * float64(time.Second))
 }
 
-// SystemTime returns the processor time that the kernel took for them.
+// SystemTime returns the processor time that the kernel took for the session's programs.
 func (s *ProcessState) SystemTime() time.Duration {
 	return time.Duration(s.usage().SystemSeconds * float64(time.Second))
 }
@@ -68,7 +69,9 @@ func (s *ProcessState) SystemTime() time.Duration {
 // SysUsage returns a *syscall.Rusage with the two times and Maxrss.
 func (s *ProcessState) SysUsage() any {
 	return &syscall.Rusage{
-		Utime: syscall.NsecToTimeval(int64(s.UserTime())), Stime: syscall.NsecToTimeval(int64(s.SystemTime())), Maxrss: s.usage().PeakMemory / job.MaxrssUnit(),
+		Utime:  syscall.NsecToTimeval(int64(s.UserTime())),
+		Stime:  syscall.NsecToTimeval(int64(s.SystemTime())),
+		Maxrss: s.usage().PeakMemory / job.MaxrssUnit(),
 	}
 }
 

@@ -7,8 +7,7 @@ import (
 	"github.com/contain/contain/internal/lib/option"
 )
 
-// Records returns the records so far, unless OnRecord is set. After Wait they
-// are complete.
+// Records returns the records so far, unless OnRecord is set. After Wait they are complete.
 func (c *Cmd) Records() []esauth.Record {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -32,8 +31,10 @@ func (c *Cmd) record(r esauth.Record) {
 	if c.server != nil {
 		c.server.Add(r)
 	}
-	isUnwanted := c.Detail == DetailDenials && r.Observation.Routine || c.Detail == DetailNone && r.Type == esauth.DecisionRecord
-	if !isUnwanted {
+	switch {
+	case c.Detail == DetailDenials && r.Observation.Routine:
+	case c.Detail == DetailNone && r.Type == esauth.DecisionRecord:
+	default:
 		deliver(c, r, c.OnRecord, &c.records)
 	}
 }

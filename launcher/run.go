@@ -10,6 +10,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/internal/front/sessions"
 )
 
 // run is what a Cmd gathers as it runs.
@@ -19,24 +20,22 @@ type run struct {
 
 	user
 	pipes
-	projectRoot string
-	session     string // known once it has a record
+	session     string // the id, from the first start record
 	ending      esauth.Ending
-	journalKey  string // of the project, if there is a journal
+	journalRoot string // the project's root, if the session has a journal
 
+	// A callback that holds delivering may take mu, by calling Records or Warnings. Nothing takes them the other way.
 	delivering sync.Mutex // makes the callbacks one at a time
-	mu         sync.Mutex
+	mu         sync.Mutex // guards records and warnings
 	records    []esauth.Record
 	warnings   []string
 }
 
 var errStarted = errors.New("launcher: the command has already been started")
 
-// RunInPlace is Run for a program that exists to run this one command, as
-// contain does. The calling process is the supervisor, which saves starting
-// one: it forwards its signals, reaps every child and lends its own standard
-// streams, in place of Stdin, Stdout and Stderr. It should exit afterwards, since
-// those signals stay caught.
+// RunInPlace is Run for a program that exists to run this one command, as contain does. It saves a process, since the
+// calling process becomes the supervisor: that process forwards its signals, reaps every child, and lends its own
+// standard streams in place of Stdin, Stdout and Stderr. It should exit afterwards, since the signals stay caught.
 func (c *Cmd) RunInPlace() error {
 	req, err := c.begin()
 	if err != nil {
@@ -44,7 +43,8 @@ func (c *Cmd) RunInPlace() error {
 	}
 	for _, fd := range req.Descriptors {
 		if int(c.ExtraFiles[fd-firstExtra].Fd()) != fd {
-			return c.startError(fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd))
+			err := fmt.Errorf("ExtraFiles[%d] must be descriptor %d already, for RunInPlace", fd-firstExtra, fd)
+			return c.startError(err)
 		}
 	}
 	client := supervisor.Client{
@@ -79,7 +79,9 @@ func (c *Cmd) begin() (*job.Request, error) {
 	if err != nil {
 		return nil, c.startError(err)
 	}
-	c.openServer(req)
+	if c.isLive {
+		c.server = &sessions.Server{Change: c.change, Warn: c.warn}
+	}
 	return req, nil
 }
 
@@ -91,7 +93,8 @@ func (c *Cmd) conclude(result job.Result) error {
 	// Only the outermost supervisor knows of limits.
 	result.Limit, result.Usage = cmp.Or(c.ending.Limit, result.Limit), cmp.Or(c.ending.Usage, result.Usage)
 	c.ProcessState = &ProcessState{pid: c.PID(), result: result}
-	exit := &ExitError{Status: result.Status(), Signal: result.Signal, ExitDetail: &ExitDetail{ProcessState: c.ProcessState}}
+	exit := &ExitError{Status: result.Status(), Signal: result.Signal}
+	exit.ExitDetail = &ExitDetail{ProcessState: c.ProcessState}
 	if result.TimedOut {
 		exit.cause = ErrTimeout
 	} else if result.Stopped {

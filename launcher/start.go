@@ -31,7 +31,7 @@ type remote struct {
 
 	result   *job.Result
 	failure  *job.Failure
-	finished chan struct{} // closed once it has nothing more to say
+	finished chan struct{} // closed once the supervisor has nothing more to say
 
 	changes   sidecar.Replies[message]
 	questions sync.Map // by number, to the function that withdraws it
@@ -49,14 +49,15 @@ const maxSignal = 64
 
 var errNotStarted = errors.New("launcher: the command has not been started")
 
-// Start starts the command. If it fails, the error is a *StartError or the
-// context's. Otherwise Wait must be called.
+// Start starts the command. If it fails, the error is a *StartError or the context's error.
+// If it succeeds, Wait must be called.
 func (c *Cmd) Start() (err error) {
 	if c.started {
 		return errStarted
 	}
 	defer func() {
-		if closeAll(c.childEnds); err != nil {
+		closeAll(c.childEnds)
+		if err != nil {
 			c.remote.Store(nil)
 			closeAll(c.parentEnds)
 		}
@@ -80,7 +81,8 @@ func (c *Cmd) Start() (err error) {
 	// Until there is a process for Cancel to act on, the context ends the session.
 	unwatch := context.AfterFunc(c.context(), func() { _ = r.conn.Send(message{Terminate: true}) })
 	hasStarted := r.awaitStart()
-	if unwatch(); !hasStarted {
+	unwatch()
+	if !hasStarted {
 		return c.startError(r.wait())
 	}
 	c.Process, r.expiry = &Process{Pid: c.PID(), cmd: c}, after(c.Timeout)
@@ -102,9 +104,11 @@ func (c *Cmd) startSupervisor() (*remote, error) {
 	}
 	defer theirs.Close()
 	process.Env = append(process.Env, descriptorVariable+"="+strconv.Itoa(firstExtra+len(c.ExtraFiles)))
-	process.Stdin, process.Stdout, process.Stderr, process.ExtraFiles = c.Stdin, c.Stdout, c.Stderr, append(slices.Clone(c.ExtraFiles), theirs)
+	process.Stdin, process.Stdout, process.Stderr = c.Stdin, c.Stdout, c.Stderr
+	process.ExtraFiles = append(slices.Clone(c.ExtraFiles), theirs)
 	process.WaitDelay = c.WaitDelay
-	r := &remote{process: process, conn: conn, running: make(chan struct{}), finished: make(chan struct{}), cancellation: make(chan error, 1)}
+	r := &remote{process: process, conn: conn, cancellation: make(chan error, 1)}
+	r.running, r.finished = make(chan struct{}), make(chan struct{})
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {
 		process.Stdin = nil
 		if r.input, err = process.StdinPipe(); err != nil {
@@ -176,8 +180,7 @@ func (c *Cmd) PID() int {
 	return 0
 }
 
-// Signal sends a signal to the command. Once the session is over, the error is
-// os.ErrProcessDone.
+// Signal sends a signal to the command. Once the session is over, the error is os.ErrProcessDone.
 func (c *Cmd) Signal(sig os.Signal) error {
 	number, ok := sig.(syscall.Signal)
 	if c.remote.Load() != nil && (!ok || number < 0 || number > maxSignal) {
@@ -195,8 +198,8 @@ func (c *Cmd) send(m message) error {
 	return nil
 }
 
-// init takes over a process that this package started. Whoever sets the
-// variable must not gain by it, so a setuid program ignores it.
+// init takes over a process that this package started. Setting the role's variable must give no privilege, so a
+// setuid program ignores the variable.
 func init() {
 	role := os.Getenv(wire.RoleVariable)
 	if role == "" || os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
@@ -214,6 +217,6 @@ func init() {
 	if err != nil {
 		syscall.Exit(job.StatusFailure)
 	}
-	// Not os.Exit, which under -race or -cover would linger or write files.
+	// Under -race or -cover, os.Exit would linger or write files.
 	syscall.Exit(0)
 }

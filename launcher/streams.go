@@ -45,7 +45,8 @@ func (c *Cmd) StdinPipe() (io.WriteCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Stdin, c.childEnds, c.parentEnds = theirs, append(c.childEnds, theirs), append(c.parentEnds, ours)
+	c.Stdin = theirs
+	c.childEnds, c.parentEnds = append(c.childEnds, theirs), append(c.parentEnds, ours)
 	return ours, nil
 }
 
@@ -63,7 +64,8 @@ func (c *Cmd) pipeFrom(name string, stream *io.Writer) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	*stream, c.childEnds, c.parentEnds = theirs, append(c.childEnds, theirs), append(c.parentEnds, ours)
+	*stream = theirs
+	c.childEnds, c.parentEnds = append(c.childEnds, theirs), append(c.parentEnds, ours)
 	return ours, nil
 }
 
@@ -89,8 +91,9 @@ func feed(to io.WriteCloser, from io.Reader) <-chan error {
 	fed := make(chan error, 1)
 	go func() {
 		_, err := io.Copy(to, from)
-		if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" && (errors.Is(err, syscall.EPIPE) || errors.Is(err, os.ErrClosed)) {
-			err = nil // the command need not read it all
+		failure, ok := errors.AsType[*fs.PathError](err)
+		if ok && failure.Op == "write" && (errors.Is(err, syscall.EPIPE) || errors.Is(err, os.ErrClosed)) {
+			err = nil // The command need not read all its input.
 		}
 		_ = to.Close()
 		fed <- err
@@ -99,14 +102,15 @@ func feed(to io.WriteCloser, from io.Reader) <-chan error {
 }
 
 // Output is Run, and returns what the command wrote to its standard output.
-// If Stderr is nil, an *ExitError has what it wrote there.
+// If Stderr is nil, an *ExitError has the command's standard error.
 func (c *Cmd) Output() ([]byte, error) {
 	if c.Stdout != nil {
 		return nil, errors.New("launcher: Stdout is already set")
 	}
 	var out bytes.Buffer
 	var complaints excerpt
-	if c.Stdout = &out; c.Stderr == nil {
+	c.Stdout = &out
+	if c.Stderr == nil {
 		c.Stderr = &complaints
 	}
 	err := c.Run()

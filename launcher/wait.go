@@ -17,10 +17,11 @@ func (c *Cmd) Run() error {
 	return c.Wait()
 }
 
-// Wait waits until the command has exited and nothing is left of its session. If the command did not succeed, the error is an
-// *ExitError. Further calls, from any goroutine, return the same.
+// Wait waits until the command has exited and nothing is left of its session. If the command did not succeed, the
+// error is an *ExitError. Further calls, from any goroutine, return the same error.
 //
-// As in os/exec, it also waits for a Stdin that is not a file to be read to its end, but not beyond Timeout, WaitDelay or the context.
+// As in os/exec, Wait also waits for a Stdin that is not a file to be read to its end, but not beyond Timeout,
+// WaitDelay or the end of the context.
 func (c *Cmd) Wait() error {
 	r := c.remote.Load()
 	if r == nil {
@@ -34,13 +35,15 @@ func (c *Cmd) Wait() error {
 		} else {
 			r.outcome = cmp.Or(c.conclude(*r.result), cancellation, err)
 		}
-		r.outcome = cmp.Or(r.outcome, c.awaitInput(r))
+		inputErr := c.awaitInput(r)
+		r.outcome = cmp.Or(r.outcome, inputErr)
 		closeAll(c.parentEnds)
 	})
 	return r.outcome
 }
 
-// watchContext cancels the command when its context is done. It returns what Wait is to say if the command succeeds after that.
+// watchContext cancels the command when its context is done. It returns the error for Wait to return if the command
+// still succeeds.
 func (c *Cmd) watchContext(r *remote) (outcome error) {
 	select {
 	case <-r.finished:

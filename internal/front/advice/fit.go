@@ -83,7 +83,7 @@ func profileFor(program string) string {
 // try returns a Fit that covers nothing if the profile cannot be loaded.
 func (s *Site) try(name string) *Fit {
 	fit := &Fit{Name: name}
-	setting := profile.Setting{Dir: s.Dir, Project: s.Dir, Grant: s.Grant, CanRedirect: s.CanRedirect()}
+	setting := profile.Run{Dir: s.Dir, Project: s.Dir, Grant: s.Grant, CanRedirect: s.CanRedirect()}
 	set, err := profile.Load([]profile.Reference{{Name: name, IsBuiltin: true}}, setting)
 	if err != nil {
 		return fit

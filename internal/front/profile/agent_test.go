@@ -11,7 +11,7 @@ func TestCodexKeepsItsArgumentsAndTheUsersTrust(t *testing.T) {
 	h := newHome(t)
 	codex, app := h.write("bin/codex", ""), h.dir+"/app"
 	argv := func() []string {
-		s, err := Select([]string{codex, "exec", "hello"}, Setting{Dir: app, Project: app})
+		s, err := Select([]string{codex, "exec", "hello"}, Run{Dir: app, Project: app})
 		require.NoError(t, err)
 		assert.Equal(t, []string{codex, "exec", "hello"}, append(s.Argv[:1:1], s.Argv[len(s.Argv)-2:]...))
 		assert.Contains(t, s.Argv, `shell_environment_policy.exclude=["OPENAI_API_KEY","CODEX_API_KEY"]`)

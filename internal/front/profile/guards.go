@@ -23,12 +23,12 @@ type GuardRules struct {
 }
 
 // BuiltinGuards returns the built-in profile "guard", whatever the user's own profiles are.
-func BuiltinGuards(setting Setting) (Guards, error) {
+func BuiltinGuards(run Run) (Guards, error) {
 	source, err := findBuiltin("guard")
 	if err != nil {
 		return Guards{}, err
 	}
-	b := &builder{Set: &Set{host: newHost(setting)}, guards: source.document.ownGuards}
+	b := &builder{Set: &Set{host: newHost(run)}, guards: source.document.ownGuards}
 	err = b.addGuards(source)
 	return Guards{Name: source.Name, Rules: b.guards}, err
 }

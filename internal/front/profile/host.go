@@ -16,7 +16,7 @@ import (
 
 // host is this machine as one run sees it, and which parts of it to trust.
 type host struct {
-	Setting
+	Run
 	home  string // canonical
 	root  string // the project's, canonical
 	cache string // this project's; empty without a home
@@ -33,8 +33,8 @@ type host struct {
 	warnings          []option.Message
 }
 
-func newHost(setting Setting) *host {
-	h := &host{Setting: setting, values: map[string][]string{}, copies: map[string]string{}}
+func newHost(run Run) *host {
+	h := &host{Run: run, values: map[string][]string{}, copies: map[string]string{}}
 	h.home, h.Project = resolve.Canonical(project.Home()), resolve.Canonical(h.Project)
 	h.root = project.Root(h.Project)
 	if base := project.Caches(); base != "" {
@@ -54,9 +54,9 @@ func newHost(setting Setting) *host {
 			}
 		}
 	}
-	h.writable = writablePaths(setting.Grant.Facets())
+	h.writable = writablePaths(run.Grant.Facets())
 	h.projects = slices.Clone(h.writable)
-	h.suspect = slices.Concat(h.suspect, h.writable, writablePaths(setting.Parent.Facets()))
+	h.suspect = slices.Concat(h.suspect, h.writable, writablePaths(run.Parent.Facets()))
 	return h
 }
 

@@ -16,8 +16,8 @@ import (
 	"github.com/contain/contain/internal/lib/settings"
 )
 
-// Setting is the run that profiles are loaded for.
-type Setting struct {
+// Run is the run that profiles are loaded for.
+type Run struct {
 	// Dir is where relative paths start, and Project is where the command starts.
 	Dir, Project string
 	// Grant is what the run has apart from these profiles.
@@ -62,20 +62,20 @@ type Set struct {
 }
 
 // Load reads profiles and their includes, and changes nothing on disk.
-func Load(references []Reference, setting Setting) (*Set, error) {
-	sources, err := gather(references, setting.Dir)
+func Load(references []Reference, run Run) (*Set, error) {
+	sources, err := gather(references, run.Dir)
 	if err != nil {
 		return nil, err
 	}
-	set := &Set{host: newHost(setting)}
+	set := &Set{host: newHost(run)}
 	set.host.placeCacheInSession(sources)
-	set.host.HasHosts = setting.HasHosts || slices.ContainsFunc(sources, (*Source).reachesHosts)
+	set.host.HasHosts = run.HasHosts || slices.ContainsFunc(sources, (*Source).reachesHosts)
 	// The writable paths must be known first, since nothing found in them is trusted.
 	for _, source := range sources {
 		source.relabel()
 		d, h := source.document, set.host
 		known := len(h.writable)
-		h.Dir = cmp.Or(source.dir, setting.Dir)
+		h.Dir = cmp.Or(source.dir, run.Dir)
 		for _, entry := range slices.Concat(d.grants, d.optional, d.create) {
 			h.noteWritable(entry.text)
 		}
@@ -84,7 +84,7 @@ func Load(references []Reference, setting Setting) (*Set, error) {
 		}
 	}
 	for _, source := range sources {
-		set.host.Dir = cmp.Or(source.dir, setting.Dir)
+		set.host.Dir = cmp.Or(source.dir, run.Dir)
 		if err := set.add(source); err != nil {
 			return nil, err
 		}

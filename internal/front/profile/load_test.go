@@ -46,7 +46,7 @@ func (h scratchHome) profile(name, text string) string {
 }
 
 func (h scratchHome) load(references ...string) (*Set, error) {
-	return Load(References(references, h.dir+"/app"), Setting{Dir: h.dir + "/app", Project: h.dir + "/app"})
+	return Load(References(references, h.dir+"/app"), Run{Dir: h.dir + "/app", Project: h.dir + "/app"})
 }
 
 func (h scratchHome) grant(references ...string) (all grant.Grant) {

@@ -122,7 +122,7 @@ func TestProfileOfAnyShapeIsRefusedInLittleMemory(t *testing.T) {
 		write("p.toml", shape.text)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err := Load([]Reference{{Name: "./p.toml"}}, Setting{Dir: dir, Project: dir})
+		_, err := Load([]Reference{{Name: "./p.toml"}}, Run{Dir: dir, Project: dir})
 		runtime.ReadMemStats(&after)
 		if assert.ErrorContains(t, err, shape.want, name) {
 			assert.Less(t, len(err.Error()), 1000, name)

@@ -8,7 +8,7 @@ import (
 )
 
 func TestSystemProbesAreValid(t *testing.T) {
-	set, err := Load([]Reference{{Name: "system"}}, Setting{Dir: t.TempDir(), Project: t.TempDir()})
+	set, err := Load([]Reference{{Name: "system"}}, Run{Dir: t.TempDir(), Project: t.TempDir()})
 	require.NoError(t, err)
 	assert.Equal(t, SystemProbes(), set.Probes)
 }

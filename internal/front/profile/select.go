@@ -24,8 +24,8 @@ type Selection struct {
 }
 
 // Select chooses profiles by the command's name and by the names of the project's files. It reads no such file.
-func Select(argv []string, setting Setting) (s Selection, err error) {
-	h := newHost(setting)
+func Select(argv []string, run Run) (s Selection, err error) {
+	h := newHost(run)
 	if err := project.Check(h.root); err != nil {
 		return s, err
 	}
@@ -40,7 +40,7 @@ func Select(argv []string, setting Setting) (s Selection, err error) {
 		s.Profiles = append(s.Profiles, Reference{Name: choice.Profile, IsBuiltin: true})
 		s.note("profile", choice.Profile+", for "+choice.Reason)
 	}
-	if setting.OnTerminal && project.IsShell(argv) {
+	if run.OnTerminal && project.IsShell(argv) {
 		s.Profiles = append(s.Profiles, Reference{Name: "shell", IsBuiltin: true})
 		s.note("profile", "shell, for the command")
 	}

@@ -17,7 +17,7 @@ func TestNothingIsLookedUpAfterAFault(t *testing.T) {
 	source, err := newSource("p", "", []byte(text))
 	require.NoError(t, err)
 	dir := t.TempDir()
-	set := &Set{host: newHost(Setting{Dir: dir, Project: dir})}
+	set := &Set{host: newHost(Run{Dir: dir, Project: dir})}
 	assert.ErrorContains(t, set.add(source), ":2: unknown variable")
 	assert.Empty(t, set.Settings)
 	assert.Empty(t, set.Probes)
@@ -33,6 +33,6 @@ func TestLockfilesAreReadOnceEachAndOnlyNearby(t *testing.T) {
 	}
 	require.NoError(t, os.Symlink("../other", root+"/linked"))
 	require.NoError(t, os.Symlink(base+"/other/pnpm-lock.yaml", root+"/x/pnpm-lock.yaml"))
-	h := &host{Setting: Setting{Project: root + "/a/b/c"}, root: root}
+	h := &host{Run: Run{Project: root + "/a/b/c"}, root: root}
 	assert.ElementsMatch(t, wanted, strings.Fields(string(h.pnpmLockfiles())))
 }
