@@ -42,7 +42,8 @@ func byABI(t *testing.T, mode Mode, row int, part func(Row) string) string {
 }
 
 func TestGuaranteeTablesAreThePlanners(t *testing.T) {
-	holders := "| Operation | default | `--fast` in the view | `--fast` with none | `--kernel-only` | `learn` |\n|---|---|---|---|---|---|\n"
+	holders := "| Operation | default | `--fast` in the view | `--fast` with none | `--kernel-only` | `learn` |\n" +
+		"|---|---|---|---|---|---|\n"
 	limits := "| Operation | Mode | Limit |\n|---|---|---|\n"
 	for i, row := range planFor(t, newestABI, Default).Rows {
 		holders += fmt.Sprintf("| `%s` |", row.Operation)

@@ -12,7 +12,7 @@ type Needs uint16
 const (
 	// NeedsAuthorizer is that calls are put to the authorizer at all.
 	NeedsAuthorizer Needs = 1 << iota
-	// SeesOpens is that opens for reading are trapped. SeesListings is that, if they are, those of directories are too.
+	// SeesOpens is that opens for reading are trapped. SeesListings is that trapped opens include those of directories.
 	SeesOpens
 	SeesListings
 	// SeesFollowingStats is that each stat which follows a symlink is trapped, and SeesStats that lstat is too.
@@ -35,7 +35,7 @@ func (n Needs) Has(some Needs) bool { return n&some != 0 }
 type Needer interface {
 	// Needs is told whether the session lives among mounts that carry out its policy, and so may need fewer traps.
 	Needs(isMounted bool) Needs
-	// Refusal puts it in the user's terms that the plan cannot meet some of those needs.
+	// Refusal says in the user's terms that the plan cannot meet some of the room's needs.
 	Refusal(p *Plan, unmet Needs) error
 }
 
@@ -49,7 +49,7 @@ func (r Request) Needs() (all Needs) {
 
 // Traps say which calls wait for the authorizer.
 type Traps struct {
-	// Any is false if there is no authorizer. Each other field adds a group of calls to those that it always sees.
+	// Any is false if there is no authorizer. Each other field adds a group of calls to the ones always trapped.
 	Any bool
 	// Reads are the opens that change nothing. PassesDirectories leaves the opens with O_DIRECTORY out of them.
 	Reads             bool
@@ -108,7 +108,7 @@ func (t Traps) canMeet() (met Needs) {
 	if !t.Any {
 		return 0
 	}
-	// A child session does without the outermost one's traps for names and datagrams: they only make answers nicer.
+	// A child session does without the outermost session's traps for names and datagrams, which enforce nothing.
 	met = NeedsAuthorizer | PerformsChanges | SeesListings | SeesNames | SeesDatagrams
 	if t.Reads {
 		met |= SeesOpens | PerformsReads

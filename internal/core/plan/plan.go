@@ -1,9 +1,11 @@
 // Package plan chooses how a policy is enforced, from the mode, what the rooms need and what the host can do.
-// It makes no system call. The floor, the filter and the handlers obey the plan, and check, --dry-run, doctor
-// and the guarantee table in the docs describe it.
+// The package makes no system call. The floor, the filter and the handlers obey the plan. The commands check and
+// doctor, --dry-run and the guarantee table in the docs describe the plan.
 package plan
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -31,27 +33,23 @@ type Host struct {
 	Landlock landlock.ABI
 	// ClaimedLandlock is the version that the kernel reports, if that is higher than the one that works.
 	ClaimedLandlock landlock.ABI
-	// NoLandlock is why there is none, if that is known.
+	// NoLandlock is why the host has no Landlock, if the cause is known.
 	NoLandlock Gap
-	// NoLabels says that RLIMIT_LOCKS, which tells a session's processes, cannot be set.
+	// NoLabels says that RLIMIT_LOCKS, which labels a session's processes, cannot be set.
 	NoLabels bool
-	// NoAuthorizer is why the authorizer cannot run, or "" if it can. AuthorizerFix, if known, is the way out.
+	// NoAuthorizer is why the authorizer cannot run, or "" if it can. AuthorizerFix is the remedy, if known.
 	NoAuthorizer, AuthorizerFix string
 	// NoDescriptorCopies says that pidfd_getfd is refused, as in Docker.
 	NoDescriptorCopies bool
 	// OnTerminal says that one of the launcher's streams is a terminal.
 	OnTerminal bool
 	// Other plans for a host that is not Linux, in place of the fields that are Linux's.
-	Other System
+	Other Completer
 }
 
-// System is an operating system other than Linux.
-type System interface {
-	fmt.Stringer
-	// Complete fills in a plan that has only its mode.
-	Complete(*Plan, Request) error
-	Gaps() []Gap
-}
+// Completer finishes a plan. For a host that is not Linux, it fills in a plan that has only its mode. A room that is a
+// Completer finishes a Linux plan with no authorizer, which otherwise leaves nothing Open.
+type Completer interface{ Complete(*Plan, Request) error }
 
 // Request is what a plan is made for.
 type Request struct {
@@ -82,8 +80,7 @@ type Plan struct {
 	Traps Traps
 	// Open is what the filter leaves open to everyone, where there is no authorizer.
 	Open struct{ Programs, Connect, Listen bool }
-	// HoldsCallers says that a caller must be kept waiting while its call is performed,
-	// or a signal could make it ask again.
+	// HoldsCallers says that a caller must stay blocked while its call is performed, or a signal could repeat the call.
 	HoldsCallers bool
 	// WhyFixed says why the user cannot add to the grant, or is nil if they can.
 	WhyFixed *option.Message `json:",omitempty"`
@@ -134,9 +131,7 @@ func Make(host Host, r Request) (*Plan, error) {
 	}
 	p := &Plan{Mode: r.Mode, Learning: r.Mode == Learn, Terminal: r.Own.PTY() || r.Mode == Learn}
 	if p.Learning {
-		p.Warnings = []option.Message{
-			option.Sprintf("nothing is enforced while learning; run only a command that you trust"),
-		}
+		p.Warnf("nothing is enforced while learning; run only a command that you trust")
 		p.WhyFixed = new(option.Sprintf("nothing is enforced while learning"))
 	}
 	if host.Other != nil {
@@ -145,7 +140,7 @@ func Make(host Host, r Request) (*Plan, error) {
 	return p, p.planLinux(host, r)
 }
 
-// Child plans a session inside this one. It has the same traps, and is enforced even if its parent is being learnt.
+// Child plans a session inside p's. The child has the same traps, and is enforced even if its parent is being learnt.
 func (p Plan) Child(r Request) (*Plan, error) {
 	p.isChild, p.Learning, p.Terminal, p.Rows, p.Warnings = true, false, r.Own.PTY(), nil, nil
 	if !p.SeesReads() && (r.Own.NeedsResolver() || r.Children.NeedsResolver()) {
@@ -167,4 +162,62 @@ func Uncovered(g grant.Grant, isHard func(grant.Facet) bool) (grant.Facet, bool)
 		}
 	}
 	return grant.Facet{}, false
+}
+
+// Gap is something that a host lacks, and what to do about it.
+type Gap struct {
+	Problem string `json:"problem"`
+	Fix     string `json:"fix"`
+}
+
+// Obstacle returns why nothing can be contained on a Linux host, or the zero Gap.
+func (h Host) Obstacle() Gap {
+	const upgrade = "use Linux 5.19 or later"
+	switch {
+	case h.NoLabels:
+		const places = "ulimit -Hx as root, locks in limits.conf, LimitLOCKS= in systemd or --ulimit locks=-1 in Docker"
+		const problem = "the hard RLIMIT_LOCKS is finite, and contain labels processes with that limit"
+		return Gap{problem, "make it unlimited: " + places}
+	case h.Landlock == 0:
+		absent := Gap{"this kernel has no Landlock", upgrade + ", built with CONFIG_SECURITY_LANDLOCK"}
+		return cmp.Or(h.NoLandlock, absent)
+	case h.Landlock < landlock.Refer:
+		return Gap{"this kernel's Landlock is too old to let files be renamed", upgrade}
+	}
+	return Gap{}
+}
+
+func (p *Plan) planLinux(host Host, r Request) error {
+	switch gap := host.Obstacle(); {
+	case gap.Problem != "" && !p.Learning || host.NoLabels:
+		return errors.New(gap.Problem + "; " + gap.Fix)
+	case host.NoAuthorizer != "" && p.Mode != KernelOnly:
+		return option.Errorf("the authorizer cannot run: %s; %s runs without it, and enforces less",
+			host.NoAuthorizer, option.KernelOnly)
+	}
+	p.Floor, p.HoldsCallers, p.IsMounted = host.Landlock.Scope(), host.Landlock < landlock.KeepsReplies, r.IsMounted
+	if p.Mode == KernelOnly {
+		p.Unhidden = true
+		p.WhyFixed = new(option.Sprintf("with %s the kernel's rules are all there is, "+
+			"and they are fixed when the command starts", option.KernelOnly))
+	} else {
+		p.chooseTraps(host, r)
+	}
+	if err := p.Meet(r, p.Traps.canMeet()); err != nil {
+		return err
+	}
+	p.describeLinux()
+	for _, room := range r.Rooms {
+		if completer, ok := room.(Completer); ok && p.Mode == KernelOnly {
+			return completer.Complete(p, r)
+		}
+	}
+	return nil
+}
+
+func pick[T any](condition bool, yes, no T) T {
+	if condition {
+		return yes
+	}
+	return no
 }

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -24,7 +23,7 @@ var modes = []Mode{Default, Fast, KernelOnly, Learn}
 
 func linux(abi landlock.ABI) Host { return Host{OS: "linux", Landlock: abi} }
 
-// policyOf anchors specs to files that are made up: a path that ends in .sock is a socket.
+// policyOf anchors specs to directories that are made up.
 func policyOf(t *testing.T, specs ...string) *policy.Policy {
 	t.Helper()
 	var wishes []policy.Wish
@@ -32,7 +31,7 @@ func policyOf(t *testing.T, specs ...string) *policy.Policy {
 		wishes = append(wishes, policy.Wish{Entry: policy.Entry{Facet: facet}})
 	}
 	p, _, err := policy.Anchor(wishes, policy.DenyLinks, func(path string) (*resolve.Object, error) {
-		return resolve.Known(path, resolve.Stat{Mode: pick[uint32](strings.HasSuffix(path, ".sock"), syscall.S_IFSOCK, syscall.S_IFDIR)}), nil
+		return resolve.Known(path, resolve.Stat{Mode: syscall.S_IFDIR}), nil
 	}, nil)
 	require.NoError(t, err)
 	return p
@@ -61,16 +60,12 @@ func TestLinuxHoldersForEveryABIAndMode(t *testing.T) {
 		for _, mode := range modes {
 			p := planFor(t, abi, mode)
 			assert.Equal(t, mode, p.Mode)
-			assert.Equal(t, mode == KernelOnly || mode == Learn, len(p.Warnings) > 0, "ABI %d, %s", abi, mode)
+			assert.Equal(t, mode == Learn, len(p.Warnings) > 0, "ABI %d, %s", abi, mode)
 			for _, row := range p.Rows {
 				got[row.Operation] += string(row.Holder[:1])
 			}
 		}
 		assert.Equal(t, want, got, "ABI %d", abi)
-
-		warnings := fmt.Sprint(planFor(t, abi, KernelOnly).Warnings)
-		assert.Equal(t, abi < 6, strings.Contains(warnings, "signals"), "ABI %d", abi)
-		assert.Equal(t, abi < 3, strings.Contains(warnings, "truncate"), "ABI %d", abi)
 	}
 }
 
@@ -97,28 +92,6 @@ func TestLinuxHostThatFallsShortIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "unknown mode")
 }
 
-func TestKernelOnlyTakesWholeFacetsOrNone(t *testing.T) {
-	for specs, refused := range map[string]bool{
-		"fs:rw:/a pty:on": false, "exec:full net:connect:* net:listen:*": false,
-		"exec:full exec:allowlist:git": false, "net:connect:* net:connect:a.test": false,
-		"exec:allowlist:git": true, "exec:argv-exact:git": true, "net:connect:a.test": true, "net:connect:*:443": true,
-		"net:listen:localhost": true, "net:connect:* net:listen:*:80": true,
-	} {
-		_, err := Make(linux(6), Request{Mode: KernelOnly, Own: policyOf(t, strings.Fields(specs)...)})
-		assert.Equal(t, refused, err != nil, "%s: %v", specs, err)
-	}
-	for own, children := range map[*policy.Policy]*policy.Policy{policyOf(t): policyOf(t), policyOf(t, "fs:rw:/a.sock"): nil} {
-		_, err := Make(linux(6), Request{Mode: KernelOnly, Own: own, Children: children})
-		assert.ErrorContains(t, err, "needs the authorizer")
-	}
-}
-
-func TestLinuxGapsCloseAsLandlockGrows(t *testing.T) {
-	for abi, count := range map[landlock.ABI]int{0: 1, 1: 1, 2: 3, 3: 2, 4: 2, 5: 1, 6: 0, newestABI: 0} {
-		assert.Len(t, Gaps(linux(abi)), count, "ABI %d", abi)
-	}
-}
-
 func TestFastTrapsOpensOnlyToServeNames(t *testing.T) {
 	for specs, trapsOpens := range map[string]bool{
 		"": false, "net:connect:localhost net:connect:192.0.2.1": false, "net:connect:* net:connect:a.test": false,
@@ -126,10 +99,9 @@ func TestFastTrapsOpensOnlyToServeNames(t *testing.T) {
 	} {
 		p := planFor(t, newestABI, Fast, strings.Fields(specs)...)
 		assert.Equal(t, Traps{Any: true, Reads: trapsOpens, OpenHow: true}, p.Traps, specs)
-		// With opens trapped, only stat is held less well than by default.
+		// With opens trapped, only stat is enforced less well than by default.
 		for _, row := range planFor(t, newestABI, Default).Rows {
-			differs := row.Operation == esauth.MetadataRead ||
-				!trapsOpens && slices.Contains([]esauth.Operation{esauth.Read, esauth.DirectoryEnumerate, esauth.Open}, row.Operation)
+			differs := row.Operation == esauth.MetadataRead || !trapsOpens && row.Operation.IsRead()
 			assert.Equal(t, differs, row != *p.Row(row.Operation), "%s: %s", specs, row.Operation)
 		}
 	}

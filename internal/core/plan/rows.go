@@ -11,7 +11,7 @@ type Holder string
 
 // The holders.
 const (
-	// Kernel holds even if the authorizer is raced, wrong or dead.
+	// Kernel enforces even if the authorizer is raced, wrong or dead.
 	Kernel     Holder = "kernel"
 	Authorizer Holder = "authorizer"
 	Nobody     Holder = "nobody"
@@ -21,7 +21,7 @@ const (
 type Row struct {
 	Operation esauth.Operation `json:"operation"`
 	Holder    Holder           `json:"held_by"`
-	// Limit is what the holder does not cover, if anything.
+	// Limit is what the holder does not enforce, if anything.
 	Limit string `json:"limit,omitempty"`
 }
 
@@ -34,7 +34,7 @@ func (p *Plan) HeldBy() map[esauth.Operation]string {
 	return holders
 }
 
-// SetRows sets the rows of some operations. Nobody holds any while learning.
+// SetRows sets the rows of some operations. Nobody enforces any operation while learning.
 func (p *Plan) SetRows(holder Holder, limit string, operations ...esauth.Operation) {
 	if p.Learning {
 		holder, limit = Nobody, ""
@@ -53,37 +53,53 @@ func (p *Plan) Row(op esauth.Operation) *Row {
 	return &p.Rows[len(p.Rows)-1]
 }
 
-const unheldReads = "hard links that were already there and the other end of a pipe are not held, " +
-	"nor is /proc, beyond other processes' memory, environment and descriptors"
+const (
+	unenforcedLinks = "hard links that were already there and the other end of a pipe are not held"
+	unenforcedReads = unenforcedLinks + ", nor is /proc, beyond other processes' memory, environment and descriptors"
+)
 
 // describeLinux works the rows out from the floor and the traps. It never looks at the mode.
 func (p *Plan) describeLinux() {
 	const (
-		raced       = "a hard link that was already there and the other end of a pipe are held by the authorizer, and can be raced"
-		unheld      = "denials are not explained; hard links that were already there and the other end of a pipe are not held"
+		raced = "a hard link that was already there and the other end of a pipe are held by the authorizer, " +
+			"and can be raced"
+		unexplained = "denials are not explained; "
 		memoryFiles = "; an unsealed memory file can be reopened for writing" // Landlock does not govern them
 		metadata    = "a racing program can learn metadata, never contents"
 	)
-	t := p.Traps
-	p.SetRows(Kernel, pick(t.Reads, raced+"; so are the machine-wide files of /proc and what ps shows",
-		"denials are not explained; "+unheldReads), esauth.Read)
-	p.SetRows(Kernel, pick(t.Reads, "the top of /proc can be listed, and shows every process id; the rest of /proc by a race",
-		"denials are not explained; /proc can be listed"), esauth.DirectoryEnumerate)
-	p.SetRows(Kernel, pick(t.Any, raced, unheld)+memoryFiles+
-		pick(p.Floor.Truncation, "", pick(t.Any, "; the authorizer performs truncation", "; truncate by path is closed")), esauth.Write)
+	// The rows start as those of a session with no authorizer.
+	truncation := pick(p.Traps.Any, "; the authorizer performs truncation", "; truncate by path is closed")
+	writing := memoryFiles + pick(p.Floor.Truncation, "", truncation)
+	p.SetRows(Kernel, unexplained+unenforcedReads, esauth.Read)
+	p.SetRows(Kernel, unexplained+"/proc can be listed", esauth.DirectoryEnumerate)
+	p.SetRows(Kernel, unexplained+unenforcedLinks+writing, esauth.Write)
 	p.SetRows(Kernel, "", esauth.Create, esauth.Delete, esauth.Rename, esauth.Link)
-	p.SetRows(pick(t.Any, Authorizer, Nobody),
-		pick(t.Any, "", "modes and times; changing owners, attributes, flags and set-id bits is closed"), esauth.MetadataWrite)
-	p.SetRows(pick(t.Stat, Authorizer, Nobody),
-		pick(t.Stat, metadata, pick(t.Any, "stat is not held; access, readlink, statfs, attributes and watches still are", "")), esauth.MetadataRead)
-	p.SetRows(pick(t.Reads, Authorizer, Nobody), pick(t.Reads, metadata, pick(t.Any, "O_PATH is not held; chdir still is", "")), esauth.Open)
-	gate := pick(t.Any, Authorizer, Kernel)
-	p.SetRows(gate, pick(t.Any, "says which programs start, not what an allowed one loads", "all programs or none"), esauth.Execute)
+	const closedChanges = "changing owners, attributes, flags and set-id bits is closed"
+	p.SetRows(Nobody, "modes and times; "+closedChanges, esauth.MetadataWrite)
+	p.SetRows(Nobody, "", esauth.MetadataRead, esauth.Open)
+	p.SetRows(Kernel, "all programs or none", esauth.Execute)
 	p.SetRows(Kernel, "", esauth.Unknown)
-	p.SetRows(gate, pick(t.Any, "", "all hosts or none; Unix sockets are closed"), esauth.Connect)
-	p.SetRows(gate, pick(t.Any, "", "all addresses or none; net:connect:* lets UDP ports be bound"), esauth.Listen)
-	p.SetRows(Kernel, pick(t.Any, "", "no new ptys"), esauth.PTY)
-	p.SetRows(pick(p.Floor.Signals, Kernel, pick(t.Any, Authorizer, Nobody)), "", esauth.Signal)
+	p.SetRows(Kernel, "all hosts or none; Unix sockets are closed", esauth.Connect)
+	p.SetRows(Kernel, "all addresses or none; net:connect:* lets UDP ports be bound", esauth.Listen)
+	p.SetRows(Kernel, pick(p.Traps.Any, "", "no new ptys"), esauth.PTY)
+	p.SetRows(pick(p.Floor.Signals, Kernel, pick(p.Traps.Any, Authorizer, Nobody)), "", esauth.Signal)
+	if p.Traps.Any {
+		p.SetRows(Kernel, raced+writing, esauth.Write)
+		p.SetRows(Authorizer, "", esauth.MetadataWrite, esauth.Connect, esauth.Listen)
+		p.SetRows(Nobody, "stat is not held; access, readlink, statfs, attributes and watches still are",
+			esauth.MetadataRead)
+		p.SetRows(Nobody, "O_PATH is not held; chdir still is", esauth.Open)
+		p.SetRows(Authorizer, "says which programs start, not what an allowed one loads", esauth.Execute)
+	}
+	if p.Traps.Reads {
+		p.SetRows(Kernel, raced+"; so are the machine-wide files of /proc and what ps shows", esauth.Read)
+		p.SetRows(Kernel, "the top of /proc can be listed, and shows every process id; the rest of /proc by a race",
+			esauth.DirectoryEnumerate)
+		p.SetRows(Authorizer, metadata, esauth.Open)
+	}
+	if p.Traps.Stat {
+		p.SetRows(Authorizer, metadata, esauth.MetadataRead)
+	}
 	p.describeMounts()
 	p.describePerformed()
 }
@@ -95,7 +111,7 @@ func (p *Plan) describeMounts() {
 	const shown = "what /proc has, and under pty:on /dev/pts, is not hidden"
 	unexplained := pick(p.isChild, "denials within the outermost grant are not explained; ", "")
 	if !p.Traps.Reads {
-		p.SetRows(Kernel, unexplained+unheldReads, esauth.Read)
+		p.SetRows(Kernel, unexplained+unenforcedReads, esauth.Read)
 	}
 	if !p.Asks(esauth.DirectoryEnumerate) {
 		p.SetRows(Kernel, unexplained+"/proc can be listed", esauth.DirectoryEnumerate)

@@ -67,7 +67,7 @@ func Examine() (*Diagnosis, error) {
 	}
 
 	host := supervisor.Probe()
-	d := &Diagnosis{Host: host.String(), Operations: []plan.Row{}}
+	d := &Diagnosis{Host: describe(host), Operations: []plan.Row{}, Gaps: []plan.Gap{}}
 	floorMode, hasClient := launcher.ModeFast, host.OS == "darwin" && host.NoAuthorizer == ""
 	if host.OS == "darwin" {
 		floorMode = launcher.ModeKernelOnly
@@ -91,7 +91,7 @@ func Examine() (*Diagnosis, error) {
 	if p, err := plan.Make(host, plan.Request{Mode: d.Mode, Own: new(policy.Policy)}); err == nil {
 		d.Operations = p.Rows
 	}
-	d.Gaps = plan.Gaps(host)
+	d.findGaps(host)
 	d.checkAppArmor(appArmorLabel)
 	if host.OS == "linux" && d.Mode == plan.Default {
 		d.tryView(decoy)
@@ -115,7 +115,7 @@ func (d *Diagnosis) tryLimits() {
 		"-p Delegate=yes does; that leaves behind any limits of the unit that you are in"
 	for _, warning := range cmd.Warnings() {
 		if strings.HasPrefix(warning, limits.SamplingWarning) {
-			d.Gaps = append(d.Gaps, plan.Gap{Problem: warning, Fix: fix})
+			d.addGap(warning, fix)
 		}
 	}
 }
@@ -130,7 +130,7 @@ func shell(mode launcher.Mode, script string, args ...string) *launcher.Cmd {
 	return cmd
 }
 
-// output does not mind the exit status.
+// output returns what a command prints, whatever its exit status.
 func output(cmd *launcher.Cmd) (string, error) {
 	out, err := cmd.Output()
 	if _, ran := errors.AsType[*launcher.ExitError](err); ran {
@@ -208,7 +208,7 @@ func (d *Diagnosis) tryWorkingDirectory() {
 	d.try("the kernel admits what is granted in the working directory", err)
 }
 
-// readableIn returns the directory and one of its files, as far as they open outside.
+// readableIn returns the directory and one of its files, as far as they can be opened outside the sandbox.
 func readableIn(dir string) (paths []string) {
 	listing, err := os.Open(dir)
 	if err != nil {

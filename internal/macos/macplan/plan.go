@@ -168,38 +168,3 @@ func (p planner) planNetwork(own, children *policy.Policy) error {
 	}
 	return nil
 }
-
-// String implements plan.System.
-func (m Mac) String() string {
-	switch {
-	case m.NoSeatbelt != "":
-		return "darwin, no Seatbelt"
-	case m.NoClient != "":
-		return "darwin, Seatbelt alone"
-	}
-	return "darwin, Seatbelt and Endpoint Security"
-}
-
-// Gaps implements plan.System.
-func (m Mac) Gaps() []plan.Gap {
-	if m.NoSeatbelt != "" {
-		return []plan.Gap{gap("nothing can be contained: "+m.NoSeatbelt, "run contain outside any other sandbox")}
-	}
-	gaps := []plan.Gap{}
-	if m.NoClient != "" {
-		gaps = append(gaps, gap(
-			"Endpoint Security is not active, so denials are known only from the system's log, and argv-exact, --children and learn are refused: "+m.NoClient,
-			"use a build that is signed with Apple's entitlement, as docs/macos.md describes",
-		))
-	} else {
-		if !m.Descendants {
-			gaps = append(gaps, gap("the Endpoint Security client needs root, and every process of the machine waits on it", "use macOS 27 or later"))
-		}
-		if !m.FailClosed {
-			gaps = append(gaps, gap("Endpoint Security allows what is not answered in time, which leaves it to Seatbelt", "use macOS 27 or later"))
-		}
-	}
-	return append(gaps, gap("macOS holds no nested sessions, and named hosts only for programs that obey the proxy variables", "grant ports, as in net:connect:*:22, or use Linux"))
-}
-
-func gap(problem, fix string) plan.Gap { return plan.Gap{Problem: problem, Fix: fix} }

@@ -2,7 +2,6 @@ package macplan
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -99,27 +98,6 @@ func TestDarwinRefusesOrNamesWhatItCannotHold(t *testing.T) {
 				assert.False(t, p.Mode == plan.KernelOnly && row.Holder == plan.Authorizer, row.Operation)
 			}
 		})
-	}
-}
-
-func TestDarwinSaysWhichLayerIsActiveAndWhy(t *testing.T) {
-	for _, c := range []struct {
-		host   Mac
-		layers string
-		gaps   []string
-	}{
-		{unentitledMac, "darwin, Seatbelt alone", []string{"no entitlement", "named hosts"}},
-		{olderMac, "darwin, Seatbelt and Endpoint Security", []string{"needs root", "not answered in time", "named hosts"}},
-		{newerMac, "darwin, Seatbelt and Endpoint Security", []string{"named hosts"}},
-		{sandboxedMac, "darwin, no Seatbelt", []string{"do not nest"}},
-	} {
-		assert.Equal(t, c.layers, c.host.String())
-		gaps := plan.Gaps(c.host.Host())
-		require.Len(t, gaps, len(c.gaps))
-		for i, gap := range gaps {
-			assert.Contains(t, gap.Problem, c.gaps[i])
-			assert.NotContains(t, strings.ToLower(gap.Problem), "landlock")
-		}
 	}
 }
 
