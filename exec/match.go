@@ -92,7 +92,7 @@ func matches(facet grant.Facet, argv []string) bool {
 	return facet.Mode() == grant.Allowlist || slices.Equal(facet.Argv(), argv)
 }
 
-// names reports whether file is the one that pin stands for.
+// names reports whether pin stands for file.
 func (r *Rules) names(pin Pin, file *resolve.Object) bool {
 	pinned := pin.File
 	if pinned == "" && pin.Found != "" {
@@ -137,7 +137,7 @@ func (r *Rules) Suggest(file *resolve.Object, argv []string) (spec string, reada
 	if slices.ContainsFunc(r.facets[argv[0]], func(f grant.Facet) bool { return matches(f, argv) }) {
 		return full, false // it is listed already, and was refused for the route that it took
 	}
-	// An entry cannot hold a comma or a colon. And where the user listed whole
+	// An entry cannot contain a comma or a colon. And where the user listed whole
 	// command lines for this program, another line is the narrower answer.
 	if strings.ContainsAny(argv[0], ",:") || r.facets[argv[0]] != nil {
 		words := make([]string, len(argv))

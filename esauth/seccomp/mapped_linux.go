@@ -30,7 +30,7 @@ func (s surroundings) Locate(canonical, next string) string {
 
 func (s surroundings) Above(canonical string) string {
 	if canonical == s.shm.path {
-		return resolve.Dir(resolve.SharedMemory) // the real parent holds other sessions' directories
+		return resolve.Dir(resolve.SharedMemory) // the real parent contains other sessions' directories
 	}
 	return s.session.Policy.Above(canonical)
 }

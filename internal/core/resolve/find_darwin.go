@@ -53,7 +53,7 @@ func (o *Object) Open() (*os.File, error) {
 	return os.OpenFile(o.Path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 }
 
-// LstatEntry describes the file at a canonical path, and the directory that holds it.
+// LstatEntry describes the file at a canonical path, and its parent directory.
 func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 	parent, err := Lstat(Dir(canonical))
 	if err == nil {

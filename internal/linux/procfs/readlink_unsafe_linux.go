@@ -8,7 +8,7 @@ import (
 
 // readlink takes a NUL-terminated name, to spare the answering path a copy.
 func readlink(dirfd int, name []byte) (string, error) {
-	// The first size holds nearly every path, and fits the stack.
+	// The first size is enough for nearly every path, and fits the stack.
 	for buf := make([]byte, 256); ; buf = make([]byte, unix.PathMax) {
 		n, _, errno := unix.Syscall6(unix.SYS_READLINKAT, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])),
 			uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)), 0, 0)
