@@ -141,11 +141,12 @@ func unlessVetoed(s *session.Session, op Operation, e *event.Event, r ruling) ru
 // unlessUnable replaces r, which allows, if the call cannot be made for the caller.
 func unlessUnable(s *session.Session, op Operation, e *event.Event, r ruling) ruling {
 	// Landlock would refuse a call in a granted directory that has moved, so the supervisor must not perform it either.
+	isPerformedByPath := (e.Performed || op == MetadataWrite) && e.FDAccess == policy.NoAccess
 	isMoved := func(o *resolve.Object) bool { return o != nil && s.Policy.Reach(o.Path).Root.Moved() }
 	switch {
 	case e.Obstacle != "":
 		return deny(e.Errno, e.Obstacle)
-	case (e.Performed || op == MetadataWrite) && e.Held == policy.NoAccess && (isMoved(e.Object) || isMoved(e.Second)):
+	case isPerformedByPath && (isMoved(e.Object) || isMoved(e.Second)):
 		return deny(unix.EACCES, "the granted directory has been moved or replaced")
 	}
 	return r
@@ -178,7 +179,7 @@ func decideFor(s *session.Session, isCallers bool, op Operation, e *event.Event)
 }
 
 func opensTerminal(s *session.Session, op Operation, e *event.Event) bool {
-	if op != Read && op != Write || e.Held != policy.NoAccess || !e.Object.Stat().IsTerminal() {
+	if op != Read && op != Write || e.FDAccess != policy.NoAccess || !e.Object.Stat().IsTerminal() {
 		return false
 	}
 	_, hasDetour := s.Policy.Detour(e.Object) // a path through a hidden directory is judged as any file is

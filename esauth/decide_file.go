@@ -31,9 +31,9 @@ func decideFile(s *session.Session, op Operation, e *event.Event) ruling {
 	case MetadataRead, Open:
 		return unlessTestsWrite(s, e, decideMetadataRead(s, e))
 	case Read, DirectoryEnumerate:
-		return decideRead(s, o, e.Held)
+		return decideRead(s, o, e.FDAccess)
 	case Write:
-		return decideWrite(s, o, e.Held)
+		return decideWrite(s, o, e.FDAccess)
 	case MetadataWrite:
 		return decideMetadataWrite(s, e)
 	case Create:
@@ -109,7 +109,7 @@ func decideMetadataRead(s *session.Session, e *event.Event) ruling {
 		return allowBy(reach.Root)
 	case reach.Ancestor:
 		return allow("on the way to a granted path")
-	case e.Held != policy.NoAccess || e.Own || o.Anonymous || isOwnProc(o):
+	case e.FDAccess != policy.NoAccess || e.Own || o.Anonymous || isOwnProc(o):
 		return allow("the session's own")
 	case s.Policy.SeesByLink(o):
 		return allow(linkedFromSystem)

@@ -196,7 +196,7 @@ func (r *reader) open() []check {
 	}
 	c := r.on(op, o)
 	if isDescriptor(o) {
-		c.Held = policy.WriteAccess // a dup, for which the kernel allows no more access than the original has
+		c.FDAccess = policy.WriteAccess // a dup, which the kernel gives no more access than the original has
 	}
 	return []check{c}
 }

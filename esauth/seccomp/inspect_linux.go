@@ -161,6 +161,6 @@ func watchesDirectory(c *call) {
 	}
 	reach := p.Reach(o.Path)
 	if reach.Root == nil && (reach.Ancestor || o.ByDescriptor) {
-		c.Kind, c.Event.Held = esauth.DirectoryEnumerate, policy.NoAccess
+		c.Kind, c.Event.FDAccess = esauth.DirectoryEnumerate, policy.NoAccess
 	}
 }

@@ -21,8 +21,8 @@ type surroundings struct{ *Sandbox }
 
 func (s surroundings) Locate(canonical, next string) string {
 	if canonical == resolve.SharedMemory {
-		if private := s.PrivateShm(next); private != "" {
-			return private
+		if own := s.locateShm(next); own != "" {
+			return own
 		}
 	}
 	return s.session.Policy.Locate(canonical, next)
@@ -138,13 +138,13 @@ func (b *Sandbox) planSharedMemory() {
 	if b.session.Parent != nil {
 		b.shm.path = path.Join(SandboxOf(b.session.Parent).shm.path, scratch.Name(b.session.ID))
 	}
-	b.session.Policy.AddPrivate(b.shm.path)
+	b.session.Policy.AddShm(b.shm.path)
 }
 
 func (b *Sandbox) SharedMemoryPath() string { return b.shm.path }
 
-// PrivateShm returns where a path in /dev/shm is looked up, or "" if the path was granted there by name.
-func (b *Sandbox) PrivateShm(rest string) string {
+// locateShm returns where a path in /dev/shm is looked up, or "" if the path was granted there by name.
+func (b *Sandbox) locateShm(rest string) string {
 	if b.session.Learning || b.session.Policy.ShowsThrough(resolve.SharedMemory, rest) {
 		return ""
 	}

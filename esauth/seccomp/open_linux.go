@@ -106,7 +106,7 @@ func (c *call) openContents() error {
 	case o.Stat().IsTerminal():
 		return c.openTerminal(int(c.Flags&(unix.O_ACCMODE|statusFlags)), c.closesOnExec())
 	case o.Owner == resolve.SessionProcess && c.Flags.Writes() && c.mayWriteMemory(o):
-		c.Event.Held = policy.WriteAccess
+		c.Event.FDAccess = policy.WriteAccess
 	}
 	if o.Stat().Is(unix.S_IFIFO) && !o.Anonymous && waitsForPeer(c.Flags) && !c.isPlanted() {
 		if way, _ := operation.How(&c.Op, c.means()); way == operation.Kernel {

@@ -5,7 +5,6 @@ import (
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/linux/landlock"
-	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
@@ -38,11 +37,10 @@ type untrappedRead struct {
 }
 
 // WaitingRead builds the operation of the untrapped open or stat in which a thread is waiting in the kernel.
-// It returns nil if there is none. Another thread can change the path meanwhile, so the result can only explain.
-func (b *Sandbox) WaitingRead(tid int) *operation.Op {
-	number, args, isWaiting := procfs.WaitingCall(tid)
+// It returns nil for other calls. Another thread can change the path meanwhile, so the result can only explain.
+func (b *Sandbox) WaitingRead(tid, number int, args [6]uint64) *operation.Op {
 	read, isRead := b.source.reads[number]
-	if !isWaiting || !isRead {
+	if !isRead {
 		return nil
 	}
 	c := b.question(tid)
@@ -61,7 +59,7 @@ func (b *Sandbox) WaitingRead(tid int) *operation.Op {
 		return nil
 	}
 	if c.Object.ByDescriptor {
-		c.Event.Held = policy.ReadAccess
+		c.Event.FDAccess = policy.ReadAccess
 	}
 	return &c.Op
 }

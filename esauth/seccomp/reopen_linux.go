@@ -32,7 +32,7 @@ func (c *call) reopenDescriptor() bool {
 	switch {
 	case inherited:
 	case o.Anonymous:
-		c.Event.Held = access
+		c.Event.FDAccess = access
 		return c.run(absent, c.openForCaller) == nil
 	case o.Stat().IsTerminal() || c.Session.Policy.Reach(o.Path).Allows(access):
 		return false
@@ -45,7 +45,7 @@ func (c *call) reopenDescriptor() bool {
 	if !isSameFile(own, o.Stat().ID, r) {
 		return false
 	}
-	c.Event.Held = access
+	c.Event.FDAccess = access
 	return c.supply(func() trap.Reply {
 		fd, err := c.reopenOwn(own)
 		return c.Give(fd, err, c.closesOnExec())

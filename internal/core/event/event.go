@@ -20,8 +20,8 @@ type Event struct {
 	// Second is the new name in a rename or link. When the metadata of a symlink
 	// is read, Second is where the link leads.
 	Second *resolve.Object
-	// Held is the access that the caller already has to Object by descriptor.
-	Held policy.Access
+	// FDAccess is the access that the caller already has to Object by descriptor.
+	FDAccess policy.Access
 	// Attributes says that a metadata read is of extended attributes, which a long listing reads for each name.
 	Attributes bool
 	// Change is what a write, create or rename would leave at the path.

@@ -64,7 +64,7 @@ func (op *Op) BuildOpen(v Viewer, name Name, flags OpenFlags) error {
 func (op *Op) SetOpenFlags(v Viewer, flags OpenFlags) {
 	o, e := &op.Object, &op.Event
 	op.Form, op.Flags, op.Kind = Opening, flags, kindOfOpen(op.Session.Policy, o, flags)
-	e.Unnamed, e.Held, e.Own = flags.Has(Unnamed), policy.NoAccess, false
+	e.Unnamed, e.FDAccess, e.Own = flags.Has(Unnamed), policy.NoAccess, false
 	switch {
 	case op.Kind == esauth.Open:
 		op.noteOwnership(v, o)

@@ -107,7 +107,7 @@ func (op *Op) BuildInspection(v Viewer, kind esauth.Operation, name Name) error 
 // noteOwnership notes what makes an object the caller's to look at, whatever the grant.
 func (op *Op) noteOwnership(v Viewer, o *resolve.Object) {
 	if o.ByDescriptor {
-		op.Event.Held = policy.ReadAccess
+		op.Event.FDAccess = policy.ReadAccess
 	} else if resolve.Within(o.Path, "/dev") {
 		op.Event.Own = v.OwnsTerminal(o, false)
 	}

@@ -162,7 +162,7 @@ func (p *Policy) Covers(facet grant.Facet) bool {
 	switch facet.Kind() {
 	case grant.FS:
 		reach := p.Reach(facet.Path())
-		return reach.Allows(AccessOf(facet)) && !reach.Root.Private
+		return reach.Allows(AccessOf(facet)) && !reach.Root.IsShm
 	case grant.Net:
 		_, allowed := p.AllowsNet(facet.Mode(), facet.Endpoint())
 		return allowed

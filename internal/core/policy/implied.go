@@ -103,7 +103,7 @@ func (p *Policy) ShowsName(o *resolve.Object) bool {
 		return false
 	}
 	for dir := o.Path; dir != "/"; dir = resolve.Dir(dir) {
-		if reach := p.Reach(gitdir.DirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.Private {
+		if reach := p.Reach(gitdir.DirOf(dir)); reach.Allows(WriteAccess) && !reach.Root.IsShm {
 			return true
 		}
 	}

@@ -42,8 +42,8 @@ type Root struct {
 	Access Access
 	Spec   string
 	Role   Role
-	// Private marks a directory that only the supervisor reaches. It has no Anchor.
-	Private bool
+	// IsShm marks the session's own /dev/shm, which only the supervisor reaches. Such a root has no Anchor.
+	IsShm bool
 	// IsAdded marks a root that came after the launch, and so is in no rule of the kernel's.
 	IsAdded bool
 	// Anchor is what Path named at launch. It may have a handle until Release.
@@ -53,7 +53,7 @@ type Root struct {
 // Moved reports whether a granted directory is no longer at its path. The kernel's rule went with the directory, and
 // does not cover what took its place.
 func (r *Root) Moved() bool {
-	if r == nil || r.Private || !r.Anchor.IsDir() {
+	if r == nil || r.IsShm || !r.Anchor.IsDir() {
 		return false
 	}
 	st, err := resolve.Lstat(r.Path)
@@ -92,9 +92,9 @@ type Policy struct {
 	pty      bool
 }
 
-// AddPrivate grants a directory that only the authorizer reaches.
-func (p *Policy) AddPrivate(canonical string) {
-	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical), Private: true})
+// AddShm grants the directory that the session has in the place of /dev/shm.
+func (p *Policy) AddShm(canonical string) {
+	p.addRoot(&Root{Path: canonical, Access: WriteAccess, Spec: WriteAccess.Spec(canonical), IsShm: true})
 }
 
 // ShowsThrough reports whether a path in /dev/shm means the host's file, because
@@ -125,7 +125,7 @@ func (p *Policy) Reach(canonical string) Reach {
 	}
 	n, rest := &p.Now().tree, canonical[1:]
 	for n != nil {
-		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.Private) && (rest == "" || r.isTree()) {
+		if r := n.root; r != nil && (!reach.Allows(r.Access) || r.IsShm) && (rest == "" || r.isTree()) {
 			reach.Root = r
 		}
 		if rest == "" {
@@ -153,7 +153,7 @@ func (p *Policy) Detour(o *resolve.Object) (dir string, found bool) {
 	return "", false
 }
 
-func (r *Root) isTree() bool { return r.Private || r.Anchor.IsDir() }
+func (r *Root) isTree() bool { return r.IsShm || r.Anchor.IsDir() }
 
 func (p *Policy) PTY() bool { return p.pty }
 

@@ -68,7 +68,7 @@ func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
 	// As in a run, it has a path of its own, so that it covers nothing of the host's.
 	private := resolve.SharedMemory + "/" + scratch.Name("SESSION")
 	for outer := s; outer != nil; outer = outer.Parent {
-		outer.Policy.AddPrivate(private)
+		outer.Policy.AddShm(private)
 	}
 	if rest == "" {
 		return resolve.Known(private, *o.Stat())

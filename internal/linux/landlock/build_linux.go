@@ -79,7 +79,7 @@ func SocketsIn(dir int) (ruleset int, err error) {
 
 func (f *floor) fill(p *policy.Policy) error {
 	for _, root := range p.Roots {
-		if root.Private || root.Access == policy.ReadAccess && resolve.Within(root.Path, "/proc") {
+		if root.IsShm || root.Access == policy.ReadAccess && resolve.Within(root.Path, "/proc") {
 			continue
 		}
 		rights := uint64(readRights)

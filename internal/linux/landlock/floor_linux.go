@@ -89,7 +89,7 @@ func (fl Floor) mayLackRule(o *resolve.Object) bool {
 	}
 	if root := p.Reach(o.Path).Root; root != nil {
 		// A rule is tied to an inode, so a file that is granted alone loses its rule when it is replaced.
-		return root.Private || !root.Anchor.IsDir()
+		return root.IsShm || !root.Anchor.IsDir()
 	}
 	// With no facet, a session may list the directories of a work tree, and read what a package links to.
 	return o.IsDir() && p.ShowsName(o) || p.ReadsByLink(o)

@@ -4,6 +4,8 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -28,8 +30,8 @@ func TestFirstArgumentOutlastsTheCall(t *testing.T) {
 	defer writer.Process.Kill() //nolint:errcheck // it is gone if the test has passed
 	pid := writer.Process.Pid
 	require.Eventually(t, func() bool {
-		number, _, isWaiting := procfs.WaitingCall(pid)
-		return isWaiting && number == unix.SYS_WRITE
+		call, _ := procfs.Read(pid, "syscall")
+		return strings.HasPrefix(call, strconv.Itoa(unix.SYS_WRITE)+" ")
 	}, time.Minute, time.Millisecond)
 	require.NoError(t, ptrace(unix.PTRACE_SEIZE, pid, execOptions))
 	require.NoError(t, unix.Kill(pid, unix.SIGTERM))

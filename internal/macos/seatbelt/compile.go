@@ -42,7 +42,8 @@ func Compile(in Input) (*Profile, error) {
 
 	w.write("\n; Reading.\n")
 	w.rule("allow file-read* file-test-existence file-map-executable file-clone", readable...)
-	w.rule("allow file-read-metadata file-test-existence", w.literals(slices.Concat(crossable(in.Policy), in.Streams)...)...)
+	visible := slices.Concat(crossable(in.Policy), in.Streams)
+	w.rule("allow file-read-metadata file-test-existence", w.literals(visible...)...)
 
 	w.write("\n; Writing, and Unix sockets.\n")
 	w.writing(outermost(in.Policy, policy.WriteAccess))
@@ -84,7 +85,7 @@ func outermost(p *policy.Policy, access policy.Access) (roots []*policy.Root) {
 	seen := map[string]bool{}
 	for _, root := range p.Roots {
 		isInner := root.Path != "/" && p.Reach(resolve.Dir(root.Path)).Allows(access)
-		if !root.Private && root.Access >= access && !isInner && !seen[root.Path] {
+		if !root.IsShm && root.Access >= access && !isInner && !seen[root.Path] {
 			seen[root.Path], roots = true, append(roots, root)
 		}
 	}

@@ -55,7 +55,7 @@ func (r *room) reserve() (rules []pattern.Rule, paths []string) {
 type unreadable []string
 
 func (dirs unreadable) Judge(op esauth.Operation, e *event.Event) *esauth.Refusal {
-	if !op.IsRead() || e.Held != policy.NoAccess || !within(e.Object.Path, dirs) {
+	if !op.IsRead() || e.FDAccess != policy.NoAccess || !within(e.Object.Path, dirs) {
 		return nil
 	}
 	isRoutine := op != esauth.Read || !e.Object.Exists()

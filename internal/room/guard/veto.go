@@ -39,7 +39,7 @@ func (v veto) Judge(op esauth.Operation, e *event.Event) *esauth.Refusal {
 	if e.Object == nil {
 		return nil
 	}
-	if e.Held == policy.NoAccess || op == esauth.MetadataWrite {
+	if e.FDAccess == policy.NoAccess || op == esauth.MetadataWrite {
 		if found := v.ask(op, e); found != nil {
 			return v.explain(op, e, found)
 		}

@@ -135,7 +135,7 @@ func (q *Posed) poseOpen(name operation.Name, flags operation.OpenFlags) error {
 	}
 	o := &q.Object
 	if o.ByDescriptor && !o.IsDir() && flags.IsPermittedBy(q.asker.FlagsOf(o.FD)) {
-		q.Event.Held, q.IsSupplied = flags.Access(), true
+		q.Event.FDAccess, q.IsSupplied = flags.Access(), true
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 func (s *room) sees(o *resolve.Object) bool {
 	holds := func(dir string) bool { return resolve.Within(o.Path, dir) }
 	root := s.Session.Policy.Reach(o.Path).Root
-	return root != nil && root.Access == policy.WriteAccess && !root.Private && !o.Anonymous && !o.Unlinked && o.Owner == resolve.NoProcess &&
+	return root != nil && root.Access == policy.WriteAccess && !root.IsShm && !o.Anonymous && !o.Unlinked && o.Owner == resolve.NoProcess &&
 		!slices.ContainsFunc(s.temporary, holds) && (!slices.ContainsFunc(s.unseen, holds) || slices.ContainsFunc(s.seen, holds))
 }
 

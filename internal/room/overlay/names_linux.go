@@ -28,6 +28,9 @@ func keepNames(s *session.Session) {
 }
 
 func addCalls(source *seccomp.Source) {
+	if !source.Server().Plan.Traps.Names {
+		return
+	}
 	byInode, _ := lru.New[uint64, string](maxSpellings) // only a size below one fails
 	bound := spellings{byInode}
 	source.Network().OnMappedBind = bound.note

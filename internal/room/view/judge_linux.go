@@ -2,8 +2,10 @@ package view
 
 import (
 	"cmp"
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
@@ -15,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/linux/account"
+	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
@@ -93,7 +96,10 @@ func (j *judge) Look(tid int, met *resolve.Object) error {
 	if s == nil || IsOwn(tid) {
 		return nil
 	}
-	op := seccomp.SandboxOf(s).WaitingRead(tid)
+	var op *operation.Op
+	if number, args, isWaiting := waitingCall(tid); isWaiting {
+		op = seccomp.SandboxOf(s).WaitingRead(tid, number, args)
+	}
 	if op == nil {
 		// The call has been allowed, and its path has changed since.
 		op = &operation.Op{Kind: esauth.MetadataRead, Event: event.Event{Call: "lookup", Object: met, NoFollow: true}}
@@ -171,4 +177,18 @@ func (c *waitingThread) Answer(v event.Verdict) esauth.Enforcement {
 		return esauth.Enforcement{Outcome: esauth.Passed, By: esauth.ByView}
 	}
 	return esauth.Enforcement{Outcome: esauth.Blocked, By: esauth.ByView}
+}
+
+// maxLooks bounds the wait for a thread to fall asleep, which it does just after it has sent its request.
+const maxLooks = 200
+
+// waitingCall returns the system call in which a thread waits for this process.
+func waitingCall(tid int) (number int, args [6]uint64, isWaiting bool) {
+	text, _ := procfs.Read(tid, "syscall")
+	for looks := 1; strings.HasPrefix(text, "running") && looks < maxLooks; looks++ {
+		_ = unix.Nanosleep(&unix.Timespec{Nsec: int64(looks) * 1000}, nil) // it may need this very processor
+		text, _ = procfs.Read(tid, "syscall")
+	}
+	_, err := fmt.Sscan(text, &number, &args[0], &args[1], &args[2], &args[3], &args[4], &args[5])
+	return number, args, err == nil
 }

@@ -111,7 +111,7 @@ func arrange(p *policy.Policy, private []policy.Mapping) layout {
 		l.add(graft, dir, dir)
 	}
 	roots := slices.SortedStableFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
-	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.Private }) {
+	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.IsShm }) {
 		m := &mount{Mount: mountns.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
 		// Landlock's rule for a store holds for all that is mounted in it.
