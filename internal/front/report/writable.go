@@ -40,7 +40,7 @@ func IsWritable(start esauth.Record, file string) bool {
 	guards := patternsOf(start, place)
 	defer guards.Close()
 	return slices.ContainsFunc(append([]string{o.Path}, o.Symlinks...), func(name string) bool {
-		return place.Writable(name) && !isKept(guards, name)
+		return place.Writable(name) && !guards.Keeps(name)
 	})
 }
 
@@ -58,9 +58,3 @@ func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
 	return guards
 }
 
-// isKept reports whether guards let a file be neither written nor replaced. A second hard link may be unguarded.
-func isKept(guards *guard.Set, canonical string) bool {
-	st, err := resolve.Lstat(canonical)
-	hasOneName := err == nil && st.Links == 1
-	return hasOneName && guards.Covers(canonical, true) && guards.Remove(resolve.Known(canonical, st)) != nil
-}

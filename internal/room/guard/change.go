@@ -14,16 +14,16 @@ import (
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
-// Change is what a call would leave at a path.
-type Change struct {
+// change is what a call would leave at a path.
+type change struct {
 	event.Change
 	// Notes, if set, collects what the guards must remember should the change be made.
-	Notes *Notes
+	Notes *noteList
 }
 
-// Write judges a change of an existing file's contents.
-func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
-	return s.touch(o, func(f file) *Refusal {
+// judgeWrite judges a change of an existing file's contents.
+func (s *Set) judgeWrite(o *resolve.Object, c change) *refusal {
+	return s.touch(o, func(f file) *refusal {
 		r := s.rewriteGit(f, c)
 		if r == nil && len(s.hiddenNames(f)) > 0 {
 			s.noteOwn(f, c.Notes) // after the write, git will not have the contents, and the file would be hidden
@@ -32,12 +32,12 @@ func (s *Set) Write(o *resolve.Object, c Change) *Refusal {
 	})
 }
 
-// Alter judges a change of an existing file's mode, owner, times or attributes.
-func (s *Set) Alter(o *resolve.Object) *Refusal { return s.touch(o, s.alterGit) }
+// judgeAlter judges a change of an existing file's mode, owner, times or attributes.
+func (s *Set) judgeAlter(o *resolve.Object) *refusal { return s.touch(o, s.alterGit) }
 
 // touch judges a change of an existing file: first by the patterns, and then by git's rules for that kind of change.
-func (s *Set) touch(o *resolve.Object, judgeGit func(file) *Refusal) *Refusal {
-	if s == nil || o.Anonymous {
+func (s *Set) touch(o *resolve.Object, judgeGit func(file) *refusal) *refusal {
+	if o.Anonymous {
 		return nil
 	}
 	if r := s.approach(o); r != nil || !o.Exists() {
@@ -53,7 +53,7 @@ func (s *Set) touch(o *resolve.Object, judgeGit func(file) *Refusal) *Refusal {
 }
 
 // approach surveys the directories around a change, and judges the lookup that led to the file.
-func (s *Set) approach(o *resolve.Object) *Refusal {
+func (s *Set) approach(o *resolve.Object) *refusal {
 	if !s.isTemporary(o.Path) {
 		s.surveyAround(resolve.Dir(o.Path))
 		for _, link := range o.Symlinks {
@@ -63,11 +63,8 @@ func (s *Set) approach(o *resolve.Object) *Refusal {
 	return s.lookAlongPath(o)
 }
 
-// Create judges the making of a name that does not exist.
-func (s *Set) Create(o *resolve.Object, c Change) *Refusal {
-	if s == nil {
-		return nil
-	}
+// judgeCreate judges the making of a name that does not exist.
+func (s *Set) judgeCreate(o *resolve.Object, c change) *refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
@@ -78,11 +75,8 @@ func (s *Set) Create(o *resolve.Object, c Change) *Refusal {
 	return s.arriveGit(f, c)
 }
 
-// Remove judges the deletion of an existing name.
-func (s *Set) Remove(o *resolve.Object) *Refusal {
-	if s == nil {
-		return nil
-	}
+// judgeRemove judges the deletion of an existing name.
+func (s *Set) judgeRemove(o *resolve.Object) *refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
@@ -93,23 +87,20 @@ func (s *Set) Remove(o *resolve.Object) *Refusal {
 	return s.leaveGit(f)
 }
 
-// Link judges a further name for an existing file.
-func (s *Set) Link(from, to *resolve.Object, notes *Notes) *Refusal {
-	if s == nil {
-		return nil
-	}
-	if r := s.Write(from, Change{Notes: notes}); r != nil {
+// judgeLink judges a further name for an existing file.
+func (s *Set) judgeLink(from, to *resolve.Object, notes *noteList) *refusal {
+	if r := s.judgeWrite(from, change{Notes: notes}); r != nil {
 		return r
 	} else if r := s.approach(to); r != nil {
 		return r
 	}
 	old := fileOf(from)
-	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, Change{Notes: notes})
+	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, change{Notes: notes})
 }
 
-// Rename judges the move of an existing name, and of all that is beneath it.
-func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
-	if s == nil || s.isTemporary(from.Path) && s.isTemporary(to.Path) {
+// judgeRename judges the move of an existing name, and of all that is beneath it.
+func (s *Set) judgeRename(from, to *resolve.Object, c change) *refusal {
+	if s.isTemporary(from.Path) && s.isTemporary(to.Path) {
 		return nil
 	}
 	if r := s.approach(from); r != nil {
@@ -117,11 +108,11 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 	} else if r := s.approach(to); r != nil {
 		return r
 	}
-	var r *Refusal
+	var r *refusal
 	switch replaced := fileOf(to); {
 	case !to.Exists():
 	case c.Exchanges:
-		r = s.moveTree(replaced, from.Path, Change{Notes: c.Notes})
+		r = s.moveTree(replaced, from.Path, change{Notes: c.Notes})
 	default:
 		if r = s.leavePatterns(replaced, nil); r == nil {
 			r = s.replaceGit(replaced, c)
@@ -135,9 +126,9 @@ func (s *Set) Rename(from, to *resolve.Object, c Change) *Refusal {
 
 const isUnsearchable = "the directory cannot be searched for guarded files"
 
-func (s *Set) moveTree(top file, to string, c Change) *Refusal {
-	var visit func(old file) *Refusal
-	visit = func(old file) *Refusal {
+func (s *Set) moveTree(top file, to string, c change) *refusal {
+	var visit func(old file) *refusal
+	visit = func(old file) *refusal {
 		moved := file{path: to + old.path[len(top.path):], kind: old.kind, from: top.path, to: to}
 		if r := s.leavePatterns(old, &moved); r != nil {
 			return r
@@ -150,7 +141,7 @@ func (s *Set) moveTree(top file, to string, c Change) *Refusal {
 		entries, err := list(old.path)
 		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
 			anyGuard := s.Rules[slices.IndexFunc(s.Rules, pattern.Rule.Guards)]
-			return &Refusal{Guard: anyGuard, Path: old.path, Reason: isUnsearchable}
+			return &refusal{Guard: anyGuard, Path: old.path, Reason: isUnsearchable}
 		}
 		for _, entry := range entries {
 			if r := visit(entry); r != nil {
@@ -180,7 +171,7 @@ func list(dir string) (files []file, err error) {
 }
 
 // leavePatterns judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
-func (s *Set) leavePatterns(f file, moved *file) *Refusal {
+func (s *Set) leavePatterns(f file, moved *file) *refusal {
 	if m := s.hiddenBy(f); m != nil && (!s.isDisposable(*m) || moved != nil && s.hiddenBy(*moved) == nil) {
 		return hidden(m, f.path)
 	} else if m := s.protectedBy(f); m != nil {
@@ -190,7 +181,7 @@ func (s *Set) leavePatterns(f file, moved *file) *Refusal {
 }
 
 // carry judges the arrival of a file that exists already.
-func (s *Set) carry(old, moved file, c Change) *Refusal {
+func (s *Set) carry(old, moved file, c change) *refusal {
 	if old.kind == unix.S_IFLNK {
 		c.Target, _ = os.Readlink(old.path) // after an error the target is empty, which no rule exempts
 	}
@@ -207,7 +198,7 @@ func (s *Set) carry(old, moved file, c Change) *Refusal {
 }
 
 // arrivePatterns judges by the patterns a file that is made at, or moved to, a path.
-func (s *Set) arrivePatterns(f file) *Refusal {
+func (s *Set) arrivePatterns(f file) *refusal {
 	// A hidden directory that is moved in with f is the session's own. A hidden directory that was there is not.
 	for _, m := range s.hiddenNames(f) {
 		id, isOldAncestor := f.id(m.Path), m.Path != f.path && f.onDisk(m.Path) == m.Path
@@ -222,7 +213,7 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 	if f.kind == unix.S_IFLNK {
 		for _, m := range s.negated.Find(f.path, false) {
 			if m.SkipsFiles && m.Path == f.path && !s.isExempt(f.path, false) {
-				return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+				return &refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 			}
 		}
 	}
@@ -232,13 +223,13 @@ func (s *Set) arrivePatterns(f file) *Refusal {
 const isRedirect = "a symlink there would redirect a guarded path"
 
 // redirect judges the making or removal of a symlink, which changes what the paths through the symlink mean.
-func (s *Set) redirect(f file) *Refusal {
+func (s *Set) redirect(f file) *refusal {
 	if f.kind != unix.S_IFLNK {
 		return nil
 	}
 	for _, m := range s.ancestors.Find(f.path, false) {
 		if m.Path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
-			return &Refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+			return &refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
 		}
 	}
 	return nil

@@ -66,26 +66,26 @@ func (p project) entry(name string) *resolve.Object {
 }
 
 // ask judges a call that is spelled as a verb and its paths.
-func (p project) ask(call string) *Refusal {
+func (p project) ask(call string) *refusal {
 	switch words := strings.Fields(call); words[0] {
 	case "read", "lstat":
-		return p.Look(p.file(words[1]), words[0] == "lstat")
+		return p.judgeLook(p.file(words[1]), words[0] == "lstat")
 	case "write":
-		return p.Write(p.file(words[1]), Change{})
+		return p.judgeWrite(p.file(words[1]), change{})
 	case "chmod":
-		return p.Alter(p.file(words[1]))
+		return p.judgeAlter(p.file(words[1]))
 	case "create":
-		return p.Create(p.entry(words[1]), Change{})
+		return p.judgeCreate(p.entry(words[1]), change{})
 	case "symlink":
-		return p.Create(p.entry(words[1]), Change{Change: event.Change{Kind: unix.S_IFLNK, Target: "x"}})
+		return p.judgeCreate(p.entry(words[1]), change{Change: event.Change{Kind: unix.S_IFLNK, Target: "x"}})
 	case "remove":
-		return p.Remove(p.entry(words[1]))
+		return p.judgeRemove(p.entry(words[1]))
 	case "link":
-		return p.Link(p.entry(words[1]), p.entry(words[2]), nil)
+		return p.judgeLink(p.entry(words[1]), p.entry(words[2]), nil)
 	default:
 		require.Contains(p.t, []string{"rename", "exchange"}, words[0])
 		made := event.Change{Exchanges: words[0] == "exchange"}
-		return p.Rename(p.entry(words[1]), p.entry(words[2]), Change{Change: made})
+		return p.judgeRename(p.entry(words[1]), p.entry(words[2]), change{Change: made})
 	}
 }
 
@@ -120,12 +120,6 @@ func patterns(kind pattern.Kind, list string) (rules []pattern.Rule) {
 	return rules
 }
 
-func TestNilSetAllowsEverything(t *testing.T) {
-	p := newProject(t, empty("a"), patterns(pattern.Unguard, "a")...)
-	require.Nil(t, p.Set)
-	p.allows("read a", "write a", "chmod a", "create b", "remove a", "link a b", "rename a b")
-}
-
 func TestHiddenFileCanBeNeitherReadNorMoved(t *testing.T) {
 	files := empty("a.pem plain deep/b.pem secrets/key tmp/c.pem")
 	files["alias"] = "-> a.pem"
@@ -141,8 +135,8 @@ func TestHiddenFileCanBeNeitherReadNorMoved(t *testing.T) {
 func TestFileMovedToAHiddenNameIsTheSessionsOnlyOnceCommitted(t *testing.T) {
 	p := newProject(t, empty("kept asked"), patterns(pattern.Hide, "*.pem")...)
 	for _, name := range []string{"kept", "asked"} {
-		var notes Notes
-		require.Nil(t, p.Rename(p.entry(name), p.entry(name+".pem"), Change{Notes: &notes}))
+		var notes noteList
+		require.Nil(t, p.judgeRename(p.entry(name), p.entry(name+".pem"), change{Notes: &notes}))
 		if name == "kept" {
 			require.NoError(t, notes.commit())
 		}
@@ -166,7 +160,8 @@ func TestProtectedFileCanOnlyBeRead(t *testing.T) {
 }
 
 func TestExceptionLiftsAnyGuardButAReservedOne(t *testing.T) {
-	rules := append(patterns(pattern.Hide, "*.pem"), pattern.Rule{Kind: pattern.Protect, Pattern: "./reserved", IsReserved: true})
+	rules := append(patterns(pattern.Hide, "*.pem"),
+		pattern.Rule{Kind: pattern.Protect, Pattern: "./reserved", IsReserved: true})
 	rules = append(rules, patterns(pattern.Protect, "./ci")...)
 	rules = append(rules, patterns(pattern.Unguard, "public.pem ci/open reserved/a")...)
 	p := newProject(t, empty("public.pem private.pem ci/open ci/closed reserved/a"), rules...)
@@ -176,14 +171,16 @@ func TestExceptionLiftsAnyGuardButAReservedOne(t *testing.T) {
 }
 
 func TestNegationGoesByListAndNotByLabel(t *testing.T) {
-	rules := append(patterns(pattern.Protect, "tool/* !tool/data/ !tool/*.log"), pattern.Rule{Kind: pattern.Protect, Pattern: "b.log", List: 2})
+	rules := append(patterns(pattern.Protect, "tool/* !tool/data/ !tool/*.log"),
+		pattern.Rule{Kind: pattern.Protect, Pattern: "b.log", List: 2})
 	p := newProject(t, empty("tool/settings tool/a.log tool/b.log tool/data/a"), rules...)
 	p.allows("write tool/a.log", "create tool/new.log", "write tool/data/a", "remove tool/data/a")
 	p.refuses("protected", "write tool/settings", "write tool/b.log", "rename tool/a.log tool/settings")
 	require.NoError(t, os.RemoveAll(p.top+"/tool/data"))
 	p.refuses("redirect", "symlink tool/data")
 
-	_, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: "a", List: 1}, {Kind: pattern.Protect, Pattern: "!a", List: 2}}, Place{})
+	rules = append(patterns(pattern.Protect, "a"), pattern.Rule{Kind: pattern.Protect, Pattern: "!a", List: 2})
+	_, err := New(rules, Place{})
 	assert.ErrorContains(t, err, "its own list, and there is none")
 }
 
@@ -242,7 +239,7 @@ func TestGitsConfigIsJudgedByItsSettings(t *testing.T) {
 		"[core":                                       "git could not read it",
 	} {
 		text := oldConfig + added
-		r := p.Write(p.file(".git/config"), Change{Change: event.Change{Contents: &text}})
+		r := p.judgeWrite(p.file(".git/config"), change{Change: event.Change{Contents: &text}})
 		if reason == "" {
 			assert.Nil(t, r, added)
 		} else if assert.NotNil(t, r, added) {

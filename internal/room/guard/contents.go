@@ -11,7 +11,7 @@ import (
 )
 
 // judgeContents judges the new contents of one of git's files, against its present contents.
-func (s *Set) judgeContents(f file, r role, c Change) *Refusal {
+func (s *Set) judgeContents(f file, r role, c change) *refusal {
 	if c.Contents == nil {
 		return s.refuseGit(f.path, isUnjudged)
 	}
@@ -35,7 +35,7 @@ type edit struct {
 	before, after string
 	// isInNewDir says that the file's directory is only now becoming a git directory.
 	isInNewDir bool
-	notes      *Notes
+	notes      *noteList
 }
 
 // objection says why an edit may not be made, or returns "".
@@ -108,7 +108,7 @@ func (s *Set) objectionToPointer(e edit) string {
 
 // keepsInPlace reports whether a repository can be made to stay where it is, and notes that it must stay. If the
 // session could remove the repository, a symlink could replace it or one of its ancestor directories.
-func (s *Set) keepsInPlace(gitDir string, notes *Notes) bool {
+func (s *Set) keepsInPlace(gitDir string, notes *noteList) bool {
 	if s.isBeneath(gitDir, dependencyDirs) {
 		return false
 	}

@@ -38,9 +38,14 @@ type draft struct {
 	path    string
 	file    resolve.ID
 	isNew   bool
-	// memory is what the writer writes to. The writer's own descriptor holds a lock on it, which ends when that is closed.
-	memory *os.File
-	text   []byte
+	// memory is the file that the writer writes to. It is locked until the writer's own descriptor is closed.
+	memory     *os.File
+	authorizer *esauth.Authorizer
+
+	// These are set once the writer has closed the draft.
+	text      string
+	object    *resolve.Object
+	isInPlace bool
 }
 
 // giveDrafts has the guards of a session give drafts to the session and its descendants.
@@ -100,8 +105,8 @@ func openDraft(c seccomp.Opening) (fd int, err error) {
 		return -1, err
 	}
 	if fd, err = d.openMemory(); err == nil {
-		authorizer := c.Authorizer // the call is reused before the draft is closed
-		c.Defer(func() bool { return d.settle(authorizer) })
+		d.authorizer = c.Authorizer
+		c.Defer(d.settle)
 	}
 	return fd, err
 }
@@ -124,51 +129,40 @@ func (d *draft) openMemory() (writers int, err error) {
 }
 
 // settle reports whether the writer has closed the draft. If so, it judges a copy, which the writer cannot change.
-func (d *draft) settle(a *esauth.Authorizer) (isDone bool) {
+func (d *draft) settle() (isDone bool) {
 	if unix.Flock(int(d.memory.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil {
 		return false
 	}
-	d.text, _ = io.ReadAll(io.LimitReader(d.memory, gitdir.MaxFileSize+1)) // reading from memory does not fail
+	text, _ := io.ReadAll(io.LimitReader(d.memory, gitdir.MaxFileSize+1)) // reading from memory does not fail
 	_ = d.memory.Close()
 	draftBudget.Release(1)
-	d.conclude(a)
-	return true
-}
-
-func (d *draft) conclude(a *esauth.Authorizer) {
 	o, err := resolve.Find(d.path)
 	if err != nil {
 		o = &resolve.Object{Path: d.path, Missing: unix.ENOENT}
 	}
 	defer o.Close()
-	e := event.Event{Call: "write", Object: o, Performed: true, Change: event.Change{Contents: new(string(d.text))}}
-	isInPlace := o.Path == d.path && o.Stat().ID == d.file
-	if !isInPlace || len(d.text) > gitdir.MaxFileSize {
+	d.text, d.object, d.isInPlace = string(text), o, o.Path == d.path && o.Stat().ID == d.file
+	e := event.Event{Call: "write", Object: o, Performed: true, Change: event.Change{Contents: &d.text}}
+	if !d.isInPlace || len(d.text) > gitdir.MaxFileSize {
 		e.Refusal = "it was moved while it was written, or is too long to be judged"
 	}
-	a.Authorize(d.session, esauth.Write, &e, &concluding{d, o, isInPlace, a})
+	d.authorizer.Authorize(d.session, esauth.Write, &e, d)
+	return true
 }
 
-// concluding stands in for a draft's writer, which no longer waits for an answer.
-type concluding struct {
-	*draft
-	object     *resolve.Object
-	isInPlace  bool
-	authorizer *esauth.Authorizer
-}
+// Describe implements esauth.Caller for the draft's writer, which no longer waits for an answer.
+func (d *draft) Describe() esauth.Process { return d.writer }
 
-func (c *concluding) Describe() esauth.Process { return c.writer }
-
-func (c *concluding) Answer(v event.Verdict) esauth.Enforcement {
+func (d *draft) Answer(v event.Verdict) esauth.Enforcement {
 	if v.Errno != 0 {
-		if c.isNew && c.isInPlace {
-			c.remove()
+		if d.isNew && d.isInPlace {
+			d.remove()
 		}
 		return esauth.Enforcement{Outcome: esauth.Blocked, By: "seccomp"}
 	}
-	if err := c.putInPlace(); err != nil {
-		failure := event.Event{Call: "write", Object: c.object, Refusal: "it could not be put in place: " + err.Error()}
-		c.authorizer.Authorize(c.session, esauth.Write, &failure, trap.Stopped{Process: c.writer, By: "seccomp"})
+	if err := d.putInPlace(); err != nil {
+		failure := event.Event{Call: "write", Object: d.object, Refusal: "it could not be put in place: " + err.Error()}
+		d.authorizer.Authorize(d.session, esauth.Write, &failure, trap.Stopped{Process: d.writer, By: "seccomp"})
 		return esauth.Enforcement{Outcome: esauth.NoOutcome}
 	}
 	return esauth.Enforcement{Outcome: esauth.Allowed, By: "seccomp"}
@@ -177,33 +171,33 @@ func (c *concluding) Answer(v event.Verdict) esauth.Enforcement {
 // sets returns the guards of the writer's session and of its ancestors.
 func (d *draft) sets() (all []*Set) {
 	for s := d.session; s != nil; s = s.Parent {
-		if set := SetOf(s); set != nil {
+		if set := setOf(s); set != nil {
 			all = append(all, set)
 		}
 	}
 	return all
 }
 
-func (c *concluding) remove() {
-	for _, set := range c.sets() {
-		set.own.forget(c.file)
+func (d *draft) remove() {
+	for _, set := range d.sets() {
+		set.own.forget(d.file)
 	}
-	if dir, err := c.object.OpenParent(); err == nil {
-		_ = unix.Unlinkat(dir, path.Base(c.path), 0)
+	if dir, err := d.object.OpenParent(); err == nil {
+		_ = unix.Unlinkat(dir, path.Base(d.path), 0)
 		_ = unix.Close(dir)
 	}
 }
 
-func (c *concluding) putInPlace() error {
+func (d *draft) putInPlace() error {
 	var afters []func(bool)
-	for _, set := range c.sets() {
-		after, err := set.beforeArrival(c.object, false)
+	for _, set := range d.sets() {
+		after, err := set.beforeArrival(d.object, false)
 		if err != nil {
 			return err
 		}
 		afters = append(afters, after)
 	}
-	err := replace(c.path, string(c.text))
+	err := replace(d.path, d.text)
 	for _, after := range afters {
 		after(err == nil)
 	}

@@ -80,8 +80,8 @@ func (s *Set) outerGitDir(f file) (outer string) {
 	return outer
 }
 
-func (s *Set) refuseGit(canonical, reason string) *Refusal {
-	return &Refusal{Guard: *s.git, Path: canonical, Reason: reason}
+func (s *Set) refuseGit(canonical, reason string) *refusal {
+	return &refusal{Guard: *s.git, Path: canonical, Reason: reason}
 }
 
 // These are the reasons for refusing a change to a repository.
@@ -94,7 +94,7 @@ const (
 	isNoData     = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
 )
 
-func (s *Set) alterGit(f file) *Refusal {
+func (s *Set) alterGit(f file) *refusal {
 	// Git init changes the configuration's mode to try the filesystem, and records the answer.
 	switch r := s.gitRole(f); {
 	case r == unlisted || r == fixed:
@@ -105,7 +105,7 @@ func (s *Set) alterGit(f file) *Refusal {
 	return nil
 }
 
-func (s *Set) rewriteGit(f file, c Change) *Refusal {
+func (s *Set) rewriteGit(f file, c change) *refusal {
 	if r := s.listedRole(f); r.isJudged() {
 		return s.judgeContents(f, r, c)
 	}
@@ -113,14 +113,14 @@ func (s *Set) rewriteGit(f file, c Change) *Refusal {
 }
 
 // replaceGit judges the loss of a file that another is renamed over.
-func (s *Set) replaceGit(f file, c Change) *Refusal {
+func (s *Set) replaceGit(f file, c change) *refusal {
 	if r := s.listedRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
 		return nil // the new file is judged against the old one
 	}
 	return s.leaveGit(f)
 }
 
-func (s *Set) leaveGit(f file) *Refusal {
+func (s *Set) leaveGit(f file) *refusal {
 	r, dir := s.listedRole(f), resolve.Dir(f.path)
 	mayGo := true
 	switch {
@@ -155,7 +155,7 @@ func isPrunable(dir string) bool {
 	return err != nil || !mayExist(gitdir.From(dir, strings.TrimSpace(text)))
 }
 
-func (s *Set) carryGit(old, moved file, c Change) *Refusal {
+func (s *Set) carryGit(old, moved file, c change) *refusal {
 	switch r := s.gitRole(moved); {
 	case moved.path == moved.to:
 	case s.gitRole(old) == r && (r == tableList || r == config && s.own.hasMade(old.id(old.path))):
@@ -169,7 +169,7 @@ func (s *Set) carryGit(old, moved file, c Change) *Refusal {
 	return s.arriveGit(moved, c)
 }
 
-func (s *Set) arriveGit(f file, c Change) *Refusal {
+func (s *Set) arriveGit(f file, c change) *refusal {
 	if s.git == nil {
 		return nil
 	}

@@ -84,7 +84,8 @@ func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
 	if len(changed) == 0 {
 		return ""
 	}
-	return "it changes " + pattern.Shortened(changed[0].Key()) + ", which could alter what git runs, sends or writes outside"
+	key := pattern.Shortened(changed[0].Key())
+	return "it changes " + key + ", which could alter what git runs, sends or writes outside"
 }
 
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.

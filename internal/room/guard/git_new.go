@@ -18,7 +18,7 @@ func (s *Set) mayBeGitDir(f file, dir string) bool {
 }
 
 // judgeNewGitDir judges every file in a directory. It returns the text of each file that is judged by its contents.
-func (s *Set) judgeNewGitDir(gitDir string, notes *Notes) (map[string]string, *Refusal) {
+func (s *Set) judgeNewGitDir(gitDir string, notes *noteList) (map[string]string, *refusal) {
 	if !s.mayBeGitDir(file{}, gitDir) {
 		return nil, s.refuseGit(gitDir, isRepository)
 	}
@@ -46,7 +46,7 @@ func (s *Set) judgeNewGitDir(gitDir string, notes *Notes) (map[string]string, *R
 	return judged, nil
 }
 
-func (s *Set) objectionToGathered(f file, r role, judged map[string]string, notes *Notes) string {
+func (s *Set) objectionToGathered(f file, r role, judged map[string]string, notes *noteList) string {
 	switch {
 	case f.kind == unix.S_IFLNK:
 		return isSymlink
@@ -85,7 +85,7 @@ func (s *Set) plantedHook(gitDir string) string {
 
 // judgeNewWorkTree judges the arrival of a .git directory. A relative core.hooksPath in the user's settings gives the
 // new repository a hooks directory in its work tree.
-func (s *Set) judgeNewWorkTree(dotGit file, notes *Notes) *Refusal {
+func (s *Set) judgeNewWorkTree(dotGit file, notes *noteList) *refusal {
 	top, user := resolve.Dir(dotGit.path), s.gitUser()
 	shared := user.Shared()
 	for _, hooks := range user.Paths(shared.Settings, hooksPathKey) {

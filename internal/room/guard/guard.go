@@ -38,7 +38,7 @@ type Place struct {
 	Connects func(host string, port uint16) bool
 }
 
-// Set is the guards of one session. A nil Set has none.
+// Set is the guards of one session. Of its methods, only Covers, Keeps and Close take a nil Set.
 //
 // Lock order: survey.mu comes first. No other lock of a Set is held while another is taken.
 type Set struct {
@@ -60,8 +60,8 @@ type Set struct {
 	later        atomic.Pointer[later]
 }
 
-// Refusal says which guard refuses a call, and why.
-type Refusal struct {
+// refusal says which guard refuses a call, and why.
+type refusal struct {
 	Guard pattern.Rule
 	// Path is what would have to be unguarded.
 	Path   string
@@ -137,10 +137,8 @@ func (s *Set) indexFor(r pattern.Rule) *pattern.Index {
 	return &s.protecting
 }
 
-func (s *Set) Hides() bool { return s != nil && s.hides }
-
-func (s *Set) Has(kind pattern.Kind) bool {
-	return s != nil && slices.ContainsFunc(s.Rules, func(r pattern.Rule) bool { return r.Kind == kind })
+func (s *Set) has(kind pattern.Kind) bool {
+	return slices.ContainsFunc(s.Rules, func(r pattern.Rule) bool { return r.Kind == kind })
 }
 
 // isExempt reports whether no guard applies to a path, because it is temporary or an exception matches it.
@@ -284,22 +282,21 @@ func (s *Set) protectedBy(f file) *pattern.Match {
 // isLeftOut reports whether a negated pattern takes f out of a protected path. The negated pattern must come from the
 // protecting pattern's list, and match at or beneath the protected path, so a deeper pattern protects again.
 func (s *Set) isLeftOut(m pattern.Match, f file) bool {
-	return m.Rule.Kind == pattern.Protect && slices.ContainsFunc(s.negated.Find(f.path, f.isRegular()), func(e pattern.Match) bool {
-		return e.Rule.List == m.Rule.List && resolve.Within(e.Path, m.Path)
-	})
+	leavesOut := func(e pattern.Match) bool { return e.Rule.List == m.Rule.List && resolve.Within(e.Path, m.Path) }
+	return m.Rule.Kind == pattern.Protect && slices.ContainsFunc(s.negated.Find(f.path, f.isRegular()), leavesOut)
 }
 
-func hidden(m *pattern.Match, canonical string) *Refusal {
-	return &Refusal{Guard: m.Rule, Path: canonical, Reason: "it is hidden", Hidden: true}
+func hidden(m *pattern.Match, canonical string) *refusal {
+	return &refusal{Guard: m.Rule, Path: canonical, Reason: "it is hidden", Hidden: true}
 }
 
-func protected(guard pattern.Rule, canonical string) *Refusal {
-	return &Refusal{Guard: guard, Path: canonical, Reason: "it is protected"}
+func protected(guard pattern.Rule, canonical string) *refusal {
+	return &refusal{Guard: guard, Path: canonical, Reason: "it is protected"}
 }
 
-// Look judges a call that opens, enters or follows a path. With isNameOnly it judges lstat.
-func (s *Set) Look(o *resolve.Object, isNameOnly bool) *Refusal {
-	if !s.Hides() || o.Anonymous {
+// judgeLook judges a call that opens, enters or follows a path. With isNameOnly it judges lstat.
+func (s *Set) judgeLook(o *resolve.Object, isNameOnly bool) *refusal {
+	if !s.hides || o.Anonymous {
 		return nil
 	}
 	if !s.hasLookedIn.Load() && s.isUsers(o.Path) {
@@ -327,7 +324,7 @@ func isInWorkTree(canonical string) bool {
 }
 
 // lookAlongPath judges the symlinks that a lookup followed, and the directories that it left by "..".
-func (s *Set) lookAlongPath(o *resolve.Object) *Refusal {
+func (s *Set) lookAlongPath(o *resolve.Object) *refusal {
 	for _, dir := range o.Left {
 		if m := s.hiddenBy(file{path: dir, kind: unix.S_IFDIR}); m != nil {
 			return hidden(m, dir)
@@ -351,11 +348,15 @@ func (s *Set) Covers(canonical string, isChange bool) bool {
 	return s.hiddenBy(f) != nil || isChange && (s.protectedBy(f) != nil || s.gitRole(f) > structural)
 }
 
+// Keeps reports whether a regular file can be neither written nor replaced. A second hard link may be unguarded.
+func (s *Set) Keeps(canonical string) bool {
+	st, err := resolve.Lstat(canonical)
+	hasOneName := err == nil && st.Links == 1
+	return hasOneName && s.Covers(canonical, true) && s.judgeRemove(resolve.Known(canonical, st)) != nil
+}
+
 // ProtectedIn returns the entries of a directory that a protecting pattern names, or leads through.
 func (s *Set) ProtectedIn(dir string) (names []string) {
-	if s == nil {
-		return nil
-	}
 	for _, g := range s.protecting.Globs() {
 		if rest, isBeneath := strings.CutPrefix(g.Base, dir+"/"); isBeneath && !s.isExempt(g.Base, false) {
 			name, _, _ := strings.Cut(rest, "/")
@@ -373,13 +374,53 @@ func (s *Set) Close() {
 	}
 }
 
-// FromAnywhere spells one of the set's patterns for a reader with another working directory or home.
-func (s *Set) FromAnywhere(text string) string {
+// fromAnywhere spells one of the set's patterns for a reader with another working directory or home.
+func (s *Set) fromAnywhere(text string) string {
 	if rest, isNegated := strings.CutPrefix(text, "!"); isNegated {
-		return "!" + s.FromAnywhere(rest)
+		return "!" + s.fromAnywhere(rest)
 	}
 	if text == "~" || strings.HasPrefix(text, "~/") {
 		return pattern.Escape(s.place.Home) + text[1:]
 	}
 	return pattern.From(s.place.Dir, text)
+}
+
+// later is what the user has changed since the session started.
+type later struct {
+	exceptions pattern.Index
+	granted    []string
+}
+
+// prepareLater prepares a change of the session: the added trees, in which the guards that go by name are to apply too,
+// and rules that lift or protect. The function apply replaces the earlier trees and exceptions, and keeps the earlier
+// rules that protect.
+func (s *Set) prepareLater(granted []string, rules []pattern.Rule) (apply func(), err error) {
+	l := &later{granted: granted}
+	var protecting, negated []pattern.Glob
+	for _, r := range rules {
+		if err := r.Check(); err != nil {
+			return nil, err
+		}
+		g, err := pattern.Anchor(r, s.place.Dir, s.place.Home)
+		switch {
+		case err != nil:
+			return nil, err
+		case r.Kind == pattern.Unguard:
+			l.exceptions.Add(g)
+			s.followBase(g, &l.exceptions)
+		case r.IsNegated():
+			negated = append(negated, g)
+		case r.Kind == pattern.Protect:
+			protecting = append(protecting, g)
+		}
+	}
+	return func() {
+		for _, g := range negated {
+			s.leaveOut(g)
+		}
+		for _, g := range protecting {
+			s.protectAll(g)
+		}
+		s.later.Store(l)
+	}, nil
 }

@@ -16,12 +16,12 @@ import (
 )
 
 // The user's profiles and saved additions widen later sessions, and undo obeys the journals.
-// So no session may change those, whatever its grant, and no flag lifts that rule.
+// So no session may change any of these files, whatever its grant, and no flag lifts that rule.
 
 const reservedReason = "it is part of contain's own settings or journals, which no session can reach"
 
 // reserve returns the guards for the reserved directories that the grant would let be changed, and their paths.
-// It notes in the policy those that the grant would let be read. Most grants reach none.
+// It notes in the policy the directories that the grant would let be read. Most grants reach none.
 func (r *room) reserve() (rules []pattern.Rule, paths []string) {
 	req, p := r.Request, r.Session.Policy
 	if r.IsChild() || req.Mode == plan.Learn {
@@ -44,8 +44,9 @@ func (r *room) reserve() (rules []pattern.Rule, paths []string) {
 			r.Warnf("with %s the command can change %s, and so what later sessions are granted, or what undo writes",
 				option.KernelOnly, dir)
 		default:
-			rules = append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: pattern.Escape(dir), IsReserved: true, Origin: pattern.OriginReserved})
-			paths = append(paths, names...)
+			rule := pattern.Rule{Kind: pattern.Protect, IsReserved: true, Origin: pattern.OriginReserved}
+			rule.Pattern = pattern.Escape(dir)
+			rules, paths = append(rules, rule), append(paths, names...)
 		}
 	}
 	return rules, paths

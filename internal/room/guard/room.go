@@ -36,7 +36,8 @@ type Lists = struct {
 func (s *Settings) Add(lists Lists, number int, from job.Source) {
 	add := func(kind pattern.Kind, patterns ...string) {
 		for _, text := range patterns {
-			s.Rules = append(s.Rules, job.Rule{Kind: string(kind), Pattern: job.Text(text), Origin: from.Origin, List: number})
+			rule := job.Rule{Kind: string(kind), Pattern: job.Text(text), Origin: from.Origin, List: number}
+			s.Rules = append(s.Rules, rule)
 		}
 	}
 	if lists.HideDotenv {
@@ -53,7 +54,8 @@ func (s *Settings) Add(lists Lists, number int, from job.Source) {
 // RulesOf converts rules that have crossed between processes.
 func RulesOf(carried []job.Rule) (rules []pattern.Rule) {
 	for _, r := range carried {
-		rules = append(rules, pattern.Rule{Kind: pattern.Kind(r.Kind), Pattern: string(r.Pattern), List: r.List, Origin: string(r.Origin)})
+		kind, origin := pattern.Kind(r.Kind), string(r.Origin)
+		rules = append(rules, pattern.Rule{Kind: kind, Pattern: string(r.Pattern), List: r.List, Origin: origin})
 	}
 	return rules
 }
@@ -71,16 +73,17 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	return r, nil
 }
 
-// SetOf returns a session's own guards, or nil.
-func SetOf(s *session.Session) *Set { return *session.State[*Set](s) }
+// setOf returns a session's own guards, or nil.
+func setOf(s *session.Session) *Set { return *session.State[*Set](s) }
 
-// Attach gives the command's session its guards. Its programs have them as its descendants.
+// Attach gives the command's session its guards. The command's programs have the guards as its descendants.
 func (r *room) Attach(s *session.Session) (err error) {
 	if s.IsChildren() {
 		return nil
 	}
 	rules, reserved := r.reserve()
-	if rules = append(rules, RulesOf(r.settings.Rules)...); len(rules) > 0 {
+	rules = append(rules, RulesOf(r.settings.Rules)...)
+	if len(rules) > 0 {
 		if r.set, err = New(rules, r.place(reserved)); err != nil {
 			return err
 		}
@@ -142,10 +145,10 @@ func (r *room) Needs(bool) plan.Needs {
 		return 0
 	}
 	needs := plan.NeedsAuthorizer | plan.PerformsChanges
-	if r.set.Hides() {
+	if r.set.hides {
 		needs |= plan.SeesFollowingStats | plan.PerformsReads
 	}
-	if r.set.Has(pattern.Hide) { // unlike the rule for .env files, a pattern can hide a directory
+	if r.set.has(pattern.Hide) { // unlike the rule for .env files, a pattern can hide a directory
 		needs |= plan.SeesStats | plan.PerformsListings
 	}
 	return needs
@@ -172,11 +175,11 @@ func (r *room) Ready() error {
 	}
 	words := "guards that follow a moved directory"
 	lacks := option.Sprintf("a directory that is moved takes its files past the guards that protect by name")
-	if r.set.Hides() {
+	if r.set.hides {
 		lacks = option.Sprintf("%s; a hidden file is refused and does not look absent, "+
 			"even if the session made it", lacks)
 	}
-	if r.set.Has(pattern.ProtectGit) {
+	if r.set.has(pattern.ProtectGit) {
 		words += ", any change to git's settings"
 		lacks = option.Sprintf("%s; git's settings cannot be changed at all, "+
 			"so init, clone, remote add, push -u and am need %s; "+
@@ -189,14 +192,14 @@ func (r *room) Ready() error {
 // Describe lists a session's own guards, and then those of each session around it.
 func (r *room) Describe(s *session.Session, start *esauth.Record) {
 	for owner := s; owner != nil; owner = owner.Parent {
-		set := SetOf(owner)
+		set := setOf(owner)
 		if set == nil {
 			continue
 		}
 		for _, rule := range set.Rules {
 			g := recordOf(rule)
 			if owner != s {
-				g.Session, g.Pattern = owner.ID, set.FromAnywhere(rule.Pattern)
+				g.Session, g.Pattern = owner.ID, set.fromAnywhere(rule.Pattern)
 			}
 			start.Guards = append(start.Guards, g)
 		}
@@ -217,7 +220,7 @@ func (r *room) restrict(trees, lifted []string, carried []job.Rule) (apply func(
 	for _, text := range lifted {
 		rules = append(rules, pattern.Rule{Kind: pattern.Unguard, Pattern: text, Origin: policy.OriginAddition})
 	}
-	return r.set.Later(trees, rules)
+	return r.set.prepareLater(trees, rules)
 }
 
 func (r *room) Close() { r.set.Close() }

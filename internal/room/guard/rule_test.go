@@ -12,7 +12,8 @@ import (
 )
 
 func protecting(t *testing.T, dir, text string) *Set {
-	s, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: text}}, Place{Dir: dir, Home: "/home/u", Granted: []string{"/"}})
+	place := Place{Dir: dir, Home: "/home/u", Granted: []string{"/"}}
+	s, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: text}}, place)
 	require.NoError(t, err, text)
 	return s
 }
@@ -38,7 +39,7 @@ func TestPatternMeansTheSameFromAnywhere(t *testing.T) {
 	for text := range strings.FieldsSeq("key ./key sub/k* ../key . .. sub/ /key ~ ~/k?y **/key") {
 		here := protecting(t, dir, text)
 		elsewhere := Place{Dir: "/else", Home: "/else", Granted: []string{"/"}}
-		there, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: here.FromAnywhere(text)}}, elsewhere)
+		there, err := New([]pattern.Rule{{Kind: pattern.Protect, Pattern: here.fromAnywhere(text)}}, elsewhere)
 		require.NoError(t, err)
 		covered := 0
 		for _, name := range paths {
@@ -68,7 +69,8 @@ func TestNegatedPatternLiftsOnlyWhatItsOwnListProtectsAboveIt(t *testing.T) {
 	for _, text := range []string{"tool/*", "!tool/data/", "!tool/*.log", "tool/data/bin", "*.pem"} {
 		rules = append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: text, List: 1})
 	}
-	s, err := New(append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: "tool/kept.log", List: 2}), Place{Dir: "/app"})
+	rules = append(rules, pattern.Rule{Kind: pattern.Protect, Pattern: "tool/kept.log", List: 2})
+	s, err := New(rules, Place{Dir: "/app"})
 	require.NoError(t, err)
 	for name, isProtected := range map[string]bool{
 		"tool": false, "tool/settings": true, "tool/deep/a.log": true, "tool/a.log": false, "tool/kept.log": true,
@@ -76,5 +78,5 @@ func TestNegatedPatternLiftsOnlyWhatItsOwnListProtectsAboveIt(t *testing.T) {
 	} {
 		assert.Equal(t, isProtected, s.Covers("/app/"+name, true), name)
 	}
-	assert.Equal(t, "!/app/tool/data/", s.FromAnywhere("!tool/data/"))
+	assert.Equal(t, "!/app/tool/data/", s.fromAnywhere("!tool/data/"))
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // Conceals implements policy.Exclusion.
-func (s *Set) Conceals(o *resolve.Object) bool { return s.Look(o, true) != nil }
+func (s *Set) Conceals(o *resolve.Object) bool { return s.judgeLook(o, true) != nil }
 
 // Matches implements policy.Exclusion.
 func (s *Set) Matches(canonical string) bool {
@@ -46,39 +46,40 @@ func (v veto) Judge(op esauth.Operation, e *event.Event) *esauth.Refusal {
 	}
 	// The names near the end of such a path may be unknown. The reserved rules need only the start of a path.
 	isDeep := resolve.IsDeep(e.Object.Path) || e.Second != nil && resolve.IsDeep(e.Second.Path)
-	if isDeep && e.Performed && !op.IsRead() && slices.ContainsFunc(v.Rules, func(r pattern.Rule) bool { return !r.IsReserved }) {
+	goesByNames := func(r pattern.Rule) bool { return !r.IsReserved }
+	if isDeep && e.Performed && !op.IsRead() && slices.ContainsFunc(v.Rules, goesByNames) {
 		return &esauth.Refusal{Errno: unix.ENAMETOOLONG, Reason: "guards cannot judge a path of 4,096 bytes or more"}
 	}
 	return nil
 }
 
-func (v veto) ask(op esauth.Operation, e *event.Event) *Refusal {
+func (v veto) ask(op esauth.Operation, e *event.Event) *refusal {
 	if op == esauth.Rename {
 		v.readContents(e)
 	}
-	o, c := e.Object, Change{Change: e.Change, Notes: (*Notes)(&e.Notes)}
+	o, c := e.Object, change{Change: e.Change, Notes: (*noteList)(&e.Notes)}
 	switch {
 	case op == esauth.Write:
-		return v.Write(o, c)
+		return v.judgeWrite(o, c)
 	case op == esauth.MetadataWrite, op == esauth.Create && e.Unnamed:
-		return v.Alter(o)
+		return v.judgeAlter(o)
 	case op == esauth.Create:
-		return v.Create(o, c)
+		return v.judgeCreate(o, c)
 	case op == esauth.Delete:
-		return v.Remove(o)
+		return v.judgeRemove(o)
 	case op == esauth.Rename:
-		return v.Rename(o, e.Second, c)
+		return v.judgeRename(o, e.Second, c)
 	case op == esauth.Link:
-		return v.Link(o, e.Second, c.Notes)
+		return v.judgeLink(o, e.Second, c.Notes)
 	}
-	refusal := v.Look(o, op == esauth.MetadataRead && (e.NoFollow || e.Attributes))
-	if refusal == nil && e.TestsWrite {
-		return v.Alter(o)
+	refused := v.judgeLook(o, op == esauth.MetadataRead && (e.NoFollow || e.Attributes))
+	if refused == nil && e.TestsWrite {
+		return v.judgeAlter(o)
 	}
-	for i := 0; refusal == nil && e.Image != nil && i < len(e.Image.Loaded); i++ {
-		refusal = v.Look(e.Image.Loaded[i], false)
+	for i := 0; refused == nil && e.Image != nil && i < len(e.Image.Loaded); i++ {
+		refused = v.judgeLook(e.Image.Loaded[i], false)
 	}
-	return refusal
+	return refused
 }
 
 // readContents reads a file that is being renamed to where its contents are judged. The witness then puts a copy of
@@ -94,7 +95,7 @@ func (v veto) readContents(e *event.Event) {
 	}
 }
 
-func (v veto) explain(op esauth.Operation, e *event.Event, found *Refusal) *esauth.Refusal {
+func (v veto) explain(op esauth.Operation, e *event.Event, found *refusal) *esauth.Refusal {
 	if errno := v.failsAnyway(op, e); errno != 0 {
 		return &esauth.Refusal{Errno: errno, IsMoot: true}
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
-// witness keeps the books of one session's guards: which guarded files the session has made itself.
+// witness notes which guarded files a session has made itself.
 type witness struct{ *Set }
 
 func (w witness) Before(op esauth.Operation, e *event.Event) (after func(succeeded bool), err error) {
-	notes := Notes(e.Notes)
-	e.Notes = nil // the witnesses of the other sessions must not run them again
-	if err = notes.commit(); err == nil && e.Performed {
+	err = noteList(e.Notes).commit()
+	e.Notes = nil // the witnesses of the other sessions must not run the notes again
+	if err == nil && e.Performed {
 		after, err = w.beforePerformed(op, e)
 	}
 	if err != nil {
@@ -86,8 +86,8 @@ func (s *Set) beforeArrival(o *resolve.Object, isNew bool) (after func(bool), er
 // seal readies a directory that is about to become a git directory, and returns the files in it that will be guarded.
 // The session may have them open, so they are judged once more and replaced by copies.
 func (s *Set) seal(dir string) (names []string, err error) {
-	judged, refusal := s.judgeNewGitDir(dir, nil)
-	if refusal != nil {
+	judged, refused := s.judgeNewGitDir(dir, nil)
+	if refused != nil {
 		return nil, unix.EACCES
 	}
 	for name, text := range judged {
@@ -136,4 +136,32 @@ func replace(canonical, text string) error {
 		_, err := file.WriteString(text)
 		return err
 	})
+}
+
+// noteList is what the guards must remember if a change is made. Judging only collects it,
+// so that neither a question nor a refused call changes a later answer.
+type noteList []func() error
+
+// commit precedes the change, which must not be made if commit fails.
+func (n noteList) commit() error {
+	for _, note := range n {
+		if err := note(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *noteList) add(note func()) { n.addFallible(func() error { note(); return nil }) }
+
+func (n *noteList) addFallible(note func() error) {
+	if n != nil {
+		*n = append(*n, note)
+	}
+}
+
+// noteOwn notes that a file under a hidden name is to be the session's own.
+func (s *Set) noteOwn(f file, notes *noteList) {
+	id := f.id(f.path)
+	notes.add(func() { s.own.keep(f.path, id) })
 }

@@ -5,11 +5,14 @@ import (
 	"os"
 	"path"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
@@ -131,4 +134,33 @@ func Described(j *job.Job) (lines []string) {
 		lines = append(lines, setting.Kind+" "+setting.Value)
 	}
 	return lines
+}
+
+// Perform puts an event to the authorizer, as a call of the job's command that the supervisor performs.
+// It runs act if the call is allowed, and returns the errno of a denial.
+func Perform(j *job.Job, op esauth.Operation, e *event.Event, act func() error) syscall.Errno {
+	a := esauth.NewAuthorizer(string(j.Request.Home))
+	for s := j.Session; s != nil; s = s.Parent {
+		a.Begin(s, esauth.Record{}, event.Nothing, nil)
+	}
+	c := &caller{act: act}
+	e.Performed = true
+	a.Authorize(j.Session, op, e, c)
+	return c.errno
+}
+
+type caller struct {
+	act   func() error
+	errno syscall.Errno
+}
+
+func (*caller) Describe() esauth.Process { return esauth.Process{} }
+
+func (c *caller) Answer(v event.Verdict) esauth.Enforcement {
+	c.errno = v.Errno
+	succeeded := v.Errno == 0 && c.act() == nil
+	if v.Settle != nil {
+		v.Settle(succeeded)
+	}
+	return esauth.Enforcement{Outcome: esauth.NoOutcome}
 }
