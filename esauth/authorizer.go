@@ -43,7 +43,9 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 	r := a.decide(s, op, e)
 	var verdict event.Verdict
-	if !r.denied() && !op.IsRead() {
+	// A session that is being learnt lets through what it denies, and a session inside it still needs its witnesses.
+	goesAhead := !r.denied() || r.refusal == 0 && e.Performed
+	if goesAhead && !op.IsRead() {
 		var err error
 		if verdict.Settle, err = tellWitnesses(s, r.op, e); err != nil {
 			r = failedWitness(s, r.op, err)

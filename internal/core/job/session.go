@@ -27,6 +27,17 @@ func (j *Job) GrantPath(access policy.Access, path string, role policy.Role, ori
 	j.extras = appendPath(j.extras, access, path, role, origin)
 }
 
+// PathsGrantedAs returns the paths that GrantPath was given with a role.
+// A child session's policy has no root for a path that a wider facet covers.
+func (j *Job) PathsGrantedAs(role policy.Role) (paths []string) {
+	for _, wish := range j.extras {
+		if wish.Role == role {
+			paths = append(paths, wish.Facet.Path())
+		}
+	}
+	return paths
+}
+
 // GrantToBoth is for a room's Open. It grants some facets to the command and to its programs.
 func (j *Job) GrantToBoth(g grant.Grant, origin string) {
 	j.extras = append(j.extras, policy.WishesFor(g.Facets(), policy.RoleUser, origin, false)...)

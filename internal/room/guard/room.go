@@ -109,7 +109,7 @@ func (r *room) place(reserved []string) Place {
 	p := r.Session.Policy
 	place := Place{
 		Dir: r.Canonical(string(r.Request.Dir)), Home: r.Canonical(string(r.Request.Home)),
-		Reserved:  reserved,
+		Reserved: reserved, Temp: r.PathsGrantedAs(policy.RoleTemporary),
 		Writable:  p.CanWrite,
 		IsPrivate: func(canonical string) bool { return p.Locate(canonical, "") != canonical },
 		Connects: func(host string, port uint16) bool {
@@ -122,9 +122,6 @@ func (r *room) place(reserved []string) Place {
 		},
 	}
 	for _, root := range p.Roots {
-		if root.Role == policy.RoleTemporary {
-			place.Temp = append(place.Temp, root.Path)
-		}
 		if root.Role.IsTools() {
 			place.Tools = append(place.Tools, root.Path)
 		} else if root.Role != policy.RoleSystem {

@@ -45,7 +45,8 @@ func TestVetoGivesAnErrnoAndAFlag(t *testing.T) {
 		name string
 		want unix.Errno
 	}{
-		{esauth.Read, "a.key", unix.ENOENT}, {esauth.Write, "a.key", unix.ENOENT}, {esauth.Delete, "a.key", unix.EACCES},
+		{esauth.Read, "a.key", unix.ENOENT}, {esauth.Write, "a.key", unix.ENOENT},
+		{esauth.Delete, "a.key", unix.EACCES},
 		{esauth.Read, "kept", 0}, {esauth.Write, "kept", unix.EACCES}, {esauth.MetadataWrite, "kept", unix.EACCES},
 		{esauth.Create, "kept", unix.EEXIST}, {esauth.Write, "open", 0},
 	} {
@@ -115,7 +116,8 @@ func TestFileThatIsJudgedByItsContentsArrivesAsACopy(t *testing.T) {
 			esauth.HooksOf(parent.Session).Vetoes = []esauth.Veto{refuseAll{}}
 		}
 		move := &event.Event{Object: jobtest.Find(t, config+".lock"), Second: jobtest.Find(t, config)}
-		require.Zero(t, jobtest.Perform(j, esauth.Rename, move, func() error { return os.Rename(config+".lock", config) }))
+		rename := func() error { return os.Rename(config+".lock", config) }
+		require.Zero(t, jobtest.Perform(j, esauth.Rename, move, rename))
 		_, err = writer.WriteString("[core]\npager = decoy\n")
 		require.NoError(t, err)
 		text, err := os.ReadFile(config)
@@ -151,7 +153,8 @@ func TestGuardsNeedWhatTheyCouldRefuse(t *testing.T) {
 		assert.Equal(t, c.mounted, jobtest.TrappedReads(mounted))
 		assert.True(t, mounted.Plan.Performs.Changes)
 		assert.Equal(t, c.mounted != "", mounted.Plan.Performs.Reads)
-		assert.Equal(t, c.without, jobtest.TrappedReads(jobtest.MustPrepare(t, guarded(t, top, plan.Fast, c.lists), nil)))
+		without := jobtest.MustPrepare(t, guarded(t, top, plan.Fast, c.lists), nil)
+		assert.Equal(t, c.without, jobtest.TrappedReads(without))
 		_, err := jobtest.Prepare(t, guarded(t, top, plan.KernelOnly, c.lists), nil)
 		assert.ErrorContains(t, err, "guards need the authorizer")
 	}
