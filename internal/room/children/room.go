@@ -1,3 +1,7 @@
+// Package children moves each program that a command starts to a narrower session, before its first instruction.
+//
+// Only a process itself can take on a Landlock layer. So the new image is made to do that: a system call instruction
+// is written at its entry point, stepped over, and removed again.
 package children
 
 import (
@@ -14,7 +18,7 @@ const maxEnv = 64 << 10
 
 // Settings are what the command's programs have beside their grant.
 type Settings struct {
-	// Env has NAME=VALUE for each variable that they get, and NAME for each that they lose.
+	// Env has NAME=VALUE for each variable that the programs get, and NAME for each that they lose.
 	Env job.Texts `json:",omitempty"`
 }
 

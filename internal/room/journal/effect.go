@@ -71,7 +71,7 @@ func (t *tally) add(e *Original, now *State, hasSameContents bool) {
 	default:
 		t.Modified++
 	}
-	if effect != Deleted && len(t.Runnable) < maxRunnable && MayRunOutside(string(e.Path), now) {
+	if effect != Deleted && len(t.Runnable) < maxRunnable && mayRunOutside(string(e.Path), now) {
 		t.Runnable = append(t.Runnable, string(e.Path))
 	}
 }
@@ -95,9 +95,9 @@ var (
 	installed = []string{"/node_modules/", "/site-packages/", "/vendor/", "/target/"}
 )
 
-// MayRunOutside reports whether the user's tools are likely to run a file later, outside the sandbox. Installed
+// mayRunOutside reports whether the user's tools are likely to run a file later, outside the sandbox. Installed
 // packages are left out, since they are too many to name.
-func MayRunOutside(canonical string, now *State) bool {
+func mayRunOutside(canonical string, now *State) bool {
 	isIn := func(dir string) bool { return strings.Contains(canonical, dir) }
 	isScript := path.Ext(canonical) == ".sh" && now.Mode&0o111 != 0
 	return !now.IsDir() && !slices.ContainsFunc(installed, isIn) && path.Ext(canonical) != ".sample" &&

@@ -19,7 +19,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-const FormatVersion = 1
+const formatVersion = 1
 
 // The files in a journal's directory.
 const (
@@ -134,7 +134,7 @@ func Open(dir string) (*Journal, error) {
 	defer file.Close()
 	if err := json.NewDecoder(file).Decode(&j.Header); err != nil {
 		return nil, fmt.Errorf("the journal %s is damaged: %w", dir, err)
-	} else if j.Version != FormatVersion {
+	} else if j.Version != formatVersion {
 		return nil, fmt.Errorf("the journal %s has format version %d; a newer contain is needed", dir, j.Version)
 	}
 	return j, nil

@@ -68,7 +68,7 @@ func (g *group) expects(s *State) bool {
 
 // Create makes a journal in a new directory.
 func Create(dir string, h Header) (*Recorder, error) {
-	h.Version = FormatVersion
+	h.Version = formatVersion
 	// Until the journal has its header and lock it has another name, or a reader would take it for damaged or ended.
 	draft := filepath.Join(filepath.Dir(dir), "."+filepath.Base(dir))
 	if err := os.MkdirAll(draft, 0o700); err != nil {
@@ -229,8 +229,8 @@ func (r *Recorder) track(e *Original) *file {
 	return f
 }
 
-// NoteAlias comes before a change under a name that is not journalled, since the file's other hard links may be.
-func (r *Recorder) NoteAlias(canonical string) error {
+// noteAlias comes before a change under a name that is not journalled, since the file's other hard links may be.
+func (r *Recorder) noteAlias(canonical string) error {
 	state, err := Look(canonical)
 	if err != nil || !state.isShared() || r.files[state.ID()] != nil {
 		return err

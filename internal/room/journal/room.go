@@ -31,7 +31,7 @@ type Settings struct {
 type room struct {
 	job.Base
 	settings *Settings
-	// Nothing in unseen is journalled, unless it is in seen too. Nothing in temporary ever is.
+	// Nothing in unseen is journalled, unless it is in seen too. Nothing in temporary is journalled.
 	seen, unseen, temporary []string
 	changes                 *esauth.Changes
 
@@ -138,7 +138,8 @@ func (s *room) Stop() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	r := s.recorder
-	if s.recorder = nil; r == nil {
+	s.recorder = nil
+	if r == nil {
 		return
 	}
 	t := tally{journal: &r.Journal, gone: map[resolve.ID]bool{}, newest: map[resolve.ID]bool{}}

@@ -14,11 +14,15 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
+// sees reports whether the changes to an object are journalled.
 func (s *room) sees(o *resolve.Object) bool {
-	holds := func(dir string) bool { return resolve.Within(o.Path, dir) }
-	root := s.Session.Policy.Reach(o.Path).Root
-	return root != nil && root.Access == policy.WriteAccess && !root.IsShm && !o.Anonymous && !o.Unlinked && o.Owner == resolve.NoProcess &&
-		!slices.ContainsFunc(s.temporary, holds) && (!slices.ContainsFunc(s.unseen, holds) || slices.ContainsFunc(s.seen, holds))
+	isIn := func(dirs []string) bool {
+		return slices.ContainsFunc(dirs, func(dir string) bool { return resolve.Within(o.Path, dir) })
+	}
+	reach := s.Session.Policy.Reach(o.Path)
+	isWritable := reach.Allows(policy.WriteAccess) && !reach.Root.IsShm
+	hasPath := !o.Anonymous && !o.Unlinked && o.Owner == resolve.NoProcess
+	return isWritable && hasPath && !isIn(s.temporary) && (!isIn(s.unseen) || isIn(s.seen))
 }
 
 func (s *room) inherit(fd int) error {
@@ -91,8 +95,8 @@ func (s *room) save(op esauth.Operation, e *event.Event) (done func(), err error
 func (s *room) beforeChangeInPlace(o *resolve.Object) (err error) {
 	if s.sees(o) {
 		err = s.recorder.Note(o.Path)
-	} else if o.Stat().Links > 1 && !o.Unlinked && !o.Anonymous { // a file in a cache may be a link to one in the project
-		err = s.recorder.NoteAlias(o.Path)
+	} else if o.Stat().Links > 1 && !o.Unlinked && !o.Anonymous { // a cache may link to a project's file
+		err = s.recorder.noteAlias(o.Path)
 	}
 	return errors.Join(err, s.recorder.Touch(o.Stat().ID))
 }
@@ -122,7 +126,7 @@ func (s *room) beforeLink(from, to *resolve.Object) (err error) {
 	if s.sees(to) {
 		err = errors.Join(err, r.NoteName(to.Path))
 	}
-	// The journal's own link must not gain a name, and a name out of sight can be changed unseen.
+	// The journal's own link must not gain a name, and a name that is not journalled can be changed unseen.
 	if err == nil && (from.Unlinked || !s.sees(to)) {
 		err = r.Keep(from.Stat().ID, from.Open)
 	}

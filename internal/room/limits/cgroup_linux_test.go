@@ -20,9 +20,9 @@ func TestGroupIsOnlyEverMadeInsideTheCallersOwn(t *testing.T) {
 	set(unit, "cgroup.controllers", "memory pids")
 
 	set(unit, "cgroup.procs", "1\n"+self)
-	assert.Equal(t, site{}, findSiteIn(unit, limits), "there is room beside the unit, but none inside")
+	assert.Equal(t, site{}, findSite(unit, limits), "there is room beside the unit, but none inside")
 
 	set(unit, "cgroup.procs", self)
-	want := site{parent: unit, holds: []string{ProcessesLimit}, mustLeave: true}
-	assert.Equal(t, want, findSiteIn(unit, limits))
+	want := site{parent: unit, enforces: []string{ProcessesLimit}, mustLeave: true}
+	assert.Equal(t, want, findSite(unit, limits))
 }

@@ -11,22 +11,22 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/session"
 )
 
 // maxInterval bounds the time between samples when taking one is slow.
-const maxInterval = 10 * SamplingInterval
+const maxInterval = 10 * samplingInterval
 
-// Keeper holds the limits of one tree of sessions.
-type Keeper struct {
-	Group *Group
-	// SessionOf returns nil for a process outside the tree.
-	SessionOf func(pid int) *session.Session
-	connect   sync.Once // sets SessionOf
+// keeper enforces the limits of one tree of sessions.
+type keeper struct {
+	group group
+	// sessionOf returns nil for a process outside the tree. The first call of add sets it.
+	sessionOf func(pid int) *session.Session
 
-	mu      sync.Mutex
+	mu      sync.Mutex // comes before the locks that sessionOf takes
 	watches map[*session.Session]*watch
 	timer   *time.Timer
 	last    census
@@ -58,12 +58,17 @@ type watch struct {
 	throttle
 }
 
-// Add must be called for each session, before it has a process. It returns the processors that its command is to be tied to, if any.
-func (k *Keeper) Add(s *session.Session, sampled Limits, mayPause bool, sharedMemory string) (processors []int) {
+// add must be called for each session, before the session has a process.
+// It returns the processors that the session's command is to be tied to, if any.
+func (k *keeper) add(s *session.Session, sampled Limits, mayPause bool) (processors []int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	sandbox := seccomp.SandboxOf(s)
+	if k.sessionOf == nil {
+		k.sessionOf = sandbox.Source().SessionOf
+	}
 	own := session.State[state](s)
-	own.memory, own.processes = k.Group.counts()
+	own.memory, own.processes = k.group.counts()
 	if s.Parent != nil {
 		own.processors = session.State[state](s.Parent).processors
 	}
@@ -75,15 +80,15 @@ func (k *Keeper) Add(s *session.Session, sampled Limits, mayPause bool, sharedMe
 		own.processors = processors
 	}
 	if k.watches == nil {
-		k.watches, k.timer = map[*session.Session]*watch{}, time.AfterFunc(SamplingInterval, k.sample)
+		k.watches, k.timer = map[*session.Session]*watch{}, time.AfterFunc(samplingInterval, k.sample)
 	}
-	k.watches[s] = &watch{session: s, Limits: sampled, sharedMemory: sharedMemory, mayPause: mayPause}
-	k.timer.Reset(SamplingInterval)
+	k.watches[s] = &watch{session: s, Limits: sampled, sharedMemory: sandbox.SharedMemoryPath(), mayPause: mayPause}
+	k.timer.Reset(samplingInterval)
 	return processors
 }
 
-// End adds what is known of a session's limits to its result.
-func (k *Keeper) End(s *session.Session, result *job.Result) {
+// end adds what is known of a session's limits to its result.
+func (k *keeper) end(s *session.Session, result *job.Result) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	own, peak := session.State[state](s), int64(0)
@@ -92,13 +97,13 @@ func (k *Keeper) End(s *session.Session, result *job.Result) {
 		delete(k.watches, s)
 	}
 	if s.Parent == nil {
-		peak = max(peak, k.Group.peak())
+		peak = max(peak, k.group.peak())
 	}
 	if result.Usage != nil {
 		result.Usage.PeakMemory = max(result.Usage.PeakMemory, peak)
 	}
 	// The kernel does not say whose process it was, so a child session that has succeeded is taken to be innocent.
-	memory, processes := k.Group.counts()
+	memory, processes := k.group.counts()
 	switch result.Limit = own.reached; {
 	case result.Limit != "" || s.Parent != nil && result.Status() == 0:
 	case memory > own.memory:
@@ -108,9 +113,9 @@ func (k *Keeper) End(s *session.Session, result *job.Result) {
 	}
 }
 
-// NoteExec makes the programs that the command starts the first to go when the group runs out of memory.
-func (k *Keeper) NoteExec(pid int) {
-	if k.Group == nil || k.SessionOf(procfs.Status(pid).Int("PPid")) == nil {
+// noteExec makes the programs that the command starts the first to go when the group runs out of memory.
+func (k *keeper) noteExec(pid int) {
+	if k.sessionOf(procfs.Status(pid).Int("PPid")) == nil {
 		return
 	}
 	// A score that the caller was given is never lowered.
@@ -121,28 +126,29 @@ func (k *Keeper) NoteExec(pid int) {
 	}
 }
 
-func (k *Keeper) sample() {
+func (k *keeper) sample() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if len(k.watches) == 0 {
 		return
 	}
 	began := time.Now()
-	now := takeCensus(k.candidates(), k.SessionOf, k.last)
+	now := takeCensus(k.candidates(), k.sessionOf, k.last)
 	for _, w := range k.watches {
 		members := now.within(w.session)
-		w.holdProcesses(members)
-		w.holdMemory(members)
-		w.holdProcessors(members, session.State[state](w.session).processors)
+		w.enforceProcesses(members)
+		w.enforceMemory(members)
+		w.enforceProcessors(members, session.State[state](w.session).processors)
 	}
-	if k.last = now; len(now) == 0 {
+	k.last = now
+	if len(now) == 0 {
 		k.newest = "" // the command may have its pid, and not yet its label
 	}
-	k.timer.Reset(min(max(SamplingInterval, 4*time.Since(began)), maxInterval))
+	k.timer.Reset(min(max(samplingInterval, 4*time.Since(began)), maxInterval))
 }
 
 // candidates spares listing the machine's processes while it has started none.
-func (k *Keeper) candidates() []int {
+func (k *keeper) candidates() []int {
 	load := read("/proc", "loadavg")
 	newest := load[strings.LastIndexByte(load, ' ')+1:]
 	if newest != "" && newest == k.newest && time.Since(k.listedAt) < maxInterval {
@@ -153,7 +159,7 @@ func (k *Keeper) candidates() []int {
 	return pids
 }
 
-// kill ends a process for passing a limit, which its own session and those up to the limit's have then reached.
+// kill ends a process, and notes the limit in each session from the process's own up to the watched session.
 func (w *watch) kill(p *process, limit string) {
 	for s := p.session; s != w.session.Parent; s = s.Parent {
 		own := session.State[state](s)
@@ -166,8 +172,8 @@ func (w *watch) kill(p *process, limit string) {
 // maxStrikes is how many children a process may lose within a second before it is taken for the cause.
 const maxStrikes = 3
 
-// holdProcesses ends the newest of those that have added to the count, and one that keeps starting them.
-func (w *watch) holdProcesses(members []*process) {
+// enforceProcesses kills the newest processes that have added to the count, and a parent that keeps starting more.
+func (w *watch) enforceProcesses(members []*process) {
 	excess := -w.Processes
 	for _, p := range members {
 		if !p.isDying || p.isZombie {

@@ -63,7 +63,7 @@ func (l Limits) Only(test func(name string) bool) (kept Limits) {
 
 // All yields the name and the value of each limit that is set.
 func (l Limits) All(yield func(name, value string) bool) {
-	_ = (l.Memory == 0 || yield(MemoryLimit, FormatSize(l.Memory))) &&
+	_ = (l.Memory == 0 || yield(MemoryLimit, formatSize(l.Memory))) &&
 		(l.Processes == 0 || yield(ProcessesLimit, strconv.Itoa(l.Processes))) &&
 		(l.CPUs == 0 || yield(CPUsLimit, strconv.FormatFloat(l.CPUs, 'f', -1, 64)))
 }
@@ -86,8 +86,8 @@ func ParseSize(text string) (int64, error) {
 	return int64(bytes), nil
 }
 
-// FormatSize uses the largest unit that loses nothing.
-func FormatSize(bytes int64) string {
+// formatSize uses the largest unit that loses nothing.
+func formatSize(bytes int64) string {
 	unit := ""
 	for i := 0; i < len(sizeUnits) && bytes%1024 == 0 && bytes > 0; i++ {
 		bytes, unit = bytes/1024, sizeUnits[i:i+1]

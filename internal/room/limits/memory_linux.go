@@ -78,9 +78,8 @@ func (w *watch) filesTotal() (sum int64) {
 	return sum
 }
 
-// holdMemory enforces the limit on memory. It measures exactly only when a quick sum, which is never too low, passes
-// the limit or the peak so far.
-func (w *watch) holdMemory(members []*process) {
+// enforceMemory measures exactly only when a quick sum, which is never too low, passes the limit or the peak so far.
+func (w *watch) enforceMemory(members []*process) {
 	if w.Memory == 0 {
 		return
 	}

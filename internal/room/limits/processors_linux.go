@@ -41,9 +41,9 @@ func chooseProcessors(among []int, limit float64) []int {
 	return among[:min(len(among), int(math.Ceil(limit)))]
 }
 
-// holdProcessors enforces the limit on processor time. It sets the affinity of a session that is over its limit again,
+// enforceProcessors sets the affinity of a session that is over its limit again,
 // since a program can undo that. For a fraction of a processor it pauses the session too.
-func (w *watch) holdProcessors(members []*process, processors []int) {
+func (w *watch) enforceProcessors(members []*process, processors []int) {
 	if w.CPUs == 0 {
 		return
 	}

@@ -16,37 +16,25 @@ import (
 	"github.com/contain/contain/session"
 )
 
-// SamplingInterval is how often the supervisor looks at a session whose limits it enforces itself.
-const SamplingInterval = 20 * time.Millisecond
-
-// Cgroup is the control group that a run has, or would get.
-type Cgroup struct {
-	Dir string
-	// Holds names the limits that the group has controllers for, and WhyNot says why it lacks the others.
-	Holds  []string
-	WhyNot string
-}
+// samplingInterval is how often the supervisor looks at a session whose limits it enforces itself.
+const samplingInterval = 20 * time.Millisecond
 
 type room struct {
 	job.Base
 	settings *Settings
-	group    *Group // nil unless one was made for this job
-	cgroup   Cgroup
-	// own are the limits that are lower than the ancestors', and sampled those of them that no group enforces.
+	group    group
+	// own are the limits that are lower than the ancestors', and sampled are the own limits that no group enforces.
 	own, sampled Limits
 }
 
 func open(s *Settings, j *job.Job) job.Room {
 	r := &room{Base: job.Base{Job: j}, settings: s}
-	switch {
-	case j.IsChild():
-		r.cgroup.WhyNot = "a child session has no control group of its own"
-	case j.Request.DryRun:
-		r.cgroup = Foresee(s.Limits)
-	default:
-		r.group, r.cgroup = Claim(s.Limits)
+	if j.IsChild() {
+		r.group.whyNot = "a child session has no control group of its own"
+	} else {
+		r.group = claim(s.Limits, j.Request.DryRun)
 	}
-	if dir := r.cgroup.Dir; dir != "" {
+	if dir := r.group.dir; dir != "" {
 		j.GrantPath(policy.ReadAccess, dir, policy.RoleUser, Origin) // runtimes size themselves by it
 		j.RemoveIfKilled(dir)
 	}
@@ -61,15 +49,16 @@ func (r *room) Attach(s *session.Session) error {
 	}
 	asked := r.settings.Limits
 	lowest := asked.Lower(outer)
-	if *session.State[Limits](s) = lowest; s.IsChildren() {
+	*session.State[Limits](s) = lowest
+	if s.IsChildren() {
 		return nil
 	}
 	if lowest != asked.Or(outer) {
 		r.Warnf("a child session can only lower a limit, so the parent session's still applies")
 	}
 	r.own = asked.Only(func(name string) bool { return lowest.named(name) != outer.named(name) })
-	if r.group != nil {
-		keeperOf(s).Group, seccomp.HooksOf(s).OnExec = r.group, keeperOf(s).NoteExec
+	if r.group.dir != "" {
+		keeperOf(s).group, seccomp.HooksOf(s).OnExec = r.group, keeperOf(s).noteExec
 	}
 	return nil
 }
@@ -78,24 +67,24 @@ func (l Limits) named(name string) Limits {
 	return l.Only(func(other string) bool { return other == name })
 }
 
-func keeperOf(s *session.Session) *Keeper { return session.State[Keeper](s.Outermost()) }
+func keeperOf(s *session.Session) *keeper { return session.State[keeper](s.Outermost()) }
 
 // Ready says which limits are sampled, and what that costs.
 func (r *room) Ready() error {
-	p, group := r.Session.Policy, r.cgroup
+	p, g := r.Session.Policy, r.group
 	writesGroups := func(root *policy.Root) bool {
 		return root.Access == policy.WriteAccess && resolve.Within(root.Path, cgroupRoot)
 	}
-	if group.Dir != "" && !r.Plan.Learning && (p.CanWrite(group.Dir) || slices.ContainsFunc(p.Roots, writesGroups)) {
-		group = Cgroup{WhyNot: "the command could change its own control group"}
+	if g.dir != "" && !r.Plan.Learning && (p.CanWrite(g.dir) || slices.ContainsFunc(p.Roots, writesGroups)) {
+		g = group{whyNot: "the command could change its own control group"}
 	}
-	r.sampled = r.own.Only(func(name string) bool { return !slices.Contains(group.Holds, name) })
+	r.sampled = r.own.Only(func(name string) bool { return !slices.Contains(g.enforces, name) })
 	var lapses []string
 	for name := range r.sampled.All {
 		lapses = append(lapses, r.overshoot(name))
 	}
 	if lapses != nil {
-		r.Warnf("%s every %v, since %s: %s", SamplingWarning, SamplingInterval, group.WhyNot, strings.Join(lapses, "; "))
+		r.Warnf("%s every %v, since %s: %s", SamplingWarning, samplingInterval, g.whyNot, strings.Join(lapses, "; "))
 	}
 	return nil
 }
@@ -129,17 +118,18 @@ func (r *room) Describe(s *session.Session, start *esauth.Record) {
 }
 
 func (r *room) Begin(s *session.Session) error {
-	k, sandbox := keeperOf(s), seccomp.SandboxOf(s)
-	k.connect.Do(func() { k.SessionOf = sandbox.Source().SessionOf })
-	processors := k.Add(s, r.sampled, r.mayPause(), sandbox.SharedMemoryPath())
+	processors := keeperOf(s).add(s, r.sampled, r.mayPause())
 	hooks := seccomp.HooksOf(s)
 	hooks.Launch = append(hooks.Launch, func(c *spawn.Command) error {
-		c.Cgroup, c.Processors = r.group.Entrance(), processors
+		c.Processors = processors
+		if r.group.dir != "" {
+			c.Cgroup = int(r.group.entrance.Fd())
+		}
 		return nil
 	})
 	return nil
 }
 
-func (r *room) End(s *session.Session, result *job.Result) { keeperOf(s).End(s, result) }
+func (r *room) End(s *session.Session, result *job.Result) { keeperOf(s).end(s, result) }
 
-func (r *room) Close() { r.group.Remove() }
+func (r *room) Close() { r.group.remove() }

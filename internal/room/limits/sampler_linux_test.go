@@ -51,7 +51,7 @@ func TestNewestProcessesAreKilledFirst(t *testing.T) {
 	} {
 		w, members := family(4)
 		w.Processes = c.limit
-		w.holdProcesses(members)
+		w.enforceProcesses(members)
 		assert.Equal(t, c.want, killed(members), name)
 		assert.Equal(t, c.want != nil, session.State[state](w.session).reached != "", name)
 	}
@@ -61,7 +61,7 @@ func TestOnlyAProcessThatHasGrownIsKilled(t *testing.T) {
 	w, members := family(2)
 	w.Processes = 4
 	members[1].threads, members[2].hasGrown = 8, false
-	w.holdProcesses(members)
+	w.enforceProcesses(members)
 	assert.Equal(t, []int{1}, killed(members))
 }
 
@@ -114,11 +114,11 @@ func TestWhenASessionInDebtIsPaused(t *testing.T) {
 		// With no earlier sample the debt stays as it is set here, so the clock plays no part.
 		w, members := family(1)
 		w.CPUs, w.debt, w.mayPause = c.limit, c.debt, c.mayPause
-		w.holdProcessors(members, []int{0})
+		w.enforceProcessors(members, []int{0})
 		assert.Equal(t, c.isPaused, len(w.paused) == len(members), name)
 
 		w.debt = 0
-		w.holdProcessors(members, []int{0})
+		w.enforceProcessors(members, []int{0})
 		assert.Empty(t, w.paused, name)
 	}
 }

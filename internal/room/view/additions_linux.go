@@ -36,15 +36,15 @@ func (l layout) shows(m *mount) bool {
 		return false
 	case holder.kind == bind && m.kind == bind && holder.At == m.At && holder.File.ID != m.File.ID:
 		return false
-	case holder.kind == bind && m.kind != store:
+	case holder.kind == bind && m.kind != target:
 		return !holder.ReadOnly || m.ReadOnly || m.kind == graft
 	}
 	return holder.At == m.At && holder.kind == m.kind
 }
 
-// Follow mounts what has been added to the grant, and takes off what has been taken back.
+// follow mounts what has been added to the grant, and takes off what has been taken back.
 // Where a mount fails, the skeleton still serves the files, unless they lie in a private directory.
-func (v *View) Follow() error {
+func (v *View) follow() error {
 	wanted := arrange(v.policy, v.private)
 	errs := []error{v.dropLayers(wanted)}
 	all := wanted.inOrder()
@@ -55,7 +55,8 @@ func (v *View) Follow() error {
 		case !now.hasBeneath(m.At):
 			errs = append(errs, v.addLayer(now, layer{m}))
 		case holder == nil || holder.kind == graft:
-			// The skeleton serves it. A mount would cover those beneath it, and take a process that entered them along when it went.
+			// The skeleton serves the path. A mount there would cover the mounts beneath it,
+			// and its removal would detach a process that had entered them.
 		default:
 			isOutside := func(other *mount) bool { return !resolve.Within(other.At, m.At) }
 			errs = append(errs, v.addLayer(now, slices.DeleteFunc(slices.Clone(all), isOutside)))
@@ -70,7 +71,8 @@ func (v *View) dropLayers(wanted layout) error {
 		overlaps := func(other layer) bool {
 			return resolve.Within(l.top(), other.top()) || resolve.Within(other.top(), l.top())
 		}
-		if slices.ContainsFunc(l, func(m *mount) bool { return !wanted.shows(m) }) || slices.ContainsFunc(dropped, overlaps) {
+		isUnwanted := func(m *mount) bool { return !wanted.shows(m) }
+		if slices.ContainsFunc(l, isUnwanted) || slices.ContainsFunc(dropped, overlaps) {
 			dropped = append(dropped, l)
 		} else {
 			kept = append(kept, l)
@@ -81,7 +83,7 @@ func (v *View) dropLayers(wanted layout) error {
 		now = now.with(l)
 	}
 	for _, l := range slices.Backward(dropped) {
-		if err := v.Root.Remove(&l[0].Mount); err != nil {
+		if err := v.root.Remove(&l[0].Mount); err != nil {
 			return err
 		}
 		if now[l.top()] == nil {
@@ -106,7 +108,7 @@ func (v *View) addLayer(now layout, added layer) error {
 	if err := mountBudget.Take(1); err != nil {
 		return err
 	}
-	if err := v.Root.Add(mounts); err != nil {
+	if err := v.root.Add(mounts); err != nil {
 		mountBudget.Release(1)
 		return err
 	}

@@ -23,9 +23,9 @@ import (
 )
 
 // In the mount view, opens and stats come here only when they leave the mounts. What the skeleton
-// shows never rests on the waiting call, which another thread can change. That is read to explain a denial.
+// shows never rests on the waiting call, which another thread can change. The call is read only to explain a denial.
 
-// maxPassages bounds the passages that are remembered. One that is forgotten is judged again when a lookup meets it.
+// maxPassages bounds the passages that are remembered. A forgotten passage is judged again at its next lookup.
 const maxPassages = 1 << 16
 
 // judge implements Judge. The mounts show every session what the outermost one may see, and so does the skeleton.
@@ -43,18 +43,18 @@ func newJudge(source *seccomp.Source) *judge {
 }
 
 func (j *judge) sessionOf(tid int) *session.Session {
-	server := j.server
-	if IsOwn(tid) {
-		return server.Root // the call that it serves has been judged
+	if isOwn(tid) {
+		return j.server.Root // the call that the thread serves has been judged
 	}
-	return server.SessionOf(tid)
+	return j.server.SessionOf(tid)
 }
 
 func (j *judge) Shows(tid int, o *resolve.Object) Sight {
 	server := j.server
 	e := event.Event{Object: o, NoFollow: true}
 	if o.Stat().Is(unix.S_IFLNK) && !server.Root.Policy.Reach(o.Path).Visible() {
-		e.Second = resolve.Finder(resolve.View{TID: tid, Surroundings: server.Surroundings(server.Root)}.Find).Describe(o.Path)
+		asThread := resolve.View{TID: tid, Surroundings: server.Surroundings(server.Root)}
+		e.Second = resolve.Finder(asThread.Find).Describe(o.Path)
 	}
 	if server.Authorizer.Allows(server.Root, esauth.MetadataRead, &e) {
 		return Metadata
@@ -71,8 +71,9 @@ func (j *judge) notePassages(e *event.Event) {
 		objects = append(objects, e.Image.Loaded...)
 	}
 	p := j.server.Root.Policy
+	isHidden := func(dir string) bool { return dir != "/" && !resolve.Within(dir, "/proc") && !p.Reach(dir).Visible() }
 	noteAncestors := func(name string) {
-		for dir := resolve.Dir(name); dir != "/" && !resolve.Within(dir, "/proc") && !p.Reach(dir).Visible(); dir = resolve.Dir(dir) {
+		for dir := resolve.Dir(name); isHidden(dir); dir = resolve.Dir(dir) {
 			j.passages.Add(dir, struct{}{})
 		}
 	}
@@ -93,7 +94,7 @@ func (j *judge) notePassages(e *event.Event) {
 
 func (j *judge) Look(tid int, met *resolve.Object) error {
 	s := j.sessionOf(tid)
-	if s == nil || IsOwn(tid) {
+	if s == nil || isOwn(tid) {
 		return nil
 	}
 	var op *operation.Op
@@ -136,7 +137,8 @@ func (j *judge) refuse(s *session.Session, tid int, op esauth.Operation, e *even
 	trap.AddBusy(s, 1)
 	defer trap.AddBusy(s, -1)
 	caller := &waitingThread{tid: tid}
-	if authorizer.Authorize(s, op, e, caller); caller.errno != 0 {
+	authorizer.Authorize(s, op, e, caller)
+	if caller.errno != 0 {
 		return caller.errno
 	}
 	return nil

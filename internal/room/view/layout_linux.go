@@ -22,15 +22,15 @@ const (
 type kind uint8
 
 const (
-	bind  kind = iota // a path of the host's, in its own place
-	store             // the contents of a private directory
-	graft             // the skeleton again, where another mount would cover it
+	bind   kind = iota // a path of the host's, in its own place
+	target             // the target of a private directory
+	graft              // the skeleton again, where another mount would cover it
 )
 
 type mount struct {
 	mountns.Mount
 	kind kind
-	// isLost says that the skeleton has told the kernel of another file or of none in its place, which undoes the mount.
+	// isLost says that the skeleton has shown the kernel another file or none there, which undoes the mount.
 	isLost atomic.Bool
 }
 
@@ -77,17 +77,17 @@ func (l layout) add(k kind, at, from string) *mount {
 func (l layout) addGrafts(private []policy.Mapping) {
 	for _, in := range private {
 		for _, name := range in.Shown() {
-			if l[name] == nil && l.storeOf(name) == nil {
+			if l[name] == nil && l.targetOf(name) == nil {
 				l.add(graft, name, name)
 			}
 		}
 	}
 }
 
-// storeOf returns the mount of the store in which a path of the host's lies, or nil.
-func (l layout) storeOf(canonical string) *mount {
+// targetOf returns the mount of the target in which a path of the host's lies, or nil.
+func (l layout) targetOf(canonical string) *mount {
 	for _, m := range l {
-		if m.kind == store && resolve.Within(canonical, m.From) {
+		if m.kind == target && resolve.Within(canonical, m.From) {
 			return m
 		}
 	}
@@ -99,25 +99,26 @@ func arrange(p *policy.Policy, private []policy.Mapping) layout {
 	l.add(bind, "/proc", "/proc")
 	if p.PTY() {
 		l.add(bind, "/dev/tty", "/dev/tty")
-		l.add(bind, "/dev/pts", "/dev/pts").NoDevices = true // for ttyname; only the supervisor opens one
+		l.add(bind, "/dev/pts", "/dev/pts").NoDevices = true // for ttyname; only the supervisor opens a pty
 	}
 	for _, in := range private {
 		if root := p.Reach(in.Dir).Root; root == nil || root.Path != in.Dir { // or all of it shows through
-			l.add(store, in.Dir, in.Target)
+			l.add(target, in.Dir, in.Target)
 		}
 	}
 	l.addGrafts(private)
 	for _, dir := range p.Unreadable {
 		l.add(graft, dir, dir)
 	}
-	roots := slices.SortedStableFunc(slices.Values(p.Now().Roots), func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) })
+	outermostFirst := func(a, b *policy.Root) int { return len(a.Path) - len(b.Path) }
+	roots := slices.SortedStableFunc(slices.Values(p.Now().Roots), outermostFirst)
 	for _, root := range slices.DeleteFunc(roots, func(root *policy.Root) bool { return root.IsShm }) {
 		m := &mount{Mount: mountns.Mount{At: root.Path, From: root.Path, File: *root.Anchor.Stat()}}
 		isAround := func(dir string) bool { return resolve.Within(m.At, dir) }
-		// Landlock's rule for a store holds for all that is mounted in it.
-		m.ReadOnly = !p.CanWrite(m.At) && slices.ContainsFunc(private, func(in policy.Mapping) bool { return isAround(in.Dir) })
-		isStore := l.storeOf(m.At) != nil || l[m.At] != nil && l[m.At].kind == store
-		if !isStore && !l.shows(m) && !isServed(root) && !slices.ContainsFunc(p.Unreadable, isAround) {
+		isPrivate := slices.ContainsFunc(private, func(in policy.Mapping) bool { return isAround(in.Dir) })
+		m.ReadOnly = isPrivate && !p.CanWrite(m.At) // Landlock's rule for a target covers all that is mounted in it
+		isTarget := l.targetOf(m.At) != nil || l[m.At] != nil && l[m.At].kind == target
+		if !isTarget && !l.shows(m) && !isServed(root) && !slices.ContainsFunc(p.Unreadable, isAround) {
 			l[m.At] = m
 		}
 	}
@@ -143,9 +144,11 @@ func isServed(root *policy.Root) bool {
 
 // steps returns the mounts in the order in which they are made.
 func (l layout) steps(p *policy.Policy) (all []*mountns.Mount) {
-	// Runtimes look for their limits where the table of mounts has the control groups. So those are mounted, and covered at once.
+	// Runtimes look for their limits where the table of mounts has the control groups.
+	// So the control groups are mounted, and covered at once.
 	if reach := p.Reach(controlGroups); reach.Ancestor && reach.Root == nil && l.holder(controlGroups) == nil {
-		all = []*mountns.Mount{&layout{}.add(bind, controlGroups, controlGroups).Mount, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
+		covered := layout{}.add(bind, controlGroups, controlGroups)
+		all = []*mountns.Mount{&covered.Mount, {At: controlGroups, From: controlGroups, OfSkeleton: true}}
 	}
 	for _, m := range l.inOrder() {
 		all = append(all, &m.Mount)
@@ -155,7 +158,7 @@ func (l layout) steps(p *policy.Policy) (all []*mountns.Mount) {
 
 // hostPath returns which of the host's files a path of the view names.
 func (l layout) hostPath(name string) string {
-	if m := l.holder(name); m != nil && m.kind == store {
+	if m := l.holder(name); m != nil && m.kind == target {
 		return path.Join(m.From, name[len(m.At):])
 	}
 	return name

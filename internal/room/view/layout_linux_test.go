@@ -54,7 +54,7 @@ func TestLayoutHasOnlyTheMountsThatAreNeeded(t *testing.T) {
 		}
 	}
 	assert.Equal(t, map[string]kind{
-		"work": bind, "docs": bind, "notes": bind, "home": store, "home/tools": bind, "home/settings": bind,
+		"work": bind, "docs": bind, "notes": bind, "home": target, "home/tools": bind, "home/settings": bind,
 	}, kinds)
 	assert.IsIncreasing(t, order, "a mount must come after the mount that it lies in")
 	assert.True(t, f.layout[f.root+"/home/tools"].ReadOnly, "the private directory's rule would let it be written")
@@ -80,15 +80,4 @@ func TestLayerCoversTheMountsBeneathIt(t *testing.T) {
 	after := f.layout.with(layer{added})
 	assert.Same(t, added, after.holder(f.root+"/home/tools"))
 	assert.NotSame(t, added, f.layout.holder(f.root+"/home"), "the earlier layout was changed")
-}
-
-func TestOnlyTheLatestMovesAreRemembered(t *testing.T) {
-	v := &View{moved: newMoved()}
-	for inode := range uint64(maxMoved + 1) {
-		v.noteMove(resolve.ID{Ino: inode}, "/first")
-	}
-	v.noteMove(resolve.ID{Ino: maxMoved}, "/second")
-	assert.Empty(t, v.Moved(resolve.ID{Ino: 0}))
-	assert.Equal(t, "/first", v.Moved(resolve.ID{Ino: 1}))
-	assert.Equal(t, "/second", v.Moved(resolve.ID{Ino: maxMoved}))
 }

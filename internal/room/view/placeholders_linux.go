@@ -40,7 +40,7 @@ func (p *placeholders) lock(private []policy.Mapping) {
 // which the kernel would follow.
 func (p *placeholders) make(l layout, m *mount) error {
 	holder := l.holder(resolve.Dir(m.At))
-	if holder == nil || holder.kind != store {
+	if holder == nil || holder.kind != target {
 		return nil
 	}
 	where := l.hostPath(resolve.Dir(m.At))

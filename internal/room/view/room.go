@@ -1,14 +1,9 @@
-// Package view is the second floor on Linux: a mount namespace that holds the grant and nothing else.
+// Package view is the second floor on Linux: a mount namespace that has the grant and nothing else.
 //
 // Its root is a skeleton, served by this process over FUSE, and the granted trees are mounted on that. So
 // a read within the grant never leaves the kernel, and a lookup of anything else comes here to be explained.
 // This process stays among the host's mounts, and judges every call by the host's paths.
 package view
-
-import (
-	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/plan"
-)
 
 // NoViewSetting is the kind of the setting in which a start record says why --fast has no view.
 const NoViewSetting = "no-view"
@@ -16,16 +11,4 @@ const NoViewSetting = "no-view"
 // Settings are those of the view, which --fast tries unless it is turned off.
 type Settings struct {
 	IsOff bool `json:",omitempty"`
-}
-
-// Open implements job.Settings.
-func (s *Settings) Open(j *job.Job) (job.Room, error) {
-	mode := j.Request.Mode
-	if j.IsChild() {
-		mode = j.Parent.Plan.Mode
-	}
-	if mode != plan.Fast || j.IsOnMac() || j.FixedPlan != nil {
-		return nil, nil
-	}
-	return open(s, j), nil
 }

@@ -2,5 +2,5 @@ package view
 
 import "github.com/contain/contain/internal/core/job"
 
-// open is never reached, since macOS has no view.
-func open(*Settings, *job.Job) job.Room { return nil }
+// Open implements job.Settings. macOS has no view.
+func (*Settings) Open(*job.Job) (job.Room, error) { return nil, nil }

@@ -28,39 +28,35 @@ type room struct {
 	job.Base
 	settings *Settings
 	outcome
-	needs      plan.Needs
 	workingDir int // a handle in the view, or zero
 }
 
-func open(s *Settings, j *job.Job) job.Room {
+// Open implements job.Settings.
+func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	r := &room{Base: job.Base{Job: j}, settings: s}
-	if j.IsChild() {
+	switch {
+	case j.IsOnMac() || j.FixedPlan != nil:
+		return nil, nil
+	case j.IsChild() && j.Parent.Plan.Mode == plan.Fast:
 		r.outcome = *session.State[outcome](j.Parent.Session.Outermost())
-	} else {
+	case !j.IsChild() && j.Request.Mode == plan.Fast:
 		j.Hooks.Mount = r.mount
+	default:
+		return nil, nil
 	}
-	return r
+	return r, nil
 }
 
 // mount builds the view. Nothing else shows whether the host allows one.
 func (r *room) mount() (isMounted bool) {
-	p := r.Session.Policy
 	defer func() { *session.State[outcome](r.Session) = r.outcome }()
 	if r.whyNot = r.obstacle(); r.whyNot != "" {
 		return false
 	}
-	view, err := Build(p, resolve.Canonical(string(r.Request.Dir)), seccomp.SharedMemoryOf(r.ID))
+	view, err := build(r.Session.Policy, resolve.Canonical(string(r.Request.Dir)), seccomp.SharedMemoryOf(r.ID))
 	if err != nil {
 		r.whyNot = err.Error()
 		return false
-	}
-	// From an inherited directory, ".." leads among the host's mounts.
-	if slices.ContainsFunc(slices.Concat(r.Streams, r.Request.Descriptors), isDirectory) {
-		r.needs |= plan.SeesStats
-	}
-	// A mount would go on showing a file that has been replaced.
-	if slices.ContainsFunc(sharedMemory(p, "").Shown(), resolve.IsNonDirectory) {
-		r.needs |= plan.SeesFollowingStats
 	}
 	hooks := seccomp.HooksOf(r.Session)
 	r.view, hooks.Mounts, hooks.Launch = view, view, append(hooks.Launch, r.enter)
@@ -100,7 +96,20 @@ func (r *room) wouldShowChildrenMore() bool {
 	return mayBeAdded || slices.ContainsFunc(own.Roots, isKeptFromChildren)
 }
 
-func (r *room) Needs(bool) plan.Needs { return r.needs }
+func (r *room) Needs(isMounted bool) (needs plan.Needs) {
+	if !isMounted || r.IsChild() {
+		return 0
+	}
+	// From an inherited directory, ".." leads among the host's mounts.
+	if slices.ContainsFunc(slices.Concat(r.Streams, r.Request.Descriptors), isDirectory) {
+		needs |= plan.SeesStats
+	}
+	// A mount would go on showing a file that has been replaced.
+	if slices.ContainsFunc(sharedMemory(r.Session.Policy, "").Shown(), resolve.IsNonDirectory) {
+		needs |= plan.SeesFollowingStats
+	}
+	return needs
+}
 
 func (r *room) Describe(_ *session.Session, start *esauth.Record) {
 	if r.view != nil {
@@ -110,7 +119,7 @@ func (r *room) Describe(_ *session.Session, start *esauth.Record) {
 	}
 }
 
-// Begin gives a session's layer rules for what the skeleton serves, since those are other inodes than the host's.
+// Begin gives a session's layer rules for what the skeleton serves, since those files have other inodes.
 func (r *room) Begin(s *session.Session) error {
 	if r.view == nil {
 		return nil
@@ -120,7 +129,7 @@ func (r *room) Begin(s *session.Session) error {
 		r.view.judge = newJudge(seccomp.SandboxOf(s).Source())
 		r.view.skeleton.judge.Store(new(Judge(r.view.judge)))
 		// All that is mounted is in this session's grant, and the skeleton asks before it opens anything.
-		if err := allowReading(s, r.view.Root.Top, false); err != nil {
+		if err := allowReading(s, r.view.root.Top, false); err != nil {
 			return err
 		}
 	} else if s.Policy.NeedsResolver() {
@@ -142,28 +151,28 @@ func (r *room) Begin(s *session.Session) error {
 }
 
 func (r *room) admit(s *session.Session, canonical string) error {
-	handle, err := r.view.Open(canonical)
+	handle, err := r.view.open(canonical)
 	if err != nil {
 		return nil //nolint:nilerr // the file has gone, and needs no rule
 	}
 	defer unix.Close(handle)
-	if id, _ := resolve.Identify(handle); r.view.IsSkeleton(id) {
+	if id, _ := resolve.Identify(handle); r.view.isSkeleton(id) {
 		return allowReading(s, handle, true)
 	}
 	return nil
 }
 
 func (r *room) enter(c *spawn.Command) error {
-	dir, err := r.view.Open(resolve.Canonical(string(r.Request.Dir)))
+	dir, err := r.view.open(resolve.Canonical(string(r.Request.Dir)))
 	if err != nil {
 		return fmt.Errorf("cannot enter %q in the mount view: %w", r.Request.Dir, err)
 	}
-	c.Root, c.RootDir, r.workingDir = r.view.Root, dir, dir
+	c.Root, c.RootDir, r.workingDir = r.view.root, dir, dir
 	return nil
 }
 
 func (r *room) follow() {
-	if err := r.view.Follow(); err != nil {
+	if err := r.view.follow(); err != nil {
 		r.Warn(option.Sprintf("the mount view has not followed the change: %v", err))
 	}
 }
@@ -172,8 +181,8 @@ func (r *room) Stop() {
 	if r.workingDir != 0 {
 		_ = unix.Close(r.workingDir)
 	}
-	if !r.IsChild() {
-		r.view.Close()
+	if !r.IsChild() && r.view != nil {
+		r.view.close()
 	}
 }
 

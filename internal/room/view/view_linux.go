@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/descriptors"
@@ -21,9 +22,12 @@ import (
 
 var fileBudget = &descriptors.Use{Name: "files that the mount view serves", Percent: 25}
 
-// View is that of an outermost session, and of all the sessions in it.
+// maxMoved is how many of the latest moves are remembered.
+const maxMoved = 256
+
+// View is the mount namespace of an outermost session, and of all the sessions in it.
 type View struct {
-	Root *mountns.Root
+	root *mountns.Root
 
 	policy       *policy.Policy
 	private      []policy.Mapping
@@ -33,31 +37,35 @@ type View struct {
 	first        layout
 	layers       []layer
 	layout       atomic.Pointer[layout] // the first, with the layers
-	moved        moved
-	judge        *judge // nil until the session begins
+	judge        *judge                 // nil until the session begins
 	placeholders placeholders
-	// entering is held while a thread of this process may be waiting for the skeleton.
+	// moved has the paths of the files that have been renamed from one mount into another.
+	// The kernel has no path for a descriptor that was opened on such a file before.
+	moved *lru.Cache[resolve.ID, string]
+	// entering is read-locked while a thread of this process may be waiting for the skeleton, which never takes it.
 	entering sync.RWMutex
 }
 
-// Build makes the view of a policy, or says why this host does not allow it. Shm is where to keep its /dev/shm.
-func Build(p *policy.Policy, workingDir, shm string) (*View, error) {
+// build makes the view of a policy, or says why this host does not allow it. Shm is the target of its /dev/shm.
+func build(p *policy.Policy, workingDir, shm string) (*View, error) {
 	held, err := procfs.Capabilities(0)
 	mayMount := held[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
 	if err != nil || !mayMount && held != [2]unix.CapUserData{} {
-		return nil, errors.New("this process lacks CAP_SYS_ADMIN, and would lose its other capabilities in a user namespace")
+		return nil, errors.New("this process lacks CAP_SYS_ADMIN, " +
+			"and would lose its other capabilities in a user namespace")
 	}
 	if err := unix.Faccessat(unix.AT_FDCWD, "/dev/fuse", unix.R_OK|unix.W_OK, unix.AT_EACCESS); err != nil {
 		return nil, fmt.Errorf("cannot open /dev/fuse: %w", err)
 	}
-	v := &View{policy: p, private: p.Mappings(), moved: newMoved()}
+	v := &View{policy: p, private: p.Mappings()}
+	v.moved, _ = lru.New[resolve.ID, string](maxMoved) // the size is positive
 	if !p.ShowsThrough(resolve.SharedMemory, "") {
-		if v.shm, err = scratch.Make(shm); err == nil { // a host may have none
+		if v.shm, err = scratch.Make(shm); err == nil { // a host may have no /dev/shm
 			v.private = append(v.private, sharedMemory(p, shm))
 		}
 	}
 	if err := v.mount(workingDir, !mayMount); err != nil {
-		v.Close()
+		v.close()
 		return nil, err
 	}
 	return v, nil
@@ -74,63 +82,44 @@ func (v *View) mount(workingDir string, inUserNamespace bool) (err error) {
 	}
 	v.skeleton = newSkeleton(v.policy, v.first, workingDir)
 	v.skeleton.ownsRoots = inUserNamespace
-	if v.Root, err = mountns.NewRoot(fuse.New(v.skeleton, fileBudget), v.first.steps(v.policy), inUserNamespace); err != nil {
+	server := fuse.New(v.skeleton, fileBudget)
+	if v.root, err = mountns.NewRoot(server, v.first.steps(v.policy), inUserNamespace); err != nil {
 		return err
 	}
-	top, err := resolve.Identify(v.Root.Top)
-	if v.device = top.Dev; err != nil {
+	top, err := resolve.Identify(v.root.Top)
+	if err != nil {
 		return err
 	}
-	dir, err := v.Open(workingDir)
+	v.device = top.Dev
+	dir, err := v.open(workingDir)
 	if err != nil {
 		return fmt.Errorf("the working directory is not in it: %w", err)
 	}
 	return unix.Close(dir)
 }
 
-// HostPath returns which of the host's files a path in the view names.
-func (v *View) HostPath(name string) string { return v.layout.Load().hostPath(name) }
-
-// IsInStore reports whether a path on the host is among the contents of a private directory.
-func (v *View) IsInStore(canonical string) bool { return v.layout.Load().storeOf(canonical) != nil }
-
-// IsSkeleton reports whether a file is only the skeleton's image of the host's file at the same path.
-func (v *View) IsSkeleton(id resolve.ID) bool { return id.Dev == v.device }
+// isSkeleton reports whether a file is only the skeleton's image of the host's file at the same path.
+func (v *View) isSkeleton(id resolve.ID) bool { return id.Dev == v.device }
 
 // Name returns where one of the host's files is in the view.
 func (v *View) Name(canonical string) string {
-	if m := v.layout.Load().storeOf(canonical); m != nil {
+	if m := v.layout.Load().targetOf(canonical); m != nil {
 		return path.Join(m.At, canonical[len(m.From):])
 	}
 	return canonical
 }
 
-// Places reports whether a handle is on the mount that contains a path in the view.
-func (v *View) Places(handle int, name string) bool {
-	m := v.layout.Load().holder(name)
-	if m == nil {
-		return false
-	}
-	top, err := v.Open(m.At)
-	if err != nil {
-		return false
-	}
-	defer unix.Close(top)
-	return inOneMount(top, handle)
-}
-
-// CarriesMounts reports whether a path is a store's directory that leads to a mount, which would move with it.
+// CarriesMounts reports whether a path is a target's directory that leads to a mount, which would move with it.
 func (v *View) CarriesMounts(canonical string) bool {
 	l := *v.layout.Load()
-	return l.storeOf(canonical) != nil && l.hasBeneath(v.Name(canonical))
+	return l.targetOf(canonical) != nil && l.hasBeneath(v.Name(canonical))
 }
 
-// Misses reports whether the kernel, given the path by which an object was found, would come to another file or to
-// none.
+// Misses reports whether the kernel, given the path by which an object was found, would find another file or none.
 func (v *View) Misses(o *resolve.Object) bool {
 	l := *v.layout.Load()
-	if m := l.storeOf(o.Path); m != nil {
-		// A store is not mounted under its own name.
+	if m := l.targetOf(o.Path); m != nil {
+		// A target is not mounted under its own name.
 		return !o.Redirected && !o.ByDescriptor && !resolve.Within(o.Base, m.From)
 	}
 	m := l.holder(o.Path)
@@ -152,34 +141,36 @@ func (v *View) Serves(canonical string) bool {
 func (v *View) Joins(a, b string) bool {
 	l := *v.layout.Load()
 	m := l.holder(v.Name(resolve.Dir(a)))
+	isEitherMounted := l[v.Name(a)] != nil || l[v.Name(b)] != nil
 	// A process may still be in what a later mount has covered.
-	return m != nil && m.kind != graft && m == v.first[m.At] && m == l.holder(v.Name(resolve.Dir(b))) && l[v.Name(a)] == nil && l[v.Name(b)] == nil
+	isFirst := m != nil && m == v.first[m.At]
+	return isFirst && m.kind != graft && m == l.holder(v.Name(resolve.Dir(b))) && !isEitherMounted
 }
 
-// Open returns a handle on what the view has in the place of one of the host's paths, following no symlink.
-func (v *View) Open(canonical string) (int, error) {
+// open returns a handle on what the view has in the place of one of the host's paths, following no symlink.
+func (v *View) open(canonical string) (int, error) {
 	v.entering.RLock()
 	defer v.entering.RUnlock()
 	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_NOFOLLOW, Resolve: unix.RESOLVE_NO_SYMLINKS}
-	return unix.Openat2(v.Root.Top, "."+v.Name(canonical), &how)
+	return unix.Openat2(v.root.Top, "."+v.Name(canonical), &how)
 }
 
-// Find returns a handle in the view on one of the host's files, or on the skeleton's likeness of it.
-func (v *View) Find(canonical string, file resolve.ID) (int, error) {
-	handle, err := v.Open(canonical)
+// find returns a handle in the view on one of the host's files, or on the skeleton's likeness of it.
+func (v *View) find(canonical string, file resolve.ID) (int, error) {
+	handle, err := v.open(canonical)
 	if err != nil {
 		return -1, err
 	}
-	if id, err := resolve.Identify(handle); err != nil || id != file && !v.IsSkeleton(id) {
+	if id, err := resolve.Identify(handle); err != nil || id != file && !v.isSkeleton(id) {
 		_ = unix.Close(handle)
 		return -1, unix.ENOENT
 	}
 	return handle, nil
 }
 
-// Reopen opens the very object that was judged, in the view.
-func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
-	handle, err := v.Find(o.Path, o.Stat().ID)
+// reopen opens the very object that was judged, in the view.
+func (v *View) reopen(o *resolve.Object, flags int) (int, error) {
+	handle, err := v.find(o.Path, o.Stat().ID)
 	if err != nil {
 		return -1, err
 	}
@@ -189,8 +180,7 @@ func (v *View) Reopen(o *resolve.Object, flags int) (int, error) {
 	return procfs.Reopen(handle, flags|unix.O_CLOEXEC|unix.O_NOCTTY)
 }
 
-// WhileIdle runs something that stops this process. A thread that waited for the skeleton then would keep it from
-// stopping.
+// WhileIdle runs something that stops this process, which cannot stop while a thread waits for the skeleton.
 func (v *View) WhileIdle(stop func()) {
 	v.entering.Lock()
 	defer v.entering.Unlock()
@@ -220,20 +210,16 @@ func (*View) HasSamePath(tid, fd int, name string) bool {
 	return err == nil && onHost.ID == resolve.ID{Dev: unix.Mkdev(st.Dev_major, st.Dev_minor), Ino: st.Ino}
 }
 
-// IsOwn reports whether a thread is this process's.
-func IsOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
+// isOwn reports whether a thread is this process's.
+func isOwn(tid int) bool { return unix.Tgkill(os.Getpid(), tid, 0) == nil }
 
-// Close removes the view, if there is one.
-func (v *View) Close() {
-	if v == nil {
-		return
-	}
+func (v *View) close() {
 	for _, l := range v.layers {
 		l[0].Close()
 	}
 	mountBudget.Release(len(v.layers))
-	if v.Root != nil {
-		v.Root.Close()
+	if v.root != nil {
+		v.root.Close()
 	}
 	v.placeholders.remove()
 	if v.shm != nil {

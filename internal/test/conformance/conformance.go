@@ -16,8 +16,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
-	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/testdata/vectors"
 )
 
@@ -106,6 +105,8 @@ func loadFile(name string) ([]Vector, error) {
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&file); err != nil {
 		return nil, err
 	}
+	var guards guard.Settings
+	guards.Add(guard.Lists{Hide: file.Hide, Protect: file.Protect, Unguard: file.Unguard}, 1, job.Typed)
 	for i := range file.Cases {
 		v := &file.Cases[i]
 		if v.Operation() == "" || v.Decision != esauth.Allow && v.Decision != esauth.Deny {
@@ -113,11 +114,7 @@ func loadFile(name string) ([]Vector, error) {
 		}
 		v.Name = strings.TrimSuffix(name, ".toml") + "/" + v.Name
 		v.Grant, v.tree = slices.Concat(file.Grant, v.Grant), file.Tree
-		for kind, patterns := range map[pattern.Kind][]string{pattern.Hide: file.Hide, pattern.Protect: file.Protect, pattern.Unguard: file.Unguard} {
-			for _, text := range patterns {
-				v.Guards = append(v.Guards, job.Rule{Kind: string(kind), List: 1, Pattern: job.Text(text), Origin: policy.OriginGrant})
-			}
-		}
+		v.Guards = slices.Clone(guards.Rules)
 	}
 	return file.Cases, nil
 }

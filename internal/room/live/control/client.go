@@ -26,7 +26,7 @@ type Session struct {
 
 // Sessions returns the user's live sessions that share a state directory, oldest first.
 func Sessions(stateDir string) ([]Session, error) {
-	ids, err := IDs(stateDir)
+	ids, err := listIDs(stateDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the sessions: %w", err)
 	}
@@ -51,7 +51,7 @@ func Sessions(stateDir string) ([]Session, error) {
 var errStopped = errors.New("the session does not answer; if it is suspended, bring it back first")
 
 func (s Session) send(req request) (net.Conn, error) {
-	conn, err := Dial(s.stateDir, s.ID)
+	conn, err := dial(s.stateDir, s.ID)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the session: %w", err)
 	}

@@ -8,6 +8,9 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/job"
 )
 
 // patience bounds a connection to a session that is stopped, and has its queue full.
@@ -15,42 +18,24 @@ const patience = time.Second
 
 var errStranger = errors.New("the other end is another user's, or is contained")
 
-// Listener is a session's end.
-type Listener struct{ socket *net.UnixListener }
-
-// Listen opens a session to its user. Sessions find one another if they share a directory of state.
-func Listen(stateDir, id string) (*Listener, error) {
-	if err := prepare(stateDir); err != nil {
-		return nil, err
-	}
-	socket, err := net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: prefix(stateDir) + id})
-	return &Listener{socket}, err
-}
-
-// Accept returns the user's next connection, and hangs up on anyone else's. It fails once the listener is closed.
-func (l *Listener) Accept() (net.Conn, error) {
+// accept serves the user's connections until the listener is closed, and hangs up on anyone else's.
+func accept(listener *net.UnixListener, serve func(net.Conn)) {
 	for {
-		switch conn, err := l.socket.AcceptUnix(); {
+		switch conn, err := listener.AcceptUnix(); {
 		case errors.Is(err, net.ErrClosed):
-			return nil, err
+			return
 		case err != nil:
 			time.Sleep(patience / 10) // out of descriptors
 		case checkPeer(conn) == nil:
-			return conn, nil
+			go serve(conn)
 		default:
 			conn.Close()
 		}
 	}
 }
 
-// Close takes the session off the list.
-func (l *Listener) Close() { _ = l.socket.Close() }
-
-// Dial connects to a session.
-func Dial(stateDir, id string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", prefix(stateDir)+id)
+func dial(stateDir, id string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: patience}).DialContext(context.Background(), "unix", prefix(stateDir)+id)
 	if err != nil {
 		return nil, err
 	}
@@ -71,4 +56,44 @@ func checkPeer(conn *net.UnixConn) error {
 		return errors.Join(errStranger, err)
 	}
 	return nil
+}
+
+const (
+	protocolVersion = 2
+	maxRequestSize  = 1 << 20
+	// messageTimeout is how long either end waits for a message.
+	messageTimeout = 5 * time.Second
+)
+
+// request is the first and only message from the user. A reply follows it, or else the lines of the log.
+type request struct {
+	Version int `json:"v"`
+	// A request with none of the following fields asks only for the summary.
+	Change  *job.Change `json:",omitempty"`
+	Decline job.Texts   `json:",omitempty"`
+	Log     bool        `json:",omitempty"`
+	Follow  bool        `json:",omitempty"`
+}
+
+type reply struct {
+	Summary Summary
+	Changed esauth.Change
+	Error   string `json:",omitempty"`
+}
+
+// Summary describes a live session.
+type Summary struct {
+	ID      string    `json:"session"`
+	Project string    `json:"project"`
+	Command []string  `json:"command"`
+	Started time.Time `json:"started"`
+	// Denials leaves out the probes.
+	Denials uint64 `json:"denials"`
+	// Additions are the specs that the user has added, and Unguarded the patterns.
+	Additions []string `json:"additions"`
+	Unguarded []string `json:"unguarded"`
+	// Waiting has a record for each question.
+	Waiting []esauth.Record `json:"waiting"`
+	// LoadsAdditions says that the same command would load what is saved for the project.
+	LoadsAdditions bool `json:"loads_additions"`
 }

@@ -15,8 +15,8 @@ func prefix(stateDir string) string { return stateDir + "/live/" }
 
 func prepare(stateDir string) error { return os.MkdirAll(prefix(stateDir), 0o700) }
 
-// IDs returns those of the sessions that may be live. One that was killed has left its socket, so only Dial tells.
-func IDs(stateDir string) (ids []string, err error) {
+// listIDs returns the ids of the sessions that may be live. A killed session leaves its socket, so only dial tells.
+func listIDs(stateDir string) (ids []string, err error) {
 	entries, err := os.ReadDir(prefix(stateDir))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

@@ -12,7 +12,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
-// The sockets are abstract. No grant reaches one of those, and a supervisor that is killed leaves nothing behind.
+// The sockets are abstract. No grant reaches such a socket, and a killed supervisor leaves nothing behind.
 
 func prefix(stateDir string) string {
 	sum := sha256.Sum256([]byte(stateDir))
@@ -21,8 +21,8 @@ func prefix(stateDir string) string {
 
 func prepare(string) error { return nil }
 
-// IDs returns those of the sessions that may be live. Anyone can take such a name, so only Dial tells.
-func IDs(stateDir string) (ids []string, err error) {
+// listIDs returns the ids of the sessions that may be live. Anyone can take a name, so only dial tells.
+func listIDs(stateDir string) (ids []string, err error) {
 	table, err := os.ReadFile("/proc/net/unix")
 	for _, rest := range strings.Split(string(table), " "+prefix(stateDir))[1:] {
 		id, _, _ := strings.Cut(rest, "\n")

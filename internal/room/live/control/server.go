@@ -32,7 +32,7 @@ type Config struct {
 // Server is a session's end of the channel. It keeps the session's latest records and its open questions.
 type Server struct {
 	log      log
-	listener *Listener
+	listener *net.UnixListener
 	readers  atomic.Int32
 
 	mu        sync.Mutex // no other lock is taken while mu is held
@@ -43,7 +43,7 @@ type Server struct {
 
 // Open takes the session's start record, and starts to accept the user's connections. If Open fails, questions can
 // still be answered from this process.
-func (s *Server) Open(start esauth.Record, config Config) error {
+func (s *Server) Open(start esauth.Record, config Config) (err error) {
 	s.log.add(start)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,17 +52,14 @@ func (s *Server) Open(start esauth.Record, config Config) error {
 		ID: start.Session, Project: config.Project, Command: clip(start.Command), Started: start.Time,
 		Additions: []string{}, Unguarded: []string{}, LoadsAdditions: config.LoadsAdditions,
 	}
-	listener, err := Listen(config.StateDir, start.Session)
-	if err != nil {
+	if err := prepare(config.StateDir); err != nil {
 		return err
 	}
-	s.listener = listener
-	go func() {
-		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go s.serve(conn)
-		}
-	}()
-	return nil
+	s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: prefix(config.StateDir) + start.Session})
+	if err == nil {
+		go accept(s.listener, s.serve)
+	}
+	return err
 }
 
 // Add takes each record after the start record.
@@ -108,7 +105,7 @@ func (s *Server) Close() {
 	if s.listener == nil {
 		return
 	}
-	s.listener.Close()
+	_ = s.listener.Close()
 	s.log.close()
 	for deadline := time.Now().Add(drainTimeout); s.readers.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)

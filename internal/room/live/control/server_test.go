@@ -89,7 +89,7 @@ func TestTheSummaryFollowsChanges(t *testing.T) {
 
 func TestAnotherProtocolVersionChangesNothing(t *testing.T) {
 	s, stateDir := serve(t)
-	conn, err := Dial(stateDir, "abc")
+	conn, err := dial(stateDir, "abc")
 	require.NoError(t, err)
 	defer conn.Close()
 	change := job.Change{Specs: []string{"fs:ro:/a"}}
