@@ -39,7 +39,7 @@ type Site struct {
 	Warn func(option.Message)
 	// Ask puts a denial to the user, and returns whether its flags have been added.
 	Ask func(context.Context, esauth.Record) bool
-	// StartGuardian has some directories removed if this process is killed. It is called before any of them is made.
+	// StartGuardian has some directories removed if this process is killed. The call precedes their making.
 	StartGuardian func(sessionID string, dirs []string) (dismiss func(), err error)
 }
 

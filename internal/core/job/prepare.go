@@ -1,7 +1,10 @@
 package job
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -10,6 +13,7 @@ import (
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
@@ -53,10 +57,11 @@ func (j *Job) openRooms() error {
 	return nil
 }
 
-// makeSessions makes the command's session, and then the session of its programs as a child of that.
+// makeSessions makes the command's session, and then the session of its programs as its child.
 func (j *Job) makeSessions() (err error) {
 	if command, found := j.findCommand(); found {
-		j.Program, j.extras = command.Found, j.appendProgram(j.extras, command, policy.OriginCommand)
+		j.Program = command.Found
+		j.extras = j.appendProgram(j.extras, command, policy.OriginCommand)
 	}
 	var parent *session.Session
 	if j.IsChild() {
@@ -160,4 +165,37 @@ func (j *Job) checkDir() error {
 		j.Warnf("the working directory %s is not granted; grant it, or choose another with %s", name, option.Dir)
 	}
 	return nil
+}
+
+// maxVariable is the kernel's bound on one environment variable.
+const maxVariable = 128 << 10
+
+// setEnv adds the variables that describe the session.
+func (j *Job) setEnv() {
+	const grantVariable = "CONTAIN_GRANT"
+	j.Env = environ.List(j.Request.Env).Without(grantVariable)
+	if j.TempDir != "" {
+		j.Env = j.Env.WithDefault("TMPDIR", j.TempDir).WithDefault("TMUX_TMPDIR", j.TempDir)
+		j.Env = j.Env.WithDefault("TMPPREFIX", j.TempDir+"/zsh")
+	}
+	// With no authorizer to hide its settings file, git finds a file that it cannot read, and dies.
+	if j.Plan.Unhidden && !j.canRead(".gitconfig") && !j.canRead(".config/git/config") {
+		j.Env = j.Env.WithDefault("GIT_CONFIG_GLOBAL", os.DevNull)
+	}
+	// Each granted tree is a mount point, and its repository may lie above it.
+	if j.Plan.IsMounted {
+		j.Env = j.Env.WithDefault("GIT_DISCOVERY_ACROSS_FILESYSTEM", "1")
+	}
+	specs, _ := json.Marshal(j.Session.Policy.Grant.Specs()) // strings always encode
+	if len(grantVariable+"=")+len(specs) < maxVariable {
+		j.Env = j.Env.With(grantVariable, string(specs))
+	} else {
+		j.Warnf("CONTAIN_GRANT is not set: the grant is too long for a variable")
+	}
+}
+
+// canRead reports whether a file under the home directory exists and is granted.
+func (j *Job) canRead(name string) bool {
+	o := j.Find.Describe(filepath.Join(string(j.Request.Home), name))
+	return o != nil && o.Exists() && j.Session.Policy.Reach(o.Path).Root != nil
 }

@@ -1,8 +1,9 @@
-// Package job turns a request to run a command into a session: it finds the
-// command, pins programs, anchors the grant and attenuates it. It starts nothing.
+// Package job turns a request to run a command into a session: it finds the command, pins programs, and anchors and
+// attenuates the grant. The package starts no process.
 package job
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -18,8 +19,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// Request is everything about a run but its standard streams. It crosses
-// between processes, and from inside a session it is not to be trusted.
+// Request is everything about a run but its standard streams. A request from inside a session is not to be trusted.
 type Request struct {
 	Argv, Env Texts
 	Dir       Text // absolute
@@ -28,7 +28,7 @@ type Request struct {
 	// The launcher's own surroundings.
 	SearchPath, Home, TempBase Text
 	// Reserved are the directories of contain's settings and journals, which no session may change.
-	// Unreadable are the directories in them that no session may read. A child session's request has neither.
+	// Unreadable are the subdirectories that no session may read. A child session's request has neither.
 	Reserved, Unreadable Texts `json:",omitempty"`
 
 	Facets []Facets
@@ -64,7 +64,7 @@ type Mac struct {
 // HasNUL reports whether a text cannot be given to a program.
 func HasNUL(text string) bool { return strings.IndexByte(text, 0) >= 0 }
 
-// ErrNUL is the error for such a text.
+// ErrNUL is the error for a text with a NUL byte.
 var ErrNUL = errors.New("an argument, a variable or the directory contains a NUL byte")
 
 func (req *Request) check() error {
@@ -100,7 +100,7 @@ type Facets struct {
 	Origin   Text
 	Optional bool
 
-	parsed *grant.Grant // spares parsing them again in the same process
+	parsed *grant.Grant // spares parsing Specs again in the same process
 }
 
 // FacetsOf returns the specs of a grant.
@@ -113,4 +113,41 @@ func (f Facets) grant() (grant.Grant, error) {
 		return *f.parsed, nil
 	}
 	return grant.Parse(f.Specs...)
+}
+
+// Text is a string that survives JSON even if it is not UTF-8.
+type Text string
+
+// MarshalJSON encodes the bytes in base64.
+func (t Text) MarshalJSON() ([]byte, error) { return json.Marshal([]byte(t)) }
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (t *Text) UnmarshalJSON(data []byte) error {
+	var raw []byte
+	err := json.Unmarshal(data, &raw)
+	*t = Text(raw)
+	return err
+}
+
+// Texts are strings that survive JSON even if they are not UTF-8.
+type Texts []string
+
+// MarshalJSON encodes each string as a Text.
+func (t Texts) MarshalJSON() ([]byte, error) {
+	each := make([]Text, len(t))
+	for i, text := range t {
+		each[i] = Text(text)
+	}
+	return json.Marshal(each)
+}
+
+// UnmarshalJSON is the inverse of MarshalJSON.
+func (t *Texts) UnmarshalJSON(data []byte) error {
+	var each []Text
+	err := json.Unmarshal(data, &each)
+	*t = make(Texts, len(each))
+	for i, text := range each {
+		(*t)[i] = string(text)
+	}
+	return err
 }

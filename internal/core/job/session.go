@@ -3,8 +3,10 @@ package job
 import (
 	"fmt"
 	"maps"
+	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -12,11 +14,13 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/option"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/session"
 )
 
-// These bound one session's grant. Net facets have a lower bound, because narrowing
-// a grant can make one for each pair of the parent's and the child's.
+// These bound one session's grant. Fewer net facets are allowed, since narrowing a grant can make a net facet for each
+// pair of a parent's and a child's.
 const (
 	maxFacets    = 16384
 	MaxNetFacets = 1024
@@ -53,13 +57,13 @@ func appendPath(all []policy.Wish, access policy.Access, path string, role polic
 	return append(all, policy.WishesFor(facets, role, origin, true)...)
 }
 
-// appendProgram grants reading a program. It must look like one: a project can
-// make its ./run.sh a symlink to a key.
+// appendProgram grants reading a program. The file must be executable, since ./run.sh could be a symlink to a key.
 func (j *Job) appendProgram(wishes []policy.Wish, pin exec.Pin, origin string) []policy.Wish {
 	if !j.Request.ReadPrograms || pin.File == "" {
 		return wishes
 	}
-	if st, err := resolve.Lstat(pin.File); err != nil || !st.Is(unix.S_IFREG) || st.Mode&0o111 == 0 {
+	st, err := resolve.Lstat(pin.File)
+	if err != nil || !st.Is(unix.S_IFREG) || st.Mode&0o111 == 0 {
 		return wishes
 	}
 	if filepath.Clean(pin.Found) == pin.Found && filepath.IsAbs(pin.Found) {
@@ -98,8 +102,9 @@ func (j *Job) newSession(id string, groups []Facets, parent *session.Session) (*
 		return nil, err
 	}
 	for _, wish := range wishes {
-		if e := wish.Facet.Endpoint(); e.Scheme != "" && policy.WithDefaultPort(wish.Facet).Endpoint().Port == 0 {
-			j.Warnf("%s means every port, since %s has no default one; add :PORT to grant just one", wish.Facet, e.Scheme)
+		scheme := wish.Facet.Endpoint().Scheme
+		if scheme != "" && policy.WithDefaultPort(wish.Facet).Endpoint().Port == 0 {
+			j.Warnf("%s means every port, since %s has no default one; add :PORT to grant just one", wish.Facet, scheme)
 		}
 	}
 	var outer *policy.Policy
@@ -124,12 +129,12 @@ func (j *Job) newSession(id string, groups []Facets, parent *session.Session) (*
 	j.warnDropped(dropped, p, outer)
 	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
-		if pin := pins.All()[name]; pin.Replaceable(p) {
+		if pins.All()[name].Replaceable(p) {
 			j.Warnf("the allowed program %q lies where the command can overwrite it", name)
 		}
 	}
-	s := &session.Session{ID: id, Parent: parent, Policy: p, Programs: exec.NewRules(p, pins), Lacking: grantOf(dropped)}
-	return s, nil
+	rules := exec.NewRules(p, pins)
+	return &session.Session{ID: id, Parent: parent, Policy: p, Programs: rules, Lacking: grantOf(dropped)}, nil
 }
 
 func grantOf(wishes []policy.Wish) grant.Grant {
@@ -138,4 +143,57 @@ func grantOf(wishes []policy.Wish) grant.Grant {
 		facets[i] = policy.WithDefaultPort(wish.Facet)
 	}
 	return grant.New(facets...)
+}
+
+func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
+	var specs []string
+	for _, wish := range dropped {
+		// Optional paths are many, and may not even exist.
+		if !wish.Optional || wish.Facet.Kind() != grant.FS {
+			specs = append(specs, wish.Facet.String())
+		}
+	}
+	if len(specs) > 0 {
+		j.Warnf("dropped or narrowed, as the parent session lacks it: %s", strings.Join(specs, ", "))
+	}
+	if outer != nil && policy.LinkedAccess(p.Hardlinks) > policy.LinkedAccess(outer.Hardlinks) {
+		j.Warnf("the parent session's %s %s still applies", option.Hardlinks, outer.Hardlinks)
+	}
+}
+
+// warnOfIdleReadOnly tells the user who expects an fs:ro to take a path out of an fs:rw.
+func (j *Job) warnOfIdleReadOnly(p *policy.Policy) {
+	for _, entry := range p.Entries {
+		if entry.Role != policy.RoleTyped || entry.Facet.Mode() != grant.ReadOnly {
+			continue
+		}
+		name := entry.Facet.Path()
+		reach := p.Reach(name)
+		if reach.Allows(policy.WriteAccess) && resolve.Within(resolve.Dir(name), reach.Root.Path) {
+			j.Warnf("%s has no effect inside %s, since facets only add; to keep it from being changed, use %s %s",
+				entry.Facet, reach.Root.Spec, option.Protect, pattern.Escape(name))
+		}
+	}
+}
+
+// warnOfUnseenWorkTrees covers a repository that is used with --work-tree, as for dotfiles.
+// No .git leads to such a repository from its work tree, so the policy cannot show the names there.
+func (j *Job) warnOfUnseenWorkTrees() {
+	if j.Plan.Unhidden {
+		return
+	}
+	for _, entry := range j.Session.Policy.Entries {
+		dir := entry.Facet.Path()
+		if entry.Role != policy.RoleTyped || entry.Facet.Mode() != grant.ReadWrite || path.Base(dir) == ".git" {
+			continue
+		}
+		has := func(name string) bool {
+			_, err := resolve.Lstat(dir + "/" + name)
+			return err == nil
+		}
+		if has("index") && has("HEAD") && has("objects") {
+			const advice = "grant all of its work tree too, or git can commit hidden files as deleted"
+			j.Warnf("%s is a git directory; %s", dir, advice)
+		}
+	}
 }

@@ -13,7 +13,7 @@ import (
 type tempDirs struct {
 	base    string // canonical, once it has been looked for; "" if the session can have none
 	isKnown bool
-	// placed are made by the job. The guardian removes those and the others, if this process is killed.
+	// The job makes the placed directories. If this process is killed, the guardian removes the others too.
 	placed, others  []string
 	made            []*scratch.Dir
 	dismissGuardian func()

@@ -18,7 +18,7 @@ import (
 	"github.com/contain/contain/internal/macos/sandbox"
 )
 
-// mac is the supervisor of one session. Seatbelt lets none nest in it.
+// mac is the supervisor of one session. Seatbelt allows no nested session.
 type mac struct{ *sandbox.Sandbox }
 
 func (mac) whileIdle(stop func()) { stop() }
@@ -42,14 +42,13 @@ func (m mac) start(relay *terminal.Relay) (process, error) {
 	}
 	if m.HasClient() {
 		mustKeepAnswering = true
-		// Only now, or the command would inherit it.
+		// The signals are ignored only now, or the command would inherit that.
 		signal.Ignore(syscall.SIGTTIN, syscall.SIGTTOU)
 	}
 	return p, nil
 }
 
-// Probe finds out what this machine can enforce, as far as can be told without
-// starting a process.
+// Probe finds out what this machine can enforce, as far as can be told without starting a process.
 func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 
 // InSession reports whether this process could start a child session, which on macOS none can.
@@ -68,7 +67,7 @@ func thisMac() sandbox.System {
 	}
 }
 
-// userDirs asks confstr for the temporary directory, the cache and the third of the user's own. It returns all or none.
+// userDirs asks confstr for the user's temporary, cache and general directories. It returns all or none.
 func userDirs() (dirs []string) {
 	const userDir, tempDir, cacheDir = 65536, 65537, 65538
 	address, err := purego.Dlsym(purego.RTLD_DEFAULT, "confstr")
@@ -88,8 +87,8 @@ func userDirs() (dirs []string) {
 }
 
 func whyNoSeatbelt() string {
-	// With no operation, sandbox_check says whether a process has a profile. Should a
-	// release lack it, sandbox-exec still refuses to apply a second one.
+	// With no operation, sandbox_check says whether a process has a profile. Should a release lack the function,
+	// sandbox-exec still refuses to apply a second profile.
 	if check, err := purego.Dlsym(purego.RTLD_DEFAULT, "sandbox_check"); err == nil {
 		if confined, _, _ := purego.SyscallN(check, uintptr(os.Getpid()), 0, 0); int32(confined) == 1 {
 			return "this process is in a sandbox already, and Seatbelt profiles do not nest"

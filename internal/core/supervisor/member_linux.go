@@ -25,6 +25,7 @@ type service struct {
 	requests   wire.Budget
 	rooms      job.Rooms // the outermost session's, or nil
 
+	// mu guards the launchers of the service and of each member. No other lock of this package is taken under it.
 	mu        sync.Mutex
 	launchers int // connected from inside
 }
@@ -34,12 +35,10 @@ type member struct {
 	job     *job.Job
 	sandbox *seccomp.Sandbox
 
-	// Guarded by the service's lock.
-	launchers map[*wire.Conn]bool // connected from this session; nil once it is ending
-
-	begun   chan struct{}  // closed once the start record is out
-	serving sync.WaitGroup // the launchers
-	ended   sync.Once
+	launchers map[*wire.Conn]bool // connected from this session; nil once the session is ending
+	begun     chan struct{}       // closed once the start record is out
+	serving   sync.WaitGroup      // the launchers
+	ended     sync.Once
 }
 
 // add opens a job's session, and the session of its programs if they are narrowed. It takes the job over.
@@ -136,10 +135,11 @@ func (m *member) terminate() {
 func (v *service) killSurvivors(m *member, matches func(label uint64) bool) {
 	pids, _ := procfs.Processes()
 	for _, pid := range pids {
-		if label, err := spawn.LabelOf(pid); err != nil || !matches(label) || hasFatalSignal(pid) || endsByItself(pid) {
+		label, err := spawn.LabelOf(pid)
+		if err != nil || !matches(label) || hasFatalSignal(pid) || endsByItself(pid) {
 			continue
 		}
-		// One that is exiting has no file any more.
+		// A process that is exiting has no executable any more.
 		if p := trap.Describe(pid); p.Executable != "" {
 			v.authorizer.NoteEnded(m.job.Session, p)
 		}
@@ -147,14 +147,14 @@ func (v *service) killSurvivors(m *member, matches func(label uint64) bool) {
 	spawn.KillLabelled(matches)
 }
 
-// hasFatalSignal reports whether a process has been told to end, and has not had its turn since.
+// hasFatalSignal reports whether a process has been told to end, and has not been scheduled since.
 func hasFatalSignal(pid int) bool {
 	const fatal = 1<<(unix.SIGKILL-1) | 1<<(unix.SIGTERM-1)
 	status := procfs.Status(pid)
 	return (status.Bits("SigPnd", 16)|status.Bits("ShdPnd", 16))&fatal != 0
 }
 
-// endsByItself knows the helpers of Python and Go that only wait for their parent to go.
+// endsByItself recognises the helpers of Python and Go that only wait for their parent to go.
 func endsByItself(pid int) bool {
 	line, _ := procfs.Read(pid, "cmdline")
 	return strings.Contains(line, "from multiprocessing.") || strings.Contains(line, "** telemetry **")

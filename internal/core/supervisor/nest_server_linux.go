@@ -23,7 +23,7 @@ const (
 	maxDepth = 16
 	// maxLaunchers bounds the child sessions that are open at one time.
 	maxLaunchers = 512
-	// descriptorsPerLauncher are its connection, streams, ruleset and directories.
+	// descriptorsPerLauncher are a launcher's connection, streams, ruleset and directories.
 	descriptorsPerLauncher = 10
 )
 
@@ -36,7 +36,8 @@ func (v *service) accept(from *seccomp.Sandbox, connection int) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	parent := session.State[member](from.Session())
-	if parent.launchers == nil || v.launchers >= maxLaunchers || descriptors.ChildSessions.Take(descriptorsPerLauncher) != nil {
+	isFull := parent.launchers == nil || v.launchers >= maxLaunchers
+	if isFull || descriptors.ChildSessions.Take(descriptorsPerLauncher) != nil {
 		conn.Close()
 		return syscall.EAGAIN
 	}
@@ -54,9 +55,8 @@ func (v *service) accept(from *seccomp.Sandbox, connection int) error {
 	return nil
 }
 
-// dismissLaunchers hangs up on the launchers of a session that is ending, and waits
-// for their child sessions to be cleared away. Killing them does not close their
-// connections: one can have passed its end on, even to this process as a stream.
+// dismissLaunchers disconnects the launchers of a session that is ending, and waits for their child sessions to end.
+// Killing a launcher is not enough: it can have passed its connection on, even to this process as a stream.
 func (v *service) dismissLaunchers(m *member) {
 	v.mu.Lock()
 	launchers := m.launchers
@@ -71,8 +71,7 @@ func (v *service) dismissLaunchers(m *member) {
 	blocking.AtMost(grace, m.serving.Wait) // a request may be stuck on a dead mount
 }
 
-// serve runs a child session for as long as its launcher stays connected. The
-// launcher is contained, so nothing that it sends is trusted.
+// serve runs a child session while its launcher stays connected. Nothing that a contained launcher sends is trusted.
 func (v *service) serve(parent *member, conn *wire.Conn) {
 	var blank job.Rooms
 	if v.rooms != nil {
@@ -131,7 +130,7 @@ func (v *service) runChild(parent *member, conn *wire.Conn, req *job.Request) er
 	if err == nil {
 		result = child.follow(conn)
 	}
-	// Once it can gain neither child sessions nor a first process, a sweep of its labels misses none.
+	// Once the session can gain neither child sessions nor a first process, a sweep of its labels misses none.
 	j.Session.Seal()
 	if inhabited := child.sandbox.Seal(); inhabited {
 		v.killSurvivors(child, child.sandbox.Members())
@@ -161,10 +160,9 @@ func (m *member) grant(conn *wire.Conn) error {
 // find looks a path up for a request from the session.
 func (m *member) find(untrustedPath string) (*resolve.Object, error) {
 	if !filepath.IsAbs(untrustedPath) {
-		return new(resolve.Object), syscall.EINVAL // it would start from this process's directory
+		return new(resolve.Object), syscall.EINVAL // the lookup would start from this process's directory
 	}
-	// Through /proc/self a path would reach this process, which the view hides as
-	// it does any outsider.
+	// Through /proc/self a path would reach this process, which resolve.View hides like any other outside the session.
 	o, err := resolve.View{TID: os.Getpid(), Surroundings: m.sandbox.Surroundings()}.Find(untrustedPath)
 	for _, dir := range o.Left {
 		// That ".." leads back out of a hidden directory would show that it exists.

@@ -13,8 +13,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
-// nested is a child session, as its launcher has it. The outermost supervisor
-// makes it and ends it; this process only starts the command and waits.
+// nested is a launcher's side of a child session, which the outermost supervisor makes and ends.
 type nested struct {
 	req     *job.Request
 	client  Client
@@ -93,7 +92,8 @@ func (h *nested) start(relay *terminal.Relay) (_ process, err error) {
 	}
 	reserveThreads()
 	c := newCommand(h.req, string(h.granted.Program), h.granted.Env, relay)
-	c.Ruleset, c.Join, c.Processors, h.meter = h.ruleset, h.granted.Join, h.granted.Processors, job.NewMeter()
+	c.Ruleset, c.Join, c.Processors = h.ruleset, h.granted.Join, h.granted.Processors
+	h.meter = job.NewMeter()
 	if h.process, err = startCommand(c); err != nil {
 		return nil, err
 	}

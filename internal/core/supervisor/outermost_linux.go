@@ -37,8 +37,7 @@ func openHost(req *job.Request, client Client) (host, error) {
 	return openOutermost(req, client)
 }
 
-// reapingDelay spares a short command the thread that waits for orphans. Any that
-// it leaves are reaped when it ends.
+// reapingDelay spares a short command the thread that waits for orphans. Finish reaps that command's orphans.
 const reapingDelay = 10 * time.Millisecond
 
 // outermost is the supervisor of a whole tree of sessions.
@@ -113,7 +112,7 @@ func (h *outermost) start(streams *terminal.Relay) (_ process, err error) {
 	h.meter = job.NewMeter()
 	if j.Plan.Traps.Any {
 		c.Listen = func(listener int) {
-			// The command has its umask by now. Files made for it must get that one alone.
+			// The command has its umask by now. No other umask may apply to the files that are made for it.
 			h.umask = unix.Umask(0)
 			h.source.Serve(listener)
 		}
@@ -132,7 +131,7 @@ func (h *outermost) Finish(result *job.Result) {
 	if h.process != nil {
 		h.process.Close()
 	}
-	// Whatever is left of the tree now hangs from this process.
+	// Whatever is left of the tree now descends from this process.
 	if h.hasStarted && spawn.ReapDead() {
 		h.killSurvivors(h.root, spawn.LabelsOf(h.root.sandbox.Label()).Has)
 		spawn.ReapDead()

@@ -15,8 +15,7 @@ import (
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
-// Probe finds out what this machine can enforce, as far as can be told without
-// starting a process.
+// Probe finds out what this machine can enforce, as far as can be told without starting a process.
 func Probe() plan.Host {
 	claimed, err := landlock.Claimed()
 	h := plan.Host{
@@ -31,16 +30,18 @@ func whyNoLandlock(err error) plan.Gap {
 	switch {
 	case err == nil:
 	case isGVisor():
-		return plan.Gap{Problem: "this is gVisor, which has no Landlock", Fix: "run contain on a Linux kernel: with runc, or in a virtual machine"}
+		const fix = "run contain on a Linux kernel: with runc, or in a virtual machine"
+		return plan.Gap{Problem: "this is gVisor, which has no Landlock", Fix: fix}
 	case errors.Is(err, unix.EOPNOTSUPP):
 		return plan.Gap{Problem: "Landlock is switched off", Fix: "add landlock to the lsm= boot parameter"}
 	case !errors.Is(err, unix.ENOSYS):
-		return plan.Gap{Problem: "a filter refuses Landlock's calls (" + err.Error() + ")", Fix: "allow them in the container's seccomp profile"}
+		const fix = "allow them in the container's seccomp profile"
+		return plan.Gap{Problem: "a filter refuses Landlock's calls (" + err.Error() + ")", Fix: fix}
 	}
 	return plan.Gap{}
 }
 
-// isGVisor goes by the made-up kernel that gVisor reports. It only words an error.
+// isGVisor recognises the kernel version that gVisor reports. The result only chooses the words of an error.
 func isGVisor() bool {
 	var name unix.Utsname
 	return unix.Uname(&name) == nil && (strings.Contains(unix.ByteSliceToString(name.Release[:]), "gvisor") ||
@@ -52,13 +53,17 @@ func whyNoAuthorizer() (problem, fix string) {
 		return err.Error(), "mount /proc"
 	}
 	// With no program, a kernel that knows these flags says EFAULT.
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, spawn.ListenerFlags, 0); errno == unix.EINVAL {
-		return "this kernel lacks SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV, as those of RHEL 9 do", "use Linux 5.19 or later"
+	_, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, spawn.ListenerFlags, 0)
+	if errno == unix.EINVAL {
+		const flag = "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV"
+		return "this kernel lacks " + flag + ", as those of RHEL 9 do", "use Linux 5.19 or later"
 	}
 	text, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // absent without Yama
-	held, _ := procfs.Capabilities(0)
-	if scope := strings.TrimSpace(string(text)); scope == "3" || scope == "2" && held[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
-		return "kernel.yama.ptrace_scope is " + scope + ", so it cannot read the command's memory", "set kernel.yama.ptrace_scope to 1 or 0"
+	scope := strings.TrimSpace(string(text))
+	capabilities, _ := procfs.Capabilities(0)
+	if scope == "3" || scope == "2" && capabilities[0].Effective&(1<<unix.CAP_SYS_PTRACE) == 0 {
+		const name = "kernel.yama.ptrace_scope"
+		return name + " is " + scope + ", so it cannot read the command's memory", "set " + name + " to 1 or 0"
 	}
 	if _, err := unix.ProcessVMReadv(os.Getpid(), nil, nil, 0); err != nil {
 		return "process_vm_readv is refused (" + err.Error() + ")", "allow it in the container's seccomp profile"

@@ -17,14 +17,15 @@ import (
 
 // newCommand returns the parts of a launch that every host has.
 func newCommand(req *job.Request, program string, env []string, relay *terminal.Relay) *spawn.Command {
-	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Streams: relay.Streams, Extra: req.Descriptors, Terminal: relay.Controlling}
+	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Extra: req.Descriptors}
+	c.Streams, c.Terminal = relay.Streams, relay.Controlling
 	if req.Chdir {
 		c.Dir = string(req.Dir)
 	}
 	return c
 }
 
-// startCommand starts it, and puts a failure in the user's terms.
+// startCommand starts a command, and puts a failure in the user's terms.
 func startCommand(c *spawn.Command) (*spawn.Process, error) {
 	p, err := spawn.Start(c)
 	step, ok := errors.AsType[*script.StepError](err)
@@ -44,7 +45,7 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 	return nil, err
 }
 
-// startGuardian provides for this process being killed outright.
+// startGuardian starts the process that cleans up if this process is killed.
 func startGuardian(label uint64, dirs ...string) (*spawn.Guardian, error) {
 	argv := append([]string{"contain (guardian)", strconv.FormatUint(label, 10)}, dirs...)
 	g, err := spawn.StartGuardian(argv, []string{wire.RoleVariable + "=" + wire.GuardianRole})

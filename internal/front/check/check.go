@@ -2,7 +2,9 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
+	"os"
 	"runtime"
 	"slices"
 
@@ -14,11 +16,12 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/internal/room/inquiry"
+	"github.com/contain/contain/internal/wiring"
 )
 
-// evaluateRequest returns a decision record for the request's session, and another for
-// the session of its programs if they are narrowed.
+// evaluateRequest returns a decision record for the request's session, and another for its programs if narrowed.
 func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) ([]esauth.Record, error) {
 	req.TempDir, req.DryRun = false, true
 	j, err := job.Prepare(req, job.Site{Host: plan.Host{OS: runtime.GOOS}, FixedPlan: p, Find: findAsIfMade(req)})
@@ -34,7 +37,8 @@ func evaluateRequest(req *job.Request, p *plan.Plan, op esauth.Operation, target
 			return nil, err
 		}
 		r, err := (&question{posed, op, req, p}).answer()
-		if posed.Close(); err != nil {
+		posed.Close()
+		if err != nil {
 			return nil, err
 		}
 		r.Children = s.IsChildren()
@@ -55,14 +59,16 @@ func flagsOf(fd int) operation.OpenFlags {
 	return operation.OpenFlags(flags)
 }
 
-// findAsIfMade finds an empty directory for each facet that is not optional and whose path does not exist. A run would make it first.
+// findAsIfMade finds an empty directory at the missing path of each required facet, as a run would make one first.
 func findAsIfMade(req *job.Request) resolve.Finder {
+	all := slices.Concat(req.Facets, req.Children)
 	return func(name string) (*resolve.Object, error) {
 		o, err := resolve.Find(name)
+		read, write := policy.ReadAccess.Spec(name), policy.WriteAccess.Spec(name)
 		isGranted := func(f job.Facets) bool {
-			return !f.Optional && (slices.Contains(f.Specs, policy.ReadAccess.Spec(name)) || slices.Contains(f.Specs, policy.WriteAccess.Spec(name)))
+			return !f.Optional && (slices.Contains(f.Specs, read) || slices.Contains(f.Specs, write))
 		}
-		if err != nil || o.Missing != unix.ENOENT || !slices.ContainsFunc(slices.Concat(req.Facets, req.Children), isGranted) {
+		if err != nil || o.Missing != unix.ENOENT || !slices.ContainsFunc(all, isGranted) {
 			return o, err
 		}
 		o.Close()
@@ -81,7 +87,7 @@ func (q *question) isUnmade() bool {
 	})
 }
 
-// question is an operation, and the run that it is asked of.
+// question is an operation, and the run that the operation is asked about.
 type question struct {
 	*inquiry.Posed
 	// asked is the operation as the user gave it, which may differ from the Kind that it comes to.
@@ -119,4 +125,69 @@ func (q *question) answer() (esauth.Record, error) {
 		r.Policy.Reason += " (" + row.Limit + ")"
 	}
 	return r, nil
+}
+
+// EvaluateWithin is evaluateRequest for a caller that may be in a session. The guards come from the start record.
+func EvaluateWithin(
+	guards []esauth.Guard, req *job.Request, p *plan.Plan, op esauth.Operation, targets []string,
+) ([]esauth.Record, error) {
+	records, err := evaluateRequest(req, p, op, targets)
+	if err != nil {
+		return nil, err
+	}
+	// Each session is asked alone, since its exceptions lift only its own guards.
+	for len(guards) > 0 {
+		owner, outer, rooms := guards[0].Session, *req, *req.Rooms.(*wiring.Settings)
+		outer.Rooms, rooms.Guard.Rules = &rooms, nil
+		lists := map[string]int{} // a record tells the lists apart only by their origins
+		for ; len(guards) > 0 && guards[0].Session == owner; guards = guards[1:] {
+			g := guards[0]
+			lists[g.Origin] = cmp.Or(lists[g.Origin], len(lists)+1)
+			rule := job.Rule{Kind: g.Kind, Pattern: job.Text(g.Pattern), Origin: job.Text(g.Origin)}
+			rule.List = lists[g.Origin]
+			rooms.Guard.Rules = append(rooms.Guard.Rules, rule)
+		}
+		if owner == "" {
+			continue
+		}
+		refusal, err := askGuards(&outer, p, op, targets)
+		if err != nil {
+			return nil, err
+		}
+		for i := range records {
+			if refusal != nil && records[i].Policy.Decision == esauth.Allow {
+				records[i].Policy = esauth.Policy{Decision: esauth.Deny, DeniedBy: owner, Guard: refusal.Guard}
+				records[i].Policy.Reason = "in an enclosing session, " + refusal.Reason
+			}
+		}
+	}
+	return records, nil
+}
+
+var changes = []esauth.Operation{
+	esauth.Write, esauth.MetadataWrite, esauth.Create, esauth.Delete, esauth.Rename, esauth.Link,
+}
+
+// askGuards returns the refusal of one of a request's guards, or nil.
+func askGuards(req *job.Request, p *plan.Plan, op esauth.Operation, targets []string) (*esauth.Policy, error) {
+	answers, err := evaluateRequest(req, p, op, targets)
+	switch {
+	case err != nil:
+		return nil, err
+	case answers[0].Policy.Guard != esauth.Guard{} && !isOwn(answers[0]):
+		return &answers[0].Policy, nil
+	case slices.Contains(changes, op):
+		// From inside a session a hidden file seems absent, and so free to be made.
+		return askGuards(req, p, esauth.Read, targets[:1])
+	}
+	return nil, nil
+}
+
+// isOwn reports whether a file that seems hidden can be seen, as it can if the enclosing session made it.
+func isOwn(answer esauth.Record) bool {
+	if !slices.Contains([]pattern.Kind{pattern.Hide, pattern.HideDotenv}, pattern.Kind(answer.Policy.Guard.Kind)) {
+		return false
+	}
+	_, err := os.Stat(answer.Observation.Resource.CanonicalPath.Value)
+	return err == nil
 }

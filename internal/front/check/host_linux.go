@@ -56,7 +56,7 @@ func (q *question) how() operation.Way {
 	return way
 }
 
-// inPrivateShm returns o as it is in the session's own /dev/shm, which starts empty, if that is where it lies.
+// inPrivateShm returns o as it is in the session's own /dev/shm, which starts empty, if o lies in /dev/shm.
 func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
 	if o == nil || s.Learning || !resolve.Within(o.Path, resolve.SharedMemory) {
 		return o
@@ -65,7 +65,7 @@ func inPrivateShm(s *session.Session, o *resolve.Object) *resolve.Object {
 	if s.Policy.ShowsThrough(resolve.SharedMemory, rest) {
 		return o
 	}
-	// As in a run, it has a path of its own, so that it covers nothing of the host's.
+	// As in a run, the directory has a path of its own, so that it covers none of the host's files.
 	private := resolve.SharedMemory + "/" + scratch.Name("SESSION")
 	for outer := s; outer != nil; outer = outer.Parent {
 		outer.Policy.AddShm(private)

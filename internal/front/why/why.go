@@ -32,9 +32,9 @@ func About(recent []inquiry.Told, target, dir string) []inquiry.Told {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(dir, path)
 	}
-	_, host, isURL := strings.Cut(target, "://")
-	if host, _, _ = strings.Cut(host, "/"); !isURL {
-		host = target
+	host := target
+	if _, rest, isURL := strings.Cut(target, "://"); isURL {
+		host, _, _ = strings.Cut(rest, "/")
 	}
 	name, _, _ := strings.Cut(host, ":") // a lookup is refused before its port is known
 	return slices.DeleteFunc(slices.Clone(recent), func(t inquiry.Told) bool {

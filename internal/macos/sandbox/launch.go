@@ -33,8 +33,10 @@ type launch struct {
 
 func newLaunch(system System, j *job.Job) (*launch, error) {
 	l := &launch{system: system, job: j, search: j.Request.Search(resolve.Find)}
-	l.input = seatbelt.Input{Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search), RelayPort: j.ProxyPort}
-	l.input.Preferences, l.input.Tag = j.Request.Mac.Preferences, "contain-"+j.Session.ID
+	l.input = seatbelt.Input{
+		Policy: j.Session.Policy, Programs: seatbelt.Programs(j.Program, j.Session.Programs.Pins(), l.search),
+		RelayPort: j.ProxyPort, Preferences: j.Request.Mac.Preferences, Tag: "contain-" + j.Session.ID,
+	}
 	return l, l.compile()
 }
 
@@ -89,7 +91,7 @@ func (l *launch) start(relay *terminal.Relay) (pid int, err error) {
 	if errno := l.whyCannotRun(); errno != 0 {
 		return 0, job.CannotRun(req.Argv[0], errno)
 	}
-	// A terminal session of its own keeps the user's /dev/tty from it.
+	// A terminal session of its own keeps the user's /dev/tty from the command.
 	attr := &syscall.ProcAttr{Env: l.job.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
 	if req.Chdir {
 		attr.Dir = string(req.Dir)
@@ -109,9 +111,10 @@ func (l *launch) start(relay *terminal.Relay) (pid int, err error) {
 	for _, fd := range files {
 		attr.Files = append(attr.Files, uintptr(fd))
 	}
-	// By path: sandbox-exec would look a bare name up again, in the command's own PATH.
+	// The command is named by its path, since sandbox-exec would look a bare name up again in the command's PATH.
 	command := append([]string{l.job.Program}, req.Argv[1:]...)
-	pid, err = syscall.ForkExec(l.system.Launcher, append([]string{l.system.Launcher}, l.profile.Args(command...)...), attr)
+	argv := append([]string{l.system.Launcher}, l.profile.Args(command...)...)
+	pid, err = syscall.ForkExec(l.system.Launcher, argv, attr)
 	switch {
 	case errors.Is(err, unix.E2BIG):
 		return 0, fmt.Errorf("the command line, environment and grant are too long for sandbox-exec: %w", err)

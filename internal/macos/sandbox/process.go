@@ -1,12 +1,20 @@
 package sandbox
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
 	"os"
+	"os/exec"
+	"strconv"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/core/scratch"
 )
 
 // Process is the running command, which leads a terminal session and a process group.
@@ -60,4 +68,129 @@ func (p *Process) send(to int, sig syscall.Signal) error {
 		return os.ErrProcessDone
 	}
 	return syscall.Kill(to, sig)
+}
+
+// Entry is a row of the process table.
+type Entry struct {
+	PID, Parent int
+	// Session is the id of its terminal session.
+	Session int
+}
+
+const (
+	// maxRounds bounds the readings of the process table, for a tree that forks too fast or will not die.
+	maxRounds = 200
+	deathPoll = 5 * time.Millisecond
+)
+
+// tree finds a session's processes. Without an Endpoint Security client, it misses a process that has left the
+// command's terminal session and lost its parent.
+type tree struct {
+	leader int
+	list   func() ([]Entry, error)
+	source Source // may be nil
+}
+
+func (t tree) members() (map[int]bool, error) {
+	var pending []int
+	if t.source != nil {
+		pending = t.source.Members()
+	}
+	entries, err := t.list()
+	children, live := map[int][]int{}, map[int]bool{}
+	for _, e := range entries {
+		children[e.Parent] = append(children[e.Parent], e.PID)
+		live[e.PID] = true
+		if e.Session == t.leader {
+			pending = append(pending, e.PID)
+		}
+	}
+	members := map[int]bool{}
+	for ; len(pending) > 0; pending = pending[1:] {
+		// A client hears of an exit late.
+		if pid := pending[0]; !members[pid] && (live[pid] || err != nil) {
+			members[pid], pending = true, append(pending, children[pid]...)
+		}
+	}
+	return members, err
+}
+
+// signal falls back on the command's process group if the processes cannot be listed.
+func (t tree) signal(signals ...syscall.Signal) (found int, err error) {
+	members, err := t.members()
+	if err != nil {
+		members[-t.leader] = true
+	}
+	for _, sig := range signals {
+		signalAll(members, sig)
+	}
+	return len(members), err
+}
+
+// kill stops the tree before it kills any of it: a parent's death would hide the children that have detached.
+func (t tree) kill() error {
+	stopped := map[int]bool{}
+	for range maxRounds {
+		members, _ := t.members()
+		maps.DeleteFunc(members, func(pid int, _ bool) bool { return stopped[pid] })
+		if len(members) == 0 {
+			break
+		}
+		signalAll(members, syscall.SIGSTOP)
+		maps.Copy(stopped, members)
+	}
+	signalAll(stopped, syscall.SIGKILL)
+	for range maxRounds {
+		if found, err := t.signal(syscall.SIGKILL); err != nil || found == 0 {
+			return err
+		}
+		time.Sleep(deathPoll)
+	}
+	return errors.New("they outlived SIGKILL")
+}
+
+func signalAll(pids map[int]bool, sig syscall.Signal) {
+	for pid := range pids {
+		_ = syscall.Kill(pid, sig) // it may have exited
+	}
+}
+
+// guardian is a process that cleans up if the supervisor is killed, which it learns from the end of its input.
+type guardian struct {
+	process *exec.Cmd
+	input   io.WriteCloser
+}
+
+func startGuardian(env []string, tempDirs ...string) (*guardian, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	args := append([]string{"contain (guardian)"}, tempDirs...)
+	g := &guardian{process: &exec.Cmd{Path: self, Args: args, Env: env, Dir: "/"}}
+	g.process.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that a signal to our process group misses it
+	if g.input, err = g.process.StdinPipe(); err != nil {
+		return nil, err
+	}
+	if err := g.process.Start(); err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+func (g *guardian) watch(command int) { _, _ = fmt.Fprint(g.input, command) }
+
+// dismiss ends the guardian without its acting.
+func (g *guardian) dismiss() {
+	_ = g.process.Process.Kill()
+	_ = g.process.Wait()
+}
+
+// Guard is the main function of a guardian. Once the supervisor has died, it ends the session and removes dirs.
+func Guard(processes func() ([]Entry, error), dirs []string) {
+	told, _ := io.ReadAll(io.LimitReader(os.Stdin, 32))
+	if command, err := strconv.Atoi(string(told)); err == nil && command > 1 {
+		_ = tree{leader: command, list: processes}.kill()
+	}
+	scratch.RemoveAll(dirs)
 }

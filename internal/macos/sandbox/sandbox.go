@@ -30,9 +30,9 @@ type System struct {
 	Log string
 	// UserDirs are as in macplan.Mac.Site.
 	UserDirs []string
-	// NoSeatbelt is why it cannot apply a profile, or "".
+	// NoSeatbelt is why the machine cannot apply a profile, or "".
 	NoSeatbelt string
-	// Connect creates a client. If that fails later, it calls fatal on a goroutine of its own.
+	// Connect creates a client. If the client fails later, it calls fatal on a goroutine of its own.
 	Connect func(a *esauth.Authorizer, fatal func(error)) (Client, error)
 	// Processes lists the machine's processes, but for those that have exited.
 	Processes func() ([]Entry, error)
@@ -85,7 +85,7 @@ type Sandbox struct {
 	denials    *denials.Stream
 	meter      job.Meter
 
-	mu      sync.Mutex
+	mu      sync.Mutex // taken before any lock of the source
 	process *Process
 	failure error // of the client
 }
@@ -131,7 +131,7 @@ func (s *Sandbox) Job() *job.Job { return s.job }
 // Plan returns how the session is enforced.
 func (s *Sandbox) Plan() *plan.Plan { return s.job.Plan }
 
-// HasClient reports whether processes wait for this one's answers, so that it must never stop.
+// HasClient reports whether processes wait for this process's answers, so that it must never stop.
 func (s *Sandbox) HasClient() bool { return s.source != nil }
 
 // Start starts the command.
@@ -143,7 +143,7 @@ func (s *Sandbox) Start(streams *terminal.Relay) (*Process, error) {
 	if err := withholdDescriptors(); err != nil {
 		return nil, err
 	}
-	// Before Govern, which takes the next child for the command.
+	// The guardian starts before Govern, which takes the next child for the command.
 	if s.guardian, err = startGuardian(s.system.GuardianEnv, s.job.TempDirs()...); err != nil {
 		return nil, fmt.Errorf("cannot start the guardian: %w", err)
 	}
@@ -172,9 +172,9 @@ func (s *Sandbox) followLog() {
 	if s.source != nil || s.system.Log == "" || s.job.Request.Detail == event.Nothing {
 		return
 	}
+	record := func(d denials.Denial) { d.Record(s.authorizer, s.job.Session, resolve.Find) }
 	var err error
-	s.denials, err = denials.Follow(s.system.Log, s.launch.input.Tag, func(d denials.Denial) { d.Record(s.authorizer, s.job.Session, resolve.Find) })
-	if err != nil {
+	if s.denials, err = denials.Follow(s.system.Log, s.launch.input.Tag, record); err != nil {
 		s.warn(option.Sprintf("no denial will be reported, since the system's log cannot be read: %v", err))
 	}
 }

@@ -149,7 +149,7 @@ func (w *writer) network(p *policy.Policy, relayPort int) {
 		case host == "":
 		case facet.Mode() == grant.Listen:
 			inbound = append(inbound, code(fmt.Sprintf(`(local tcp "%s:%s")`, host, port)))
-		case host == "*" && p.Diverted.All: // it would reach the proxy
+		case host == "*" && p.Diverted.All: // the facet would reach the proxy
 		default:
 			// Never a "local" filter, which would match every destination.
 			outbound = append(outbound, code(fmt.Sprintf(`(remote tcp "%s:%s")`, host, port)))

@@ -26,9 +26,11 @@ const (
 // gitFiles tell git what to run and where to look. Seatbelt cannot judge their contents, so none may change.
 var gitFiles = [][]string{
 	{".git", "hooks"}, {".git", "config"}, {".git", "config.worktree"}, {".git", "commondir"},
-	{".git", "remotes"}, {".git", "branches"}, {".git", "**", "objects", "info", "*alternates"}, {".git", "**", "rebase-apply", "apply-opt"},
-	{".git", "modules", "**", "hooks"}, {".git", "modules", "**", "config"}, {".git", "modules", "**", "config.worktree"},
-	{".git", "worktrees", "*", "config.worktree"}, {".git", "worktrees", "*", "commondir"},
+	{".git", "remotes"}, {".git", "branches"},
+	{".git", "**", "objects", "info", "*alternates"}, {".git", "**", "rebase-apply", "apply-opt"},
+	{".git", "modules", "**", "hooks"}, {".git", "modules", "**", "config"},
+	{".git", "modules", "**", "config.worktree"}, {".git", "worktrees", "*", "config.worktree"},
+	{".git", "worktrees", "*", "commondir"},
 }
 
 // guardWriter writes the deny rules of a session's guards.
@@ -63,11 +65,12 @@ func (w *writer) outline(p *policy.Policy, outline pattern.Outline) {
 			return resolve.Within(glob.Base, root.Path) || resolve.Within(root.Path, glob.Base)
 		})
 	}
-	g.Protected, g.Ancestors = slices.DeleteFunc(slices.Clone(g.Protected), isIdle), slices.DeleteFunc(g.Ancestors, isIdle)
+	g.Protected = slices.DeleteFunc(slices.Clone(g.Protected), isIdle)
+	g.Ancestors = slices.DeleteFunc(g.Ancestors, isIdle)
 	g.protect()
 }
 
-// hide makes no exception of the temporary directory or of node_modules: a secret could be moved there with its directory.
+// hide excepts neither the temporary directory nor node_modules, since a secret's directory could be moved there.
 func (g *guardWriter) hide() {
 	var hidden, dotenv []code
 	for _, glob := range g.Hidden {
@@ -89,8 +92,7 @@ func (g *guardWriter) hide() {
 }
 
 func (g *guardWriter) protect() {
-	var byPlace, byName, ways, disposable []code
-	var temporary []code
+	var byPlace, byName, ancestors, disposable, temporary []code
 	for _, dir := range g.Temp {
 		temporary = append(temporary, g.pathFilter("subpath", dir))
 	}
@@ -111,25 +113,27 @@ func (g *guardWriter) protect() {
 		}
 	}
 	for _, glob := range g.Ancestors {
-		ways = append(ways, g.filters(glob, itself)...)
+		ancestors = append(ancestors, g.filters(glob, itself)...)
 	}
 	for _, name := range g.DependencyDirs {
-		disposable = append(disposable, g.filters(pattern.Glob{Base: g.Dir, Rest: []string{"**", name, "*"}}, andBeneath)...)
+		packages := pattern.Glob{Base: g.Dir, Rest: []string{"**", name, "*"}}
+		disposable = append(disposable, g.filters(packages, andBeneath)...)
 	}
 	g.deny(denyChanges, byPlace, temporary...)
 	g.deny(denyChanges, byName, slices.Concat(temporary, disposable)...)
-	g.deny(denyMoves, ways, temporary...)
+	g.deny(denyMoves, ancestors, temporary...)
 }
 
-// negatedIn returns the filters for what a protecting glob leaves out. A kernel's rule cannot ask which of two matches is deeper,
-// so a negated pattern counts only where that is plain: when both start from a directory, and the glob ends at most one name further.
+// negatedIn returns the filters for what a protecting glob leaves out. A Seatbelt rule cannot ask which of two matches
+// is deeper, so a negated pattern counts only if both start from a directory, and the glob ends within one more name.
 func (g *guardWriter) negatedIn(glob pattern.Glob) (filters []code) {
 	for _, negated := range g.Negated {
 		isBeneath := negated.Base != "" && resolve.Within(negated.Base, glob.Base)
 		if glob.Base != "" && len(glob.Rest) <= 1 && isBeneath && negated.Rule.List == glob.Rule.List {
 			filter := g.filters(negated, andBeneath)[0]
 			if negated.SkipsFiles && negated.Rest == nil {
-				isFile := "(require-all " + g.pathFilter("literal", negated.Base) + " (require-not (vnode-type DIRECTORY)))"
+				base := g.pathFilter("literal", negated.Base)
+				isFile := "(require-all " + base + " (require-not (vnode-type DIRECTORY)))"
 				filter = "(require-all " + filter + " (require-not " + isFile + "))"
 			}
 			filters = append(filters, filter)

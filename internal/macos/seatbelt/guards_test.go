@@ -35,8 +35,10 @@ func TestGuardsAreDenyRules(t *testing.T) {
 	m := model(t, Input{Policy: guarded(t,
 		pattern.Rule{Kind: pattern.HideDotenv}, pattern.Rule{Kind: pattern.ProtectGit},
 		pattern.Rule{Kind: pattern.Hide, Pattern: "*.pem"},
-		pattern.Rule{Kind: pattern.Protect, Pattern: "tools/run"}, pattern.Rule{Kind: pattern.Unguard, Pattern: "public.pem"},
-		pattern.Rule{Kind: pattern.Protect, Pattern: "agent/*"}, pattern.Rule{Kind: pattern.Protect, Pattern: "!agent/data/"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "tools/run"},
+		pattern.Rule{Kind: pattern.Unguard, Pattern: "public.pem"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "agent/*"},
+		pattern.Rule{Kind: pattern.Protect, Pattern: "!agent/data/"},
 		pattern.Rule{Kind: pattern.Protect, Pattern: "!agent/*.log"},
 		pattern.Rule{Kind: pattern.Protect, Pattern: "agent/data/bin"})})
 	unguarded := model(t, Input{Policy: anchor(t, findImagined, "fs:rw:"+project, "fs:rw:"+temporary)})

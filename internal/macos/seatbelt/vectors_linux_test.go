@@ -55,7 +55,8 @@ func TestRulesAgreeWithTheVectors(t *testing.T) {
 			if guards != nil {
 				p.Exclusions = []policy.Exclusion{guards}
 			}
-			planned, err := plan.Make(macplan.Mac{NoClient: "no client"}.Host(), plan.Request{Mode: plan.Default, Own: p})
+			host := macplan.Mac{NoClient: "no client"}.Host()
+			planned, err := plan.Make(host, plan.Request{Mode: plan.Default, Own: p})
 			if err != nil {
 				require.Equal(t, "argv", v.Needs, err)
 				return

@@ -166,3 +166,29 @@ func TestToolsQuestionOrRefusedCallUnhidesNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestToolsCheckJudgesTheContentsThatARenamePutsInAGitConfig(t *testing.T) {
+	for addition, status := range map[string]int{"[user]\n\tname = Someone\n": 0, "[core]\n\tpager = harmful\n": 1} {
+		t.Run(fmt.Sprint("status ", status), func(t *testing.T) {
+			f := NewRepository(t)
+			before := f.Read(".git/config")
+			f.Write(".git/config.lock", before+addition)
+			flags := []string{RW(f.Project), WithProfile("guard")}
+			f.Subcommand("check", flags[0], flags[1], "rename", ".git/config.lock", ".git/config").Exits(status)
+			f.Contain(flags...).Probe("rename", ".git/config.lock", ".git/config").Exits(status)
+			assert.Equal(t, status == 0, f.Read(".git/config") != before)
+		})
+	}
+}
+
+func TestCheckTellsADirectoryFromAFileUnderAPatternForDirectories(t *testing.T) {
+	f := NewFixture(t)
+	const protect = "--protect=out/"
+	f.Subcommand("check", RW(f.Project), protect, "create", "out").Exits(1)
+	f.Contain(RW(f.Project), protect).Probe("mkdir", "out").Exits(1)
+	assert.NoDirExists(t, f.Path("out"))
+
+	f.Subcommand("check", RW(f.Project), protect, "write", "out").Succeeds()
+	f.Contain(RW(f.Project), protect).Probe("create", "out", "text").Succeeds()
+	assert.Equal(t, "text", f.Read("out"))
+}

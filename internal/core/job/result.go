@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"runtime"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,7 +29,7 @@ const (
 type Failure struct {
 	Status  int
 	Message Text
-	Errno   syscall.Errno // the cause, if it was one
+	Errno   syscall.Errno // the cause, if that was an errno
 	// WithFields is the wording for a Go caller, if Message names a flag.
 	WithFields Text `json:",omitempty"`
 }
@@ -68,15 +70,15 @@ func CannotRun(name string, errno syscall.Errno) *Failure {
 // Result is how a command ended.
 type Result struct {
 	Code     int
-	Signal   syscall.Signal // if one killed it
+	Signal   syscall.Signal // if a signal killed the command
 	TimedOut bool
 	Stopped  bool // at the launcher's request
-	// Terminal says whether it missed a terminal that it was not given.
+	// Terminal says whether the command missed a terminal that it was not given.
 	Terminal TerminalNeed
-	// StartError is why it never ran, if it did not.
+	// StartError is why the command never ran, or is empty.
 	StartError Text          `json:",omitempty"`
 	Usage      *esauth.Usage `json:",omitempty"`
-	// Limit is the one that the session reached, if any.
+	// Limit names the limit that the session reached, if any.
 	Limit string `json:",omitempty"`
 	// Rooms fill in Changes and Unreached, for the end record. Neither ever crosses between processes.
 	Changes   *esauth.Changes    `json:"-"`
@@ -105,11 +107,9 @@ type TerminalNeed uint8
 
 // The degrees of need.
 const (
-	NoNeed TerminalNeed = iota
-	// AskedForTerminal: it tested its input, as many programs do and then cope.
-	AskedForTerminal
-	// TriedTerminal: it tried to set a terminal's modes.
-	TriedTerminal
+	NoNeed           TerminalNeed = iota
+	AskedForTerminal              // the command tested its input, as many programs do and then cope
+	TriedTerminal                 // the command tried to set a terminal's modes
 )
 
 // Status is the exit status that contain gives for the result.
@@ -121,4 +121,36 @@ func (r Result) Status() int {
 		return statusSignalBase + int(r.Signal)
 	}
 	return r.Code
+}
+
+// Meter measures this process's descendants, from when it is made.
+type Meter struct {
+	began  time.Time
+	before syscall.Rusage
+}
+
+// NewMeter leaves out what a shell had waited for before it became this process.
+func NewMeter() Meter {
+	m := Meter{began: time.Now()}
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &m.before)
+	return m
+}
+
+// Read counts the descendants that have been reaped.
+func (m Meter) Read() *esauth.Usage {
+	var now syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_CHILDREN, &now)
+	seconds := func(from, to syscall.Timeval) float64 { return time.Duration(to.Nano() - from.Nano()).Seconds() }
+	return &esauth.Usage{
+		WallSeconds: time.Since(m.began).Seconds(), PeakMemory: now.Maxrss * MaxrssUnit(),
+		UserSeconds: seconds(m.before.Utime, now.Utime), SystemSeconds: seconds(m.before.Stime, now.Stime),
+	}
+}
+
+// MaxrssUnit is the bytes in one unit of a Rusage's Maxrss.
+func MaxrssUnit() int64 {
+	if runtime.GOOS == "darwin" {
+		return 1
+	}
+	return 1 << 10
 }
