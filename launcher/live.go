@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"slices"
-	"sync/atomic"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
@@ -14,13 +13,6 @@ import (
 )
 
 type applier = func(job.Change) (esauth.Change, error)
-
-// user is what a Cmd keeps for changes to its session.
-type user struct {
-	apply  atomic.Pointer[applier]
-	isLive bool             // This process must serve the channel between the session and its user.
-	server *sessions.Server // nil unless isLive
-}
 
 // Allow adds facets to the running session, all or none. The facets apply by the time that Allow returns.
 // What the kernel cannot widen is refused with the reason. Allow must not be called from OnRecord or OnWarning.
@@ -91,16 +83,7 @@ func (c *Cmd) ask(ctx context.Context, r esauth.Record) bool {
 }
 
 func (r *remote) change(change job.Change) (esauth.Change, error) {
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
-	go func() {
-		select {
-		case <-r.finished:
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	switch reply, err := await(ctx, r.conn, &r.changes, message{Change: &change}); {
+	switch reply, err := await(r.listening, r.conn, &r.changes, message{Change: &change}); {
 	case reply.Changed != nil:
 		return *reply.Changed, nil
 	case err != nil, reply.Refused == nil, reply.Refused.Error() == os.ErrProcessDone.Error():
@@ -111,10 +94,10 @@ func (r *remote) change(change job.Change) (esauth.Change, error) {
 }
 
 // converse handles a numbered message: a question, its withdrawal, or the reply to a change.
-func (c *Cmd) converse(ctx context.Context, r *remote, m message) {
+func (c *Cmd) converse(r *remote, m message) {
 	switch {
 	case m.Question != nil:
-		ctx, withdraw := context.WithTimeout(ctx, c.Ask)
+		ctx, withdraw := context.WithTimeout(r.listening, c.Ask)
 		r.questions.Store(m.Number, withdraw)
 		go func() {
 			defer withdraw()

@@ -24,8 +24,7 @@ func (p *Process) Signal(sig os.Signal) error { return p.cmd.Signal(sig) }
 // Kill kills the command, which ends its session.
 func (p *Process) Kill() error { return p.Signal(os.Kill) }
 
-// ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage covers the whole
-// session.
+// ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage covers the whole session.
 type ProcessState struct {
 	pid    int
 	result job.Result

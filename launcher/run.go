@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 
@@ -18,8 +19,14 @@ type run struct {
 	started bool
 	remote  atomic.Pointer[remote] // callbacks may use it while Start runs
 
-	user
-	pipes
+	apply  atomic.Pointer[applier] // changes the grant of the running session
+	isLive bool                    // This process must serve the channel between the session and its user.
+	server *sessions.Server        // nil unless isLive
+
+	// These are the ends of the Cmd's pipes. childEnds are closed once the supervisor has them, and parentEnds once the
+	// supervisor has ended.
+	childEnds, parentEnds []io.Closer
+
 	session     string // the id, from the first start record
 	ending      esauth.Ending
 	journalRoot string // the project's root, if the session has a journal

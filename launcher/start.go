@@ -33,6 +33,7 @@ type remote struct {
 	failure  *job.Failure
 	finished chan struct{} // closed once the supervisor has nothing more to say
 
+	listening context.Context // ends with the last message from the supervisor
 	changes   sidecar.Replies[message]
 	questions sync.Map // by number, to the function that withdraws it
 
@@ -70,9 +71,11 @@ func (c *Cmd) Start() (err error) {
 	if err != nil {
 		return c.startError(fmt.Errorf("cannot start the supervisor: %w", err))
 	}
+	listening, stop := context.WithCancel(context.Background())
+	r.listening = listening
 	c.remote.Store(r)
 	c.apply.Store(new(applier(r.change)))
-	go c.listen(r)
+	go c.listen(r, stop)
 	if err := r.conn.Send(wire.Message{Version: wire.Version, Request: req}); errors.Is(err, wire.ErrTooLong) {
 		r.conn.Close()
 		_ = r.wait()
@@ -111,12 +114,12 @@ func (c *Cmd) startSupervisor() (*remote, error) {
 	r.running, r.finished = make(chan struct{}), make(chan struct{})
 	if _, isFile := c.Stdin.(*os.File); c.Stdin != nil && !isFile {
 		process.Stdin = nil
-		if r.input, err = process.StdinPipe(); err != nil {
-			conn.Close()
-			return nil, err
-		}
+		r.input, err = process.StdinPipe()
 	}
-	if err := process.Start(); err != nil {
+	if err == nil {
+		err = process.Start()
+	}
+	if err != nil {
 		conn.Close()
 		return nil, err
 	}
@@ -132,11 +135,10 @@ func (r *remote) awaitStart() bool {
 	return r.pid.Load() != 0
 }
 
-func (c *Cmd) listen(r *remote) {
+func (c *Cmd) listen(r *remote, stop context.CancelFunc) {
 	defer close(r.finished)
 	defer c.closeServer()
-	ctx, cancel := context.WithCancel(context.Background())
-	defer cancel()
+	defer stop()
 	for {
 		var m message
 		_, err := r.conn.Receive(&m)
@@ -148,7 +150,7 @@ func (c *Cmd) listen(r *remote) {
 		case m.Warning != nil:
 			c.warn(*m.Warning)
 		case m.Number != 0:
-			c.converse(ctx, r, m)
+			c.converse(r, m)
 		case m.PID != 0:
 			r.pid.Store(int64(m.PID))
 			close(r.running)

@@ -15,12 +15,6 @@ import (
 	"github.com/contain/contain/internal/lib/openpty"
 )
 
-// pipes are the ends that a Cmd has made.
-type pipes struct {
-	// childEnds are closed once the supervisor has them, and parentEnds once it has ended.
-	childEnds, parentEnds []io.Closer
-}
-
 func closeAll(ends []io.Closer) {
 	for _, end := range ends {
 		_ = end.Close()

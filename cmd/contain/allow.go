@@ -76,7 +76,7 @@ func defineAllow(flags *pflag.FlagSet) action {
 			return err
 		}
 		warnOfRisks(s, done)
-		if err := tellChange(s, done); err != nil || !*save {
+		if _, err := fmt.Print(describeChange(s, done)); err != nil || !*save {
 			return err
 		}
 		return saveChange(s.Summary, done.Specs, done.Unguard)
@@ -104,7 +104,7 @@ func saveChange(s sessions.Summary, specs, unguard []string) error {
 	return err
 }
 
-func tellChange(s sessions.Session, c esauth.Change) error {
+func describeChange(s sessions.Session, c esauth.Change) string {
 	verb := map[esauth.Action]string{esauth.Added: "now has", esauth.Revoked: "no longer has"}[c.Action]
 	text := fmt.Sprintf("session %s %s %s\n", sessions.ShortID(s.ID), verb, report.Changed(c))
 	for _, child := range c.Children {
@@ -119,8 +119,7 @@ func tellChange(s sessions.Session, c esauth.Change) error {
 			text += "  not for " + who + ", which asked for less\n"
 		}
 	}
-	_, err := fmt.Print(text)
-	return err
+	return text
 }
 
 // pick lists the choices, and then asks about each. With no input it only lists.
@@ -212,11 +211,8 @@ func defineRevoke(flags *pflag.FlagSet) action {
 				warnf("the next run has %s again, until you take it out of %s", entry, project.Additions(s.Project))
 			}
 		}
-		if err := tellChange(s, done); err != nil {
-			return err
-		}
-		_, err = fmt.Println("What is open stays open: descriptors keep their files, connections and listening " +
-			"sockets, and programs keep running.")
+		_, err = fmt.Println(describeChange(s, done) + "What is open stays open: descriptors keep their files, " +
+			"connections and listening sockets, and programs keep running.")
 		return err
 	}
 }

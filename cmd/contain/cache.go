@@ -17,6 +17,8 @@ import (
 	"github.com/contain/contain/internal/front/report"
 )
 
+var cacheActions = []string{"list", "prune", "clear"}
+
 func defineCache(flags *pflag.FlagSet) action {
 	days := flags.Uint("days", 30, "with prune, keep what was used in the last `N` days")
 	dryRun := flags.Bool("dry-run", false, "list what would be removed, and remove nothing")
@@ -36,10 +38,8 @@ func defineCache(flags *pflag.FlagSet) action {
 			if chosen, err = keptFor(all, append(args, ".")[1]); err != nil {
 				return err
 			}
-		case verb == "list" || verb == "prune" || verb == "clear":
-			return usageError("cache", "too many arguments")
 		default:
-			return unknownWord("action", verb, []string{"list", "prune", "clear"})
+			return cmp.Or(checkWords("action", cacheActions, verb), usageError("cache", "too many arguments"))
 		}
 		for _, k := range chosen {
 			if !*dryRun {

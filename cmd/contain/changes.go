@@ -196,11 +196,7 @@ func printJournals(root string) error {
 		if !isSealed {
 			paths = map[bool]string{true: "running", false: "killed"}[changes.IsRunning(j)]
 		}
-		var words []string
-		for _, word := range j.Command {
-			words = append(words, string(word))
-		}
-		started, command := j.Started.Local().Format(time.DateTime), report.Shorten(report.QuoteAll(words), maxCommand)
+		started, command := j.Started.Local().Format(time.DateTime), report.Shorten(report.QuoteAll(j.Command), maxCommand)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", sessions.ShortID(j.Session), started, paths, command)
 	}
 	return table.Flush()

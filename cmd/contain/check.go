@@ -30,8 +30,8 @@ func defineCheck(flags *pflag.FlagSet) action {
 		if len(args) == 0 {
 			return usageError("check", "expected OPERATION TARGET")
 		}
-		if !slices.Contains(operationNames(), args[0]) {
-			return unknownWord("operation", args[0], operationNames())
+		if err := checkWords("operation", operationNames(), args[0]); err != nil {
+			return err
 		}
 		op, targets := esauth.Operation(args[0]), slices.Clone(args[1:])
 		for i := range targets {
@@ -62,12 +62,12 @@ func defineCheck(flags *pflag.FlagSet) action {
 
 // check answers for a run with these flags.
 func (s *scope) check(op esauth.Operation, targets []string) (records []esauth.Record, err error) {
-	s.selection.DryRun = true // a question makes no directory, and copies no file
-	cmd, err := s.command(nil, func(string) {})
+	s.selection.DryRun = true         // a question makes no directory, and copies no file
+	s.cmd.OnWarning = func(string) {} // The warnings are about a run, and none follows.
+	cmd, err := s.command(nil)
 	if err != nil {
 		return nil, err
 	}
-	cmd.OnWarning = func(string) {} // the warnings are about a run, and none follows
 	if records, err = cmd.Check(op, targets...); err != nil {
 		return nil, err
 	}

@@ -120,19 +120,13 @@ func (f *logFlags) print(out *bufio.Writer, in io.Reader, name string) error {
 
 // completeFilter refuses a value that would silently match nothing.
 func completeFilter(f *logs.Filter) error {
-	for _, field := range []struct {
-		name            string
-		values, choices []string
-	}{
-		{"operation", f.Operations, operationNames()},
-		{"decision", f.Decisions, []string{"allow", "deny", "not-governed"}},
-		{"outcome", f.Outcomes, []string{"blocked", "allowed", "passed", "none"}},
-	} {
-		for _, value := range field.values {
-			if !slices.Contains(field.choices, value) {
-				return unknownWord(field.name, value, field.choices)
-			}
-		}
+	err := cmp.Or(
+		checkWords("operation", operationNames(), f.Operations...),
+		checkWords("decision", []string{"allow", "deny", "not-governed"}, f.Decisions...),
+		checkWords("outcome", []string{"blocked", "allowed", "passed", "none"}, f.Outcomes...),
+	)
+	if err != nil {
+		return err
 	}
 	if slices.Contains(f.Sessions, "") {
 		return errors.New("--session has an empty id in its list")

@@ -61,7 +61,7 @@ func defineHelp(flags *pflag.FlagSet) action {
 		name := append(args, "run")[0]
 		sub, ok := findSubcommand(name)
 		if !ok {
-			return unknownWord("command", name, subcommandNames())
+			return checkWords("command", subcommandNames(), name)
 		}
 		return printHelp(sub)
 	}
@@ -76,7 +76,7 @@ func defineCompletion(*pflag.FlagSet) action {
 		case len(args) != 1:
 			return usageError("completion", "expected bash, zsh or fish")
 		case !slices.Contains(manual.Shells, args[0]):
-			return unknownWord("shell", args[0], manual.Shells)
+			return checkWords("shell", manual.Shells, args[0])
 		}
 		script, err := manual.Script(args[0])
 		if err == nil {

@@ -51,11 +51,13 @@ func (f *runFlags) prepare(argv []string) (cmd *launcher.Cmd, err error) {
 	if f.cmd.ExtraFiles, err = descriptors(f.keptFDs, argv); err != nil {
 		return nil, err
 	}
-	return f.command(argv, func(message string) {
-		if !f.quiet || f.selection.DryRun {
-			warn(message)
-		}
-	})
+	// Under --quiet, the warnings of loading stay in the Cmd's own list, which nobody reads.
+	if !f.quiet || f.selection.DryRun {
+		f.cmd.OnWarning = warn
+	}
+	cmd, err = f.command(argv)
+	f.cmd.OnWarning = warn
+	return cmd, err
 }
 
 func defineRun(flags *pflag.FlagSet) action {
@@ -155,7 +157,7 @@ func (f *runFlags) run(cmd *launcher.Cmd, denials *advice.Report, listeners ...f
 		for _, warning := range advice.StartWarnings(facetsOf(cmd), cmd.Env, os.Environ()) {
 			warn(warning)
 		}
-	} else if runtime.GOOS == "linux" && (cmd.Mode == launcher.ModeDefault || cmd.Mode == launcher.ModeFast) {
+	} else if runtime.GOOS == "linux" && !f.kernelOnly && cmd.Mode != launcher.ModeLearn {
 		cmd.OnWarning = func(string) {} // macOS and the other modes always say what they give up
 	}
 	if len(listeners) > 0 {

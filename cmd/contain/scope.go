@@ -83,29 +83,22 @@ func (s *scope) defineModes(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.kernelOnly, "kernel-only", false, "run with no authorizer, on a host where it cannot run")
 }
 
-func (s *scope) mode() (launcher.Mode, error) {
-	switch {
-	case s.fast && s.kernelOnly:
-		return "", errors.New("--fast and --kernel-only are two modes; choose one")
-	case s.fast:
-		return launcher.ModeFast, nil
-	case s.kernelOnly:
-		return launcher.ModeKernelOnly, nil
-	}
-	return launcher.ModeDefault, nil
-}
-
-// command completes the Cmd. It calls loading with each warning about profiles.
-func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, error) {
+// command completes the Cmd.
+func (s *scope) command(argv []string) (*launcher.Cmd, error) {
 	here, err := workingDir()
 	if err != nil {
 		return nil, err
 	}
 	cmd := &s.cmd
-	cmd.Args, cmd.Env, cmd.NamesFlags, cmd.OnWarning = argv, launcher.DefaultEnv(), true, loading
+	cmd.Args, cmd.Env, cmd.NamesFlags = argv, launcher.DefaultEnv(), true
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
-	if cmd.Mode, err = s.mode(); err != nil {
-		return nil, err
+	switch {
+	case s.fast && s.kernelOnly:
+		return nil, errors.New("--fast and --kernel-only are two modes; choose one")
+	case s.fast:
+		cmd.Mode = launcher.ModeFast
+	case s.kernelOnly:
+		cmd.Mode = launcher.ModeKernelOnly
 	}
 	if cmd.Grant, err = expandAll(s.grants, here); err != nil {
 		return nil, err
@@ -141,7 +134,6 @@ func (s *scope) command(argv []string, loading func(string)) (*launcher.Cmd, err
 	if err := cmd.Load(s.selection); err != nil {
 		return nil, err
 	}
-	cmd.OnWarning = warn
 	return cmd, s.addSecretSources(here)
 }
 
@@ -184,9 +176,8 @@ func expandAll(specs []string, dir string) (grant.Grant, error) {
 func systemProfile() launcher.Profile {
 	system := launcher.SystemProfile()
 	if self, err := os.Executable(); err == nil {
-		if g, err := grant.Parse(policy.ReadAccess.Spec(self)); err == nil {
-			system.Grant = system.Grant.Union(g)
-		}
+		g, _ := grant.Parse(policy.ReadAccess.Spec(self)) // A path that is too long for a spec is left to be denied.
+		system.Grant = system.Grant.Union(g)
 	}
 	return system
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -73,11 +74,16 @@ func hint(err error) string {
 	return ""
 }
 
-func unknownWord(what, word string, choices []string) error {
-	if meant := report.Closest(word, choices); meant != "" {
-		return fmt.Errorf("unknown %s %q; did you mean %q?", what, word, meant) //nolint:staticcheck // a question
+// checkWords refuses the first word that is not among the choices.
+func checkWords(what string, choices []string, words ...string) error {
+	i := slices.IndexFunc(words, func(word string) bool { return !slices.Contains(choices, word) })
+	if i < 0 {
+		return nil
 	}
-	return fmt.Errorf("unknown %s %q; there are %s", what, word, strings.Join(choices, ", "))
+	if meant := report.Closest(words[i], choices); meant != "" {
+		return fmt.Errorf("unknown %s %q; did you mean %q?", what, words[i], meant) //nolint:staticcheck // a question
+	}
+	return fmt.Errorf("unknown %s %q; there are %s", what, words[i], strings.Join(choices, ", "))
 }
 
 func flagError(sub subcommand, flags *pflag.FlagSet, err error) error {

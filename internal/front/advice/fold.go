@@ -50,9 +50,8 @@ func (s *Site) NoteProgram(file string) {
 	if isAmong(filepath.Base(dir), "bin sbin libexec") {
 		dir = filepath.Dir(dir)
 	}
-	isSystems := slices.ContainsFunc(policy.ProgramTrees, func(tree string) bool { return resolve.Within(file, tree) })
 	isNew := filepath.IsAbs(file) && !slices.Contains(s.toolDirs, dir)
-	if isNew && !isSystems && !s.isInProject(file) && len(s.toolDirs) < maxToolDirs {
+	if isNew && !isWithinAny(file, policy.ProgramTrees) && !s.isInProject(file) && len(s.toolDirs) < maxToolDirs {
 		s.toolDirs = append(s.toolDirs, dir)
 	}
 }
@@ -88,15 +87,15 @@ func (s *Site) foldBy(t Tree, threshold int, dirOf func(path string) string) (ha
 }
 
 func (s *Site) widen(t Tree, dir string, access policy.Access) bool {
-	if dir == "" || t[dir] >= access || !s.IsPlain(dir, access) {
+	if dir == "" || t[dir] >= access || !s.isPlain(dir, access) {
 		return false
 	}
 	t[dir] = access
 	return true
 }
 
-// IsPlain reports whether a path can be granted with no risk.
-func (s *Site) IsPlain(path string, access policy.Access) bool {
+// isPlain reports whether a path can be granted with no risk.
+func (s *Site) isPlain(path string, access policy.Access) bool {
 	return s.pathRisk(path, access, "") == nil
 }
 
@@ -112,7 +111,7 @@ func (s *Site) installationOf(path string) string {
 	for _, dir := range s.toolDirs {
 		switch {
 		case !resolve.Within(path, dir) || s.IsBroad(dir):
-		case s.IsPlain(dir, policy.ReadAccess):
+		case s.isPlain(dir, policy.ReadAccess):
 			return dir
 		case isAmong(filepath.Base(child(dir, path)), "lib lib64 libexec share include"):
 			return child(dir, path) // tokens are kept beside these

@@ -206,20 +206,14 @@ func withoutLooks(denials []*denial) []*denial {
 
 // rank sorts remedies that come the latest first. Within a tier, each process's last denial comes before its others.
 func rank(all []*remedy) {
-	isLast, pids := map[*remedy]bool{}, map[int]bool{}
+	place, seen := map[*remedy]int{}, map[int]int{} // 0 for a process's last denial, and 1 for its others
 	for _, r := range all {
-		isLast[r] = !pids[r.process.PID]
-		pids[r.process.PID] = true
-	}
-	place := func(r *remedy) int {
-		if isLast[r] {
-			return 0
-		}
-		return 1
+		place[r] = seen[r.process.PID]
+		seen[r.process.PID] = 1
 	}
 	slices.SortStableFunc(all, func(a, b *remedy) int {
 		// All reads rank together, or a look at a key that was passed over would come before the read that failed.
 		byKind := cmp.Compare(min(a.tier, sensitive), min(b.tier, sensitive))
-		return cmp.Or(byKind, cmp.Compare(place(a), place(b)), cmp.Compare(a.tier, b.tier))
+		return cmp.Or(byKind, cmp.Compare(place[a], place[b]), cmp.Compare(a.tier, b.tier))
 	})
 }

@@ -62,6 +62,10 @@ func (s *Site) isShared(dir string) bool {
 		dir == project.EnvDir("XDG_RUNTIME_DIR", "")
 }
 
+func isWithinAny(path string, trees []string) bool {
+	return slices.ContainsFunc(trees, func(tree string) bool { return resolve.Within(path, tree) })
+}
+
 // child returns the entry of dir that a path is, or lies in.
 func child(dir, path string) string {
 	name, _, _ := strings.Cut(strings.TrimPrefix(path[len(dir):], "/"), "/")

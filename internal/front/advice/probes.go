@@ -8,7 +8,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/profile"
 )
 
@@ -47,9 +46,8 @@ func isAskedFor(op esauth.Operation, by esauth.Process) bool {
 
 // isOfNameService applies to every program, since a shell or cp looks up users too.
 func isOfNameService(op esauth.Operation, path string) bool {
-	isWithin := func(tree string) bool { return resolve.Within(path, tree) }
 	isLookup := kindOf(op) == profile.ReadProbe || op == esauth.Connect
-	return isLookup && slices.ContainsFunc(policy.NameServiceTrees, isWithin)
+	return isLookup && isWithinAny(path, policy.NameServiceTrees)
 }
 
 // Mark says in a record whether it is of a probe. What the user asked for by name is never a probe.

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/settings"
 	"github.com/contain/contain/internal/room/guard"
@@ -60,16 +59,14 @@ func (s *Site) isInStore(path string) bool {
 	if isPublic && filepath.Base(filepath.Dir(path)) == ".ssh" {
 		return false
 	}
-	isInOne := func(path, list string) bool {
-		return slices.ContainsFunc(strings.Fields(list), func(store string) bool { return resolve.Within(path, store) })
-	}
 	// A project's own .claude or .docker holds settings.
 	outside := path
 	if s.isInProject(path) {
 		outside = name
 	}
 	return slices.ContainsFunc(strings.Split(outside, "/"), func(part string) bool { return isAmong(part, stores) }) ||
-		isInOne(s.inHome(path), homeStores+" "+requestCaches) || isInOne(path, systemStores)
+		isWithinAny(s.inHome(path), strings.Fields(homeStores+" "+requestCaches)) ||
+		isWithinAny(path, strings.Fields(systemStores))
 }
 
 func (s *Site) isCredential(path string) bool {

@@ -27,15 +27,9 @@ type line struct {
 
 // writeSections lists what was blocked, and then what nothing enforced.
 func (s *Site) writeSections(text *strings.Builder, format Format, all []*remedy, dropped int) {
-	var blocked, observed []*remedy
-	for _, r := range all {
-		if r.isBlocked {
-			blocked = append(blocked, r)
-		} else {
-			observed = append(observed, r)
-		}
-	}
-	if blocked != nil {
+	blocked := slices.DeleteFunc(slices.Clone(all), func(r *remedy) bool { return !r.isBlocked })
+	observed := slices.DeleteFunc(slices.Clone(all), func(r *remedy) bool { return r.isBlocked })
+	if len(blocked) > 0 {
 		heading := report.Count(len(blocked)+dropped, "operation") + " blocked"
 		if blocked[0].tier == probe {
 			heading += ", of a kind that programs often do without"
@@ -43,7 +37,7 @@ func (s *Site) writeSections(text *strings.Builder, format Format, all []*remedy
 		s.writeTable(text, format, heading+qualify(all), blocked, dropped)
 		dropped = 0
 	}
-	if observed != nil {
+	if len(observed) > 0 {
 		heading := report.Count(len(observed)+dropped, "operation") + ": " + report.WouldDeny
 		s.writeTable(text, format, heading, observed, dropped)
 	}

@@ -7,25 +7,16 @@ import (
 	"strings"
 )
 
-// What a shell is to do, beside offering the candidates.
-const (
-	// Words: nothing more.
-	Words = "words"
-	// Files: complete a file name after the given prefix.
-	Files = "files"
-	// Program: complete the command line that starts at the given word.
-	Program = "program"
-)
-
-// Completion is how the last word of a command line can go on.
-type Completion struct {
-	Kind       string
-	Detail     string
-	Candidates []string
+// completion is what the scripts read: what to do, a detail, and then a candidate a line. What to do is one of:
+//   - "words": only offer the candidates;
+//   - "files": complete a file name after the prefix in the detail;
+//   - "program": complete the command line that starts at the word whose index is the detail.
+func completion(kind string, detail any, candidates ...string) string {
+	return strings.Join(append([]string{kind, fmt.Sprint(detail)}, candidates...), "\n") + "\n"
 }
 
 // Complete is the logic of all three shells' scripts. The words follow "contain", and the last is being typed.
-func Complete(commands []Command, words []string, profiles func() []string) Completion {
+func Complete(commands []Command, words []string, profiles func() []string) string {
 	typed, c, first := words[len(words)-1], commands[0], 0
 	if len(words) == 1 && !strings.HasPrefix(typed, "-") {
 		var names []string
@@ -39,17 +30,18 @@ func Complete(commands []Command, words []string, profiles func() []string) Comp
 	}
 	operands := 0
 	for i := first; i < len(words)-1; i++ {
-		flag, isFlag := c.flag(words[i])
+		at := slices.IndexFunc(c.Flags, func(f Flag) bool { return slices.Contains(f.spellings(), words[i]) })
+		takesValue := at >= 0 && c.Flags[at].Value != ""
 		switch {
-		case isFlag && flag.Value != "" && i == len(words)-2:
-			return completeValue(flag, typed, profiles)
-		case isFlag && flag.Value != "":
+		case takesValue && i == len(words)-2:
+			return completeValue(c.Flags[at], typed, profiles)
+		case takesValue:
 			i++
 		case c.RunsCommand && words[i] == "--":
-			return Completion{Kind: Program, Detail: fmt.Sprint(i + 1)}
+			return completion("program", i+1)
 		case strings.HasPrefix(words[i], "-"):
 		case c.RunsCommand:
-			return Completion{Kind: Program, Detail: fmt.Sprint(i)}
+			return completion("program", i)
 		default:
 			operands++
 		}
@@ -62,28 +54,19 @@ func Complete(commands []Command, words []string, profiles func() []string) Comp
 		}
 		return offer(typed, flags)
 	case c.RunsCommand:
-		return Completion{Kind: Program, Detail: fmt.Sprint(len(words) - 1)}
+		return completion("program", len(words)-1)
 	case c.Name == "profiles":
 		return offer(typed, profiles())
 	case c.Words != nil && operands == 0:
 		return offer(typed, c.Words)
 	}
-	return Completion{Kind: Files}
+	return completion("files", "")
 }
 
-func (c Command) flag(word string) (Flag, bool) {
-	for _, f := range c.Flags {
-		if slices.Contains(f.spellings(), word) {
-			return f, true
-		}
-	}
-	return Flag{}, false
-}
-
-func completeValue(flag Flag, typed string, profiles func() []string) Completion {
+func completeValue(flag Flag, typed string, profiles func() []string) string {
 	switch {
 	case flag.Value == "SPEC" && (strings.HasPrefix(typed, "fs:ro:") || strings.HasPrefix(typed, "fs:rw:")):
-		return Completion{Kind: Files, Detail: typed[:len("fs:ro:")]}
+		return completion("files", typed[:len("fs:ro:")])
 	case flag.Value == "SPEC":
 		var stems []string
 		for _, f := range Facets {
@@ -96,21 +79,16 @@ func completeValue(flag Flag, typed string, profiles func() []string) Completion
 	case strings.HasSuffix(flag.Long, "profile") && !strings.ContainsAny(typed, "/."):
 		return offer(typed, profiles())
 	case strings.Contains(flag.Value, "FILE") || flag.Value == "DIR":
-		return Completion{Kind: Files}
+		return completion("files", "")
 	case strings.Contains(flag.Value, "|"):
 		return offer(typed, strings.Split(flag.Value, "|"))
 	}
-	return Completion{Kind: Words}
+	return completion("words", "")
 }
 
-func offer(typed string, choices []string) Completion {
+func offer(typed string, choices []string) string {
 	isOther := func(choice string) bool { return !strings.HasPrefix(choice, typed) }
-	return Completion{Kind: Words, Candidates: slices.DeleteFunc(slices.Clone(choices), isOther)}
-}
-
-// String is what the scripts read: the kind, the detail, then a candidate a line.
-func (c Completion) String() string {
-	return strings.Join(append([]string{c.Kind, c.Detail}, c.Candidates...), "\n") + "\n"
+	return completion("words", "", slices.DeleteFunc(slices.Clone(choices), isOther)...)
 }
 
 //go:embed scripts

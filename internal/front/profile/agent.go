@@ -52,8 +52,8 @@ func (h *host) agentOptions(agent string, args []string) (options []string) {
 	}
 	// Codex would ask whether to trust the project, and stop when it cannot save the answer.
 	root, _ := json.Marshal(h.root) // TOML quotes alike
-	config, _ := readSmall(project.Beneath(project.EnvDir("CODEX_HOME", ".codex"), "config.toml"))
-	if !strings.Contains(string(config), string(root)) {
+	config := readText(project.Beneath(project.EnvDir("CODEX_HOME", ".codex"), "config.toml"))
+	if !strings.Contains(config, string(root)) {
 		settings = append(settings, fmt.Sprintf(`projects={%s={trust_level="untrusted"}}`, root))
 	}
 	for _, setting := range settings {

@@ -159,8 +159,8 @@ func (h *host) pipSettings(own string) settings.File {
 		merged = settings.Merge(merged, settings.ParsePip(h.readForCopy(file)))
 	}
 	// Pip ranks the copy above a virtual environment's own file, so what that sets is left out.
-	site, _ := readSmall(cmp.Or(os.Getenv("VIRTUAL_ENV"), h.Project+"/.venv") + "/pip.conf")
-	return settings.Merge(merged.Without(settings.ParsePip(string(site))), settings.ParsePip(h.readForCopy(own)))
+	site := readText(cmp.Or(os.Getenv("VIRTUAL_ENV"), h.Project+"/.venv") + "/pip.conf")
+	return settings.Merge(merged.Without(settings.ParsePip(site)), settings.ParsePip(h.readForCopy(own)))
 }
 
 func (h *host) goSettings(own string) settings.File {

@@ -95,7 +95,7 @@ func openCache(cache string) (*os.Root, error) {
 
 // writeCopy replaces the file whole, since another run may be reading it.
 func writeCopy(cache, name, text string) error {
-	if current, _ := readSmall(filepath.Join(cache, name)); string(current) == text {
+	if readText(filepath.Join(cache, name)) == text {
 		return nil
 	}
 	root, err := openCache(cache)

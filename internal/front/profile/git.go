@@ -62,7 +62,7 @@ func (h *host) gitRepository() (readable, writable []string) {
 		}
 		top = filepath.Dir(top)
 	}
-	target, isPointer := gitdir.PointerTarget(readLine(top + "/.git"))
+	target, isPointer := gitdir.PointerTarget(readText(top + "/.git"))
 	if !isPointer {
 		return nil, nil
 	}
@@ -86,7 +86,7 @@ func (h *host) gitRepository() (readable, writable []string) {
 }
 
 func isWorktreeOf(top, dir string) bool {
-	back := readLine(dir + "/gitdir")
+	back := strings.TrimRight(readText(dir+"/gitdir"), "\r\n")
 	// Only the directory of back is resolved, since the project can make its .git a symlink to another worktree's.
 	return filepath.Base(filepath.Dir(dir)) == "worktrees" && filepath.Base(back) == ".git" &&
 		resolve.Canonical(gitdir.From(dir, filepath.Dir(back))) == top
@@ -104,9 +104,4 @@ func isSubmoduleOf(top, dir string) bool {
 	return slices.ContainsFunc(settings, func(s gitdata.Setting) bool {
 		return s.Is("core.worktree") && resolve.Canonical(gitdir.From(dir, s.Value)) == top
 	})
-}
-
-func readLine(file string) string {
-	data, _ := readSmall(file) // an unreadable pointer points nowhere
-	return strings.TrimRight(string(data), "\r\n")
 }

@@ -58,8 +58,8 @@ func holdsNoKey(path string) bool {
 
 // isPrivateKey is false for a file that is too large to be read here. known_hosts can be that large, and no key is.
 func isPrivateKey(file string) bool {
-	data, _ := readSmall(file)
-	has := func(mark string) bool { return strings.Contains(string(data), mark) }
+	text := readText(file)
+	has := func(mark string) bool { return strings.Contains(text, mark) }
 	return has("PRIVATE KEY") || has("PuTTY-User-Key") || has("\x00")
 }
 

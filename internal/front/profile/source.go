@@ -17,6 +17,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/wiring"
 )
 
 const (
@@ -174,6 +175,12 @@ func readSmall(name string) ([]byte, error) {
 	return readAndClose(file)
 }
 
+// readText is readSmall for a file that counts as empty if it cannot be read.
+func readText(name string) string {
+	data, _ := readSmall(name)
+	return string(data)
+}
+
 func readAndClose(file *os.File) ([]byte, error) {
 	defer file.Close()
 	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
@@ -270,4 +277,37 @@ func (s *Source) findIncluded(reference string) (*Source, error) {
 		}
 	}
 	return Find(reference, filepath.Dir(s.File))
+}
+
+// Each facet, guard and setting is labelled with its origin. So that a record never misleads, no other profile may
+// carry the label of a built-in profile or of something that contain adds.
+
+// IsTaken reports whether a name is the label of a built-in profile, or of something that contain adds by itself.
+func IsTaken(name string) bool {
+	return isBuiltin(name) || slices.Contains(wiring.Origins, name)
+}
+
+// RoleOf returns whose files a profile grants, given the name that it was loaded under.
+func RoleOf(name string) policy.Role {
+	switch {
+	case name == policy.OriginSystem:
+		return policy.RoleSystem
+	case name == Bundle || !isBuiltin(name):
+		return policy.RoleUser
+	case name == "git":
+		return policy.RoleRepository
+	}
+	return policy.RoleTool
+}
+
+func isBuiltin(name string) bool {
+	_, err := builtin.Open("builtin/" + name + extension)
+	return err == nil
+}
+
+// relabel names a profile of the user's by its file, if its own name is taken.
+func (s *Source) relabel() {
+	if s.File != "" && IsTaken(s.Name) {
+		s.Name = s.File
+	}
 }

@@ -45,7 +45,10 @@ func (h *host) glob(dir string, patterns ...string) (found []string) {
 // toolDirs are the places where tools keep their files, each found as the tool would.
 var toolDirs = map[string]func() string{
 	"ccache": func() string {
-		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), existing(underHome(".ccache")), userCache("ccache"))
+		if old := underHome(".ccache"); exists(old) {
+			return cmp.Or(project.EnvDir("CCACHE_DIR", ""), old)
+		}
+		return cmp.Or(project.EnvDir("CCACHE_DIR", ""), userCache("ccache"))
 	},
 	"uv:cache": func() string { return cmp.Or(project.EnvDir("UV_CACHE_DIR", ""), userCache("uv")) },
 	"pnpm:home": func() string {
@@ -64,13 +67,6 @@ var toolDirs = map[string]func() string{
 
 func userCache(tool string) string {
 	return project.Beneath(project.EnvDir("XDG_CACHE_HOME", ".cache"), tool)
-}
-
-func existing(path string) string {
-	if exists(path) {
-		return path
-	}
-	return ""
 }
 
 func isJDK(dir string) bool { return exists(dir+"/release") && isProgram(dir+"/bin/java") }

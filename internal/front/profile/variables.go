@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/settings"
 )
@@ -195,8 +196,7 @@ func (h *host) readTrusted(file string) string {
 	if !filepath.IsAbs(file) || h.isSuspect(file) {
 		return ""
 	}
-	data, _ := readSmall(file) // the tools too carry on without it
-	return string(data)
+	return readText(file)
 }
 
 // npmRegistry returns the user's registry, without any password in its address.
@@ -212,12 +212,8 @@ func (h *host) npmRegistry() string {
 
 // bunRegistry is npmRegistry, unless a file that ranks above ~/.npmrc names one.
 func (h *host) bunRegistry() string {
-	project, _ := readSmall(h.Project + "/.npmrc")
-	namesOne := func(file string) bool {
-		text, _ := readSmall(file)
-		return strings.Contains(string(text), "registry")
-	}
-	hasOwn := settings.ParseNpm(string(project)).Value("registry") != ""
+	namesOne := func(file string) bool { return strings.Contains(readText(file), "registry") }
+	hasOwn := settings.ParseNpm(readText(h.Project+"/.npmrc")).Value("registry") != ""
 	if hasOwn || namesOne(h.Project+"/bunfig.toml") || namesOne(underHome(".bunfig.toml")) {
 		return ""
 	}
@@ -281,4 +277,42 @@ func (e *expansion) count(values []string) ([]string, error) {
 		e.lists++
 	}
 	return values, e.check()
+}
+
+// Expand parses a spec as a person writes it: the path may start with ~, or be relative to dir.
+func Expand(spec, dir string) ([]grant.Facet, error) {
+	for _, prefix := range []string{"fs:ro:", "fs:rw:"} {
+		if path, ok := strings.CutPrefix(spec, prefix); ok && path != "" {
+			absolute, err := Absolute(path, dir)
+			if err != nil {
+				return nil, &grant.SpecError{Spec: spec, Reason: err.Error()}
+			}
+			return grant.ParseSpec(prefix + absolute)
+		}
+	}
+	return grant.ParseSpec(spec)
+}
+
+// Absolute expands ~ and returns a clean absolute path that names the same file.
+func Absolute(path, dir string) (string, error) {
+	first, rest, _ := strings.Cut(path, "/")
+	switch {
+	case first == "~":
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", err
+		}
+		path = home + "/" + rest
+	case strings.HasPrefix(first, "~"):
+		return "", errors.New("~name is not expanded; write the full path, or ./~name for a file of that name")
+	case first != "":
+		path = dir + "/" + path
+	}
+	// After a symlink, ".." does not lead where the text suggests.
+	if slices.Contains(strings.Split(path, "/"), "..") {
+		if o := resolve.Describe(path); o != nil {
+			return o.Path, nil
+		}
+	}
+	return filepath.Clean(path), nil
 }
