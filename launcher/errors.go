@@ -100,7 +100,7 @@ func (e *ExitError) Error() string {
 	case e.ExitDetail != nil:
 		return e.String()
 	}
-	return (&ProcessState{result: job.Result{Code: e.Status, Signal: e.Signal}}).String()
+	return (&ProcessState{code: e.Status, signal: e.Signal}).String()
 }
 
 // Unwrap returns ErrTimeout or the context's error, if one ended the session.

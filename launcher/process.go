@@ -26,15 +26,16 @@ func (p *Process) Kill() error { return p.Signal(os.Kill) }
 
 // ProcessState is how the command ended. It has the methods of os.ProcessState, but its usage covers the whole session.
 type ProcessState struct {
-	pid    int
-	result job.Result
+	pid, code int
+	signal    syscall.Signal
+	ending    esauth.Ending
 }
 
 // Pid returns the command's process id.
 func (s *ProcessState) Pid() int { return s.pid }
 
 // Exited reports whether the command exited, and was not killed.
-func (s *ProcessState) Exited() bool { return s.result.Signal == 0 }
+func (s *ProcessState) Exited() bool { return s.signal == 0 }
 
 // Success reports whether the command exited with 0.
 func (s *ProcessState) Success() bool { return s.ExitCode() == 0 }
@@ -44,16 +45,16 @@ func (s *ProcessState) ExitCode() int {
 	if s == nil || !s.Exited() {
 		return -1
 	}
-	return s.result.Code
+	return s.code
 }
 
 // Sys returns a syscall.WaitStatus.
-func (s *ProcessState) Sys() any { return syscall.WaitStatus(s.result.Code<<8 | int(s.result.Signal)) }
+func (s *ProcessState) Sys() any { return syscall.WaitStatus(s.code<<8 | int(s.signal)) }
 
 // Ending returns the facts of the session's end record, such as its peak memory and any limit that it reached.
-func (s *ProcessState) Ending() esauth.Ending { return s.result.Ending() }
+func (s *ProcessState) Ending() esauth.Ending { return s.ending }
 
-func (s *ProcessState) usage() esauth.Usage { return *cmp.Or(s.result.Usage, new(esauth.Usage)) }
+func (s *ProcessState) usage() esauth.Usage { return *cmp.Or(s.ending.Usage, new(esauth.Usage)) }
 
 // UserTime returns the processor time that the session's programs took.
 func (s *ProcessState) UserTime() time.Duration {
@@ -78,12 +79,12 @@ func (s *ProcessState) String() string {
 	if s == nil {
 		return "<nil>"
 	}
-	text := fmt.Sprint("exit status ", s.result.Code)
+	text := fmt.Sprint("exit status ", s.code)
 	if !s.Exited() {
-		text = "signal: " + s.result.Signal.String()
+		text = "signal: " + s.signal.String()
 	}
-	if s.result.Limit != "" {
-		text += " (the limit on " + s.result.Limit + " was reached)"
+	if s.ending.Limit != "" {
+		text += " (the limit on " + s.ending.Limit + " was reached)"
 	}
 	return text
 }

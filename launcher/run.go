@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/sessions"
+	"github.com/contain/contain/internal/lib/option"
 )
 
 // run is what a Cmd gathers as it runs.
@@ -99,7 +101,7 @@ func (c *Cmd) conclude(result job.Result) error {
 	}
 	// Only the outermost supervisor knows of limits.
 	result.Limit, result.Usage = cmp.Or(c.ending.Limit, result.Limit), cmp.Or(c.ending.Usage, result.Usage)
-	c.ProcessState = &ProcessState{pid: c.PID(), result: result}
+	c.ProcessState = &ProcessState{pid: c.PID(), code: result.Code, signal: result.Signal, ending: result.Ending()}
 	exit := &ExitError{Status: result.Status(), Signal: result.Signal}
 	exit.ExitDetail = &ExitDetail{ProcessState: c.ProcessState}
 	if result.TimedOut {
@@ -111,4 +113,61 @@ func (c *Cmd) conclude(result job.Result) error {
 		return nil
 	}
 	return exit
+}
+
+// Records returns the records so far, unless OnRecord is set. After Wait they are complete.
+func (c *Cmd) Records() []esauth.Record {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.records)
+}
+
+// Warnings returns the warnings so far, unless OnWarning is set.
+func (c *Cmd) Warnings() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.warnings)
+}
+
+func (c *Cmd) record(r esauth.Record) {
+	c.annotate(&r)
+	if r.Type == esauth.StartRecord && c.session == "" {
+		c.session = r.Session
+	} else if r.Type == esauth.EndRecord && r.Session == c.session {
+		c.ending = r.Ending
+	}
+	if c.server != nil {
+		c.server.Add(r)
+	}
+	switch {
+	case c.Detail == DetailDenials && r.Observation.Routine:
+	case c.Detail == DetailNone && r.Type == esauth.DecisionRecord:
+	default:
+		deliver(c, r, c.OnRecord, &c.records)
+	}
+}
+
+func (c *Cmd) annotate(r *esauth.Record) {
+	if c.sieve != nil {
+		c.sieve.Mark(r)
+	}
+	if c.Annotate != nil {
+		c.Annotate(r)
+	}
+}
+
+func (c *Cmd) warn(m option.Message) { deliver(c, c.wording(m), c.OnWarning, &c.warnings) }
+
+func (c *Cmd) warnf(format string, args ...any) { c.warn(option.Sprintf(format, args...)) }
+
+func deliver[T any](c *Cmd, value T, callback func(T), collected *[]T) {
+	if callback != nil {
+		c.delivering.Lock()
+		defer c.delivering.Unlock()
+		callback(value)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	*collected = append(*collected, value)
 }

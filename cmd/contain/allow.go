@@ -257,11 +257,3 @@ func sessionRow(s sessions.Session) string {
 	age, command := time.Since(s.Started).Round(time.Second), report.Shorten(report.QuoteAll(s.Command), maxCommand)
 	return fmt.Sprintf("%s\t%s\t%s\t%s\t%s", id, report.Escape(s.Project), age, denials, command)
 }
-
-func findSession(id string) (sessions.Session, error) {
-	here, err := workingDir()
-	if err != nil {
-		return sessions.Session{}, err
-	}
-	return sessions.Find(id, here)
-}

@@ -196,7 +196,8 @@ func printJournals(root string) error {
 		if !isSealed {
 			paths = map[bool]string{true: "running", false: "killed"}[changes.IsRunning(j)]
 		}
-		started, command := j.Started.Local().Format(time.DateTime), report.Shorten(report.QuoteAll(j.Command), maxCommand)
+		started := j.Started.Local().Format(time.DateTime)
+		command := report.Shorten(report.QuoteAll(j.Command), maxCommand)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", sessions.ShortID(j.Session), started, paths, command)
 	}
 	return table.Flush()

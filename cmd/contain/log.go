@@ -18,6 +18,7 @@ import (
 	"github.com/contain/contain/internal/front/logs"
 	"github.com/contain/contain/internal/front/profile"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/front/sessions"
 )
 
 type logFlags struct {
@@ -64,7 +65,11 @@ func defineLog(flags *pflag.FlagSet) action {
 func (f *logFlags) open(args []string) (in io.ReadCloser, name string, err error) {
 	switch {
 	case len(args) == 0:
-		s, err := findSession(strings.Join(f.filter.Sessions, ""))
+		here, err := workingDir()
+		if err != nil {
+			return nil, "", fmt.Errorf("%w; or name a FILE", err)
+		}
+		s, err := sessions.Find(strings.Join(f.filter.Sessions, ""), here)
 		if err != nil {
 			return nil, "", fmt.Errorf("%w; or name a FILE", err)
 		}

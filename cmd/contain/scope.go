@@ -61,9 +61,9 @@ func (s *scope) define(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.cmd.Live, "live", false, "let contain sessions list the session, and contain allow widen it")
 	flags.BoolVar(&s.cmd.Journal, "journal", false,
 		"save what the session changes, for contain changes and contain undo")
-	flags.Var((*byteSize)(&s.cmd.JournalLimit), "journal-limit",
-		"refuse a change that would take the journal past `SIZE`; by default 8G")
-	flags.Var((*byteSize)(&s.cmd.Memory), "memory", "end the process that takes the session past `SIZE` of memory")
+	flags.Func("journal-limit", "refuse a change that would take the journal past `SIZE`; by default 8G",
+		size(&s.cmd.JournalLimit))
+	flags.Func("memory", "end the process that takes the session past `SIZE` of memory", size(&s.cmd.Memory))
 	flags.Func("processes", "let the session have `N` processes and threads", positive(&s.cmd.Processes, strconv.Atoi))
 	flags.Func("cpus", "let the session use `N` processors, or a fraction of one", positive(&s.cmd.CPUs, parseFloat))
 	flags.StringArrayVarP(&s.env, "env", "e", nil,
@@ -224,16 +224,12 @@ func (s *scope) addSecretSources(here string) (err error) {
 	return nil
 }
 
-// byteSize is a flag's value such as 200M.
-type byteSize int64
-
-func (s *byteSize) String() string { return strconv.FormatInt(int64(*s), 10) }
-func (s *byteSize) Type() string   { return "size" }
-
-func (s *byteSize) Set(text string) error {
-	bytes, err := limits.ParseSize(text)
-	*s = byteSize(bytes)
-	return err
+// size returns a flag's setter for a value such as 200M.
+func size(bytes *int64) func(string) error {
+	return func(text string) (err error) {
+		*bytes, err = limits.ParseSize(text)
+		return err
+	}
 }
 
 func parseFloat(text string) (float64, error) { return strconv.ParseFloat(text, 64) }

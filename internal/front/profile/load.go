@@ -16,7 +16,7 @@ import (
 	"github.com/contain/contain/internal/lib/settings"
 )
 
-// Run is the run that profiles are loaded for.
+// Run describes the run that profiles are loaded for.
 type Run struct {
 	// Dir is where relative paths start, and Project is where the command starts.
 	Dir, Project string

@@ -1,4 +1,4 @@
-// Package sessions is the user's side of a live session. It finds the session, words its questions and draws the prompt.
+// Package sessions is the user's side of a live session: it finds the session, and puts its questions to the user.
 package sessions
 
 import (

@@ -23,14 +23,7 @@ func Bytes(data []byte) Contents {
 
 // Replace puts a new file at name, in place of any file that is there. The umask applies to perm.
 func Replace(dir *os.Root, name string, perm fs.FileMode, contents Contents) error {
-	temporary, err := writeTemporary(dir, name, perm, contents)
-	if err != nil {
-		return err
-	}
-	if err = dir.Rename(temporary, name); err != nil {
-		_ = dir.Remove(temporary) // the rename's error is the one to report
-	}
-	return err
+	return put(dir, name, perm, contents, dir.Rename)
 }
 
 // ReplacePath is Replace for a path whose ancestor directories are trusted. Symlinks among them are followed.
@@ -45,25 +38,19 @@ func ReplacePath(path string, perm fs.FileMode, contents Contents) error {
 
 // Create is like Replace, but fails with fs.ErrExist if the name is taken.
 func Create(dir *os.Root, name string, perm fs.FileMode, contents Contents) error {
-	temporary, err := writeTemporary(dir, name, perm, contents)
-	if err != nil {
-		return err
-	}
-	err = dir.Link(temporary, name)
-	_ = dir.Remove(temporary) // a leftover only takes up space
-	return err
+	return put(dir, name, perm, contents, dir.Link)
 }
 
-// writeTemporary writes a new file beside name, and returns the new file's name. A failure leaves no file.
-func writeTemporary(dir *os.Root, name string, perm fs.FileMode, contents Contents) (string, error) {
+// put writes a temporary file beside name, and has place give the file that name.
+func put(dir *os.Root, name string, perm fs.FileMode, contents Contents, place func(from, to string) error) error {
 	temporary := filepath.Join(filepath.Dir(name), ".contain-"+rand.Text())
 	file, err := dir.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm)
 	if err != nil {
-		return "", err
+		return err
 	}
+	defer dir.Remove(temporary) //nolint:errcheck // After a rename the name is gone, and a leftover only takes space.
 	if err := errors.Join(contents(file), file.Close()); err != nil {
-		_ = dir.Remove(temporary) // the write's error is the one to report
-		return "", err
+		return err
 	}
-	return temporary, nil
+	return place(temporary, name)
 }

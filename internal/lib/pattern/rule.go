@@ -208,7 +208,7 @@ type Outline struct {
 	Hidden, Protected, Exceptions []Glob
 	// Negated are what the protecting patterns of the same list leave out.
 	Negated []Glob
-	// Ancestors are the ancestor directories of the guarded paths, which must not be moved. Their contents are not meant.
+	// Ancestors are the ancestor directories of guarded paths, without their contents. They must not be moved.
 	Ancestors []Glob
 	// Public are the .env files in the working directory whose contents git has stored.
 	Public []string
