@@ -26,8 +26,7 @@ type origin struct {
 	hop  event.NextExec
 }
 
-// execution is an exec as the kernel reports it. The arguments are the kernel's
-// own copy, so nothing has to be confirmed afterwards.
+// execution is an exec as the kernel reports it. The arguments are the kernel's own copy, so they cannot be raced.
 type execution struct {
 	*request
 	program, script *resolve.Object

@@ -132,8 +132,7 @@ func (r *request) Describe() esauth.Process {
 	return p
 }
 
-// answer responds unless that has been done, and returns what came of the one
-// response. Nothing in the request changes after it.
+// answer responds only once, and returns what came of the response. Nothing in the request changes afterwards.
 func (r *request) answer(allow bool) esauth.Enforcement {
 	r.mu.Lock()
 	defer r.mu.Unlock()

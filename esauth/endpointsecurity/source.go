@@ -1,5 +1,5 @@
 // Package endpointsecurity is the authorizer's source of events on macOS. It is
-// tested against a stand-in for Apple's library, and has not run on a Mac.
+// tested against a fake of Apple's library, and has not run on a Mac.
 //
 // The package serves the supervisor. Programs start sessions through package launcher.
 package endpointsecurity

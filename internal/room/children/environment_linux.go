@@ -11,7 +11,7 @@ const wordSize = 8
 
 // editEnvironment changes the variables that a new image will start with, and returns its new stack pointer.
 //
-// The stack holds argc, then the arrays argv and envp, and then the auxiliary vector. Each of those three ends in
+// The stack has argc, then the arrays argv and envp, and then the auxiliary vector. The last three each end in
 // zero. The memory below the stack pointer is still unused.
 func editEnvironment(memory filter.Memory, stack uint64, edit func(env []string) []string) (uint64, error) {
 	var count uint64

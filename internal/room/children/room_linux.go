@@ -75,7 +75,7 @@ func narrow(i *trace.Image, to *session.Session, label uint64, editEnv func([]st
 	return spawn.Relabel(i.PID, label)
 }
 
-// offers holds the pids that may ask for a session's Landlock layer.
+// offers has the pids that may ask for a session's Landlock layer.
 type offers struct{ sync.Map }
 
 // GiveLayer answers a prctl with nest.Layer. Only an image that is being narrowed gets the layer.

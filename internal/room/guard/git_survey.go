@@ -100,7 +100,7 @@ func (s *Set) protectHooks(c gitdata.Configuration, top string) {
 			s.protectNamed(dir)
 			continue
 		}
-		// The directory holds the whole work tree, so only the hooks in it are protected.
+		// The directory contains the whole work tree, so only the hooks in it are protected.
 		for _, name := range hookNames {
 			s.protectNamed(dir + "/" + name)
 		}

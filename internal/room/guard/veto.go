@@ -23,8 +23,7 @@ func (s *Set) Matches(canonical string) bool {
 	return slices.ContainsFunc(found, s.applies)
 }
 
-// judgesContents reports whether a regular file at a path is judged by its contents.
-// Only replace can then put a file there.
+// judgesContents reports whether a file at a path is judged by its contents, so that only replace may put it there.
 func (s *Set) judgesContents(canonical string) bool {
 	return s.listedRole(file{path: canonical, kind: unix.S_IFREG}).isJudged()
 }

@@ -55,7 +55,7 @@ type Header struct {
 	Roots []Name `json:"roots,omitempty"`
 }
 
-// State is what a path holds, apart from a file's contents. The zero value means that the path does not exist.
+// State is what is at a path, apart from a file's contents. The zero value means that the path does not exist.
 type State struct {
 	Mode       uint32          `json:"mode,omitempty"`
 	UID        uint32          `json:"uid,omitempty"`

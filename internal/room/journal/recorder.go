@@ -119,7 +119,7 @@ func (j *Journal) Resume() (*Recorder, error) {
 		switch f := byNumber[e.File]; {
 		case e.File == 0:
 		case f == nil:
-			byNumber[e.File], r.last = r.resumeFile(e), max(r.last, e.File)
+			byNumber[e.File] = r.resumeFile(e)
 		case f.group != nil && e.IsAliased:
 			f.group.isAliased = true
 		case f.group != nil:
@@ -208,7 +208,6 @@ func (r *Recorder) Note(canonical string) error {
 	if isKnown {
 		f.group.names++
 	} else if isNumbered {
-		r.last++
 		r.track(&e)
 	}
 	return nil
@@ -216,6 +215,7 @@ func (r *Recorder) Note(canonical string) error {
 
 func (r *Recorder) track(e *Original) *file {
 	f := &file{number: e.File}
+	r.last = max(r.last, e.File)
 	if !e.IsFile() {
 		f.saved = copied // only a regular file has contents to save
 	}
@@ -239,7 +239,6 @@ func (r *Recorder) noteAlias(canonical string) error {
 	if err := r.append(e); err != nil {
 		return err
 	}
-	r.last++
 	r.track(&e)
 	return nil
 }

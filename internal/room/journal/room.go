@@ -109,7 +109,7 @@ func (s *room) Begin(begun *session.Session) (err error) {
 	return nil
 }
 
-// header also sorts the writable trees into those that are journalled and those that are not.
+// header also sorts the writable trees by whether they are journalled.
 func (s *room) header() Header {
 	h := Header{Session: s.ID, Project: Name(s.settings.Project), Started: time.Now().UTC()}
 	if s.settings.Caches != "" {

@@ -74,7 +74,7 @@ func isOurs(dir string) bool {
 	return unix.Access(dir, unix.W_OK) == nil && unix.Access(dir+"/cgroup.procs", unix.W_OK) == nil
 }
 
-// isSystemds reports whether systemd manages a group, and has not left it to those inside it.
+// isSystemds reports whether systemd manages a group, and has not delegated the group.
 func isSystemds(dir string) bool {
 	_, err := unix.Getxattr(dir, "user.delegate", nil)
 	return err != nil && resolve.Within(dir, cgroupRoot) && unix.Access("/run/systemd/system", unix.F_OK) == nil

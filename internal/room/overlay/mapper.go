@@ -22,7 +22,7 @@ type private struct {
 	wouldLast bool
 }
 
-// mapper is the private directories of one session. The session has those of its ancestors too.
+// mapper is the private directories of one session. The session inherits its ancestors' too.
 type mapper struct {
 	policy *policy.Policy
 	parent *mapper    // nil if no ancestor has a private directory

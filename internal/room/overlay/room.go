@@ -141,7 +141,7 @@ func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
 	return option.Errorf(inChild+" runs with %s and has none; leave out %[1]s there", option.Fast)
 }
 
-// seeds are those of an outermost session.
+// seeds belong to an outermost session, and serve all the sessions in it.
 type seeds []*seed.Seed
 
 func (r *room) Describe(s *session.Session, start *esauth.Record) {

@@ -8,7 +8,7 @@ package view
 // NoViewSetting is the kind of the setting in which a start record says why --fast has no view.
 const NoViewSetting = "no-view"
 
-// Settings are those of the view, which --fast tries unless it is turned off.
+// Settings can turn the view off. Otherwise --fast tries to build it.
 type Settings struct {
 	IsOff bool `json:",omitempty"`
 }

@@ -67,7 +67,7 @@ func Undo(j *journal.Journal, o Options) (Result, error) {
 	return result, err
 }
 
-var ErrNoUndo = errors.New("nothing of this session has been undone")
+var errNoUndo = errors.New("nothing of this session has been undone")
 
 // Redo takes back the latest undo.
 func Redo(j *journal.Journal, o Options) (Result, error) {
@@ -78,7 +78,7 @@ func Redo(j *journal.Journal, o Options) (Result, error) {
 	defer lock.Close()
 	number := lastNumber(j, undoPrefix)
 	if number == 0 {
-		return Result{}, ErrNoUndo
+		return Result{}, errNoUndo
 	}
 	undone, err := journal.Open(inner(j, undoPrefix, number))
 	if err == nil {

@@ -165,7 +165,7 @@ func TestEachKindOfChangeIsUndoneAndRedone(t *testing.T) {
 			assert.Empty(t, s.refusals(Redo(j, Options{})))
 			require.Equal(t, after, s.snapshot())
 			_, err := Redo(j, Options{})
-			require.ErrorIs(t, err, ErrNoUndo)
+			require.ErrorIs(t, err, errNoUndo)
 			assert.Empty(t, s.refusals(Undo(j, Options{})))
 			require.Equal(t, before, s.snapshot())
 		})

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 )
@@ -36,8 +38,8 @@ type Queue struct {
 	mu       sync.Mutex // no other lock is taken while mu is held
 	open     map[string]*question
 	waiting  int
-	declined map[string]time.Time // until when; zero is for good
-	changed  chan struct{}        // closed to have every call judged again
+	declined *simplelru.LRU[string, time.Time] // until when; zero is for good
+	changed  chan struct{}                     // closed to have every call judged again
 }
 
 type question struct {
@@ -67,14 +69,15 @@ func (q *Queue) Join(r esauth.Record) (judgeAgain <-chan struct{}, leave func())
 	key := strings.Join(r.Policy.Flags, "\x00")
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	until, wasDeclined := q.declined[key]
+	if q.open == nil {
+		q.open, q.changed = map[string]*question{}, make(chan struct{})
+		q.declined, _ = simplelru.NewLRU[string, time.Time](maxDeclined, nil) // the size is positive
+	}
+	until, wasDeclined := q.declined.Get(key)
 	isDeclined := wasDeclined && (until.IsZero() || time.Now().Before(until))
 	isFull := q.waiting == maxWaiting || q.open[key] == nil && len(q.open) == maxQuestions
 	if !canBeAdded || isDeclined || isFull {
 		return nil, nil
-	}
-	if q.open == nil {
-		q.open, q.declined, q.changed = map[string]*question{}, map[string]time.Time{}, make(chan struct{})
 	}
 	if q.open[key] == nil {
 		ctx, cancel := context.WithTimeout(context.Background(), q.Limit)
@@ -117,16 +120,13 @@ func (q *Queue) put(ctx context.Context, key string, r esauth.Record) {
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if len(q.declined) == maxDeclined {
-		clear(q.declined)
-	}
 	switch {
 	case isYes:
-		q.declined[key] = time.Now().Add(grace) // a call that the flags did not help must not ask for ever
+		q.declined.Add(key, time.Now().Add(grace)) // a call that the flags did not help must not ask for ever
 	case errors.Is(ended, context.DeadlineExceeded):
-		q.declined[key] = time.Now().Add(respite)
+		q.declined.Add(key, time.Now().Add(respite))
 	case ended == nil:
-		q.declined[key] = time.Time{}
+		q.declined.Add(key, time.Time{})
 	}
 	q.open[key].abandon()
 	delete(q.open, key)

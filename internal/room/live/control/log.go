@@ -104,8 +104,7 @@ func (l *log) since(number uint64) (entries []entry, grown <-chan struct{}) {
 	return entries, l.grown
 }
 
-// writeTo writes the lines of an audit log. If gone is not nil, writeTo goes on until gone is closed or the session
-// ends.
+// writeTo writes the lines of an audit log. If gone is not nil, it goes on until gone is closed or the session ends.
 func (l *log) writeTo(w io.Writer, gone <-chan struct{}) {
 	for number := uint64(0); ; {
 		entries, grown := l.since(number)

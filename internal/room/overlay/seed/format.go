@@ -13,8 +13,8 @@ import (
 )
 
 // Most files in a cache are a package's or a build's, and are copied as they are. Some record how a package was asked
-// for, and so can hold a credential. Such a record keeps only the headers that are known to be harmless. It is left
-// out if an address in it has a login or a signature, or if it cannot be understood.
+// for, and so can contain a credential. Such a record keeps only the headers that are known to be harmless. It is
+// left out if an address in it has a login or a signature, or if it cannot be understood.
 
 // maxRecordSize bounds what is read into memory. A larger record is left out.
 const maxRecordSize = 256 << 20
@@ -25,7 +25,7 @@ var errLeftOut = errors.New("the file may hold a credential")
 type format struct {
 	// path matches the end of the record's canonical path, so that a seed in anyone's profile is covered.
 	path *regexp.Regexp
-	// amongArchives says that such a path may also hold a package, which is copied as it is.
+	// amongArchives says that such a path may also be a package, which is copied as it is.
 	amongArchives bool
 	// clean returns the record without its credentials, or nil if it must be left out.
 	clean func(record []byte) []byte
@@ -119,7 +119,7 @@ func holdsCredential(text []byte) bool {
 	return slices.ContainsFunc(credentialsInAddresses(), func(r *regexp.Regexp) bool { return r.Match(text) })
 }
 
-// harmlessHeaders, of requests and of responses, are those that a cache needs to choose a response and tell its age.
+// harmlessHeaders, of requests and of responses, are what a cache needs to choose a response and tell its age.
 var harmlessHeaders = []string{
 	"accept", "accept-charset", "accept-encoding", "accept-language", "host",
 	"age", "cache-control", "date", "etag", "expires", "last-modified", "pragma", "vary", "location",

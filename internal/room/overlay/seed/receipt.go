@@ -21,7 +21,7 @@ const ReceiptsDir = ".contain-seed-v1"
 // settleTime is how long a file must be left alone before its times are sure to show the next change.
 const settleTime = 2 * time.Second
 
-// version identifies what a path of the source holds. The zero value is nothing.
+// version identifies what is at a path of the source. The zero value is nothing.
 type version struct {
 	stamp [12]byte
 	isDir bool

@@ -74,7 +74,7 @@ func (s *Seed) Fetch(canonical string, isWithheld Withheld) (mayHaveChanged bool
 // Fill brings up to date all the entries of a directory that is about to be listed.
 func (s *Seed) Fill(canonical string, isWithheld Withheld) {
 	name := s.nameOf(canonical)
-	if !s.Lists || name == "" || !s.Only.Include(name) {
+	if !s.Lists || name == "" || !s.Only.include(name) {
 		return
 	}
 	for _, entry := range append(entriesOf(canonical), entriesOf(s.Source+"/"+name)...) {
@@ -144,9 +144,9 @@ func (s *Seed) offered(name string, isWithheld Withheld) (version, error) {
 	if err != nil && !isAbsent(err) {
 		return version{}, err
 	}
-	// A tool keeps its settings, which may hold a secret, at the top of its cache.
+	// A tool keeps its settings, which may contain a secret, at the top of its cache.
 	isOffered := st.Is(unix.S_IFREG) && strings.Contains(name, "/") || st.Is(unix.S_IFDIR) && s.Lists
-	if err != nil || !isOffered || !s.Only.Include(name) || isWithheld(s.Source+"/"+name) {
+	if err != nil || !isOffered || !s.Only.include(name) || isWithheld(s.Source+"/"+name) {
 		return version{}, nil
 	}
 	return versionOf(st), nil
@@ -200,7 +200,7 @@ func (s *Seed) update(name string, current version, isWithheld Withheld) (versio
 // makeParents makes a name's ancestor directories. Each that can be listed gets a receipt, and so follows its source.
 func (s *Seed) makeParents(c cache, name string) error {
 	parent := path.Dir(name)
-	if !s.Lists || parent == "." || !s.Only.Include(parent) {
+	if !s.Lists || parent == "." || !s.Only.include(parent) {
 		return c.MkdirAll(parent, 0o755)
 	} else if _, err := c.Lstat(parent); err == nil {
 		return nil
@@ -237,7 +237,7 @@ func openCanonical(canonical string, fileType uint32) (*os.File, error) {
 const OnlySeparator = " only: "
 
 // Names says which paths beneath a source are handed over. It is patterns, separated by spaces. A path must match
-// one of them, and none of those that start with "!". With no pattern to match, every path does.
+// some pattern, and no pattern that starts with "!". With no pattern to match, every path does.
 type Names string
 
 func (n Names) Check() error {
@@ -249,19 +249,19 @@ func (n Names) Check() error {
 	return nil
 }
 
-// Include reports whether a path, which starts from the source, is handed over.
-func (n Names) Include(name string) bool {
+// include reports whether a path, which starts from the source, is handed over.
+func (n Names) include(name string) bool {
 	matchesOne, needsOne := false, false
 	for pattern := range strings.FieldsSeq(string(n)) {
 		if !strings.HasPrefix(pattern, "!") {
 			matchesOne, needsOne = matchesOne || doublestar.MatchUnvalidated(pattern, name), true
 		}
 	}
-	return (matchesOne || !needsOne) && !n.Exclude(name)
+	return (matchesOne || !needsOne) && !n.exclude(name)
 }
 
-// Exclude reports whether a path matches a pattern that starts with "!".
-func (n Names) Exclude(name string) bool {
+// exclude reports whether a path matches a pattern that starts with "!".
+func (n Names) exclude(name string) bool {
 	for pattern := range strings.FieldsSeq(string(n)) {
 		if pattern[0] == '!' && doublestar.MatchUnvalidated(pattern[1:], name) {
 			return true

@@ -42,7 +42,7 @@ func (s *Seed) sweepDir(c cache, dir string) (failure error) {
 				_ = c.Remove(name)
 			}
 		case !info.Mode().IsRegular():
-		case s.Only.Exclude(name) || original.Size == info.Size() && original.Modified == info.ModTime().UnixNano():
+		case s.Only.exclude(name) || original.Size == info.Size() && original.Modified == info.ModTime().UnixNano():
 			err = c.Remove(name)
 		default:
 			err = c.cleanInPlace(name, formatOf(s.Source+"/"+name))

@@ -48,7 +48,7 @@ type Entry struct {
 	IsVolatile bool
 }
 
-// Server holds what the kernel has been told of a tree.
+// Server keeps what the kernel has been told of a tree.
 type Server struct {
 	tree    Tree
 	budget  Budget
@@ -60,7 +60,7 @@ type Server struct {
 	files map[uint64]bool // the descriptors that are open for callers
 }
 
-// Budget counts the files that a server holds open. See descriptors.Use.
+// Budget counts the files that a server keeps open. See descriptors.Use.
 type Budget interface {
 	Take(count int) error
 	Release(count int)

@@ -17,8 +17,7 @@ import (
 	"github.com/contain/contain/internal/linux/waitid"
 )
 
-// A request that has been read from the skeleton's device, and is not answered, is failed after one to two times
-// rescueAfter.
+// The keeper fails a request that has been read but not answered, after one to two times rescueAfter.
 const rescueAfter = 3 * time.Second
 
 // Skeleton is the FUSE filesystem on which a Root is built.
