@@ -97,11 +97,7 @@ func (c *Cmd) Start() (err error) {
 }
 
 func (c *Cmd) startSupervisor() (*remote, error) {
-	process, err := sidecar.Command(supervisorRole)
-	if err != nil {
-		return nil, err
-	}
-	conn, theirs, err := sidecar.Pair()
+	process, conn, theirs, err := sidecar.Command(supervisorRole)
 	if err != nil {
 		return nil, err
 	}

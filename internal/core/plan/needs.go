@@ -1,9 +1,6 @@
 package plan
 
-import (
-	"cmp"
-	"errors"
-)
+import "errors"
 
 // Needs is a set of things that a room needs of the supervisor.
 type Needs uint16
@@ -125,9 +122,14 @@ func (t Traps) canMeet() (met Needs) {
 // Meet refuses a request if any of its rooms needs more than can be met. Otherwise it notes what must be performed.
 func (p *Plan) Meet(r Request, canMeet Needs) error {
 	for _, room := range r.Rooms {
-		if unmet := room.Needs(r.IsMounted) &^ canMeet; unmet != 0 {
-			return cmp.Or(room.Refusal(p, unmet), errors.New("a setting cannot be enforced in this mode"))
+		unmet := room.Needs(r.IsMounted) &^ canMeet
+		if unmet == 0 {
+			continue
 		}
+		if err := room.Refusal(p, unmet); err != nil {
+			return err
+		}
+		return errors.New("a setting cannot be enforced in this mode")
 	}
 	needs := r.Needs()
 	p.Performs.Changes = p.Performs.Changes || needs.Has(PerformsChanges)

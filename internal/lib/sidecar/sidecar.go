@@ -14,15 +14,19 @@ import (
 	"github.com/contain/contain/internal/core/wire"
 )
 
-// Command returns a command that starts this program again in a role.
-func Command(role string) (*exec.Cmd, error) {
+// Command returns a command that starts this program again in a role, and a Pair for the talk with that process.
+func Command(role string) (cmd *exec.Cmd, conn *wire.Conn, theirs *os.File, err error) {
 	name, err := os.Executable()
+	if err != nil {
+		return nil, nil, nil, err
+	}
 	// The process gets the whole environment, since a Go caller's other packages initialise with it.
-	cmd := &exec.Cmd{Path: name, Args: []string{name}, Env: append(os.Environ(), wire.RoleVariable+"="+role)}
+	cmd = &exec.Cmd{Path: name, Args: []string{name}, Env: append(os.Environ(), wire.RoleVariable+"="+role)}
 	if runtime.GOOS == "linux" {
 		cmd.Path = "/proc/self/exe" // right even if the file has been replaced
 	}
-	return cmd, err
+	conn, theirs, err = Pair()
+	return cmd, conn, theirs, err
 }
 
 // Pair returns a connection, and its other end as a file for a new process.

@@ -1,7 +1,6 @@
 package seatbelt
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -196,7 +195,7 @@ func (g *guardWriter) regex(glob pattern.Glob, start, ending code) code {
 	isException := glob.Rule.Kind == pattern.Unguard || glob.Rule.IsNegated()
 	text, err := regexOf(glob.Rest, !isException)
 	if err != nil {
-		g.err = cmp.Or(g.err, fmt.Errorf("cannot %s %q with Seatbelt: %w", glob.Rule.Kind, glob.Rule.Pattern, err))
+		g.fail(fmt.Errorf("cannot %s %q with Seatbelt: %w", glob.Rule.Kind, glob.Rule.Pattern, err))
 	}
 	if isException && glob.SkipsFiles {
 		ending = "/"

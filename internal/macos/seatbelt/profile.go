@@ -6,7 +6,6 @@
 package seatbelt
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -71,6 +70,12 @@ type writer struct {
 	err     error
 }
 
+func (w *writer) fail(err error) {
+	if w.err == nil {
+		w.err = err
+	}
+}
+
 func (w *writer) write(text code) { w.text.WriteString(string(text)) }
 
 // rule writes nothing if there is no filter, since that rule would match everything.
@@ -91,7 +96,7 @@ func (w *writer) rule(head code, filters ...code) {
 func (w *writer) name(text string) code {
 	if !regexp.MustCompile(`^[\w.-]+$`).MatchString(text) {
 		const rule = "it may have only letters, digits, dots, dashes and underscores"
-		w.err = cmp.Or(w.err, fmt.Errorf("cannot name %q in a Seatbelt profile: %s", text, rule))
+		w.fail(fmt.Errorf("cannot name %q in a Seatbelt profile: %s", text, rule))
 	}
 	return code(`"` + text + `"`)
 }
@@ -99,9 +104,7 @@ func (w *writer) name(text string) code {
 func (w *writer) pathFilter(kind code, path string) code {
 	number, known := w.numbers[path]
 	if !known {
-		if w.err == nil {
-			w.err = CheckPath(path)
-		}
+		w.fail(CheckPath(path))
 		number = len(w.paths)
 		w.numbers[path], w.paths = number, append(w.paths, path)
 	}

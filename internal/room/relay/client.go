@@ -56,11 +56,7 @@ func (c *Client) start() error {
 }
 
 func (c *Client) launch() error {
-	process, err := sidecar.Command(Role)
-	if err != nil {
-		return err
-	}
-	conn, theirs, err := sidecar.Pair()
+	process, conn, theirs, err := sidecar.Command(Role)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -18,8 +19,10 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/core/terminal"
+	"github.com/contain/contain/internal/core/wire"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/linux/nest"
+	"github.com/contain/contain/internal/linux/script"
 	"github.com/contain/contain/internal/linux/spawn"
 )
 
@@ -59,8 +62,13 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	site := client.site(job.Site{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})
 	site.Host.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
 	site.StartGuardian = func(id string, dirs []string) (dismiss func(), err error) {
-		guardian, err := startGuardian(uint64(labels), append(dirs, seccomp.SharedMemoryOf(id))...)
-		return guardian.Dismiss, err
+		name := []string{"contain (guardian)", strconv.FormatUint(uint64(labels), 10)}
+		argv := append(slices.Concat(name, dirs), seccomp.SharedMemoryOf(id))
+		guardian, err := spawn.StartGuardian(argv, []string{wire.RoleVariable + "=" + wire.GuardianRole})
+		if err != nil {
+			return nil, fmt.Errorf("cannot start a process: %w", err)
+		}
+		return guardian.Dismiss, nil
 	}
 	j, err := job.Prepare(req, site)
 	if err != nil {
@@ -151,4 +159,45 @@ func (h *outermost) Finish(result *job.Result) {
 	if h.umask >= 0 {
 		unix.Umask(h.umask)
 	}
+}
+
+// newCommand returns the parts of a launch that every host has.
+func newCommand(req *job.Request, program string, env []string, relay *terminal.Relay) *spawn.Command {
+	c := &spawn.Command{Path: program, Argv: req.Argv, Env: env, Extra: req.Descriptors}
+	c.Streams, c.Terminal = relay.Streams, relay.Controlling
+	if req.Chdir {
+		c.Dir = string(req.Dir)
+	}
+	return c
+}
+
+// startCommand starts a command, and puts a failure in the user's terms.
+func startCommand(c *spawn.Command) (*spawn.Process, error) {
+	p, err := spawn.Start(c)
+	step, ok := errors.AsType[*script.StepError](err)
+	switch {
+	case !ok:
+		return p, err
+	case step.Step == spawn.StepExec:
+		return nil, job.CannotRun(c.Argv[0], step.Errno)
+	case step.Step == spawn.StepChdir:
+		return nil, fmt.Errorf("cannot enter %q: %w", c.Dir, step.Errno)
+	case step.Step == spawn.StepLandlock && step.Errno == unix.E2BIG:
+		return nil, errors.New("sandboxes are nested too deep: Landlock allows 16 layers")
+	case step.Step == spawn.StepFilter && step.Errno == unix.EBUSY:
+		return nil, option.Errorf("the authorizer cannot run: another seccomp listener is installed, "+
+			"as in WSL2's mirrored network mode; %s runs without it, and enforces less", option.KernelOnly)
+	}
+	return nil, err
+}
+
+// Guard is what a guardian does once its supervisor has died. The arguments are a label, and directories to remove.
+func Guard(args []string) {
+	if len(args) == 0 {
+		return
+	}
+	if label, err := strconv.ParseUint(args[0], 10, 64); err == nil && spawn.IsLabel(label) {
+		spawn.KillLabelled(spawn.LabelsOf(label).Has)
+	}
+	scratch.RemoveAll(args[1:])
 }
