@@ -7,19 +7,13 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Guards is the guards of one profile, without those that it includes.
 type Guards struct {
 	Name  string
-	Rules GuardRules
-}
-
-type GuardRules struct {
-	Hide, Protect []string
-	Unguard       []string
-	HideDotenv    bool
-	ProtectGit    bool
+	Rules guard.Lists
 }
 
 // BuiltinGuards returns the built-in profile "guard", whatever the user's own profiles are.

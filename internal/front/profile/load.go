@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/settings"
+	"github.com/contain/contain/internal/room/guard"
 )
 
 // Run describes the run that profiles are loaded for.
@@ -110,7 +111,7 @@ const (
 type builder struct {
 	*Set
 	facets []grant.Facet
-	guards GuardRules
+	guards guard.Lists
 	own    Settings
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/front/report"
+	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/room/limits"
 )
 
@@ -69,7 +70,7 @@ type document struct {
 	hardlinks   policy.Hardlinks
 	// These two have the values that need no lookup. The lists below are added to them when the profile is loaded.
 	ownSettings Settings
-	ownGuards   GuardRules
+	ownGuards   guard.Lists
 
 	include, grants, optional, create, settings, symlinks, env, hide, protect, unguard []item
 	private, seeds, probes, domains, secrets, preferences                              []item
