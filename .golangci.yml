@@ -10,6 +10,7 @@ linters:
     - durationcheck
     - errorlint
     - gocheckcompilerdirectives
+    - lll
     - nolintlint
     - reassign
     - wastedassign
@@ -17,6 +18,9 @@ linters:
     errorlint:
       # System calls return a bare Errno, which == compares correctly.
       comparison: false
+    lll:
+      line-length: 120
+      tab-width: 4
     nolintlint:
       require-explanation: true
       require-specific: true
