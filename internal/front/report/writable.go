@@ -57,4 +57,3 @@ func patternsOf(start esauth.Record, place guard.Place) *guard.Set {
 	guards, _ := guard.New(rules, place) // nil after an error, and that guards nothing
 	return guards
 }
-
