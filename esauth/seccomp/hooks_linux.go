@@ -34,6 +34,10 @@ type Hooks struct {
 	Hosts     sockets.Hosts
 	Loopback  sockets.Loopback
 	Terminals Terminals
+	// NewKeeper is needed by a plan that traps the making of sockets.
+	NewKeeper func(*trap.Server) sockets.Keeper
+	// Substitute, if not nil, returns the text that an allowed read gets in place of a file, or "" for the file itself.
+	Substitute func(canonical string) string
 	// OnExec, if not nil, is told of each exec that is allowed.
 	OnExec func(pid int)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/account"
 	"github.com/contain/contain/internal/linux/filter"
 	"github.com/contain/contain/internal/linux/trap"
 )
@@ -99,8 +98,8 @@ func (c *call) openContents() error {
 		}
 	case c.Kind == esauth.Read && !o.Exists():
 		c.amend()
-	case c.Kind == esauth.Read && account.Completed(o.Path) != "":
-		return c.supply(func() trap.Reply { return c.GiveText(account.Completed(o.Path), c.closesOnExec()) })
+	case c.Kind == esauth.Read && c.source.Substitute(o.Path) != "":
+		return c.supply(func() trap.Reply { return c.GiveText(c.source.Substitute(o.Path), c.closesOnExec()) })
 	case o.ByDescriptor && c.reopenDescriptor():
 		return nil
 	case o.Stat().IsTerminal():

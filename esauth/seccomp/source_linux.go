@@ -44,6 +44,8 @@ type Source struct {
 	reads   map[int]untrappedRead // by the number of the call
 	nest    func(parent *Sandbox, connection int) error
 	onExec  func(pid int)
+	// Substitute is as in Hooks, but never nil.
+	Substitute func(canonical string) string
 
 	terminals     Terminals     // or nil
 	terminalNeeds atomic.Uint32 // a bit for each that was seen
@@ -61,12 +63,15 @@ func New(config Config) *Source {
 	if s.mounts != nil {
 		s.server.OnAllowed = s.mounts.NoteAllowed
 	}
+	if s.Substitute = config.Hooks.Substitute; s.Substitute == nil {
+		s.Substitute = func(string) string { return "" }
+	}
 	t := table{s.server.Table, s, p}
 	t.addFiles()
 	t.addLegacy()
 	t.addProcesses()
 	t.addRefusals()
-	s.network = sockets.New(&s.server, config.Hooks.Hosts, config.Hooks.Loopback)
+	s.network = sockets.New(&s.server, config.Hooks.Hosts, config.Hooks.Loopback, config.Hooks.NewKeeper)
 	for _, edit := range config.Hooks.Calls {
 		edit(s)
 	}

@@ -9,11 +9,13 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/room/account"
 	"github.com/contain/contain/internal/room/children"
 	"github.com/contain/contain/internal/room/guard"
 	"github.com/contain/contain/internal/room/hosts"
 	"github.com/contain/contain/internal/room/inquiry"
 	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/keptsockets"
 	"github.com/contain/contain/internal/room/kernelonly"
 	"github.com/contain/contain/internal/room/limits"
 	"github.com/contain/contain/internal/room/live"
@@ -52,7 +54,8 @@ func (s *Settings) List() []job.Settings {
 		&s.Relay, // asks whether a secret's file is hidden, and which variables the command's programs lose
 		&s.Limits,
 		&s.Journal,
-		new(kernelonly.Settings), // has no field, since the mode asks for it
+		// These three have no field, since the mode or the host asks for them.
+		new(kernelonly.Settings), new(keptsockets.Settings), new(account.Settings),
 		&s.PTY,
 		&s.Live,    // stops first, so that no change reaches a room that has stopped
 		&s.Inquiry, // keeps the start record, once the other rooms have added to the record

@@ -127,7 +127,6 @@ func (j *Job) makePlan() (err error) {
 
 func (j *Job) makeReady() error {
 	j.setEnv()
-	j.warnOfUnseenWorkTrees()
 	for _, room := range j.rooms {
 		if err := room.Ready(); err != nil {
 			return err

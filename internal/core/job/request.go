@@ -80,14 +80,6 @@ func (req *Request) check() error {
 	return err
 }
 
-// ReservedPaths returns a reserved directory's canonical path, and then the symlinks that lead to the directory.
-func ReservedPaths(dir string) []string {
-	if o := resolve.Describe(dir); o != nil {
-		return append([]string{o.Path}, o.Symlinks...)
-	}
-	return []string{dir}
-}
-
 // Search returns where the request's programs are looked for.
 func (req *Request) Search(find resolve.Finder) exec.Search {
 	return exec.Search{Path: string(req.SearchPath), Dir: string(req.Dir), Find: find}

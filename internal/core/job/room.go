@@ -64,7 +64,7 @@ type Hooks struct {
 	// Widen, if not nil, makes the user's change to the running session.
 	Widen func(Change) (esauth.Change, error)
 	// Restrict prepares the rules that must apply in all the added trees. The function apply is called before a tree
-	// is added, and after a tree is taken back.
+	// is added, and after a tree is taken back. Widen needs Restrict.
 	Restrict func(trees, lifted []string, rules []Rule) (apply func(), err error)
 	// Follow has the functions that bring a room up to date, once the grant has changed.
 	Follow []func()

@@ -3,7 +3,6 @@ package job
 import (
 	"fmt"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/option"
-	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/session"
 )
 
@@ -127,7 +125,6 @@ func (j *Job) newSession(id string, groups []Facets, parent *session.Session) (*
 		return nil, err
 	}
 	j.warnDropped(dropped, p, outer)
-	j.warnOfIdleReadOnly(p)
 	for _, name := range names {
 		if pins.All()[name].Replaceable(p) {
 			j.Warnf("the allowed program %q lies where the command can overwrite it", name)
@@ -158,42 +155,5 @@ func (j *Job) warnDropped(dropped []policy.Wish, p, outer *policy.Policy) {
 	}
 	if outer != nil && policy.LinkedAccess(p.Hardlinks) > policy.LinkedAccess(outer.Hardlinks) {
 		j.Warnf("the parent session's %s %s still applies", option.Hardlinks, outer.Hardlinks)
-	}
-}
-
-// warnOfIdleReadOnly tells the user who expects an fs:ro to take a path out of an fs:rw.
-func (j *Job) warnOfIdleReadOnly(p *policy.Policy) {
-	for _, entry := range p.Entries {
-		if entry.Role != policy.RoleTyped || entry.Facet.Mode() != grant.ReadOnly {
-			continue
-		}
-		name := entry.Facet.Path()
-		reach := p.Reach(name)
-		if reach.Allows(policy.WriteAccess) && resolve.Within(resolve.Dir(name), reach.Root.Path) {
-			j.Warnf("%s has no effect inside %s, since facets only add; to keep it from being changed, use %s %s",
-				entry.Facet, reach.Root.Spec, option.Protect, pattern.Escape(name))
-		}
-	}
-}
-
-// warnOfUnseenWorkTrees covers a repository that is used with --work-tree, as for dotfiles.
-// No .git leads to such a repository from its work tree, so the policy cannot show the names there.
-func (j *Job) warnOfUnseenWorkTrees() {
-	if j.Plan.Unhidden {
-		return
-	}
-	for _, entry := range j.Session.Policy.Entries {
-		dir := entry.Facet.Path()
-		if entry.Role != policy.RoleTyped || entry.Facet.Mode() != grant.ReadWrite || path.Base(dir) == ".git" {
-			continue
-		}
-		has := func(name string) bool {
-			_, err := resolve.Lstat(dir + "/" + name)
-			return err == nil
-		}
-		if has("index") && has("HEAD") && has("objects") {
-			const advice = "grant all of its work tree too, or git can commit hidden files as deleted"
-			j.Warnf("%s is a git directory; %s", dir, advice)
-		}
 	}
 }

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"errors"
 	"net/netip"
 	"slices"
 	"strings"
@@ -188,18 +187,6 @@ func (p *Policy) Served(o *resolve.Object) *resolve.Object {
 func (p *Policy) NarrowsToLoopback(e grant.Endpoint) bool {
 	addr, err := netip.ParseAddr(e.Host)
 	return p.Loopback && (e.Host == "*" || err == nil && (addr.IsLoopback() || addr.IsUnspecified()))
-}
-
-// ParseHost returns the facet for connecting to [SCHEME://]HOST[:PORT]. Its error does not speak of specs.
-func ParseHost(text string) (grant.Facet, error) {
-	if text == "" {
-		return grant.Facet{}, errors.New("the host is missing")
-	}
-	facets, err := grant.ParseSpec("net:connect:" + text)
-	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
-		return grant.Facet{}, errors.New(bad.Reason)
-	}
-	return WithDefaultPort(facets[0]), nil
 }
 
 // IsSameHost reports whether an endpoint is a granted endpoint, under any of its names.

@@ -22,7 +22,7 @@ const maxPacks = 1024
 // Holds reports whether a repository has a blob with these contents. It compares the blob itself, because someone who
 // lacks the contents can still make a file or an index entry with the blob's name.
 func Holds(gitDir, contents string) bool {
-	objects := gitdir.CommonDir(gitDir) + "/objects"
+	objects := CommonDir(gitDir) + "/objects"
 	object := fmt.Sprintf("blob %d\x00%s", len(contents), contents)
 	short, long := sha1.Sum([]byte(object)), sha256.Sum256([]byte(object))
 	indexes := packIndexes(objects + "/pack")

@@ -236,3 +236,11 @@ func (o Outline) Trees(g Glob) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(all), isNested)
 }
+
+// ReservedPaths returns a reserved directory's canonical path, and then the symlinks that lead to the directory.
+func ReservedPaths(dir string) []string {
+	if o := resolve.Describe(dir); o != nil {
+		return append([]string{o.Path}, o.Symlinks...)
+	}
+	return []string{dir}
+}

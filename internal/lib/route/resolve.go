@@ -2,6 +2,7 @@ package route
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -11,6 +12,8 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/contain/contain/grant"
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/getent"
 )
 
@@ -82,4 +85,16 @@ func askLibrary(ctx context.Context, name string, isFull bool) (addrs []netip.Ad
 		}
 	}
 	return addrs, err
+}
+
+// ParseHost returns the facet for connecting to [SCHEME://]HOST[:PORT]. Its error does not speak of specs.
+func ParseHost(text string) (grant.Facet, error) {
+	if text == "" {
+		return grant.Facet{}, errors.New("the host is missing")
+	}
+	facets, err := grant.ParseSpec("net:connect:" + text)
+	if bad, ok := errors.AsType[*grant.SpecError](err); ok {
+		return grant.Facet{}, errors.New(bad.Reason)
+	}
+	return policy.WithDefaultPort(facets[0]), nil
 }

@@ -37,7 +37,7 @@ func (b *bindings) get(cookie uint64) grant.Endpoint {
 
 func bind(c call) error {
 	s, err := c.borrowSocket()
-	if _, isSettled := errors.AsType[settled](err); isSettled {
+	if _, isSettled := errors.AsType[Settled](err); isSettled {
 		return unix.EINVAL
 	} else if err != nil {
 		return err
@@ -65,11 +65,13 @@ func bind(c call) error {
 func (c call) bindTo(s socket, raw []byte) error {
 	err := c.UnderOwnRules(func() error { return s.callWith(unix.SYS_BIND, raw) })
 	if errors.Is(err, unix.EADDRINUSE) && s.kept != nil {
-		s.kept.table.sweep() // the port may be held only by our copy of a socket that the caller has closed
+		s.kept.Sweep() // the port may be held only by our copy of a socket that the caller has closed
 		err = s.callWith(unix.SYS_BIND, raw)
 	}
 	if err == nil && s.family != unix.AF_NETLINK {
-		s.noteBound()
+		if s.kept != nil {
+			s.kept.NoteBound()
+		}
 		c.noteBound(s)
 	}
 	return err
@@ -220,7 +222,7 @@ func bindUnderLayers(s *session.Session, binding spawn.Binding) error {
 
 func listen(c call) error {
 	s, err := c.borrowSocket()
-	if fate, isSettled := errors.AsType[settled](err); isSettled && fate.listening {
+	if fate, isSettled := errors.AsType[Settled](err); isSettled && fate.IsListening {
 		return c.Reply(trap.Done(nil))
 	} else if isSettled {
 		return unix.EINVAL
@@ -232,7 +234,9 @@ func listen(c call) error {
 		err := unix.Listen(s.fd, c.Int(1))
 		if err == nil {
 			c.noteListener(s, name)
-			s.letGo(true)
+			if s.kept != nil {
+				s.kept.LetGo(true)
+			}
 		}
 		return trap.Done(err)
 	}

@@ -10,13 +10,12 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
 func connect(c call) error {
 	s, err := c.borrowSocket()
-	if fate, isSettled := errors.AsType[settled](err); isSettled && fate.collect() {
+	if fate, isSettled := errors.AsType[Settled](err); isSettled && fate.Collect != nil && fate.Collect() {
 		return c.Reply(trap.Done(nil))
 	} else if err != nil {
 		return err
@@ -38,7 +37,7 @@ func connect(c call) error {
 		return c.Refuse()
 	case to.family != s.family && (to.family != unix.AF_INET || s.IsStream()):
 		return unix.EAFNOSUPPORT
-	case to.ip == names.Nameserver:
+	case to.ip == Nameserver:
 		return c.Reply(c.connectResolver(s))
 	case c.isConfined(s):
 		return c.useConfined(s, to, unix.SYS_CONNECT)

@@ -2,6 +2,7 @@ package sockets
 
 import (
 	"errors"
+	"io"
 	"net/netip"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
 )
@@ -21,10 +21,10 @@ import (
 type Hosts interface {
 	// Name returns the name that an address is the placeholder address of, or "".
 	Name(netip.Addr) string
-	// HostsFile returns the session's version of /etc/hosts, given the machine's own name.
-	HostsFile(p *policy.Policy, machine string) string
-	// Lookup answers a query for a name that the session may be allowed to reach.
-	Lookup(s *session.Session, name string) (addrs []netip.Addr, exists bool)
+	// ResolverFile returns a session's version of one of policy.ResolverFiles.
+	ResolverFile(p *policy.Policy, name string) string
+	// Nameserver returns what answers the caller's queries on one connection, which may outlive the call.
+	Nameserver(c *trap.Call, isStream bool) func(conn io.ReadWriter)
 	// Refusal returns why no session may connect to an endpoint whatever its grant, or "".
 	Refusal(*session.Session, grant.Endpoint) string
 	// Prepare precedes the judging of a connect. It returns what is performed if the connect is allowed.
@@ -35,14 +35,12 @@ type Hosts interface {
 
 type noHosts struct{}
 
-func (noHosts) Name(netip.Addr) string { return "" }
-func (noHosts) HostsFile(_ *policy.Policy, own string) string {
-	return names.HostsFile("", own)
-}
-func (noHosts) Lookup(*session.Session, string) ([]netip.Addr, bool) { return nil, false }
-func (noHosts) Refusal(*session.Session, grant.Endpoint) string      { return "no host can be reached" }
-func (noHosts) Prepare(*Dial) func() error                           { return func() error { return unix.ENETUNREACH } }
-func (noHosts) Resolve(*Dial, string) ([]netip.Addr, error)          { return nil, nil }
+func (noHosts) Name(netip.Addr) string                          { return "" }
+func (noHosts) ResolverFile(*policy.Policy, string) string      { return "" }
+func (noHosts) Nameserver(*trap.Call, bool) func(io.ReadWriter) { return func(io.ReadWriter) {} }
+func (noHosts) Refusal(*session.Session, grant.Endpoint) string { return "no host can be reached" }
+func (noHosts) Prepare(*Dial) func() error                      { return func() error { return unix.ENETUNREACH } }
+func (noHosts) Resolve(*Dial, string) ([]netip.Addr, error)     { return nil, nil }
 
 // Dial is one connect that the supervisor makes on the caller's own socket, which so keeps its options.
 type Dial struct {
@@ -168,10 +166,10 @@ func (d *Dial) conclude(err error) error {
 	switch {
 	case d.kept == nil || d.option(unix.SO_TYPE) == unix.SOCK_DGRAM: // a datagram socket can be connected again
 	case err == nil:
-		d.letGo(false)
+		d.kept.LetGo(false)
 	case errors.Is(err, unix.EINPROGRESS), errors.Is(err, unix.EINTR), errors.Is(err, unix.ESRCH),
 		errors.Is(err, trap.RestartCall), errors.Is(err, trap.RestartAlways):
-		d.letGoWhenConnected()
+		d.kept.LetGoWhenConnected()
 	}
 	return err
 }

@@ -1,6 +1,7 @@
 package sockets
 
 import (
+	"io"
 	"net/netip"
 	"os"
 	"sync"
@@ -11,17 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
-	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/descriptors"
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 )
 
 // Unless its network is open, a session sees a hosts file of its granted names, and a resolver configuration that leads
 // to the supervisor. So the supervisor sees every other lookup, and no query leaves the machine.
+
+// Nameserver is the address at which a session finds the supervisor's nameserver.
+var Nameserver = netip.MustParseAddrPort("127.77.0.0:53")
 
 const (
 	// resolverLife bounds how long one client can hold a goroutine.
@@ -38,7 +39,7 @@ type resolvers struct {
 }
 
 // serve answers one client in the background, and takes its connection over. admit must have come first.
-func (r *resolvers) serve(fd int, answer func(*os.File)) {
+func (r *resolvers) serve(fd int, answer func(io.ReadWriter)) {
 	conn := os.NewFile(uintptr(fd), "resolver")
 	go func() {
 		defer r.dismiss()
@@ -85,21 +86,14 @@ func (n *Network) NoteReader(tid int, name string) {
 
 // ResolverFile returns a session's version of one of policy.ResolverFiles.
 func (n *Network) ResolverFile(p *policy.Policy, name string) string {
-	switch name {
-	case policy.HostsFile:
-		machine, _ := os.Hostname()
-		return n.hosts.HostsFile(p, machine)
-	case policy.ResolverFile:
-		return names.ResolverConfig
-	}
-	return "multi on\n" // or glibc returns only a name's first address
+	return n.hosts.ResolverFile(p, name)
 }
 
 func (c call) connectResolver(s socket) trap.Reply {
 	if !s.IsStream() {
 		return trap.Failure(unix.ECONNREFUSED)
 	}
-	r, lookup := &c.net.resolvers, c.newLookup()
+	r, answer := &c.net.resolvers, c.net.hosts.Nameserver(c.Call, true)
 	return c.AsCaller(func() trap.Reply {
 		if !r.admit() {
 			return trap.Failure(unix.ECONNREFUSED)
@@ -109,7 +103,7 @@ func (c call) connectResolver(s socket) trap.Reply {
 		if far < 0 {
 			r.dismiss()
 		} else {
-			r.serve(far, func(conn *os.File) { names.ServeStream(conn, lookup) })
+			r.serve(far, answer)
 		}
 		return trap.Done(d.conclude(result))
 	})
@@ -130,11 +124,11 @@ func (c call) giveResolverSocket() trap.Reply {
 		return trap.Failure(err)
 	}
 	_ = unix.SetNonblock(ends[0], true)
-	lookup, cookie := c.newLookup(), socket{fd: ends[1]}.cookie()
+	answer, cookie := c.net.hosts.Nameserver(c.Call, false), socket{fd: ends[1]}.cookie()
 	r.sockets.Store(cookie, true)
-	r.serve(ends[0], func(conn *os.File) {
+	r.serve(ends[0], func(conn io.ReadWriter) {
 		defer r.sockets.Delete(cookie)
-		names.ServePackets(conn, lookup)
+		answer(conn)
 	})
 	return c.giveSocket(ends[1], nil)
 }
@@ -142,26 +136,6 @@ func (c call) giveResolverSocket() trap.Reply {
 // bindResolverSocket lets musl's bind succeed, and writes the nameserver's address over
 // its argument. musl reuses that variable to check who replied, and a pair does not fill it in.
 func (c call) bindResolverSocket() trap.Reply {
-	raw, _ := internetAddress(unix.AF_INET, names.Nameserver, 0)
+	raw, _ := internetAddress(unix.AF_INET, Nameserver, 0)
 	return c.AsCaller(func() trap.Reply { return trap.Done(c.Write(1, raw)) })
-}
-
-func (c call) newLookup() names.Lookup {
-	s, authorizer, process := c.Session, c.Authorizer, c.Describe() // the call is reused before a query comes
-	hosts := c.net.hosts
-	return func(name string) ([]netip.Addr, bool) {
-		p, endpoint := s.Policy, grant.Endpoint{Host: name}
-		if name == "*" || policy.NetFacet(grant.Connect, endpoint) == (grant.Facet{}) {
-			return nil, false // no facet could have this name
-		}
-		if p.NamesHost(name) || p.ReachesAnyHost() || p.InDomains(name) || s.Learning || s.Asks {
-			return hosts.Lookup(s, name)
-		}
-		e := &event.Event{Call: "lookup", Endpoint: endpoint, Refusal: hosts.Refusal(s, endpoint)}
-		// There is no call to refuse: the query ends here, and the filter leaves the query no other way out.
-		trap.AddBusy(s, 1)
-		defer trap.AddBusy(s, -1)
-		authorizer.Authorize(s, esauth.Connect, e, trap.Stopped{Process: process, By: "resolver"})
-		return nil, false
-	}
 }

@@ -25,13 +25,13 @@ import (
 
 // Network is what a supervisor keeps about the sockets of all its sessions.
 //
-// The lock order is bindings.mu, then either keptSockets.mu or one session's own.mu.
+// The lock order is bindings.mu, then either the Keeper's lock or one session's own.mu.
 type Network struct {
 	// OnMappedBind, if not nil, is told of each socket that is bound in a mapping, with the path that the caller gave.
 	OnMappedBind func(socket int, spelling string)
 
 	server    *trap.Server
-	kept      *keptSockets // nil if sockets can be copied from the caller
+	keeper    Keeper // nil if sockets can be copied from the caller
 	bindings  bindings
 	resolvers resolvers
 	hosts     Hosts
@@ -67,8 +67,8 @@ func connectedKinds() (kinds [][]filter.Test) {
 		[]filter.Test{filter.Is(0, unix.AF_NETLINK), filter.Is(2, unix.NETLINK_ROUTE)})
 }
 
-// New adds the socket calls to a server's table. Both hosts and loopback may be nil.
-func New(server *trap.Server, hosts Hosts, loopback Loopback) *Network {
+// New adds the socket calls to a server's table. Any of the other arguments may be nil.
+func New(server *trap.Server, hosts Hosts, loopback Loopback, newKeeper func(*trap.Server) Keeper) *Network {
 	n, t := &Network{server: server, hosts: cmp.Or[Hosts](hosts, noHosts{}), loopback: loopback}, server.Table
 	n.bindings.byCookie, _ = lru.New[uint64, grant.Endpoint](maxBindings) // only a size below one fails
 	n.resolvers.readers, _ = lru.New[int, bool](maxReaders)
@@ -77,8 +77,8 @@ func New(server *trap.Server, hosts Hosts, loopback Loopback) *Network {
 	}
 	// Go asks for MPTCP first, and on this error falls back on TCP.
 	rule := filter.Rule{filter.When(filter.Fail(unix.EPROTONOSUPPORT), filter.Is(2, unix.IPPROTO_MPTCP))}
-	if server.Plan.Traps.Sockets {
-		n.kept = newKeptSockets(server.Labels.Has)
+	if newKeeper != nil {
+		n.keeper = newKeeper(server)
 	} else {
 		for _, tests := range connectedKinds() {
 			rule = append(rule, filter.When(filter.Allow, tests...))
@@ -156,7 +156,7 @@ func (c call) describeDatagrams() {
 
 // makeSocket leaves the call to the kernel, unless the supervisor must keep a copy.
 func (c call) makeSocket() trap.Reply {
-	if c.net.kept == nil {
+	if c.net.keeper == nil {
 		return trap.PassOn
 	}
 	c.Repeatable = true // a socket that is not handed over is only closed
@@ -172,21 +172,10 @@ func (c call) giveSocket(fd int, err error) trap.Reply {
 		return trap.Failure(err)
 	}
 	closeOnExec := c.Int(1)&unix.SOCK_CLOEXEC != 0
-	if c.net.kept == nil {
+	if c.net.keeper == nil {
 		return c.Give(fd, nil, closeOnExec)
 	}
-	if err := c.net.kept.makeRoom(); err != nil {
-		_ = unix.Close(fd)
-		return trap.Failure(err)
-	}
-	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
-	if err != nil {
-		descriptors.Sockets.Release(1)
-		_ = unix.Close(fd)
-		return trap.Failure(err)
-	}
-	c.net.kept.add(fd)
-	return trap.Result(number, nil)
+	return c.net.keeper.Give(c.Call, fd, closeOnExec)
 }
 
 // newPair makes a datagram pair out of sequenced packets, which keep the bounds of messages too, but ignore any

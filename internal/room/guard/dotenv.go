@@ -66,7 +66,7 @@ func (s *Set) isPublic(f file) bool {
 }
 
 func isInGit(o *resolve.Object) bool {
-	_, gitDir := gitdir.Above(resolve.Dir(o.Path))
+	_, gitDir := gitdata.Above(resolve.Dir(o.Path))
 	if gitDir == "" {
 		return false
 	}

@@ -95,7 +95,7 @@ func (s *Set) reaches(c configEdit, url string) bool {
 	} else if s.place.IsPrivate(target.Path) {
 		return true // outside, the path leads to nothing that the session made
 	}
-	remote := file{path: gitdir.CommonDir(cmp.Or(gitdir.DirOf(target.Path), target.Path))}
+	remote := file{path: gitdata.CommonDir(cmp.Or(gitdir.DirOf(target.Path), target.Path))}
 	return s.place.Writable(remote.path) && s.guardsGitAt(remote) && s.isGitDir(remote, remote.path) &&
 		remote.sees(remote.path+"/config") && s.keepsInPlace(remote.path, c.notes)
 }

@@ -62,7 +62,7 @@ func (s *Set) visitRepository(top string) {
 	if gitDir == "" {
 		return
 	}
-	common := gitdir.CommonDir(gitDir)
+	common := gitdata.CommonDir(gitDir)
 	own := []string{common + "/config", gitDir + "/config.worktree"}
 	s.surveyed.repositories[top] = stampOf(own[0])
 	local := s.gitUser().Read(own...)

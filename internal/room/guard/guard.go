@@ -16,7 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
@@ -319,7 +319,7 @@ func (s *Set) judgeLook(o *resolve.Object, isNameOnly bool) *refusal {
 
 // isInWorkTree reports whether git could take what is beneath a path for deleted, if its names were hidden.
 func isInWorkTree(canonical string) bool {
-	top, _ := gitdir.Above(canonical)
+	top, _ := gitdata.Above(canonical)
 	return top != ""
 }
 

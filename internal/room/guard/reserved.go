@@ -7,7 +7,6 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
-	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
@@ -33,12 +32,12 @@ func (r *room) reserve() (rules []pattern.Rule, paths []string) {
 		return slices.ContainsFunc(names, isGranted) || slices.ContainsFunc(p.Roots, isInside)
 	}
 	for _, dir := range req.Unreadable {
-		if names := job.ReservedPaths(dir); overlaps(names[:1], policy.ReadAccess) {
+		if names := pattern.ReservedPaths(dir); overlaps(names[:1], policy.ReadAccess) {
 			p.Unreadable = append(p.Unreadable, names[0])
 		}
 	}
 	for _, dir := range req.Reserved {
-		switch names := job.ReservedPaths(dir); {
+		switch names := pattern.ReservedPaths(dir); {
 		case !overlaps(names, policy.WriteAccess):
 		case req.Mode == plan.KernelOnly:
 			r.Warnf("with %s the command can change %s, and so what later sessions are granted, or what undo writes",

@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/pattern"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/session"
 )
 
@@ -78,6 +79,7 @@ func setOf(s *session.Session) *Set { return *session.State[*Set](s) }
 
 // Attach gives the command's session its guards. The command's programs have the guards as its descendants.
 func (r *room) Attach(s *session.Session) (err error) {
+	r.warnOfIdleReadOnly(s.Policy)
 	if s.IsChildren() {
 		return nil
 	}
@@ -113,7 +115,7 @@ func (r *room) place(reserved []string) Place {
 		Writable:  p.CanWrite,
 		IsPrivate: func(canonical string) bool { return p.Locate(canonical, "") != canonical },
 		Connects: func(host string, port uint16) bool {
-			wanted, err := policy.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
+			wanted, err := route.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
 			if err != nil {
 				return false
 			}
@@ -167,6 +169,7 @@ func (r *room) Refusal(_ *plan.Plan, unmet plan.Needs) error {
 
 // Ready says how Seatbelt's rules, which go by paths alone, differ from the authorizer's answers on Linux.
 func (r *room) Ready() error {
+	r.warnOfUnseenWorkTrees()
 	if r.set == nil || !r.IsOnMac() || r.Plan.Learning {
 		return nil
 	}

@@ -46,8 +46,8 @@ func TestTryInTurn(t *testing.T) {
 
 func TestHookGivesGrantedAndAdmittedNamesPlaceholderAddresses(t *testing.T) {
 	s := prepare(t, nil, []string{"a.test"}, "net:connect:granted.test").Session
-	hook := seccomp.HooksOf(s).Hosts
-	assert.Contains(t, hook.HostsFile(s.Policy, "machine"), "127.77.0.1 granted.test")
+	hook := seccomp.HooksOf(s).Hosts.(dialer)
+	assert.Contains(t, hook.ResolverFile(s.Policy, "/etc/hosts"), "127.77.0.1 granted.test")
 	for name, want := range map[string]string{"granted.test": "127.77.0.1", "x.a.test": "127.78.0.0"} {
 		addrs, exists := hook.Lookup(s, name)
 		require.True(t, exists)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/route"
-	"github.com/contain/contain/internal/linux/names"
 	"github.com/contain/contain/session"
 )
 
@@ -147,7 +146,7 @@ func (t *table) list(granted []string, machine string) string {
 			machine = ""
 		}
 	}
-	return names.HostsFile(lines.String(), machine)
+	return hostsFileWith(lines.String(), machine)
 }
 
 func withoutNames(hostsFile string, unwanted []string) string {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/contain/contain/internal/linux/names"
+	"github.com/contain/contain/internal/linux/sockets"
 )
 
 func TestPlaceholdersLeadBackToTheirName(t *testing.T) {
@@ -27,7 +27,7 @@ func TestPlaceholdersLeadBackToTheirName(t *testing.T) {
 func TestOtherAddressesHaveNoName(t *testing.T) {
 	table := newTable()
 	table.placeholders("a.test")
-	for _, text := range []string{names.Nameserver.Addr().String(), "127.77.0.2", "127.0.0.1", "::1"} {
+	for _, text := range []string{sockets.Nameserver.Addr().String(), "127.77.0.2", "127.0.0.1", "::1"} {
 		assert.Empty(t, table.Name(netip.MustParseAddr(text)), text)
 	}
 }

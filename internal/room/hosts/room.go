@@ -52,7 +52,7 @@ func appendAsked(all []Asked, names []string, origin job.Text) []Asked {
 
 // ParseDomain takes NAME[:PORT]. It also takes the spellings of other tools, "*.NAME" and ".NAME".
 func ParseDomain(text string) (grant.Endpoint, error) {
-	facet, err := policy.ParseHost(strings.TrimPrefix(strings.TrimPrefix(text, "*."), "."))
+	facet, err := route.ParseHost(strings.TrimPrefix(strings.TrimPrefix(text, "*."), "."))
 	name := facet.Endpoint().Host
 	switch suffix, _ := publicsuffix.PublicSuffix(name); {
 	case err != nil:

@@ -13,8 +13,8 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
-	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/session"
 )
 
@@ -184,7 +184,7 @@ func (q *Posed) poseExec(argv []string) error {
 }
 
 func (q *Posed) poseEndpoint(target string) error {
-	facet, err := policy.ParseHost(target)
+	facet, err := route.ParseHost(target)
 	if err != nil {
 		return fmt.Errorf("bad address %q: %w", target, err)
 	}

@@ -47,7 +47,7 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	switch err := s.Limits.Check(); {
 	case err != nil:
 		return nil, err
-	case s.Limits == Limits{} && !j.IsChild():
+	case s.Limits == Limits{} && !j.IsChild(), j.FixedPlan != nil: // a fixed plan only answers a question
 		return nil, nil
 	case j.IsOnMac():
 		return nil, option.Errorf("macOS has no way to cap a process tree, so %s, %s and %s are refused",

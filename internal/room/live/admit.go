@@ -6,10 +6,10 @@ import (
 	"slices"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/option"
+	"github.com/contain/contain/internal/lib/pattern"
 )
 
 const again = "; start the command again with it"
@@ -58,7 +58,7 @@ func (r *room) admitPath(o *resolve.Object, access policy.Access) error {
 	}
 	for _, dir := range own {
 		overlaps := func(name string) bool { return resolve.Within(name, o.Path) || resolve.Within(o.Path, name) }
-		if slices.ContainsFunc(job.ReservedPaths(dir), overlaps) {
+		if slices.ContainsFunc(pattern.ReservedPaths(dir), overlaps) {
 			return fmt.Errorf("it would reach contain's own settings in %s"+narrower, dir)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	"strings"
 
 	"github.com/contain/contain/grant"
-	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
 
@@ -72,7 +72,7 @@ func (s *server) intercept(client net.Conn, o *order) {
 }
 
 func isNameOf(to grant.Endpoint, authority string) bool {
-	facet, err := policy.ParseHost(authority)
+	facet, err := route.ParseHost(authority)
 	named := facet.Endpoint()
 	return err == nil && named.Host == to.Host && (named.Port == 0 || named.Port == to.Port)
 }

@@ -106,7 +106,7 @@ func (s *server) serveFront(w http.ResponseWriter, r *http.Request) {
 		refuse(w, http.StatusProxyAuthRequired, "this proxy is for one session")
 		return
 	}
-	facet, err := policy.ParseHost("http://" + r.Host)
+	facet, err := route.ParseHost("http://" + r.Host)
 	isForProxy := r.Method == http.MethodConnect || r.URL.Scheme == "http"
 	if err != nil || policy.HostOf(facet) == policy.AnyHost || !isForProxy {
 		refuse(w, http.StatusBadRequest, "the request names no host")

@@ -13,6 +13,7 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/lib/environ"
 	"github.com/contain/contain/internal/lib/option"
+	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
@@ -136,7 +137,7 @@ func SecretHosts(hosts []string) (grant.Grant, error) {
 			return grant.Grant{}, errors.New("each of its hosts must be named in full")
 		}
 		bare := strings.TrimPrefix(strings.TrimSpace(host), "https://")
-		facet, err := policy.ParseHost("https://" + strings.TrimSuffix(bare, "/"))
+		facet, err := route.ParseHost("https://" + strings.TrimSuffix(bare, "/"))
 		looksLikeValue := policy.HostOf(facet) == policy.Name && !strings.Contains(host, ".") && len(host) >= 20
 		if err != nil || looksLikeValue { // the error quotes no text, which may be the value, given by mistake
 			return grant.Grant{}, errors.New("write its HTTPS hosts as HOST[:PORT], and not its value")

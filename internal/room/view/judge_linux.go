@@ -16,7 +16,6 @@ import (
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/linux/account"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/trap"
 	"github.com/contain/contain/session"
@@ -145,7 +144,7 @@ func (j *judge) refuse(s *session.Session, tid int, op esauth.Operation, e *even
 }
 
 func (j *judge) Text(tid int, canonical string, isOpening bool) (string, bool) {
-	if !slices.Contains(policy.ResolverFiles, canonical) && account.Completed(canonical) == "" {
+	if !slices.Contains(policy.ResolverFiles, canonical) && j.source.Substitute(canonical) == "" {
 		return "", false
 	}
 	s, o := j.sessionOf(tid), resolve.Describe(canonical)
@@ -154,8 +153,8 @@ func (j *judge) Text(tid int, canonical string, isOpening bool) (string, bool) {
 		return "", false
 	case !j.server.Authorizer.Allows(s, esauth.Read, &event.Event{Object: cmp.Or(s.Policy.Served(o), o)}):
 		return "", false
-	case account.Completed(canonical) != "":
-		return account.Completed(canonical), true
+	case j.source.Substitute(canonical) != "":
+		return j.source.Substitute(canonical), true
 	case s.Policy.Served(o) == nil:
 		// As a text too, so that it is one file to every session, and a child's rule can name it.
 		text, err := os.ReadFile(canonical)

@@ -1,4 +1,4 @@
-package sockets
+package keptsockets
 
 import (
 	"os"
@@ -8,18 +8,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/blocking"
 	"github.com/contain/contain/internal/core/descriptors"
 	"github.com/contain/contain/internal/linux/procfs"
+	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/spawn"
+	"github.com/contain/contain/internal/linux/trap"
 )
 
-// keptSockets serves where pidfd_getfd is refused, as in Docker. The supervisor makes each socket, and keeps a copy
-// until the socket connects or listens. From then on a copy would keep the socket open after the caller has closed it.
-type keptSockets struct {
+// table implements sockets.Keeper, which describes its exported methods and those of keptSocket.
+type table struct {
 	isMember func(label uint64) bool
 
-	mu       sync.Mutex             // also guards each keptSocket; see Network for the lock order
+	mu       sync.Mutex             // also guards each keptSocket; no other lock is taken under mu
 	sockets  map[uint64]*keptSocket // by inode
 	sweepAt  int
 	sweeping *time.Timer // nil unless a sweep is planned
@@ -27,7 +29,7 @@ type keptSockets struct {
 }
 
 type keptSocket struct {
-	table     *keptSockets
+	table     *table
 	inode     uint64
 	fd        int // -1 once let go
 	listening bool
@@ -37,25 +39,12 @@ type keptSocket struct {
 	uncollected bool
 }
 
-// settled is a socket that is connected or listening, and that the supervisor does not have.
-type settled struct {
-	listening bool
-	kept      *keptSocket // nil if the supervisor never had it
-}
-
-func (settled) Error() string { return unix.EISCONN.Error() }
-
-func (settled) Unwrap() error { return unix.EISCONN }
-
 // collect reports, once, that a connect which was left in progress has succeeded.
-func (s settled) collect() bool {
-	if s.kept == nil {
-		return false
-	}
-	s.kept.table.mu.Lock()
-	defer s.kept.table.mu.Unlock()
-	was := s.kept.uncollected
-	s.kept.uncollected = false
+func (s *keptSocket) collect() bool {
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	was := s.uncollected
+	s.uncollected = false
 	return was
 }
 
@@ -66,12 +55,34 @@ const (
 	soonSweep, laterSweep = 100 * time.Millisecond, time.Second
 )
 
-func newKeptSockets(isMember func(uint64) bool) *keptSockets {
-	return &keptSockets{isMember: isMember, sockets: map[uint64]*keptSocket{}, sweepAt: firstSweep, dials: -1}
+func (r room) Ready() error {
+	if r.Plan.Traps.Sockets {
+		seccomp.HooksOf(r.Session).NewKeeper = newTable
+	}
+	return nil
+}
+
+func newTable(server *trap.Server) sockets.Keeper {
+	return &table{isMember: server.Labels.Has, sockets: map[uint64]*keptSocket{}, sweepAt: firstSweep, dials: -1}
+}
+
+func (k *table) Give(c *trap.Call, fd int, closeOnExec bool) trap.Reply {
+	if err := k.makeRoom(); err != nil {
+		_ = unix.Close(fd)
+		return trap.Failure(err)
+	}
+	number, err := c.Listener.Install(c.ID, fd, closeOnExec)
+	if err != nil {
+		descriptors.Sockets.Release(1)
+		_ = unix.Close(fd)
+		return trap.Failure(err)
+	}
+	k.add(fd)
+	return trap.Result(number, nil)
 }
 
 // makeRoom counts one more copy. The sockets that callers have closed may be what uses up the descriptors.
-func (k *keptSockets) makeRoom() error {
+func (k *table) makeRoom() error {
 	if descriptors.Sockets.TryTake(1) {
 		return nil
 	}
@@ -80,7 +91,7 @@ func (k *keptSockets) makeRoom() error {
 }
 
 // add takes over a socket that the caller now has too, and for which room has been made.
-func (k *keptSockets) add(fd int) {
+func (k *table) add(fd int) {
 	var st unix.Stat_t
 	_ = unix.Fstat(fd, &st)
 	k.mu.Lock()
@@ -92,37 +103,33 @@ func (k *keptSockets) add(fd int) {
 	}
 }
 
-func (k *keptSockets) borrow(tid, fd int) (socket, error) {
+func (k *table) Borrow(tid, fd int) (int, sockets.Kept, error) {
 	name, err := procfs.DescriptorPath(tid, fd)
 	if err != nil || fd < 0 {
-		return socket{}, unix.EBADF
+		return -1, nil, unix.EBADF
 	}
 	inode, isSocket := procfs.SocketInode(name)
 	if !isSocket {
-		return socket{}, unix.ENOTSOCK
+		return -1, nil, unix.ENOTSOCK
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	kept := k.sockets[inode]
 	switch {
 	case kept == nil:
-		return socket{}, settled{} // accepted, inherited or one of a pair
+		return -1, nil, sockets.Settled{} // accepted, inherited or one of a pair
 	case kept.fd < 0:
-		return socket{}, settled{kept.listening, kept}
+		return -1, nil, sockets.Settled{IsListening: kept.listening, Collect: kept.collect}
 	}
 	copied, err := procfs.Dup(kept.fd)
-	return socket{fd: copied, kept: kept}, err
+	return copied, kept, err
 }
 
-// letGo closes the kept copy, if there is one.
-func (s socket) letGo(listening bool) {
-	if s.kept == nil {
-		return
-	}
-	s.kept.table.mu.Lock()
-	defer s.kept.table.mu.Unlock()
-	_ = unix.Close(s.kept.release())
-	s.kept.listening, s.kept.uncollected = listening, false
+func (s *keptSocket) LetGo(listening bool) {
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	_ = unix.Close(s.release())
+	s.listening, s.uncollected = listening, false
 }
 
 // release gives up the copy, or -1. The table's lock must be held. The last close
@@ -145,20 +152,16 @@ func (s *keptSocket) releaseIfConnected() (fd int, isConnected bool) {
 	return s.release(), true
 }
 
-// letGoWhenConnected watches, off the answering path, a connect in progress.
-func (s socket) letGoWhenConnected() {
-	if s.kept == nil {
-		return
-	}
-	k := s.kept.table
+func (s *keptSocket) LetGoWhenConnected() {
+	k := s.table
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	fd, isConnected := s.kept.releaseIfConnected()
-	if isConnected || s.kept.fd < 0 {
+	fd, isConnected := s.releaseIfConnected()
+	if isConnected || s.fd < 0 {
 		_ = unix.Close(fd)
 		return
 	}
-	k.engage(s.kept)
+	k.engage(s)
 	if k.dials < 0 {
 		epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 		if err != nil {
@@ -168,14 +171,14 @@ func (s socket) letGoWhenConnected() {
 		go k.watchDials()
 	}
 	// A socket's inode number has 32 bits. A socket that is dialled again is in the set already.
-	event := unix.EpollEvent{Events: unix.EPOLLOUT | unix.EPOLLONESHOT, Fd: int32(s.kept.inode)}
-	if unix.EpollCtl(k.dials, unix.EPOLL_CTL_ADD, s.kept.fd, &event) != nil {
-		_ = unix.EpollCtl(k.dials, unix.EPOLL_CTL_MOD, s.kept.fd, &event)
+	event := unix.EpollEvent{Events: unix.EPOLLOUT | unix.EPOLLONESHOT, Fd: int32(s.inode)}
+	if unix.EpollCtl(k.dials, unix.EPOLL_CTL_ADD, s.fd, &event) != nil {
+		_ = unix.EpollCtl(k.dials, unix.EPOLL_CTL_MOD, s.fd, &event)
 	}
 }
 
 // watchDials takes one thread, however many connects are in progress.
-func (k *keptSockets) watchDials() {
+func (k *table) watchDials() {
 	events := make([]unix.EpollEvent, 64)
 	for {
 		n, _ := blocking.Call(func() (int, error) { return unix.EpollWait(k.dials, events, -1) })
@@ -183,7 +186,7 @@ func (k *keptSockets) watchDials() {
 		for _, event := range events[:max(n, 0)] {
 			if kept := k.sockets[uint64(uint32(event.Fd))]; kept != nil {
 				if fd, isConnected := kept.releaseIfConnected(); isConnected {
-					go socket{fd: fd}.close()
+					go func() { _ = unix.Close(fd) }()
 				}
 			}
 		}
@@ -191,19 +194,17 @@ func (k *keptSockets) watchDials() {
 	}
 }
 
-// noteBound sees to it that the port is freed if the caller closes the socket.
-func (s socket) noteBound() {
-	if s.kept == nil {
-		return
-	}
-	s.kept.table.mu.Lock()
-	defer s.kept.table.mu.Unlock()
-	s.kept.table.engage(s.kept)
+func (s *keptSocket) Sweep() { s.table.sweep() }
+
+func (s *keptSocket) NoteBound() {
+	s.table.mu.Lock()
+	defer s.table.mu.Unlock()
+	s.table.engage(s)
 }
 
 // engage must be called with the table's lock held. It does not postpone a planned sweep, since a stream of new
 // sockets could then postpone the sweep for ever.
-func (k *keptSockets) engage(kept *keptSocket) {
+func (k *table) engage(kept *keptSocket) {
 	kept.engaged = true
 	if k.sweeping == nil {
 		k.sweeping = time.AfterFunc(soonSweep, k.sweep)
@@ -211,13 +212,13 @@ func (k *keptSockets) engage(kept *keptSocket) {
 }
 
 // sweep forgets the sockets that no process of the tree has any more. Closing is never trapped, so it must be polled.
-func (k *keptSockets) sweep() {
+func (k *table) sweep() {
 	for _, fd := range k.releaseUnheld() {
 		_ = unix.Close(fd)
 	}
 }
 
-func (k *keptSockets) releaseUnheld() (fds []int) {
+func (k *table) releaseUnheld() (fds []int) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	// Twice, so that a socket on its way from a parent to a child is seen in either process.
@@ -243,7 +244,7 @@ func (k *keptSockets) releaseUnheld() (fds []int) {
 	return fds
 }
 
-func (k *keptSockets) noteHeld(held map[uint64]bool) {
+func (k *table) noteHeld(held map[uint64]bool) {
 	pids, _ := procfs.Processes()
 	for _, pid := range pids {
 		if label, err := spawn.LabelOf(pid); err != nil || !k.isMember(label) {

@@ -1,4 +1,4 @@
-package names
+package hosts
 
 import (
 	"bytes"
@@ -46,7 +46,7 @@ func TestAnswer(t *testing.T) {
 		{"b.test.", dnsmessage.TypeA, dnsmessage.RCodeNameError, nil},
 		{"b.test.", dnsmessage.TypeTXT, dnsmessage.RCodeSuccess, nil},
 	} {
-		packed, err := Answer(query(t, c.name, c.kind), onlyA)
+		packed, err := answerQuery(query(t, c.name, c.kind), onlyA)
 		require.NoError(t, err)
 		var reply dnsmessage.Message
 		require.NoError(t, reply.Unpack(packed))
@@ -64,11 +64,11 @@ func TestServeStreamStopsAtABadQuery(t *testing.T) {
 		return append(binary.BigEndian.AppendUint16(nil, uint16(len(message))), message...)
 	}
 	good := query(t, "a.test.", dnsmessage.TypeA)
-	reply, err := Answer(good, onlyA)
+	reply, err := answerQuery(good, onlyA)
 	require.NoError(t, err)
 	for _, bad := range [][]byte{nil, good[:14], slices.Concat(good, make([]byte, maxQuery))} {
 		var output bytes.Buffer
-		ServeStream(struct {
+		serveStream(struct {
 			io.Reader
 			io.Writer
 		}{bytes.NewReader(slices.Concat(frame(good), frame(good), frame(bad), frame(good))), &output}, onlyA)
@@ -85,7 +85,7 @@ func FuzzAnswer(f *testing.F) {
 	f.Add([]byte("\x00\x01\x00\x00\x00\x01\x00\x00\x00\x00\x00\x00\xc0\x0c\x00\x01\x00\x01"))
 	many := slices.Repeat([]netip.Addr{netip.MustParseAddr("192.0.2.1"), netip.IPv6Loopback()}, 40)
 	f.Fuzz(func(t *testing.T, untrusted []byte) {
-		packed, err := Answer(untrusted, func(name string) ([]netip.Addr, bool) {
+		packed, err := answerQuery(untrusted, func(name string) ([]netip.Addr, bool) {
 			require.Equal(t, strings.ToLower(name), name)
 			return many, true
 		})

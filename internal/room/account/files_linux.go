@@ -1,4 +1,3 @@
-// Package account gives a name to a user whom only a directory service knows. A session cannot reach that service.
 package account
 
 import (
@@ -9,8 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/lib/getent"
 )
+
+func (r room) Ready() error {
+	seccomp.HooksOf(r.Session).Substitute = completedFile
+	return nil
+}
 
 var (
 	passwd = sync.OnceValue(func() string { return completed("passwd", []int{os.Getuid()}) })
@@ -20,9 +25,9 @@ var (
 	})
 )
 
-// Completed returns /etc/passwd or /etc/group with this user's own entries added.
+// completedFile returns /etc/passwd or /etc/group with this user's own entries added.
 // It returns "" if the file lacks no entry that the host knows, and for any other path.
-func Completed(canonical string) string {
+func completedFile(canonical string) string {
 	switch canonical {
 	case "/etc/passwd":
 		return passwd()
@@ -52,6 +57,11 @@ func completed(database string, ids []int) string {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	entries, _ := getent.Run(ctx, nil, append([]string{database}, lacking...)...)
+	return withEntries(string(data), database, entries)
+}
+
+// withEntries adds the entries that getent printed to the text of a database. It returns "" if there are none.
+func withEntries(text, database, entries string) string {
 	var added strings.Builder
 	for line := range strings.Lines(entries) {
 		// Neither a password's hash nor the other members of a group are the session's business.
@@ -66,5 +76,5 @@ func completed(database string, ids []int) string {
 	if added.Len() == 0 {
 		return ""
 	}
-	return strings.TrimSuffix(string(data), "\n") + "\n" + added.String()
+	return strings.TrimSuffix(text, "\n") + "\n" + added.String()
 }
