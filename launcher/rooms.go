@@ -80,7 +80,8 @@ func (c converter) addSettings(s Settings, from job.Source) error {
 	want(&r.Loopback.Wanted, s.Loopback)
 	want(&r.Live.Wanted, s.Live)
 	want(&r.Journal.Wanted, s.Journal)
-	r.Limits.Lower(c.Limits.Or(s.Limits), from)
+	own := c.Limits
+	r.Limits.Lower(own.Or(s.Limits), from)
 	r.Hosts.AddDomains(s.Domains, from)
 	r.Relay.ChooseProxy(s.Proxy, from, c.req.Env)
 	if mac := &c.req.Mac; system == "darwin" {

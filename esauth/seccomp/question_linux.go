@@ -55,7 +55,7 @@ func (b *Sandbox) WaitingRead(tid, number int, args [6]uint64) *operation.Op {
 		err = c.BuildOpen(c, name, operation.OpenFlags(c.Int(read.flagsArg)))
 	}
 	if err != nil {
-		c.Op.Close()
+		c.Close()
 		return nil
 	}
 	if c.Object.ByDescriptor {

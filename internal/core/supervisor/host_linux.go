@@ -59,7 +59,8 @@ func openOutermost(req *job.Request, client Client) (host, error) {
 	v := &service{authorizer: esauth.NewAuthorizer(string(req.Home)), rooms: req.Rooms}
 	v.authorizer.IsProbe = client.IsProbe
 	labels := spawn.NewLabels()
-	site := client.site(job.Site{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer})
+	site := job.Site{Host: Probe(), Find: resolve.Find, Authorizer: v.authorizer}
+	site.Streams, site.Warn, site.Ask = client.Streams[:], client.Warn, client.Ask
 	site.Host.OnTerminal = slices.ContainsFunc(client.Streams[:], term.IsTerminal)
 	site.StartGuardian = func(id string, dirs []string) (dismiss func(), err error) {
 		name := []string{"contain (guardian)", strconv.FormatUint(uint64(labels), 10)}

@@ -47,12 +47,6 @@ type Client struct {
 	Prompter terminal.Interceptor
 }
 
-// site adds the client's part to the site of an outermost session.
-func (c Client) site(s job.Site) job.Site {
-	s.Streams, s.Warn, s.Ask = c.Streams[:], c.Warn, c.Ask
-	return s
-}
-
 // host is what makes and ends a session: this process, or the supervisor that it runs under.
 type host interface {
 	Plan() *plan.Plan

@@ -217,7 +217,7 @@ func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
 // release closes the supervisor's handles before the caller runs again. Otherwise the caller's own close would not end
 // a connection or free a port or lock, and on NFS its unlink would leave a renamed file behind.
 func (c *Call) release() {
-	c.Op.Close()
+	c.Close()
 	for _, fd := range c.borrowed {
 		_ = unix.Close(fd)
 	}
