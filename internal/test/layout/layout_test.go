@@ -85,6 +85,23 @@ func TestEachRoomIsWiredAndHasUnitTests(t *testing.T) {
 	assert.Len(t, new(wiring.Settings).List(), len(rooms))
 }
 
+// The architecture page counts these helpers with the core, since an auditor of the core must read them.
+func TestCoreLinksOnlyItsOwnHelpers(t *testing.T) {
+	list := exec.Command("go", "list", "-deps", module+"internal/core/supervisor")
+	list.Env = append(os.Environ(), "GOOS=linux")
+	out, err := list.Output()
+	require.NoError(t, err)
+	var helpers []string
+	for pkg := range strings.FieldsSeq(string(out)) {
+		if name, isHelper := strings.CutPrefix(pkg, module+"internal/lib/"); isHelper {
+			helpers = append(helpers, name)
+		}
+	}
+	assert.ElementsMatch(t, []string{"environ", "gitdir", "option"}, helpers)
+	assert.NotContains(t, strings.Fields(string(out)), "net/http")
+	assert.NotContains(t, strings.Fields(string(out)), "crypto/tls")
+}
+
 func TestReaderOfRecordsLinksNoHTTP(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", module+"esauth").Output()
 	require.NoError(t, err)
