@@ -9,7 +9,8 @@ package session
 import (
 	"fmt"
 	"math/rand/v2"
-	"sync"
+	"slices"
+	"sync/atomic"
 
 	"github.com/contain/contain/exec"
 	"github.com/contain/contain/grant"
@@ -34,8 +35,8 @@ type Session struct {
 	// Lacking is what the session asked for, and its parent did not have in full.
 	Lacking grant.Grant
 
-	state  sync.Map // by type; see State
-	tree   *tree    // set by Open
+	state  atomic.Pointer[[]any] // see State
+	tree   *tree                 // set by Open
 	number uint64
 	sealed bool // guarded by the tree's lock
 }
@@ -75,10 +76,19 @@ func (s *Session) Outermost() *Session {
 func (s *Session) IsChildren() bool { return s.Parent != nil && s.Parent.Children == s }
 
 // State returns the session's own value of type T, which starts as zero.
+// Each call asks for several, and a scan of the dozen types is quicker than hashing one.
 func State[T any](s *Session) *T {
-	value, found := s.state.Load((*T)(nil))
-	if !found {
-		value, _ = s.state.LoadOrStore((*T)(nil), new(T))
+	for {
+		var values []any
+		known := s.state.Load()
+		if known != nil {
+			values = *known
+		}
+		for _, value := range values {
+			if found, ok := value.(*T); ok {
+				return found
+			}
+		}
+		s.state.CompareAndSwap(known, new(append(slices.Clone(values), new(T))))
 	}
-	return value.(*T)
 }

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -46,4 +47,20 @@ func TestStateIsKeptByTypeAndBySession(t *testing.T) {
 	assert.EqualValues(t, 7, *State[count](&one))
 	assert.Zero(t, *State[int](&one))
 	assert.Zero(t, *State[count](&other))
+}
+
+func TestStateIsOneValueForEachTypeAndSession(t *testing.T) {
+	s, found := new(Session), make([]*int, 64)
+	var all sync.WaitGroup
+	for i := range found {
+		all.Go(func() {
+			State[string](s)
+			found[i] = State[int](s)
+		})
+	}
+	all.Wait()
+	for _, each := range found {
+		assert.Same(t, found[0], each)
+	}
+	assert.NotSame(t, found[0], State[int](new(Session)))
 }

@@ -17,7 +17,7 @@ type entryChange func(dir int, name string) error
 
 // changeEntry runs an operation that adds or removes a name.
 func (c *call) changeEntry(change entryChange) error {
-	return c.run(absent, func() trap.Reply {
+	return c.run(absent, func(c *call) trap.Reply {
 		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
 	})
 }

@@ -17,6 +17,14 @@ type inspection func(*call) trap.Reply
 
 // inspect handles a call that reads metadata. The function adjust, if not nil, completes the operation.
 func inspect(p place, kind esauth.Operation, perform inspection, adjust func(*call)) handler {
+	performIfValid := func(c *call) trap.Reply {
+		if c.option(p.flags)&^inspectionFlags != 0 {
+			return trap.Failure(unix.EINVAL)
+		} else if !c.Object.Exists() {
+			return trap.Failure(c.Object.Missing)
+		}
+		return perform(c)
+	}
 	return func(c *call) error {
 		name, err := c.name(p)
 		if err != nil {
@@ -31,14 +39,7 @@ func inspect(p place, kind esauth.Operation, perform inspection, adjust func(*ca
 		if adjust != nil {
 			adjust(c)
 		}
-		return c.run(p.path, func() trap.Reply {
-			if c.option(p.flags)&^inspectionFlags != 0 {
-				return trap.Failure(unix.EINVAL)
-			} else if !c.Object.Exists() {
-				return trap.Failure(c.Object.Missing)
-			}
-			return perform(c)
-		})
+		return c.run(p.path, performIfValid)
 	}
 }
 

@@ -25,7 +25,7 @@ func (c *call) modify(p place, change func(*resolve.Object) error) error {
 			return unix.EBADF // fchmod and its kin need an open file
 		}
 	}
-	return c.run(absent, func() trap.Reply {
+	return c.run(absent, func(c *call) trap.Reply {
 		if !o.Exists() {
 			return trap.Failure(o.Missing)
 		}
@@ -155,7 +155,7 @@ func truncate(c *call) error {
 		return err
 	}
 	o := &c.Object
-	return c.run(absent, func() trap.Reply {
+	return c.run(absent, func(c *call) trap.Reply {
 		if !o.Exists() {
 			return trap.Failure(o.Missing)
 		}

@@ -69,7 +69,7 @@ func (c *call) open(p place, flags operation.OpenFlags, mode uint32) error {
 	c.mode, c.Repeatable = mode, true
 	if c.Kind == esauth.Open {
 		if way, _ := operation.How(&c.Op, c.means()); way != operation.Never {
-			return c.run(p.path, c.openForCaller)
+			return c.run(p.path, (*call).openForCaller)
 		}
 		// A readable descriptor serves nearly as well, but must be judged as a read: a symlink may have led anywhere.
 		c.SetOpenFlags(c, flags&^operation.PathOnly|unix.O_NONBLOCK)
@@ -111,9 +111,9 @@ func (c *call) openContents() error {
 		if way, _ := operation.How(&c.Op, c.means()); way == operation.Kernel {
 			c.MayBlock()
 		}
-		return c.run(absent, c.openFIFO)
+		return c.run(absent, (*call).openFIFO)
 	}
-	return c.run(absent, c.openForCaller)
+	return c.run(absent, (*call).openForCaller)
 }
 
 func (c *call) closesOnExec() bool { return c.Flags.Has(unix.O_CLOEXEC) }

@@ -33,7 +33,7 @@ func (c *call) reopenDescriptor() bool {
 	case inherited:
 	case o.Anonymous:
 		c.Event.FDAccess = access
-		return c.run(absent, c.openForCaller) == nil
+		return c.run(absent, (*call).openForCaller) == nil
 	case o.Stat().IsTerminal() || c.Session.Policy.Reach(o.Path).Allows(access):
 		return false
 	default:

@@ -55,12 +55,12 @@ func (c *call) means() operation.Means {
 
 // run puts an operation that has been built to the authorizer. An allowed operation runs as operation.How says:
 // perform is the supervisor's own call, and pathArg is the argument that is replaced if the caller repeats its call.
-func (c *call) run(pathArg int, perform func() trap.Reply) error {
+func (c *call) run(pathArg int, perform func(*call) trap.Reply) error {
 	switch c.Decide(c.means()) {
 	case operation.Kernel:
 		return c.Authorize(c.Kind, nil)
 	case operation.Perform:
-		return c.Perform(c.Kind, perform)
+		return c.Perform(c.Kind, func() trap.Reply { return perform(c) })
 	case operation.Repeat:
 		return c.Authorize(c.Kind, func() trap.Reply { return c.repeat(pathArg) })
 	}
@@ -75,5 +75,5 @@ func (c *call) refuseForObstacle() error {
 // supply runs a call to which the supervisor has an answer of its own.
 func (c *call) supply(answer func() trap.Reply) error {
 	c.IsSupplied = true
-	return c.run(absent, answer)
+	return c.run(absent, func(*call) trap.Reply { return answer() })
 }

@@ -34,7 +34,7 @@ func IsLiveSlave(handle int) bool {
 // openTerminal handles the open of the event's object, which is a terminal.
 func (c *call) openTerminal(flags int, closeOnExec bool) error {
 	c.IsSupplied = !IsDevTTY(c.Object.Stat()) // the kernel can open the caller's own controlling terminal
-	return c.run(absent, func() trap.Reply {
+	return c.run(absent, func(c *call) trap.Reply {
 		if c.source.terminals == nil {
 			return trap.Failure(unix.EACCES)
 		}
