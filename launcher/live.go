@@ -44,7 +44,7 @@ func (c *Cmd) change(change job.Change) (esauth.Change, error) {
 func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	g, err := grant.Parse(change.Specs...)
 	writes := slices.ContainsFunc(g.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.ReadWrite })
-	i := slices.IndexFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.isBuiltin })
+	i := slices.IndexFunc(c.GuardProfiles, func(p GuardProfile) bool { return p.followsAdditions })
 	if err != nil || change.Revokes || !writes || i < 0 {
 		return nil, err
 	}

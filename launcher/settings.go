@@ -128,7 +128,7 @@ type GuardProfile struct {
 	Guards
 
 	label
-	isBuiltin bool
+	followsAdditions bool
 }
 
 // LoadGuardProfile adds the built-in profile "guard".
@@ -151,5 +151,7 @@ func (c *Cmd) builtinGuards(g grant.Grant) (GuardProfile, error) {
 }
 
 func guardProfileOf(g profile.Guards) GuardProfile {
-	return GuardProfile{Name: g.Name, Guards: Guards(g.Rules), label: label{g.Name}, isBuiltin: g.IsBuiltin()}
+	return GuardProfile{
+		Name: g.Name, Guards: Guards(g.Rules), label: label{g.Name}, followsAdditions: g.FollowsAdditions(),
+	}
 }

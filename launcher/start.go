@@ -206,7 +206,7 @@ func init() {
 	var err error
 	switch role {
 	case wire.GuardianRole:
-		supervisor.Guard(os.Args[1:])
+		supervisor.ServeAsGuardian(os.Args[1:])
 	case supervisorRole:
 		err = serve()
 	default:

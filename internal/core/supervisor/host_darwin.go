@@ -54,8 +54,8 @@ func Probe() plan.Host { return sandbox.Probe(thisMac()) }
 // InSession reports whether this process could start a child session, which on macOS none can.
 func InSession() bool { return false }
 
-// Guard is the life of a guardian.
-func Guard(args []string) { sandbox.Guard(processes, args) }
+// ServeAsGuardian is the life of a guardian.
+func ServeAsGuardian(args []string) { sandbox.ServeAsGuardian(processes, args) }
 
 const sandboxExec = "/usr/bin/sandbox-exec"
 

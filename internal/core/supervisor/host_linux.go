@@ -192,8 +192,8 @@ func startCommand(c *spawn.Command) (*spawn.Process, error) {
 	return nil, err
 }
 
-// Guard is what a guardian does once its supervisor has died. The arguments are a label, and directories to remove.
-func Guard(args []string) {
+// ServeAsGuardian runs once the supervisor has died. The arguments are a label, and directories to remove.
+func ServeAsGuardian(args []string) {
 	if len(args) == 0 {
 		return
 	}

@@ -84,5 +84,6 @@ func (h *host) roots() []string {
 	return slices.Compact(roots)
 }
 
-// IsBuiltin reports whether these are the guards of the built-in guard profile.
-func (g Guards) IsBuiltin() bool { return g.Name == "guard" }
+// FollowsAdditions reports whether a tree that is added to a live session gets the built-in guards too.
+// It does if the user chose the profile "guard", even if a file of theirs replaces that profile.
+func (g Guards) FollowsAdditions() bool { return g.Name == "guard" }

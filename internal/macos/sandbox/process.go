@@ -186,8 +186,8 @@ func (g *guardian) dismiss() {
 	_ = g.process.Wait()
 }
 
-// Guard is the main function of a guardian. Once the supervisor has died, it ends the session and removes dirs.
-func Guard(processes func() ([]Entry, error), dirs []string) {
+// ServeAsGuardian waits until the supervisor has died, and then ends the session and removes dirs.
+func ServeAsGuardian(processes func() ([]Entry, error), dirs []string) {
 	told, _ := io.ReadAll(io.LimitReader(os.Stdin, 32))
 	if command, err := strconv.Atoi(string(told)); err == nil && command > 1 {
 		_ = tree{leader: command, list: processes}.kill()

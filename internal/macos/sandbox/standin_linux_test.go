@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 		_ = relay.Serve()
 		syscall.Exit(0)
 	case os.Getenv(roleVariable) == "guardian":
-		Guard(linuxProcesses, os.Args[1:])
+		ServeAsGuardian(linuxProcesses, os.Args[1:])
 		syscall.Exit(0)
 	case os.Getenv(roleVariable) == "supervisor":
 		if err := supervise(os.Args[1]); err != nil {
