@@ -52,7 +52,8 @@ type Refusal struct {
 // Flag is an option of the contain command, with its value.
 type Flag struct{ Name, Value string }
 
-// Witness is told of each allowed operation that is not a read. It acts with the supervisor's rights.
+// Witness is told of each allowed operation that is not a read. It acts with the supervisor's rights,
+// so it leaves any change of the session's files to the event's Prelude.
 type Witness interface {
 	// Before precedes the operation, which is denied if Before fails. The function after, if not nil, follows the
 	// operation before any other change can begin.

@@ -18,6 +18,7 @@ import (
 func init() {
 	register("become ID", become)
 	register("imitate HOST", imitate)
+	register("drop-capabilities", func([]string) (any, error) { return nil, keepCapabilities(0) })
 }
 
 func become(a []string) (any, error) {

@@ -29,6 +29,9 @@ type Event struct {
 	// Notes are left by a veto for its room's witness, which runs them if the call goes ahead.
 	// So neither a question nor a refused call changes a later answer.
 	Notes []func() error
+	// Prelude is added to by a witness. The supervisor takes these steps just before it performs the call,
+	// with no capability that the caller lacks. The call fails with the first error.
+	Prelude []Step
 	// MustCreate is set by a witness. It has an open with O_CREAT fail if another process makes the file first.
 	MustCreate bool
 	// NoReplace says that a rename must fail if its new name is taken.
@@ -69,6 +72,13 @@ type Event struct {
 	Errno    syscall.Errno // that the call fails with, if there is an Obstacle
 	// Routine says that programs make this call expecting it to fail.
 	Routine bool
+}
+
+// Step is a part of a performed call.
+type Step struct {
+	Run func() error
+	// IsUnderOwnRules says that the Landlock rules which the caller has put on itself bind the step too.
+	IsUnderOwnRules bool
 }
 
 // Change is what a call would leave at a path.

@@ -107,7 +107,22 @@ func (c *Call) Refuse() error { return c.Authorize(esauth.Unknown, nil) }
 // Perform is Authorize for a call that the supervisor makes in the caller's place.
 func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
 	c.Event.Performed = true
-	return c.Authorize(op, func() Reply { return c.AsCaller(action) })
+	afterPrelude := func() Reply {
+		for _, step := range c.Event.Prelude {
+			if err := c.take(step); err != nil {
+				return Failure(err)
+			}
+		}
+		return action()
+	}
+	return c.Authorize(op, func() Reply { return c.AsCaller(afterPrelude) })
+}
+
+func (c *Call) take(step event.Step) error {
+	if step.IsUnderOwnRules {
+		return c.UnderOwnRules(step.Run)
+	}
+	return step.Run()
 }
 
 func (c *Call) Answer(v event.Verdict) esauth.Enforcement {

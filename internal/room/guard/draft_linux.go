@@ -188,18 +188,13 @@ func (d *draft) remove() {
 	}
 }
 
+// putInPlace completes no git directory, since the draft's file exists already.
 func (d *draft) putInPlace() error {
-	var afters []func(bool)
+	if err := replace(d.path, d.text); err != nil {
+		return err
+	}
 	for _, set := range d.sets() {
-		after, err := set.beforeArrival(d.object, false)
-		if err != nil {
-			return err
-		}
-		afters = append(afters, after)
+		set.noteArrival(d.object, false, nil)
 	}
-	err := replace(d.path, d.text)
-	for _, after := range afters {
-		after(err == nil)
-	}
-	return err
+	return nil
 }

@@ -21,34 +21,33 @@ type witness struct{ *Set }
 func (w witness) Before(op esauth.Operation, e *event.Event) (after func(succeeded bool), err error) {
 	err = noteList(e.Notes).commit()
 	e.Notes = nil // the witnesses of the other sessions must not run the notes again
-	if err == nil && e.Performed {
-		after, err = w.beforePerformed(op, e)
-	}
 	if err != nil {
 		return nil, fmt.Errorf("the guards could not take note of it: %w", err)
+	} else if !e.Performed {
+		return nil, nil
 	}
-	return after, nil
+	return w.beforePerformed(op, e), nil
 }
 
-func (w witness) beforePerformed(op esauth.Operation, e *event.Event) (after func(bool), err error) {
+// beforePerformed changes no file itself, since a witness has the supervisor's rights. It adds to the call's prelude.
+func (w witness) beforePerformed(op esauth.Operation, e *event.Event) (after func(succeeded bool)) {
 	switch o := e.Object; {
 	case op == esauth.Create && !e.Unnamed:
 		// A file that the user puts under a hidden name meanwhile must not pass for the session's own.
 		e.MustCreate = e.MustCreate || len(w.hiddenNames(file{path: o.Path, kind: unix.S_IFREG})) > 0
-		return w.beforeArrival(o, true)
+		return w.beforeArrival(e, o, true)
 	case op == esauth.Delete && (o.Stat().Links <= 1 || o.IsDir()):
 		id := o.Stat().ID
-		return ifSucceeded(func() { w.own.forget(id) }), nil // its inode number may next go to a file of the user's
-	case op == esauth.Rename && e.Change.Contents != nil && w.judgesContents(e.Second.Path):
-		// The writer may still have the file open, and could change it after it was judged.
-		if err := replace(o.Path, *e.Change.Contents); err != nil {
-			return nil, err
-		}
-		fallthrough
+		return ifSucceeded(func() { w.own.forget(id) }) // its inode number may next go to a file of the user's
 	case op == esauth.Rename, op == esauth.Link:
-		return w.beforeArrival(e.Second, false)
+		after = w.beforeArrival(e, e.Second, false)
+		if op == esauth.Rename && e.Change.Contents != nil && w.judgesContents(e.Second.Path) {
+			// The writer may still have the file open, and could change it after it was judged.
+			copyJudged := func() error { return replace(o.Path, *e.Change.Contents) }
+			e.Prelude = append(e.Prelude, event.Step{Run: copyJudged, IsUnderOwnRules: true})
+		}
 	}
-	return nil, nil
+	return after
 }
 
 func ifSucceeded(note func()) func(bool) {
@@ -60,27 +59,32 @@ func ifSucceeded(note func()) func(bool) {
 }
 
 // beforeArrival precedes a call that makes a new file at a name, or brings an existing file there.
-func (s *Set) beforeArrival(o *resolve.Object, isNew bool) (after func(bool), err error) {
+func (s *Set) beforeArrival(e *event.Event, o *resolve.Object, isNew bool) (after func(succeeded bool)) {
 	var sealed []string
-	replaced := o.Stat().ID
 	if !o.Exists() && s.completes(file{path: o.Path}) {
-		if sealed, err = s.seal(resolve.Dir(o.Path)); err != nil {
-			return nil, err
+		seal := func() (err error) {
+			sealed, err = s.seal(resolve.Dir(o.Path))
+			return err
 		}
+		e.Prelude = append(e.Prelude, event.Step{Run: seal})
 	}
-	return ifSucceeded(func() {
-		if isNew {
-			s.keepIfHidden(o.Path)
-		}
-		if o.Exists() && !s.own.hasMade(replaced) {
-			return
-		} else if o.Exists() {
-			s.own.forget(replaced)
-		}
-		for _, name := range append(sealed, o.Path) {
-			s.noteIfGits(name)
-		}
-	}), nil
+	o.Stat() // as it is before the call
+	return ifSucceeded(func() { s.noteArrival(o, isNew, sealed) })
+}
+
+// noteArrival follows such a call. The object is what had the name before.
+func (s *Set) noteArrival(o *resolve.Object, isNew bool, sealed []string) {
+	if isNew {
+		s.keepIfHidden(o.Path)
+	}
+	if replaced := o.Stat().ID; o.Exists() && !s.own.hasMade(replaced) {
+		return
+	} else if o.Exists() {
+		s.own.forget(replaced)
+	}
+	for _, name := range append(sealed, o.Path) {
+		s.noteIfGits(name)
+	}
 }
 
 // seal readies a directory that is about to become a git directory, and returns the files in it that will be guarded.

@@ -143,7 +143,14 @@ func Perform(j *job.Job, op esauth.Operation, e *event.Event, act func() error) 
 	for s := j.Session; s != nil; s = s.Parent {
 		a.Begin(s, esauth.Record{}, event.Nothing, nil)
 	}
-	c := &caller{act: act}
+	c := &caller{act: func() error {
+		for _, step := range e.Prelude {
+			if err := step.Run(); err != nil {
+				return err
+			}
+		}
+		return act()
+	}}
 	e.Performed = true
 	a.Authorize(j.Session, op, e, c)
 	return c.errno
