@@ -44,7 +44,10 @@ func defineLearn(flags *pflag.FlagSet) action {
 		if _, ran := errors.AsType[*launcher.ExitError](runErr); runErr != nil && !ran {
 			return runErr
 		}
-		given := learn.Given{Env: f.env, Hardlinks: cmd.Hardlinks, Private: cmd.Private, Loopback: cmd.Loopback}
+		given := learn.Given{
+			Env: f.env, Hardlinks: cmd.Hardlinks, Private: cmd.Private, Loopback: cmd.Loopback, Domains: cmd.Domains,
+			Hide: cmd.Hide, Protect: cmd.Protect, Unguard: cmd.Unguard,
+		}
 		saveErr := saveProfile(*output, f.quiet, func() (string, []string, error) {
 			return findings.Profile(argv, includable(cmd.LoadedProfiles()), given)
 		})

@@ -77,7 +77,7 @@ type Means struct {
 	Caller interface{ CanRepeat() bool }
 }
 
-// How says how an operation runs if it is allowed. It is the only function that leaves a call on a file to the kernel.
+// How says how an operation runs if it is allowed. No other function leaves a call on a path to the kernel.
 func How(op *Op, m Means) (Way, Obstacle) {
 	switch {
 	case op.IsSupplied, op.Form == Alteration: // Landlock does not govern metadata

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/esauth/seccomp"
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
@@ -39,6 +40,9 @@ func (q *question) complete() (release func(), err error) {
 			e.Object = &q.Object // nobody serves the session its own resolver files
 		}
 		return release, nil
+	}
+	if amend := seccomp.HooksOf(s).Amend; amend != nil && q.Kind == esauth.Read && !q.Object.Exists() {
+		amend(&q.Op)
 	}
 	e.Object, e.Second = inPrivateShm(s, e.Object), inPrivateShm(s, e.Second)
 	if q.Form != 0 && !q.isUnmade() {

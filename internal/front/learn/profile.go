@@ -26,6 +26,10 @@ type Given struct {
 	Hardlinks policy.Hardlinks `toml:"hardlinks,omitempty"`
 	Private   []string         `toml:"private,omitempty"`
 	Loopback  bool             `toml:"loopback,omitempty"`
+	Domains   []string         `toml:"domains,omitempty"`
+	Hide      []string         `toml:"hide,omitempty"`
+	Protect   []string         `toml:"protect,omitempty"`
+	Unguard   []string         `toml:"unguard,omitempty"`
 }
 
 // document has a profile's keys, in the order in which they are written.
@@ -53,6 +57,8 @@ func (f *Findings) Profile(argv, profiles []string, given Given) (text string, g
 	doc.Include, doc.Env = slices.Concat(f.includes(fits), profiles), literal(given.Env)
 	private := slices.Sorted(slices.Values(slices.Concat(given.Private, doc.Private)))
 	doc.Private, doc.Loopback = f.fromHome(literal(slices.Compact(private))), given.Loopback || doc.Loopback
+	doc.Domains = given.Domains
+	doc.Hide, doc.Protect, doc.Unguard = literal(given.Hide), literal(given.Protect), literal(given.Unguard)
 	for _, g := range f.given {
 		if g.Origin == policy.OriginGrant {
 			doc.Grants = append(doc.Grants, g.Spec)

@@ -54,6 +54,8 @@ func Pose(kind esauth.Operation, targets []string, asker Asker) (*Posed, error) 
 		return q, nil
 	case len(targets) == 0 || targets[0] == "":
 		return nil, fmt.Errorf("%s needs a target", kind)
+	case len(targets) < most:
+		return nil, fmt.Errorf("%s needs two paths: the old name and the new", kind)
 	case len(targets) > max(1, most):
 		return nil, fmt.Errorf("too many targets for %s", kind)
 	}
@@ -160,7 +162,7 @@ func (q *Posed) poseCreate(name operation.Name) error {
 }
 
 func (q *Posed) poseMove(targets []string) error {
-	from, to, build := nameOf(targets[0]), nameOf(targets[len(targets)-1]), q.BuildRename
+	from, to, build := nameOf(targets[0]), nameOf(targets[1]), q.BuildRename
 	if q.Kind == esauth.Link {
 		from, build = from.With(resolve.NoFollow), q.BuildLink
 	}

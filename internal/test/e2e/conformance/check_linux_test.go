@@ -192,3 +192,24 @@ func TestCheckTellsADirectoryFromAFileUnderAPatternForDirectories(t *testing.T) 
 	f.Contain(RW(f.Project), protect).Probe("create", "out", "text").Succeeds()
 	assert.Equal(t, "text", f.Read("out"))
 }
+
+func TestCheckDeniesTheReadOfAFileThatAPrivateDirectoryCovers(t *testing.T) {
+	f := NewFixture(t)
+	file := f.Write(f.Home+"/.config/tool/rc", SecretText)
+	private := "--private=" + f.Home + "/.config"
+	assert.Contains(t, f.Subcommand("check", private, "read", file).Exits(1).Stdout, "fs:ro:"+file)
+	f.Contain(private).Probe("read", file).Answers("ENOENT")
+
+	f.Subcommand("check", private, RO(file), "read", file).Succeeds()
+	f.Contain(private, RO(file)).Probe("read", file).Succeeds()
+	f.Subcommand("check", private, "write", file).Succeeds()
+}
+
+func TestCheckWantsBothPathsOfARenameOrALink(t *testing.T) {
+	f := NewFixture(t)
+	f.Write("file", "text")
+	for _, op := range []string{"rename", "link"} {
+		assert.Contains(t, f.Subcommand("check", RW(f.Project), op, "file").Exits(125).Stderr, "needs two paths")
+		f.Subcommand("check", RW(f.Project), op, "file", "new").Succeeds()
+	}
+}

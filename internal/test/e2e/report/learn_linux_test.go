@@ -196,3 +196,19 @@ func TestLearnInsideASessionIsStillEnforced(t *testing.T) {
 	assert.NotContains(t, r.Stderr, "nothing is enforced")
 	f.Contain(ExecFull, RO(BinDir), RO(f.Decoy)).Nest("learn", RO(f.Decoy)).Probe("read", f.Secret).Succeeds()
 }
+
+func TestLearntProfileKeepsTheGuardsAndDomainsThatWereGiven(t *testing.T) {
+	f := NewFixture(t)
+	f.Write("a$.pem", SecretText)
+	f.Write("public.pem", "public")
+	f.Write("kept", "before")
+	file := f.Root + "/learnt.toml"
+	f.Subcommand("learn", "-o", file, RW(f.Project), "--hide=*$.pem", "--hide=p*.pem", "--unguard=public.pem",
+		"--protect=kept", "--domain=example.test", "--", ProbePath, "read", "kept").Succeeds()
+	assert.Contains(t, f.Read(file), "domains = ['example.test']")
+	learnt := f.ContainOnly(WithProfile(file))
+	learnt.Probe("read", "public.pem").Answers("ok public")
+	learnt.Probe("read", "a$.pem").Answers("ENOENT")
+	learnt.Probe("write", "kept", "after").Answers("EACCES")
+	assert.Equal(t, "before", f.Read("kept"))
+}
