@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -116,6 +117,9 @@ func redacted(r Record) Record {
 	}
 	const reason = "outside the parent session's grant"
 	r.Policy = Policy{Decision: r.Policy.Decision, DeniedBy: r.Policy.DeniedBy, Reason: reason}
-	r.Observation.Routine, r.Observation.MayMatter = false, false
+	// Whether the denial is routine must follow from the caller's own spelling, and not from the file.
+	o := &r.Observation
+	spelling := path.Clean(o.Resource.RequestedPath.Value)
+	o.Routine, o.MayMatter = o.Operation.IsRead() && isProbe(Read, &resolve.Object{Path: spelling}), false
 	return r
 }

@@ -157,3 +157,23 @@ func TestPTY(t *testing.T) {
 	fmt.Fprint(terminal, "\x03")
 	assert.EqualError(t, cmd.Wait(), "signal: interrupt")
 }
+
+func TestNoneBlockedHoldsInsideASessionToo(t *testing.T) {
+	const variable = "CONTAINTEST_HIDDEN_FILE"
+	if hidden := os.Getenv(variable); hidden != "" {
+		quiet := containtest.Command(t, grant.Grant{}, "/bin/sh", "-c", ":")
+		require.NoError(t, quiet.Run())
+		containtest.AssertNoneBlocked(t, quiet)
+		prying := containtest.Command(t, grant.Grant{}, "/bin/sh", "-c", `test -e "$0"`, hidden)
+		require.Error(t, prying.Run())
+		assert.Contains(t, failureOf(func(tb testing.TB) { containtest.AssertNoneBlocked(tb, prying) }), hidden)
+		return
+	}
+	self, err := os.Executable()
+	require.NoError(t, err)
+	outer := containtest.Command(t, grant.MustParse("exec:full"), self, "-test.v", "-test.run=^"+t.Name()+"$")
+	outer.Env = append(outer.Env, variable+"="+t.TempDir())
+	output, err := outer.CombinedOutput()
+	assert.NoError(t, err)
+	assert.Contains(t, string(output), "--- PASS: "+t.Name())
+}

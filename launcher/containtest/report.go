@@ -46,7 +46,7 @@ func list(blocked []esauth.Record) string {
 	for _, isRoutine := range []bool{false, true} {
 		for _, r := range blocked {
 			o := r.Observation
-			target := cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Call)
+			target := cmp.Or(o.Target, o.Resource.CanonicalPath.Value, o.Resource.RequestedPath.Value, o.Call)
 			line := fmt.Sprintf("%s %q: %s", o.Operation, target, remedy(r.Policy))
 			if o.Routine == isRoutine && !seen[line] {
 				seen[line], lines = true, append(lines, line)

@@ -130,6 +130,13 @@ func (j *Job) StartRecord() esauth.Record {
 		Command: req.Argv, Dir: string(req.Dir), Home: string(req.Home),
 		Mode: string(j.Plan.Mode), HeldBy: j.Plan.HeldBy(),
 	}
+	// If a child session's launcher resolved a home directory that the parent hides, that would be a denial.
+	if j.IsChild() && start.Home != "" {
+		if home, err := j.FindVisible(start.Home); err == nil {
+			start.Home = home.Path
+			home.Close()
+		}
+	}
 	if j.Session.Policy.HasSystemLinks() && (j.Plan.Traps.Stat || j.Plan.IsMounted) {
 		AddSetting(&start, "links", "from /usr into /etc", policy.OriginSystem)
 	}

@@ -22,7 +22,7 @@ type Keyboard interface {
 	Pause() (wasRaw bool)
 	// Resume takes the user's terminal again, if the job is in the foreground.
 	Resume()
-	// SawInterruptKey reports whether Ctrl-C was typed, and a pty made a SIGINT of it.
+	// SawInterruptKey reports whether Ctrl-C was typed into the command's pty.
 	SawInterruptKey() bool
 	// Close restores the modes for good. It follows the last of the output.
 	Close()

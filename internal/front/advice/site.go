@@ -45,8 +45,9 @@ type Site struct {
 func NewSite(start esauth.Record, env []string) *Site {
 	s := &Site{command: start.Command, start: start, surveys: map[string]survey{}}
 	s.env = slices.Concat(env, os.Environ())
-	if home := cmp.Or(start.Home, project.Home()); home != "" {
-		s.Home = resolve.Canonical(home)
+	s.Home = cmp.Or(start.Home, project.Home())
+	if s.Home != "" && !s.isInSession() { // the supervisor has resolved the home directory of a child session
+		s.Home = resolve.Canonical(s.Home)
 	}
 	if start.Dir != "" {
 		s.Dir = resolve.Canonical(start.Dir)
@@ -55,7 +56,7 @@ func NewSite(start esauth.Record, env []string) *Site {
 		if !s.isInSession() {
 			s.Project = project.Root(s.Dir)
 		}
-		if project.Check(s.Project) != nil {
+		if project.CheckUnder(s.Home, s.Project) != nil {
 			s.Project = ""
 		}
 	}

@@ -118,7 +118,7 @@ func (s *Site) variableNotes(o outcome) (notes []note) {
 		}
 	}
 	for _, advice := range slices.Sorted(maps.Keys(names)) {
-		list := strings.Join(names[advice], ", ")
+		list := strings.Join(slices.Sorted(slices.Values(names[advice])), ", ")
 		text := list + " was not passed; " + cmp.Or(advice, "-e "+list+" passes it")
 		if len(names[advice]) > 1 {
 			text = list + " were not passed; " + cmp.Or(advice, "-e NAME passes one")

@@ -24,9 +24,12 @@ func Root(dir string) string {
 }
 
 // Check says why a canonical directory is too much to be a project, if it is.
-func Check(root string) error {
+func Check(root string) error { return CheckUnder(resolve.Canonical(Home()), root) }
+
+// CheckUnder is Check for a caller that has the canonical home directory.
+func CheckUnder(home, root string) error {
 	var what string
-	switch home := resolve.Canonical(Home()); {
+	switch {
 	case root == "/":
 		what = "the whole machine"
 	case root == home:

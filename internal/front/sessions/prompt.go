@@ -69,7 +69,7 @@ func (s *Server) Ask(ctx context.Context, r esauth.Record) bool {
 func (s *Server) notice(r esauth.Record, wait time.Duration) string {
 	start, program := s.started(), report.Escape(r.Process.Name)
 	text := fmt.Sprintf("contain: %s waits %s for %s; to answer, run contain allow --session %s",
-		program, wait.Round(time.Second), report.QuoteAll(r.Policy.Flags), ShortID(start.Session))
+		program, max(wait.Round(time.Second), time.Second), report.QuoteAll(r.Policy.Flags), ShortID(start.Session))
 	if caution := advice.NewSite(start, nil).Caution(r); caution != "" {
 		text += " (caution: " + caution + ")"
 	}

@@ -137,9 +137,10 @@ func (k *keyboard) pump(interceptor terminal.Interceptor, stop int) {
 	}
 }
 
+// noteKeys counts Ctrl-C in raw mode too, since a program such as a nested contain makes a SIGINT of the key itself.
 func (k *keyboard) noteKeys(keys []byte) {
 	modes, err := unix.IoctlGetTermios(k.slave, terminal.GetModes)
-	if err == nil && modes.Lflag&unix.ISIG != 0 && slices.Contains(keys, modes.Cc[unix.VINTR]) {
+	if err == nil && slices.Contains(keys, modes.Cc[unix.VINTR]) {
 		k.sawInterruptKey.Store(true)
 	}
 }

@@ -101,5 +101,9 @@ func (s Session) Log(follow bool) (io.ReadCloser, error) {
 	if s.IsStopped {
 		return nil, errStopped
 	}
+	// The reply to a request for the log has no place for an error, such as that of another release.
+	if _, err := s.call(request{}, messageTimeout); err != nil {
+		return nil, err
+	}
 	return s.send(request{Log: true, Follow: follow})
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"net"
 	"os"
 	"strings"
 	"testing"
@@ -98,6 +99,22 @@ func TestAnotherProtocolVersionChangesNothing(t *testing.T) {
 	require.NoError(t, json.NewDecoder(conn).Decode(&r))
 	assert.Contains(t, r.Error, "another release")
 	assert.Empty(t, s.Summary().Additions)
+}
+
+func TestLogOfAnotherReleaseGivesThatReleasesError(t *testing.T) {
+	_, stateDir := serve(t)
+	listener, err := net.Listen("unix", prefix(stateDir)+"other")
+	require.NoError(t, err)
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_ = json.NewDecoder(conn).Decode(new(request))
+			_ = json.NewEncoder(conn).Encode(reply{Error: "another release"})
+			_ = conn.Close()
+		}
+	}()
+	_, err = Session{Summary: Summary{ID: "other"}, stateDir: stateDir}.Log(false)
+	assert.EqualError(t, err, "another release")
 }
 
 func TestAQuestionWaitsUntilItIsDeclined(t *testing.T) {

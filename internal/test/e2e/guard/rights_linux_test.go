@@ -31,7 +31,7 @@ func watchFile(f *Fixture, name string) (isSame func() bool) {
 
 func TestToolsAsRootGuardsCopyAFileWithTheCallersCapabilities(t *testing.T) {
 	for dir, call := range map[string][]any{
-		"theirs":   {"rename", "theirs/config", ".git/config"},
+		"theirs":  {"rename", "theirs/config", ".git/config"},
 		"new.git": {"create", "new.git/HEAD", "ref: refs/heads/main\n"}, // completes a git directory
 	} {
 		t.Run(dir, func(t *testing.T) {

@@ -312,3 +312,11 @@ func TestToolsBubblewrapsFailureIsExplained(t *testing.T) {
 	r.Blocked("unknown", "")
 	assert.Regexp(t, `unknown +clone +bwrap`, r.Stderr)
 }
+
+func TestFailedChildIsNotBlamedOnItsLauncher(t *testing.T) {
+	f := NewFixture(t)
+	home := f.Mkdir(f.Root + "/hidden-home")
+	nested := f.Parent().Env("HOME=" + home).Nest(RW(f.Project))
+	assert.Empty(t, nested.Run("/bin/false").Exits(1).Stderr)
+	assert.Contains(t, nested.Probe("read", f.Secret).Exits(1).Stderr, "1 operation blocked")
+}

@@ -24,6 +24,15 @@ func TestCtrlCStopsAScriptAroundContain(t *testing.T) {
 	})
 }
 
+func TestCtrlCStopsAScriptAroundNestedTerminals(t *testing.T) {
+	f := NewFixture(t)
+	flags := strings.Join([]string{PTYOn, ExecFull, RO(BinDir), "--", ContainPath, PTYOn}, " ")
+	s := f.UserShell().Types("sh -c '" + loopScript + "' sh '" + flags + "' wait; :\r").Shows("ready").
+		Types(CtrlC).Shows(ShellPrompt)
+	assert.NotContains(t, s.Shown.String(), "next after 130")
+	assert.Equal(t, 1, strings.Count(s.Shown.String(), "ready"))
+}
+
 // Unlike sh, bash looks at how the program ended.
 func TestToolsCtrlCStopsBashsLoopOnlyIfItKills(t *testing.T) {
 	withAndWithoutPTY(t, func(t *testing.T, f *Fixture, flag string) {
