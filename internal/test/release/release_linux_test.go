@@ -160,13 +160,15 @@ func TestInstalledManualAndCompletions(t *testing.T) {
 func TestArchitecturePageMatchesTheFolders(t *testing.T) {
 	page, err := os.ReadFile(checkout + "/docs/architecture.md")
 	require.NoError(t, err)
-	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\|").FindAllStringSubmatch(string(page), -1) {
+	_, folders, found := strings.Cut(string(page), "\n## Folders\n")
+	require.True(t, found)
+	for _, row := range regexp.MustCompile("(?m)^\\| `([^`]+)` \\|").FindAllStringSubmatch(folders, -1) {
 		assert.DirExists(t, checkout+"/"+row[1])
 	}
 	for pkg := range strings.FieldsSeq(output(t, checkout, nil, "go", "list", "./...")) {
 		// A row stands for what is nested more deeply too.
 		parts := strings.Split(pkg, "/")[3:]
 		folder := strings.Join(parts[:min(3, len(parts))], "/")
-		assert.True(t, strings.Contains(string(page), "| `"+folder+"` |"), "the page has no row for %s", folder)
+		assert.True(t, strings.Contains(folders, "| `"+folder+"` |"), "the page has no row for %s", folder)
 	}
 }
