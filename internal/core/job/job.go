@@ -72,6 +72,14 @@ type Job struct {
 // IsChild reports whether the request comes from inside a session.
 func (j *Job) IsChild() bool { return j.Parent != nil }
 
+// Outermost returns the job that has no parent, among j and its ancestors.
+func (j *Job) Outermost() *Job {
+	for j.IsChild() {
+		j = j.Parent
+	}
+	return j
+}
+
 // IsOnMac reports whether Seatbelt is the floor.
 func (j *Job) IsOnMac() bool { return j.Host.OS == "darwin" }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/session"
 )
 
@@ -30,6 +31,12 @@ type Route interface {
 	// Carry is lent the far end of the session's connection. Once settled is closed, hasFailed says whether the host
 	// was not reached. If settled is nil, there is nothing to wait for.
 	Carry(fd int) (settled <-chan struct{}, hasFailed func() bool, err error)
+}
+
+// NeedsAuthorizer returns the refusal of a setting that changes how hosts are reached, in a run with no authorizer.
+func NeedsAuthorizer() error {
+	return option.Errorf("%s, %s and %s need the authorizer, so they cannot go with %s",
+		option.Domain, option.Proxy, option.Secret, option.KernelOnly)
 }
 
 // SetRouter gives an outermost session, and all the sessions in it, a router. It must precede their first process.

@@ -107,15 +107,18 @@ func (c *Call) Refuse() error { return c.Authorize(esauth.Unknown, nil) }
 // Perform is Authorize for a call that the supervisor makes in the caller's place.
 func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
 	c.Event.Performed = true
-	afterPrelude := func() Reply {
-		for _, step := range c.Event.Prelude {
-			if err := c.take(step); err != nil {
-				return Failure(err)
-			}
+	return c.Authorize(op, func() Reply {
+		return c.AsCaller(func() Reply { return c.afterPrelude(action) })
+	})
+}
+
+func (c *Call) afterPrelude(action func() Reply) Reply {
+	for _, step := range c.Event.Prelude {
+		if err := c.take(step); err != nil {
+			return Failure(err)
 		}
-		return action()
 	}
-	return c.Authorize(op, func() Reply { return c.AsCaller(afterPrelude) })
+	return action()
 }
 
 func (c *Call) take(step event.Step) error {

@@ -13,11 +13,9 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/internal/linux/trap"
 )
-
-// resolverConfig sends lookups to sockets.Nameserver over TCP, where the connect is seen.
-const resolverConfig = "nameserver 127.77.0.0\nsearch .\noptions use-vc attempts:1\n"
 
 func (h dialer) ResolverFile(p *policy.Policy, name string) string {
 	switch name {
@@ -25,7 +23,8 @@ func (h dialer) ResolverFile(p *policy.Policy, name string) string {
 		machine, _ := os.Hostname()
 		return h.HostsFile(p, machine)
 	case policy.ResolverFile:
-		return resolverConfig
+		// The option use-vc has lookups go over TCP, where the connect is seen.
+		return "nameserver " + sockets.Nameserver.Addr().String() + "\nsearch .\noptions use-vc attempts:1\n"
 	}
 	return "multi on\n" // or glibc returns only a name's first address
 }

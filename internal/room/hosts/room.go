@@ -20,7 +20,6 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/session"
 )
@@ -114,10 +113,7 @@ func (r *room) Needs(bool) plan.Needs {
 	return plan.NeedsAuthorizer
 }
 
-func (r *room) Refusal(*plan.Plan, plan.Needs) error {
-	return option.Errorf("%s, %s and %s need the authorizer, so they cannot go with %s",
-		option.Domain, option.Proxy, option.Secret, option.KernelOnly)
-}
+func (r *room) Refusal(*plan.Plan, plan.Needs) error { return route.NeedsAuthorizer() }
 
 func (r *room) Describe(s *session.Session, start *esauth.Record) {
 	for _, d := range s.Policy.Domains {
@@ -138,12 +134,8 @@ type admissions struct {
 }
 
 func (r *room) newAdmissions(s *session.Session) admissions {
-	outermost := r.Job
-	for outermost.IsChild() {
-		outermost = outermost.Parent
-	}
 	used, _ := lru.New[grant.Endpoint, struct{}](maxAdmitted) // only a size below one fails
-	return admissions{outermost.Authorizer, s, used}
+	return admissions{r.Outermost().Authorizer, s, used}
 }
 
 // Before implements esauth.Witness.

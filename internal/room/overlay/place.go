@@ -97,11 +97,7 @@ func (r *room) findTarget(in *private, asked Private) (err error) {
 // keep their state. It does so if the session has private directories already, or if the dot-directory is yet to be
 // made, which no grant could allow.
 func (r *room) adviserOf(s *session.Session) func(esauth.Operation, *event.Event, string) esauth.Flag {
-	outermost := r.Job
-	for outermost.IsChild() {
-		outermost = outermost.Parent
-	}
-	findHome := sync.OnceValue(func() string { return resolve.Canonical(string(outermost.Request.Home)) })
+	findHome := sync.OnceValue(func() string { return resolve.Canonical(string(r.Outermost().Request.Home)) })
 	return func(op esauth.Operation, e *event.Event, lacking string) (flag esauth.Flag) {
 		if op == esauth.Connect || s.Learning {
 			return flag

@@ -13,7 +13,6 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
@@ -145,10 +144,7 @@ func (r *room) Needs(bool) plan.Needs {
 	return plan.NeedsAuthorizer
 }
 
-func (r *room) Refusal(*plan.Plan, plan.Needs) error {
-	return option.Errorf("%s, %s and %s need the authorizer, so they cannot go with %s",
-		option.Domain, option.Proxy, option.Secret, option.KernelOnly)
-}
+func (r *room) Refusal(*plan.Plan, plan.Needs) error { return route.NeedsAuthorizer() }
 
 func (r *room) Ready() error {
 	if r.trustDir != "" {
