@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/usersocket"
 )
 
 // Session is a live session, as another process reaches it.
@@ -21,12 +22,13 @@ type Session struct {
 	// IsStopped says that the session did not answer, as after Ctrl-Z. Only its id is known.
 	IsStopped bool `json:"stopped,omitempty"`
 
-	stateDir string
+	sockets usersocket.Group
 }
 
 // Sessions returns the user's live sessions that share a state directory, oldest first.
 func Sessions(stateDir string) ([]Session, error) {
-	ids, err := listIDs(stateDir)
+	sockets := usersocket.Group{StateDir: stateDir}
+	ids, err := sockets.List()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list the sessions: %w", err)
 	}
@@ -34,7 +36,7 @@ func Sessions(stateDir string) ([]Session, error) {
 	var asking sync.WaitGroup
 	for i, id := range ids {
 		asking.Go(func() {
-			s := Session{Summary: Summary{ID: id}, stateDir: stateDir}
+			s := Session{Summary: Summary{ID: id}, sockets: sockets}
 			r, err := s.call(request{}, time.Second)
 			if s.IsStopped = errors.Is(err, errStopped); !s.IsStopped {
 				s.Summary = r.Summary
@@ -51,7 +53,7 @@ func Sessions(stateDir string) ([]Session, error) {
 var errStopped = errors.New("the session does not answer; if it is suspended, bring it back first")
 
 func (s Session) send(req request) (net.Conn, error) {
-	conn, err := dial(s.stateDir, s.ID)
+	conn, err := s.sockets.Dial(s.ID)
 	if err != nil {
 		return nil, fmt.Errorf("cannot reach the session: %w", err)
 	}

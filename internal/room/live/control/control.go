@@ -3,60 +3,11 @@
 package control
 
 import (
-	"context"
-	"errors"
-	"net"
-	"os"
 	"time"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
 )
-
-// patience bounds a connection to a session that is stopped, and has its queue full.
-const patience = time.Second
-
-var errStranger = errors.New("the other end is another user's, or is contained")
-
-// accept serves the user's connections until the listener is closed, and hangs up on anyone else's.
-func accept(listener *net.UnixListener, serve func(net.Conn)) {
-	for {
-		switch conn, err := listener.AcceptUnix(); {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(patience / 10) // out of descriptors
-		case checkPeer(conn) == nil:
-			go serve(conn)
-		default:
-			conn.Close()
-		}
-	}
-}
-
-func dial(stateDir, id string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(context.Background(), "unix", prefix(stateDir)+id)
-	if err != nil {
-		return nil, err
-	}
-	if err := checkPeer(conn.(*net.UnixConn)); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	return conn, nil
-}
-
-func checkPeer(conn *net.UnixConn) error {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return err
-	}
-	isUser := false
-	if err := raw.Control(func(fd uintptr) { isUser = isUsers(int(fd), os.Geteuid()) }); err != nil || !isUser {
-		return errors.Join(errStranger, err)
-	}
-	return nil
-}
 
 const (
 	protocolVersion = 2

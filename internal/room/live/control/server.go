@@ -13,6 +13,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/usersocket"
 )
 
 // drainTimeout is how long a session that is ending waits for its readers.
@@ -32,7 +33,7 @@ type Config struct {
 // Server is a session's end of the channel. It keeps the session's latest records and its open questions.
 type Server struct {
 	log      log
-	listener *net.UnixListener
+	listener io.Closer
 	readers  atomic.Int32
 
 	mu        sync.Mutex // no other lock is taken while mu is held
@@ -52,13 +53,7 @@ func (s *Server) Open(start esauth.Record, config Config) (err error) {
 		ID: start.Session, Project: config.Project, Command: clip(start.Command), Started: start.Time,
 		Additions: []string{}, Unguarded: []string{}, LoadsAdditions: config.LoadsAdditions,
 	}
-	if err := prepare(config.StateDir); err != nil {
-		return err
-	}
-	s.listener, err = net.ListenUnix("unix", &net.UnixAddr{Net: "unix", Name: prefix(config.StateDir) + start.Session})
-	if err == nil {
-		go accept(s.listener, s.serve)
-	}
+	s.listener, err = usersocket.Group{StateDir: config.StateDir}.Listen(start.Session, s.serve)
 	return err
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/usersocket"
 )
 
 // serve opens a server that accepts every spec but "pty:on". It returns the server and its state directory.
@@ -90,7 +91,7 @@ func TestTheSummaryFollowsChanges(t *testing.T) {
 
 func TestAnotherProtocolVersionChangesNothing(t *testing.T) {
 	s, stateDir := serve(t)
-	conn, err := dial(stateDir, "abc")
+	conn, err := usersocket.Group{StateDir: stateDir}.Dial("abc")
 	require.NoError(t, err)
 	defer conn.Close()
 	change := job.Change{Specs: []string{"fs:ro:/a"}}
@@ -103,17 +104,15 @@ func TestAnotherProtocolVersionChangesNothing(t *testing.T) {
 
 func TestLogOfAnotherReleaseGivesThatReleasesError(t *testing.T) {
 	_, stateDir := serve(t)
-	listener, err := net.Listen("unix", prefix(stateDir)+"other")
+	sockets := usersocket.Group{StateDir: stateDir}
+	listener, err := sockets.Listen("other", func(conn net.Conn) {
+		_ = json.NewDecoder(conn).Decode(new(request))
+		_ = json.NewEncoder(conn).Encode(reply{Error: "another release"})
+		_ = conn.Close()
+	})
 	require.NoError(t, err)
 	defer listener.Close()
-	go func() {
-		if conn, err := listener.Accept(); err == nil {
-			_ = json.NewDecoder(conn).Decode(new(request))
-			_ = json.NewEncoder(conn).Encode(reply{Error: "another release"})
-			_ = conn.Close()
-		}
-	}()
-	_, err = Session{Summary: Summary{ID: "other"}, stateDir: stateDir}.Log(false)
+	_, err = Session{Summary: Summary{ID: "other"}, sockets: sockets}.Log(false)
 	assert.EqualError(t, err, "another release")
 }
 

@@ -1,4 +1,4 @@
-package control
+package usersocket
 
 import (
 	"crypto/sha256"
@@ -14,17 +14,21 @@ import (
 
 // The sockets are abstract. No grant reaches such a socket, and a killed supervisor leaves nothing behind.
 
-func prefix(stateDir string) string {
-	sum := sha256.Sum256([]byte(stateDir))
-	return fmt.Sprintf("@contain/%d/%x/", os.Geteuid(), sum[:8])
+func (g Group) prefix() string {
+	family, key := "contain", g.StateDir
+	if g.Name != "" {
+		family, key = "contain-group", g.StateDir+"\x00"+g.Name
+	}
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("@%s/%d/%x/", family, os.Geteuid(), sum[:8])
 }
 
-func prepare(string) error { return nil }
+func (Group) prepare(string) error { return nil }
 
-// listIDs returns the ids of the sessions that may be live. Anyone can take a name, so only dial tells.
-func listIDs(stateDir string) (ids []string, err error) {
+// List returns the ids that may have a listener. Anyone can take a name, so only Dial tells.
+func (g Group) List() (ids []string, err error) {
 	table, err := os.ReadFile("/proc/net/unix")
-	for _, rest := range strings.Split(string(table), " "+prefix(stateDir))[1:] {
+	for _, rest := range strings.Split(string(table), " "+g.prefix())[1:] {
 		id, _, _ := strings.Cut(rest, "\n")
 		ids = append(ids, id)
 	}
