@@ -14,6 +14,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/front/why"
+	"github.com/contain/contain/internal/lib/sidequery"
 	"github.com/contain/contain/internal/room/inquiry"
 )
 
@@ -27,7 +28,7 @@ func defineWhy(flags *pflag.FlagSet) action {
 			return why.Hook(os.Stdin, os.Stdout, inquiry.Ask)
 		}
 		answer, err := inquiry.Ask(inquiry.Question{})
-		if errors.Is(err, inquiry.ErrNoSession) {
+		if errors.Is(err, sidequery.ErrNoSession) {
 			return fmt.Errorf("%w; from outside, contain allow shows a live session's denials", err)
 		} else if err != nil {
 			return err

@@ -62,6 +62,7 @@ type Job struct {
 	Warnings  []option.Message
 
 	rooms     []Room
+	answerers map[string]Answerer // by topic
 	isStopped bool
 	search    exec.Search
 	extras    []policy.Wish // granted to the command and to its programs

@@ -20,7 +20,7 @@ import (
 
 // Prepare makes a job, which must be closed.
 func Prepare(req *Request, site Site) (*Job, error) {
-	j := &Job{Site: site, Request: req, ID: session.NewID()}
+	j := &Job{Site: site, Request: req, ID: session.NewID(), answerers: map[string]Answerer{}}
 	j.search = req.Search(j.FindVisible)
 	steps := []func() error{req.check, j.openRooms, j.makeTempDirs, j.makeSessions, j.makePlan, j.checkDir, j.makeReady}
 	for _, step := range steps {

@@ -68,8 +68,21 @@ type Hooks struct {
 	Restrict func(trees, lifted []string, rules []Rule) (apply func(), err error)
 	// Follow has the functions that bring a room up to date, once the grant has changed.
 	Follow []func()
-	// Answer, if not nil, replies to a query from inside one of the job's sessions. The reply is sent as JSON.
-	Answer func(from *session.Session, untrustedQuery []byte) (reply any, err error)
+}
+
+// Answerer replies to a query from inside a session. The reply is sent as JSON.
+type Answerer func(from *session.Session, untrustedQuery []byte) (reply any, err error)
+
+// Answer is for a room's Open. The room gets the queries on a topic from the job's sessions and from all the sessions
+// inside them, unless a nearer job answers that topic.
+func (j *Job) Answer(topic string, answer Answerer) { j.answerers[topic] = answer }
+
+// AnswererOf returns who answers a topic for the job's session, or nil.
+func (j *Job) AnswererOf(topic string) Answerer {
+	if answer := j.answerers[topic]; answer != nil || !j.IsChild() {
+		return answer
+	}
+	return j.Parent.AnswererOf(topic)
 }
 
 // Change is what the user asks of a running session. It never comes from inside a session.

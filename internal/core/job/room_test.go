@@ -82,3 +82,25 @@ func TestUnmetNeedRefusesTheRunEvenIfTheRoomHasNoWordsForIt(t *testing.T) {
 	_, err = jobtest.Prepare(t, jobtest.Request(t, plan.Default, room), full)
 	assert.NoError(t, err)
 }
+
+func TestQueryGoesToTheNearestJobWithTheTopic(t *testing.T) {
+	var jobs [3]*job.Job
+	var parent *job.Job
+	for i := range jobs {
+		jobs[i] = jobtest.MustPrepare(t, jobtest.Request(t, plan.Default), parent)
+		parent = jobs[i]
+	}
+	answer := func(depth int, topic string) {
+		jobs[depth].Answer(topic, func(*session.Session, []byte) (any, error) { return depth, nil })
+	}
+	answer(0, "outermost")
+	answer(0, "both")
+	answer(1, "both")
+	answer(2, "innermost")
+	for topic, want := range map[string]int{"outermost": 0, "both": 1, "innermost": 2} {
+		reply, err := jobs[2].Narrowed().AnswererOf(topic)(nil, nil)
+		require.NoError(t, err)
+		assert.Equal(t, want, reply, topic)
+	}
+	assert.Nil(t, jobs[1].AnswererOf("innermost"))
+}

@@ -83,7 +83,7 @@ func (v *service) serve(parent *member, conn *wire.Conn) {
 	case err != nil:
 		err = fmt.Errorf("bad request for a child session: %w", err)
 	case m.Query != nil:
-		err = parent.answer(conn, m.Query)
+		err = parent.answer(conn, m.Topic, m.Query)
 	default:
 		err = v.runChild(parent, conn, m.Request)
 	}
@@ -93,11 +93,12 @@ func (v *service) serve(parent *member, conn *wire.Conn) {
 }
 
 // answer has a room reply to a query from the session.
-func (m *member) answer(conn *wire.Conn, untrustedQuery []byte) error {
-	if m.job.Hooks.Answer == nil {
-		return wire.ErrOtherRelease
+func (m *member) answer(conn *wire.Conn, topic string, untrustedQuery []byte) error {
+	answer := m.job.AnswererOf(topic)
+	if answer == nil {
+		return conn.Send(wire.Message{})
 	}
-	reply, err := m.job.Hooks.Answer(m.job.Session, untrustedQuery)
+	reply, err := answer(m.job.Session, untrustedQuery)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 const (
 	// Version must be equal at both ends, since a nested contain may be another release. A supervisor also refuses a
 	// request with a field that it does not know, so a new field needs no new version.
-	Version = 2
+	Version = 3
 	// RoleVariable tells a re-executed program what it has been started for. GuardianRole is the core's only role.
 	RoleVariable = "CONTAIN_INTERNAL_ROLE"
 	GuardianRole = "guardian"
@@ -38,7 +38,7 @@ var (
 		"other child sessions have taken the room for large command lines, environments and grants; run fewer at once")
 )
 
-// Message has one of its fields set, apart from Version.
+// Message has one of its fields set, apart from Version and Topic.
 type Message struct {
 	// From the launcher.
 	Version   int          `json:",omitempty"` // goes with the first message
@@ -46,8 +46,10 @@ type Message struct {
 	Streams   bool         `json:",omitempty"` // attached: 0, 1, 2 and perhaps a terminal
 	Terminate bool         `json:",omitempty"`
 	Result    *job.Result  `json:",omitempty"`
-	// Query comes in the place of a Request. Only the room that answers knows the form of a Query and of its Reply.
+	// Query comes in the place of a Request. Only the room that answers the Topic knows the form of a Query and of its
+	// Reply. If no room answers the Topic, the supervisor sends an empty message.
 	Query json.RawMessage `json:",omitempty"`
+	Topic string          `json:",omitempty"`
 
 	// From the supervisor.
 	Granted *Granted        `json:",omitempty"`

@@ -42,15 +42,15 @@ func TestLaterMessagesMustBeSmall(t *testing.T) {
 }
 
 func TestRequestWithAnythingUnknownIsRefused(t *testing.T) {
-	_, err := ParseRequest([]byte(`{"Version":2,"Request":{"Facets":[{"Optional":true}]}}`), nil)
+	_, err := ParseRequest([]byte(`{"Version":3,"Request":{"Facets":[{"Optional":true}]}}`), nil)
 	require.NoError(t, err)
 	for _, body := range []string{
-		`{"Version":2,"Request":{"Hide":["LmVudg=="]}}`,
-		`{"Version":2,"Request":{"Facets":[{"Optional":true,"Except":[]}]}}`,
-		`{"Version":2,"Request":{},"Limits":{}}`,
-		`{"Version":2,"Request":{}}{"Hide":[]}`,
+		`{"Version":3,"Request":{"Hide":["LmVudg=="]}}`,
+		`{"Version":3,"Request":{"Facets":[{"Optional":true,"Except":[]}]}}`,
+		`{"Version":3,"Request":{},"Limits":{}}`,
+		`{"Version":3,"Request":{}}{"Hide":[]}`,
 		`{"Version":1,"Request":{}}`,
-		`{"Version":2,"Request":null}`,
+		`{"Version":3,"Request":null}`,
 	} {
 		_, err := ParseRequest([]byte(body), nil)
 		assert.ErrorIs(t, err, ErrOtherRelease, body)
@@ -64,7 +64,7 @@ type someRooms struct {
 
 func TestRoomsAreDecodedStrictlyAndCannotBeTakenAway(t *testing.T) {
 	decode := func(rooms string) (job.Rooms, error) {
-		m, err := ParseRequest([]byte(`{"Version":2,"Request":{"Rooms":`+rooms+`}}`), new(someRooms))
+		m, err := ParseRequest([]byte(`{"Version":3,"Request":{"Rooms":`+rooms+`}}`), new(someRooms))
 		return m.Request.Rooms, err
 	}
 	for text, want := range map[string]*someRooms{`{"Known":true}`: {Known: true}, `null`: {}} {

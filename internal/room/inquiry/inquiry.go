@@ -5,15 +5,23 @@
 package inquiry
 
 import (
-	"errors"
 	"time"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/job"
+	"github.com/contain/contain/internal/lib/sidequery"
 )
 
-// ErrNoSession is the answer to a process that is not contained.
-var ErrNoSession = errors.New("this process is not in a session")
+const topic = "inquiry"
+
+// Ask puts a question to the supervisor of this process's session. Its errors are those of sidequery.Ask.
+func Ask(q Question) (*Answer, error) {
+	answer := new(Answer)
+	if err := sidequery.Ask(topic, q, answer); err != nil {
+		return nil, err
+	}
+	return answer, nil
+}
 
 // Settings are set by the process that supervises. No request carries them, so a session cannot change them.
 type Settings struct {

@@ -2,8 +2,6 @@ package inquiry
 
 import (
 	"cmp"
-	"encoding/json"
-	"errors"
 	"path/filepath"
 	"sync"
 
@@ -17,45 +15,10 @@ import (
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/wire"
-	"github.com/contain/contain/internal/lib/option"
-	"github.com/contain/contain/internal/linux/nest"
 	"github.com/contain/contain/internal/linux/procfs"
 	"github.com/contain/contain/internal/linux/sockets"
 	"github.com/contain/contain/session"
 )
-
-// Ask puts a question to the supervisor of this process's session.
-func Ask(q Question) (*Answer, error) {
-	connection, isNested, err := nest.Dial()
-	switch {
-	case errors.Is(err, unix.EPERM):
-		return nil, option.Errorf("this session runs with %s, so nobody sees what it is refused", option.KernelOnly)
-	case err != nil:
-		return nil, err
-	case !isNested:
-		return nil, ErrNoSession
-	}
-	conn, err := wire.New(connection)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close()
-	query, err := json.Marshal(q)
-	if err != nil {
-		return nil, err
-	}
-	if err := conn.Send(wire.Message{Version: wire.Version, Query: query}); err != nil {
-		return nil, err
-	}
-	answer := new(Answer)
-	var m wire.Message
-	if _, err := conn.Receive(&m); err == nil && m.Failure != nil {
-		return nil, m.Failure
-	} else if err != nil || json.Unmarshal(m.Reply, answer) != nil {
-		return nil, wire.ErrOtherRelease
-	}
-	return answer, nil
-}
 
 type room struct {
 	job.Base
@@ -69,7 +32,7 @@ type room struct {
 // Open implements job.Settings.
 func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	r := &room{Base: job.Base{Job: j}, settings: s}
-	j.Hooks.Answer = r.answer
+	j.Answer(topic, r.answer)
 	return r, nil
 }
 

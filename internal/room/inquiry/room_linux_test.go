@@ -60,7 +60,7 @@ func (f fixture) failToRead(name string) {
 }
 
 func (f fixture) recent() []Told {
-	reply, err := f.Hooks.Answer(f.Session, []byte("{}"))
+	reply, err := f.AnswererOf(topic)(f.Session, []byte("{}"))
 	require.NoError(f.t, err)
 	return reply.(*Answer).Recent
 }
@@ -104,6 +104,6 @@ func TestRiskyOrUnjudgedFlagsAreWithheld(t *testing.T) {
 
 func TestQuestionOfAnotherReleaseIsRefused(t *testing.T) {
 	f := newFixture(t, "")
-	_, err := f.Hooks.Answer(f.Session, []byte(`{"Unknown":true}`))
+	_, err := f.AnswererOf(topic)(f.Session, []byte(`{"Unknown":true}`))
 	assert.ErrorIs(t, err, wire.ErrOtherRelease)
 }
