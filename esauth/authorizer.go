@@ -47,7 +47,14 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	goesAhead := !r.denied() || r.refusal == 0 && e.Performed
 	if goesAhead && !op.IsRead() {
 		var err error
-		if verdict.Settle, err = tellWitnesses(s, r.op, e); err != nil {
+		verdict.Settle, err = tellWitnesses(s, r.op, e)
+		if notYet, isPutOff := errors.AsType[NotYet](err); isPutOff {
+			if verdict.Settle != nil {
+				verdict.Settle(false)
+			}
+			a.authorizeAfter(notYet.Ready, s, op, e, caller)
+			return
+		} else if err != nil {
 			r = failedWitness(s, r.op, err)
 		}
 	}
@@ -61,6 +68,17 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	}
 	verdict.Errno = r.refusal
 	a.answerAndRecord(s, e, &r, caller, verdict)
+}
+
+// authorizeAfter has a call that a witness has put off judged anew.
+func (a *Authorizer) authorizeAfter(ready <-chan struct{}, s *session.Session, op Operation, e *event.Event, c Caller) {
+	if waiter, canWait := c.(event.Waiter); canWait {
+		waiter.RepeatAfter(ready)
+		return
+	}
+	<-ready
+	e.Prelude, e.MustCreate = nil, false // the witnesses will set these again
+	a.Authorize(s, op, e, c)
 }
 
 // failedWitness denies an allowed call, since what had to precede the call has failed.

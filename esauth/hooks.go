@@ -60,6 +60,13 @@ type Witness interface {
 	Before(Operation, *event.Event) (after func(succeeded bool), err error)
 }
 
+// NotYet is an error with which Witness.Before puts a call off. The earlier witnesses are told that the call failed,
+// and the call is judged anew once Ready is closed. A caller that is no event.Waiter keeps its locks while it waits,
+// so the closing of Ready must not depend on another call.
+type NotYet struct{ Ready <-chan struct{} }
+
+func (NotYet) Error() string { return "the call has been put off" }
+
 // tellWitnesses nests the witnesses around an operation: those of an outer session come first, and within a session
 // the witness that was added last comes first. It stops at an error, and settle must then still be called.
 func tellWitnesses(s *session.Session, op Operation, e *event.Event) (settle func(bool), err error) {
