@@ -195,6 +195,7 @@ func (r *reader) open() []check {
 		op = esauth.DirectoryEnumerate
 	}
 	c := r.on(op, o)
+	c.GivesWriter = flags&writes != 0
 	if isDescriptor(o) {
 		c.FDAccess = policy.WriteAccess // a dup, which the kernel gives no more access than the original has
 	}
@@ -232,7 +233,14 @@ func (r *reader) search() []check {
 	return []check{r.on(esauth.DirectoryEnumerate, r.file(24)), r.on(esauth.DirectoryEnumerate, root)}
 }
 
-func (r *reader) create() []check { return r.replace(r.destination(0)) }
+// create may be an open with O_CREAT, which no open event follows. The event does not tell the access mode.
+func (r *reader) create() []check {
+	checks := r.replace(r.destination(0))
+	for i := range checks {
+		checks[i].GivesWriter = true
+	}
+	return checks
+}
 
 // replace is the creation of a file, which also changes any that is there.
 func (r *reader) replace(o *resolve.Object) []check {

@@ -3,12 +3,14 @@ package endpointsecurity
 import (
 	"fmt"
 	"os"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/contain/contain/esauth"
+	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/macos/libes"
 	"github.com/contain/contain/internal/macos/seatbelt"
@@ -243,4 +245,27 @@ func TestOtherProcesses(t *testing.T) {
 			assert.Equal(t, denied, f.deliver(message{kind: libes.AuthProcSuspendResume, actor: command}))
 		})
 	}
+}
+
+// writerWitness notes whether the latest change gave its caller a writable descriptor.
+type writerWitness struct{ givesWriter atomic.Bool }
+
+func (w *writerWitness) Before(_ esauth.Operation, e *event.Event) (func(bool), error) {
+	w.givesWriter.Store(e.GivesWriter)
+	return nil, nil
+}
+
+func TestOpenForWritingAndCreateGiveAWriter(t *testing.T) {
+	f := newFixture(t, system{})
+	command := f.start(f.request())
+	var w writerWitness
+	esauth.HooksOf(f.source.tree.governed()).Witnesses = []esauth.Witness{&w}
+	givesWriter := func(m message) bool {
+		require.Equal(t, allowed, f.deliver(m))
+		return w.givesWriter.Load()
+	}
+	assert.True(t, givesWriter(f.openOf(command, "rw/file", fRead|fWrite)))
+	assert.False(t, givesWriter(f.openOf(command, "rw/file", fRead|fTruncate)))
+	assert.True(t, givesWriter(message{kind: libes.AuthCreate, actor: command, files: f.paths("rw"), name: "new"}))
+	assert.False(t, givesWriter(message{kind: libes.AuthTruncate, actor: command, files: f.paths("rw/file")}))
 }

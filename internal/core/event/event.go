@@ -34,6 +34,8 @@ type Event struct {
 	Prelude []Step
 	// MustCreate is set by a witness. It has an open with O_CREAT fail if another process makes the file first.
 	MustCreate bool
+	// GivesWriter says that the call is an open that gives the caller a writable descriptor.
+	GivesWriter bool
 	// NoReplace says that a rename must fail if its new name is taken.
 	NoReplace bool
 	// Unnamed says that a file is created in the directory Object, with no name.

@@ -65,6 +65,7 @@ func (op *Op) SetOpenFlags(v Viewer, flags OpenFlags) {
 	o, e := &op.Object, &op.Event
 	op.Form, op.Flags, op.Kind = Opening, flags, kindOfOpen(op.Session.Policy, o, flags)
 	e.Unnamed, e.FDAccess, e.Own = flags.Has(Unnamed), policy.NoAccess, false
+	e.GivesWriter = flags&unix.O_ACCMODE == unix.O_WRONLY || flags&unix.O_ACCMODE == unix.O_RDWR
 	switch {
 	case op.Kind == esauth.Open:
 		op.noteOwnership(v, o)
