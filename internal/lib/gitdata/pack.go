@@ -15,6 +15,7 @@ import (
 
 // The layout of a version 2 index, and the kinds of entry in a pack. See gitformat-pack(5).
 const (
+	indexHeader  = "\xfftOc\x00\x00\x00\x02"
 	indexCountAt = 8 + 255*4
 	indexNamesAt = 8 + 256*4
 	largeOffset  = 1 << 31
@@ -25,28 +26,37 @@ const (
 	maxDeltas = 256
 )
 
-var errNotPacked = errors.New("the pack does not have it")
+var (
+	errNoObject  = errors.New("the repository does not have the object")
+	errBadObject = errors.New("the object is damaged or too large")
+
+	packedTypes = [8]string{1: "commit", 2: "tree", 3: "blob", 4: "tag"}
+)
 
 type pack struct {
 	index, data *os.File
 	idSize      int64
 }
 
-func readPacked(indexName string, id []byte) (object []byte, err error) {
+// searchPack calls found with the offset of an object, if the pack's index lists the object.
+func searchPack(indexName string, id []byte, found func(pack, int64) error) (err error) {
 	p := pack{idSize: int64(len(id))}
-	if p.index, err = openOwn(indexName); err != nil {
-		return nil, err
+	if p.index, _, err = OpenFile(indexName); err != nil {
+		return err
 	}
 	defer p.index.Close()
+	if string(p.field(0, int64(len(indexHeader)))) != indexHeader {
+		return errBadObject
+	}
 	offset, err := p.find(id)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if p.data, err = openOwn(strings.TrimSuffix(indexName, ".idx") + ".pack"); err != nil {
-		return nil, err
+	if p.data, _, err = OpenFile(strings.TrimSuffix(indexName, ".idx") + ".pack"); err != nil {
+		return err
 	}
 	defer p.data.Close()
-	return p.read(offset, maxDeltas)
+	return found(p, offset)
 }
 
 // field reads from the index. Beyond the end it returns zeros, which lead to no matching object.
@@ -61,7 +71,7 @@ func (p pack) find(id []byte) (offset int64, err error) {
 	compare := func(i int) int { return bytes.Compare(id, p.field(indexNamesAt+int64(i)*p.idSize, p.idSize)) }
 	i, found := sort.Find(int(count), compare)
 	if !found {
-		return 0, errNotPacked
+		return 0, errNoObject
 	}
 	offsets := indexNamesAt + count*(p.idSize+4)
 	offset = int64(binary.BigEndian.Uint32(p.field(offsets+4*int64(i), 4)))
@@ -71,17 +81,17 @@ func (p pack) find(id []byte) (offset int64, err error) {
 	return offset, nil
 }
 
-func (p pack) read(offset int64, deltasLeft int) ([]byte, error) {
+func (p pack) read(offset int64, deltasLeft int) (Object, error) {
 	if offset < 0 || deltasLeft == 0 {
-		return nil, errNotPacked
+		return Object{}, errBadObject
 	}
 	r := bufio.NewReader(io.NewSectionReader(p.data, offset, 2*gitdir.MaxFileSize))
 	header, err := binary.ReadUvarint(r)
 	if err != nil {
-		return nil, err
+		return Object{}, err
 	}
 	var baseAt int64
-	switch header >> 4 & 7 {
+	switch kind := header >> 4 & 7; kind {
 	case deltaByOffset:
 		baseAt = offset - readDistance(r)
 	case deltaByName:
@@ -90,20 +100,22 @@ func (p pack) read(offset int64, deltasLeft int) ([]byte, error) {
 			baseAt, err = p.find(id)
 		}
 	default:
-		return inflate(r)
+		contents, err := inflate(r)
+		return Object{packedTypes[kind], contents}, err
 	}
 	if err != nil {
-		return nil, err
+		return Object{}, err
 	}
 	base, err := p.read(baseAt, deltasLeft-1)
 	if err != nil {
-		return nil, err
+		return Object{}, err
 	}
 	delta, err := inflate(r)
 	if err != nil {
-		return nil, err
+		return Object{}, err
 	}
-	return applyDelta(base, bytes.NewBuffer(delta))
+	contents, err := applyDelta(base.Contents, bytes.NewBuffer(delta))
+	return Object{base.Type, contents}, err
 }
 
 func readDistance(r io.ByteReader) int64 {
@@ -138,9 +150,12 @@ func applyDelta(base []byte, delta *bytes.Buffer) (result []byte, err error) {
 			size = 1 << 16
 		}
 		if start+size > len(base) {
-			return nil, errNotPacked
+			return nil, errBadObject
 		}
 		result = append(result, base[start:start+size]...)
+	}
+	if len(result) > gitdir.MaxFileSize {
+		return nil, errBadObject
 	}
 	return result, nil
 }
