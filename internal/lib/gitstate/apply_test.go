@@ -20,7 +20,8 @@ func TestToolsRefsAndStashesAreUndone(t *testing.T) {
 		for _, script := range []string{
 			`c a; git checkout -qb feat; c new; git tag -d v1; git tag -am v3 v3`,
 			`git branch -m p p/q; git branch -m q/r/s q`,
-			`git checkout -q --detach; git symbolic-ref refs/remotes/o/HEAD refs/heads/p; git update-ref refs/bisect/x @`,
+			`git checkout -q --detach; git symbolic-ref refs/remotes/o/HEAD refs/heads/p
+				git update-ref refs/bisect/x @`,
 			`git stash drop -q stash@{1}; echo more >b; git stash -q`,
 			`git pack-refs --all; git stash clear`,
 		} {
@@ -78,9 +79,11 @@ func TestToolsIndexIsUndoneInEveryForm(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			eachFormat(t, formats[:2], func(r *repo) {
 				r.sh(`for i in $(seq 200); do echo $i >d/f$i; done; git add .; git commit -qm many
-					git checkout -qb side; c a; git checkout -q main; c a; c a; ` + setUp)
-				r.undoes(`git merge -q side || :; git rm -q d/f1?? d/x; chmod +x d/f7; ln -s a link; git add d link
-					echo >new; git add -N new; git update-index --assume-unchanged b; git update-index --skip-worktree d/y
+					git checkout -qb side; c a; git checkout -q main; echo main >a; c a; ` + setUp)
+				r.undoes(`git merge -q side || git ls-files -u | grep -q a
+					git rm -q d/f1?? d/x; chmod +x d/f7; ln -s a link; git add d link
+					echo >new; git add -N new; git update-index --assume-unchanged b
+					git update-index --skip-worktree d/y
 					git update-index --add --cacheinfo 160000,$(git rev-parse @),sub
 					git update-index --add --cacheinfo 100644,$(git rev-parse @:b),d/` + long)
 				assert.Empty(r, r.sh(`rm .git/MERGE_*; git checkout -q .; git clean -qf; git status --porcelain; c b`))
@@ -199,13 +202,14 @@ func TestToolsApplyKeepsModes(t *testing.T) {
 }
 
 func TestToolsRandomCommandsAreUndone(t *testing.T) {
-	commands := strings.Split(`c F|c F|echo $$ >F; git add F|git rm -qf F|git mv F F.moved|echo >F.new; git add -N F.new
+	const choices = `c F|c F|echo $$ >F; git add F|git rm -qf F|git mv F F.moved|echo >F.new; git add -N F.new
 		git branch B|git branch -D B|git branch -M B|git checkout -q B|git checkout -qB B|git checkout -q --detach
 		git tag -f B|git tag -fam tag B|git tag -d B|git reset -q --hard @~|git reset -q --soft @~|git merge -q B
 		git commit -q --amend -m again|git cherry-pick B|echo $$ >F; git stash -q|echo $$ >F; git stash -qu
 		git stash pop|git stash drop stash@{1}|git pack-refs --all|git gc -q|git update-index --split-index
-		git update-index --index-version 4|git update-index --assume-unchanged F|git fetch -q . +@:refs/remotes/o/B`, "\n")
-	commands = strings.Split(strings.Join(commands, "|"), "|")
+		git update-index --index-version 4|git update-index --assume-unchanged F
+		git fetch -q . +@:refs/remotes/o/B`
+	commands := strings.Split(strings.ReplaceAll(choices, "\n", "|"), "|")
 	eachFormat(t, formats, func(r *repo) {
 		random := rand.New(rand.NewPCG(uint64(len(r.refs)), uint64(len(r.hash))))
 		pick := func(from ...string) string { return from[random.IntN(len(from))] }

@@ -9,9 +9,14 @@ import (
 )
 
 const (
-	// maxWalk bounds the commits of one comparison, and maxReads the objects that one history reads.
-	maxWalk  = 5000
-	maxReads = 20000
+	// maxWalk bounds the commits of one comparison.
+	maxWalk = 5000
+	// readBudget bounds the bytes that one history reads. Each object counts for readCost more than its size, and an
+	// unreadable object for failureCost, since it may have been inflated up to the limit.
+	readBudget  = 96 << 20
+	readCost    = 4 << 10
+	failureCost = 256 << 10
+
 	maxPeels = 16
 )
 
@@ -20,6 +25,7 @@ type history struct {
 	*Repository
 	commits map[string]*commit
 	trees   map[string]map[string]stage
+	spent   *int
 }
 
 type commit struct {
@@ -29,7 +35,7 @@ type commit struct {
 }
 
 func (r *Repository) history() history {
-	return history{r, map[string]*commit{}, map[string]map[string]stage{}}
+	return history{r, map[string]*commit{}, map[string]map[string]stage{}, new(int)}
 }
 
 // peel returns the object that an annotated tag leads to. For any other id, it returns the id.
@@ -47,10 +53,14 @@ func (r *Repository) peel(id string) string {
 }
 
 func (h history) read(id, kind string) (contents string, isRead bool) {
-	if len(h.commits)+len(h.trees) > maxReads {
+	if *h.spent > readBudget {
 		return "", false
 	}
 	object, err := h.objects().Read(id)
+	*h.spent += readCost + len(object.Contents)
+	if err != nil {
+		*h.spent += failureCost
+	}
 	return string(object.Contents), err == nil && object.Type == kind
 }
 
@@ -134,7 +144,6 @@ type walk struct {
 	// queue is sorted by time, and oldest is the time of the oldest commit that was counted.
 	queue  []string
 	oldest int
-	failed bool
 }
 
 func (w *walk) counts(s side) bool { return s != both && s&w.counted != 0 }
@@ -145,8 +154,7 @@ func (w *walk) reach(id string, from side) {
 	}
 	w.reached[id] |= from
 	c := w.commit(id)
-	if c == nil { // beyond the edge of a shallow clone, this matters only for a commit that counts
-		w.failed = w.failed || w.counts(w.reached[id])
+	if c == nil {
 		return
 	}
 	if w.counts(w.reached[id]) {
@@ -168,7 +176,7 @@ func (h history) compare(tip string, others []string, counted side) (ahead, behi
 	isOpen := func() bool {
 		return slices.ContainsFunc(w.queue, func(id string) bool { return w.counts(w.reached[id]) })
 	}
-	for steps := 0; len(w.queue) > 0 && steps < maxWalk && len(w.queue) < maxWalk && !w.failed; steps++ {
+	for steps := 0; len(w.queue) > 0 && steps < maxWalk && len(w.queue) < maxWalk; steps++ {
 		id := w.queue[len(w.queue)-1]
 		// A commit that is no older than a counted commit may yet lead to it.
 		if h.commits[id].seconds < w.oldest && !isOpen() {
@@ -180,8 +188,12 @@ func (h history) compare(tip string, others []string, counted side) (ahead, behi
 		}
 	}
 	var totals [both + 1]int
-	for _, s := range w.reached {
+	for id, s := range w.reached {
+		// A commit that both sides have may be beyond the edge of a shallow clone, or in an alternate.
+		if h.commits[id] == nil && w.counts(s) {
+			return 0, 0, false
+		}
 		totals[s]++
 	}
-	return totals[ours], totals[theirs], !w.failed && !isOpen()
+	return totals[ours], totals[theirs], !isOpen()
 }

@@ -67,7 +67,8 @@ func newRepo(t *testing.T, f format) *repo {
 	}
 	r.program = program
 	require.NoError(t, os.Mkdir(r.root+"/w", 0o755))
-	r.sh(`git init -q -b main; mkdir d e; for f in a b d/x d/y e/z; do echo $f >$f; done; git add .; git commit -qm one`)
+	r.sh(`git init -q -b main; mkdir d e; for f in a b d/x d/y e/z; do echo $f >$f; done
+		git add .; git commit -qm one`)
 	return r
 }
 

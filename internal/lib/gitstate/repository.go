@@ -234,7 +234,7 @@ func (r *Repository) LastMove(ref string) (who, message string, when time.Time) 
 }
 
 // Tracked returns a function that reports whether the index, as it is now, has a path. In a collapsed directory of a
-// sparse index whose tree is unreadable, every path counts.
+// sparse index whose tree is unreadable, every path counts. The function is not safe for concurrent use.
 func (r *Repository) Tracked() (func(path string) bool, error) {
 	x, err := r.view().index()
 	if err != nil {
