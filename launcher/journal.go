@@ -3,15 +3,13 @@ package launcher
 import (
 	"errors"
 	"path/filepath"
-	"time"
 
 	"github.com/contain/contain/internal/front/changes"
-	"github.com/contain/contain/internal/front/project"
 )
 
 func (c *Cmd) pruneJournals() {
 	if c.journalRoot != "" {
-		_, _ = changes.Prune(project.Key(c.journalRoot), time.Now(), false) // contain cache prune reports failures.
+		changes.Tidy(c.journalRoot)
 	}
 }
 
@@ -19,20 +17,19 @@ func (c *Cmd) pruneJournals() {
 type FileChange struct {
 	// Effect is added, modified, deleted or renamed.
 	Effect string
-	// Path is absolute. From is where a renamed file was.
+	// Path is absolute. From is where a renamed file or directory was.
 	Path, From string
 	IsDir      bool
 
 	change *changes.Change
-	root   string
 }
 
 // Patch returns the change as git apply takes it, with names from the project's root.
 func (f FileChange) Patch() (string, error) {
-	if f.change == nil || f.IsDir && !f.change.HadContents() {
+	if f.change == nil {
 		return "", nil
 	}
-	return changes.Patch(f.change, f.root)
+	return f.change.Patch()
 }
 
 func (c *Cmd) checkJournal() error {
@@ -48,19 +45,26 @@ func (c *Cmd) Changes() (all []FileChange, err error) {
 	if err := c.checkJournal(); err != nil {
 		return nil, err
 	}
-	j, err := changes.Find(c.session, c.journalRoot)
-	if err != nil {
-		return nil, err
-	}
-	list, err := changes.List(j)
+	list, err := changes.OfSession(c.session)
 	for _, each := range list {
-		all = append(all, FileChange{string(each.Effect), each.Path, each.From, each.IsDir, each, c.journalRoot})
+		all = append(all, FileChange{string(each.Effect), each.Path, each.From, each.IsDir, each})
 	}
 	return all, err
 }
 
+// Checkpoint marks a point in the running session, which contain undo --since can go back to, and returns its number.
+func (c *Cmd) Checkpoint(name string) (int, error) {
+	c.mu.Lock()
+	session := c.session
+	c.mu.Unlock()
+	if session == "" || c.journalRoot == "" {
+		return 0, errors.New("launcher: a checkpoint needs a running command with Journal set, outside any session")
+	}
+	return changes.Checkpoint(session, c.journalRoot, name)
+}
+
 // Undo puts back what the finished session changed, or only what lies at and beneath some paths. Relative paths start
-// from Dir. A path that has changed again since the session is kept, and named in the error.
+// from Dir. If someone else has changed one of the paths too, Undo changes nothing, and its error names each conflict.
 func (c *Cmd) Undo(paths ...string) error { return c.restore(false, paths) }
 
 // Redo takes the latest Undo back.
@@ -77,5 +81,5 @@ func (c *Cmd) restore(isRedo bool, paths []string) error {
 	if paths, err = changes.Spellings(paths, dir); err != nil {
 		return err
 	}
-	return changes.Restore(c.session, c.journalRoot, isRedo, paths)
+	return changes.Restore(c.session, isRedo, paths)
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -29,11 +27,12 @@ func defineCache(flags *pflag.FlagSet) action {
 			return fmt.Errorf("cannot list the caches: %w", err)
 		}
 		var chosen []*project.Kept
+		since := time.Now().AddDate(0, 0, -int(min(*days, 1<<16)))
 		switch verb := append(args, "list")[0]; {
 		case verb == "list" && len(args) <= 1:
 			return printKept(all, *asJSON)
 		case verb == "prune" && len(args) == 1:
-			chosen = stale(all, time.Now().AddDate(0, 0, -int(min(*days, 1<<16))))
+			chosen = stale(all, since)
 		case verb == "clear" && len(args) <= 2:
 			if chosen, err = keptFor(all, append(args, ".")[1]); err != nil {
 				return err
@@ -46,7 +45,7 @@ func defineCache(flags *pflag.FlagSet) action {
 				err = errors.Join(err, k.Remove())
 			}
 		}
-		journals, failure := pruneJournals(all, chosen, args[0] == "clear", *dryRun)
+		journals, failure := pruneJournals(all, chosen, args[0] == "clear", since, *dryRun)
 		if journals > 0 {
 			say(map[bool]string{false: "removed ", true: "would remove "}[*dryRun] + report.Count(journals, "journal"))
 		}
@@ -57,20 +56,16 @@ func defineCache(flags *pflag.FlagSet) action {
 
 // pruneJournals removes the old journals, and every journal of a project that is cleared. A project whose directory is
 // gone keeps its journals, since undo may be wanted for exactly that.
-func pruneJournals(all, chosen []*project.Kept, clears, isDry bool) (removed int, err error) {
-	if clears {
-		all = chosen
+func pruneJournals(all, chosen []*project.Kept, clears bool, since time.Time, isDry bool) (removed int, err error) {
+	if oldest := time.Now().Add(-changes.MaxAge); clears {
+		all, since = chosen, time.Now().AddDate(1, 0, 0)
+	} else if since.Before(oldest) {
+		since = oldest
 	}
 	for _, k := range all {
-		now := time.Now()
-		if clears || k.Gone && !changes.HasAny(k.Key) {
-			now = now.AddDate(1, 0, 0) // all are old by then
-		}
-		count, failure := changes.Prune(k.Key, now, isDry)
-		removed, err = removed+count, errors.Join(err, failure)
-		entries, readErr := os.ReadDir(changes.Dir(k.Key))
-		if readErr == nil && !isDry && !slices.ContainsFunc(entries, fs.DirEntry.IsDir) {
-			err = errors.Join(err, os.RemoveAll(changes.Dir(k.Key)))
+		count, failure := changes.Prune(k.Key, since, isDry)
+		if removed, err = removed+count, errors.Join(err, failure); !isDry {
+			err = errors.Join(err, changes.RemoveIfEmpty(k.Key))
 		}
 	}
 	return removed, err

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -16,109 +15,90 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/supervisor"
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/front/changes"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/front/sessions"
 	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/undo"
 )
 
-// journalled is a session's journal, and the paths in it that the user has named.
-type journalled struct {
-	*journal.Journal
-	paths []string
-}
-
-func findJournal(id string, args []string) (j journalled, err error) {
-	if supervisor.InSession() {
-		return j, errors.New("only the user can see and undo changes, and not from inside a session")
-	}
-	here, err := workingDir()
-	if err != nil {
-		return j, err
-	}
-	here = resolve.Canonical(here)
-	if j.paths, err = changes.Spellings(args, here); err != nil {
-		return j, err
-	}
-	j.Journal, err = changes.Find(id, changes.ProjectOf(here))
-	return j, err
-}
-
-// name returns a path as it is printed: relative to the project's root, if the path is in the project.
-func (j journalled) name(path string, isDir bool) string {
-	if rest, ok := strings.CutPrefix(path, string(j.Project)+"/"); ok {
-		path = rest
-	} else if path == string(j.Project) {
-		path = "."
-	}
-	if isDir {
-		path += "/"
-	}
-	return report.Escape(path)
-}
-
-// sayNothingChanged points to the last session that did change something.
-func (j journalled) sayNothingChanged(what string) {
-	all, _ := changes.Of(string(j.Project)) // after a failure the hint is left out
-	i := slices.IndexFunc(all, func(other *journal.Journal) bool {
-		summary, _ := other.Summary()
-		return summary.Paths > 0 && other.Started.Before(j.Started)
-	})
-	text := fmt.Sprintf("session %s has left %s", sessions.ShortID(j.Session), what)
-	if i >= 0 && j.paths == nil {
-		text += "; the one before is --session " + sessions.ShortID(all[i].Session)
-	}
-	say(text)
+type changesFlags struct {
+	*journalFlags
+	showsAll, asDiff, asJSON, listsSessions, listsCheckpoints bool
 }
 
 func defineChanges(flags *pflag.FlagSet) action {
-	id := flags.String("session", "", "the session whose id starts with `ID`, and not the project's latest")
-	showsAll := flags.Bool("all", false, "list what is in .git and in ignored directories too")
-	asDiff := flags.Bool("diff", false, "print a patch that git apply takes")
-	asJSON := flags.Bool("json", false, "print JSON")
-	sessions := flags.Bool("sessions", false, "list the project's journals")
-	return func(args []string) error {
-		if *asDiff && *asJSON || *sessions && (flags.NFlag() > 1 || len(args) > 0) {
-			return usageError("changes", "--diff does not go with --json, nor --sessions with anything else")
-		}
-		j, err := findJournal(*id, args)
-		if err != nil {
-			return err
-		} else if *sessions {
-			return printJournals(string(j.Project))
-		}
-		list, err := changes.List(j.Journal)
-		if err != nil {
-			return err
-		}
-		list = slices.DeleteFunc(list, func(c *changes.Change) bool {
-			return j.paths != nil && !slices.ContainsFunc(j.paths, func(dir string) bool {
-				return resolve.Within(c.Path, dir) || c.From != "" && resolve.Within(c.From, dir)
-			})
-		})
-		var folded []*changes.Folded
-		if !*showsAll && j.paths == nil {
-			list, folded = changes.Fold(list, string(j.Project))
-		}
-		if *asJSON {
-			return j.printJSON(list, folded)
-		} else if len(list)+len(folded) == 0 {
-			j.sayNothingChanged("no change")
-		}
-		out := bufio.NewWriter(os.Stdout)
-		if *asDiff {
-			err = j.writePatch(out, list, folded)
-		} else {
-			j.writeList(out, list, folded)
-		}
-		flushErr := out.Flush() // a patch that leaves a file out is still printed
-		return cmp.Or(flushErr, err)
-	}
+	f := changesFlags{journalFlags: defineJournalFlags(flags)}
+	flags.BoolVar(&f.showsAll, "all", false, "list what is in .git and in ignored directories too")
+	flags.BoolVar(&f.asDiff, "diff", false, "print a patch that git apply takes")
+	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
+	flags.BoolVar(&f.listsSessions, "sessions", false, "list the project's journals")
+	flags.BoolVar(&f.listsCheckpoints, "checkpoints", false, "list the session's checkpoints, and what followed each")
+	return func(args []string) error { return f.run(args) }
 }
 
-func (j journalled) printJSON(list []*changes.Change, folded []*changes.Folded) error {
+func (f *changesFlags) run(args []string) error {
+	purpose := changes.ForAll
+	switch {
+	case f.asDiff && f.asJSON || f.listsSessions && (f.flags.NFlag() > 1 || len(args) > 0):
+		return usageError("changes", "--diff does not go with --json, nor --sessions with anything else")
+	case f.listsCheckpoints && (f.asDiff || f.showsAll || f.hasStretch() || len(args) > 0):
+		return usageError("changes", "--checkpoints goes only with --session and --json")
+	case f.listsCheckpoints:
+		purpose = changes.ForParts
+	case f.listsSessions:
+		purpose = changes.ForListing
+	}
+	j, err := f.find("changes", purpose, args)
+	switch {
+	case errors.Is(err, changes.ErrNoChange) && f.asJSON:
+		return j.printJSON(0, nil, nil)
+	case errors.Is(err, changes.ErrNoChange):
+		say(err.Error())
+		return nil
+	case err != nil:
+		return err
+	case f.listsSessions:
+		return printJournals(j.root)
+	}
+	outline, err := undo.Read(j.Journal)
+	if err != nil {
+		return j.explainInUse(err)
+	} else if f.listsCheckpoints {
+		return j.printCheckpoints(outline, f.asJSON)
+	}
+	return f.printChanges(j, outline)
+}
+
+func (f *changesFlags) printChanges(j journalled, outline *format.Outline) error {
+	listing, err := changes.List(outline, f.stretch)
+	if err != nil {
+		return err
+	} else if j.paths != nil {
+		listing.Select(j.paths)
+	}
+	list, folded := listing.Fold(!f.showsAll && j.paths == nil)
+	if f.asJSON {
+		return j.printJSON(listing.Since, list, folded)
+	} else if len(list)+len(folded) == 0 {
+		j.sayNothingChanged("no change", !f.hasStretch())
+	} else if checkpoint := describeCheckpoint(outline.Start(listing.Since)); checkpoint != "" {
+		say("since " + checkpoint)
+	}
+	out := bufio.NewWriter(os.Stdout)
+	if f.asDiff {
+		err = j.writePatch(out, list, folded)
+	} else {
+		j.writeList(out, list, folded)
+	}
+	flushErr := out.Flush() // a patch that leaves a file out is still printed
+	return cmp.Or(flushErr, err)
+}
+
+func (j journalled) printJSON(since int, list []*changes.Change, folded []*changes.Folded) error {
 	type entry struct {
 		*changes.Change
 		// JSON cannot carry a name that is not UTF-8.
@@ -132,17 +112,29 @@ func (j journalled) printJSON(list []*changes.Change, folded []*changes.Folded) 
 		}
 		entries = append(entries, next)
 	}
-	return printJSON(map[string]any{
-		"session": j.Session, "project": string(j.Project), "running": changes.IsRunning(j.Journal),
-		"changes": entries, "folded": append([]*changes.Folded{}, folded...),
-	})
+	object := j.jsonObject()
+	object["changes"], object["folded"] = entries, append([]*changes.Folded{}, folded...)
+	if since > 0 {
+		object["since"] = since
+	}
+	return printJSON(object)
+}
+
+func (j journalled) jsonObject() map[string]any {
+	if j.Journal == nil {
+		return map[string]any{"session": "", "project": j.root, "running": false}
+	}
+	return map[string]any{"session": j.Session, "project": j.root, "running": j.IsRunning()}
 }
 
 func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*changes.Folded) {
 	for _, c := range list {
 		name := j.name(c.Path, c.IsDir)
 		if c.From != "" {
-			name = j.name(c.From, false) + " -> " + name
+			name = j.name(c.From, c.IsDir) + " -> " + name
+		}
+		if c.IsEdited {
+			name += "  (and modified)"
 		}
 		if c.IsStale {
 			name += "  (changed again since)"
@@ -151,8 +143,11 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 	}
 	for _, f := range folded {
 		n := f.Counts
-		counts := report.Effects(n[journal.Added], n[journal.Modified], n[journal.Deleted], n[journal.Renamed])
-		fmt.Fprintf(out, "%-8s  %s  (%s)\n", journal.Modified, j.name(f.Path, true), counts)
+		words := slices.Clone(f.Git)
+		if len(n) > 0 {
+			words = append(words, report.Effects(n[history.Added], n[history.Modified], n[history.Deleted], n[history.Renamed]))
+		}
+		fmt.Fprintf(out, "%-8s  %s  (%s)\n", history.Modified, j.name(f.Path, true), report.Escape(strings.Join(words, ", ")))
 	}
 }
 
@@ -160,14 +155,14 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*changes.Folded) (failure error) {
 	style, isShown := report.StyleFor(os.Stdout), term.IsTerminal(int(os.Stdout.Fd()))
 	for _, c := range list {
-		if c.IsDir && !c.HadContents() || strings.Contains(c.Path+"/", "/.git/") {
+		if c.IsInRepository() {
 			continue
 		}
-		patch, err := changes.Patch(c, string(j.Project))
+		patch, err := c.Patch()
 		if err != nil {
 			warnf("the patch leaves out %s: %v", c.Path, err)
 			failure = errNo
-		} else if c.IsStale {
+		} else if c.HasOthersWork() {
 			warnf("the patch of %s includes what was changed since the session", c.Path)
 		}
 		if isShown {
@@ -176,7 +171,7 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 		fmt.Fprint(out, patch)
 	}
 	for _, f := range folded {
-		if filepath.Base(f.Path) != ".git" {
+		if !f.IsRepository {
 			say(fmt.Sprintf("the patch leaves out the ignored %s; --all includes it", f.Path))
 		}
 	}
@@ -194,11 +189,51 @@ func printJournals(root string) error {
 		summary, isSealed := j.Summary()
 		paths := fmt.Sprint(summary.Paths)
 		if !isSealed {
-			paths = map[bool]string{true: "running", false: "killed"}[changes.IsRunning(j)]
+			paths = map[bool]string{true: "running", false: "killed"}[j.IsRunning()]
 		}
 		started := j.Started.Local().Format(time.DateTime)
 		command := report.Shorten(report.QuoteAll(j.Command), maxCommand)
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", sessions.ShortID(j.Session), started, paths, command)
+	}
+	return table.Flush()
+}
+
+// checkpoint is a line of contain changes --checkpoints.
+type checkpoint struct {
+	Number       int       `json:"number"`
+	Name         string    `json:"name"`
+	Time         time.Time `json:"time"`
+	IsFromInside bool      `json:"inside"`
+	IsUndone     bool      `json:"undone"`
+	// Changes are those from this checkpoint to the next.
+	Changes *esauth.Changes `json:"changes"`
+}
+
+func (j journalled) printCheckpoints(outline *format.Outline, asJSON bool) error {
+	var all []checkpoint
+	for _, part := range history.Parts(outline) {
+		h, err := part.History()
+		if err != nil {
+			return err
+		}
+		start := part.Start
+		all = append(all, checkpoint{start.Number, string(start.Name), start.Time, start.IsFromInside, part.IsUndone, journal.Tally(h)})
+	}
+	if asJSON {
+		object := j.jsonObject()
+		object["checkpoints"] = all
+		return printJSON(object)
+	}
+	all[0].Name = "(start)"
+	table := report.NewTable(os.Stdout)
+	fmt.Fprintln(table, "N\tTIME\tNAME\tCHANGED AFTER IT")
+	for _, c := range all {
+		changed := cmp.Or(strings.TrimPrefix(report.Changes(c.Changes), "files: "), "nothing")
+		if c.IsUndone {
+			changed += " (undone)"
+		}
+		name := report.Escape(cmp.Or(c.Name, "-"))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", c.Number, c.Time.Local().Format(time.DateTime), name, report.Escape(changed))
 	}
 	return table.Flush()
 }

@@ -3,18 +3,20 @@ package main
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/front/changes"
 	"github.com/contain/contain/internal/front/report"
-	"github.com/contain/contain/internal/front/sessions"
-	"github.com/contain/contain/internal/room/journal"
 	"github.com/contain/contain/internal/room/journal/undo"
 )
 
@@ -23,36 +25,39 @@ const maxTold = 20
 
 func defineUndo(flags *pflag.FlagSet) action {
 	var options undo.Options
-	id := flags.String("session", "", "the session whose id starts with `ID`, and not the project's latest")
-	redo := flags.Bool("redo", false, "take the latest undo back")
-	flags.BoolVar(&options.Force, "force", false,
-		"restore a path that has changed since, too; --redo brings that change back")
+	chosen := defineJournalFlags(flags)
+	flags.BoolVar(&options.IsRedo, "redo", false, "take the latest undo back")
+	flags.BoolVar(&options.Force, "force", false, "go on in spite of conflicts; --redo brings back what that replaces")
 	flags.BoolVar(&options.DryRun, "dry-run", false, "list what would be done, and do nothing")
 	return func(args []string) error {
-		j, err := findJournal(*id, args)
-		if err != nil {
+		purpose := changes.ForAll
+		if options.IsRedo {
+			if purpose = changes.ForRedo; chosen.hasStretch() {
+				return usageError("undo", "--redo does not go with --last or --since")
+			}
+		}
+		j, err := chosen.find("undo", purpose, args)
+		if errors.Is(err, changes.ErrNoChange) && !options.IsRedo {
+			say(err.Error() + ", so there is nothing to restore")
+			return nil
+		} else if err != nil {
 			return err
 		}
-		options.Paths, options.Progress = j.paths, progress()
-		restore := undo.Undo
-		if *redo {
-			restore = undo.Redo
+		options.Stretch, options.Paths, options.Progress = chosen.stretch, j.paths, progress()
+		// Ctrl-C ends the undo between two steps, so that it leaves no lock of git's behind.
+		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		result, err := undo.Run(ctx, j.Journal, options)
+		switch {
+		case ctx.Err() != nil && err != nil:
+			return errors.New("interrupted; run the same command again to finish, or contain undo --redo to go back")
+		case result == nil:
+			return j.explainInUse(err)
+		case len(result.Outcomes) == 0:
+			j.sayNothingChanged("nothing to restore", !chosen.hasStretch())
+			return err
 		}
-		result, err := restore(j.Journal, options)
-		if errors.Is(err, journal.ErrInUse) {
-			id := sessions.ShortID(j.Session)
-			return fmt.Errorf("session %s is still running, or is being undone; wait for its end", id)
-		} else if result.IsLate {
-			warn("the session was killed, so what was changed between then and the first undo is taken for its work; " +
-				"--redo brings all back")
-		}
-		for _, dir := range result.Repositories {
-			say(fmt.Sprintf("git has used %s since, so what the session added to its objects stays", dir))
-		}
-		if err == nil && len(result.Outcomes) == 0 {
-			j.sayNothingChanged("nothing to restore")
-		}
-		tellErr := j.tellOutcomes(result.Outcomes, options.DryRun, *redo) // a failed undo may have restored some paths
+		tellErr := j.tellResult(result, options) // a failed undo may have restored some paths
 		return cmp.Or(err, tellErr)
 	}
 }
@@ -69,43 +74,89 @@ func progress() func(done, all int) {
 	}
 }
 
-func (j journalled) tellOutcomes(all []undo.Outcome, isDry, wasRedo bool) error {
+func (j journalled) tellResult(result *undo.Result, options undo.Options) error {
 	out := bufio.NewWriter(os.Stdout)
-	verbs := map[bool]string{false: "restored", true: "removed"}
-	if isDry {
-		verbs = map[bool]string{false: "would restore", true: "would remove"}
-	}
-	// A repository's own files and installed packages come last.
-	isBulk := func(o undo.Outcome) bool {
-		return strings.Contains(o.Path+"/", "/.git/") || strings.Contains(o.Path+"/", "/node_modules/")
-	}
-	plain := slices.DeleteFunc(slices.Clone(all), isBulk)
-	all = append(plain, slices.DeleteFunc(all, func(o undo.Outcome) bool { return !isBulk(o) })...)
-	done, changed := 0, 0
-	for _, o := range all {
-		if errors.Is(o.Err, undo.ErrChanged) {
-			changed++
+	isPlan := options.DryRun || result.IsRefused
+	done, conflicts, firm := 0, 0, 0
+	for _, o := range bulkLast(result.Outcomes) {
+		if o.Trouble == nil {
+			if done++; done <= maxTold || options.DryRun {
+				fmt.Fprintln(out, j.actionLine(o, isPlan))
+			}
+			continue
 		}
-		if o.Err != nil {
-			fmt.Fprintf(out, "kept  %s: %s\n", j.name(o.Path, o.IsDir), report.Escape(o.Err.Error()))
-		} else if done++; done <= maxTold || isDry {
-			fmt.Fprintf(out, "%s  %s\n", verbs[o.IsRemoved], j.name(o.Path, o.IsDir))
+		label := "kept"
+		if o.Trouble.IsConflict && result.IsRefused {
+			if label, conflicts = "conflict", conflicts+1; o.Trouble.IsFirm {
+				firm++
+			}
 		}
+		fmt.Fprintf(out, "%s  %s: %s\n", label, j.name(o.Path, o.IsDir), report.Escape(o.Trouble.Reason))
 	}
-	if done > maxTold && !isDry {
+	if done > maxTold && !options.DryRun {
 		fmt.Fprintf(out, "and %d more\n", done-maxTold)
 	}
 	if err := out.Flush(); err != nil {
 		return err
 	}
-	if done > 0 && !isDry && !wasRedo {
-		say(report.Count(done, "path") + " put back; contain undo --redo reverses that")
+	switch {
+	case result.IsRefused:
+		say(refusal(conflicts, firm, done))
+	case done > 0 && !isPlan && !options.IsRedo:
+		of := "of " + describeSession(j.Journal)
+		if checkpoint := describeCheckpoint(result.Since); checkpoint != "" {
+			of = "to " + checkpoint
+		}
+		say(fmt.Sprintf("%s put back %s; contain undo --redo reverses that", report.Count(done, "path"), of))
 	}
-	if changed > 0 {
-		say(report.Count(changed, "path") + " changed since; --force restores those too")
-	}
-	if done < len(all) {
+	if !result.IsComplete() {
 		return errNo
 	}
 	return nil
+}
+
+func refusal(conflicts, firm, others int) string {
+	text := "nothing was changed, because of " + report.Count(conflicts, "conflict")
+	switch {
+	case firm < conflicts && others > 0:
+		return text + "; name the paths to undo, or add --force, which --redo can take back"
+	case firm < conflicts:
+		return text + "; --force goes on, and --redo can take that back"
+	case others > 0:
+		return text + "; name the paths to undo, or add --force to undo all but those in conflict"
+	}
+	return text
+}
+
+// bulkLast puts the troubles first, and a repository's own files and installed packages last.
+func bulkLast(all []undo.Outcome) []undo.Outcome {
+	ranks := make([][]undo.Outcome, 3)
+	for _, o := range all {
+		rank := 1
+		if o.Trouble != nil {
+			rank = 0
+		} else if o.IsInRepository || o.Git == nil && strings.Contains(o.Path+"/", "/.git/") || strings.Contains(o.Path+"/", "/node_modules/") {
+			rank = 2
+		}
+		ranks[rank] = append(ranks[rank], o)
+	}
+	return slices.Concat(ranks...)
+}
+
+func (j journalled) actionLine(o undo.Outcome, isPlan bool) string {
+	verb := map[undo.Action]string{undo.Restore: "restore", undo.Remove: "remove", undo.Rename: "rename"}[o.Action]
+	line := verb + "d  "
+	if isPlan {
+		line = "would " + verb + "  "
+	}
+	line += j.name(o.Path, o.IsDir)
+	switch {
+	case o.Action == undo.Rename:
+		line += " -> " + j.name(o.To, o.IsDir)
+	case o.Git != nil:
+		line += "  (taking back: " + report.Escape(strings.Join(o.Git, ", ")) + ")"
+	case o.IsInherited:
+		line += "  (as it was last changed outside the session)"
+	}
+	return line
 }

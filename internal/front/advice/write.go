@@ -10,7 +10,7 @@ import (
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/plan"
 	"github.com/contain/contain/internal/front/report"
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/recorder"
 )
 
 // maxPasted flags are as many as anyone would read.
@@ -39,7 +39,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 	site := r.site()
 	all, o := r.choose(site.remedies(denials))
 	notes := r.notes(all, o)
-	isOfFullJournal := func(x *remedy) bool { return strings.HasSuffix(x.reason, journal.ErrFull.Error()) }
+	isOfFullJournal := func(x *remedy) bool { return strings.HasSuffix(x.reason, recorder.ErrFull.Error()) }
 	isFull := slices.ContainsFunc(all, isOfFullJournal)
 	if isFull {
 		notes = append(notes, note{text: "--journal-limit SIZE lets the journal grow further"})
@@ -143,17 +143,14 @@ func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool)
 }
 
 func hasChanges(c *esauth.Changes) bool {
-	return c != nil && c.Added+c.Modified+c.Deleted+c.Renamed+c.Directories > 0
+	return c != nil && c.Added+c.Modified+c.Deleted+c.Renamed+c.Directories+len(c.Git) > 0
 }
 
 func (s *Site) changeNotes(c *esauth.Changes) []note {
 	if !hasChanges(c) {
 		return nil
 	}
-	text := "files: " + report.Effects(c.Added, c.Modified, c.Deleted, c.Renamed)
-	if c.Added+c.Modified+c.Deleted+c.Renamed == 0 {
-		text = "only directories changed"
-	}
+	text := report.Changes(c)
 	var names []string
 	for _, path := range c.Runnable {
 		names = append(names, s.name(strings.TrimPrefix(path, s.Project+"/")))

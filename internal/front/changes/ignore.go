@@ -1,7 +1,6 @@
 package changes
 
 import (
-	"io"
 	"path"
 	"strings"
 
@@ -9,14 +8,17 @@ import (
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/pattern"
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/history"
 )
 
 // ignores reads .gitignore files without git, which would obey the session's settings. It only decides what is folded.
 type ignores struct {
-	root  string
-	rules map[string][]rule // by the directory that has them
-	folds map[string]string
+	root    string
+	history *history.History
+	// before and now have the rules by the directory that has them.
+	before, now map[string][]rule
+	folds       map[string]string
 }
 
 type rule struct {
@@ -24,8 +26,8 @@ type rule struct {
 	isNegated bool
 }
 
-func newIgnores(root string) *ignores {
-	return &ignores{root: root, rules: map[string][]rule{}, folds: map[string]string{}}
+func newIgnores(root string, h *history.History) *ignores {
+	return &ignores{root, h, map[string][]rule{}, map[string][]rule{}, map[string]string{}}
 }
 
 // foldOf returns the highest directory at or above a path that is a .git or is ignored, or "".
@@ -38,17 +40,26 @@ func (g *ignores) foldOf(canonical string, isDir bool) string {
 		return fold
 	}
 	fold = g.foldOf(path.Dir(canonical), true)
-	if fold == "" && (path.Base(canonical) == ".git" || g.isIgnored(canonical)) {
+	if fold == "" && (path.Base(canonical) == ".git" || g.isFolded(canonical)) {
 		fold = canonical
 	}
 	g.folds[canonical] = fold
 	return fold
 }
 
+// isFolded does not let a session hide its work in a directory of the user's by having git ignore that directory.
+func (g *ignores) isFolded(dir string) bool {
+	if !g.isIgnored(dir, false) {
+		return false
+	}
+	s := g.history.Find(dir)
+	return s != nil && s.Was == nil && s.Is.IsDir() && s.Is.IsNew || g.isIgnored(dir, true)
+}
+
 // isIgnored goes by the last rule that matches, in the nearest file that has one.
-func (g *ignores) isIgnored(dir string) bool {
+func (g *ignores) isIgnored(dir string, isBefore bool) bool {
 	for holder := path.Dir(dir); resolve.Within(holder, g.root) && holder != "/"; holder = path.Dir(holder) {
-		rules := g.rulesOf(holder)
+		rules := g.rulesOf(holder, isBefore)
 		for i := len(rules) - 1; i >= 0; i-- {
 			if isMatch, _ := doublestar.Match(rules[i].pattern, dir[len(holder)+1:]); isMatch {
 				return !rules[i].isNegated
@@ -58,14 +69,18 @@ func (g *ignores) isIgnored(dir string) bool {
 	return false
 }
 
-func (g *ignores) rulesOf(dir string) []rule {
-	rules, isKnown := g.rules[dir]
+func (g *ignores) rulesOf(dir string, isBefore bool) []rule {
+	known := g.now
+	if isBefore {
+		known = g.before
+	}
+	rules, isKnown := known[dir]
 	if isKnown {
 		return rules
 	}
-	text := readHead(dir + "/.gitignore")
+	text := g.read(dir+"/.gitignore", isBefore)
 	if dir == g.root {
-		text = readHead(dir+"/.git/info/exclude") + "\n" + text
+		text = g.read(dir+"/.git/info/exclude", isBefore) + "\n" + text
 	}
 	for line := range strings.Lines(text) {
 		line = strings.TrimRight(strings.TrimPrefix(line, "\ufeff"), " \r\n")
@@ -78,17 +93,19 @@ func (g *ignores) rulesOf(dir string) []rule {
 		}
 		rules = append(rules, rule{pattern.ForLibrary(strings.TrimPrefix(glob, "/")), isNegated})
 	}
-	g.rules[dir] = rules
+	known[dir] = rules
 	return rules
 }
 
-func readHead(canonical string) string {
+// read returns the text that a file has, or had before the session. It is empty if there is none.
+func (g *ignores) read(canonical string, isBefore bool) string {
 	const maxSize = 256 << 10
-	file, err := journal.OpenFile(canonical)
-	if err != nil {
-		return ""
+	if s := g.history.Find(canonical); isBefore && s != nil && s.HasChanged() {
+		if s.Was == nil {
+			return ""
+		}
+		canonical = originalOf(s.Was, g.history.Store)
 	}
-	defer file.Close()
-	data, _ := io.ReadAll(io.LimitReader(file, maxSize))
+	data, _ := disk.ReadHead(canonical, maxSize)
 	return string(data)
 }

@@ -2,127 +2,125 @@ package changes
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/profile"
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/undo"
 )
 
 // Change is the net effect on one path.
 type Change struct {
-	Effect journal.Effect `json:"change"`
+	Effect history.Effect `json:"change"`
 	// Path is where the file is now, and From is where a renamed file was.
 	Path  string `json:"path"`
 	From  string `json:"from,omitempty"`
 	IsDir bool   `json:"directory,omitempty"`
-	// IsStale says that the path has changed again since the session ended.
+	// IsEdited says that a renamed file has other contents too.
+	IsEdited bool `json:"edited,omitempty"`
+	// IsStale says that someone has changed the path again since the session did.
 	IsStale bool `json:"changed_since,omitempty"`
 
-	// before is a file with the earlier contents, or "".
-	before               string
-	oldMode, newMode     uint32
-	oldTarget, newTarget journal.Name
-	oldID, newID         resolve.ID
+	of      history.Change
+	listing *Listing
 }
 
-// List compares each journalled path with what it holds now. So what has been undone is left out.
-func List(j *journal.Journal) (all []*Change, err error) {
-	livesAt := map[resolve.ID]string{}
-	err = j.Each(func(e *journal.Original, end *journal.End) error {
-		if e.Path == "" || end != nil && end.IsSame {
-			return nil
-		}
-		now, _ := journal.Look(string(e.Path)) // the state says that it is unknown
-		effect := journal.EffectOf(e, &now, j.HasSameContents(e, &now))
-		if effect == journal.Unchanged {
-			return nil
-		}
-		c := &Change{
-			Effect: effect, Path: string(e.Path), IsDir: now.IsDir() || !now.Exists() && e.IsDir(),
-			oldMode: e.Mode, newMode: now.Mode, oldTarget: e.Target, newTarget: now.Target, newID: now.ID(),
-			IsStale: hasChangedSince(end, &now),
-		}
-		if c.IsStale && !e.Exists() && !end.Exists() {
-			return nil // the session made and removed it, and this one is somebody else's
-		}
-		if j.IsMoved(e) {
-			c.oldID = e.ID()
-		} else if e.IsFile() {
-			c.before = j.Contents(e.File)
-		}
-		all = append(all, c)
-		if now.IsFile() {
-			livesAt[now.ID()] = c.Path
-		}
-		return nil
-	})
-	slices.SortFunc(all, func(a, b *Change) int { return strings.Compare(a.Path, b.Path) })
-	return pairRenames(all, livesAt), err
+// Listing is what a stretch of a session has changed, and has not been put back.
+type Listing struct {
+	Changes []*Change
+	// Git has, by the path of a git directory, words for what has happened to its refs and its index.
+	Git map[string][]string
+	// Since is the checkpoint at which the stretch starts.
+	Since int
+
+	root   string
+	survey *undo.Survey
 }
 
-func hasChangedSince(end *journal.End, now *journal.State) bool {
-	if end == nil || end.IsUnknown {
-		return false
+// List compares the history with the disk, so what is as it was before the session is left out.
+func List(o *format.Outline, stretch undo.Stretch) (*Listing, error) {
+	h, err := stretch.History(o)
+	if err != nil {
+		return nil, err
 	}
-	isRewritten := now.IsFile() && (end.Modified != now.Modified || end.Size != now.Size)
-	return isRewritten || end.Mode != now.Mode || end.Target != now.Target
-}
-
-func pairRenames(all []*Change, livesAt map[resolve.ID]string) []*Change {
-	gone := map[resolve.ID]*Change{}
-	for _, c := range all {
-		if c.oldID == (resolve.ID{}) {
+	l := &Listing{Git: map[string][]string{}, Since: h.Since, root: string(o.Project), survey: undo.NewSurvey(h)}
+	for _, of := range h.Changes() {
+		if !l.survey.IsWanted(of) {
 			continue
 		}
-		c.before = livesAt[c.oldID]
-		if c.Effect == journal.Deleted {
-			gone[c.oldID] = c
+		c := &Change{Effect: of.Effect, Path: of.Path(), IsDir: of.IsDir(), of: of, listing: l}
+		if c.IsStale = l.survey.IsStale(of.Slot); of.Effect == history.Renamed {
+			c.From, c.IsEdited = of.From.OldPath(), of.Slot.Is.HasNewContents()
+		}
+		l.Changes = append(l.Changes, c)
+	}
+	for _, r := range h.Repositories {
+		if words := undo.Pending(r); words != nil {
+			l.Git[r.Path()] = words
 		}
 	}
-	for _, c := range all {
-		if from := gone[c.newID]; from != nil && c.Effect == journal.Added {
-			c.Effect, c.From, c.oldMode, from.Effect = journal.Renamed, from.Path, from.oldMode, journal.Unchanged
-			delete(gone, c.newID)
-		}
-	}
-	return slices.DeleteFunc(all, func(c *Change) bool { return c.Effect == journal.Unchanged })
+	return l, nil
 }
 
-// Folded counts the changes beneath a .git directory, or beneath a directory that git ignores.
+// Select keeps what lies at and beneath some canonical paths.
+func (l *Listing) Select(paths []string) {
+	isNamed := func(canonical string) bool {
+		return canonical != "" && slices.ContainsFunc(paths, func(dir string) bool { return resolve.Within(canonical, dir) })
+	}
+	l.Changes = slices.DeleteFunc(l.Changes, func(c *Change) bool {
+		return !isNamed(c.Path) && !isNamed(c.From) && !isNamed(c.of.Slot.OldPath())
+	})
+	maps.DeleteFunc(l.Git, func(dir string, _ []string) bool { return !isNamed(dir) })
+}
+
+// Folded counts the changes beneath a git directory, or beneath a directory that git ignores.
 type Folded struct {
 	Path   string                 `json:"path"`
-	Counts map[journal.Effect]int `json:"counts"`
+	Counts map[history.Effect]int `json:"counts"`
+	// Git words what has happened to a git directory's refs and index.
+	Git []string `json:"git,omitempty"`
+	// IsRepository is false for an ignored directory.
+	IsRepository bool `json:"-"`
 }
 
-// Fold takes the changes in .git and in ignored directories out of a list. It also drops each directory that was added
-// or deleted along with a listed path.
-func Fold(all []*Change, root string) (plain []*Change, folded []*Folded) {
-	rules, byDir, implied := newIgnores(root), map[string]*Folded{}, map[string]bool{}
-	for _, c := range all {
-		dir := rules.foldOf(c.Path, c.IsDir)
-		if dir == "" || c.From != "" && rules.foldOf(c.From, false) == "" {
+// Fold returns the changes to list one by one, and a line for each git directory. With foldsFiles it also counts there
+// the files in git directories and in ignored ones, and drops each directory that came or went along with a listed path.
+func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
+	byDir := map[string]*Folded{}
+	foldInto := func(dir string, isRepository bool) *Folded {
+		if byDir[dir] == nil {
+			byDir[dir] = &Folded{Path: dir, Counts: map[history.Effect]int{}, IsRepository: isRepository}
+		}
+		return byDir[dir]
+	}
+	for dir, words := range l.Git {
+		foldInto(dir, true).Git = words
+	}
+	rules, implied := newIgnores(l.root, l.survey.History), map[string]bool{}
+	for _, c := range l.Changes {
+		dir := ""
+		if r := c.of.Slot.Repository; foldsFiles && r != nil && !r.Dir.IsGone() {
+			dir = r.Path()
+		} else if foldsFiles && (c.From == "" || rules.foldOf(c.From, c.IsDir) != "") {
+			dir = rules.foldOf(c.Path, c.IsDir)
+		}
+		if dir == "" {
 			plain = append(plain, c)
 		} else {
-			if byDir[dir] == nil {
-				byDir[dir] = &Folded{dir, map[journal.Effect]int{}}
-				folded = append(folded, byDir[dir])
-			}
-			byDir[dir].Counts[c.Effect]++
+			foldInto(dir, c.of.Slot.Repository != nil || path.Base(dir) == ".git").Counts[c.Effect]++
 		}
-		implied[path.Dir(c.Path)], implied[path.Dir(cmp.Or(c.From, c.Path))] = true, true
+		implied[path.Dir(c.Path)], implied[path.Dir(cmp.Or(c.From, c.Path))] = foldsFiles, foldsFiles
 	}
-	isImplied := func(c *Change) bool { return c.IsDir && c.Effect != journal.Modified && implied[c.Path] }
-	return slices.DeleteFunc(plain, isImplied), folded
-}
-
-// HadContents reports whether the path was a file or a symlink.
-func (c *Change) HadContents() bool {
-	return c.oldMode&unix.S_IFMT == unix.S_IFREG || c.oldTarget != ""
+	isImplied := func(c *Change) bool {
+		return c.IsDir && (c.Effect == history.Added || c.Effect == history.Deleted) && implied[c.Path]
+	}
+	byPath := func(a, b *Folded) int { return cmp.Compare(a.Path, b.Path) }
+	return slices.DeleteFunc(plain, isImplied), slices.SortedFunc(maps.Values(byDir), byPath)
 }
 
 // Spellings returns the names that a journal may have for the paths that a user gives.
@@ -137,4 +135,9 @@ func Spellings(paths []string, dir string) (names []string, err error) {
 		names = append(names, name, path.Join(resolve.Canonical(path.Dir(name)), path.Base(name)))
 	}
 	return names, nil
+}
+
+// IsInRepository reports whether the path is one of git's own, or a .git itself.
+func (c *Change) IsInRepository() bool {
+	return c.of.Slot.Repository != nil || strings.Contains(c.Path+"/", "/.git/")
 }

@@ -7,14 +7,16 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/store"
 )
 
 // maxPatched bounds a file in a patch, which is made in memory.
@@ -26,27 +28,30 @@ type side struct {
 	data []byte
 }
 
-func sideOf(mode uint32, target journal.Name, file string) (side, error) {
-	switch mode & unix.S_IFMT {
-	case unix.S_IFLNK:
-		return side{"120000", []byte(target)}, nil
-	case unix.S_IFREG:
-	default:
+// originalOf returns a path that has the contents which a file had before the session, or "".
+func originalOf(f *history.File, s store.Store) string {
+	if !f.IsGone() && !f.HasNewContents() {
+		return f.Names[0].Path()
+	} else if s.Holds(f.Before.Sum) {
+		return s.Path(f.Before.Sum)
+	}
+	return ""
+}
+
+func sideOf(s *disk.State, contents string) (side, error) {
+	switch {
+	case s.Kind() == unix.S_IFLNK:
+		return side{"120000", []byte(s.Target)}, nil
+	case !s.IsFile():
 		return side{}, nil
+	case contents == "":
+		return side{}, errors.New("its earlier contents are not in the journal")
 	}
-	if file == "" {
-		return side{}, errors.New("its earlier contents were only moved, and have since gone")
-	}
-	opened, err := journal.OpenFile(file)
-	if err != nil {
-		return side{}, err
-	}
-	defer opened.Close()
-	s := side{mode: gitMode(mode)}
-	if s.data, err = io.ReadAll(io.LimitReader(opened, maxPatched+1)); len(s.data) > maxPatched {
+	data, err := disk.ReadHead(contents, maxPatched+1)
+	if len(data) > maxPatched {
 		err = fmt.Errorf("it is larger than %d MiB", maxPatched>>20)
 	}
-	return s, err
+	return side{gitMode(s.Mode), data}, err
 }
 
 func gitMode(mode uint32) string {
@@ -57,26 +62,80 @@ func gitMode(mode uint32) string {
 }
 
 // Patch returns a change as git diff --binary would, or "" if git would see none.
-func Patch(c *Change, root string) (string, error) {
+func (c *Change) Patch() (string, error) {
+	slot, root, saved := c.of.Slot, c.listing.root, c.listing.survey.Store
+	oldPath := c.Path
+	if c.of.From != nil {
+		oldPath = c.of.From.OldPath()
+	}
 	name, isInside := relative(c.Path, root)
-	from, wasInside := relative(c.From, root)
-	if !isInside || c.From != "" && !wasInside {
+	from, wasInside := relative(oldPath, root)
+	switch {
+	case c.IsDir && c.Effect != history.Renamed:
+		return "", nil
+	case !isInside || !wasInside:
 		return "", errors.New("git apply takes no path outside the project or in .git")
+	case c.IsDir:
+		return renamesBeneath(slot.Is, c.Path, from, name), nil
+	case c.Effect == history.Renamed && !c.IsEdited:
+		f := slot.Is
+		return renameHeader(from, name, modeLines(gitMode(f.Before.Mode), gitMode(f.Left.Mode))), nil
 	}
-	if c.Effect == journal.Renamed {
-		modes := modeLines(gitMode(c.oldMode), gitMode(c.newMode))
-		return fmt.Sprintf("diff --git %s %s\n%ssimilarity index 100%%\nrename from %s\nrename to %s\n",
-			quoted("a/"+from), quoted("b/"+name), modes, quoted(from), quoted(name)), nil
+	var before, after side
+	var beforeErr, afterErr error
+	if c.Effect != history.Added {
+		was := c.of.From.Was
+		contents := originalOf(was, saved)
+		if before, beforeErr = sideOf(&was.Before, contents); beforeErr == nil && contents == saved.Path(was.Before.Sum) {
+			beforeErr = saved.Verify(was.Before.Sum)
+		}
 	}
-	before, beforeErr := sideOf(c.oldMode, c.oldTarget, c.before)
-	after, afterErr := sideOf(c.newMode, c.newTarget, c.Path)
+	if c.Effect != history.Deleted {
+		after, afterErr = sideOf(&slot.Is.Left, c.Path)
+	}
 	switch err := errors.Join(beforeErr, afterErr); {
 	case err != nil:
 		return "", err
-	case before.mode != "" && after.mode != "" && before.mode[:2] != after.mode[:2]:
-		return filePatch(name, before, side{}) + filePatch(name, side{}, after), nil
+	case before.mode != "" && after.mode != "" && (from != name || before.mode[:2] != after.mode[:2]):
+		return filePatch(from, before, side{}) + filePatch(name, side{}, after), nil
+	case after.mode == "":
+		name = from
 	}
 	return filePatch(name, before, after), nil
+}
+
+// HasOthersWork reports whether the patch includes what someone else has written since the session.
+func (c *Change) HasOthersWork() bool {
+	return c.IsStale && (c.Effect != history.Renamed || c.IsEdited) && !c.IsDir
+}
+
+func renameHeader(from, to, modes string) string {
+	return fmt.Sprintf("diff --git %s %s\n%ssimilarity index 100%%\nrename from %s\nrename to %s\n",
+		quoted("a/"+from), quoted("b/"+to), modes, quoted(from), quoted(to))
+}
+
+// renamesBeneath has a rename for each file that has only moved with a directory. The directory's history may be nil.
+func renamesBeneath(dir *history.File, canonical, from, to string) string {
+	var text strings.Builder
+	names, _ := disk.List(canonical) // git could not see them either
+	slices.Sort(names)
+	for _, name := range names {
+		var inner *history.File
+		if dir != nil && dir.Entries()[name] != nil {
+			s := dir.Entries()[name]
+			if inner = s.Is; s.HasChanged() && (s.Was != s.Is || !inner.IsDir()) {
+				continue
+			}
+		}
+		switch s, _ := disk.Look(canonical + "/" + name); {
+		case name == ".git":
+		case s.IsDir():
+			text.WriteString(renamesBeneath(inner, canonical+"/"+name, from+"/"+name, to+"/"+name))
+		case s.IsFile() || s.Target != "":
+			text.WriteString(renameHeader(from+"/"+name, to+"/"+name, ""))
+		}
+	}
+	return text.String()
 }
 
 func relative(canonical, root string) (string, bool) {

@@ -2,9 +2,9 @@
 package changes
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,18 +12,15 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/scratch"
+	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/gitdir"
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/lib/sidequery"
+	"github.com/contain/contain/internal/room/journal/channel"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/store"
 	"github.com/contain/contain/internal/room/journal/undo"
-)
-
-const (
-	// DefaultLimit bounds one journal, and what a project's earlier ones keep in all.
-	DefaultLimit = 8 << 30
-	maxAge       = 14 * 24 * time.Hour
-	maxJournals  = 50
 )
 
 // Dir returns the canonical directory of a project's journals, or "".
@@ -34,28 +31,42 @@ func Dir(key string) string {
 	return filepath.Join(resolve.Canonical(project.Journals()), key)
 }
 
-// names returns the directories of some journals, the newest first.
-func names(dir string) (all []string, err error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for _, entry := range slices.Backward(entries) {
-		if entry.IsDir() && !strings.HasPrefix(entry.Name(), ".") {
-			all = append(all, filepath.Join(dir, entry.Name()))
+func storeOf(root string) store.Store { return store.Store(Dir(project.Key(root))) }
+
+// allStores returns the store of each project that has one.
+func allStores() (stores []store.Store) {
+	entries, _ := os.ReadDir(Dir("")) // there need be none
+	for _, entry := range entries {
+		if entry.IsDir() {
+			stores = append(stores, store.Store(Dir(entry.Name())))
 		}
 	}
+	return stores
+}
+
+// byLastChange returns the journals of a store, without reading their logs. The last to end, or to change something if it
+// is running, comes first.
+func byLastChange(s store.Store) (all []*format.Journal, err error) {
+	dirs, err := format.Dirs(s)
+	ends := map[*format.Journal]time.Time{}
+	for _, dir := range dirs {
+		j := &format.Journal{Dir: dir}
+		all, ends[j] = append(all, j), j.Ended()
+	}
+	slices.SortStableFunc(all, func(a, b *format.Journal) int { return ends[b].Compare(ends[a]) })
 	return all, err
 }
 
-// Of returns a project's journals, the newest first.
-func Of(root string) (all []*journal.Journal, err error) {
-	dirs, err := names(Dir(project.Key(root)))
-	for _, dir := range dirs {
-		if j, err := journal.Open(dir); err == nil {
+// Of returns a project's journals, the latest first.
+func Of(root string) (all []*format.Journal, err error) {
+	unread, err := byLastChange(storeOf(root))
+	for _, each := range unread {
+		j, err := format.Open(each.Dir)
+		switch summary, isSealed := each.Summary(); {
+		case err == nil && (!isSealed || summary.Paths > 0 || j.Version > 1):
 			all = append(all, j)
-		} else if all == nil {
-			return nil, err // an older journal must not be taken for the newest
+		case err != nil && all == nil && !errors.Is(err, os.ErrNotExist):
+			return nil, err // an older journal must not be taken for the latest
 		}
 	}
 	return all, err
@@ -65,149 +76,236 @@ func Of(root string) (all []*journal.Journal, err error) {
 // unless a later session has destroyed the repository that the directory was in, which undo must be able to bring back.
 func ProjectOf(dir string) string {
 	root := project.Root(dir)
-	chosen, started := root, lastStart(root)
+	chosen, ended := root, lastEnd(root)
 	for ; project.Check(dir) == nil && gitdir.DirOf(dir) == ""; dir = filepath.Dir(dir) {
-		if last := lastStart(dir); last.After(started) && wasRepository(dir) {
-			chosen, started = dir, last
+		if last := lastEnd(dir); last.After(ended) && wasRepository(dir) {
+			chosen, ended = dir, last
 		}
 	}
 	return chosen
 }
 
-// lastStart returns when a project's newest journal began, or zero if it has none that can be read.
-func lastStart(root string) time.Time {
-	if all, _ := Of(root); all != nil {
-		return all[0].Started
+// lastEnd returns when a project's latest journal ended, or zero if it has none.
+func lastEnd(root string) time.Time {
+	if all, _ := byLastChange(storeOf(root)); all != nil {
+		return all[0].Ended()
 	}
 	return time.Time{}
 }
 
 // wasRepository reports whether a session found a .git at the project's root, and changed it.
-func wasRepository(root string) (found bool) {
+func wasRepository(root string) bool {
 	all, _ := Of(root)
-	for _, j := range all {
-		// As much of a damaged log counts as can be read.
-		_ = j.Each(func(e *journal.Original, _ *journal.End) error {
-			found = found || e.Exists() && resolve.Within(string(e.Path), root+"/.git")
-			return nil
-		})
-	}
-	return found
-}
-
-// Find returns the journal of the session whose id has a prefix, in any project, or else this project's newest.
-func Find(id, root string) (*journal.Journal, error) {
-	if id == "" {
-		all, err := Of(root)
-		if err == nil && all == nil {
-			err = fmt.Errorf("no session has left a journal for %s; -P and --journal keep one", root)
-		} else if err == nil && all[0].IsOfEarlierProject() {
-			err = fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same",
-				root, all[0].Session)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return all[0], nil
-	}
-	projects, err := names(Dir(""))
-	var found []string
-	for _, dir := range projects {
-		dirs, _ := names(dir)
-		found = append(found, slices.DeleteFunc(dirs, func(dir string) bool {
-			_, session, _ := strings.Cut(filepath.Base(dir), "-")
-			return !strings.HasPrefix(session, id)
-		})...)
-	}
-	switch {
-	case err != nil:
-		return nil, err
-	case len(found) != 1:
-		return nil, fmt.Errorf("%d journals have a session whose id starts with %q; "+
-			"contain changes --sessions lists them", len(found), id)
-	}
-	return journal.Open(found[0])
-}
-
-// HasAny reports whether one of a project's journals may record something.
-func HasAny(key string) bool {
-	dirs, err := names(Dir(key))
-	return err != nil || slices.ContainsFunc(dirs, func(dir string) bool {
-		summary, isSealed := (&journal.Journal{Dir: dir}).Summary()
-		return !isSealed || summary.Paths > 0
+	return slices.ContainsFunc(all, func(j *format.Journal) bool {
+		h, err := wholeHistory(j)
+		return err == nil && h.Find(root+"/.git") != nil && h.Find(root+"/.git").Was != nil
 	})
 }
 
-// IsRunning reports whether a journal's session is still running.
-func IsRunning(j *journal.Journal) bool {
+func wholeHistory(j *format.Journal) (*history.History, error) {
+	o, err := undo.Read(j)
+	if err != nil {
+		return nil, err
+	}
+	return history.Since(o, 0)
+}
+
+// Purpose says which of a project's sessions is meant, if the user names none.
+type Purpose int
+
+const (
+	// ForAll means the session that last ended, or changed something. ForParts prefers one that is running.
+	ForAll Purpose = iota
+	ForParts
+	// ForRedo means the session of the latest undo.
+	ForRedo
+	// ForListing means any, since all will be listed.
+	ForListing
+)
+
+var (
+	// ErrNoJournal says that no session with a journal has run in a project, or that no journal has an id.
+	ErrNoJournal = errors.New("no session has left a journal")
+	// ErrNoChange says that the sessions of a project have left no journal, since they changed nothing.
+	ErrNoChange = errors.New("no session has changed anything")
+)
+
+// Latest returns the journal that is meant in a project, and those of the sessions that ran at the same time.
+func Latest(root string, purpose Purpose) (j *format.Journal, overlapping []*format.Journal, err error) {
+	all, err := Of(root)
+	if err != nil {
+		return nil, nil, err
+	}
+	order := slices.Clone(all)
+	switch purpose {
+	case ForParts:
+		order = append(slices.DeleteFunc(order, func(j *format.Journal) bool { return !j.IsRunning() }), all...)
+	case ForRedo:
+		if j := lastUndone(all); j != nil {
+			return j, nil, nil
+		}
+	case ForListing:
+		if all != nil {
+			return all[0], nil, nil
+		}
+	case ForAll:
+	}
+	i := slices.IndexFunc(order, func(j *format.Journal) bool { return recordsWork(j, purpose) })
+	if _, err := os.Stat(string(storeOf(root))); i < 0 && err == nil {
+		return nil, nil, fmt.Errorf("%w in %s lately", ErrNoChange, root)
+	} else if i < 0 {
+		return nil, nil, fmt.Errorf("%w for %s; -P and --journal keep one", ErrNoJournal, root)
+	} else if j = order[i]; j.IsOfEarlierProject() {
+		return nil, nil, fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same",
+			root, j.Session)
+	}
+	for _, other := range all {
+		if other != j && other.Started.Before(endOf(j)) && j.Started.Before(endOf(other)) && recordsWork(other, ForAll) {
+			overlapping = append(overlapping, other)
+		}
+	}
+	return j, overlapping, nil
+}
+
+func endOf(j *format.Journal) time.Time {
+	if j.IsRunning() {
+		return time.Now()
+	}
+	return j.Ended()
+}
+
+// recordsWork is false for a running or killed session that has changed nothing. It is true for a damaged journal, so
+// that the damage is reported.
+func recordsWork(j *format.Journal, purpose Purpose) bool {
 	if _, isSealed := j.Summary(); isSealed {
-		return false
+		return true
 	}
-	lock, err := j.Lock()
-	if err == nil {
-		lock.Close()
+	o, err := undo.Read(j)
+	if err != nil {
+		return !errors.Is(err, undo.ErrEmpty) && !errors.Is(err, os.ErrNotExist)
+	} else if purpose == ForParts && len(o.Checkpoints()) > 1 {
+		return true
 	}
-	return errors.Is(err, journal.ErrInUse)
+	isEmpty, err := history.IsEmpty(o, nil)
+	return err != nil || !isEmpty
 }
 
-// Prune removes a project's journals that are too old, too many or empty. The newest stays unless it is too old.
-func Prune(key string, now time.Time, isDry bool) (removed int, err error) {
-	dirs, err := names(Dir(key))
-	var kept, bytes int64
-	for i, dir := range dirs {
-		j := &journal.Journal{Dir: dir}
-		summary, isSealed := j.Summary()
-		if info, err := os.Stat(dir); !isSealed && err == nil {
-			summary = journal.Summary{Ended: info.ModTime(), Paths: 1}
+func lastUndone(all []*format.Journal) (last *format.Journal) {
+	var when time.Time
+	for _, j := range all {
+		if j.LastWritten().Before(when) {
+			continue
 		}
-		isOverLimit := kept >= maxJournals || kept > 0 && bytes+summary.Bytes > DefaultLimit
-		isSurplus := i > 0 && (summary.Paths == 0 || isOverLimit)
-		if !isSurplus && now.Sub(summary.Ended) < maxAge {
-			kept, bytes = kept+int64(min(summary.Paths, 1)), bytes+summary.Bytes
-		} else if wasRemoved, failure := remove(j, isDry); wasRemoved {
-			removed++
-		} else {
-			err = errors.Join(err, failure)
+		o, err := j.Outline()
+		if j.Version != format.Version || err != nil {
+			continue
+		}
+		for _, start := range o.Undos() {
+			if start.Time.After(when) {
+				last, when = j, start.Time
+			}
 		}
 	}
-	return removed, err
+	return last
 }
 
-// remove spares a journal that is in use.
-func remove(j *journal.Journal, isDry bool) (bool, error) {
-	lock, err := j.Lock()
-	if errors.Is(err, journal.ErrInUse) {
-		return false, nil
-	} else if err == nil {
-		defer lock.Close()
+// Find returns the journal of the session whose id has a prefix, in any project.
+func Find(id string) (*format.Journal, error) {
+	var found []string
+	for _, s := range allStores() {
+		dirs, _ := format.Dirs(s) // a store that cannot be read has none to offer
+		found = append(found, slices.DeleteFunc(dirs, func(dir string) bool {
+			_, session := format.Named(dir)
+			return !strings.HasPrefix(session, id)
+		})...)
 	}
-	if isDry {
-		return true, nil
+	if found == nil {
+		return nil, fmt.Errorf("%w with an id that starts with %q; contain changes --sessions lists them", ErrNoJournal, id)
+	} else if len(found) > 1 {
+		return nil, fmt.Errorf("%d journals have a session whose id starts with %q; "+
+			"contain changes --sessions lists them", len(found), id)
 	}
-	// The rename comes first, so that a half-removed directory is never taken for a journal.
-	parent, name := filepath.Dir(j.Dir), ".removed-"+filepath.Base(j.Dir)
-	if err := os.Rename(j.Dir, filepath.Join(parent, name)); err != nil {
-		return false, err
-	}
-	err = scratch.RemoveTree(parent, name)
-	return err == nil, err
+	return format.Open(found[0])
 }
 
-// Restore undoes or redoes a session's changes at and beneath some paths. Its error names each path that is kept.
-func Restore(id, root string, isRedo bool, paths []string) error {
-	j, err := Find(id, root)
+// HasAny reports whether a project has a journal.
+func HasAny(key string) bool {
+	dirs, err := format.Dirs(store.Store(Dir(key)))
+	return err != nil || dirs != nil
+}
+
+// Checkpoint marks a point in the session that this process is in. From outside it marks one in the running session whose
+// id has a prefix or, with none, in the project's.
+func Checkpoint(id, root, name string) (number int, err error) {
+	if supervisor.InSession() {
+		if id != "" {
+			return 0, errors.New("a session can mark a checkpoint only in itself, so --session is for the user")
+		}
+		if number, err = channel.CheckpointOwn(name); errors.Is(err, sidequery.ErrNoAnswer) {
+			err = fmt.Errorf("%w: it keeps no journal, as it would with -P or --journal", sidequery.ErrNoAnswer)
+		}
+		return number, err
+	}
+	stores := []store.Store{storeOf(root)}
+	if id != "" {
+		stores = append(stores, allStores()...)
+	}
+	for _, s := range stores {
+		ids, err := channel.Sessions(s)
+		ids = slices.DeleteFunc(ids, func(each string) bool { return !strings.HasPrefix(each, id) })
+		switch {
+		case err != nil:
+			return 0, err
+		case len(ids) == 1:
+			return channel.Checkpoint(s, ids[0], name)
+		case len(ids) > 1:
+			return 0, fmt.Errorf("%d sessions are running; choose one with --session: %s", len(ids), strings.Join(ids, ", "))
+		}
+	}
+	if id != "" {
+		return 0, fmt.Errorf("no running session with a journal has an id that starts with %q", id)
+	}
+	return 0, fmt.Errorf("no session with a journal is running in %s", root)
+}
+
+// OfSession lists all the changes of a session, which has no journal if it has changed nothing.
+func OfSession(id string) ([]*Change, error) {
+	j, err := Find(id)
+	if errors.Is(err, ErrNoJournal) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	o, err := undo.Read(j)
+	if err != nil {
+		return nil, err
+	}
+	l, err := List(o, undo.Stretch{})
+	if err != nil {
+		return nil, err
+	}
+	return l.Changes, nil
+}
+
+// Restore undoes or redoes a session's changes at and beneath some paths. Its error names each conflict.
+func Restore(id string, isRedo bool, paths []string) error {
+	j, err := Find(id)
+	if errors.Is(err, ErrNoJournal) && !isRedo {
+		return nil // the session has changed nothing
+	} else if err != nil {
+		return err
+	}
+	result, err := undo.Run(context.Background(), j, undo.Options{IsRedo: isRedo, Paths: paths})
 	if err != nil {
 		return err
 	}
-	restore := undo.Undo
-	if isRedo {
-		restore = undo.Redo
-	}
-	result, err := restore(j, undo.Options{Paths: paths})
-	for _, outcome := range result.Outcomes {
-		if outcome.Err != nil {
-			err = errors.Join(err, fmt.Errorf("%s is kept: %w", outcome.Path, outcome.Err))
+	for _, o := range result.Outcomes {
+		if o.Trouble != nil && o.Trouble.IsConflict {
+			err = errors.Join(err, fmt.Errorf("%s is kept: %s", o.Path, o.Trouble.Reason))
 		}
+	}
+	if result.IsRefused {
+		return fmt.Errorf("nothing was changed, because of a conflict: %w", err)
 	}
 	return err
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/contain/contain/internal/core/scratch"
@@ -73,7 +74,7 @@ func (k *Kept) add(base string) {
 		}
 		info, err := entry.Info()
 		if err == nil && info.Mode().IsRegular() && name != filepath.Join(dir, labelFile) {
-			*size += info.Size()
+			*size += min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512) // a hole takes no space
 		}
 		if err == nil && info.ModTime().After(k.LastUsed) && (name == dir || filepath.Dir(name) == dir) {
 			k.LastUsed = info.ModTime()

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/term"
+
+	"github.com/contain/contain/esauth"
 )
 
 // WouldDeny is what a denial is called when nothing enforced it.
@@ -135,6 +137,20 @@ func (s Style) Patch(patch string) string {
 // Effects puts the counts of changed files into words.
 func Effects(added, modified, deleted, renamed int) string {
 	return nonZero([]int{added, modified, deleted, renamed}, "added", "modified", "deleted", "renamed")
+}
+
+// Changes words what a session has changed. It returns "" for no change.
+func Changes(c *esauth.Changes) string {
+	var parts []string
+	if files := Effects(c.Added, c.Modified, c.Deleted, c.Renamed); files != "" {
+		parts = append(parts, "files: "+files)
+	} else if c.Directories > 0 && c.Git == nil {
+		parts = append(parts, "only directories changed")
+	}
+	if c.Git != nil {
+		parts = append(parts, "git: "+strings.Join(c.Git, ", "))
+	}
+	return strings.Join(parts, "; ")
 }
 
 // nonZero lists each count that is not zero, with its label.

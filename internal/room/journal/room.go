@@ -1,10 +1,15 @@
+// Package journal records what a session changes, so that the changes can be shown and undone. Nothing is scanned
+// beforehand: a file is saved when it is about to be changed.
+//
+// This package is the room, which turns the session's calls into changes for package recorder. Package format has the
+// log, store the saved contents, and history their net effect. Package undo compares that with the disk, and acts.
 package journal
 
 import (
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/contain/contain/esauth"
@@ -14,6 +19,11 @@ import (
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/option"
+	"github.com/contain/contain/internal/room/journal/channel"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/recorder"
+	"github.com/contain/contain/internal/room/journal/store"
 	"github.com/contain/contain/session"
 )
 
@@ -33,11 +43,9 @@ type room struct {
 	settings *Settings
 	// Nothing in unseen is journalled, unless it is in seen too. Nothing in temporary is journalled.
 	seen, unseen, temporary []string
+	recorder                *recorder.Recorder
+	listener                io.Closer
 	changes                 *esauth.Changes
-
-	// mu is taken after the supervisor's lock on changes, and no other lock is taken under it.
-	mu       sync.Mutex
-	recorder *Recorder // nil once it is sealed
 }
 
 // Open implements job.Settings. Only a profile settles for having no journal.
@@ -54,7 +62,9 @@ func (s *Settings) Open(j *job.Job) (job.Room, error) {
 		}
 		return nil, nil
 	case j.HasAuthorizer():
-		return &room{Base: job.Base{Job: j}, settings: s}, nil
+		r := &room{Base: job.Base{Job: j}, settings: s}
+		j.Answer(channel.Topic, r.answer)
+		return r, nil
 	case j.Request.Mode == plan.KernelOnly:
 		why = option.Sprintf("with %s nobody sees a change before it is made", option.KernelOnly)
 	}
@@ -88,17 +98,18 @@ func (s *room) Describe(described *session.Session, start *esauth.Record) {
 	}
 }
 
-// Begin starts the journal, and saves the files that the command is handed as streams or descriptors.
+// Begin starts to record, and saves the files that the command is handed as streams or descriptors.
 func (s *room) Begin(begun *session.Session) (err error) {
 	if begun != s.Session || s.Request.DryRun {
 		return nil
 	}
 	h := s.header()
-	name := h.Started.Format("20060102T150405.000000") + "-" + h.Session
-	if s.recorder, err = Create(filepath.Join(string(s.settings.Dir), name), h); err != nil {
-		return fmt.Errorf("cannot start the journal: %w", err)
-	}
+	s.recorder = recorder.ForSession(filepath.Join(string(s.settings.Dir), format.DirName(&h)), h)
 	s.recorder.Limit = s.settings.Limit
+	if s.listener, err = channel.Serve(store.Store(s.settings.Dir), s.ID, s.recorder); err != nil {
+		s.listener = nil
+		s.Warnf("contain checkpoint cannot reach this session from outside: %v", err)
+	}
 	for _, fd := range slices.Concat(s.Streams, s.Request.Descriptors) {
 		if err := s.inherit(fd); err != nil {
 			return fmt.Errorf("cannot save the file of descriptor %d for undo: %w", fd, err)
@@ -110,8 +121,8 @@ func (s *room) Begin(begun *session.Session) (err error) {
 }
 
 // header also sorts the writable trees by whether they are journalled.
-func (s *room) header() Header {
-	h := Header{Session: s.ID, Project: Name(s.settings.Project), Started: time.Now().UTC()}
+func (s *room) header() format.Header {
+	h := format.Header{Session: s.ID, Project: disk.Name(s.settings.Project), Started: time.Now().UTC()}
 	if s.settings.Caches != "" {
 		s.temporary = []string{resolve.Canonical(string(s.settings.Caches))}
 	}
@@ -123,32 +134,33 @@ func (s *room) header() Header {
 		case e.Role == policy.RoleTool: // an agent's history and its refreshed login must not be undone with its work
 			s.unseen = append(s.unseen, path)
 		default:
-			s.seen, h.Roots = append(s.seen, path), append(h.Roots, Name(path))
+			s.seen, h.Roots = append(s.seen, path), append(h.Roots, disk.Name(path))
 		}
 	}
 	const maxWords, maxWord = 16, 256
 	for _, word := range s.Request.Argv[:min(len(s.Request.Argv), maxWords)] {
-		h.Command = append(h.Command, Name(word[:min(len(word), maxWord)]))
+		h.Command = append(h.Command, disk.Name(word[:min(len(word), maxWord)]))
 	}
 	return h
 }
 
+func (s *room) answer(_ *session.Session, untrustedQuery []byte) (any, error) {
+	return channel.Answer(s.recorder, untrustedQuery)
+}
+
 // Stop seals the journal.
 func (s *room) Stop() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.recorder
-	s.recorder = nil
-	if r == nil {
+	if s.recorder == nil {
+		return
+	} else if s.listener != nil {
+		_ = s.listener.Close()
+	}
+	h, err := s.recorder.Seal()
+	if err != nil {
+		s.Warn(option.Sprintf("the journal could not note the session's end, which contain undo will do: %v", err))
 		return
 	}
-	t := tally{journal: &r.Journal, gone: map[resolve.ID]bool{}, newest: map[resolve.ID]bool{}}
-	if err := r.Seal(false, t.add); err != nil {
-		s.Warn(option.Sprintf("the journal could not note the session's end, "+
-			"so undo cannot tell what is changed after it: %v", err))
-		return
-	}
-	s.changes = t.total()
+	s.changes = Tally(h)
 }
 
 func (s *room) End(ended *session.Session, result *job.Result) {

@@ -1,9 +1,9 @@
 package journal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +12,8 @@ import (
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/recorder"
 )
 
 // sees reports whether the changes to an object are journalled.
@@ -30,135 +32,141 @@ func (s *room) inherit(fd int) error {
 	if st, _ := resolve.Fstat(fd); err != nil || flags&unix.O_ACCMODE == unix.O_RDONLY || !st.Is(unix.S_IFREG) {
 		return nil //nolint:nilerr // a closed stream changes nothing
 	}
-	o, err := resolve.Find(descriptorPath(fd))
+	o, err := resolve.Find(disk.DescriptorPath(fd))
 	if err != nil {
 		return err
 	}
 	defer o.Close()
-	_, err = s.saveFirst(esauth.Write, &event.Event{Object: o})
-	return err
+	describe := s.describerOf(esauth.Write, &event.Event{Object: o, GivesWriter: true})
+	if describe == nil {
+		return nil
+	}
+	return s.recorder.Do(describe, func() error { return nil })
 }
 
-// Before implements esauth.Witness. No change is made unless its path has been saved.
+// Before implements esauth.Witness. No change is made unless what it destroys has been saved.
 func (s *room) Before(op esauth.Operation, e *event.Event) (after func(bool), err error) {
-	if after, err = s.saveFirst(op, e); err != nil {
-		err = fmt.Errorf("it could not be saved for undo: %w", err)
+	describe := s.describerOf(op, e)
+	if describe == nil {
+		return nil, nil
 	}
-	return after, err
+	after, err = s.recorder.Record(describe)
+	if later, isLater := errors.AsType[recorder.Later](err); isLater {
+		return nil, esauth.NotYet{Ready: later.Ready}
+	} else if err != nil {
+		return nil, fmt.Errorf("it could not be saved for undo: %w", err)
+	} else if !recorder.IsToldOutcomes {
+		after(true)
+		return nil, nil
+	}
+	return after, nil
 }
 
-func (s *room) saveFirst(op esauth.Operation, e *event.Event) (after func(bool), err error) {
-	if e.Object == nil || op == esauth.Execute || op == esauth.Connect {
-		return nil, nil // it changes no file
-	} else if e.Object.CutShort || e.Second != nil && e.Second.CutShort {
-		return nil, nil // it will fail
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.recorder == nil {
-		return nil, errors.New("the session is over")
-	}
-	settle, err := s.save(op, e)
-	if settle == nil {
-		return nil, err
-	}
-	return func(bool) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		settle()
-	}, err
+// describer says to the recorder what a call is about to change.
+type describer = func(*recorder.Change) error
+
+func (s *room) pathOf(o *resolve.Object) recorder.Path {
+	return recorder.Path{Name: o.Path, IsUnseen: !s.sees(o)}
 }
 
-func (s *room) save(op esauth.Operation, e *event.Event) (done func(), err error) {
-	o, r := e.Object, s.recorder
-	if resolve.IsDeep(o.Path) && s.sees(o) || e.Second != nil && resolve.IsDeep(e.Second.Path) && s.sees(e.Second) {
-		return nil, unix.ENAMETOOLONG
+func kindOf(o *resolve.Object) uint32 { return o.Stat().Mode & unix.S_IFMT }
+
+// describerOf returns nil for a call that changes nothing that is journalled, or that is sure to fail.
+func (s *room) describerOf(op esauth.Operation, e *event.Event) describer {
+	o, second := e.Object, e.Second
+	if o == nil || op == esauth.Execute || op == esauth.Connect || o.CutShort || second != nil && second.CutShort {
+		return nil
+	} else if resolve.IsDeep(o.Path) && s.sees(o) || second != nil && resolve.IsDeep(second.Path) && s.sees(second) {
+		return func(*recorder.Change) error { return unix.ENAMETOOLONG }
 	}
+	p := s.pathOf(o)
 	switch {
-	case op == esauth.Create && !e.Unnamed && !o.Exists() && s.sees(o):
-		return nil, r.NoteName(o.Path)
-	case op == esauth.Create, !o.Exists():
-	case op == esauth.Write:
-		return nil, s.beforeWrite(o)
-	case op == esauth.MetadataWrite:
-		return nil, s.beforeChangeInPlace(o)
-	case op == esauth.Delete && s.sees(o):
-		return r.Release(o.Path)
-	case op == esauth.Link:
-		return nil, s.beforeLink(o, e.Second)
+	case op == esauth.Create && !e.Unnamed && !o.Exists() && !p.IsUnseen:
+		kind := cmp.Or(e.Change.Kind, unix.S_IFREG)
+		return func(c *recorder.Change) error { return c.Make(p, kind, e.GivesWriter) }
+	case op == esauth.Create || !o.Exists() || o.Anonymous || o.Owner != resolve.NoProcess:
+		return nil
+	case op == esauth.Write || op == esauth.MetadataWrite:
+		return describeInPlace(op, e, p)
+	case op == esauth.Delete && !o.EndsInDots() && (!p.IsUnseen || s.recorder.IsOpenBeneath(p.Name)):
+		return func(c *recorder.Change) error { return c.Remove(p, o.Stat().Is(unix.S_IFREG)) }
+	case op == esauth.Link && !second.Exists():
+		return describeLink(o, p, s.pathOf(second))
 	case op == esauth.Rename:
-		return s.beforeRename(e)
+		return s.describeRename(e, p, s.pathOf(second))
 	}
-	return nil, nil
+	return nil
 }
 
-func (s *room) beforeChangeInPlace(o *resolve.Object) (err error) {
-	if s.sees(o) {
-		err = s.recorder.Note(o.Path)
-	} else if o.Stat().Links > 1 && !o.Unlinked && !o.Anonymous { // a cache may link to a project's file
-		err = s.recorder.noteAlias(o.Path)
-	}
-	return errors.Join(err, s.recorder.Touch(o.Stat().ID))
-}
-
-func (s *room) beforeWrite(o *resolve.Object) error {
-	st, r := o.Stat(), s.recorder
-	if !st.Is(unix.S_IFREG) && !st.Is(unix.S_IFIFO) || o.Anonymous { // writing gives a FIFO a new time
-		return nil
-	}
-	if err := s.beforeChangeInPlace(o); err != nil {
-		return err
-	}
-	open := func() (*os.File, error) {
-		if o.Unlinked {
-			return o.Open()
+func describeInPlace(op esauth.Operation, e *event.Event, p recorder.Path) describer {
+	o, st := e.Object, e.Object.Stat()
+	change := func(c *recorder.Change, p recorder.Path) error {
+		if op == esauth.Write {
+			return c.Write(p, e.GivesWriter)
 		}
-		return OpenFile(o.Path)
-	}
-	return r.Keep(st.ID, open)
-}
-
-func (s *room) beforeLink(from, to *resolve.Object) (err error) {
-	r := s.recorder
-	if s.sees(from) {
-		err = r.Note(from.Path)
-	}
-	if s.sees(to) {
-		err = errors.Join(err, r.NoteName(to.Path))
-	}
-	// The journal's own link must not gain a name, and a name that is not journalled can be changed unseen.
-	if err == nil && (from.Unlinked || !s.sees(to)) {
-		err = r.Keep(from.Stat().ID, from.Open)
-	}
-	return err
-}
-
-func (s *room) beforeRename(e *event.Event) (done func(), err error) {
-	from, to, r := e.Object, e.Second, s.recorder
-	move := func(from, to *resolve.Object) error {
-		if s.sees(to) {
-			return r.Move(from.Path, to.Path, s.sees(from))
-		} else if s.sees(from) {
-			return r.Move(from.Path, "", true)
-		}
-		return nil
+		return c.Alter(p)
 	}
 	switch {
-	case from.EndsInDots() || to.EndsInDots() || e.NoReplace && to.Exists() || resolve.Within(to.Path, from.Path):
-		return nil, nil // it will fail, or do nothing
-	case e.Change.Exchanges && to.Exists():
-		return nil, errors.Join(move(from, to), move(to, from))
+	case op == esauth.Write && !st.Is(unix.S_IFREG):
+		return nil
+	case o.Unlinked && st.Links > 0 && st.Is(unix.S_IFREG):
+		return withOtherName(o, change)
+	case p.IsUnseen && (st.Links <= 1 || o.IsDir() || o.Unlinked): // a cache may link to a project's file
+		return nil
 	}
-	if err := move(from, to); err != nil {
-		return nil, err
-	}
-	if e.Change.Contents != nil { // a guard puts a copy in its place first
-		if err := r.Keep(from.Stat().ID, from.Open); err != nil {
-			return nil, err
+	return func(c *recorder.Change) error { return change(c, p) }
+}
+
+// withOtherName describes a change of a file that was reached by a descriptor, under a name that has been removed.
+func withOtherName(o *resolve.Object, change func(*recorder.Change, recorder.Path) error) describer {
+	return func(c *recorder.Change) error {
+		file, err := o.Open()
+		if err != nil {
+			return err
 		}
+		defer file.Close()
+		name, err := c.NameOf(disk.File(file.Fd()))
+		if name == "" {
+			return err
+		}
+		return change(c, recorder.Path{Name: name})
 	}
-	if to.Exists() && s.sees(to) {
-		return r.Release(to.Path)
+}
+
+func describeLink(o *resolve.Object, from, to recorder.Path) describer {
+	link := func(c *recorder.Change) error { return c.Link(from, to, kindOf(o)) }
+	if o.Unlinked && o.Stat().Links > 0 && o.Stat().Is(unix.S_IFREG) {
+		// The store's own file must not gain a name, and a file with another name must be known under that name.
+		detach := withOtherName(o, (*recorder.Change).See)
+		return func(c *recorder.Change) error {
+			if err := detach(c); err != nil {
+				return err
+			}
+			return link(c)
+		}
+	} else if to.IsUnseen || o.IsDir() {
+		return nil
 	}
-	return nil, nil
+	return link
+}
+
+func (s *room) describeRename(e *event.Event, from, to recorder.Path) describer {
+	o, second := e.Object, e.Second
+	isSameFile := second.Exists() && second.Stat().ID == o.Stat().ID
+	isNested := resolve.Within(to.Name, from.Name) || resolve.Within(from.Name, to.Name)
+	switch {
+	case o.EndsInDots() || second.EndsInDots() || isSameFile || isNested || e.NoReplace && second.Exists():
+		return nil
+	case from.IsUnseen && to.IsUnseen && !s.recorder.IsOpenBeneath(from.Name) && !s.recorder.IsOpenBeneath(to.Name):
+		return nil
+	case e.Change.Exchanges && !second.Exists():
+		return nil
+	case e.Change.Exchanges:
+		return func(c *recorder.Change) error { return c.Swap(from, to, kindOf(o), kindOf(second)) }
+	case second.Exists() && second.IsDir() != o.IsDir():
+		return nil
+	case e.Change.Contents != nil: // a guard puts a copy in the file's place first
+		return func(c *recorder.Change) error { return c.MoveCopy(from, to) }
+	}
+	return func(c *recorder.Change) error { return c.Move(from, to, kindOf(o)) }
 }

@@ -1,63 +1,259 @@
 package undo
 
 import (
-	"io/fs"
-	"path/filepath"
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
 	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/gitstate"
+	"github.com/contain/contain/internal/room/journal/history"
 )
 
-// spareObjects keeps the objects that the session added to a git repository which somebody else has used since. The
-// later index, commits and branches may refer to those objects. It returns the repositories.
-func (w *work) spareObjects() (spared []string) {
-	isUsed := map[string]bool{}
-	for _, it := range w.items {
-		above, rest, isInside := strings.Cut(it.path+"/", "/.git/")
-		if !isInside || !it.isChosen || it.Exists() {
-			continue
-		}
-		dir := above + "/.git"
-		if whole := w.byPath[dir]; !isAmongObjects(rest) && (whole == nil || whole.Exists()) {
-			continue // a repository that the session made is kept whole
-		}
-		if _, isKnown := isUsed[dir]; !isKnown {
-			isUsed[dir] = w.wasUsedByOthers(dir)
-			if isUsed[dir] {
-				spared = append(spared, dir)
-			}
-		}
-		if isUsed[dir] {
-			it.isChosen, it.err = false, nil
+// repositoryPlan moves the refs, the stashes and the index entries of one git directory back.
+type repositoryPlan struct {
+	*history.Repository
+	path, commonDir string
+	// changes lead from the session's values back to the original ones. The session's own are worded in summary.
+	changes []gitstate.Change
+	summary []string
+	// troubles are all firm: a ref is never forced over someone else's commits.
+	troubles []*Trouble
+	isKept   bool
+}
+
+// namesRepository reports whether the user's paths select a repository. The project's root selects its git directories,
+// even where they lie outside it.
+func (p *plan) namesRepository(r *history.Repository) bool {
+	dir, project := r.Path(), string(p.journal.Project)
+	if p.names(dir) {
+		return true
+	}
+	own := gitdir.DirOf(project)
+	return own != "" && resolve.Within(own, dir) && p.names(project+"/.git")
+}
+
+func (p *plan) planRepositories() {
+	isTroubled := map[string]bool{}
+	for _, r := range p.Repositories {
+		if len(r.Facts) > 0 && !r.Dir.IsGone() && p.namesRepository(r) {
+			each := p.planRepository(r)
+			p.repositories = append(p.repositories, each)
+			isTroubled[each.commonDir] = isTroubled[each.commonDir] || each.troubles != nil
 		}
 	}
-	return spared
+	// The work trees of a repository go back together, with the state of any merge or rebase, or not at all.
+	for _, r := range p.repositories {
+		r.isKept = isTroubled[r.commonDir]
+		if r.isKept {
+			p.blockBeneath(r.Dir, func(it *item) bool { return !it.IsOptional })
+		}
+	}
 }
 
-// isAmongObjects takes a path from a git directory, with a trailing slash. Submodules and LFS have objects too.
-func isAmongObjects(path string) bool {
-	above, _, found := strings.Cut("/"+path, "/objects/")
-	return found && !strings.Contains(above+"/", "/refs/")
-}
-
-func (w *work) wasUsedByOthers(dir string) (isUsed bool) {
-	summary, _ := w.from.Summary()
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return nil //nolint:nilerr // git could not use the file either
-		case entry.IsDir() && isAmongObjects(strings.TrimPrefix(path+"/", dir+"/")):
-			return fs.SkipDir
-		case entry.IsDir():
-			return nil
+func (p *plan) blockBeneath(dir *history.File, applies func(*item) bool) {
+	dir.Walk(func(s *history.Slot) {
+		if it := p.itemOf(s); applies(it) {
+			p.block(it)
+			it.trouble = nil
 		}
-		since := summary.Ended
-		if w.byPath[path] == nil {
-			since = w.from.Started
-		}
-		if info, err := entry.Info(); err == nil && info.ModTime().After(since) {
-			isUsed = true
-			return fs.SkipAll
-		}
-		return nil
 	})
-	return isUsed
+}
+
+func (r *repositoryPlan) refuse(format string, args ...any) {
+	r.troubles = append(r.troubles, &Trouble{Reason: fmt.Sprintf(format, args...), IsConflict: true, IsFirm: true})
+}
+
+func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
+	r := &repositoryPlan{Repository: of, path: of.Path(), commonDir: of.Path()}
+	repository, values, err := readValues(of)
+	if err != nil {
+		r.refuse("it cannot be read: %v", err)
+		return r
+	}
+	r.commonDir = repository.CommonDir()
+	var undone []gitstate.Change
+	for i, fact := range of.Facts {
+		back := gitstate.Change{Key: fact.Key, Old: fact.New, New: fact.Old}
+		isAsLeft := values[i] == fact.New && !fact.IsContested
+		switch {
+		case values[i] == fact.Old:
+		case !isAsLeft && fact.Kind == gitstate.Ref && !fact.IsOptional():
+			r.refuse("%s", p.describeMove(repository, r.path, fact, values[i]))
+		case !isAsLeft: // what someone else has staged or stashed stays
+		case repository.Lacks(back) && !p.restoresObjects(r.commonDir):
+			if !fact.IsOptional() {
+				r.refuse("git no longer has what %s was", shortRef(fact.Name))
+			}
+		default:
+			r.changes, undone = append(r.changes, back), append(undone, fact.Change)
+		}
+	}
+	if r.changes != nil {
+		r.summary = repository.Describe(undone)
+		p.checkRefs(r, repository)
+	}
+	return r
+}
+
+func readValues(r *history.Repository) (*gitstate.Repository, []string, error) {
+	repository, err := gitstate.Open(r.Path())
+	if err != nil {
+		return nil, nil, err
+	}
+	keys := make([]gitstate.Key, len(r.Facts))
+	for i, fact := range r.Facts {
+		keys[i] = fact.Key
+	}
+	values, err := repository.Values(keys)
+	return repository, values, err
+}
+
+// Pending words what is left of a session's changes to a repository.
+func Pending(r *history.Repository) []string {
+	if len(r.Facts) == 0 || r.Dir.IsGone() {
+		return nil
+	}
+	repository, values, err := readValues(r)
+	if err != nil {
+		return []string{"refs or index changed"}
+	}
+	var changes []gitstate.Change
+	for i, fact := range r.Facts {
+		if values[i] != fact.Old {
+			changes = append(changes, fact.Change)
+		}
+	}
+	return repository.Describe(changes)
+}
+
+func shortRef(name string) string {
+	return strings.TrimPrefix(strings.TrimPrefix(name, "refs/heads/"), "refs/")
+}
+
+func (p *plan) describeMove(repository *gitstate.Repository, dir string, fact *history.Fact, value string) string {
+	name := shortRef(fact.Name)
+	if value == fact.New {
+		return name + " was moved outside the session, between two of the session's changes"
+	} else if session := p.blamer.whoMoved(dir, fact.Name, value); session != "" {
+		return fmt.Sprintf("%s has been moved since, by %s", name, session)
+	} else if who, message, when := repository.LastMove(fact.Name); who != "" && value != "" {
+		return fmt.Sprintf("%s has been moved since, outside the session %s, by %s: %s", name, at(when), who, message)
+	}
+	return name + " has been moved or deleted since, outside the session"
+}
+
+func (p *plan) restoresObjects(commonDir string) bool {
+	return slices.ContainsFunc(p.chosen, func(it *item) bool {
+		return it.isChosen && it.Was != nil && it.Repository != nil && resolve.Within(it.Path(), commonDir+"/objects")
+	})
+}
+
+// checkRefs refuses to delete a branch that someone has checked out, and to go on while git is at work.
+func (p *plan) checkRefs(r *repositoryPlan, repository *gitstate.Repository) {
+	for _, dir := range workTreesOf(r.commonDir) {
+		branch := p.checkedOutByOthers(dir)
+		isDeleted := func(c gitstate.Change) bool { return c.Name == branch && c.New == "" && c.Kind == gitstate.Ref }
+		if slices.ContainsFunc(r.changes, isDeleted) {
+			r.refuse("%s has been checked out since, outside the session", shortRef(branch))
+		}
+	}
+	const tries, pause = 20, 50 * time.Millisecond
+	for try := 1; ; try++ {
+		lock := repository.Busy(r.changes)
+		if s := p.Find(cmp.Or(lock, "/")); lock == "" || s != nil && p.itemOf(s).isChosen {
+			return
+		} else if try == tries {
+			r.refuse("git seems to be at work, since there is %s", lock)
+			return
+		}
+		time.Sleep(pause)
+	}
+}
+
+func workTreesOf(commonDir string) []string {
+	dirs := []string{commonDir}
+	entries, _ := os.ReadDir(commonDir + "/worktrees") // there need be none
+	for _, entry := range entries {
+		dirs = append(dirs, commonDir+"/worktrees/"+entry.Name())
+	}
+	return dirs
+}
+
+// checkedOutByOthers returns the branch that someone other than the session has switched a work tree to, or "".
+func (p *plan) checkedOutByOthers(gitDir string) string {
+	head := gitstate.Key{Kind: gitstate.Ref, Name: "HEAD"}
+	for _, r := range p.Repositories {
+		movesHead := slices.ContainsFunc(r.Facts, func(f *history.Fact) bool { return f.Key == head })
+		if !r.Dir.IsGone() && r.Path() == gitDir && (r.IsMade || movesHead) {
+			return ""
+		}
+	}
+	repository, err := gitstate.Open(gitDir)
+	if err != nil {
+		return ""
+	}
+	values, err := repository.Values([]gitstate.Key{head})
+	if err != nil {
+		return ""
+	}
+	// A branch that gets its first commit has been checked out all along.
+	branch, _ := strings.CutPrefix(values[0], "ref: ")
+	if _, message, _ := repository.LastMove("HEAD"); gitDir == repository.CommonDir() && !strings.HasPrefix(message, "checkout:") {
+		return ""
+	}
+	return branch
+}
+
+// spareUsedRepositories keeps whole each repository that the session made, if someone else has used it.
+func (p *plan) spareUsedRepositories() {
+	for _, r := range p.Repositories {
+		if !r.IsMade || r.Dir.IsGone() {
+			continue
+		}
+		var sign *item
+		r.Dir.Walk(func(s *history.Slot) {
+			if it := p.itemOf(s); it.trouble != nil && (sign == nil || it.Path() < sign.Path()) {
+				sign = it
+			}
+		})
+		top := p.itemOf(r.Dir.Names[0])
+		if sign == nil && (top.trouble == nil || !r.Dir.IsNew) {
+			continue
+		}
+		sign = cmp.Or(sign, top)
+		reason := fmt.Sprintf("git has used it since (%s: %s)", sign.Name, sign.trouble.Reason)
+		p.blockBeneath(r.Dir, func(*item) bool { return true })
+		if !slices.Contains(p.chosen, top) {
+			p.chosen = append(p.chosen, top)
+		}
+		top.trouble = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}
+		p.spareWorkTreeOf(r)
+	}
+}
+
+// spareWorkTreeOf keeps the .git file that leads to a git directory, and the branch that it has checked out.
+func (p *plan) spareWorkTreeOf(r *history.Repository) {
+	for _, it := range p.chosen {
+		if it.Name == ".git" && it.Was == nil && !it.Is.IsDir() && gitdir.DirOf(resolve.Dir(it.Path())) == r.Path() {
+			p.block(it)
+		}
+	}
+	for _, each := range p.repositories {
+		each.isKept = each.isKept || resolve.Within(r.Path(), each.commonDir+"/worktrees")
+	}
+}
+
+func (r *repositoryPlan) outcomes() (all []Outcome) {
+	for _, trouble := range r.troubles {
+		all = append(all, Outcome{Path: r.path, IsDir: true, Trouble: trouble})
+	}
+	if !r.isKept && r.changes != nil {
+		all = append(all, Outcome{Action: Restore, Path: r.path, IsDir: true, Git: r.summary, repository: r})
+	}
+	return all
 }

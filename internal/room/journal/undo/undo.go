@@ -1,174 +1,227 @@
-// Package undo restores what a journal has saved. It runs outside the sandbox, on a tree that a session has arranged,
-// so it follows no symlink. The files that it replaces go into a journal of their own, which redo undoes in turn.
+// Package undo takes a session's changes back. It compares the journal's history with the disk, makes a plan, and acts
+// only if the plan has no conflict. It runs outside the sandbox, on a tree that a session has arranged, so it follows no
+// symlink. Whatever it replaces is saved first.
 package undo
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/contain/contain/internal/room/journal"
+	"github.com/contain/contain/internal/room/journal/channel"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/migrate"
+	"github.com/contain/contain/internal/room/journal/recorder"
 )
 
+// Stretch is a part of a session's work. The zero value is all of it.
+type Stretch struct {
+	// Since is a checkpoint. IsLast stands for the newest one after which something is changed.
+	Since  int
+	IsLast bool
+}
+
+// History returns the net effect of the stretch.
+func (s Stretch) History(o *format.Outline) (*history.History, error) {
+	if s.IsLast {
+		return history.Last(o)
+	}
+	return history.Since(o, s.Since)
+}
+
 type Options struct {
+	Stretch
+	// IsRedo takes back the latest undo, and not the session's work.
+	IsRedo bool
 	// Paths are canonical, and each selects what lies beneath it too. Nil selects every path.
 	Paths []string
-	// Force restores a path that has changed since the journal was sealed.
+	// Force goes on in spite of conflicts.
 	Force, DryRun bool
 	// Progress, if not nil, is told how many steps are done.
 	Progress func(done, all int)
 }
 
-type Outcome struct {
-	Path string
-	// IsRemoved says that the path did not exist before the session.
-	IsRemoved, IsDir bool
-	// Err is the reason why the path was left as it is, or nil.
-	Err error
-}
+// Action is what an undo does to a path.
+type Action int
 
-// Result has the paths in order. It leaves out each path that only got its times back.
-type Result struct {
-	Outcomes []Outcome
-	// IsLate says that the session's end was noted only afterwards, so that changes in between pass for its own.
-	IsLate bool
-	// Repositories are the .git directories whose new objects stay, because they have been used since.
-	Repositories []string
-}
-
-// ErrChanged refuses a path that has changed since the journal was sealed.
-var ErrChanged = errors.New("it has changed since")
-
-// The journals inside a session's journal are numbered. An undo's journal is renamed once the undo has been redone.
 const (
-	undoPrefix   = "undo-"
-	redoPrefix   = "redo-"
-	redonePrefix = "redone-"
+	// Keep leaves the path as it is, for the reason in the outcome's Trouble.
+	Keep Action = iota
+	Restore
+	Remove
+	Rename
 )
 
-// Undo restores a session's paths.
-func Undo(j *journal.Journal, o Options) (Result, error) {
-	lock, err := j.Lock()
-	if err != nil {
-		return Result{}, err
+// Trouble is why a path is left as it is.
+type Trouble struct {
+	Reason string
+	// IsConflict says that only Force lets the rest of the undo go on. IsFirm says that the path is left even then.
+	IsConflict, IsFirm bool
+}
+
+// Outcome is a line of the plan.
+type Outcome struct {
+	Action Action
+	// Path is renamed to To.
+	Path, To string
+	IsDir    bool
+	Trouble  *Trouble
+	// IsInherited says that the path comes back as someone else left it during the session.
+	IsInherited    bool
+	IsInRepository bool
+	// Git words what is taken back in the git directory Path.
+	Git []string
+
+	item       *item
+	repository *repositoryPlan
+}
+
+type Result struct {
+	Outcomes []Outcome
+	// Since is the checkpoint that the undo goes back to.
+	Since *format.Section
+	// IsRefused says that nothing was changed, because of a conflict.
+	IsRefused bool
+}
+
+// IsComplete reports whether every path was dealt with, other than the directories that hold someone else's files.
+func (r *Result) IsComplete() bool {
+	return !slices.ContainsFunc(r.Outcomes, func(o Outcome) bool { return o.Trouble != nil && o.Trouble.IsConflict })
+}
+
+// patience is how long a running session, or another undo, is waited for.
+const patience = 10 * time.Second
+
+// ErrEmpty says that the journal of a killed session has turned out to record no change, and has been removed.
+var ErrEmpty = errors.New("the session changed nothing")
+
+// open brings a journal up to date, and returns it with the turn at its log. Meanwhile a running session's changes wait.
+func open(j *format.Journal) (*format.Log, *format.Outline, error) {
+	if err := migrate.Migrate(j); err != nil {
+		return nil, nil, err
 	}
-	defer lock.Close()
-	summary, err := sealLate(j)
-	if err != nil {
-		return Result{}, err
+	if j.IsRunning() {
+		channel.Settle(j.Store(), j.Session)
 	}
-	result, err := restore(j, next(j, undoPrefix, lastNumber(j, redonePrefix)+1), o)
-	result.IsLate = summary.IsLate
-	return result, err
+	log, err := j.OpenLog(patience)
+	if err != nil {
+		return nil, nil, err
+	}
+	o, err := recorder.Recover(log)
+	if o == nil || err != nil {
+		log.Close()
+		return nil, nil, cmp.Or(err, ErrEmpty)
+	}
+	return log, o, nil
+}
+
+// Read returns the outline of a journal that is up to date.
+func Read(j *format.Journal) (*format.Outline, error) {
+	log, o, err := open(j)
+	if err == nil {
+		log.Close()
+	}
+	return o, err
 }
 
 var errNoUndo = errors.New("nothing of this session has been undone")
 
-// Redo takes back the latest undo.
-func Redo(j *journal.Journal, o Options) (Result, error) {
-	lock, err := j.Lock()
+// Run plans an undo or a redo, and carries the plan out. If the context ends first, the same undo can be run again.
+func Run(ctx context.Context, j *format.Journal, options Options) (*Result, error) {
+	log, o, err := open(j)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
-	defer lock.Close()
-	number := lastNumber(j, undoPrefix)
-	if number == 0 {
-		return Result{}, errNoUndo
-	}
-	undone, err := journal.Open(inner(j, undoPrefix, number))
-	if err == nil {
-		_, err = sealLate(undone)
-	}
+	defer log.Close()
+	mark, h, err := begin(o, options)
 	if err != nil {
-		return Result{}, err
+		return nil, err
 	}
-	result, err := restore(undone, next(j, redoPrefix, 1), o)
-	hasFailed := func(o Outcome) bool { return o.Err != nil }
-	if err == nil && !o.DryRun && o.Paths == nil && !slices.ContainsFunc(result.Outcomes, hasFailed) {
-		err = os.Rename(undone.Dir, inner(j, redonePrefix, number))
-	}
-	return result, err
-}
-
-func inner(j *journal.Journal, prefix string, number int) string {
-	return filepath.Join(j.Dir, prefix+strconv.Itoa(number))
-}
-
-// next returns the directory for a new inner journal, or the last inner journal's if its writer was killed.
-func next(j *journal.Journal, prefix string, lowest int) string {
-	number := max(lowest, lastNumber(j, prefix))
-	if last, err := journal.Open(inner(j, prefix, number)); err == nil {
-		if _, isSealed := last.Summary(); isSealed {
-			number++
-		}
-	}
-	return inner(j, prefix, number)
-}
-
-func lastNumber(j *journal.Journal, prefix string) (last int) {
-	entries, _ := os.ReadDir(j.Dir) // the journal has just been locked, so it is readable
-	for _, entry := range entries {
-		if text, ok := strings.CutPrefix(entry.Name(), prefix); ok {
-			number, _ := strconv.Atoi(text)
-			last = max(last, number)
-		}
-	}
-	return last
-}
-
-// sealLate seals a journal whose writer was killed. The caller holds the session's Journal.Lock.
-func sealLate(j *journal.Journal) (journal.Summary, error) {
-	if summary, isSealed := j.Summary(); isSealed {
-		return summary, nil
-	}
-	r, err := j.Resume()
-	if err == nil {
-		err = r.Seal(true, nil)
-	}
-	if err != nil {
-		return journal.Summary{}, fmt.Errorf("cannot take up the journal: %w", err)
-	}
-	return journal.Summary{IsLate: true}, nil
-}
-
-// restore undoes a journal. It saves the replaced files in dir, which has a journal already if an attempt was killed.
-func restore(from *journal.Journal, dir string, o Options) (result Result, err error) {
-	w := &work{from: from, options: o}
-	if err := w.load(); err != nil {
-		return result, err
-	}
-	earlier, err := journal.Open(dir)
-	switch {
-	case err == nil:
-		w.recorder, err = earlier.Resume()
-	case o.DryRun:
-		err = nil
-	default:
-		h := from.Header
-		h.Started = time.Now().UTC()
-		w.recorder, err = journal.Create(dir, h)
-	}
-	if err != nil {
-		return result, err
-	}
-	w.choose()
-	result.Repositories = w.spareObjects()
-	if !o.DryRun {
-		w.run()
-	}
-	result.Outcomes = w.outcomes()
-	switch {
-	case o.DryRun:
-		w.recorder.Abandon()
+	p := newPlan(j, h, options)
+	result := &Result{Outcomes: p.outcomes(), Since: o.Start(mark.Since)}
+	result.IsRefused = !result.IsComplete() && !options.Force
+	hasWork := slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Action != Keep })
+	isIdleRedo := options.IsRedo && options.Paths == nil && result.IsComplete()
+	if options.DryRun || result.IsRefused || !hasWork && !isIdleRedo {
 		return result, nil
-	case w.recorder.IsEmpty():
-		w.recorder.Abandon()
-		return result, os.RemoveAll(dir) // or redo would find this empty journal
 	}
-	return result, w.recorder.Seal(false, nil)
+	return result, carryOut(ctx, log, mark, p, result)
+}
+
+// begin returns the mark that starts an undo or a redo, and the history that it takes back.
+func begin(o *format.Outline, options Options) (format.Mark, *history.History, error) {
+	undos := o.Undos()
+	latest := slices.Max(append(slices.Collect(maps.Keys(undos)), 0))
+	if options.IsRedo {
+		if latest == 0 {
+			return format.Mark{}, nil, errNoUndo
+		}
+		h, err := history.OfUndo(o, latest)
+		return format.Mark{Kind: format.Redo, Number: latest, Since: undos[latest].Since}, h, err
+	}
+	var last *format.Section
+	highest := 0
+	for _, s := range o.Sections {
+		if !s.IsSessions() {
+			last, highest = s, max(highest, s.Number)
+		}
+	}
+	// An undo that was interrupted goes on under its number, so that one redo takes all of it back.
+	isUnfinished := last != nil && last.Kind == format.Undo && (last.Ending == nil || last.Ending.IsLate)
+	h, err := options.History(o)
+	if err != nil {
+		return format.Mark{}, nil, err
+	} else if isUnfinished && last.Since == h.Since {
+		return format.Mark{Kind: format.Undo, Number: last.Number, Since: h.Since}, h, nil
+	}
+	return format.Mark{Kind: format.Undo, Number: highest + 1, Since: h.Since}, h, nil
+}
+
+func carryOut(ctx context.Context, log *format.Log, mark format.Mark, p *plan, result *Result) error {
+	log.Store().MakeRoom()
+	r, err := recorder.ForUndo(log)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	mark.Time = time.Now().UTC()
+	if _, err := log.Append(mark); err != nil {
+		return fmt.Errorf("cannot note the undo in the journal, so nothing was changed: %w", err)
+	}
+	a := newActor(p, r)
+	stopped := a.run(ctx, fmt.Sprintf("contain %s: session %.8s", mark.Kind, log.Session))
+	a.reportFailures(result)
+	done := format.Mark{Kind: format.Done, IsLate: stopped != nil}
+	done.IsWhole = stopped == nil && p.options.Paths == nil && result.IsComplete()
+	_, err = log.Append(done)
+	if summary, isSealed := log.Summary(); isSealed && err == nil {
+		err = log.WriteSummary(summary)
+	}
+	return cmp.Or(stopped, err)
+}
+
+// reportFailures turns the outcomes that did not come about into troubles.
+func (a *actor) reportFailures(result *Result) {
+	fail := func(o *Outcome, err error) {
+		o.Action, o.Trouble = Keep, &Trouble{Reason: err.Error(), IsConflict: true, IsFirm: true}
+	}
+	for i := range result.Outcomes {
+		o := &result.Outcomes[i]
+		if err := cmp.Or(a.failures[o.item], a.failures[o.repository]); err != nil {
+			fail(o, err)
+		}
+		delete(a.failures, o.item)
+	}
+	for key, err := range a.failures {
+		if it, isItem := key.(*item); isItem && (it.isListed || a.aside[it.Slot]) {
+			o := Outcome{Path: it.Path(), IsDir: it.Is.IsDir()}
+			fail(&o, err)
+			result.Outcomes = append(result.Outcomes, o)
+		}
+	}
 }

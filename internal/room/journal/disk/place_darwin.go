@@ -1,0 +1,68 @@
+package disk
+
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+)
+
+func openDir(canonical string) (int, error) {
+	return unix.Open(canonical, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
+}
+
+func (p Place) spelling() string { return p.Path }
+
+// Chmod does not follow a symlink.
+func (p Place) Chmod(mode uint32) error {
+	return unix.Fchmodat(p.Dir, p.Name, mode&0o7777, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// MakeNode makes a FIFO. The name of a socket cannot be made without one.
+func (p Place) MakeNode(kind uint32) error {
+	if kind != unix.S_IFIFO {
+		return errors.ErrUnsupported
+	}
+	return unix.Mkfifo(p.Path, 0o600)
+}
+
+func clone(_, _ File) error { return errors.ErrUnsupported }
+
+// DescriptorPath returns a path that leads to what one of this process's descriptors refers to.
+func DescriptorPath(fd int) string {
+	name, _ := resolve.PathOf(fd) // an empty one is not found
+	return name
+}
+
+// MadeAt returns when a file was made, or zero if that is not known.
+func MadeAt(canonical string) int64 {
+	var st unix.Stat_t
+	if unix.Stat(canonical, &st) != nil {
+		return 0
+	}
+	return st.Btim.Nano()
+}
+
+func generation(_ int, _ string, st *unix.Stat_t) uint64 { return uint64(st.Btim.Nano()) }
+
+// Rename fails if the new name is taken.
+func (p Place) Rename(to Place) error {
+	return unix.RenameatxNp(p.Dir, p.Name, to.Dir, to.Name, unix.RENAME_EXCL)
+}
+
+func openFile(canonical string, flags int) (int, error) {
+	return unix.Open(canonical, flags&^unix.O_NOFOLLOW|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
+}
+
+// Writing cannot be told on macOS.
+func (File) Writing() Writing { return WritingUnknown }
+
+// Writers finds none on macOS.
+func Writers(bool) map[uint64]Process { return nil }
+
+// IDOf returns the zero ID if there is no file.
+func IDOf(canonical string) ID {
+	s, _ := Look(canonical)
+	return s.ID
+}

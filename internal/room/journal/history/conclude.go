@@ -1,0 +1,179 @@
+package history
+
+import (
+	"strings"
+
+	"github.com/contain/contain/internal/room/journal/disk"
+)
+
+// settle gives each slot the original that an undo should put there, where the steps alone do not say.
+func (h *History) settle() {
+	h.Root.Walk(func(s *Slot) {
+		if s.Was.IsDir() && s.Was.IsGone() && s.Is.IsDir() && s.Is.IsNew {
+			s.takeOverDir()
+		}
+		s.inherit()
+	})
+	for _, dir := range h.removedDirs {
+		dir.Walk((*Slot).inherit)
+	}
+	for _, dir := range h.removedDirs {
+		dir.findHome()
+	}
+	h.removedDirs, h.recentPath = nil, ""
+	h.Root.Walk(func(s *Slot) {
+		// A file that the session did not make, and that has no earlier place, must not be taken for its work.
+		if f := s.Is; f != nil && !f.IsNew && len(f.Homes) == 0 && s.Theirs == nil {
+			if s.Was == nil {
+				s.SetWas(f)
+			} else {
+				s.Theirs = f
+			}
+		}
+	})
+}
+
+// inherit makes someone else's version the one to restore, if the session destroyed it and left nothing of its own.
+func (s *Slot) inherit() {
+	if s.Theirs != nil && s.Theirs != s.Is && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace() {
+		s.SetWas(s.Theirs)
+		s.IsInherited = true
+	}
+}
+
+func (s *Slot) isPutBackInPlace() bool {
+	return s.Theirs != nil && s.Theirs == s.Is && s.Is.HasNewContents() && s.Was.IsGone() &&
+		haveSameContents(&s.Was.Before, &s.Is.Left)
+}
+
+// takeOverDir treats a new directory as the one that it replaced, so that their entries are compared by name.
+func (s *Slot) takeOverDir() {
+	old, made := s.Was, s.Is
+	old.Left, old.IsOpen, old.isRemade = made.Left, made.IsOpen, true
+	for name, entry := range made.entries {
+		into, f := old.Entry(name), entry.Is
+		into.takeOriginal(entry)
+		entry.Bind(nil)
+		into.Bind(f)
+	}
+	s.Bind(old)
+}
+
+// takeOriginal moves over what someone else had put in a slot that is being merged into s.
+func (s *Slot) takeOriginal(from *Slot) {
+	was, theirs := from.Was, from.Theirs
+	from.SetWas(nil)
+	if s.Was == nil {
+		s.SetWas(was)
+	} else if was != nil {
+		s.Theirs = was
+	}
+	if theirs != nil {
+		s.Theirs = theirs
+	}
+}
+
+// findHome has a directory that the session made and removed come back, if it held a file of someone else's.
+func (f *File) findHome() {
+	holdsOriginal := false
+	for _, entry := range f.entries {
+		holdsOriginal = holdsOriginal || entry.Was != nil
+	}
+	if !holdsOriginal || !f.IsGone() || len(f.Homes) > 0 {
+		return
+	}
+	f.Accept()
+	s := f.last.Dir.Entry(f.last.Name)
+	other := s.Was
+	if other == nil && s.Is.IsDir() && s.Is.IsNew {
+		other = s.Is
+	}
+	if other.IsDir() {
+		for name, entry := range f.entries {
+			into := other.Entry(name)
+			into.takeOriginal(entry)
+			into.inherit()
+		}
+		return
+	}
+	for s.Was != nil {
+		s = s.Dir.Entry(s.Name + "~")
+	}
+	s.SetWas(f)
+	s.Dir.findHome()
+}
+
+// compareLarge settles whether a file that was too large to be read at its close has its original contents after all.
+func (h *History) compareLarge(s *Slot) {
+	was, is := s.Was, s.Is
+	if was == nil || is == nil || was.Before.Sum == "" || is.Left.Sum != "" || is.Left.IsUnknown {
+		return
+	} else if was.Before.Size != is.Left.Size || was == is && !is.IsWritten {
+		return
+	}
+	now, _ := disk.Look(s.Path())
+	if now.HasContentsOf(&is.Left) && disk.HaveSameContents(s.Path(), h.Store.Path(was.Before.Sum)) {
+		is.Left.Sum = was.Before.Sum
+	}
+}
+
+// OpenFile is a file whose last state is not in the log, and its present state.
+type OpenFile struct {
+	Path      string
+	Now       disk.State
+	IsWritten bool
+}
+
+// lookAtOpen takes the present state of a file that the session has open for the state that it is left in.
+func (h *History) lookAtOpen(s *Slot) {
+	f := s.Is
+	if f == nil || !f.IsOpen {
+		return
+	}
+	now, _ := disk.Look(s.Path())
+	isWritten := !f.isAltering && now.Version() != f.Left.Version()
+	h.Open = append(h.Open, OpenFile{s.Path(), now, isWritten})
+	if now.Exists() && (now.Kind() == f.Left.Kind() || f.entries == nil && !f.IsSeen) {
+		f.setLeft(&now, !isWritten)
+		f.IsWritten = f.IsWritten || isWritten
+	}
+}
+
+// FindLinks searches the writable trees for the files that have lost every name that the journal knows, but that have
+// another hard link. With areAll it also looks for those that are unchanged, to which a restored name can be linked.
+func (h *History) FindLinks(areAll bool) {
+	var wanted []disk.ID
+	for id, f := range h.byID {
+		isWanted := f.HasChanged() || areAll && len(f.Homes) > 0
+		if f.IsGone() && !f.IsNew && f.Left.Links > 0 && f.Before.Links > 1 && isWanted {
+			wanted = append(wanted, id)
+		}
+	}
+	if wanted == nil {
+		return
+	}
+	disk.FindNames(h.roots, wanted, func(canonical string, now *disk.State) bool {
+		f := h.byID[now.ID]
+		if !f.HasChanged() && !f.Left.IsLike(now) {
+			return false
+		}
+		s := h.slotAt(canonical)
+		if s.Was != nil || s.Is != nil {
+			return false
+		}
+		s.SetWas(f)
+		s.Bind(f)
+		return true
+	})
+}
+
+// SharedMemorySuffix ends the name of the index that SQLite keeps beside a database. Even a query writes to that file,
+// and SQLite makes it again if it is missing.
+const SharedMemorySuffix = "-shm"
+
+func spareSharedMemory(s *Slot) {
+	name, isIndex := strings.CutSuffix(s.Name, SharedMemorySuffix)
+	if isIndex && s.Dir.entries[name] != nil && s.Dir.entries[name+"-wal"] != nil && !s.Is.IsDir() && !s.Was.IsDir() {
+		s.Keep()
+	}
+}

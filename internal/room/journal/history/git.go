@@ -1,0 +1,180 @@
+package history
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/contain/contain/internal/lib/gitstate"
+	"github.com/contain/contain/internal/room/journal/format"
+)
+
+// Fact is the net change of a ref, an index entry or a stash.
+type Fact struct {
+	gitstate.Change
+	// IsContested says that someone else changed the value between two of the session's changes.
+	IsContested bool
+	// theirs is the last value that someone else gave.
+	theirs string
+}
+
+// IsOptional reports whether the fact only mirrors a remote, so that nobody's work depends on it.
+func (f *Fact) IsOptional() bool {
+	return f.Kind == gitstate.Ref && (strings.HasPrefix(f.Name, "refs/remotes/") || strings.HasPrefix(f.Name, "refs/prefetch/"))
+}
+
+func (f *File) noteFact(step *format.Fact, by author) {
+	if step == nil {
+		f.isUnreadable = true
+		return
+	}
+	if f.facts == nil {
+		f.facts = map[gitstate.Key]*Fact{}
+	}
+	c := gitstate.Change{Key: gitstate.Key{Kind: step.Kind, Name: string(step.Name)}, Old: string(step.Old)}
+	c.New = string(step.New)
+	switch known := f.facts[c.Key]; {
+	case by.isFinal():
+		delete(f.facts, c.Key)
+	case known == nil || known.Old == c.Old || known.Old == known.New && !known.IsContested:
+		f.facts[c.Key] = &Fact{Change: c}
+	default:
+		if known.New != c.Old {
+			known.IsContested, known.theirs = true, c.Old
+		}
+		known.New = c.New
+	}
+}
+
+// Repository is a git directory in which the session has changed something.
+type Repository struct {
+	Dir *File
+	// IsMade says that the session made the repository, which so is undone whole, file by file.
+	IsMade bool
+	// GoesByFacts says that Facts take the place of the files that carry them. It is false if the session has made or
+	// damaged the repository.
+	GoesByFacts bool
+	Facts       []*Fact
+}
+
+// Path returns where the git directory is.
+func (r *Repository) Path() string { return r.Dir.Names[0].Path() }
+
+// Describe words the changes of the refs, the stashes and the index.
+func (r *Repository) Describe() []string {
+	if len(r.Facts) == 0 {
+		return nil
+	}
+	repository, err := gitstate.Open(r.Path())
+	if err != nil {
+		return []string{"refs or index changed"}
+	}
+	var changes []gitstate.Change
+	for _, fact := range r.Facts {
+		changes = append(changes, fact.Change)
+	}
+	return repository.Describe(changes)
+}
+
+// findRepositories takes out of the history what must not be undone as bytes.
+func (h *History) findRepositories(lacksFacts bool) {
+	type place struct {
+		repository *Repository
+		prefix     string
+	}
+	places := map[*File]place{}
+	h.Root.Walk(func(s *Slot) {
+		in := places[s.Dir]
+		if s.Repository = in.repository; in.repository != nil {
+			for _, dir := range []*File{s.Is, s.Was} {
+				if dir.IsDir() && (dir == s.Is || dir.IsGone()) {
+					places[dir] = place{in.repository, in.prefix + s.Name + "/"}
+				}
+			}
+			in.repository.spare(s, gitstate.RoleOf(in.prefix+s.Name))
+		}
+		if r := repositoryAt(s, lacksFacts); r != nil {
+			h.Repositories, places[r.Dir] = append(h.Repositories, r), place{repository: r}
+		}
+	})
+	slices.SortFunc(h.Repositories, func(a, b *Repository) int { return strings.Compare(a.Path(), b.Path()) })
+}
+
+func repositoryAt(s *Slot, lacksFacts bool) *Repository {
+	dir := s.Is
+	if !dir.IsDir() || dir.entries == nil && dir.facts == nil {
+		return nil
+	}
+	isValid := gitstate.IsGitDir(s.Path())
+	if !isValid && dir.facts == nil && !dir.isUnreadable {
+		return nil
+	}
+	head := dir.entries["HEAD"]
+	r := &Repository{Dir: dir, IsMade: dir.IsNew || head != nil && head.Was == nil}
+	isWhole := isValid && !lacksFacts && !r.IsMade && !dir.isRemade && !dir.isUnreadable
+	if r.GoesByFacts = isWhole && !hasMovedRefs(dir) && isReadable(s.Path()); !r.GoesByFacts {
+		return r
+	}
+	for _, fact := range dir.facts {
+		if fact.IsContested && (fact.New == fact.Old || fact.New == "") {
+			fact.Old, fact.IsContested = fact.theirs, false // the session has only destroyed someone else's work
+		}
+		// A fetch or a push has told the truth about the remote, so only a deleted ref of that kind comes back.
+		if fact.Old != fact.New && (!fact.IsOptional() || fact.New == "") {
+			r.Facts = append(r.Facts, fact)
+		}
+	}
+	slices.SortFunc(r.Facts, func(a, b *Fact) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	return r
+}
+
+// hasMovedRefs reports whether a directory of refs was renamed, which git never does and no fact records.
+func hasMovedRefs(gitDir *File) (found bool) {
+	check := func(s *Slot) {
+		found = found || s.Was != s.Is && (s.Was.IsDir() && !s.Was.IsGone() || s.Is.IsDir() && !s.Is.IsNew)
+	}
+	for name, s := range gitDir.entries {
+		if gitstate.RoleOf(name) == gitstate.Carried {
+			check(s)
+			if s.Is.IsDir() {
+				s.Is.Walk(check)
+			}
+		}
+	}
+	return found
+}
+
+func isReadable(gitDir string) bool {
+	repository, err := gitstate.Open(gitDir)
+	if err == nil {
+		_, err = repository.Values([]gitstate.Key{{Kind: gitstate.Ref, Name: "HEAD"}})
+	}
+	return err == nil
+}
+
+// spare leaves a slot of the repository as it is, as far as its role asks for that.
+func (r *Repository) spare(s *Slot, role gitstate.Role) {
+	switch {
+	case r.IsMade || role == gitstate.Ordinary || role == gitstate.Carried && !r.GoesByFacts:
+	case role == gitstate.Carried || role == gitstate.Scratch && r.GoesByFacts:
+		s.Keep()
+	case role != gitstate.Object && r.Dir.isRemade:
+		s.IsOptional = true
+	case s.Is == nil || s.Was != nil && isCutDown(s, role):
+		s.IsOptional, s.Theirs = true, nil
+	case s.Was == nil && !s.Is.IsNew: // git moves the reflog of a branch that is renamed
+		s.IsOptional = true
+		s.Is.Accept()
+	default:
+		s.Keep()
+	}
+}
+
+// isCutDown reports whether an object was overwritten, or a reflog shortened.
+func isCutDown(s *Slot, role gitstate.Role) bool {
+	before, left := &s.Was.Before, &s.Is.Left
+	if role == gitstate.Object {
+		return s.HasChanged() && !haveSameContents(before, left) && (s.Was != s.Is || s.Is.IsWritten)
+	}
+	return left.Size < before.Size || left.Kind() != before.Kind()
+}

@@ -1,0 +1,109 @@
+package recorder
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/format"
+)
+
+// MaxNameSize bounds the bytes of a checkpoint's name.
+const MaxNameSize = 200
+
+// Checkpoint marks a point that undo can go back to, and returns its number. Each file that is open for writing is saved
+// again, since its next write is not seen coming.
+func (r *Recorder) Checkpoint(name string, isFromInside bool) (number int, err error) {
+	if len(name) > MaxNameSize {
+		return 0, fmt.Errorf("a checkpoint's name can have %d bytes at most", MaxNameSize)
+	}
+	mark := format.Mark{Kind: format.Checkpoint, Name: disk.Name(name), IsFromInside: isFromInside}
+	return whenReady(func() (int, error) { return r.tryCheckpoint(mark) })
+}
+
+var errTooMany = fmt.Errorf("the session has %d checkpoints, and can make no more", format.MaxCheckpoints)
+
+func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
+	if err := r.begin(); err != nil {
+		return 0, err
+	}
+	defer r.end()
+	if mark.IsFromInside && r.checkpoints >= format.MaxCheckpoints {
+		return 0, errTooMany
+	}
+	c := &Change{Recorder: r}
+	open := r.settle(r.allUnsettled(), urgently)
+	states := make([]disk.State, len(open))
+	for i, u := range open {
+		if states[i], err = c.saveOpen(u.names[0].Name); err != nil {
+			return 0, fmt.Errorf("%s is open for writing, and cannot be saved: %w", u.names[0].Name, err)
+		}
+	}
+	if c.later != nil {
+		return 0, c.later
+	}
+	var lefts []format.Step
+	for i, u := range open {
+		lefts = append(lefts, r.leftSteps(u, &states[i])...)
+		if states[i].Exists() {
+			c.add(format.Write, u.names[0], &states[i])
+		}
+	}
+	mark.Number, mark.Time = r.checkpoints+1, time.Now().UTC()
+	if err := r.appendAll(lefts, mark, c.steps); err != nil {
+		return 0, err
+	}
+	r.checkpoints++
+	r.forget()
+	for i, u := range open {
+		u.version, u.isModified, u.isDisturbed = states[i].Version(), false, false
+		u.carried = r.carrierAt(u.names[0], &states[i])
+	}
+	for _, each := range c.ifMade {
+		each()
+	}
+	return mark.Number, nil
+}
+
+func (c *Change) saveOpen(name string) (disk.State, error) {
+	f, s, err := disk.Open(name)
+	if errors.Is(err, fs.ErrNotExist) && c.isBlind() {
+		return s, nil // the call that would have made the file has failed
+	} else if err != nil {
+		return s, err
+	}
+	defer f.Close()
+	err = c.save(name, f, &s, false)
+	return s, err
+}
+
+// appendAll appends a mark between two lines of steps, all or not at all.
+func (r *Recorder) appendAll(before []format.Step, mark format.Mark, after []format.Step) (err error) {
+	start := r.log.Size()
+	if before != nil {
+		_, err = r.log.Append(before)
+	}
+	if err == nil {
+		_, err = r.log.Append(mark)
+	}
+	if err == nil && after != nil {
+		_, err = r.log.Append(after)
+	}
+	if err != nil {
+		return errors.Join(err, r.log.Retract(start))
+	}
+	return nil
+}
+
+// Settle brings the log up to date with the files that have been closed, for someone who is about to read it.
+func (r *Recorder) Settle() {
+	r.mu.Lock()
+	isIdle := len(r.byName) == 0
+	r.mu.Unlock()
+	if !isIdle && r.begin() == nil {
+		r.settle(r.allUnsettled(), urgently)
+		r.end()
+	}
+}

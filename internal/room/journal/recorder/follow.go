@@ -1,0 +1,381 @@
+package recorder
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/format"
+)
+
+// unsettled is a file that has been changed, and whose resulting state is not in the log yet. For a file that was opened
+// for writing, that state is noted once the session's last writable descriptor has closed. The kernel's events come in
+// order, so they show a write by someone else after that close, however late they are read.
+type unsettled struct {
+	names []Path
+	kind  uint32
+	// version is that of the file before the change. Its ID is zero until the file is known.
+	version disk.Version
+	// isWrite is false for a change of metadata.
+	isWrite, wasCovered bool
+	carried             *carried
+	// left is set once the file is settled.
+	left *disk.State
+
+	// watch is zero if the file is not watched, and so has to be polled.
+	watch         int32
+	opens, closes int
+	// hasNewClose says that a descriptor has closed since the file was last found open. wasBusy says that it was found
+	// open once after that, as it can be while the kernel is still closing it.
+	hasNewClose, wasBusy bool
+	// isModified says that a write was seen, and isDisturbed that someone else has had the file open for writing.
+	isModified, isDisturbed bool
+}
+
+// follower is the part of a Recorder that follows the unsettled files.
+type follower struct {
+	byName      map[string]*unsettled
+	byID        map[disk.ID]*unsettled
+	watcher     *watcher
+	isFollowing bool
+	unverified  []unverified
+	// hasAliases says that a file has been followed under a name that is not journalled. It is read without mu.
+	hasAliases atomic.Bool
+}
+
+// follow starts on a file whose change has just been made.
+func (r *Recorder) follow(u *unsettled, isOpen bool) {
+	if !isOpen && !r.isBlind() {
+		r.settle([]*unsettled{u}, always)
+		return
+	}
+	if isOpen {
+		u.opens = 1
+		r.watcher.add(u)
+	}
+	if id := r.identify(u); id != (disk.ID{}) {
+		r.byID[id] = u
+	}
+	r.index(u, u.names[0])
+	r.wake()
+}
+
+// identify finds out which file a name was made for.
+func (r *Recorder) identify(u *unsettled) disk.ID {
+	if u.version.ID == (disk.ID{}) && !r.isBlind() {
+		u.version.ID = disk.IDOf(u.names[0].Name)
+	}
+	return u.version.ID
+}
+
+// join follows a further change of a file that is still open.
+func (r *Recorder) join(u *unsettled, givesWriter bool) {
+	wasDisturbed := u.isDisturbed
+	if givesWriter {
+		u.opens++
+	}
+	r.watcher.drain() // the change itself may have come just after the last close
+	u.isDisturbed = wasDisturbed
+}
+
+func (r *Recorder) name(u *unsettled, p Path) {
+	u.names = append(u.names, p)
+	r.index(u, p)
+}
+
+func (r *Recorder) index(u *unsettled, p Path) {
+	if r.byName[p.Name] = u; p.IsUnseen {
+		r.hasAliases.Store(true)
+	}
+}
+
+// unname stops following a file that has lost its last name.
+func (r *Recorder) unname(u *unsettled, name string) {
+	u.names = slices.DeleteFunc(u.names, func(p Path) bool { return p.Name == name })
+	if delete(r.byName, name); len(u.names) == 0 {
+		r.drop(u)
+	}
+}
+
+func (r *Recorder) drop(u *unsettled) {
+	r.watcher.remove(u)
+	if r.byID[u.version.ID] == u {
+		delete(r.byID, u.version.ID)
+	}
+	for _, p := range u.names {
+		delete(r.byName, p.Name)
+	}
+}
+
+// rename keeps up the names of the unsettled files.
+func (r *Recorder) rename(from, to string, isSwap bool) {
+	moved := map[*unsettled]bool{}
+	for name, u := range r.byName {
+		if resolve.Within(name, from) || isSwap && resolve.Within(name, to) {
+			moved[u] = true
+			delete(r.byName, name)
+		}
+	}
+	for u := range moved {
+		for i := range u.names {
+			if name := &u.names[i].Name; resolve.Within(*name, from) {
+				*name = to + (*name)[len(from):]
+			} else if isSwap && resolve.Within(*name, to) {
+				*name = from + (*name)[len(to):]
+			}
+			r.byName[u.names[i].Name] = u
+		}
+	}
+}
+
+// settleStale comes before a free name is taken. A file that is followed under that name has been removed outside.
+func (r *Recorder) settleStale(name string) {
+	if u := r.byName[name]; u != nil {
+		r.settle([]*unsettled{u}, always)
+	}
+}
+
+// release comes before a name that is not journalled is removed or replaced.
+func (c *Change) release(p Path) {
+	if c.byName[p.Name] == nil {
+		return
+	}
+	s, _ := disk.Look(p.Name)
+	if u := c.stillOpen(p, &s, true); u != nil {
+		c.ifMade = append(c.ifMade, func() { c.unname(u, p.Name) })
+	}
+}
+
+// stillOpen returns what follows a file that is about to be changed again, if the session still has the file open.
+// Otherwise it settles the file, and brings the state s up to date.
+func (r *Recorder) stillOpen(p Path, s *disk.State, losesName bool) *unsettled {
+	u := r.byName[p.Name]
+	if u != nil && u.version.ID != s.ID && u.version.ID != (disk.ID{}) {
+		r.settleStale(p.Name)
+		u = nil
+	}
+	if u == nil {
+		u = r.byID[s.ID]
+	}
+	if u == nil {
+		return nil
+	}
+	// What someone else has written to the file must be saved before the file goes.
+	if r.settle([]*unsettled{u}, urgently) != nil && losesName && u.isDisturbed {
+		r.settle([]*unsettled{u}, always)
+	}
+	if left := u.left; left != nil {
+		if left.ID == s.ID {
+			*s, s.Sum = *left, ""
+		}
+		return nil
+	}
+	if r.byName[p.Name] != u {
+		r.adoptName(u, p, s)
+	}
+	if losesName && len(u.names) == 1 && s.Links > 1 {
+		if other := r.otherName(s.ID, p.Name); other != "" {
+			r.adoptName(u, Path{Name: other}, s)
+		}
+	}
+	return u
+}
+
+func (r *Recorder) adoptName(u *unsettled, p Path, s *disk.State) {
+	r.name(u, p)
+	if !p.IsUnseen {
+		r.note([]format.Step{{Op: format.See, Path: disk.Name(p.Name), State: s}})
+	}
+}
+
+// note appends steps that follow a change. If that fails, the journal is sealed as after a kill.
+func (r *Recorder) note(steps []format.Step) {
+	if steps != nil {
+		_, _ = r.log.Append(steps)
+	}
+}
+
+// urgency says how hard settle tries.
+type urgency int
+
+const (
+	// inTime leaves a file that seems open for a second look, and urgently asks at once who has it open.
+	inTime urgency = iota
+	urgently
+	// always settles a file even if it is open.
+	always
+)
+
+// settle notes the states of the files that are closed, and returns the others.
+func (r *Recorder) settle(all []*unsettled, how urgency) (open []*unsettled) {
+	r.watcher.drain()
+	closed := make([]*unsettled, 0, len(all))
+	states := make([]disk.State, 0, len(all))
+	for _, u := range all {
+		if s, isClosed := r.examine(u, how); isClosed {
+			closed, states = append(closed, u), append(states, s)
+		} else {
+			open = append(open, u)
+		}
+	}
+	if len(closed) > 0 {
+		r.watcher.drain() // a write that has come before a file was read shows now
+	}
+	var steps []format.Step
+	for i, u := range closed {
+		steps = append(steps, r.leftSteps(u, &states[i])...)
+		u.left = &states[i]
+		r.drop(u)
+	}
+	r.note(steps)
+	return open
+}
+
+func (r *Recorder) examine(u *unsettled, how urgency) (s disk.State, isClosed bool) {
+	name := u.names[0].Name
+	isSure := how == always || u.opens == 0
+	if !u.isWrite || u.kind != unix.S_IFREG {
+		s, _ = disk.Look(name)
+		return s, true
+	}
+	f, s, err := disk.Open(name)
+	if err != nil {
+		s, _ = disk.Look(name)
+		return s, true
+	}
+	defer f.Close()
+	if !isSure && (r.isBlind() || s.ID == u.version.ID && u.isOpen(f, how)) {
+		return s, false
+	} else if !isSure && u.closes < u.opens {
+		s = f.State() // the last write may have come after the first look
+	}
+	if s.Used <= maxInline {
+		s.Sum, _ = f.Sum(&s) // with no sum, the size and the time have to do
+	}
+	return s, true
+}
+
+// isOpen reports whether the session still has the file open for writing.
+func (u *unsettled) isOpen(f disk.File, how urgency) bool {
+	hasCounted := u.watch != 0 && u.closes >= u.opens
+	switch writing := f.Writing(); {
+	case writing == disk.WritingUnknown:
+		return !hasCounted
+	case writing == disk.NotWriting:
+		return false
+	case !u.hasNewClose || how == urgently && !hasCounted:
+		return true
+	case how == inTime && !u.wasBusy:
+		u.wasBusy = true
+		return true
+	}
+	if _, isOwn := disk.Writers(true)[u.version.Inode]; !isOwn {
+		return false
+	}
+	if hasCounted { // so a close that was counted was someone else's
+		u.isDisturbed, u.closes = true, u.opens-1
+	}
+	u.hasNewClose, u.wasBusy = false, false
+	return true
+}
+
+// leftSteps returns the steps that note the state s, in which a change has left a file.
+func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
+	p, id := u.names[0], u.version.ID
+	hasChanged := u.isWrite && (u.isModified || s.Version() != u.version)
+	isOthers := s.Exists() && id != (disk.ID{}) && s.ID != id || u.isDisturbed && hasChanged
+	var facts []format.Step
+	switch {
+	case isOthers || s.IsUnknown || p.IsUnseen && !s.Exists():
+		s = &disk.State{Mode: u.kind, ID: id, IsUnknown: true}
+		delete(r.covered, id)
+	case u.isWrite || u.wasCovered:
+		if facts = u.carried.stepsTo(p.Name, s); s.IsFile() {
+			r.covered[s.ID] = s.Version()
+		}
+	}
+	left := format.Step{Op: format.Left, Path: disk.Name(p.Name), State: s, IsAlias: p.IsUnseen}
+	left.IsWritten = hasChanged || s.Sum != ""
+	return append(facts, left)
+}
+
+func (r *Recorder) allUnsettled() (all []*unsettled) {
+	for name, u := range r.byName {
+		if name == u.names[0].Name {
+			all = append(all, u)
+		}
+	}
+	return all
+}
+
+// The follower lets events gather for batchTime, so that a busy session wakes it less often. It looks again after
+// pollTime at a file that sends no events, and after idleTime at any file.
+const (
+	batchTime = 2 * time.Millisecond
+	pollTime  = 10 * time.Millisecond
+	idleTime  = time.Second
+)
+
+// wake starts the goroutine that settles files, which runs for as long as any is unsettled.
+func (r *Recorder) wake() {
+	if r.isFollowing {
+		return
+	}
+	r.isFollowing = true
+	go func() {
+		for wait := pollTime; wait > 0; {
+			hasEvents := r.watcher.wait(wait)
+			time.Sleep(batchTime)
+			wait = r.tick(!hasEvents)
+		}
+	}()
+}
+
+// tick returns how long the next one can wait, or zero if none is needed.
+func (r *Recorder) tick(isQuiet bool) (wait time.Duration) {
+	if err := r.begin(); errors.Is(err, errClosed) {
+		return 0
+	} else if err != nil {
+		time.Sleep(pollTime)
+		return pollTime
+	}
+	defer r.end()
+	r.watcher.drain()
+	due := slices.DeleteFunc(r.allUnsettled(), func(u *unsettled) bool {
+		return u.opens > 0 && (r.isBlind() || u.watch != 0 && !u.hasNewClose && !isQuiet)
+	})
+	size := r.log.Size()
+	r.settle(due, inTime)
+	if !isQuiet && r.log.Size() == size {
+		r.log.Touch() // after a kill, this time tells the session's writes from later ones
+	}
+	isPolled := func(u *unsettled) bool { return u.watch == 0 && !r.isBlind() || u.hasNewClose }
+	switch open := r.allUnsettled(); {
+	case r.verify(false) || slices.ContainsFunc(open, isPolled):
+		return pollTime
+	case len(open) > 0 && !r.isBlind():
+		return idleTime
+	}
+	r.isFollowing = false
+	return 0
+}
+
+// IsOpenBeneath reports whether a file is followed under a name at or beneath a path that is not journalled.
+func (r *Recorder) IsOpenBeneath(canonical string) bool {
+	if !r.hasAliases.Load() {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for name := range r.byName {
+		if resolve.Within(name, canonical) {
+			return true
+		}
+	}
+	return false
+}

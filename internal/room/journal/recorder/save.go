@@ -1,0 +1,218 @@
+package recorder
+
+import (
+	"time"
+
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/store"
+)
+
+// Path is a canonical path that a call changes.
+type Path struct {
+	Name string
+	// IsUnseen says that the path is not journalled.
+	IsUnseen bool
+}
+
+// danger is what a change does to a file's contents.
+type danger int
+
+const (
+	none danger = iota
+	overwritten
+	// A file that is movedOut loses its journalled name, and lives on where it can be changed unseen.
+	movedOut
+	removed
+)
+
+// maxInline is the largest file that is read while other changes wait.
+const maxInline = 1 << 20
+
+// look returns the state of a path, once its contents are safe from the danger. If the session still has the file open,
+// look saves nothing, and returns what follows the file.
+func (c *Change) look(p Path, isFile bool, d danger) (*disk.State, *unsettled, error) {
+	f, s, err := disk.File(-1), disk.State{}, error(nil)
+	if isFile && d != none {
+		if f, s, err = disk.Open(p.Name); err == nil {
+			defer f.Close()
+		}
+	}
+	if f < 0 {
+		openErr := err
+		if s, err = disk.Look(p.Name); err != nil {
+			return nil, nil, err
+		} else if s.IsFile() && d != none && !isFile {
+			return c.look(p, true, d)
+		} else if s.IsFile() && d != none {
+			return nil, nil, openErr
+		}
+	}
+	if u := c.stillOpen(p, &s, d >= movedOut); u != nil {
+		return &s, u, nil
+	} else if f >= 0 && c.covered[s.ID] != s.Version() {
+		err = c.save(p.Name, f, &s, d == removed && s.Links == 1)
+	}
+	return &s, nil, err
+}
+
+// save puts a file's contents in the store, and gives the state their sum. With isLast the file is about to go for good,
+// so the store can take the file itself, unless a process could yet write to it.
+func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err error) {
+	canAdopt := func() bool { return isLast && !c.isBlind() && f.Writing() == disk.NotWriting }
+	isLarge := s.Used > maxInline && !c.isUndo
+	if isLarge {
+		if isReady, err := c.readLarge(name, s, canAdopt); !isReady {
+			return err
+		}
+	}
+	if s.Sum == "" {
+		if s.Sum, err = f.Sum(s); err != nil {
+			return err
+		}
+	}
+	if !c.sharesStore {
+		c.storeLock.Share()
+		c.sharesStore = true
+	}
+	isNew := true
+	switch {
+	case c.store.Has(s):
+		return nil
+	case s.Used > c.room():
+		return ErrFull
+	case canAdopt() && c.store.Adopt(name, s.Sum) == nil:
+		c.ifNot = append(c.ifNot, func() {
+			c.store.Disown(s)
+			c.addedBytes.Add(-s.Used)
+		})
+	case isLarge && c.startCopy(name, s, false):
+		return nil
+	default:
+		if s.Sum, isNew, err = c.store.Copy(f, s); err != nil {
+			return err
+		}
+	}
+	if isNew {
+		c.addedBytes.Add(s.Used)
+		c.added[s.Sum] = s.Used
+	}
+	return nil
+}
+
+// backgroundCopy reads a large file while other changes go on.
+type backgroundCopy struct {
+	done  chan struct{}
+	tries int
+	// The fields below are set once done is closed. The state is the one from before the file was read.
+	state      disk.State
+	wasWritten bool
+	err        error
+	ended      time.Time
+}
+
+// maxTries is how often a file that keeps changing is read in the background, before it is read while others wait.
+const maxTries = 3
+
+// readLarge gives the state of a large file its sum, or else puts the change off.
+func (c *Change) readLarge(name string, s *disk.State, canAdopt func() bool) (isReady bool, err error) {
+	if job := c.copies[s.ID]; job != nil {
+		select {
+		case <-job.done:
+		default:
+			c.later = Later{job.done}
+			return false, nil
+		}
+		id := s.ID
+		c.ifMade = append(c.ifMade, func() { delete(c.copies, id) })
+		if job.err != nil {
+			delete(c.copies, id)
+			return false, job.err
+		} else if job.state.Version() == s.Version() || job.wasWritten && time.Since(job.ended) < time.Second {
+			*s = job.state // no copy of a file that is being written can be of one moment
+			return true, nil
+		}
+	}
+	if s.Sum = c.store.Recall(s); s.Sum != "" {
+		return true, nil
+	}
+	return !c.startCopy(name, s, canAdopt()), nil
+}
+
+// startCopy puts the change off until a file has been copied or, with onlySum, read. It reports false if it has given up.
+func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
+	job := &backgroundCopy{done: make(chan struct{}), tries: 1}
+	if earlier := c.copies[s.ID]; earlier != nil && time.Since(earlier.ended) < time.Second {
+		job.tries += earlier.tries
+	}
+	if job.tries > maxTries {
+		return false
+	}
+	c.copies[s.ID], c.later = job, Later{job.done}
+	r, room := c.Recorder, c.room()
+	go func() {
+		copying <- struct{}{}
+		job.err = r.copyLarge(job, name, onlySum, room)
+		<-copying
+		job.ended = time.Now()
+		close(job.done)
+	}()
+	return true
+}
+
+// copying bounds the copies that are made at once.
+var copying = make(chan struct{}, 4)
+
+// copyLarge runs without mu.
+func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, room int64) error {
+	f, s, err := disk.Open(name)
+	if err != nil {
+		return nil //nolint:nilerr // the path has changed meanwhile, which the repeated change will find
+	}
+	defer f.Close()
+	// A second change within the same tick of the clock would leave the version as it is.
+	time.Sleep(min(store.ClockTick, time.Until(time.Unix(0, s.Changed).Add(store.ClockTick))))
+	job.wasWritten = f.Writing() == disk.IsWriting
+	// A file that is open at each checkpoint is often unchanged, and reading costs less than copying.
+	if onlySum || s.Used > room || job.wasWritten {
+		if s.Sum, err = f.Sum(&s); err != nil {
+			return err
+		}
+	}
+	switch {
+	case onlySum || r.store.Has(&s):
+	case s.Used > room:
+		return ErrFull
+	default:
+		isNew := false
+		if s.Sum, isNew, err = r.store.Copy(f, &s); err != nil {
+			return err
+		} else if isNew {
+			r.addedBytes.Add(s.Used)
+		}
+	}
+	if job.state = s; !onlySum && !job.wasWritten {
+		if after := f.State(); after.Version() == s.Version() {
+			r.store.Remember(&s)
+		}
+	}
+	return nil
+}
+
+// NameOf comes before a change of a file that was reached by a descriptor, and whose name has been removed. It returns
+// another name of the file, or "". If the store had taken the file, the store gets a copy in its place.
+func (c *Change) NameOf(f disk.File) (name string, err error) {
+	if wasAdopted, err := c.store.Detach(f); wasAdopted || err != nil {
+		return "", err
+	}
+	return c.otherName(f.State().ID, ""), nil
+}
+
+func (r *Recorder) otherName(id disk.ID, except string) (name string) {
+	disk.FindNames(r.header.Roots, []disk.ID{id}, func(canonical string, _ *disk.State) bool {
+		if canonical != except {
+			name = canonical
+		}
+		return name != ""
+	})
+	return name
+}
