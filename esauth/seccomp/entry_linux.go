@@ -54,9 +54,19 @@ func inParent(o *resolve.Object, change entryChange) error {
 func mkdir(p place) handler {
 	return func(c *call) error {
 		return c.makeEntry(p, event.Change{Kind: unix.S_IFDIR}, func(dir int, name string) error {
+			// Many programs call mkdir before each file that they write, and finding the mode costs more than the call.
+			if c.Object.Exists() && isTaken(dir, name) {
+				return unix.EEXIST
+			}
 			return unix.Mkdirat(dir, name, c.newMode(procfs.OwnDescriptor(dir), uint32(c.Args[p.path+1])))
 		})
 	}
+}
+
+// isTaken reports whether making an entry would fail with EEXIST. It tries to link a directory, which never succeeds.
+// Unlike stat, that does not trust what a network filesystem has cached, and does not enter a mount point.
+func isTaken(dir int, name string) bool {
+	return errors.Is(unix.Linkat(dir, ".", dir, name, 0), unix.EEXIST)
 }
 
 func mknod(p place) handler {
