@@ -151,10 +151,11 @@ func (c *call) openUnderOwnRules(open func() (int, error)) (fd int, err error) {
 
 // newMode returns the mode to ask for a file that is made in a directory.
 func (c *call) newMode(dir string, mode uint32) uint32 {
-	if resolve.InheritsMode(dir) {
+	masked := mode &^ c.Umask()
+	if masked != mode && resolve.InheritsMode(dir) {
 		return mode
 	}
-	return mode &^ c.Umask()
+	return masked
 }
 
 // Opening a FIFO waits for its other end. The supervisor must not wait in the

@@ -69,6 +69,22 @@ func Status(tid int) Fields {
 	return Fields(text)
 }
 
+// Umask returns a thread's file creation mask. It reads only the start of the status, where the mask follows the name.
+func Umask(tid int) (uint32, error) {
+	fd, err := unix.Openat(root(), strconv.Itoa(tid)+"/status", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer unix.Close(fd)
+	var start [256]byte
+	n, err := unix.Read(fd, start[:])
+	if err != nil {
+		return 0, err
+	}
+	mask, err := strconv.ParseUint(Fields(start[:n]).Get("Umask"), 8, 32)
+	return uint32(mask), err
+}
+
 // Leader returns the process that a thread belongs to.
 func Leader(tid int) int {
 	// Signal 0 sends nothing, and is far cheaper than reading the status.

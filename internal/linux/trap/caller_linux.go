@@ -163,8 +163,8 @@ func setCapabilities(to *[2]unix.CapUserData) error {
 func (c *Call) Umask() uint32 {
 	if !c.knowsUmask {
 		c.umask, c.knowsUmask = 0o077, true // if it cannot be read, as when descriptors have run out, be strict
-		if status := procfs.Status(c.Thread()); status != "" {
-			c.umask = uint32(status.Bits("Umask", 8))
+		if umask, err := procfs.Umask(c.Thread()); err == nil {
+			c.umask = umask
 		}
 	}
 	return c.umask
