@@ -235,12 +235,12 @@ func (c *Call) HoldUntilAnswer(fd int) { c.borrowed = append(c.borrowed, fd) }
 // release closes the supervisor's handles before the caller runs again. Otherwise the caller's own close would not end
 // a connection or free a port or lock, and on NFS its unlink would leave a renamed file behind.
 func (c *Call) release() {
+	c.AdmitChanges() // first, since closing the last handle of an unlinked file frees its blocks
 	c.Close()
 	for _, fd := range c.borrowed {
 		_ = unix.Close(fd)
 	}
 	c.borrowed = c.borrowed[:0]
-	c.AdmitChanges()
 }
 
 // Send ends the call, and reports whether the kernel accepted the reply.
