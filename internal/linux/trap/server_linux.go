@@ -10,6 +10,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -118,11 +119,26 @@ type changes struct {
 	count   atomic.Int32
 }
 
+// spinLimit is a few times as long as a change takes on a local disk.
+const spinLimit = 200 * time.Microsecond
+
+// lock spins before it sleeps. Putting a worker to sleep and waking it costs more than the change that it waits for.
+func (all *changes) lock() {
+	for start := time.Now(); !all.mu.TryLock(); {
+		if time.Since(start) > spinLimit {
+			all.mu.Lock()
+			return
+		}
+		// The lock's holder may be handing a descriptor to a caller that needs this processor.
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
+}
+
 // ExcludeChanges keeps other calls from changing files until this call is answered, if the supervisor performs the
 // session's changes. It must precede the lookup: a path must not be judged while an ancestor directory is renamed.
 func (c *Call) ExcludeChanges() {
 	if c.Session.Policy.Performs.Changes && !c.excludesChanges {
-		c.changes.mu.Lock()
+		c.changes.lock()
 		c.excludesChanges = true
 	}
 }
