@@ -101,6 +101,11 @@ func subcommands() []subcommand {
 			Summary:  "Inside a session, say what it was refused and what to ask the user for.",
 			Examples: []string{"contain why", "contain why pypi.org"},
 		}},
+		{defineCheckpoint, manual.Command{
+			Name: "checkpoint", Usage: "checkpoint [flags] [NAME]", Words: []string{},
+			Summary:  "Mark a point in a live session that undo can go back to.",
+			Examples: []string{"contain checkpoint", "contain checkpoint before the upgrade"},
+		}},
 		{defineChanges, manual.Command{
 			Name: "changes", Usage: "changes [flags] [PATH...]",
 			Summary:  "List what this project's latest session changed.",
