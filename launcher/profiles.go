@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
+	"strings"
 
 	"golang.org/x/term"
 
@@ -33,6 +35,7 @@ func (s *loader) addProfiles(here string) error {
 	s.run.CanRedirect = s.canRedirect()
 	var chosen profile.Selection
 	if s.Project {
+		s.run.Contain = containForHooks()
 		if chosen, err = profile.Select(cmd.Args, s.run); err != nil {
 			return err
 		}
@@ -46,11 +49,17 @@ func (s *loader) addProfiles(here string) error {
 		return err
 	}
 	own.Warnings = slices.Concat(chosen.Warnings, own.Warnings)
+	if chosen.Agent != nil {
+		if err := own.AddHooks(chosen.Agent[0].Name, chosen.Hooks); err != nil {
+			return err
+		}
+	}
 	s.addOwn(own)
 	if chosen.Agent != nil {
 		if err := s.addTools(own, chosen.Agent[0].Name, shared); err != nil {
 			return err
 		}
+		cmd.Children.Withhold = append(cmd.Children.Withhold, chosen.Hooks.Withheld...)
 	}
 	if s.ChildrenProfiles != nil {
 		if err := s.addChildrensProfiles(own); err != nil {
@@ -58,6 +67,17 @@ func (s *loader) addProfiles(here string) error {
 		}
 	}
 	return s.create(own)
+}
+
+// containForHooks returns the file of this program, if an agent's hooks can run it. They cannot if this is some other
+// program that uses the package, or on macOS, where a contained process cannot reach its supervisor.
+func containForHooks() string {
+	build, isKnown := debug.ReadBuildInfo()
+	if system != "linux" || !isKnown || !strings.HasSuffix(build.Path, "/cmd/contain") {
+		return ""
+	}
+	self, _ := os.Executable() // empty on failure
+	return self
 }
 
 // canRedirect reports whether profiles may ask for private directories. A private directory costs ModeFast its speed,

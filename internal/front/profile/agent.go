@@ -1,17 +1,12 @@
 package profile
 
 import (
-	"encoding/json"
 	"fmt"
-	"os"
 	"os/exec"
-	"runtime"
-	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/project"
-	"github.com/contain/contain/internal/front/report"
 )
 
 // findAgent returns the file to start for an agent's command, so that the agent stays in its first process.
@@ -38,10 +33,8 @@ func (h *host) findAgent(command string) (string, error) {
 }
 
 // agentOptions returns the options that let an agent run under guards with narrowed children, where no variable can.
-func (h *host) agentOptions(agent string, args []string) (options []string) {
-	if agent == "claude" {
-		return h.claudeHooks(args)
-	} else if agent != "codex" {
+func (h *host) agentOptions(agent string) (options []string) {
+	if agent != "codex" {
 		return nil
 	}
 	settings := []string{
@@ -51,26 +44,13 @@ func (h *host) agentOptions(agent string, args []string) (options []string) {
 		`shell_environment_policy.exclude=["OPENAI_API_KEY","CODEX_API_KEY"]`,
 	}
 	// Codex would ask whether to trust the project, and stop when it cannot save the answer.
-	root, _ := json.Marshal(h.root) // TOML quotes alike
+	root := compactJSON(h.root) // TOML quotes alike
 	config := readText(project.Beneath(project.EnvDir("CODEX_HOME", ".codex"), "config.toml"))
-	if !strings.Contains(config, string(root)) {
+	if !strings.Contains(config, root) {
 		settings = append(settings, fmt.Sprintf(`projects={%s={trust_level="untrusted"}}`, root))
 	}
 	for _, setting := range settings {
 		options = append(options, "-c", setting)
 	}
 	return options
-}
-
-// claudeHooks has Claude Code run contain why around each tool call, unless the user gives its only --settings.
-func (h *host) claudeHooks(args []string) []string {
-	self, err := os.Executable()
-	isSettings := func(arg string) bool { return arg == "--settings" || strings.HasPrefix(arg, "--settings=") }
-	if err != nil || runtime.GOOS != "linux" || slices.ContainsFunc(args, isSettings) {
-		return nil
-	}
-	hook := []object{{"hooks": []object{{"type": "command", "command": report.Quote(self) + " why --hook"}}}}
-	events := object{"PreToolUse": hook, "PostToolUse": hook, "PostToolUseFailure": hook}
-	settings, _ := json.Marshal(object{"hooks": events})
-	return []string{"--settings", string(settings)}
 }

@@ -33,6 +33,8 @@ type Run struct {
 	Env environ.List
 	// InSession says that the run is inside another, so that what cannot be had is left out.
 	InSession bool
+	// Contain is the file that an agent's hooks run. With none, an agent gets no hooks.
+	Contain string
 }
 
 // Profile is the facets of one profile, without those that it includes.

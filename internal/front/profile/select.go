@@ -18,6 +18,8 @@ type Selection struct {
 	// Profiles are for the command and its programs. If the command is an agent, Agent is a profile for it alone.
 	Profiles, Agent []Reference
 	Argv            []string
+	// Hooks is for Set.AddHooks.
+	Hooks Hooks
 	// Notes say why each was chosen.
 	Notes    []esauth.Setting
 	Warnings []option.Message
@@ -63,7 +65,8 @@ func (s *Selection) addAgent(agent string, h *host) {
 			agent, err, option.Profile, agent)
 		return
 	}
-	s.Argv = slices.Concat([]string{file}, h.agentOptions(agent, s.Argv[1:]), s.Argv[1:])
+	args, hooks := h.agentHooks(agent, s.Argv[1:])
+	s.Argv, s.Hooks = slices.Concat([]string{file}, h.agentOptions(agent), args), hooks
 	s.Agent = []Reference{{Name: agent}}
 	s.note("profile", agent+", for the command")
 }
