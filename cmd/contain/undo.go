@@ -103,11 +103,11 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 	case result.IsRefused:
 		say(refusal(conflicts, firm, done))
 	case done > 0 && !isPlan && !options.IsRedo:
-		of := "of " + describeSession(j.Journal)
+		when := "before " + describeSession(j.Journal)
 		if checkpoint := describeCheckpoint(result.Since); checkpoint != "" {
-			of = "to " + checkpoint
+			when = "at " + checkpoint
 		}
-		say(fmt.Sprintf("%s put back %s; contain undo --redo reverses that", report.Count(done, "path"), of))
+		say(fmt.Sprintf("%s put back as %s; contain undo --redo reverses that", report.Count(done, "path"), when))
 	}
 	if !result.IsComplete() {
 		return errNo

@@ -190,10 +190,14 @@ func recordsWork(j *format.Journal, purpose Purpose) bool {
 	return err != nil || !isEmpty
 }
 
+// lastUndone returns the journal of the latest undo, unless a session has ended since.
 func lastUndone(all []*format.Journal) (last *format.Journal) {
 	var when time.Time
+	if i := slices.IndexFunc(all, (*format.Journal).IsSealed); i >= 0 {
+		when = all[i].Ended()
+	}
 	for _, j := range all {
-		if j.LastWritten().Before(when) {
+		if j.LastWritten().Before(when.Add(-store.ClockTick)) {
 			continue
 		}
 		o, err := j.Outline()

@@ -153,7 +153,10 @@ func (d *draft) settle() (isDone bool) {
 // Describe implements esauth.Caller for the draft's writer, which no longer waits for an answer.
 func (d *draft) Describe() esauth.Process { return d.writer }
 
-func (d *draft) Answer(v event.Verdict) esauth.Enforcement {
+func (d *draft) Answer(v event.Verdict) (result esauth.Enforcement) {
+	if v.Settle != nil {
+		defer func() { v.Settle(result.Outcome == esauth.Allowed) }()
+	}
 	if v.Errno != 0 {
 		if d.isNew && d.isInPlace {
 			d.remove()

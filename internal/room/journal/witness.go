@@ -46,6 +46,13 @@ func (s *room) inherit(fd int) error {
 
 // Before implements esauth.Witness. No change is made unless what it destroys has been saved.
 func (s *room) Before(op esauth.Operation, e *event.Event) (after func(bool), err error) {
+	if o := e.Object; op == esauth.Write && o != nil && o.Stat().Is(unix.S_IFIFO) && s.sees(o) {
+		// Writing gives a FIFO a new time. The open can wait for a reader, so no other change may wait for it.
+		if after, err := s.recorder.Record(func(c *recorder.Change) error { return c.See(s.pathOf(o)) }); err == nil {
+			after(true)
+		}
+		return nil, nil
+	}
 	describe := s.describerOf(op, e)
 	if describe == nil {
 		return nil, nil
@@ -109,6 +116,8 @@ func describeInPlace(op esauth.Operation, e *event.Event, p recorder.Path) descr
 	switch {
 	case op == esauth.Write && !st.Is(unix.S_IFREG):
 		return nil
+	case op == esauth.Write && e.Change.Contents != nil && !e.GivesWriter: // a guard puts a new file in its place
+		return func(c *recorder.Change) error { return c.Replace(p) }
 	case o.Unlinked && st.Links > 0 && st.Is(unix.S_IFREG):
 		return withOtherName(o, change)
 	case p.IsUnseen && (st.Links <= 1 || o.IsDir() || o.Unlinked): // a cache may link to a project's file

@@ -174,6 +174,9 @@ type waitingThread struct {
 func (c *waitingThread) Describe() esauth.Process { return trap.Describe(c.tid) }
 
 func (c *waitingThread) Answer(v event.Verdict) esauth.Enforcement {
+	if v.Settle != nil {
+		v.Settle(false) // the grant has grown just now, but the mounts change no file
+	}
 	if c.errno = v.Errno; v.Errno == 0 {
 		return esauth.Enforcement{Outcome: esauth.Passed, By: esauth.ByView}
 	}

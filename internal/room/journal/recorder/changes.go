@@ -215,7 +215,15 @@ func (c *Change) MoveCopy(from, to Path) error {
 			return err
 		}
 	}
-	return c.Move(Path{Name: from.Name, IsUnseen: true}, to, unix.S_IFREG)
+	return c.Replace(to)
+}
+
+// Replace comes before a new regular file, which nobody has open, takes a name.
+func (c *Change) Replace(p Path) error {
+	if _, err := c.remove(p, false, removed); err != nil || p.IsUnseen {
+		return err
+	}
+	return c.arrive(p, unix.S_IFREG)
 }
 
 // Swap comes before two paths are exchanged.

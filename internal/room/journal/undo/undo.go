@@ -129,7 +129,7 @@ func Read(j *format.Journal) (*format.Outline, error) {
 	return o, err
 }
 
-var errNoUndo = errors.New("nothing of this session has been undone")
+var errNoUndo = errors.New("nothing of this session has been undone; --session chooses another")
 
 // Run plans an undo or a redo, and carries the plan out. If the context ends first, the same undo can be run again.
 func Run(ctx context.Context, j *format.Journal, options Options) (*Result, error) {
