@@ -25,6 +25,11 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - name: Install micromamba, with which .ci/run gets a newer git
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - name: Let root's git read the checkout
         run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - name: Let unprivileged tests make user namespaces

@@ -100,11 +100,12 @@ func (g *ignores) rulesOf(dir string, isBefore bool) []rule {
 // read returns the text that a file has, or had before the session. It is empty if there is none.
 func (g *ignores) read(canonical string, isBefore bool) string {
 	const maxSize = 256 << 10
-	if s := g.history.Find(canonical); isBefore && s != nil && s.HasChanged() {
-		if s.Was == nil {
+	if isBefore {
+		if s := g.history.Find(canonical); s != nil && s.Was == nil && s.Is != nil {
 			return ""
+		} else if s != nil && s.HasChanged() {
+			canonical = originalOf(s.Was, g.history.Store)
 		}
-		canonical = originalOf(s.Was, g.history.Store)
 	}
 	data, _ := disk.ReadHead(canonical, maxSize)
 	return string(data)

@@ -18,6 +18,6 @@ func TestIgnoredDirectoriesAreThoseThatGitWouldIgnore(t *testing.T) {
 		"src": false, "lib": false, "{src,lib}": true, "name": false, "a/{{name}}": true, "open{": true, "{x}": true,
 		"output": true, "outline": false, "top": true, "a/top": false,
 	} {
-		assert.Equal(t, isIgnored, newIgnores(root).foldOf(root+"/"+dir+"/file", false) != "", dir)
+		assert.Equal(t, isIgnored, newIgnores(root, nil).isIgnored(root+"/"+dir, false), dir)
 	}
 }

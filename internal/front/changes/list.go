@@ -6,9 +6,12 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/profile"
+	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/format"
 	"github.com/contain/contain/internal/room/journal/history"
 	"github.com/contain/contain/internal/room/journal/undo"
@@ -102,12 +105,16 @@ func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 		foldInto(dir, true).Git = words
 	}
 	rules, implied := newIgnores(l.root, l.survey.History), map[string]bool{}
+	isTracked := sync.OnceValue(l.tracked)
 	for _, c := range l.Changes {
 		dir := ""
 		if r := c.of.Slot.Repository; foldsFiles && r != nil && !r.Dir.IsGone() {
 			dir = r.Path()
 		} else if foldsFiles && (c.From == "" || rules.foldOf(c.From, c.IsDir) != "") {
 			dir = rules.foldOf(c.Path, c.IsDir)
+		}
+		if dir != "" && c.Effect != history.Added && isTracked()(strings.TrimPrefix(c.Path, l.root+"/")) {
+			dir = "" // git ignores no file that it tracks
 		}
 		if dir == "" {
 			plain = append(plain, c)
@@ -121,6 +128,16 @@ func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 	}
 	byPath := func(a, b *Folded) int { return cmp.Compare(a.Path, b.Path) }
 	return slices.DeleteFunc(plain, isImplied), slices.SortedFunc(maps.Values(byDir), byPath)
+}
+
+// tracked returns whether the project's index has a path. If the index cannot be read, it has none.
+func (l *Listing) tracked() func(string) bool {
+	if repository, err := gitstate.Open(gitdir.DirOf(l.root)); err == nil {
+		if has, err := repository.Tracked(); err == nil {
+			return has
+		}
+	}
+	return func(string) bool { return false }
 }
 
 // Spellings returns the names that a journal may have for the paths that a user gives.

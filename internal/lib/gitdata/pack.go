@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"io"
 	"os"
@@ -158,4 +159,10 @@ func applyDelta(base []byte, delta *bytes.Buffer) (result []byte, err error) {
 		return nil, errBadObject
 	}
 	return result, nil
+}
+
+// IsInPack reports whether the pack whose index is at a canonical path has an object.
+func IsInPack(indexName, id string) bool {
+	raw, err := hex.DecodeString(id)
+	return err == nil && searchPack(indexName, raw, func(pack, int64) error { return nil }) == nil
 }

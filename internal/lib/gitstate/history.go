@@ -168,6 +168,16 @@ func (w *walk) reach(id string, from side) {
 
 // compare returns the numbers of commits that only tip has, and that only the others have.
 func (h history) compare(tip string, others []string, counted side) (ahead, behind int, isKnown bool) {
+	reached, isKnown := h.sides(tip, others, counted)
+	var totals [both + 1]int
+	for _, s := range reached {
+		totals[s]++
+	}
+	return totals[ours], totals[theirs], isKnown
+}
+
+// sides returns which of the two sides reach each commit, as far down as they differ.
+func (h history) sides(tip string, others []string, counted side) (reached map[string]side, isKnown bool) {
 	w := walk{history: h, counted: counted, reached: map[string]side{}, oldest: math.MaxInt}
 	for _, id := range others {
 		w.reach(id, theirs)
@@ -187,13 +197,11 @@ func (h history) compare(tip string, others []string, counted side) (ahead, behi
 			w.reach(parent, w.reached[id])
 		}
 	}
-	var totals [both + 1]int
 	for id, s := range w.reached {
 		// A commit that both sides have may be beyond the edge of a shallow clone, or in an alternate.
 		if h.commits[id] == nil && w.counts(s) {
-			return 0, 0, false
+			return nil, false
 		}
-		totals[s]++
 	}
-	return totals[ours], totals[theirs], !isOpen()
+	return w.reached, !isOpen()
 }

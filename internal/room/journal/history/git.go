@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/format"
 )
@@ -44,6 +45,25 @@ func (f *File) noteFact(step *format.Fact, by author) {
 		}
 		known.New = c.New
 	}
+}
+
+// noteObject remembers an object that the session writes. Git only gives a new time to an object that it has already.
+func (h *History) noteObject(step *format.Step) {
+	name := string(cmp.Or(step.To, step.Path))
+	at := strings.LastIndex(name, "/objects/")
+	if at < 0 || h.author != bySession || step.To == "" && step.Op != format.Make && step.Op != format.Alter {
+		return
+	}
+	if dir, file, _ := strings.Cut(name[at+len("/objects/"):], "/"); len(dir) == 2 {
+		h.objects[dir+file] = true
+	} else if dir == "pack" && strings.HasSuffix(file, ".idx") {
+		h.packs = append(h.packs, name)
+	}
+}
+
+// HasWritten reports whether the session has made or fetched a git object.
+func (h *History) HasWritten(id string) bool {
+	return h.objects[id] || slices.ContainsFunc(h.packs, func(index string) bool { return gitdata.IsInPack(index, id) })
 }
 
 // Repository is a git directory in which the session has changed something.

@@ -29,6 +29,9 @@ type History struct {
 	byID   map[disk.ID]*File
 	author author
 	steps  int
+	// objects has the loose objects that the session has written, by their ids, and packs the indexes of its packs.
+	objects map[string]bool
+	packs   []string
 	// removedDirs are those that were removed and have no earlier place.
 	removedDirs []*File
 	// recentDir is the directory at recentPath, since most steps are in the same directory as the step before.
@@ -46,7 +49,7 @@ func replay(o *format.Outline, all []stretch) (*History, error) {
 	dir := disk.State{Mode: unix.S_IFDIR | 0o755}
 	h := &History{
 		Root: &File{Before: dir, Left: dir}, Since: all[0].Part, Began: all[0].Time, Store: o.Store(),
-		roots: o.Roots, byID: map[disk.ID]*File{},
+		roots: o.Roots, byID: map[disk.ID]*File{}, objects: map[string]bool{},
 	}
 	top := &Slot{Dir: h.Root}
 	top.SetWas(h.Root)

@@ -37,6 +37,7 @@ func (h *History) apply(step *format.Step) {
 		h.applyToAlias(step)
 		return
 	}
+	h.noteObject(step)
 	s := h.slotAt(string(step.Path))
 	switch step.Op {
 	case format.Make:

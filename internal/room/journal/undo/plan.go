@@ -1,11 +1,13 @@
 package undo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/room/journal/disk"
@@ -25,14 +27,21 @@ type plan struct {
 	// stayers has, for each directory that is to be removed, an entry that will be left in it, or "".
 	stayers map[*history.File]string
 	blamer  blamer
+	// whole is the history of all of the session.
+	whole func() *history.History
 }
 
-func newPlan(j *format.Journal, h *history.History, o Options) *plan {
+func newPlan(outline *format.Outline, h *history.History, o Options) *plan {
+	j := outline.Journal
 	h.FindLinks(true)
 	p := &plan{
 		Survey: NewSurvey(h), options: o, journal: j, blamer: blamer{journal: j, since: h.Began},
 		verified: map[disk.Sum]error{}, stayers: map[*history.File]string{},
 	}
+	p.whole = sync.OnceValue(func() *history.History {
+		whole, _ := history.Since(outline, 0) // a part of the log that cannot be read vouches for nothing
+		return cmp.Or(whole, h)
+	})
 	all := slices.Collect(maps.Values(p.items))
 	for _, it := range all {
 		if p.isNamed(it) && (it.isListed || it.hasOtherTimes()) {
@@ -45,11 +54,9 @@ func newPlan(j *format.Journal, h *history.History, o Options) *plan {
 	}
 	p.planRepositories()
 	p.blockFirm()
-	for _, it := range slices.Backward(p.chosen) {
-		p.checkEmptied(it)
-	}
-	p.spareUsedRepositories()
-	p.blockFirm()
+	p.checkEmptied()
+	p.keepTroubledRepositories()
+	p.checkEmptied()
 	return p
 }
 
@@ -205,8 +212,16 @@ func (p *plan) block(it *item) {
 	}
 }
 
-// checkEmptied keeps a directory that is to be removed, if something will be left in it.
-func (p *plan) checkEmptied(it *item) {
+// checkEmptied keeps each directory that is to be removed, if something will be left in it.
+func (p *plan) checkEmptied() {
+	clear(p.stayers)
+	for _, it := range slices.Backward(p.chosen) {
+		p.keepIfNotEmptied(it)
+	}
+	p.blockFirm()
+}
+
+func (p *plan) keepIfNotEmptied(it *item) {
 	if !it.isChosen || !it.Is.IsDir() || !it.Is.IsNew {
 		return
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/history"
@@ -38,19 +39,38 @@ func (p *plan) namesRepository(r *history.Repository) bool {
 }
 
 func (p *plan) planRepositories() {
-	isTroubled := map[string]bool{}
 	for _, r := range p.Repositories {
 		if len(r.Facts) > 0 && !r.Dir.IsGone() && p.namesRepository(r) {
-			each := p.planRepository(r)
-			p.repositories = append(p.repositories, each)
-			isTroubled[each.commonDir] = isTroubled[each.commonDir] || each.troubles != nil
+			p.repositories = append(p.repositories, p.planRepository(r))
 		}
 	}
-	// The work trees of a repository go back together, with the state of any merge or rebase, or not at all.
+}
+
+// keepTroubledRepositories leaves alone all of a repository that cannot be taken back as a whole: its work trees' refs
+// and indexes, the state of any merge or rebase, and the work trees that the session has added.
+func (p *plan) keepTroubledRepositories() {
+	var kept []string
+	for _, r := range p.Repositories {
+		if r.IsMade && !r.Dir.IsGone() && p.isUsed(r) {
+			kept = append(kept, gitdata.CommonDir(r.Path()))
+		}
+	}
 	for _, r := range p.repositories {
-		r.isKept = isTroubled[r.commonDir]
-		if r.isKept {
-			p.blockBeneath(r.Dir, func(it *item) bool { return !it.IsOptional })
+		if r.troubles != nil {
+			kept = append(kept, r.commonDir)
+		}
+	}
+	for _, r := range p.repositories {
+		r.isKept = slices.Contains(kept, r.commonDir)
+	}
+	for _, r := range p.Repositories {
+		if r.Dir.IsGone() || kept == nil || !slices.Contains(kept, gitdata.CommonDir(r.Path())) {
+			continue
+		}
+		p.blockBeneath(r.Dir, func(it *item) bool { return !it.IsOptional && it.Repository == r })
+		if r.IsMade {
+			p.block(p.itemOf(r.Dir.Names[0]))
+			p.keepWorkTreeOf(r)
 		}
 	}
 }
@@ -58,8 +78,9 @@ func (p *plan) planRepositories() {
 func (p *plan) blockBeneath(dir *history.File, applies func(*item) bool) {
 	dir.Walk(func(s *history.Slot) {
 		if it := p.itemOf(s); applies(it) {
-			p.block(it)
-			it.trouble = nil
+			if p.block(it); !it.standsForRepository {
+				it.trouble = nil
+			}
 		}
 	})
 }
@@ -96,6 +117,7 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 	if r.changes != nil {
 		r.summary = repository.Describe(undone)
 		p.checkRefs(r, repository)
+		p.checkCommits(r, repository)
 	}
 	return r
 }
@@ -175,6 +197,18 @@ func (p *plan) checkRefs(r *repositoryPlan, repository *gitstate.Repository) {
 	}
 }
 
+// checkCommits refuses to move a ref back over someone else's commit, unless another ref still leads to that commit.
+func (p *plan) checkCommits(r *repositoryPlan, repository *gitstate.Repository) {
+	if p.options.IsRedo {
+		return
+	}
+	isSessions := func(id string) bool { return p.HasWritten(id) || p.Since > 0 && p.whole().HasWritten(id) }
+	if commit, ref := repository.Strands(r.changes, isSessions); commit != "" {
+		r.refuse("only %s leads to commit %.12s, which the session did not make; put a branch on that commit first",
+			shortRef(ref), commit)
+	}
+}
+
 func workTreesOf(commonDir string) []string {
 	dirs := []string{commonDir}
 	entries, _ := os.ReadDir(commonDir + "/worktrees") // there need be none
@@ -209,42 +243,32 @@ func (p *plan) checkedOutByOthers(gitDir string) string {
 	return branch
 }
 
-// spareUsedRepositories keeps whole each repository that the session made, if someone else has used it.
-func (p *plan) spareUsedRepositories() {
-	for _, r := range p.Repositories {
-		if !r.IsMade || r.Dir.IsGone() {
-			continue
-		}
-		var sign *item
-		r.Dir.Walk(func(s *history.Slot) {
-			if it := p.itemOf(s); it.trouble != nil && (sign == nil || it.Path() < sign.Path()) {
-				sign = it
-			}
-		})
-		top := p.itemOf(r.Dir.Names[0])
-		if sign == nil && (top.trouble == nil || !r.Dir.IsNew) {
-			continue
-		}
-		sign = cmp.Or(sign, top)
-		reason := fmt.Sprintf("git has used it since (%s: %s)", sign.Name, sign.trouble.Reason)
-		p.blockBeneath(r.Dir, func(*item) bool { return true })
-		if !slices.Contains(p.chosen, top) {
-			p.chosen = append(p.chosen, top)
-		}
-		top.trouble = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}
-		p.spareWorkTreeOf(r)
+// isUsed reports whether someone else has used a repository that the session made. If so, that is one conflict.
+func (p *plan) isUsed(r *history.Repository) bool {
+	top := p.itemOf(r.Dir.Names[0])
+	isUsed := top.trouble != nil && r.Dir.IsNew
+	r.Dir.Walk(func(s *history.Slot) { isUsed = isUsed || p.itemOf(s).trouble != nil })
+	if !isUsed {
+		return false
+	} else if !slices.Contains(p.chosen, top) {
+		p.chosen = append(p.chosen, top)
 	}
+	const reason = "the session made this repository, but someone else has used it since"
+	top.trouble, top.standsForRepository = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}, true
+	return true
 }
 
-// spareWorkTreeOf keeps the .git file that leads to a git directory, and the branch that it has checked out.
-func (p *plan) spareWorkTreeOf(r *history.Repository) {
+// keepWorkTreeOf keeps the .git that leads to a git directory, and all of the work tree if the session made that too.
+func (p *plan) keepWorkTreeOf(r *history.Repository) {
 	for _, it := range p.chosen {
-		if it.Name == ".git" && it.Was == nil && !it.Is.IsDir() && gitdir.DirOf(resolve.Dir(it.Path())) == r.Path() {
-			p.block(it)
+		if it.Name != ".git" || it.Was != nil || gitdir.DirOf(resolve.Dir(it.Path())) != r.Path() {
+			continue
 		}
-	}
-	for _, each := range p.repositories {
-		each.isKept = each.isKept || resolve.Within(r.Path(), each.commonDir+"/worktrees")
+		if p.block(it); it.Dir.IsNew {
+			p.blockBeneath(it.Dir, func(*item) bool { return true })
+			top := p.itemOf(it.Dir.Names[0])
+			top.isChosen, top.trouble = false, nil
+		}
 	}
 }
 

@@ -24,6 +24,8 @@ type item struct {
 
 	isChosen bool
 	trouble  *Trouble
+	// standsForRepository says that the trouble is that of a whole git directory.
+	standsForRepository bool
 }
 
 // Survey is a history that has been compared with the disk. Afterwards each slot's Is is what the slot really holds, and

@@ -142,7 +142,7 @@ func Run(ctx context.Context, j *format.Journal, options Options) (*Result, erro
 	if err != nil {
 		return nil, err
 	}
-	p := newPlan(j, h, options)
+	p := newPlan(o, h, options)
 	result := &Result{Outcomes: p.outcomes(), Since: o.Start(mark.Since)}
 	result.IsRefused = !result.IsComplete() && !options.Force
 	hasWork := slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Action != Keep })
