@@ -88,6 +88,9 @@ func (j journalled) nameOthers(overlapping []*format.Journal) {
 
 func describeSession(j *format.Journal) string {
 	const maxShown = 40
+	if j.Command == nil {
+		return "session " + sessions.ShortID(j.Session)
+	}
 	return fmt.Sprintf("session %s (%s)", sessions.ShortID(j.Session), report.Shorten(report.QuoteAll(j.Command), maxShown))
 }
 

@@ -57,6 +57,10 @@ func defineUndo(flags *pflag.FlagSet) action {
 			j.sayNothingChanged("nothing to restore", !chosen.hasStretch())
 			return err
 		}
+		if result.IsGuessed {
+			warn("the session was killed, so what was changed between then and the first undo is taken for its work; " +
+				"--redo brings all back")
+		}
 		tellErr := j.tellResult(result, options) // a failed undo may have restored some paths
 		return cmp.Or(err, tellErr)
 	}

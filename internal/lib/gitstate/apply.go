@@ -70,7 +70,7 @@ func (r *Repository) lockFiles(changes []Change) []string {
 // Busy returns a lock file that exists and would stop Apply, or "".
 func (r *Repository) Busy(changes []Change) (lockFile string) {
 	for _, file := range r.lockFiles(changes) {
-		if _, err := os.Lstat(file); err == nil {
+		if _, err := os.Lstat(file); err == nil && !hasOwnMark(file) {
 			return file
 		}
 	}

@@ -154,26 +154,26 @@ func TestToolsApplyChangesNothingWhenItRefuses(t *testing.T) {
 		const listing = `find .git -type f -exec cksum {} + | sort`
 		before := r.sh(listing)
 		for _, moved := range []Change{
-			{Key{Ref, "refs/heads/other"}, id, ""},
-			{Key{Ref, "refs/heads/main/below"}, "", id},
-			{Key{Entry, "b"}, blob, ""},
-			{Key{Entry, "d"}, "", blob},
-			{Key{Entry, "b/below"}, "", blob},
-			{Key{Stash, id}, "A <a> 1 +0000\tgone", ""},
+			{Key: Key{Ref, "refs/heads/other"}, Old: id, New: ""},
+			{Key: Key{Ref, "refs/heads/main/below"}, Old: "", New: id},
+			{Key: Key{Entry, "b"}, Old: blob, New: ""},
+			{Key: Key{Entry, "d"}, Old: "", New: blob},
+			{Key: Key{Entry, "b/below"}, Old: "", New: blob},
+			{Key: Key{Stash, id}, Old: "A <a> 1 +0000\tgone", New: ""},
 		} {
 			assert.ErrorIs(r, r.open().Apply(append(undo, moved), "undo"), ErrMoved, moved)
 		}
 		for _, bad := range []Change{
-			{Key{Ref, "refs/../config"}, "", id},
-			{Key{Ref, "config"}, "", id},
-			{Key{Ref, "refs/stash"}, "", id},
-			{Key{Ref, "refs/heads/new"}, "", "ref: ../x"},
-			{Key{Ref, "HEAD"}, "ref: refs/heads/main", ""},
-			{Key{Entry, "../out"}, "", blob},
-			{Key{Entry, ".git/config"}, "", blob},
-			{Key{Entry, "new"}, "", blob + "," + blob},
-			{Key{Stash, id}, "", "no signature"},
-			{Key{"other", "a"}, "", id},
+			{Key: Key{Ref, "refs/../config"}, Old: "", New: id},
+			{Key: Key{Ref, "config"}, Old: "", New: id},
+			{Key: Key{Ref, "refs/stash"}, Old: "", New: id},
+			{Key: Key{Ref, "refs/heads/new"}, Old: "", New: "ref: ../x"},
+			{Key: Key{Ref, "HEAD"}, Old: "ref: refs/heads/main", New: ""},
+			{Key: Key{Entry, "../out"}, Old: "", New: blob},
+			{Key: Key{Entry, ".git/config"}, Old: "", New: blob},
+			{Key: Key{Entry, "new"}, Old: "", New: blob + "," + blob},
+			{Key: Key{Stash, id}, Old: "", New: "no signature"},
+			{Key: Key{"other", "a"}, Old: "", New: id},
 			undo[0],
 		} {
 			err := r.open().Apply(append(undo, bad), "undo")
@@ -242,4 +242,16 @@ func TestToolsRandomCommandsAreUndone(t *testing.T) {
 			r.sh(`git read-tree @; git reset -q --hard`)
 		}
 	})
+}
+
+func TestStashesOfOneSecondReturnToTheirPlaces(t *testing.T) {
+	stash := func(id string, place int) Change {
+		return Change{Key: Key{Stash, id}, New: "A <a> 1 +0000\t" + id, Place: place}
+	}
+	log, err := withStashes(nil, []Change{stash("a", 2), stash("b", 0)})
+	require.NoError(t, err)
+	log, err = withStashes(log, []Change{stash("c", 1)})
+	require.NoError(t, err)
+	require.Len(t, log, 3)
+	assert.Equal(t, "bca", log[0].new+log[1].new+log[2].new)
 }

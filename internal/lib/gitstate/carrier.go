@@ -71,7 +71,7 @@ func (c Carrier) Read(from string) (*Snapshot, error) {
 	case c.Name == stashLog:
 		var log []logEntry
 		log, err = files.readLog(stashRef, from)
-		s.stashes = stashesOf(log)
+		s.stashes, s.stashLog = stashesOf(log), log
 	case strings.HasPrefix(c.Name, "refs/") && isRefName(c.Name):
 		s.refs, err = files.looseFacts(c.Name, from)
 	default:
@@ -121,5 +121,5 @@ func (r *Repository) readTableFacts(from string) (*Snapshot, error) {
 		return &Snapshot{refs: s.refs}, err
 	}
 	log, err := s.log(stashRef)
-	return &Snapshot{refs: s.refs, stashes: stashesOf(log)}, err
+	return &Snapshot{refs: s.refs, stashes: stashesOf(log), stashLog: log}, err
 }

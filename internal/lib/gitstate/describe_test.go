@@ -31,8 +31,8 @@ func TestToolsDescribe(t *testing.T) {
 		}
 		tip := r.sh(`git rev-parse @`)
 		assert.Equal(r, []string{"main moved", "switched from main to commit " + tip[:7]}, r.open().Describe([]Change{
-			{Key{Ref, "HEAD"}, "ref: refs/heads/main", tip},
-			{Key{Ref, "refs/heads/main"}, strings.Repeat("1", len(tip)), tip},
+			{Key: Key{Ref, "HEAD"}, Old: "ref: refs/heads/main", New: tip},
+			{Key: Key{Ref, "refs/heads/main"}, Old: strings.Repeat("1", len(tip)), New: tip},
 		}))
 	})
 }

@@ -38,6 +38,8 @@ type Key struct {
 type Change struct {
 	Key
 	Old, New string
+	// Place is a stash's position in the list, from the oldest. It only orders the stashes of one second.
+	Place int
 }
 
 // record is a name and its data. Both are usually substrings of one large string, so a record costs no allocation.
@@ -126,7 +128,11 @@ func (rs records) clash(name string, counts func(record) bool) string {
 }
 
 // Snapshot is the facts that one carrier stood for at one time.
-type Snapshot struct{ refs, entries, stashes records }
+type Snapshot struct {
+	refs, entries, stashes records
+	// stashLog has the stashes in their order.
+	stashLog []logEntry
+}
 
 // Diff returns the facts that differ: refs, then index entries, then stashes, each sorted by name.
 // A nil snapshot has no facts.
@@ -134,7 +140,13 @@ func Diff(old, new *Snapshot) []Change {
 	old, new = cmp.Or(old, &Snapshot{}), cmp.Or(new, &Snapshot{})
 	changes := appendDiff(nil, Ref, old.refs, new.refs)
 	changes = appendDiff(changes, Entry, old.entries, new.entries)
-	return appendDiff(changes, Stash, old.stashes, new.stashes)
+	first := len(changes)
+	changes = appendDiff(changes, Stash, old.stashes, new.stashes)
+	for i := first; i < len(changes); i++ {
+		isIt := func(e logEntry) bool { return e.new == changes[i].Name }
+		changes[i].Place = max(slices.IndexFunc(old.stashLog, isIt), slices.IndexFunc(new.stashLog, isIt))
+	}
+	return changes
 }
 
 func appendDiff(changes []Change, kind Kind, old, new records) []Change {
@@ -152,7 +164,8 @@ func appendDiff(changes []Change, kind Kind, old, new records) []Change {
 		}
 		// The copies let the caller keep a change without keeping the whole file in memory.
 		key := Key{kind, strings.Clone(name)}
-		changes = append(changes, Change{key, strings.Clone(before.value(kind)), strings.Clone(after.value(kind))})
+		from, to := strings.Clone(before.value(kind)), strings.Clone(after.value(kind))
+		changes = append(changes, Change{Key: key, Old: from, New: to})
 	}
 	return changes
 }

@@ -59,11 +59,14 @@ func stashesOf(log []logEntry) (stashes records) {
 	return stashes
 }
 
-// withStashes returns the reflog of refs/stash after some changes. A stash that returns is placed by its time, above
-// any others of the same second.
+// withStashes returns the reflog of refs/stash after some changes. A stash that returns is placed by its time, and
+// among those of the same second by its Place.
 func withStashes(log []logEntry, changes []Change) ([]logEntry, error) {
 	for _, c := range changes {
 		log = slices.DeleteFunc(log, func(e logEntry) bool { return e.new == c.Name || e.new == "" })
+	}
+	byPlace := func(a, b Change) int { return a.Place - b.Place }
+	for _, c := range slices.SortedStableFunc(slices.Values(changes), byPlace) {
 		for line := range strings.Lines(c.New) {
 			stash, isValid := parseSignature(strings.TrimSuffix(line, "\n"))
 			if !isValid {
@@ -71,7 +74,7 @@ func withStashes(log []logEntry, changes []Change) ([]logEntry, error) {
 			}
 			stash.new = c.Name
 			at := len(log)
-			for at > 0 && log[at-1].seconds > stash.seconds {
+			for at > 0 && (log[at-1].seconds > stash.seconds || log[at-1].seconds == stash.seconds && at > c.Place) {
 				at--
 			}
 			log = slices.Insert(log, at, stash)

@@ -148,7 +148,7 @@ func between(before, after map[Key]string) (changes []Change) {
 	maps.Copy(keys, after)
 	for key := range keys {
 		if before[key] != after[key] {
-			changes = append(changes, Change{key, before[key], after[key]})
+			changes = append(changes, Change{Key: key, Old: before[key], New: after[key]})
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
@@ -165,7 +165,7 @@ func (r *repo) changes(script string) []Change {
 
 func reversed(changes []Change) (back []Change) {
 	for _, c := range changes {
-		back = append(back, Change{c.Key, c.New, c.Old})
+		back = append(back, Change{c.Key, c.New, c.Old, c.Place})
 	}
 	return back
 }

@@ -29,13 +29,30 @@ type transaction struct {
 	owned map[string]bool
 	steps []func() error
 	err   error
+	// claim is the root, which is locked so that no other transaction is at work. It is nil if that has failed.
+	claim *os.File
+}
+
+// ownMark is a mode bit that git never sets, and that a transaction's files have until they are in place. So the lock
+// files of a transaction that was killed can be told from git's.
+const ownMark = unix.S_ISVTX
+
+func hasOwnMark(file string) bool {
+	info, err := os.Lstat(file)
+	return err == nil && info.Mode().IsRegular() && info.Mode()&fs.ModeSticky != 0
 }
 
 func begin(root string) *transaction {
 	var st unix.Stat_t
 	err := unix.Lstat(root, &st)
 	mode := uint32(st.Mode) & (0o777 | unix.S_ISGID)
-	return &transaction{root: root, dirMode: mode, patience: lockPatience, owned: map[string]bool{}, err: err}
+	t := &transaction{root: root, dirMode: mode, patience: lockPatience, owned: map[string]bool{}, err: err}
+	if dir, err := gitdata.OpenDir(root); err == nil && unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil {
+		t.claim = dir
+	} else if err == nil {
+		dir.Close()
+	}
+	return t
 }
 
 func (t *transaction) fail(err error) { t.err = cmp.Or(t.err, err) }
@@ -78,7 +95,7 @@ func (t *transaction) create(file string) error {
 	const pause = 10 * time.Millisecond
 	for !t.owned[file] {
 		err := t.making(file, func(dir int, name string) error {
-			fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+			fd, err := unix.Openat(dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600|ownMark)
 			if err != nil {
 				return err
 			}
@@ -87,6 +104,8 @@ func (t *transaction) create(file string) error {
 		})
 		if !errors.Is(err, fs.ErrExist) {
 			return err
+		} else if t.claim != nil && hasOwnMark(file) && unlink(file, 0) == nil {
+			continue
 		} else if t.patience <= 0 {
 			return fmt.Errorf("git is at work in the repository, or left a lock file behind: %w", err)
 		}
@@ -127,7 +146,9 @@ func (t *transaction) write(temporary, file string, contents []byte) error {
 		if unix.Fstat(fd, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 || st.Size != 0 {
 			return errors.New("another process replaced it")
 		}
-		_ = unix.Fchmod(fd, mode) // some file systems have no permissions
+		if unix.Fchmod(fd, mode|ownMark) != nil { // macOS lets only root set the mark
+			_ = unix.Fchmod(fd, mode) // some file systems have no permissions
+		}
 		if _, err := out.Write(contents); err != nil {
 			return err
 		}
@@ -156,11 +177,24 @@ func (t *transaction) replaceThrough(temporary, file string, contents []byte) {
 	t.steps = append(t.steps, func() error {
 		removeEmptyTree(file)
 		err := inParent(file, func(dir int, name string) error {
+			defer clearOwnMark(dir, name)
 			return unix.Renameat(dir, path.Base(temporary), dir, name)
 		})
 		t.owned[temporary] = err != nil
 		return err
 	})
+}
+
+func clearOwnMark(dir int, name string) {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if unix.Fstat(fd, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG && st.Mode&ownMark != 0 {
+		_ = unix.Fchmod(fd, uint32(st.Mode)&0o777) // the mark does no harm
+	}
 }
 
 // remove plans to remove a file, if it exists, and to release its lock.
@@ -218,4 +252,5 @@ func (t *transaction) end() {
 	for file := range t.owned {
 		t.release(file)
 	}
+	_ = t.claim.Close() // closing a nil file does nothing
 }

@@ -14,9 +14,6 @@ import (
 	"github.com/contain/contain/internal/room/journal/disk"
 )
 
-// MaxCheckpoints bounds the checkpoints of a session.
-const MaxCheckpoints = 1000
-
 // Section is a stretch of the log that one writer has appended. It starts with a Checkpoint, Resume, Undo or Redo.
 type Section struct {
 	Mark
@@ -94,20 +91,9 @@ func (j *Journal) Outline() (*Outline, error) {
 // Last returns the section that is appended to.
 func (o *Outline) Last() *Section { return o.Sections[len(o.Sections)-1] }
 
-// Checkpoints returns the start, and then the checkpoints in order. Each that the user has made beyond MaxCheckpoints
-// pushes out the oldest that was made from inside, or else the oldest.
-func (o *Outline) Checkpoints() (all []*Section) {
-	for _, s := range o.Sections {
-		if s.Kind != Checkpoint {
-			continue
-		}
-		if len(all) > MaxCheckpoints {
-			i := max(1, slices.IndexFunc(all, func(s *Section) bool { return s.IsFromInside }))
-			all = slices.Delete(all, i, i+1)
-		}
-		all = append(all, s)
-	}
-	return all
+// Checkpoints returns the start, and then the checkpoints in order.
+func (o *Outline) Checkpoints() []*Section {
+	return slices.DeleteFunc(slices.Clone(o.Sections), func(s *Section) bool { return s.Kind != Checkpoint })
 }
 
 // Start returns the section that a checkpoint starts, or nil.

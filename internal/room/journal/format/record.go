@@ -64,16 +64,17 @@ type Step struct {
 
 // Fact is a gitstate.Change, as it is stored.
 type Fact struct {
-	Kind gitstate.Kind `json:"kind"`
-	Name disk.Name     `json:"name"`
-	Old  disk.Name     `json:"old,omitempty"`
-	New  disk.Name     `json:"new,omitempty"`
+	Kind  gitstate.Kind `json:"kind"`
+	Name  disk.Name     `json:"name"`
+	Old   disk.Name     `json:"old,omitempty"`
+	New   disk.Name     `json:"new,omitempty"`
+	Place int           `json:"place,omitempty"`
 }
 
 // GitSteps returns the steps for some changes of a git directory.
 func GitSteps(dir string, changes []gitstate.Change) (steps []Step) {
 	for _, c := range changes {
-		fact := &Fact{c.Kind, disk.Name(c.Name), disk.Name(c.Old), disk.Name(c.New)}
+		fact := &Fact{c.Kind, disk.Name(c.Name), disk.Name(c.Old), disk.Name(c.New), c.Place}
 		steps = append(steps, Step{Op: Git, Path: disk.Name(dir), Fact: fact})
 	}
 	return steps

@@ -33,6 +33,16 @@ func (h *History) settle() {
 	})
 }
 
+// forgetTheirs follows an undo back to a checkpoint. What someone else did to a slot since then has been given up by
+// force, if the slot is now as it was at the start.
+func (h *History) forgetTheirs(checkpoint int) {
+	h.Root.Walk(func(s *Slot) {
+		if s.Theirs != nil && s.theirsPart >= checkpoint && !s.HasChanged() {
+			s.Theirs = nil
+		}
+	})
+}
+
 // inherit makes someone else's version the one to restore, if the session destroyed it and left nothing of its own.
 func (s *Slot) inherit() {
 	if s.Theirs != nil && s.Theirs != s.Is && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace() {

@@ -15,8 +15,8 @@ type Fact struct {
 	gitstate.Change
 	// IsContested says that someone else changed the value between two of the session's changes.
 	IsContested bool
-	// theirs is the last value that someone else gave.
-	theirs string
+	// Theirs is the last value that someone else gave.
+	Theirs string
 }
 
 // IsOptional reports whether the fact only mirrors a remote, so that nobody's work depends on it.
@@ -33,7 +33,7 @@ func (f *File) noteFact(step *format.Fact, by author) {
 		f.facts = map[gitstate.Key]*Fact{}
 	}
 	c := gitstate.Change{Key: gitstate.Key{Kind: step.Kind, Name: string(step.Name)}, Old: string(step.Old)}
-	c.New = string(step.New)
+	c.New, c.Place = string(step.New), step.Place
 	switch known := f.facts[c.Key]; {
 	case by.isFinal():
 		delete(f.facts, c.Key)
@@ -41,7 +41,7 @@ func (f *File) noteFact(step *format.Fact, by author) {
 		f.facts[c.Key] = &Fact{Change: c}
 	default:
 		if known.New != c.Old {
-			known.IsContested, known.theirs = true, c.Old
+			known.IsContested, known.Theirs = true, c.Old
 		}
 		known.New = c.New
 	}
@@ -137,7 +137,7 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 	}
 	for _, fact := range dir.facts {
 		if fact.IsContested && (fact.New == fact.Old || fact.New == "") {
-			fact.Old, fact.IsContested = fact.theirs, false // the session has only destroyed someone else's work
+			fact.Old, fact.IsContested = fact.Theirs, false // the session has only destroyed someone else's work
 		}
 		// A fetch or a push has told the truth about the remote, so only a deleted ref of that kind comes back.
 		if fact.Old != fact.New && (!fact.IsOptional() || fact.New == "") {

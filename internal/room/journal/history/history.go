@@ -28,7 +28,9 @@ type History struct {
 	roots  []disk.Name
 	byID   map[disk.ID]*File
 	author author
-	steps  int
+	// part is the latest checkpoint, steps counts the steps so far, and clock is the latest time that one has shown.
+	part, steps int
+	clock       int64
 	// objects has the loose objects that the session has written, by their ids, and packs the indexes of its packs.
 	objects map[string]bool
 	packs   []string
@@ -58,9 +60,13 @@ func replay(o *format.Outline, all []stretch) (*History, error) {
 		if each.author != bySession && h.author == bySession {
 			h.settle() // the undo was planned on a settled history
 		}
-		h.author = each.author
+		h.author, h.part = each.author, each.Part
+		h.clock = max(h.clock, each.Time.UnixNano())
 		if err := o.EachStep(each.Section, h.apply); err != nil {
 			return nil, err
+		}
+		if each.author == byLaterUndo && each.Kind == format.Undo {
+			h.forgetTheirs(each.Since)
 		}
 	}
 	h.author = bySession

@@ -127,7 +127,7 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 	if isUntouched || isPutBack {
 		s.SetWas(f)
 	} else if h.author == bySession {
-		s.Theirs = f
+		s.Theirs, s.theirsPart = f, h.part
 	}
 }
 
@@ -139,7 +139,7 @@ func (h *History) update(f *File, seen *disk.State) {
 		h.byID[seen.ID] = f
 	}
 	if !f.IsSeen {
-		f.Before, f.Left, f.IsSeen, f.SeenAt = *seen, *seen, true, h.steps
+		f.Before, f.Left, f.IsSeen, f.seenAt = *seen, *seen, true, h.steps
 		return
 	}
 	switch {
@@ -159,7 +159,7 @@ func (h *History) update(f *File, seen *disk.State) {
 	default:
 		original := *seen
 		original.TakeMetadata(before)
-		f.Before, f.IsWritten, f.SeenAt = original, false, h.steps
+		f.Before, f.IsWritten, f.seenAt = original, false, h.steps
 	}
 	f.setLeft(seen, isAsLeft)
 }
@@ -237,8 +237,8 @@ func (h *History) leave(f *File, step *format.Step) {
 	if left.ID.IsUnique() {
 		h.byID[left.ID] = f
 	}
-	if f.ChangedAt == 0 && (f.IsNew || f.HasNewContents()) {
-		f.ChangedAt = h.steps
+	if h.clock = max(h.clock, left.Changed); f.IsNew || f.HasNewContents() {
+		h.noteChange(f)
 	}
 	// A draft stays new until it lands. A change of metadata may be one that undo makes only for a moment.
 	if !f.IsNew && (h.author == byEarlierUndo || h.author == bySameUndo && step.IsWritten) {
@@ -250,6 +250,12 @@ func (h *History) leave(f *File, step *format.Step) {
 		for _, s := range f.Names {
 			h.land(s)
 		}
+	}
+}
+
+func (h *History) noteChange(f *File) {
+	if f.changedAt == 0 {
+		f.changedAt, f.changedAfter = h.steps, h.clock
 	}
 }
 
@@ -282,9 +288,7 @@ func (h *History) remove(s *Slot, seen *disk.State) {
 		h.vacate(entry)
 	}
 	h.bind(s, nil)
-	if f.ChangedAt == 0 {
-		f.ChangedAt = h.steps
-	}
+	h.noteChange(f)
 	if f.Left.Links = max(seen.Links, 1) - 1; f.Left.Links == 0 {
 		delete(h.byID, seen.ID)
 	}
@@ -327,11 +331,7 @@ func (h *History) rename(op format.Op, from, to *Slot, seen *disk.State) {
 
 // land follows the arrival of a file in a slot.
 func (h *History) land(s *Slot) {
-	if h.author == bySession || strings.HasPrefix(s.Name, format.DraftPrefix) {
-		return
-	}
-	s.Theirs = nil
-	if !h.author.isFinal() {
+	if !h.author.isFinal() || strings.HasPrefix(s.Name, format.DraftPrefix) {
 		return
 	}
 	f := s.Is

@@ -30,8 +30,10 @@ type File struct {
 	isAltering bool
 	// IsContested says that someone else changed the metadata between two of the session's changes.
 	IsContested bool
-	// SeenAt numbers the step that gave Before, and ChangedAt the first that changed the contents or removed the file.
-	SeenAt, ChangedAt int
+	// seenAt numbers the step that gave Before, and changedAt the first that changed the contents or removed the file.
+	// That step came no earlier than the time changedAfter.
+	seenAt, changedAt int
+	changedAfter      int64
 
 	// The remaining fields are a directory's.
 	entries map[string]*Slot
@@ -63,6 +65,13 @@ func haveSameContents(a, b *disk.State) bool {
 	return hasProof && a.HasContentsOf(b)
 }
 
+// IsOriginalNewerThanChangeOf reports whether someone else may have written the file's original after the session had
+// begun to change another file. Either may be nil.
+func (f *File) IsOriginalNewerThanChangeOf(other *File) bool {
+	isSeenLater := f != nil && other != nil && other.changedAt != 0 && f.seenAt > other.changedAt
+	return isSeenLater && f.Before.Modified >= other.changedAfter
+}
+
 // Accept makes the state in which the file was left its original one.
 func (f *File) Accept() {
 	f.Before, f.IsNew, f.IsWritten, f.IsContested = f.Left, false, false, false
@@ -92,6 +101,8 @@ type Slot struct {
 	Was, Is *File
 	// Theirs is the last file that someone else put here between two of the session's changes, or nil.
 	Theirs *File
+	// theirsPart is the checkpoint after which Theirs was found.
+	theirsPart int
 	// IsInherited says that Was is such a file. The session has destroyed it, and has left nothing of its own here.
 	IsInherited bool
 	// Repository is set beneath a git directory. IsOptional says that git can do without the slot's original, which

@@ -10,8 +10,13 @@ import (
 	"github.com/contain/contain/internal/room/journal/format"
 )
 
-// MaxNameSize bounds the bytes of a checkpoint's name.
-const MaxNameSize = 200
+const (
+	// MaxCheckpoints is where a session's own checkpoints are refused. The user's are at twice as many, so a session
+	// cannot use those up.
+	MaxCheckpoints = 1000
+	// MaxNameSize bounds the bytes of a checkpoint's name.
+	MaxNameSize = 200
+)
 
 // Checkpoint marks a point that undo can go back to, and returns its number. Each file that is open for writing is saved
 // again, since its next write is not seen coming.
@@ -23,15 +28,13 @@ func (r *Recorder) Checkpoint(name string, isFromInside bool) (number int, err e
 	return whenReady(func() (int, error) { return r.tryCheckpoint(mark) })
 }
 
-var errTooMany = fmt.Errorf("the session has %d checkpoints, and can make no more", format.MaxCheckpoints)
-
 func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
 	if err := r.begin(); err != nil {
 		return 0, err
 	}
 	defer r.end()
-	if mark.IsFromInside && r.checkpoints >= format.MaxCheckpoints {
-		return 0, errTooMany
+	if r.checkpoints >= 2*MaxCheckpoints || mark.IsFromInside && r.checkpoints >= MaxCheckpoints {
+		return 0, fmt.Errorf("the session has %d checkpoints, and can make no more", r.checkpoints)
 	}
 	c := &Change{Recorder: r}
 	open := r.settle(r.allUnsettled(), urgently)

@@ -63,6 +63,10 @@ func (a *actor) run(ctx context.Context, message string) error {
 		a.Store.Disown(&state)
 	}
 	for _, r := range a.repositories {
+		if a.isResumed && !r.isKept {
+			// The earlier attempt may have been killed before it could note these, and a redo needs them.
+			a.failures[r] = a.noteGit(format.GitSteps(r.Path(), r.done))
+		}
 		if !r.isKept && r.changes != nil && ctx.Err() == nil {
 			a.failures[r] = a.moveRefs(r, message)
 		}

@@ -67,7 +67,7 @@ func (v *Survey) tie(dir *history.File, name string) {
 		d.sides = append(d.sides, v.itemOf(dir.Entry(name+suffix)))
 	}
 	for _, side := range d.sides {
-		if side.Was != nil && (isSavedAfter(side.Was, d.main.Was) || isSavedAfter(d.main.Was, side.Was)) {
+		if side.Was.IsOriginalNewerThanChangeOf(d.main.Was) || d.main.Was.IsOriginalNewerThanChangeOf(side.Was) {
 			d.isMixed = true
 			side.SetWas(nil)
 			if side.isListed = side.Is != nil; side.isListed {
@@ -83,10 +83,6 @@ func (v *Survey) tie(dir *history.File, name string) {
 		d.index.Bind(&history.File{IsNew: true, IsSeen: true, Left: now})
 		d.index.SetWas(nil)
 	}
-}
-
-func isSavedAfter(f, other *history.File) bool {
-	return f != nil && other != nil && other.ChangedAt != 0 && f.SeenAt > other.ChangedAt
 }
 
 // watchMember makes someone else's change of a database's file a conflict, even if the session left that file alone.

@@ -27,6 +27,8 @@ type plan struct {
 	// stayers has, for each directory that is to be removed, an entry that will be left in it, or "".
 	stayers map[*history.File]string
 	blamer  blamer
+	// isResumed says that an earlier attempt at this undo or redo was cut off.
+	isResumed bool
 	// whole is the history of all of the session.
 	whole func() *history.History
 }
@@ -44,7 +46,8 @@ func newPlan(outline *format.Outline, h *history.History, o Options) *plan {
 	})
 	all := slices.Collect(maps.Values(p.items))
 	for _, it := range all {
-		if p.isNamed(it) && (it.isListed || it.hasOtherTimes()) {
+		isInChangedDatabase := it.database != nil && slices.ContainsFunc(it.database.members(), isListed)
+		if p.isNamed(it) && (it.isListed || it.hasOtherTimes() || isInChangedDatabase) {
 			p.choose(it)
 		}
 	}
@@ -59,6 +62,8 @@ func newPlan(outline *format.Outline, h *history.History, o Options) *plan {
 	p.checkEmptied()
 	return p
 }
+
+func isListed(it *item) bool { return it.isListed }
 
 func (p *plan) sortChosen() {
 	paths := make(map[*item]string, len(p.chosen))

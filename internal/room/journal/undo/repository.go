@@ -22,6 +22,8 @@ type repositoryPlan struct {
 	// changes lead from the session's values back to the original ones. The session's own are worded in summary.
 	changes []gitstate.Change
 	summary []string
+	// done are the changes that have been made already.
+	done []gitstate.Change
 	// troubles are all firm: a ref is never forced over someone else's commits.
 	troubles []*Trouble
 	isKept   bool
@@ -99,10 +101,11 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 	r.commonDir = repository.CommonDir()
 	var undone []gitstate.Change
 	for i, fact := range of.Facts {
-		back := gitstate.Change{Key: fact.Key, Old: fact.New, New: fact.Old}
+		back := gitstate.Change{Key: fact.Key, Old: fact.New, New: fact.Old, Place: fact.Place}
 		isAsLeft := values[i] == fact.New && !fact.IsContested
 		switch {
 		case values[i] == fact.Old:
+			r.done = append(r.done, back)
 		case !isAsLeft && fact.Kind == gitstate.Ref && !fact.IsOptional():
 			r.refuse("%s", p.describeMove(repository, r.path, fact, values[i]))
 		case !isAsLeft: // what someone else has staged or stashed stays
@@ -160,7 +163,11 @@ func shortRef(name string) string {
 func (p *plan) describeMove(repository *gitstate.Repository, dir string, fact *history.Fact, value string) string {
 	name := shortRef(fact.Name)
 	if value == fact.New {
-		return name + " was moved outside the session, between two of the session's changes"
+		who := "outside the session"
+		if session := p.blamer.whoMoved(dir, fact.Name, fact.Theirs); session != "" {
+			who = "by " + session
+		}
+		return fmt.Sprintf("%s was moved %s, between two of the session's changes", name, who)
 	} else if session := p.blamer.whoMoved(dir, fact.Name, value); session != "" {
 		return fmt.Sprintf("%s has been moved since, by %s", name, session)
 	} else if who, message, when := repository.LastMove(fact.Name); who != "" && value != "" {

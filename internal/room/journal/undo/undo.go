@@ -87,6 +87,8 @@ type Result struct {
 	Since *format.Section
 	// IsRefused says that nothing was changed, because of a conflict.
 	IsRefused bool
+	// IsGuessed says that the journal has no record of how the session left its files, so later changes pass for its own.
+	IsGuessed bool
 }
 
 // IsComplete reports whether every path was dealt with, other than the directories that hold someone else's files.
@@ -146,8 +148,13 @@ func Run(ctx context.Context, j *format.Journal, options Options) (*Result, erro
 	result := &Result{Outcomes: p.outcomes(), Since: o.Start(mark.Since)}
 	result.IsRefused = !result.IsComplete() && !options.Force
 	hasWork := slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Action != Keep })
+	last := lastOfUndos(o)
+	p.isResumed = isUnfinished(last) && last.Kind == mark.Kind && last.Number == mark.Number
+	// A redo that finds nothing to do is still noted, so that the next one goes further back.
 	isIdleRedo := options.IsRedo && options.Paths == nil && result.IsComplete()
-	if options.DryRun || result.IsRefused || !hasWork && !isIdleRedo {
+	summary, _ := j.Summary()
+	result.IsGuessed = summary.IsLate && j.LacksFacts && !options.IsRedo
+	if options.DryRun || result.IsRefused || !hasWork && !isIdleRedo && !p.isResumed {
 		return result, nil
 	}
 	return result, carryOut(ctx, log, mark, p, result)
@@ -164,23 +171,36 @@ func begin(o *format.Outline, options Options) (format.Mark, *history.History, e
 		h, err := history.OfUndo(o, latest)
 		return format.Mark{Kind: format.Redo, Number: latest, Since: undos[latest].Since}, h, err
 	}
-	var last *format.Section
-	highest := 0
+	last, highest := lastOfUndos(o), 0
 	for _, s := range o.Sections {
 		if !s.IsSessions() {
-			last, highest = s, max(highest, s.Number)
+			highest = max(highest, s.Number)
 		}
 	}
 	// An undo that was interrupted goes on under its number, so that one redo takes all of it back.
-	isUnfinished := last != nil && last.Kind == format.Undo && (last.Ending == nil || last.Ending.IsLate)
+	if options.IsLast && isUnfinished(last) && last.Kind == format.Undo && last == o.Last() {
+		options.Stretch = Stretch{Since: last.Since} // even if nothing but times is left of that part
+	}
 	h, err := options.History(o)
 	if err != nil {
 		return format.Mark{}, nil, err
-	} else if isUnfinished && last.Since == h.Since {
+	} else if isUnfinished(last) && last.Kind == format.Undo && last.Since == h.Since {
 		return format.Mark{Kind: format.Undo, Number: last.Number, Since: h.Since}, h, nil
 	}
 	return format.Mark{Kind: format.Undo, Number: highest + 1, Since: h.Since}, h, nil
 }
+
+// lastOfUndos returns the last section of an undo or a redo, or nil.
+func lastOfUndos(o *format.Outline) *format.Section {
+	for _, s := range slices.Backward(o.Sections) {
+		if !s.IsSessions() {
+			return s
+		}
+	}
+	return nil
+}
+
+func isUnfinished(s *format.Section) bool { return s != nil && (s.Ending == nil || s.Ending.IsLate) }
 
 func carryOut(ctx context.Context, log *format.Log, mark format.Mark, p *plan, result *Result) error {
 	log.Store().MakeRoom()
