@@ -109,12 +109,12 @@ func subcommands() []subcommand {
 		{defineChanges, manual.Command{
 			Name: "changes", Usage: "changes [flags] [PATH...]",
 			Summary:  "List what this project's latest session changed.",
-			Examples: []string{"contain changes", "contain changes --diff src"},
+			Examples: []string{"contain changes", "contain changes --diff src", "contain changes --checkpoints"},
 		}},
 		{defineUndo, manual.Command{
 			Name: "undo", Usage: "undo [flags] [PATH...]",
-			Summary:  "Put back what it changed. Exits 1 if a path is left as it is.",
-			Examples: []string{"contain undo --dry-run", "contain undo package.json", "contain undo --redo"},
+			Summary:  "Put back what it changed. With a conflict, changes nothing and exits 1.",
+			Examples: []string{"contain undo --dry-run", "contain undo --last", "contain undo package.json"},
 		}},
 		{defineProfiles, manual.Command{
 			Name: "profiles", Usage: "profiles [NAME|FILE]",

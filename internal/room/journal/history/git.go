@@ -175,7 +175,9 @@ func isReadable(gitDir string) bool {
 // spare leaves a slot of the repository as it is, as far as its role asks for that.
 func (r *Repository) spare(s *Slot, role gitstate.Role) {
 	switch {
-	case r.IsMade || role == gitstate.Ordinary || role == gitstate.Carried && !r.GoesByFacts:
+	case r.IsMade:
+		s.IsDerived = role == gitstate.Reflog || role == gitstate.Scratch
+	case role == gitstate.Ordinary || role == gitstate.Carried && !r.GoesByFacts:
 	case role == gitstate.Carried || role == gitstate.Scratch && r.GoesByFacts:
 		s.Keep()
 	case role != gitstate.Object && r.Dir.isRemade:

@@ -109,6 +109,8 @@ type Slot struct {
 	// so comes back only if nothing is in the way.
 	Repository *Repository
 	IsOptional bool
+	// IsDerived says that a change here only goes along with one elsewhere in the repository, and so is no conflict.
+	IsDerived bool
 }
 
 // Bind puts a file, or nothing, in the slot.

@@ -156,6 +156,8 @@ func (p *plan) judge(it *item) *Trouble {
 		return nil
 	case lack != nil:
 		return &Trouble{Reason: lack.Error(), IsConflict: true, IsFirm: true}
+	case it.IsDerived:
+		return nil
 	case it.isStale:
 		isInTheWay := isAncestor && it.Is != nil
 		return &Trouble{Reason: p.describeStale(it), IsConflict: true, IsFirm: isInTheWay}
