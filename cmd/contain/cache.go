@@ -49,6 +49,9 @@ func defineCache(flags *pflag.FlagSet) action {
 		if journals > 0 {
 			say(map[bool]string{false: "removed ", true: "would remove "}[*dryRun] + report.Count(journals, "journal"))
 		}
+		if journals > 0 && chosen == nil && !*asJSON {
+			return failure
+		}
 		printErr := printRemoved(chosen, *dryRun, *asJSON) // a failure leaves the other projects removed
 		return cmp.Or(errors.Join(err, failure), printErr)
 	}

@@ -113,6 +113,10 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 		}
 		say(fmt.Sprintf("%s put back as %s; contain undo --redo reverses that", report.Count(done, "path"), when))
 	}
+	if !isPlan && j.Store().IsDiskFull() {
+		say("the disk is still full, since what undo removes is kept for --redo; " +
+			"contain cache prune --days 0 removes every project's journals and caches")
+	}
 	if !result.IsComplete() {
 		return errNo
 	}

@@ -1,12 +1,8 @@
 package recorder
 
 import (
-	"errors"
 	"slices"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/room/journal/disk"
@@ -24,12 +20,16 @@ type unsettled struct {
 	// isWrite is false for a change of metadata.
 	isWrite, wasCovered bool
 	carried             *carried
+	// closedState is set if the file has been read, and found closed, ahead of being settled.
+	closedState *disk.State
 	// left is set once the file is settled.
 	left *disk.State
 
 	// watch is zero if the file is not watched, and so has to be polled.
 	watch         int32
 	opens, closes int
+	// joins counts the further changes that the session has made while the file was open.
+	joins int
 	// hasNewClose says that a descriptor has closed since the file was last found open. wasBusy says that it was found
 	// open once after that, as it can be while the kernel is still closing it.
 	hasNewClose, wasBusy bool
@@ -76,6 +76,7 @@ func (r *Recorder) identify(u *unsettled) disk.ID {
 // join follows a further change of a file that is still open.
 func (r *Recorder) join(u *unsettled, givesWriter bool) {
 	wasDisturbed := u.isDisturbed
+	u.joins++
 	if givesWriter {
 		u.opens++
 	}
@@ -200,110 +201,6 @@ func (r *Recorder) note(steps []format.Step) {
 	}
 }
 
-// urgency says how hard settle tries.
-type urgency int
-
-const (
-	// inTime leaves a file that seems open for a second look, and urgently asks at once who has it open.
-	inTime urgency = iota
-	urgently
-	// always settles a file even if it is open.
-	always
-)
-
-// settle notes the states of the files that are closed, and returns the others.
-func (r *Recorder) settle(all []*unsettled, how urgency) (open []*unsettled) {
-	r.watcher.drain()
-	closed := make([]*unsettled, 0, len(all))
-	states := make([]disk.State, 0, len(all))
-	for _, u := range all {
-		if s, isClosed := r.examine(u, how); isClosed {
-			closed, states = append(closed, u), append(states, s)
-		} else {
-			open = append(open, u)
-		}
-	}
-	if len(closed) > 0 {
-		r.watcher.drain() // a write that has come before a file was read shows now
-	}
-	var steps []format.Step
-	for i, u := range closed {
-		steps = append(steps, r.leftSteps(u, &states[i])...)
-		u.left = &states[i]
-		r.drop(u)
-	}
-	r.note(steps)
-	return open
-}
-
-func (r *Recorder) examine(u *unsettled, how urgency) (s disk.State, isClosed bool) {
-	name := u.names[0].Name
-	isSure := how == always || u.opens == 0
-	if !u.isWrite || u.kind != unix.S_IFREG {
-		s, _ = disk.Look(name)
-		return s, true
-	}
-	f, s, err := disk.Open(name)
-	if err != nil {
-		s, _ = disk.Look(name)
-		return s, true
-	}
-	defer f.Close()
-	if !isSure && (r.isBlind() || s.ID == u.version.ID && u.isOpen(f, how)) {
-		return s, false
-	} else if !isSure && u.closes < u.opens {
-		s = f.State() // the last write may have come after the first look
-	}
-	if s.Used <= maxInline {
-		s.Sum, _ = f.Sum(&s) // with no sum, the size and the time have to do
-	}
-	return s, true
-}
-
-// isOpen reports whether the session still has the file open for writing.
-func (u *unsettled) isOpen(f disk.File, how urgency) bool {
-	hasCounted := u.watch != 0 && u.closes >= u.opens
-	switch writing := f.Writing(); {
-	case writing == disk.WritingUnknown:
-		return !hasCounted
-	case writing == disk.NotWriting:
-		return false
-	case !u.hasNewClose || how == urgently && !hasCounted:
-		return true
-	case how == inTime && !u.wasBusy:
-		u.wasBusy = true
-		return true
-	}
-	if _, isOwn := disk.Writers(true)[u.version.Inode]; !isOwn {
-		return false
-	}
-	if hasCounted { // so a close that was counted was someone else's
-		u.isDisturbed, u.closes = true, u.opens-1
-	}
-	u.hasNewClose, u.wasBusy = false, false
-	return true
-}
-
-// leftSteps returns the steps that note the state s, in which a change has left a file.
-func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
-	p, id := u.names[0], u.version.ID
-	hasChanged := u.isWrite && (u.isModified || s.Version() != u.version)
-	isOthers := s.Exists() && id != (disk.ID{}) && s.ID != id || u.isDisturbed && hasChanged
-	var facts []format.Step
-	switch {
-	case isOthers || s.IsUnknown || p.IsUnseen && !s.Exists():
-		s = &disk.State{Mode: u.kind, ID: id, IsUnknown: true}
-		delete(r.covered, id)
-	case u.isWrite || u.wasCovered:
-		if facts = u.carried.stepsTo(p.Name, s); s.IsFile() {
-			r.covered[s.ID] = s.Version()
-		}
-	}
-	left := format.Step{Op: format.Left, Path: disk.Name(p.Name), State: s, IsAlias: p.IsUnseen}
-	left.IsWritten = hasChanged || s.Sum != ""
-	return append(facts, left)
-}
-
 func (r *Recorder) allUnsettled() (all []*unsettled) {
 	for name, u := range r.byName {
 		if name == u.names[0].Name {
@@ -311,58 +208,6 @@ func (r *Recorder) allUnsettled() (all []*unsettled) {
 		}
 	}
 	return all
-}
-
-// The follower lets events gather for batchTime, so that a busy session wakes it less often. It looks again after
-// pollTime at a file that sends no events, and after idleTime at any file.
-const (
-	batchTime = 2 * time.Millisecond
-	pollTime  = 10 * time.Millisecond
-	idleTime  = time.Second
-)
-
-// wake starts the goroutine that settles files, which runs for as long as any is unsettled.
-func (r *Recorder) wake() {
-	if r.isFollowing {
-		return
-	}
-	r.isFollowing = true
-	go func() {
-		for wait := pollTime; wait > 0; {
-			hasEvents := r.watcher.wait(wait)
-			time.Sleep(batchTime)
-			wait = r.tick(!hasEvents)
-		}
-	}()
-}
-
-// tick returns how long the next one can wait, or zero if none is needed.
-func (r *Recorder) tick(isQuiet bool) (wait time.Duration) {
-	if err := r.begin(); errors.Is(err, errClosed) {
-		return 0
-	} else if err != nil {
-		time.Sleep(pollTime)
-		return pollTime
-	}
-	defer r.end()
-	r.watcher.drain()
-	due := slices.DeleteFunc(r.allUnsettled(), func(u *unsettled) bool {
-		return u.opens > 0 && (r.isBlind() || u.watch != 0 && !u.hasNewClose && !isQuiet)
-	})
-	size := r.log.Size()
-	r.settle(due, inTime)
-	if !isQuiet && r.log.Size() == size {
-		r.log.Touch() // after a kill, this time tells the session's writes from later ones
-	}
-	isPolled := func(u *unsettled) bool { return u.watch == 0 && !r.isBlind() || u.hasNewClose }
-	switch open := r.allUnsettled(); {
-	case r.verify(false) || slices.ContainsFunc(open, isPolled):
-		return pollTime
-	case len(open) > 0 && !r.isBlind():
-		return idleTime
-	}
-	r.isFollowing = false
-	return 0
 }
 
 // IsOpenBeneath reports whether a file is followed under a name at or beneath a path that is not journalled.

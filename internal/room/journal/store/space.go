@@ -148,6 +148,9 @@ func (s Store) KeepReserve() {
 	}
 }
 
+// IsDiskFull reports whether the disk has no more room than the reserve can give.
+func (s Store) IsDiskFull() bool { return !s.hasFree(2 * reserveSize) }
+
 // MakeRoom gives up the reserve if the disk is all but full.
 func (s Store) MakeRoom() {
 	if !s.hasFree(reserveSize / 4) {
