@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -65,14 +66,23 @@ func attributesOf(path string) (all []string) {
 	return all
 }
 
+// Without leaves out each entry that has one of these names, and all beneath it.
+func (t Tree) Without(names ...string) Tree {
+	rest := maps.Clone(t)
+	maps.DeleteFunc(rest, func(path, _ string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(path+"/", "/"+name+"/") })
+	})
+	return rest
+}
+
 // MustEqual stops the test unless two trees are equal, and reports only the paths that differ.
-func (got Tree) MustEqual(f *Fixture, want Tree, when string) {
+func (t Tree) MustEqual(f *Fixture, want Tree, when string) {
 	f.T.Helper()
 	var differences []string
-	for _, one := range []Tree{got, want} {
+	for _, one := range []Tree{t, want} {
 		for name := range one {
-			if got[name] != want[name] {
-				differences = append(differences, fmt.Sprintf("%q\n  want %s\n  got  %s", name, want[name], got[name]))
+			if t[name] != want[name] {
+				differences = append(differences, fmt.Sprintf("%q\n  want %s\n  got  %s", name, want[name], t[name]))
 			}
 		}
 	}

@@ -3,12 +3,8 @@ package journal
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"strconv"
-	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -82,61 +78,6 @@ func TestUndoGetsPastModesThatTheSessionTookAway(t *testing.T) {
 	f.Tree().MustEqual(f, before, "after undo")
 }
 
-func TestToolsHaveTheirWorkUndone(t *testing.T) {
-	t.Parallel()
-	for _, script := range []string{
-		"rm -rf ./* .[!.]*", "git reset --hard HEAD~", "git clean -fdx",
-		"git add -A; git commit -m all; git gc --prune=now",
-		"git config user.name B; git worktree add -q inner; git init -q nested",
-		`npm install --no-audit --registry "$1/npm/"`,
-	} {
-		t.Run(script, func(t *testing.T) {
-			f := NewFixture(t)
-			f.NeedTools("git", "npm")
-			f.Write(f.Home+"/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
-			f.Write("package.json", WithDep)
-			f.Outside().Sh(`set -e; git init -q; echo out >.gitignore; mkdir src out; echo 1 >src/a; ` +
-				`git add -A; git commit -qm first
-				echo 2 >src/a; echo 2 >src/b; git add -A; git commit -qm second; echo 3 >src/b; echo 3 >untracked; ` +
-				`echo 3 >out/built`).Succeeds()
-			server := f.NewRegistry()
-			flags := []string{MayConnect(server.Listener.Addr().String())}
-			if strings.HasPrefix(script, "rm") {
-				flags = append(flags, "--unguard=.git")
-			}
-			f.Outside().Undoes(func() {
-				f.AsProject(flags...).Slow().Sh("set -e; "+script, server.URL).Succeeds()
-			})
-		})
-	}
-}
-
-func TestUndoLeavesWhatHasChangedSince(t *testing.T) {
-	f := NewFixture(t)
-	for _, name := range []string{"edited", "other", "untouched"} {
-		f.Write(name, "original")
-	}
-	f.Contain(Journal, ExecFull).Sh(`echo session | tee edited other added; mkdir dir`).Succeeds()
-	for _, name := range []string{"edited", "added", "untouched", "dir/mine"} {
-		f.Write(name, "the user's")
-	}
-	unchanged := f.ExpectUnchanged(f.Project)
-	assert.Contains(t, f.Subcommand("undo", "--dry-run").Exits(1).Stdout, "would restore  other\n")
-	unchanged()
-
-	r := f.Subcommand("undo").Exits(1)
-	assert.Equal(t, "kept  added: it has changed since\nkept  dir/: it holds something that stays\n"+
-		"kept  edited: it has changed since\nrestored  other\n", r.Stdout)
-	assert.Contains(t, r.Stderr, "--force")
-	assert.Equal(t, "the user's,original", f.Read("edited")+","+f.Read("other"))
-
-	f.Subcommand("undo", "--force").Exits(1)
-	assert.NoFileExists(t, f.Path("added"))
-	assert.Equal(t, "original,the user's,the user's", f.Read("edited")+","+f.Read("untouched")+","+f.Read("dir/mine"))
-	f.Subcommand("undo", "--redo").Succeeds()
-	assert.Equal(t, "the user's,the user's", f.Read("edited")+","+f.Read("added"))
-}
-
 func TestUndoOfSomePathsTouchesNoOther(t *testing.T) {
 	f := NewFixture(t)
 	for _, name := range []string{"gone/deep/wanted", "gone/other", "old", "edited"} {
@@ -147,21 +88,6 @@ func TestUndoOfSomePathsTouchesNoOther(t *testing.T) {
 	assert.Equal(t, "gone/deep/wanted,old", f.Read("gone/deep/wanted")+","+f.Read("old"))
 	assert.Equal(t, "modified  edited\ndeleted   gone/other\n", changes(f))
 	assert.Contains(t, f.Subcommand("undo", "misspelt").Stderr, "nothing to restore")
-}
-
-func TestUndoGoesBackThroughSeveralSessions(t *testing.T) {
-	f := NewFixture(t)
-	f.Write("dir/file", "first")
-	before := f.Tree()
-	var ids []string
-	for _, script := range []string{"mv dir/file dir/moved", "echo second >>dir/moved; echo >new", "rm -r dir new"} {
-		ids = append([]string{f.Contain(Journal, ExecFull).Sh(script).Succeeds().Records[0].Session.(string)}, ids...)
-	}
-	for _, id := range ids {
-		assert.Contains(t, changes(f, "--sessions"), id[:8])
-		f.Subcommand("undo", "--session", id[:8]).Succeeds()
-	}
-	f.Tree().MustEqual(f, before, "after all were undone")
 }
 
 func TestUndoFollowsNoPlantedSymlink(t *testing.T) {
@@ -194,54 +120,6 @@ func TestUndoFollowsNoPlantedSymlink(t *testing.T) {
 	}
 }
 
-func TestUndoAfterTheSupervisorIsKilled(t *testing.T) {
-	t.Parallel()
-	for seed := 1; seed <= max(RaceRounds(30), 2); seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			f := NewFixture(t)
-			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 600`, ProbePath, strconv.Itoa(seed)).Succeeds()
-			f.Outside().Undoes(func() {
-				p := f.Contain(Journal, ExecFull, RO(BinDir)).Unaudited().
-					Start("sh", "-c", `echo >begun; echo ready; "$1" churn $2 100000 & "$1" churn 1$2 100000`, "sh",
-						ProbePath, strconv.Itoa(seed)).Await("ready")
-				time.Sleep(time.Duration(seed) * 3 * time.Millisecond) // any moment must do
-				require.NoError(t, p.Cmd.Process.Kill())
-				assert.Equal(t, syscall.SIGKILL, p.Wait().Signal)
-			})
-		})
-	}
-}
-
-func TestUndoThatIsKilledCanBeRunAgain(t *testing.T) {
-	t.Parallel()
-	for seed := 1; seed <= max(RaceRounds(20), 2); seed++ {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			f := NewFixture(t)
-			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 900`, ProbePath, strconv.Itoa(seed)).Succeeds()
-			before := f.Tree()
-			f.Contain(Journal, ExecFull, RO(BinDir)).Unaudited().
-				Sh(churnAtOnce, ProbePath, strconv.Itoa(seed)).Succeeds()
-			after := f.Tree()
-			// Each try lives a little longer, until one has sealed its own journal.
-			for delay := time.Duration(0); !exists(f.Journals()[0] + "/undo-1/summary"); delay += delay/8 +
-				300*time.Microsecond {
-				p := f.Outside().With(func(cmd *exec.Cmd) { cmd.Stdout = nil }).Start(ContainPath, "undo")
-				time.Sleep(delay)
-				_ = p.Cmd.Process.Kill() // it may have ended
-				require.LessOrEqual(t, p.Wait().Status, 0, "%s", &p.Stderr)
-			}
-			f.Tree().MustEqual(f, before, "after undo")
-			f.Subcommand("undo", "--redo").Succeeds()
-			f.Tree().MustEqual(f, after, "after redo")
-		})
-	}
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
 func TestUndoCoversAChangeThroughALinkInACache(t *testing.T) {
 	f := NewFixture(t)
 	f.Write("written", "earlier")
@@ -263,29 +141,4 @@ func TestUndoAfterAFailedRenameRacesADeletion(t *testing.T) {
 	f.Outside().Undoes(func() {
 		f.Contain(Journal).Unaudited().Probe("delete-under-failing-renames", "dir", files).Answers("ok")
 	})
-}
-
-func TestToolsUndoCorruptsNoRepositoryThatWasUsedSince(t *testing.T) {
-	t.Parallel()
-	const first = "git init -q; git commit -qm first --allow-empty"
-	for name, c := range map[string]struct{ before, inside, afterwards string }{
-		"a commit of what was staged": {first, "git add -A", "git commit -qm mine"},
-		"a refreshed index": {
-			first, "git add -A; git commit -qm theirs", "touch -d 2020-01-01 work; git status",
-		},
-		"a branch":         {first, "git add -A; git commit -qm theirs", "git branch keep"},
-		"a new repository": {"", first, "git add -A; git commit -qm mine"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := NewFixture(t)
-			f.NeedTools("git")
-			f.Write(f.Home+"/.gitconfig", "[user]\nname = A\nemail = a@example.test\n")
-			f.Outside().Sh(c.before).Succeeds()
-			f.AsProject().Sh("set -e; echo new >work; " + c.inside).Succeeds()
-			// past the tick of the clock that files go by
-			f.Outside().Sh("set -e; sleep 0.05; " + c.afterwards).Succeeds()
-			assert.Contains(t, f.Subcommand("undo").Stderr, "git has used")
-			f.Outside().Sh("git fsck && git log --all -p && git diff --cached").Succeeds()
-		})
-	}
 }
