@@ -23,7 +23,7 @@ func (h *History) settle() {
 	h.removedDirs, h.recentPath = nil, ""
 	h.Root.Walk(func(s *Slot) {
 		// A file that the session did not make, and that has no earlier place, must not be taken for its work.
-		if f := s.Is; f != nil && !f.IsNew && len(f.Homes) == 0 && s.Theirs == nil {
+		if f := s.Is; f != nil && !f.isSessions() && len(f.Homes) == 0 && s.Theirs == nil {
 			if s.Was == nil {
 				s.SetWas(f)
 			} else {
@@ -155,7 +155,8 @@ func (h *History) FindLinks(areAll bool) {
 	var wanted []disk.ID
 	for id, f := range h.byID {
 		isWanted := f.HasChanged() || areAll && len(f.Homes) > 0
-		if f.IsGone() && !f.IsNew && f.Left.Links > 0 && f.Before.Links > 1 && isWanted {
+		hasNoPlace := f.IsGone() || f.isLinkedIn && len(f.Homes) == 0
+		if hasNoPlace && !f.IsNew && f.Left.Links > 0 && f.Before.Links > 1 && isWanted {
 			wanted = append(wanted, id)
 		}
 	}
@@ -183,7 +184,18 @@ const SharedMemorySuffix = "-shm"
 
 func spareSharedMemory(s *Slot) {
 	name, isIndex := strings.CutSuffix(s.Name, SharedMemorySuffix)
-	if isIndex && s.Dir.entries[name] != nil && s.Dir.entries[name+"-wal"] != nil && !s.Is.IsDir() && !s.Was.IsDir() {
+	if !isIndex || s.Dir.entries[name] == nil || s.Dir.entries[name+"-wal"] == nil || s.hasFileFromElsewhere() {
+		return
+	} else if s.Was != nil && (!isSharedMemory(&s.Was.Before) || s.Was != s.Is && !s.Was.IsGone()) {
+		return
+	}
+	if s.Is == nil || isSharedMemory(&s.Is.Left) {
 		s.Keep()
 	}
+}
+
+// isSharedMemory goes by the size. The index grows by regions, and is cut to three bytes when it is reset.
+func isSharedMemory(s *disk.State) bool {
+	const regionSize, resetSize = 32 << 10, 3
+	return s.IsFile() && (s.Size%regionSize == 0 || s.Size == resetSize)
 }

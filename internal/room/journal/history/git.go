@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/format"
@@ -132,7 +133,7 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 	head := dir.entries["HEAD"]
 	r := &Repository{Dir: dir, IsMade: dir.IsNew || head != nil && head.Was == nil}
 	isWhole := isValid && !lacksFacts && !r.IsMade && !dir.isRemade && !dir.isUnreadable
-	if r.GoesByFacts = isWhole && !hasMovedRefs(dir) && isReadable(s.Path()); !r.GoesByFacts {
+	if r.GoesByFacts = isWhole && !hasUntoldChange(dir) && isReadable(s.Path()); !r.GoesByFacts {
 		return r
 	}
 	for _, fact := range dir.facts {
@@ -148,10 +149,17 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 	return r
 }
 
-// hasMovedRefs reports whether a directory of refs was renamed, which git never does and no fact records.
-func hasMovedRefs(gitDir *File) (found bool) {
+// wasAmong reports whether a file's only earlier place is beneath a directory's slot, which may be nil.
+func (f *File) wasAmong(dir *Slot) bool {
+	return dir != nil && len(f.Homes) == 1 && resolve.Within(f.Homes[0].OldPath(), dir.OldPath())
+}
+
+// hasUntoldChange reports whether a directory of refs was renamed, or a carrier was given a second name through which it
+// could be written. Git does neither, and no fact records them.
+func hasUntoldChange(gitDir *File) (found bool) {
 	check := func(s *Slot) {
-		found = found || s.Was != s.Is && (s.Was.IsDir() && !s.Was.IsGone() || s.Is.IsDir() && !s.Is.IsNew)
+		isMovedDir := s.Was != s.Is && (s.Was.IsDir() && !s.Was.IsGone() || s.Is.IsDir() && len(s.Is.Homes) > 0)
+		found = found || isMovedDir || s.Is != nil && s.Is.wasLinked && s.Is.HasNewContents()
 	}
 	for name, s := range gitDir.entries {
 		if gitstate.RoleOf(name) == gitstate.Carried {
@@ -178,15 +186,17 @@ func (r *Repository) spare(s *Slot, role gitstate.Role) {
 	case r.IsMade:
 		s.IsDerived = role == gitstate.Reflog || role == gitstate.Scratch
 	case role == gitstate.Ordinary || role == gitstate.Carried && !r.GoesByFacts:
+	case s.hasFileFromElsewhere():
+		// Git moves the reflog of a branch that is renamed. Any other such file is not git's own.
+		if s.IsOptional = role == gitstate.Reflog && s.Was == nil; s.IsOptional && s.Is.wasAmong(r.Dir.entries["logs"]) {
+			s.Is.Accept()
+		}
 	case role == gitstate.Carried || role == gitstate.Scratch && r.GoesByFacts:
 		s.Keep()
 	case role != gitstate.Object && r.Dir.isRemade:
 		s.IsOptional = true
 	case s.Is == nil || s.Was != nil && isCutDown(s, role):
 		s.IsOptional, s.Theirs = true, nil
-	case s.Was == nil && !s.Is.IsNew: // git moves the reflog of a branch that is renamed
-		s.IsOptional = true
-		s.Is.Accept()
 	default:
 		s.Keep()
 	}
@@ -196,7 +206,7 @@ func (r *Repository) spare(s *Slot, role gitstate.Role) {
 func isCutDown(s *Slot, role gitstate.Role) bool {
 	before, left := &s.Was.Before, &s.Is.Left
 	if role == gitstate.Object {
-		return s.HasChanged() && !haveSameContents(before, left) && (s.Was != s.Is || s.Is.IsWritten)
+		return s.HasChanged() && !haveSameContents(before, left) && (s.Is.IsNew || s.Is.IsWritten)
 	}
 	return left.Size < before.Size || left.Kind() != before.Kind()
 }

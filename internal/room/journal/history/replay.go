@@ -108,7 +108,7 @@ func (f *File) goesOnAs(seen *disk.State) bool {
 		return true
 	}
 	// The session has not changed the contents, so those that someone else has given the file are the ones to keep.
-	return !f.IsNew && !f.HasNewContents() && (len(f.Names) <= 1 || f.Left.ID == seen.ID)
+	return !f.isSessions() && !f.HasNewContents() && (len(f.Names) <= 1 || f.Left.ID == seen.ID)
 }
 
 // arrive fills a slot with a file that the session did not put there.
@@ -217,6 +217,10 @@ func (h *History) leaveAt(s *Slot, step *format.Step) {
 	}
 	isMade := f.IsNew && !f.IsSeen
 	h.leave(f, step)
+	if isMade && !left.IsDir() && left.Links > uint64(len(f.Names)) && h.author == bySession {
+		f.Accept()
+		f.isLinkedIn, f.Before.Sum = true, "" // the file was read, but not saved
+	}
 	if isMade {
 		h.land(s)
 	}
@@ -321,7 +325,7 @@ func (h *History) rename(op format.Op, from, to *Slot, seen *disk.State) {
 	}
 	h.bind(to, f)
 	if op == format.Link {
-		f.Left.Links = seen.Links + 1
+		f.Left.Links, f.wasLinked = seen.Links+1, true
 	} else {
 		h.bind(from, other)
 	}

@@ -28,6 +28,9 @@ type File struct {
 	IsOpen bool
 	// isAltering says that only the metadata of an open file is being changed.
 	isAltering bool
+	// wasLinked says that the session has given the file a further name. isLinkedIn says that its first name in the
+	// journal is such a one, so that it has no known earlier place although it may not be new.
+	wasLinked, isLinkedIn bool
 	// IsContested says that someone else changed the metadata between two of the session's changes.
 	IsContested bool
 	// seenAt numbers the step that gave Before, and changedAt the first that changed the contents or removed the file.
@@ -48,6 +51,9 @@ type File struct {
 
 func (f *File) IsDir() bool  { return f != nil && f.Left.IsDir() }
 func (f *File) IsGone() bool { return f != nil && len(f.Names) == 0 }
+
+// isSessions reports whether undo takes the file away, since it was nowhere in the journalled trees at the start.
+func (f *File) isSessions() bool { return f.IsNew || f.isLinkedIn && len(f.Homes) == 0 }
 
 // HasNewContents reports whether the session has left a file that it did not make with other contents.
 func (f *File) HasNewContents() bool {
@@ -133,6 +139,11 @@ func (s *Slot) SetWas(f *File) {
 	}
 }
 
+// hasFileFromElsewhere reports whether the slot's file had another name at the start.
+func (s *Slot) hasFileFromElsewhere() bool {
+	return s.Is != nil && slices.ContainsFunc(s.Is.Homes, func(home *Slot) bool { return home != s }) && s.HasChanged()
+}
+
 // Keep takes a slot's changes out of the history.
 func (s *Slot) Keep() {
 	old := s.Was
@@ -159,7 +170,7 @@ func (s *Slot) HasChanged() bool {
 
 // isRewrittenAlike reports whether the session has put a new file here that equals the one it replaced.
 func (s *Slot) isRewrittenAlike() bool {
-	if !s.Was.IsGone() || s.Is == nil || !s.Is.IsNew || s.Is.IsDir() {
+	if !s.Was.IsGone() || s.Is == nil || !s.Is.isSessions() || s.Is.IsDir() {
 		return false
 	}
 	return haveSameContents(&s.Was.Before, &s.Is.Left) && s.Was.Before.HasMetadataOf(&s.Is.Left)

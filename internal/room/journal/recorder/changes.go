@@ -72,14 +72,17 @@ func (c *Change) changeInPlace(op format.Op, p Path, d danger, givesWriter bool)
 	case err != nil:
 		return err
 	case u != nil:
-		c.ifMade = append(c.ifMade, func() { c.join(u, givesWriter) })
+		c.ifMade = append(c.ifMade, func() {
+			c.join(u, givesWriter)
+			u.isModified = u.isModified || !givesWriter
+		})
 		return nil
 	case !s.Exists() && op == format.Write && !p.IsUnseen:
 		return c.Make(p, unix.S_IFREG, givesWriter) // someone has removed the file just now
 	case !s.Exists():
 		return nil
 	}
-	u = &unsettled{names: []Path{p}, kind: s.Kind(), isWrite: op == format.Write, version: s.Version()}
+	u = &unsettled{names: []Path{p}, kind: s.Kind(), isWrite: op == format.Write, before: *s}
 	if u.wasCovered = c.covered[s.ID] == s.Version(); u.isWrite {
 		u.carried = c.carrierAt(p, s)
 	}
@@ -114,6 +117,7 @@ func (c *Change) remove(p Path, isFile bool, d danger) (*carried, error) {
 	}
 	c.ifMade = append(c.ifMade, func() {
 		if u != nil {
+			c.join(u, false)
 			c.unname(u, p.Name)
 		}
 		delete(c.covered, s.ID)
@@ -273,6 +277,9 @@ func (c *Change) transfer(op format.Op, from, to Path, carried *carried) error {
 	c.steps = append(c.steps, format.Step{Op: op, Path: disk.Name(from.Name), To: disk.Name(to.Name), State: s})
 	c.keepCovered(s, to.Name)
 	c.ifMade = append(c.ifMade, func() {
+		if u != nil {
+			c.join(u, false)
+		}
 		if op != format.Link {
 			c.rename(from.Name, to.Name, op == format.Swap)
 		} else if u != nil && !slices.Contains(u.names, to) {

@@ -61,7 +61,7 @@ func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
 	r.checkpoints++
 	r.forget()
 	for i, u := range open {
-		u.version, u.isModified, u.isDisturbed = states[i].Version(), false, false
+		u.before, u.isModified, u.isDisturbed, u.isAltered = states[i], false, false, false
 		u.carried = r.carrierAt(u.names[0], &states[i])
 	}
 	for _, each := range c.ifMade {

@@ -15,8 +15,8 @@ import (
 type unsettled struct {
 	names []Path
 	kind  uint32
-	// version is that of the file before the change. Its ID is zero until the file is known.
-	version disk.Version
+	// before is the state before the change. A new file has only an ID, and that is zero until the file is known.
+	before disk.State
 	// isWrite is false for a change of metadata.
 	isWrite, wasCovered bool
 	carried             *carried
@@ -33,8 +33,9 @@ type unsettled struct {
 	// hasNewClose says that a descriptor has closed since the file was last found open. wasBusy says that it was found
 	// open once after that, as it can be while the kernel is still closing it.
 	hasNewClose, wasBusy bool
-	// isModified says that a write was seen, and isDisturbed that someone else has had the file open for writing.
-	isModified, isDisturbed bool
+	// isModified says that the session has written to the file. isDisturbed says that someone else has, or has had the
+	// file open for writing, and isAltered that someone has changed its metadata after the session's last close.
+	isModified, isDisturbed, isAltered bool
 }
 
 // follower is the part of a Recorder that follows the unsettled files.
@@ -58,30 +59,42 @@ func (r *Recorder) follow(u *unsettled, isOpen bool) {
 		u.opens = 1
 		r.watcher.add(u)
 	}
-	if id := r.identify(u); id != (disk.ID{}) {
-		r.byID[id] = u
+	if !r.isBlind() {
+		u.lookAfterOpen()
+		r.byID[u.before.ID] = u
 	}
 	r.index(u, u.names[0])
 	r.wake()
 }
 
-// identify finds out which file a name was made for.
-func (r *Recorder) identify(u *unsettled) disk.ID {
-	if u.version.ID == (disk.ID{}) && !r.isBlind() {
-		u.version.ID = disk.IDOf(u.names[0].Name)
+// lookAfterOpen finds out which file a name was made for, or whether the open itself has emptied the file.
+func (u *unsettled) lookAfterOpen() {
+	name := u.names[0].Name
+	if !u.before.Exists() {
+		u.before.ID = disk.IDOf(name)
+	} else if st, _ := resolve.Lstat(name); st.Size != u.before.Size || st.Modified != u.before.Modified {
+		u.isModified = true
 	}
-	return u.version.ID
 }
 
 // join follows a further change of a file that is still open.
 func (r *Recorder) join(u *unsettled, givesWriter bool) {
-	wasDisturbed := u.isDisturbed
+	wasDisturbed, wasAltered := u.isDisturbed, u.isAltered
 	u.joins++
 	if givesWriter {
 		u.opens++
 	}
 	r.watcher.drain() // the change itself may have come just after the last close
-	u.isDisturbed = wasDisturbed
+	u.isDisturbed, u.isAltered = wasDisturbed, wasAltered
+}
+
+// forgiveUndo keeps what an undo has done to the open files from passing for someone else's work.
+func (r *Recorder) forgiveUndo() {
+	r.watcher.drain()
+	for _, u := range r.byName {
+		u.closes, u.closedState = min(u.closes, max(u.opens-1, 0)), nil
+		u.isModified, u.isDisturbed, u.isAltered = u.isModified || u.isDisturbed, false, false
+	}
 }
 
 func (r *Recorder) name(u *unsettled, p Path) {
@@ -105,8 +118,8 @@ func (r *Recorder) unname(u *unsettled, name string) {
 
 func (r *Recorder) drop(u *unsettled) {
 	r.watcher.remove(u)
-	if r.byID[u.version.ID] == u {
-		delete(r.byID, u.version.ID)
+	if r.byID[u.before.ID] == u {
+		delete(r.byID, u.before.ID)
 	}
 	for _, p := range u.names {
 		delete(r.byName, p.Name)
@@ -148,7 +161,10 @@ func (c *Change) release(p Path) {
 	}
 	s, _ := disk.Look(p.Name)
 	if u := c.stillOpen(p, &s, true); u != nil {
-		c.ifMade = append(c.ifMade, func() { c.unname(u, p.Name) })
+		c.ifMade = append(c.ifMade, func() {
+			c.join(u, false)
+			c.unname(u, p.Name)
+		})
 	}
 }
 
@@ -156,7 +172,7 @@ func (c *Change) release(p Path) {
 // Otherwise it settles the file, and brings the state s up to date.
 func (r *Recorder) stillOpen(p Path, s *disk.State, losesName bool) *unsettled {
 	u := r.byName[p.Name]
-	if u != nil && u.version.ID != s.ID && u.version.ID != (disk.ID{}) {
+	if u != nil && u.before.ID != s.ID && u.before.ID != (disk.ID{}) {
 		r.settleStale(p.Name)
 		u = nil
 	}

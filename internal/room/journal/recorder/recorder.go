@@ -110,6 +110,7 @@ func (r *Recorder) takeTurn() error {
 	}
 	// An undo has changed the files, and it may have been killed.
 	r.forget()
+	r.forgiveUndo()
 	own := r.log.Size() - r.firstSize
 	if err := catchUp(r.log); err != nil {
 		return err

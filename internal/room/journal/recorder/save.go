@@ -51,6 +51,8 @@ func (c *Change) look(p Path, isFile bool, d danger) (*disk.State, *unsettled, e
 		return &s, u, nil
 	} else if f >= 0 && c.covered[s.ID] != s.Version() {
 		err = c.save(p.Name, f, &s, d == removed && s.Links == 1)
+	} else if left, isKnown := c.covered[s.ID]; isKnown && left != s.Version() && s.Used <= maxInline {
+		s.Sum = disk.SumOf(p.Name) // someone may only have given the file a new time
 	}
 	return &s, nil, err
 }
@@ -148,11 +150,16 @@ func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
 		return false
 	}
 	c.copies[s.ID], c.later = job, Later{job.done}
-	r, room := c.Recorder, c.room()
+	r, room, reserved := c.Recorder, c.room(), int64(0)
+	if !onlySum && s.Used <= room {
+		reserved = s.Used
+	}
+	r.addedBytes.Add(reserved)
 	go func() {
 		copying <- struct{}{}
 		job.err = r.copyLarge(job, name, onlySum, room)
 		<-copying
+		r.addedBytes.Add(-reserved)
 		job.ended = time.Now()
 		close(job.done)
 	}()

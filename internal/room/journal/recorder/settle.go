@@ -40,7 +40,9 @@ func (r *Recorder) settle(all []*unsettled, how urgency) (open []*unsettled) {
 	var steps []format.Step
 	for i, u := range closed {
 		steps = append(steps, r.leftSteps(u, &states[i])...)
-		u.left = &states[i]
+		if u.left = &states[i]; steps[len(steps)-1].State != u.left {
+			u.left = new(disk.State) // someone else is at work, so the next change looks for itself
+		}
 		r.drop(u)
 	}
 	r.note(steps)
@@ -62,7 +64,7 @@ func (r *Recorder) examine(u *unsettled, how urgency) (s disk.State, isClosed bo
 		return s, true
 	}
 	defer f.Close()
-	if !isSure && (r.isBlind() || s.ID == u.version.ID && u.isOpen(f, how)) {
+	if !isSure && (r.isBlind() || s.ID == u.before.ID && u.isOpen(f, how)) {
 		return s, false
 	} else if !isSure && u.closes < u.opens {
 		s = f.State() // the last write may have come after the first look
@@ -106,7 +108,7 @@ func (r *Recorder) readAhead() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range all {
-		if c.state != nil && c.state.ID == c.version.ID && c.joins == c.unsettled.joins {
+		if c.state != nil && c.state.ID == c.before.ID && c.joins == c.unsettled.joins {
 			c.closedState = c.state
 		}
 	}
@@ -126,33 +128,40 @@ func (u *unsettled) isOpen(f disk.File, how urgency) bool {
 		u.wasBusy = true
 		return true
 	}
-	if _, isOwn := disk.Writers(true)[u.version.Inode]; !isOwn {
+	if _, isOwn := disk.Writers(true)[u.before.Inode]; !isOwn {
 		return false
 	}
 	if hasCounted { // so a close that was counted was someone else's
-		u.isDisturbed, u.closes = true, u.opens-1
+		u.isDisturbed, u.isModified, u.closes = true, true, u.opens-1
 	}
 	u.hasNewClose, u.wasBusy = false, false
 	return true
 }
 
-// leftSteps returns the steps that note the state s, in which a change has left a file.
+// leftSteps returns the steps that note how a change has left a file, which now has the state s.
 func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
-	p, id := u.names[0], u.version.ID
-	hasChanged := u.isWrite && (u.isModified || s.Version() != u.version)
-	isOthers := s.Exists() && id != (disk.ID{}) && s.ID != id || u.isDisturbed && hasChanged
-	var facts []format.Step
-	switch {
-	case isOthers || s.IsUnknown || p.IsUnseen && !s.Exists():
-		s = &disk.State{Mode: u.kind, ID: id, IsUnknown: true}
-		delete(r.covered, id)
-	case u.isWrite || u.wasCovered:
-		if facts = u.carried.stepsTo(p.Name, s); s.IsFile() {
-			r.covered[s.ID] = s.Version()
-		}
-	}
+	p, id := u.names[0], u.before.ID
 	left := format.Step{Op: format.Left, Path: disk.Name(p.Name), State: s, IsAlias: p.IsUnseen}
+	hasChanged := u.isWrite && (u.isModified || s.Version() != u.before.Version())
+	// Reading a file that its owner may not read changes its mode for a moment.
+	isAltered := u.isAltered && s.Mode&0o400 != 0
+	isReplaced := s.IsUnknown || id != (disk.ID{}) && s.ID != id
+	if isReplaced || isAltered || u.isDisturbed && hasChanged {
+		delete(r.covered, id)
+		if left.State = &u.before; u.isModified || u.watch == 0 {
+			left.State = &disk.State{Mode: u.kind, ID: id, IsUnknown: true}
+		}
+		return []format.Step{left}
+	}
 	left.IsWritten = hasChanged || s.Sum != ""
+	if !u.isWrite && !u.wasCovered {
+		return []format.Step{left}
+	}
+	facts := u.carried.stepsTo(p.Name, s)
+	// A new name with more links can be that of one of the user's files, which has not been saved.
+	if s.IsFile() && (u.before.Exists() || s.Links <= uint64(len(u.names))) {
+		r.covered[s.ID] = s.Version()
+	}
 	return append(facts, left)
 }
 

@@ -107,7 +107,8 @@ func open(j *format.Journal) (*format.Log, *format.Outline, error) {
 	if err := migrate.Migrate(j); err != nil {
 		return nil, nil, err
 	}
-	if j.IsRunning() {
+	// A session that has long been quiet has nothing to note, and may be suspended.
+	if j.IsRunning() && time.Since(j.LastWritten()) < time.Second {
 		channel.Settle(j.Store(), j.Session)
 	}
 	log, err := j.OpenLog(patience)

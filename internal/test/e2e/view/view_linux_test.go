@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -188,7 +189,10 @@ func TestViewKeepsContainsOwnFilesUnreadable(t *testing.T) {
 	f := NewViewFixture(t)
 	f.Write("file", SecretText)
 	f.Contain(Journal).Probe("unlink", "file").Answers("ok")
-	saved := f.Journals()[0] + "/files/1"
+	objects, err := filepath.Glob(filepath.Dir(f.Journals()[0]) + "/objects/*")
+	require.NoError(t, err)
+	require.Len(t, objects, 1)
+	saved := objects[0]
 	require.Equal(t, SecretText, f.Read(saved))
 	f.InView(RO(f.Home)).Probe("read", saved).Answers("ENOENT")
 	f.InView(RO(f.Home)).Probe("read", f.Write(f.Home+"/.local/state/other", "text")).Answers("ok text")
