@@ -84,7 +84,7 @@ func (f *changesFlags) printChanges(j journalled, outline *format.Outline) error
 	if f.asJSON {
 		return j.printJSON(listing.Since, list, folded)
 	} else if len(list)+len(folded) == 0 {
-		j.sayNothingChanged("no change", !f.hasStretch())
+		j.sayNothingChanged("no change", outline.Start(listing.Since))
 	} else if checkpoint := describeCheckpoint(outline.Start(listing.Since)); checkpoint != "" {
 		say("since " + checkpoint)
 	}
@@ -155,7 +155,7 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*changes.Folded) (failure error) {
 	style, isShown := report.StyleFor(os.Stdout), term.IsTerminal(int(os.Stdout.Fd()))
 	for _, c := range list {
-		if c.IsInRepository() {
+		if changes.IsInDotGit(c.Path) {
 			continue
 		}
 		patch, err := c.Patch()
@@ -171,8 +171,8 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 		fmt.Fprint(out, patch)
 	}
 	for _, f := range folded {
-		if !f.IsRepository {
-			say(fmt.Sprintf("the patch leaves out the ignored %s; --all includes it", f.Path))
+		if len(f.Counts) > 0 && !changes.IsInDotGit(f.Path) {
+			say(fmt.Sprintf("the patch leaves out %s, which is ignored or is a git directory; --all includes it", f.Path))
 		}
 	}
 	return failure

@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -44,6 +46,8 @@ type journalled struct {
 func (f *journalFlags) find(command string, purpose changes.Purpose, args []string) (j journalled, err error) {
 	if f.stretch.IsLast && f.flags.Changed("since") {
 		return j, usageError(command, "--last does not go with --since")
+	} else if f.session == "" && f.flags.Changed("session") {
+		return j, usageError(command, "--session needs an ID")
 	} else if supervisor.InSession() {
 		return j, errors.New("only the user can see and undo changes, and not from inside a session")
 	}
@@ -117,14 +121,28 @@ func (j journalled) name(path string, isDir bool) string {
 	return report.Escape(path)
 }
 
-// sayNothingChanged points to the session before, if all of this one was meant.
-func (j journalled) sayNothingChanged(what string, isWhole bool) {
+// sayNothingChanged says where it has looked. It points to the session before, if all of this one was meant.
+func (j journalled) sayNothingChanged(what string, since *format.Section) {
 	text := fmt.Sprintf("session %s has left %s", sessions.ShortID(j.Session), what)
-	all, _ := changes.Of(j.root) // after a failure the hint is left out
-	for i, each := range all {
-		if each.Dir == j.Dir && i+1 < len(all) && isWhole && j.paths == nil {
-			text += "; the one before is --session " + sessions.ShortID(all[i+1].Session)
+	var names []string
+	for _, path := range slices.Compact(slices.Clone(j.paths)) {
+		name := j.name(path, false)
+		if _, err := os.Lstat(path); err != nil {
+			name += " (which does not exist)"
 		}
+		names = append(names, name)
+	}
+	if names != nil {
+		text += " at " + strings.Join(names, ", ")
+	}
+	checkpoint := describeCheckpoint(since)
+	if checkpoint != "" {
+		text += " since " + checkpoint
+	}
+	all, _ := changes.Of(j.root) // after a failure the hint is left out
+	i := slices.IndexFunc(all, func(each *format.Journal) bool { return each.Dir == j.Dir })
+	if i+1 < len(all) && checkpoint == "" && names == nil {
+		text += "; the one before is --session " + sessions.ShortID(all[i+1].Session)
 	}
 	say(text)
 }

@@ -54,7 +54,7 @@ func defineUndo(flags *pflag.FlagSet) action {
 		case result == nil:
 			return j.explainInUse(err)
 		case len(result.Outcomes) == 0:
-			j.sayNothingChanged("nothing to restore", !chosen.hasStretch())
+			j.sayNothingChanged("nothing to restore", result.Since)
 			return err
 		}
 		if result.IsGuessed {
@@ -85,7 +85,7 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 	for _, o := range bulkLast(result.Outcomes) {
 		if o.Trouble == nil {
 			if done++; done <= maxTold || options.DryRun {
-				fmt.Fprintln(out, j.actionLine(o, isPlan))
+				fmt.Fprintln(out, j.actionLine(o, isPlan, options.IsRedo))
 			}
 			continue
 		}
@@ -151,7 +151,7 @@ func bulkLast(all []undo.Outcome) []undo.Outcome {
 	return slices.Concat(ranks...)
 }
 
-func (j journalled) actionLine(o undo.Outcome, isPlan bool) string {
+func (j journalled) actionLine(o undo.Outcome, isPlan, isRedo bool) string {
 	verb := map[undo.Action]string{undo.Restore: "restore", undo.Remove: "remove", undo.Rename: "rename"}[o.Action]
 	line := verb + "d  "
 	if isPlan {
@@ -161,6 +161,8 @@ func (j journalled) actionLine(o undo.Outcome, isPlan bool) string {
 	switch {
 	case o.Action == undo.Rename:
 		line += " -> " + j.name(o.To, o.IsDir)
+	case o.Git != nil && isRedo:
+		line += "  (" + report.Escape(strings.Join(o.Git, ", ")) + ")"
 	case o.Git != nil:
 		line += "  (taking back: " + report.Escape(strings.Join(o.Git, ", ")) + ")"
 	case o.IsInherited:

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -87,22 +88,20 @@ type Folded struct {
 	Counts map[history.Effect]int `json:"counts"`
 	// Git words what has happened to a git directory's refs and index.
 	Git []string `json:"git,omitempty"`
-	// IsRepository is false for an ignored directory.
-	IsRepository bool `json:"-"`
 }
 
 // Fold returns the changes to list one by one, and a line for each git directory. With foldsFiles it also counts there
 // the files in git directories and in ignored ones, and drops each directory that came or went along with a listed path.
 func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 	byDir := map[string]*Folded{}
-	foldInto := func(dir string, isRepository bool) *Folded {
+	foldInto := func(dir string) *Folded {
 		if byDir[dir] == nil {
-			byDir[dir] = &Folded{Path: dir, Counts: map[history.Effect]int{}, IsRepository: isRepository}
+			byDir[dir] = &Folded{Path: dir, Counts: map[history.Effect]int{}}
 		}
 		return byDir[dir]
 	}
 	for dir, words := range l.Git {
-		foldInto(dir, true).Git = words
+		foldInto(dir).Git = words
 	}
 	rules, implied := newIgnores(l.root, l.survey.History), map[string]bool{}
 	isTracked := sync.OnceValue(l.tracked)
@@ -119,7 +118,7 @@ func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 		if dir == "" {
 			plain = append(plain, c)
 		} else {
-			foldInto(dir, c.of.Slot.Repository != nil || path.Base(dir) == ".git").Counts[c.Effect]++
+			foldInto(dir).Counts[c.Effect]++
 		}
 		implied[path.Dir(c.Path)], implied[path.Dir(cmp.Or(c.From, c.Path))] = foldsFiles, foldsFiles
 	}
@@ -143,6 +142,9 @@ func (l *Listing) tracked() func(string) bool {
 // Spellings returns the names that a journal may have for the paths that a user gives.
 func Spellings(paths []string, dir string) (names []string, err error) {
 	for _, each := range paths {
+		if each == "" {
+			return nil, errors.New("a path cannot be empty")
+		}
 		// The name is kept unresolved too, since the session may have replaced an ancestor directory by a symlink.
 		name, err := profile.Absolute(each, resolve.Canonical(dir))
 		if err != nil {
@@ -154,7 +156,5 @@ func Spellings(paths []string, dir string) (names []string, err error) {
 	return names, nil
 }
 
-// IsInRepository reports whether the path is one of git's own, or a .git itself.
-func (c *Change) IsInRepository() bool {
-	return c.of.Slot.Repository != nil || strings.Contains(c.Path+"/", "/.git/")
-}
+// IsInDotGit reports whether a path is at or beneath a .git, where git apply takes none.
+func IsInDotGit(canonical string) bool { return strings.Contains(canonical+"/", "/.git/") }

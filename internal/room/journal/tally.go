@@ -21,8 +21,11 @@ func Tally(h *history.History) *esauth.Changes {
 	counts := map[history.Effect]*int{
 		history.Added: &t.Added, history.Modified: &t.Modified, history.Deleted: &t.Deleted, history.Renamed: &t.Renamed,
 	}
+	hasLostObjects := false
 	for _, c := range h.Changes() {
-		if c.IsDir() && c.Effect != history.Renamed {
+		if c.Slot.IsOptional {
+			hasLostObjects = true
+		} else if c.IsDir() && c.Effect != history.Renamed {
 			t.Directories++
 		} else {
 			*counts[c.Effect]++
@@ -33,6 +36,9 @@ func Tally(h *history.History) *esauth.Changes {
 	}
 	for _, r := range h.Repositories {
 		t.Git = append(t.Git, r.Describe()...)
+	}
+	if hasLostObjects && t.Git == nil {
+		t.Git = []string{"objects or reflogs repacked or removed"}
 	}
 	return t
 }

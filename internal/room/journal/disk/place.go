@@ -54,9 +54,7 @@ func (p Place) Look() (s State, err error) {
 		return State{IsUnknown: true}, &fs.PathError{Op: "lstat", Path: p.Path, Err: err}
 	}
 	s = stateOf(&st)
-	if !s.IsDir() {
-		s.Generation = generation(p.Dir, p.Name, &st)
-	}
+	s.Generation = generation(p.Dir, p.Name, &st)
 	if s.Kind() == unix.S_IFLNK {
 		target := make([]byte, unix.PathMax)
 		n, err := unix.Readlinkat(p.Dir, p.Name, target)

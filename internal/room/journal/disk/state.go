@@ -26,7 +26,7 @@ func (n *Name) UnmarshalText(text []byte) error {
 // ID tells a file from every other. A filesystem gives an inode number out again, but with another generation.
 type ID struct {
 	Inode uint64 `json:"ino,omitempty"`
-	// Generation is zero for a directory, and on a filesystem that has neither file handles nor birth times.
+	// Generation is zero on a filesystem that has neither file handles nor birth times.
 	Generation uint64 `json:"gen,omitempty"`
 }
 

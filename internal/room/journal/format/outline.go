@@ -190,7 +190,7 @@ func (s *Step) check() error {
 	isValid := isCanonical(s.Path)
 	switch s.Op {
 	case Git:
-	case See, Make, Write, Alter, Left, Remove:
+	case See, Claim, Make, Write, Alter, Left, Remove:
 		isValid = isValid && s.State != nil
 	case Move, Swap, Link:
 		isValid = isValid && s.State != nil && isCanonical(s.To)

@@ -42,6 +42,8 @@ const (
 	Move Op = "move"
 	Swap Op = "swap"
 	Link Op = "link"
+	// Claim notes a file that an undo has written while it moved refs or index entries.
+	Claim Op = "claim"
 	// Git is a change of a ref, an index entry or a stash in the git directory Path. With no Fact it says that the
 	// repository could not be read.
 	Git Op = "git"

@@ -118,11 +118,15 @@ func (h *History) compareLarge(s *Slot) {
 	was, is := s.Was, s.Is
 	if was == nil || is == nil || was.Before.Sum == "" || is.Left.Sum != "" || is.Left.IsUnknown {
 		return
-	} else if was.Before.Size != is.Left.Size || was == is && !is.IsWritten {
+	} else if was.Before.Size != is.Left.Size || was == is && !is.IsWritten || is.differsFrom == was {
 		return
 	}
-	now, _ := disk.Look(s.Path())
-	if now.HasContentsOf(&is.Left) && disk.HaveSameContents(s.Path(), h.Store.Path(was.Before.Sum)) {
+	is.differsFrom = was
+	switch now, _ := disk.Look(s.Path()); {
+	case !now.HasContentsOf(&is.Left):
+	case now.Used < now.Size: // a sum skips the holes
+		is.Left.Sum = disk.SumOf(s.Path())
+	case disk.HaveSameContents(s.Path(), h.Store.Path(was.Before.Sum)):
 		is.Left.Sum = was.Before.Sum
 	}
 }
@@ -141,7 +145,7 @@ func (h *History) lookAtOpen(s *Slot) {
 		return
 	}
 	now, _ := disk.Look(s.Path())
-	isWritten := !f.isAltering && now.Version() != f.Left.Version()
+	isWritten := !f.isAltering // a write through a mapping need not change the file's time
 	h.Open = append(h.Open, OpenFile{s.Path(), now, isWritten})
 	if now.Exists() && (now.Kind() == f.Left.Kind() || f.entries == nil && !f.IsSeen) {
 		f.setLeft(&now, !isWritten)

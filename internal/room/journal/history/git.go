@@ -132,6 +132,9 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 	}
 	head := dir.entries["HEAD"]
 	r := &Repository{Dir: dir, IsMade: dir.IsNew || head != nil && head.Was == nil}
+	if r.IsMade && !dir.IsNew && s.Name != ".git" {
+		return nil // what the user had in the directory does not become git's because the session has added a HEAD
+	}
 	isWhole := isValid && !lacksFacts && !r.IsMade && !dir.isRemade && !dir.isUnreadable
 	if r.GoesByFacts = isWhole && !hasUntoldChange(dir) && isReadable(s.Path()); !r.GoesByFacts {
 		return r

@@ -46,6 +46,8 @@ func (h *History) apply(step *format.Step) {
 		h.leaveAt(s, step)
 	case format.See:
 		h.observe(s, step.State)
+	case format.Claim:
+		h.claim(s, step.State)
 	case format.Write, format.Alter:
 		h.observe(s, step.State).open(step.Op)
 	case format.Remove:
@@ -97,6 +99,19 @@ func (h *History) observe(s *Slot, seen *disk.State) *File {
 	return s.Is
 }
 
+// claim takes note of a file that an undo has written in a git directory. That matters where the session made the
+// directory, since anything there that is not the session's shows that someone else has used the repository.
+func (h *History) claim(s *Slot, seen *disk.State) {
+	switch {
+	case s.Is.IsDir() && seen.IsDir():
+	case s.Is != nil && s.Is.IsNew || s.Is == nil && s.Dir.IsNew:
+		h.bind(s, &File{IsNew: true, IsSeen: true, Left: *seen})
+	case s.Is != nil && s.Is.Left.Kind() == seen.Kind() && (s.Is.IsWritten || s.Was != s.Is):
+		s.Is.Left, s.Is.IsWritten = *seen, true
+	}
+	h.dropIfEmpty(s)
+}
+
 // goesOnAs reports whether a state can be taken for the file's, with no loss of what the session did to the file.
 func (f *File) goesOnAs(seen *disk.State) bool {
 	switch {
@@ -135,7 +150,7 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 func (h *History) update(f *File, seen *disk.State) {
 	if f.IsOpen {
 		return
-	} else if seen.ID.IsUnique() {
+	} else if seen.ID.IsUnique() && !seen.IsDir() {
 		h.byID[seen.ID] = f
 	}
 	if !f.IsSeen {
@@ -238,7 +253,7 @@ func (h *History) leave(f *File, step *format.Step) {
 	}
 	f.setLeft(left, !step.IsWritten)
 	f.IsWritten = f.IsWritten || step.IsWritten
-	if left.ID.IsUnique() {
+	if left.ID.IsUnique() && !left.IsDir() {
 		h.byID[left.ID] = f
 	}
 	if h.clock = max(h.clock, left.Changed); f.IsNew || f.HasNewContents() {

@@ -33,6 +33,8 @@ type File struct {
 	wasLinked, isLinkedIn bool
 	// IsContested says that someone else changed the metadata between two of the session's changes.
 	IsContested bool
+	// differsFrom is the original that the contents have been compared with.
+	differsFrom *File
 	// seenAt numbers the step that gave Before, and changedAt the first that changed the contents or removed the file.
 	// That step came no earlier than the time changedAfter.
 	seenAt, changedAt int

@@ -82,6 +82,9 @@ func (c *Change) changeInPlace(op format.Op, p Path, d danger, givesWriter bool)
 	case !s.Exists():
 		return nil
 	}
+	if s.IsDir() {
+		c.settle(c.allUnsettled(), urgently) // the directory may be about to lose the right to search it
+	}
 	u = &unsettled{names: []Path{p}, kind: s.Kind(), isWrite: op == format.Write, before: *s}
 	if u.wasCovered = c.covered[s.ID] == s.Version(); u.isWrite {
 		u.carried = c.carrierAt(p, s)

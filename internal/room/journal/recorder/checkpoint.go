@@ -62,7 +62,7 @@ func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
 	r.forget()
 	for i, u := range open {
 		u.before, u.isModified, u.isDisturbed, u.isAltered = states[i], false, false, false
-		u.carried = r.carrierAt(u.names[0], &states[i])
+		u.spansCheckpoint, u.carried = true, r.carrierAt(u.names[0], &states[i])
 	}
 	for _, each := range c.ifMade {
 		each()

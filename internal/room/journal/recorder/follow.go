@@ -20,6 +20,9 @@ type unsettled struct {
 	// isWrite is false for a change of metadata.
 	isWrite, wasCovered bool
 	carried             *carried
+	// spansCheckpoint says that the file was open at a checkpoint, so that a mapping of it may have pages that are dirty
+	// already. Writing to those sends no event, and sets no time.
+	spansCheckpoint bool
 	// closedState is set if the file has been read, and found closed, ahead of being settled.
 	closedState *disk.State
 	// left is set once the file is settled.

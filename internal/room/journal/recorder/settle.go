@@ -153,7 +153,7 @@ func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
 		}
 		return []format.Step{left}
 	}
-	left.IsWritten = hasChanged || s.Sum != ""
+	left.IsWritten = hasChanged || s.Sum != "" || u.spansCheckpoint
 	if !u.isWrite && !u.wasCovered {
 		return []format.Step{left}
 	}

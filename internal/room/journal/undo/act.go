@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/format"
 	"github.com/contain/contain/internal/room/journal/history"
@@ -63,11 +62,7 @@ func (a *actor) run(ctx context.Context, message string) error {
 		a.Store.Disown(&state)
 	}
 	for _, r := range a.repositories {
-		if a.isResumed && !r.isKept {
-			// The earlier attempt may have been killed before it could note these, and a redo needs them.
-			a.failures[r] = a.noteGit(format.GitSteps(r.Path(), r.done))
-		}
-		if !r.isKept && r.changes != nil && ctx.Err() == nil {
+		if !r.isKept && (r.changes != nil || a.isResumed) && ctx.Err() == nil {
 			a.failures[r] = a.moveRefs(r, message)
 		}
 	}
@@ -76,7 +71,7 @@ func (a *actor) run(ctx context.Context, message string) error {
 }
 
 func (a *actor) finish(it *item, err error) {
-	if err != nil {
+	if err != nil && !(it.IsOptional && errors.Is(err, errNoDirectory)) {
 		a.failures[it] = err
 	}
 	if a.done++; a.options.Progress != nil {
@@ -85,35 +80,6 @@ func (a *actor) finish(it *item, err error) {
 }
 
 func (a *actor) isLeaving(s *history.Slot) bool { return a.aside[s] || a.itemOf(s).isChosen }
-
-// markRepositories notes the repositories that are restored as bytes, so that a redo does the same.
-func (a *actor) markRepositories() error {
-	var steps []format.Step
-	for _, r := range a.Repositories {
-		if !r.GoesByFacts && !r.IsMade && !r.Dir.IsGone() {
-			steps = append(steps, format.Step{Op: format.Git, Path: disk.Name(r.Path())})
-		}
-	}
-	return a.noteGit(steps)
-}
-
-func (a *actor) noteGit(steps []format.Step) error {
-	return a.recorder.Do(func(c *recorder.Change) error { c.Git(steps); return nil }, func() error { return nil })
-}
-
-func (a *actor) moveRefs(r *repositoryPlan, message string) error {
-	repository, err := gitstate.Open(r.Path())
-	if err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(r.changes, repository.Lacks); i >= 0 {
-		return fmt.Errorf("git no longer has what %s was", shortRef(r.changes[i].Name))
-	}
-	if err := repository.Apply(r.changes, message); err != nil {
-		return err
-	}
-	return a.noteGit(format.GitSteps(r.Path(), r.changes))
-}
 
 var (
 	errNoDirectory = errors.New("its directory could not be restored")

@@ -24,6 +24,9 @@ func (p *plan) describeStale(it *item) string {
 	if !it.now.Exists() {
 		verb = "removed"
 	}
+	if p.options.IsRedo {
+		return fmt.Sprintf("it has been %s since the undo", verb)
+	}
 	return fmt.Sprintf("it has been %s since, %s", verb, p.blamer.who(it.Path(), &it.now))
 }
 

@@ -1,12 +1,9 @@
 package undo
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
@@ -44,6 +41,11 @@ func (p *plan) planRepositories() {
 	for _, r := range p.Repositories {
 		if len(r.Facts) > 0 && !r.Dir.IsGone() && p.namesRepository(r) {
 			p.repositories = append(p.repositories, p.planRepository(r))
+		}
+	}
+	for _, r := range p.repositories {
+		if r.troubles == nil && !p.options.IsRedo {
+			p.checkWorkTree(r)
 		}
 	}
 }
@@ -118,6 +120,9 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 		}
 	}
 	if r.changes != nil {
+		if p.options.IsRedo {
+			undone = r.changes
+		}
 		r.summary = repository.Describe(undone)
 		p.checkRefs(r, repository)
 		p.checkCommits(r, repository)
@@ -160,94 +165,10 @@ func shortRef(name string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(name, "refs/heads/"), "refs/")
 }
 
-func (p *plan) describeMove(repository *gitstate.Repository, dir string, fact *history.Fact, value string) string {
-	name := shortRef(fact.Name)
-	if value == fact.New {
-		who := "outside the session"
-		if session := p.blamer.whoMoved(dir, fact.Name, fact.Theirs); session != "" {
-			who = "by " + session
-		}
-		return fmt.Sprintf("%s was moved %s, between two of the session's changes", name, who)
-	} else if session := p.blamer.whoMoved(dir, fact.Name, value); session != "" {
-		return fmt.Sprintf("%s has been moved since, by %s", name, session)
-	} else if who, message, when := repository.LastMove(fact.Name); who != "" && value != "" {
-		return fmt.Sprintf("%s has been moved since, outside the session %s, by %s: %s", name, at(when), who, message)
-	}
-	return name + " has been moved or deleted since, outside the session"
-}
-
 func (p *plan) restoresObjects(commonDir string) bool {
 	return slices.ContainsFunc(p.chosen, func(it *item) bool {
 		return it.isChosen && it.Was != nil && it.Repository != nil && resolve.Within(it.Path(), commonDir+"/objects")
 	})
-}
-
-// checkRefs refuses to delete a branch that someone has checked out, and to go on while git is at work.
-func (p *plan) checkRefs(r *repositoryPlan, repository *gitstate.Repository) {
-	for _, dir := range workTreesOf(r.commonDir) {
-		branch := p.checkedOutByOthers(dir)
-		isDeleted := func(c gitstate.Change) bool { return c.Name == branch && c.New == "" && c.Kind == gitstate.Ref }
-		if slices.ContainsFunc(r.changes, isDeleted) {
-			r.refuse("%s has been checked out since, outside the session", shortRef(branch))
-		}
-	}
-	const tries, pause = 20, 50 * time.Millisecond
-	for try := 1; ; try++ {
-		lock := repository.Busy(r.changes)
-		if s := p.Find(cmp.Or(lock, "/")); lock == "" || s != nil && p.itemOf(s).isChosen {
-			return
-		} else if try == tries {
-			r.refuse("git seems to be at work, since there is %s", lock)
-			return
-		}
-		time.Sleep(pause)
-	}
-}
-
-// checkCommits refuses to move a ref back over someone else's commit, unless another ref still leads to that commit.
-func (p *plan) checkCommits(r *repositoryPlan, repository *gitstate.Repository) {
-	if p.options.IsRedo {
-		return
-	}
-	isSessions := func(id string) bool { return p.HasWritten(id) || p.Since > 0 && p.whole().HasWritten(id) }
-	if commit, ref := repository.Strands(r.changes, isSessions); commit != "" {
-		r.refuse("only %s leads to commit %.12s, which the session did not make; put a branch on that commit first",
-			shortRef(ref), commit)
-	}
-}
-
-func workTreesOf(commonDir string) []string {
-	dirs := []string{commonDir}
-	entries, _ := os.ReadDir(commonDir + "/worktrees") // there need be none
-	for _, entry := range entries {
-		dirs = append(dirs, commonDir+"/worktrees/"+entry.Name())
-	}
-	return dirs
-}
-
-// checkedOutByOthers returns the branch that someone other than the session has switched a work tree to, or "".
-func (p *plan) checkedOutByOthers(gitDir string) string {
-	head := gitstate.Key{Kind: gitstate.Ref, Name: "HEAD"}
-	for _, r := range p.Repositories {
-		movesHead := slices.ContainsFunc(r.Facts, func(f *history.Fact) bool { return f.Key == head })
-		if !r.Dir.IsGone() && r.Path() == gitDir && (r.IsMade || movesHead) {
-			return ""
-		}
-	}
-	repository, err := gitstate.Open(gitDir)
-	if err != nil {
-		return ""
-	}
-	values, err := repository.Values([]gitstate.Key{head})
-	if err != nil {
-		return ""
-	}
-	// A branch that gets its first commit has been checked out all along.
-	branch, _ := strings.CutPrefix(values[0], "ref: ")
-	if _, message, _ := repository.LastMove("HEAD"); gitDir == repository.CommonDir() && !strings.HasPrefix(message, "checkout:") {
-		return ""
-	}
-	return branch
 }
 
 // isUsed reports whether someone else has used a repository that the session made. If so, that is one conflict.

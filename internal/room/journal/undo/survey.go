@@ -187,10 +187,17 @@ func (v *Survey) isAsLeft(it *item) bool {
 	case f == nil:
 		return !it.now.Exists()
 	case f.IsDir():
-		return f.IsNew || !f.HasChanged() || f.Left.HasMetadataOf(&it.now)
+		return f.IsNew || !isAnotherDir(it) && (!f.HasChanged() || f.Left.HasMetadataOf(&it.now))
 	default:
 		return isSameFile(f, &it.now) && f.Left.IsLike(&it.now)
 	}
+}
+
+// isAnotherDir reports whether someone has made a directory in the place of one that the session renamed. A directory
+// that an undo of a later session has brought back is not one, and shows that by a time that is older than its birth.
+func isAnotherDir(it *item) bool {
+	left := it.Is.Left.ID
+	return it.Is != it.Was && left.IsUnique() && left != it.now.ID && it.now.Modified >= disk.MadeAt(it.Path())
 }
 
 // isSameFile is false for a file with hard links that the journal does not know, which undo must not change in place.

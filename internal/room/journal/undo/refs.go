@@ -1,0 +1,83 @@
+package undo
+
+import (
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/lib/gitstate"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/recorder"
+	"github.com/contain/contain/internal/room/journal/store"
+)
+
+// This file carries out the plans for repositories.
+
+// markRepositories notes the repositories that are restored as bytes, so that a redo does the same.
+func (a *actor) markRepositories() error {
+	var steps []format.Step
+	for _, r := range a.Repositories {
+		if !r.GoesByFacts && !r.IsMade && !r.Dir.IsGone() {
+			steps = append(steps, format.Step{Op: format.Git, Path: disk.Name(r.Path())})
+		}
+	}
+	return a.noteGit(steps)
+}
+
+func (a *actor) noteGit(steps []format.Step) error {
+	return a.recorder.Do(func(c *recorder.Change) error { c.Git(steps); return nil }, func() error { return nil })
+}
+
+func (a *actor) moveRefs(r *repositoryPlan, message string) error {
+	repository, err := gitstate.Open(r.Path())
+	if err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(r.changes, repository.Lacks); i >= 0 {
+		return fmt.Errorf("git no longer has what %s was", shortRef(r.changes[i].Name))
+	}
+	toApply, toNote := r.changes, r.changes
+	if a.isResumed {
+		// The attempt that was killed may have left lock files for the changes that it made, and may not have noted them.
+		toNote = slices.Concat(r.done, r.changes)
+		for _, c := range r.done {
+			toApply = append(slices.Clip(toApply), gitstate.Change{Key: c.Key, Old: c.New, New: c.New})
+		}
+	}
+	began := time.Now().Add(-store.ClockTick)
+	if err := repository.Apply(toApply, message); err != nil {
+		return err
+	}
+	steps := format.GitSteps(r.Path(), toNote)
+	for _, dir := range slices.Compact([]string{r.Path(), repository.CommonDir()}) {
+		steps = append(steps, claimsIn(dir, began)...)
+	}
+	return a.noteGit(steps)
+}
+
+// claimsIn returns a step for each of a git directory's refs, reflogs and indexes that has changed since a time.
+func claimsIn(gitDir string, since time.Time) (steps []format.Step) {
+	_ = filepath.WalkDir(gitDir, func(path string, entry fs.DirEntry, err error) error {
+		role := gitstate.RoleOf(strings.TrimPrefix(path, gitDir+"/"))
+		if err != nil || path == gitDir {
+			return nil //nolint:nilerr // a file that is not claimed passes for someone else's
+		} else if role != gitstate.Carried && role != gitstate.Reflog {
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
+		if s, _ := disk.Look(path); s.Changed >= since.UnixNano() {
+			if entry.Name() == "index" {
+				s.Facts = factsOf(path)
+			}
+			steps = append(steps, format.Step{Op: format.Claim, Path: disk.Name(path), State: &s})
+		}
+		return nil
+	})
+	return steps
+}
