@@ -76,6 +76,9 @@ type Repository struct {
 	// damaged the repository.
 	GoesByFacts bool
 	Facts       []*Fact
+
+	// isOfUndo says that the changes are an undo's, whose reflog entries a redo only adds to.
+	isOfUndo bool
 }
 
 // Path returns where the git directory is.
@@ -90,15 +93,19 @@ func (r *Repository) Describe() []string {
 	if err != nil {
 		return []string{"refs or index changed"}
 	}
+	// What is staged can be told only against the present HEAD, which later work may have moved again.
+	movesBranch := slices.ContainsFunc(r.Facts, func(f *Fact) bool { return strings.HasPrefix(f.Name, "refs/heads/") })
 	var changes []gitstate.Change
 	for _, fact := range r.Facts {
-		changes = append(changes, fact.Change)
+		if fact.Kind != gitstate.Entry || !movesBranch {
+			changes = append(changes, fact.Change)
+		}
 	}
 	return repository.Describe(changes)
 }
 
 // findRepositories takes out of the history what must not be undone as bytes.
-func (h *History) findRepositories(lacksFacts bool) {
+func (h *History) findRepositories(lacksFacts, isOfUndo bool) {
 	type place struct {
 		repository *Repository
 		prefix     string
@@ -115,6 +122,7 @@ func (h *History) findRepositories(lacksFacts bool) {
 			in.repository.spare(s, gitstate.RoleOf(in.prefix+s.Name))
 		}
 		if r := repositoryAt(s, lacksFacts); r != nil {
+			r.isOfUndo = isOfUndo
 			h.Repositories, places[r.Dir] = append(h.Repositories, r), place{repository: r}
 		}
 	})
@@ -189,6 +197,8 @@ func (r *Repository) spare(s *Slot, role gitstate.Role) {
 	case r.IsMade:
 		s.IsDerived = role == gitstate.Reflog || role == gitstate.Scratch
 	case role == gitstate.Ordinary || role == gitstate.Carried && !r.GoesByFacts:
+	case role == gitstate.Reflog && r.GoesByFacts && r.isOfUndo:
+		s.Keep()
 	case s.hasFileFromElsewhere():
 		// Git moves the reflog of a branch that is renamed. Any other such file is not git's own.
 		if s.IsOptional = role == gitstate.Reflog && s.Was == nil; s.IsOptional && s.Is.wasAmong(r.Dir.entries["logs"]) {

@@ -75,7 +75,7 @@ func replay(o *format.Outline, all []stretch) (*History, error) {
 	h.Root.Walk(h.compareLarge)
 	h.settle()
 	h.Root.Walk(h.compareLarge)
-	h.findRepositories(o.LacksFacts)
+	h.findRepositories(o.LacksFacts, !all[0].IsSessions())
 	h.Root.Walk(spareSharedMemory)
 	return h, nil
 }

@@ -59,6 +59,7 @@ func newPlan(outline *format.Outline, h *history.History, o Options) *plan {
 	p.blockFirm()
 	p.checkEmptied()
 	p.keepTroubledRepositories()
+	p.keepOtherRepositories()
 	p.checkEmptied()
 	return p
 }

@@ -176,14 +176,10 @@ func (p *plan) isUsed(r *history.Repository) bool {
 	top := p.itemOf(r.Dir.Names[0])
 	isUsed := top.trouble != nil && r.Dir.IsNew
 	r.Dir.Walk(func(s *history.Slot) { isUsed = isUsed || p.itemOf(s).trouble != nil })
-	if !isUsed {
-		return false
-	} else if !slices.Contains(p.chosen, top) {
-		p.chosen = append(p.chosen, top)
+	if isUsed {
+		p.refuseWhole(top, "the session made this repository, but someone else has used it since")
 	}
-	const reason = "the session made this repository, but someone else has used it since"
-	top.trouble, top.standsForRepository = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}, true
-	return true
+	return isUsed
 }
 
 // keepWorkTreeOf keeps the .git that leads to a git directory, and all of the work tree if the session made that too.
@@ -208,4 +204,42 @@ func (r *repositoryPlan) outcomes() (all []Outcome) {
 		all = append(all, Outcome{Action: Restore, Path: r.path, IsDir: true, Git: r.summary, repository: r})
 	}
 	return all
+}
+
+// otherRepositories names the directories of the other version control systems, which undo knows only as files.
+var otherRepositories = []string{".hg", ".jj", ".sl", ".svn"}
+
+// keepOtherRepositories leaves such a directory whole if someone else has changed its history, since restoring only the
+// session's files would damage it. A mere status rewrites the caches and the list of files.
+func (p *plan) keepOtherRepositories() {
+	p.Root.Walk(func(s *history.Slot) {
+		if !s.Is.IsDir() || !slices.Contains(otherRepositories, s.Name) {
+			return
+		}
+		isUsed := false
+		s.Is.Walk(func(inner *history.Slot) {
+			it := p.itemOf(inner)
+			if it.trouble == nil {
+				return
+			} else if name := strings.TrimPrefix(it.Path(), s.Path()); strings.Contains(name, "cache/") ||
+				strings.HasPrefix(name, "/dirstate") {
+				it.trouble = nil
+			} else {
+				isUsed = isUsed || it.trouble.IsConflict
+			}
+		})
+		if isUsed {
+			p.blockBeneath(s.Is, func(*item) bool { return true })
+			p.refuseWhole(p.itemOf(s), "someone else has used this repository since")
+			p.block(p.itemOf(s))
+		}
+	})
+}
+
+// refuseWhole reports one conflict for all of a repository's directory.
+func (p *plan) refuseWhole(top *item, reason string) {
+	if !slices.Contains(p.chosen, top) {
+		p.chosen = append(p.chosen, top)
+	}
+	top.trouble, top.standsForRepository = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}, true
 }

@@ -214,6 +214,7 @@ func carryOut(ctx context.Context, log *format.Log, mark format.Mark, p *plan, r
 	if _, err := log.Append(mark); err != nil {
 		return fmt.Errorf("cannot note the undo in the journal, so nothing was changed: %w", err)
 	}
+	p.keepBuildsHonest()
 	a := newActor(p, r)
 	stopped := a.run(ctx, fmt.Sprintf("contain %s: session %.8s", mark.Kind, log.Session))
 	a.reportFailures(result)

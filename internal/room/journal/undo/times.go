@@ -1,0 +1,118 @@
+package undo
+
+import (
+	"bytes"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/lib/gitstate"
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/history"
+)
+
+// keepBuildsHonest gives a restored source file the present time, and not its old one, if something may have been built
+// from the session's version. Otherwise make and cargo would take that output for up to date. A restored output keeps its
+// old time, or it could pass for newer than a source that it lacks.
+func (p *plan) keepBuildsHonest() {
+	sources := sourceFinder{plan: p, tracked: map[string]func(string) bool{}}
+	var restored []*item
+	for _, it := range p.chosen {
+		isFile := it.isChosen && it.Was != nil && it.Was.Before.IsFile() && it.Repository == nil
+		if isFile && (it.Was != it.Is || it.Was.HasNewContents() || !it.isListed) && sources.isSource(it) {
+			restored = append(restored, it)
+		}
+	}
+	if restored == nil || !p.leavesNewerFile() {
+		return
+	}
+	now := time.Now().UnixNano()
+	for _, it := range restored {
+		if it.Was.Before.Modified = now; !it.isListed {
+			it.Was.Before.Modified = it.now.Modified
+		}
+	}
+}
+
+// leavesNewerFile reports whether a file that was written in the project during the stretch, or since, will stay.
+func (p *plan) leavesNewerFile() (found bool) {
+	_ = filepath.WalkDir(string(p.journal.Project), func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			if err == nil && (entry.Name() == ".git" || slices.Contains(otherRepositories, entry.Name())) {
+				return fs.SkipDir
+			}
+			return nil
+		}
+		if st, _ := resolve.Lstat(path); st.Modified < p.Began.UnixNano() || entry.Name() == ".git" {
+			return nil
+		}
+		if s := p.Find(path); s == nil || p.items[s] == nil || !p.items[s].isChosen && p.items[s].Repository == nil {
+			found = true
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return found
+}
+
+// sourceFinder takes a file for a source if git tracks it or, outside a repository, if it is text.
+type sourceFinder struct {
+	*plan
+	// tracked is by directory, and is nil for a directory that is in no repository.
+	tracked map[string]func(canonical string) bool
+}
+
+func (f sourceFinder) isSource(it *item) bool {
+	path := it.OldPath()
+	if isTracked := f.trackerOf(resolve.Dir(path)); isTracked != nil {
+		return isTracked(path)
+	}
+	contents := f.Store.Path(it.Was.Before.Sum)
+	if !it.Was.IsGone() && !it.Was.HasNewContents() {
+		contents = it.Was.Names[0].Path()
+	}
+	const sampleSize = 4 << 10
+	head, _ := disk.ReadHead(contents, sampleSize)
+	return bytes.IndexByte(head, 0) < 0
+}
+
+func (f sourceFinder) trackerOf(dir string) func(string) bool {
+	isTracked, isKnown := f.tracked[dir]
+	if isKnown {
+		return isTracked
+	}
+	if top, gitDir := gitdata.Above(dir); top == dir {
+		isTracked = f.readTracked(top, gitDir)
+	} else if top != "" {
+		isTracked = f.trackerOf(top)
+	}
+	f.tracked[dir] = isTracked
+	return isTracked
+}
+
+// readTracked also counts the paths that the session has taken out of the index.
+func (f sourceFinder) readTracked(top, gitDir string) func(string) bool {
+	repository, err := gitstate.Open(gitDir)
+	if err != nil {
+		return nil
+	}
+	isInIndex, err := repository.Tracked()
+	if err != nil {
+		return nil
+	}
+	wasInIndex := map[string]bool{}
+	isOwn := func(r *history.Repository) bool { return !r.Dir.IsGone() && r.Path() == gitDir }
+	if i := slices.IndexFunc(f.Repositories, isOwn); i >= 0 {
+		for _, fact := range f.Repositories[i].Facts {
+			wasInIndex[fact.Name] = fact.Kind == gitstate.Entry && fact.Old != ""
+		}
+	}
+	return func(canonical string) bool {
+		name := strings.TrimPrefix(canonical, top+"/")
+		return wasInIndex[name] || isInIndex(name)
+	}
+}
