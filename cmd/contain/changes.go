@@ -163,7 +163,7 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 			warnf("the patch leaves out %s: %v", c.Path, err)
 			failure = errNo
 		} else if c.HasOthersWork() {
-			warnf("the patch of %s includes what was changed since the session", c.Path)
+			warnf("the patch of %s includes what someone else has changed", c.Path)
 		}
 		if isShown {
 			patch = style.Patch(patch)

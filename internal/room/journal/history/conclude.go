@@ -44,15 +44,22 @@ func (h *History) forgetTheirs(checkpoint int) {
 }
 
 // inherit makes someone else's version the one to restore, if the session destroyed it and left nothing of its own.
+// If the session has renamed that version, the conflict goes with it.
 func (s *Slot) inherit() {
-	if s.Theirs != nil && s.Theirs != s.Is && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace() {
-		s.SetWas(s.Theirs)
+	switch theirs := s.Theirs; {
+	case theirs == nil:
+	case theirs.IsGone() && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace():
+		s.SetWas(theirs)
 		s.IsInherited = true
+	case len(theirs.Homes) == 0:
+		for _, name := range theirs.Names {
+			name.Theirs, name.theirsPart = theirs, s.theirsPart
+		}
 	}
 }
 
 func (s *Slot) isPutBackInPlace() bool {
-	return s.Theirs != nil && s.Theirs == s.Is && s.Is.HasNewContents() && s.Was.IsGone() &&
+	return s.Theirs == s.Is && s.Is.HasNewContents() && s.Was.IsGone() &&
 		haveSameContents(&s.Was.Before, &s.Is.Left)
 }
 

@@ -210,7 +210,7 @@ func (r *repositoryPlan) outcomes() (all []Outcome) {
 var otherRepositories = []string{".hg", ".jj", ".sl", ".svn"}
 
 // keepOtherRepositories leaves such a directory whole if someone else has changed its history, since restoring only the
-// session's files would damage it. A mere status rewrites the caches and the list of files.
+// session's files would damage it. A mere status rewrites the caches and the dirstate, which so do not count.
 func (p *plan) keepOtherRepositories() {
 	p.Root.Walk(func(s *history.Slot) {
 		if !s.Is.IsDir() || !slices.Contains(otherRepositories, s.Name) {
@@ -219,12 +219,11 @@ func (p *plan) keepOtherRepositories() {
 		isUsed := false
 		s.Is.Walk(func(inner *history.Slot) {
 			it := p.itemOf(inner)
-			if it.trouble == nil {
-				return
-			} else if name := strings.TrimPrefix(it.Path(), s.Path()); strings.Contains(name, "cache/") ||
-				strings.HasPrefix(name, "/dirstate") {
+			switch name := strings.TrimPrefix(it.Path(), s.Path()); {
+			case it.trouble == nil || strings.HasPrefix(name, "/dirstate"):
+			case strings.Contains(name, "cache/"):
 				it.trouble = nil
-			} else {
+			default:
 				isUsed = isUsed || it.trouble.IsConflict
 			}
 		})

@@ -60,8 +60,8 @@ func (v *Survey) itemOf(s *history.Slot) *item {
 	return it
 }
 
-// IsStale reports whether someone has changed a slot since the session did.
-func (v *Survey) IsStale(s *history.Slot) bool { return v.items[s] != nil && v.items[s].isStale }
+// IsStale reports whether someone else has changed a slot after the session first did.
+func (v *Survey) IsStale(s *history.Slot) bool { return s.Theirs != nil || v.itemOf(s).isStale }
 
 // IsWanted reports whether a change is the session's, and is still there.
 func (v *Survey) IsWanted(c history.Change) bool {
