@@ -145,9 +145,11 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 		n := f.Counts
 		words := slices.Clone(f.Git)
 		if len(n) > 0 {
-			words = append(words, report.Effects(n[history.Added], n[history.Modified], n[history.Deleted], n[history.Renamed]))
+			counts := report.Effects(n[history.Added], n[history.Modified], n[history.Deleted], n[history.Renamed])
+			words = append(words, counts)
 		}
-		fmt.Fprintf(out, "%-8s  %s  (%s)\n", history.Modified, j.name(f.Path, true), report.Escape(strings.Join(words, ", ")))
+		summary := report.Escape(strings.Join(words, ", "))
+		fmt.Fprintf(out, "%-8s  %s  (%s)\n", history.Modified, j.name(f.Path, true), summary)
 	}
 }
 
@@ -172,7 +174,7 @@ func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*
 	}
 	for _, f := range folded {
 		if len(f.Counts) > 0 && !changes.IsInDotGit(f.Path) {
-			say(fmt.Sprintf("the patch leaves out %s, which is ignored or is a git directory; --all includes it", f.Path))
+			say("the patch leaves out " + f.Path + ", which is ignored or is a git directory; --all includes it")
 		}
 	}
 	return failure
@@ -217,7 +219,10 @@ func (j journalled) printCheckpoints(outline *format.Outline, asJSON bool) error
 			return err
 		}
 		start := part.Start
-		all = append(all, checkpoint{start.Number, string(start.Name), start.Time, start.IsFromInside, part.IsUndone, journal.Tally(h)})
+		all = append(all, checkpoint{
+			Number: start.Number, Name: string(start.Name), Time: start.Time, IsFromInside: start.IsFromInside,
+			IsUndone: part.IsUndone, Changes: journal.Tally(h),
+		})
 	}
 	if asJSON {
 		object := j.jsonObject()
@@ -232,8 +237,8 @@ func (j journalled) printCheckpoints(outline *format.Outline, asJSON bool) error
 		if c.IsUndone {
 			changed += " (undone)"
 		}
-		name := report.Escape(cmp.Or(c.Name, "-"))
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", c.Number, c.Time.Local().Format(time.DateTime), name, report.Escape(changed))
+		when, name := c.Time.Local().Format(time.DateTime), report.Escape(cmp.Or(c.Name, "-"))
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\n", c.Number, when, name, report.Escape(changed))
 	}
 	return table.Flush()
 }

@@ -95,7 +95,8 @@ func describeSession(j *format.Journal) string {
 	if j.Command == nil {
 		return "session " + sessions.ShortID(j.Session)
 	}
-	return fmt.Sprintf("session %s (%s)", sessions.ShortID(j.Session), report.Shorten(report.QuoteAll(j.Command), maxShown))
+	command := report.Shorten(report.QuoteAll(j.Command), maxShown)
+	return fmt.Sprintf("session %s (%s)", sessions.ShortID(j.Session), command)
 }
 
 // describeCheckpoint returns "" for the start of a session.
@@ -152,6 +153,6 @@ func (j journalled) explainInUse(err error) error {
 	if !errors.Is(err, format.ErrInUse) {
 		return err
 	}
-	return fmt.Errorf("session %s is being undone, or was stopped in the middle of a change; try again once that is over",
+	return fmt.Errorf("session %s is being undone, or was stopped in the middle of a change; try again later",
 		sessions.ShortID(j.Session))
 }

@@ -140,10 +140,10 @@ func refusal(conflicts, firm, others int) string {
 func bulkLast(all []undo.Outcome) []undo.Outcome {
 	ranks := make([][]undo.Outcome, 3)
 	for _, o := range all {
-		rank := 1
+		rank, isGits := 1, o.Git == nil && (o.IsInRepository || changes.IsInDotGit(o.Path))
 		if o.Trouble != nil {
 			rank = 0
-		} else if o.IsInRepository || o.Git == nil && strings.Contains(o.Path+"/", "/.git/") || strings.Contains(o.Path+"/", "/node_modules/") {
+		} else if isGits || strings.Contains(o.Path+"/", "/node_modules/") {
 			rank = 2
 		}
 		ranks[rank] = append(ranks[rank], o)

@@ -74,7 +74,8 @@ func List(o *format.Outline, stretch undo.Stretch) (*Listing, error) {
 // Select keeps what lies at and beneath some canonical paths.
 func (l *Listing) Select(paths []string) {
 	isNamed := func(canonical string) bool {
-		return canonical != "" && slices.ContainsFunc(paths, func(dir string) bool { return resolve.Within(canonical, dir) })
+		contains := func(dir string) bool { return resolve.Within(canonical, dir) }
+		return canonical != "" && slices.ContainsFunc(paths, contains)
 	}
 	l.Changes = slices.DeleteFunc(l.Changes, func(c *Change) bool {
 		return !isNamed(c.Path) && !isNamed(c.From) && !isNamed(c.of.Slot.OldPath())
@@ -91,7 +92,8 @@ type Folded struct {
 }
 
 // Fold returns the changes to list one by one, and a line for each git directory. With foldsFiles it also counts there
-// the files in git directories and in ignored ones, and drops each directory that came or went along with a listed path.
+// the files in git directories and in ignored ones, and drops each directory that came or went along with a listed
+// path.
 func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 	byDir := map[string]*Folded{}
 	foldInto := func(dir string) *Folded {

@@ -86,7 +86,8 @@ func (c *Change) Patch() (string, error) {
 	if c.Effect != history.Added {
 		was := c.of.From.Was
 		contents := originalOf(was, saved)
-		if before, beforeErr = sideOf(&was.Before, contents); beforeErr == nil && contents == saved.Path(was.Before.Sum) {
+		before, beforeErr = sideOf(&was.Before, contents)
+		if beforeErr == nil && contents == saved.Path(was.Before.Sum) {
 			beforeErr = saved.Verify(was.Before.Sum)
 		}
 	}

@@ -22,8 +22,8 @@ const (
 	DefaultLimit = 8 << 30
 	// MaxAge is how long a journal is kept.
 	MaxAge = 14 * 24 * time.Hour
-	// A project's journals are cut down to keptJournals once there are more than maxJournals, since finding the contents
-	// that no journal needs takes a reading of all.
+	// A project's journals are cut down to keptJournals once there are more than maxJournals, since finding the
+	// contents that no journal needs takes a reading of all.
 	keptJournals, maxJournals = 50, 60
 )
 
@@ -60,7 +60,7 @@ func Prune(key string, since time.Time, isDry bool) (removed int, err error) {
 		return 0, err
 	}
 	for i, j := range all {
-		if summary, isSealed := j.Summary(); i >= keptJournals || j.Ended().Before(since) || isEmptyOfVersion1(j, summary, isSealed) {
+		if i >= keptJournals || j.Ended().Before(since) || isEmptyOfVersion1(j) {
 			p.remove(j)
 		}
 	}
@@ -75,8 +75,9 @@ func Prune(key string, since time.Time, isDry bool) (removed int, err error) {
 	return p.removed, errors.Join(p.err, err)
 }
 
-func isEmptyOfVersion1(j *format.Journal, summary format.Summary, isSealed bool) bool {
-	if !isSealed || summary.Paths > 0 {
+// isEmptyOfVersion1 is true for a journal of version 1 that records nothing. Later versions leave none.
+func isEmptyOfVersion1(j *format.Journal) bool {
+	if summary, isSealed := j.Summary(); !isSealed || summary.Paths > 0 {
 		return false
 	}
 	opened, err := format.Open(j.Dir)

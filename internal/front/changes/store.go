@@ -2,7 +2,6 @@
 package changes
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,11 +11,8 @@ import (
 	"time"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/core/supervisor"
 	"github.com/contain/contain/internal/front/project"
 	"github.com/contain/contain/internal/lib/gitdir"
-	"github.com/contain/contain/internal/lib/sidequery"
-	"github.com/contain/contain/internal/room/journal/channel"
 	"github.com/contain/contain/internal/room/journal/format"
 	"github.com/contain/contain/internal/room/journal/history"
 	"github.com/contain/contain/internal/room/journal/store"
@@ -44,8 +40,8 @@ func allStores() (stores []store.Store) {
 	return stores
 }
 
-// byLastChange returns the journals of a store, without reading their logs. The last to end, or to change something if it
-// is running, comes first.
+// byLastChange returns the journals of a store, without reading their logs. The last to end, or to change something if
+// it is running, comes first.
 func byLastChange(s store.Store) (all []*format.Journal, err error) {
 	dirs, err := format.Dirs(s)
 	ends := map[*format.Journal]time.Time{}
@@ -62,8 +58,8 @@ func Of(root string) (all []*format.Journal, err error) {
 	unread, err := byLastChange(storeOf(root))
 	for _, each := range unread {
 		j, err := format.Open(each.Dir)
-		switch summary, isSealed := each.Summary(); {
-		case err == nil && (!isSealed || summary.Paths > 0 || j.Version > 1):
+		switch {
+		case err == nil && !isEmptyOfVersion1(j):
 			all = append(all, j)
 		case err != nil && all == nil && !errors.Is(err, os.ErrNotExist):
 			return nil, err // an older journal must not be taken for the latest
@@ -156,11 +152,12 @@ func Latest(root string, purpose Purpose) (j *format.Journal, overlapping []*for
 	} else if i < 0 {
 		return nil, nil, fmt.Errorf("%w for %s; -P and --journal keep one", ErrNoJournal, root)
 	} else if j = order[i]; j.IsOfEarlierProject() {
-		return nil, nil, fmt.Errorf("the newest journal is of an earlier directory at %s; --session %s uses it all the same",
-			root, j.Session)
+		return nil, nil, fmt.Errorf("the newest journal is of an earlier directory at %s; "+
+			"--session %s uses it all the same", root, j.Session)
 	}
 	for _, other := range all {
-		if other != j && other.Started.Before(endOf(j)) && j.Started.Before(endOf(other)) && recordsWork(other, ForAll) {
+		overlaps := other != j && other.Started.Before(endOf(j)) && j.Started.Before(endOf(other))
+		if overlaps && recordsWork(other, ForAll) {
 			overlapping = append(overlapping, other)
 		}
 	}
@@ -224,7 +221,8 @@ func Find(id string) (*format.Journal, error) {
 		})...)
 	}
 	if found == nil {
-		return nil, fmt.Errorf("%w with an id that starts with %q; contain changes --sessions lists them", ErrNoJournal, id)
+		return nil, fmt.Errorf("%w with an id that starts with %q; "+
+			"contain changes --sessions lists them", ErrNoJournal, id)
 	} else if len(found) > 1 {
 		return nil, fmt.Errorf("%d journals have a session whose id starts with %q; "+
 			"contain changes --sessions lists them", len(found), id)
@@ -238,78 +236,3 @@ func HasAny(key string) bool {
 	return err != nil || dirs != nil
 }
 
-// Checkpoint marks a point in the session that this process is in. From outside it marks one in the running session whose
-// id has a prefix or, with none, in the project's.
-func Checkpoint(id, root, name string) (number int, err error) {
-	if supervisor.InSession() {
-		if id != "" {
-			return 0, errors.New("a session can mark a checkpoint only in itself, so --session is for the user")
-		}
-		if number, err = channel.CheckpointOwn(name); errors.Is(err, sidequery.ErrNoAnswer) {
-			err = fmt.Errorf("%w: it keeps no journal, as it would with -P or --journal", sidequery.ErrNoAnswer)
-		}
-		return number, err
-	}
-	stores := []store.Store{storeOf(root)}
-	if id != "" {
-		stores = append(stores, allStores()...)
-	}
-	for _, s := range stores {
-		ids, err := channel.Sessions(s)
-		ids = slices.DeleteFunc(ids, func(each string) bool { return !strings.HasPrefix(each, id) })
-		switch {
-		case err != nil:
-			return 0, err
-		case len(ids) == 1:
-			return channel.Checkpoint(s, ids[0], name)
-		case len(ids) > 1:
-			return 0, fmt.Errorf("%d sessions are running; choose one with --session: %s", len(ids), strings.Join(ids, ", "))
-		}
-	}
-	if id != "" {
-		return 0, fmt.Errorf("no running session with a journal has an id that starts with %q", id)
-	}
-	return 0, fmt.Errorf("no session with a journal is running in %s", root)
-}
-
-// OfSession lists all the changes of a session, which has no journal if it has changed nothing.
-func OfSession(id string) ([]*Change, error) {
-	j, err := Find(id)
-	if errors.Is(err, ErrNoJournal) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	o, err := undo.Read(j)
-	if err != nil {
-		return nil, err
-	}
-	l, err := List(o, undo.Stretch{})
-	if err != nil {
-		return nil, err
-	}
-	return l.Changes, nil
-}
-
-// Restore undoes or redoes a session's changes at and beneath some paths. Its error names each conflict.
-func Restore(id string, isRedo bool, paths []string) error {
-	j, err := Find(id)
-	if errors.Is(err, ErrNoJournal) && !isRedo {
-		return nil // the session has changed nothing
-	} else if err != nil {
-		return err
-	}
-	result, err := undo.Run(context.Background(), j, undo.Options{IsRedo: isRedo, Paths: paths})
-	if err != nil {
-		return err
-	}
-	for _, o := range result.Outcomes {
-		if o.Trouble != nil && o.Trouble.IsConflict {
-			err = errors.Join(err, fmt.Errorf("%s is kept: %s", o.Path, o.Trouble.Reason))
-		}
-	}
-	if result.IsRefused {
-		return fmt.Errorf("nothing was changed, because of a conflict: %w", err)
-	}
-	return err
-}

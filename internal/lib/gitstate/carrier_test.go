@@ -65,7 +65,7 @@ func TestToolsNoStepOfPackingIsAChange(t *testing.T) {
 		r.sh(form)
 		for _, line := range refs {
 			id, name, _ := strings.Cut(line, " ")
-			assert.Equal(t, []Change{{Key: Key{Ref, name}, Old: "", New: id}}, Diff(nil, mustRead(t, Carrier{r.gitDir(), name}, "")))
+			assert.Equal(t, []Change{{Key: Key{Ref, name}, New: id}}, Diff(nil, mustRead(t, Carrier{r.gitDir(), name}, "")))
 			assert.Empty(t, Diff(nil, mustRead(t, Carrier{r.gitDir(), name + "x"}, "")))
 		}
 	}
@@ -77,13 +77,13 @@ func TestToolsLacks(t *testing.T) {
 	eachFormat(t, formats[:2], func(r *repo) {
 		packed := r.sh(`git gc -q; git rev-parse @`)
 		loose, missing := r.sh(`c a; git rev-parse @`), strings.Repeat("1", len(packed))
-		ref := func(value string) Change { return Change{Key: Key{Ref, "refs/heads/x"}, Old: "", New: value} }
-		entry := func(value string) Change { return Change{Key: Key{Entry, "x"}, Old: "", New: fmt.Sprintf(value, missing)} }
+		ref := func(value string) Change { return Change{Key: Key{Ref, "refs/heads/x"}, New: value} }
+		entry := func(value string) Change { return Change{Key: Key{Entry, "x"}, New: fmt.Sprintf(value, missing)} }
 		for c, want := range map[Change]bool{
 			ref(packed): false, ref(loose): false, ref(missing): true, ref(""): false, ref("ref: refs/heads/y"): false,
 			entry("100644 %s 0"): true, entry("160000 %s 0"): false, entry("100644 %s 0 intent-to-add"): false,
 			entry("100644 " + loose + " 1,100644 %s 3"):  true,
-			{Key: Key{Stash, missing}, Old: "", New: "A <a> 1 +0000\t"}: true,
+			{Key: Key{Stash, missing}, New: "A <a> 1 +0000\t"}: true,
 		} {
 			assert.Equal(r, want, r.open().Lacks(c), c)
 		}

@@ -7,7 +7,8 @@ import (
 )
 
 // Strands returns a commit that no ref would lead to after the changes, and the ref that leads to the commit now. It
-// passes over the commits for which isExpected is true. It returns "" if there is none, or if the history is unreadable.
+// passes over the commits for which isExpected is true. It returns "" if there is none, or if the history is
+// unreadable.
 func (r *Repository) Strands(changes []Change, isExpected func(commit string) bool) (commit, ref string) {
 	h := r.history()
 	var tips []string // read only if a ref leaves an unexpected commit, which is rare

@@ -19,7 +19,8 @@ func Tally(h *history.History) *esauth.Changes {
 		return t
 	}
 	counts := map[history.Effect]*int{
-		history.Added: &t.Added, history.Modified: &t.Modified, history.Deleted: &t.Deleted, history.Renamed: &t.Renamed,
+		history.Added: &t.Added, history.Modified: &t.Modified,
+		history.Deleted: &t.Deleted, history.Renamed: &t.Renamed,
 	}
 	hasLostObjects := false
 	for _, c := range h.Changes() {
@@ -63,7 +64,8 @@ func mayRunOutside(c history.Change) bool {
 	} else if left.IsDir() {
 		// What a directory has brought along is not listed, so the directory stands for it.
 		leadsTo := func(dir string) bool { return strings.HasPrefix(dir, "/"+path.Base(canonical)+"/") }
-		return c.Effect == history.Renamed && (slices.ContainsFunc(runnableDirs, isIn) || slices.ContainsFunc(runnableDirs, leadsTo))
+		isRunnable := slices.ContainsFunc(runnableDirs, isIn) || slices.ContainsFunc(runnableDirs, leadsTo)
+		return c.Effect == history.Renamed && isRunnable
 	}
 	isScript := path.Ext(canonical) == ".sh" && left.Mode&0o111 != 0
 	return slices.Contains(runnableNames, path.Base(canonical)) || slices.ContainsFunc(runnableDirs, isIn) || isScript

@@ -180,13 +180,16 @@ func (j *Journal) decodeSteps(offset int64, line []byte) (steps []Step, err erro
 		err = steps[i].check()
 	}
 	if err != nil {
-		return nil, j.damaged(fmt.Errorf("at byte %d of its log: %v", offset, err)) //nolint:errorlint // it may be io.EOF
+		return nil, j.damaged(fmt.Errorf("at byte %d of its log: %w", offset, err))
 	}
 	return steps, nil
 }
 
+func isCanonical(name disk.Name) bool {
+	return path.IsAbs(string(name)) && path.Clean(string(name)) == string(name)
+}
+
 func (s *Step) check() error {
-	isCanonical := func(name disk.Name) bool { return path.IsAbs(string(name)) && path.Clean(string(name)) == string(name) }
 	isValid := isCanonical(s.Path)
 	switch s.Op {
 	case Git:

@@ -22,7 +22,8 @@ type Fact struct {
 
 // IsOptional reports whether the fact only mirrors a remote, so that nobody's work depends on it.
 func (f *Fact) IsOptional() bool {
-	return f.Kind == gitstate.Ref && (strings.HasPrefix(f.Name, "refs/remotes/") || strings.HasPrefix(f.Name, "refs/prefetch/"))
+	isMirror := strings.HasPrefix(f.Name, "refs/remotes/") || strings.HasPrefix(f.Name, "refs/prefetch/")
+	return f.Kind == gitstate.Ref && isMirror
 }
 
 func (f *File) noteFact(step *format.Fact, by author) {
@@ -156,7 +157,9 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 			r.Facts = append(r.Facts, fact)
 		}
 	}
-	slices.SortFunc(r.Facts, func(a, b *Fact) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(r.Facts, func(a, b *Fact) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
 	return r
 }
 
@@ -165,8 +168,8 @@ func (f *File) wasAmong(dir *Slot) bool {
 	return dir != nil && len(f.Homes) == 1 && resolve.Within(f.Homes[0].OldPath(), dir.OldPath())
 }
 
-// hasUntoldChange reports whether a directory of refs was renamed, or a carrier was given a second name through which it
-// could be written. Git does neither, and no fact records them.
+// hasUntoldChange reports whether a directory of refs was renamed, or a carrier was given a second name through which
+// it could be written. Git does neither, and no fact records them.
 func hasUntoldChange(gitDir *File) (found bool) {
 	check := func(s *Slot) {
 		isMovedDir := s.Was != s.Is && (s.Was.IsDir() && !s.Was.IsGone() || s.Is.IsDir() && len(s.Is.Homes) > 0)
@@ -201,7 +204,8 @@ func (r *Repository) spare(s *Slot, role gitstate.Role) {
 		s.Keep()
 	case s.hasFileFromElsewhere():
 		// Git moves the reflog of a branch that is renamed. Any other such file is not git's own.
-		if s.IsOptional = role == gitstate.Reflog && s.Was == nil; s.IsOptional && s.Is.wasAmong(r.Dir.entries["logs"]) {
+		s.IsOptional = role == gitstate.Reflog && s.Was == nil
+		if s.IsOptional && s.Is.wasAmong(r.Dir.entries["logs"]) {
 			s.Is.Accept()
 		}
 	case role == gitstate.Carried || role == gitstate.Scratch && r.GoesByFacts:

@@ -202,7 +202,8 @@ func (h *History) Find(canonical string) *Slot {
 
 // IsEmpty reports whether a journal records nothing that the user could want. The history of all of it may be nil.
 func IsEmpty(o *format.Outline, whole *History) (bool, error) {
-	if whole != nil && whole.HasChanges() || slices.ContainsFunc(o.Sections, func(s *format.Section) bool { return !s.IsSessions() }) {
+	hasUndo := slices.ContainsFunc(o.Sections, func(s *format.Section) bool { return !s.IsSessions() })
+	if hasUndo || whole != nil && whole.HasChanges() {
 		return false, nil
 	} else if whole != nil && len(o.Sections) == 1 {
 		return true, nil

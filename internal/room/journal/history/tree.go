@@ -14,7 +14,8 @@ import (
 
 // File is a file of any type, under whatever names it has had.
 type File struct {
-	// Before is the state at the start, and has a Sum if the contents were saved. Left is how the session left the file.
+	// Before is the state at the start, and has a Sum if the contents were saved. Left is how the session left the
+	// file.
 	Before, Left disk.State
 	// Names are the slots that have the file now, and Homes those that had it at the start.
 	Names, Homes []*Slot

@@ -1,6 +1,7 @@
 // Package migrate rewrites a journal of version 1 in the present format.
 //
-// Version 1 has only each path's first and last state. The steps that are written for it lead from the one to the other.
+// Version 1 has only each path's first and last state. The steps that are written for it lead from the one to the
+// other.
 package migrate
 
 import (
@@ -144,7 +145,8 @@ type converter struct {
 	log   *format.Log
 	dir   string
 	steps []format.Step
-	// sums and places are by the number of a file. A place is where a file that has only moved is, after the steps so far.
+	// sums and places are by the number of a file. A place is where a file that has only moved is, after the steps so
+	// far.
 	sums   map[uint64]disk.Sum
 	places map[uint64]disk.Name
 	// unsaved has the files whose contents never were in danger, and which are somewhere at the end.

@@ -18,8 +18,8 @@ const (
 	MaxNameSize = 200
 )
 
-// Checkpoint marks a point that undo can go back to, and returns its number. Each file that is open for writing is saved
-// again, since its next write is not seen coming.
+// Checkpoint marks a point that undo can go back to, and returns its number. Each file that is open for writing is
+// saved again, since its next write is not seen coming.
 func (r *Recorder) Checkpoint(name string, isFromInside bool) (number int, err error) {
 	if len(name) > MaxNameSize {
 		return 0, fmt.Errorf("a checkpoint's name can have %d bytes at most", MaxNameSize)

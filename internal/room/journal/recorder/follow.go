@@ -9,9 +9,9 @@ import (
 	"github.com/contain/contain/internal/room/journal/format"
 )
 
-// unsettled is a file that has been changed, and whose resulting state is not in the log yet. For a file that was opened
-// for writing, that state is noted once the session's last writable descriptor has closed. The kernel's events come in
-// order, so they show a write by someone else after that close, however late they are read.
+// unsettled is a file that has been changed, and whose resulting state is not in the log yet. For a file that was
+// opened for writing, that state is noted once the session's last writable descriptor has closed. The kernel's events
+// come in order, so they show a write by someone else after that close, however late they are read.
 type unsettled struct {
 	names []Path
 	kind  uint32
@@ -20,8 +20,8 @@ type unsettled struct {
 	// isWrite is false for a change of metadata.
 	isWrite, wasCovered bool
 	carried             *carried
-	// spansCheckpoint says that the file was open at a checkpoint, so that a mapping of it may have pages that are dirty
-	// already. Writing to those sends no event, and sets no time.
+	// spansCheckpoint says that the file was open at a checkpoint, so that a mapping of it may have pages that are
+	// dirty already. Writing to those sends no event, and sets no time.
 	spansCheckpoint bool
 	// closedState is set if the file has been read, and found closed, ahead of being settled.
 	closedState *disk.State

@@ -57,8 +57,8 @@ func (c *Change) look(p Path, isFile bool, d danger) (*disk.State, *unsettled, e
 	return &s, nil, err
 }
 
-// save puts a file's contents in the store, and gives the state their sum. With isLast the file is about to go for good,
-// so the store can take the file itself, unless a process could yet write to it.
+// save puts a file's contents in the store, and gives the state their sum. With isLast the file is about to go for
+// good, so the store can take the file itself, unless a process could yet write to it.
 func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err error) {
 	canAdopt := func() bool { return isLast && !c.isBlind() && f.Writing() == disk.NotWriting }
 	isLarge := s.Used > maxInline && !c.isUndo
@@ -140,7 +140,8 @@ func (c *Change) readLarge(name string, s *disk.State, canAdopt func() bool) (is
 	return !c.startCopy(name, s, canAdopt()), nil
 }
 
-// startCopy puts the change off until a file has been copied or, with onlySum, read. It reports false if it has given up.
+// startCopy puts the change off until a file has been copied or, with onlySum, read. It reports false if it has given
+// up.
 func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
 	job := &backgroundCopy{done: make(chan struct{}), tries: 1}
 	if earlier := c.copies[s.ID]; earlier != nil && time.Since(earlier.ended) < time.Second {

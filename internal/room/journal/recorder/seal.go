@@ -12,8 +12,8 @@ import (
 	"github.com/contain/contain/internal/room/journal/store"
 )
 
-// Seal ends a session's journal, and returns the session's changes. It returns nil, and leaves no journal, if the session
-// has changed nothing.
+// Seal ends a session's journal, and returns the session's changes. It returns nil, and leaves no journal, if the
+// session has changed nothing.
 func (r *Recorder) Seal() (*history.History, error) {
 	r.mu.Lock()
 	hasLog := r.log != nil && !r.isClosed
@@ -96,7 +96,8 @@ func seal(log *format.Log, ended time.Time, isLate bool) (*history.History, erro
 			return nil, err
 		}
 	}
-	summary := format.Summary{Ended: ended, Paths: h.Count(), IsLate: isLate, ProjectMade: disk.MadeAt(string(log.Project))}
+	summary := format.Summary{Ended: ended, Paths: h.Count(), IsLate: isLate}
+	summary.ProjectMade = disk.MadeAt(string(log.Project))
 	return h, log.WriteSummary(summary)
 }
 
@@ -116,7 +117,8 @@ func adopt(log *format.Log, lastAlive time.Time) (*format.Outline, *history.Hist
 		} else if s.IsFile() && s.Used <= maxInline && open.IsWritten {
 			s.Sum = disk.SumOf(open.Path)
 		}
-		steps = append(steps, format.Step{Op: format.Left, Path: disk.Name(open.Path), State: s, IsWritten: open.IsWritten})
+		left := format.Step{Op: format.Left, Path: disk.Name(open.Path), State: s, IsWritten: open.IsWritten}
+		steps = append(steps, left)
 	}
 	if _, err := log.Append(steps); err != nil {
 		return nil, nil, err

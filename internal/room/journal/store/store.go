@@ -94,7 +94,8 @@ func (s Store) Copy(from disk.File, state *disk.State) (sum disk.Sum, isNew bool
 // Disown must follow.
 func (s Store) Adopt(canonical string, sum disk.Sum) error {
 	return disk.At(canonical, func(p disk.Place) error {
-		return s.makingDir(objectsDir, func() error { return unix.Linkat(p.Dir, p.Name, unix.AT_FDCWD, s.Path(sum), 0) })
+		link := func() error { return unix.Linkat(p.Dir, p.Name, unix.AT_FDCWD, s.Path(sum), 0) }
+		return s.makingDir(objectsDir, link)
 	})
 }
 

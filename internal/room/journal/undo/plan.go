@@ -167,7 +167,7 @@ func (p *plan) judge(it *item) *Trouble {
 	case it.Is != nil && it.Is.IsContested:
 		return &Trouble{Reason: "it was changed outside, between two of the session's changes", IsConflict: true}
 	case it.database != nil && it.database.isMixed:
-		return &Trouble{Reason: "the database was written outside, between two of the session's changes", IsConflict: true}
+		return &Trouble{Reason: "it was written outside, between two of the session's changes", IsConflict: true}
 	}
 	return nil
 }
@@ -277,7 +277,8 @@ func (p *plan) stayerIn(dir *history.File) string {
 func (p *plan) outcomes() (all []Outcome) {
 	for _, it := range p.chosen {
 		if it.trouble != nil && (!it.isChosen || !p.options.Force) {
-			all = append(all, Outcome{Path: it.Path(), IsDir: it.Is.IsDir() || it.Is == nil && it.Was.IsDir(), Trouble: it.trouble})
+			isDir := it.Is.IsDir() || it.Is == nil && it.Was.IsDir()
+			all = append(all, Outcome{Path: it.Path(), IsDir: isDir, Trouble: it.trouble})
 		}
 	}
 	for _, c := range p.Changes() {

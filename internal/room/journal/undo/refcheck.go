@@ -75,7 +75,8 @@ func (p *plan) checkedOutByOthers(gitDir string) string {
 	}
 	// A branch that gets its first commit has been checked out all along.
 	branch, _ := strings.CutPrefix(values[0], "ref: ")
-	if _, message, _ := repository.LastMove("HEAD"); gitDir == repository.CommonDir() && !strings.HasPrefix(message, "checkout:") {
+	_, message, _ := repository.LastMove("HEAD")
+	if gitDir == repository.CommonDir() && !strings.HasPrefix(message, "checkout:") {
 		return ""
 	}
 	return branch
@@ -143,6 +144,7 @@ func hasLeft(repository *gitstate.Repository, branches []string) bool {
 	_, message, when := repository.LastMove("HEAD")
 	return slices.ContainsFunc(branches, func(branch string) bool {
 		_, _, moved := repository.LastMove(branch)
-		return when.After(moved) || when.Equal(moved) && strings.HasPrefix(message, "checkout: moving from "+shortRef(branch))
+		isFromBranch := strings.HasPrefix(message, "checkout: moving from "+shortRef(branch))
+		return when.After(moved) || when.Equal(moved) && isFromBranch
 	})
 }

@@ -42,7 +42,8 @@ func (a *actor) moveRefs(r *repositoryPlan, message string) error {
 	}
 	toApply, toNote := r.changes, r.changes
 	if a.isResumed {
-		// The attempt that was killed may have left lock files for the changes that it made, and may not have noted them.
+		// The attempt that was killed may have left lock files for the changes that it made, and may not have noted
+		// them.
 		toNote = slices.Concat(r.done, r.changes)
 		for _, c := range r.done {
 			toApply = append(slices.Clip(toApply), gitstate.Change{Key: c.Key, Old: c.New, New: c.New})

@@ -28,8 +28,8 @@ type item struct {
 	standsForRepository bool
 }
 
-// Survey is a history that has been compared with the disk. Afterwards each slot's Is is what the slot really holds, and
-// what is as it was before the session is no longer a change.
+// Survey is a history that has been compared with the disk. Afterwards each slot's Is is what the slot really holds,
+// and what is as it was before the session is no longer a change.
 type Survey struct {
 	*history.History
 	items map[*history.Slot]*item

@@ -16,8 +16,8 @@ import (
 )
 
 // keepBuildsHonest gives a restored source file the present time, and not its old one, if something may have been built
-// from the session's version. Otherwise make and cargo would take that output for up to date. A restored output keeps its
-// old time, or it could pass for newer than a source that it lacks.
+// from the session's version. Otherwise make and cargo would take that output for up to date. A restored output keeps
+// its old time, or it could pass for newer than a source that it lacks.
 func (p *plan) keepBuildsHonest() {
 	sources := sourceFinder{plan: p, tracked: map[string]func(string) bool{}}
 	var restored []*item

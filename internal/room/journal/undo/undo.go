@@ -1,6 +1,6 @@
 // Package undo takes a session's changes back. It compares the journal's history with the disk, makes a plan, and acts
-// only if the plan has no conflict. It runs outside the sandbox, on a tree that a session has arranged, so it follows no
-// symlink. Whatever it replaces is saved first.
+// only if the plan has no conflict. It runs outside the sandbox, on a tree that a session has arranged, so it follows
+// no symlink. Whatever it replaces is saved first.
 package undo
 
 import (
@@ -87,7 +87,8 @@ type Result struct {
 	Since *format.Section
 	// IsRefused says that nothing was changed, because of a conflict.
 	IsRefused bool
-	// IsGuessed says that the journal has no record of how the session left its files, so later changes pass for its own.
+	// IsGuessed says that the journal has no record of how the session left its files, so later changes pass for its
+	// own.
 	IsGuessed bool
 }
 
@@ -102,7 +103,8 @@ const patience = 10 * time.Second
 // ErrEmpty says that the journal of a killed session has turned out to record no change, and has been removed.
 var ErrEmpty = errors.New("the session changed nothing")
 
-// open brings a journal up to date, and returns it with the turn at its log. Meanwhile a running session's changes wait.
+// open brings a journal up to date, and returns it with the turn at its log. Meanwhile a running session's changes
+// wait.
 func open(j *format.Journal) (*format.Log, *format.Outline, error) {
 	if err := migrate.Migrate(j); err != nil {
 		return nil, nil, err
