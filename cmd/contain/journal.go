@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -29,7 +30,12 @@ func defineJournalFlags(flags *pflag.FlagSet) *journalFlags {
 	f := &journalFlags{flags: flags}
 	flags.StringVar(&f.session, "session", "", "the session whose id starts with `ID`, and not the project's latest")
 	flags.BoolVar(&f.stretch.IsLast, "last", false, "only the newest part between checkpoints that changed something")
-	flags.IntVar(&f.stretch.Since, "since", 0, "only what was changed after checkpoint `N`")
+	flags.Func("since", "only what was changed after checkpoint `N`", func(text string) (err error) {
+		if f.stretch.Since, err = strconv.Atoi(text); err != nil {
+			return errors.New("expected a checkpoint's number, as contain changes --checkpoints lists it")
+		}
+		return nil
+	})
 	return f
 }
 

@@ -105,7 +105,7 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 	}
 	switch {
 	case result.IsRefused:
-		say(refusal(conflicts, firm, done))
+		say(refusal(conflicts, firm, done, options.IsRedo))
 	case done > 0 && !isPlan && !options.IsRedo:
 		when := "before " + describeSession(j.Journal)
 		if checkpoint := describeCheckpoint(result.Since); checkpoint != "" {
@@ -123,13 +123,17 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 	return nil
 }
 
-func refusal(conflicts, firm, others int) string {
+func refusal(conflicts, firm, others int, isRedo bool) string {
+	reverse := "--redo"
+	if isRedo {
+		reverse = "the next undo"
+	}
 	text := "nothing was changed, because of " + report.Count(conflicts, "conflict")
 	switch {
 	case firm < conflicts && others > 0:
-		return text + "; name the paths to undo, or add --force, which --redo can take back"
+		return text + "; name the paths to undo, or add --force, which " + reverse + " can take back"
 	case firm < conflicts:
-		return text + "; --force goes on, and --redo can take that back"
+		return text + "; --force goes on, and " + reverse + " can take that back"
 	case others > 0:
 		return text + "; name the paths to undo, or add --force to undo all but those in conflict"
 	}

@@ -65,7 +65,8 @@ func TestToolsNoStepOfPackingIsAChange(t *testing.T) {
 		r.sh(form)
 		for _, line := range refs {
 			id, name, _ := strings.Cut(line, " ")
-			assert.Equal(t, []Change{{Key: Key{Ref, name}, New: id}}, Diff(nil, mustRead(t, Carrier{r.gitDir(), name}, "")))
+			packed := mustRead(t, Carrier{r.gitDir(), name}, "")
+			assert.Equal(t, []Change{{Key: Key{Ref, name}, New: id}}, Diff(nil, packed))
 			assert.Empty(t, Diff(nil, mustRead(t, Carrier{r.gitDir(), name + "x"}, "")))
 		}
 	}

@@ -111,6 +111,8 @@ type Mark struct {
 	Since int `json:"since,omitempty"`
 	// IsWhole says at Done that no path was left out.
 	IsWhole bool `json:"whole,omitempty"`
+	// IsForced says at Done that someone else's work was replaced.
+	IsForced bool `json:"forced,omitempty"`
 	// IsLate says at Done or End that the writer was killed or interrupted.
 	IsLate bool `json:"late,omitempty"`
 	// Offset is that of the line which failed.

@@ -104,7 +104,8 @@ func Since(o *format.Outline, checkpoint int) (*History, error) {
 	return replay(o, all)
 }
 
-// cancelledUndos returns the undos that were wholly redone before the session did anything more.
+// cancelledUndos returns the undos that were wholly redone before the session did anything more. A redo by force is left
+// in the history, so that the next undo brings back what it replaced.
 func cancelledUndos(o *format.Outline) map[int]bool {
 	cancelled, isLatest := map[int]bool{}, map[int]bool{}
 	for _, s := range o.Sections {
@@ -118,7 +119,7 @@ func cancelledUndos(o *format.Outline) map[int]bool {
 				isLatest[s.Number] = true
 			}
 		case s.Kind == format.Redo && s.Ending != nil && s.Ending.IsWhole:
-			cancelled[s.Number] = isLatest[s.Number]
+			cancelled[s.Number] = isLatest[s.Number] && !s.Ending.IsForced
 		}
 	}
 	return cancelled

@@ -150,7 +150,7 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 func (h *History) update(f *File, seen *disk.State) {
 	if f.IsOpen {
 		return
-	} else if seen.ID.IsUnique() && !seen.IsDir() {
+	} else if seen.IsUnique() && !seen.IsDir() {
 		h.byID[seen.ID] = f
 	}
 	if !f.IsSeen {
@@ -253,7 +253,7 @@ func (h *History) leave(f *File, step *format.Step) {
 	}
 	f.setLeft(left, !step.IsWritten)
 	f.IsWritten = f.IsWritten || step.IsWritten
-	if left.ID.IsUnique() && !left.IsDir() {
+	if left.IsUnique() && !left.IsDir() {
 		h.byID[left.ID] = f
 	}
 	if h.clock = max(h.clock, left.Changed); f.IsNew || f.HasNewContents() {

@@ -191,7 +191,7 @@ func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, roo
 	case s.Used > room:
 		return ErrFull
 	default:
-		isNew := false
+		var isNew bool
 		if s.Sum, isNew, err = r.store.Copy(f, &s); err != nil {
 			return err
 		} else if isNew {

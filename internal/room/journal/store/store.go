@@ -143,7 +143,7 @@ const ClockTick = 20 * time.Millisecond
 // Remember notes a file's sum, so that the next session need not read the file. The caller has seen that the file's
 // time was at least ClockTick old before it was read, and that nobody had the file open for writing.
 func (s Store) Remember(state *disk.State) {
-	if name := s.notePath(state.ID); state.ID.IsUnique() {
+	if name := s.notePath(state.ID); state.IsUnique() {
 		_ = os.Remove(name)
 		_ = s.makingDir(knownDir, func() error { return os.Symlink(noteOf(state)+string(state.Sum), name) })
 	}

@@ -71,7 +71,7 @@ func (a *actor) run(ctx context.Context, message string) error {
 }
 
 func (a *actor) finish(it *item, err error) {
-	if err != nil && !(it.IsOptional && errors.Is(err, errNoDirectory)) {
+	if isMoot := it.IsOptional && errors.Is(err, errNoDirectory); err != nil && !isMoot {
 		a.failures[it] = err
 	}
 	if a.done++; a.options.Progress != nil {

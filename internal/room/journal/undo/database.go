@@ -92,7 +92,7 @@ func (v *Survey) watchMember(it *item) {
 	}
 	now, _ := disk.Look(it.Path())
 	switch f := it.Is; {
-	case f != nil && f.Before.Sum != "" && !(f.Left.HasContentsOf(&now) && now.Exists()):
+	case f != nil && f.Before.Sum != "" && !f.Left.HasContentsOf(&now):
 		f.IsWritten, f.Left.IsUnknown, f.Left.Sum = true, true, ""
 		it.isListed = true
 	case f != nil || !now.IsFile():

@@ -41,7 +41,8 @@ func (a *actor) prepareDirs() (dirs []*workedDir) {
 		}
 		isChosen := len(dir.Homes) > 0 && a.itemOf(dir.Homes[0]).isChosen
 		hasNewTime := isWhole && dir.IsSeen && s.Repository == nil
-		if !isChosen && !hasNewTime && !isParent[dir] && !(leadsToWork[dir] && dir.IsSeen) {
+		mayBeLocked := leadsToWork[dir] && dir.IsSeen
+		if !isChosen && !hasNewTime && !isParent[dir] && !mayBeLocked {
 			return
 		}
 		now, _ := disk.Look(s.Path())

@@ -14,12 +14,13 @@ import (
 
 // This file finds the reasons not to move a repository's refs, beyond their values.
 
-// checkRefs refuses to delete a branch that someone has checked out, and to go on while git is at work.
+// checkRefs refuses to delete, or switch to, a branch that someone has checked out, and to go on while git is at work.
 func (p *plan) checkRefs(r *repositoryPlan, repository *gitstate.Repository) {
 	for _, dir := range workTreesOf(r.commonDir) {
 		branch := p.checkedOutByOthers(dir)
 		isDeleted := func(c gitstate.Change) bool { return c.Name == branch && c.New == "" && c.Kind == gitstate.Ref }
-		if slices.ContainsFunc(r.changes, isDeleted) {
+		isEntered := func(c gitstate.Change) bool { return c.Key == headKey && c.New == "ref: "+branch }
+		if slices.ContainsFunc(r.changes, isDeleted) || slices.ContainsFunc(r.changes, isEntered) {
 			r.refuse("%s has been checked out since, outside the session", shortRef(branch))
 		}
 	}

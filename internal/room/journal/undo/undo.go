@@ -222,6 +222,7 @@ func carryOut(ctx context.Context, log *format.Log, mark format.Mark, p *plan, r
 	a.reportFailures(result)
 	done := format.Mark{Kind: format.Done, IsLate: stopped != nil}
 	done.IsWhole = stopped == nil && p.options.Paths == nil && result.IsComplete()
+	done.IsForced = slices.ContainsFunc(p.chosen, func(it *item) bool { return it.isChosen && it.trouble != nil })
 	_, err = log.Append(done)
 	if summary, isSealed := log.Summary(); isSealed && err == nil {
 		err = log.WriteSummary(summary)
