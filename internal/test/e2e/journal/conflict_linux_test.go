@@ -29,6 +29,53 @@ func TestUndoWithAConflictChangesNothing(t *testing.T) {
 	holds(f, "edited=session,user", "added=session,user", "other=old", "untouched=old,user")
 }
 
+func TestUndoTellsEachKindOfEditFromTheSessions(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ session, user string }{
+		"an append":                  {"echo session >file", "echo user >>file"},
+		"a save by rename":           {"echo session >file", "echo user >new; mv new file"},
+		"an equal size and time":     {"echo a >file", "touch -r file ../t; echo b >file; touch -r ../t file"},
+		"a chmod":                    {"echo session >file", "chmod 600 file"},
+		"a deletion":                 {"echo session >file", "rm file"},
+		"a directory in its place":   {"echo session >file", "rm file; mkdir file"},
+		"an edit of a replacement":   {"echo session >new; mv new file", "echo user >>file"},
+		"a new file at a freed name": {"rm file", "echo user >file"},
+		"an edit through a link":     {"echo session >file", "ln file ../link; echo user >>../link"},
+	} {
+		for _, when := range []string{"during", "after"} {
+			t.Run(name+" "+when, func(t *testing.T) {
+				f := NewFixture(t)
+				writeFiles(f, "file")
+				s := open(journalled(f))
+				s.run(c.session)
+				if when == "after" {
+					s.Wait()
+				}
+				asUser(f, c.user)
+				s.Wait()
+				edited := f.Tree()
+				refuses(f, "file", "")
+				undo(f, "--force").Succeeds()
+				holds(f, "file=old")
+				undo(f, "--redo").Succeeds()
+				f.Tree().MustEqual(f, edited, "after redo")
+			})
+		}
+	}
+}
+
+func TestUndoLeavesAFileThatTheSessionOnlyOpened(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "opened", "edited")
+	s := open(journalled(f))
+	s.run(": <>opened", "echo session >edited")
+	asUser(f, "echo user >>opened")
+	s.Wait()
+	assert.Equal(t, "modified  edited\n", changes(f))
+	undo(f).Succeeds()
+	holds(f, "opened=old,user", "edited=old")
+}
+
 func TestUndoSeesAnEditBetweenTwoOfTheSessions(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
@@ -168,7 +215,7 @@ func TestRedoKeepsAnEditThatCameAfterTheUndo(t *testing.T) {
 	inSession(f, "echo session | tee file other")
 	undo(f).Succeeds()
 	asUser(f, "echo user >>file")
-	refuses(f, "file", "outside", "--redo")
+	refuses(f, "file", "changed since", "--redo")
 	undo(f).Succeeds().Prints("")
 	holds(f, "file=old,user", "other=old")
 }

@@ -258,3 +258,20 @@ func TestToolsGitStatusLeavesNoJournal(t *testing.T) {
 	require.NotEqual(t, index, r.Read(".git/index"), "git did not refresh the index")
 	assert.Empty(t, r.Journals())
 }
+
+// Git gives an object a new time whenever it would write that object again.
+func TestToolsUndoRemovesNoObjectThatBothWrote(t *testing.T) {
+	t.Parallel()
+	for name, store := range map[string]string{"loose": ":", "packed": "git gc -q"} {
+		t.Run(name, func(t *testing.T) {
+			r := newRepository(t)
+			s := open(r.inside())
+			s.run(agentsCommit, store)
+			r.user("git branch keep; git hash-object -w a; find .git/objects -type f -exec touch -d 2020-01-01 {} +")
+			s.run("git hash-object -w a")
+			s.Wait()
+			r.undo().Succeeds()
+			assert.Equal(t, "keep: agent\nmain: base\n", r.summary())
+		})
+	}
+}

@@ -142,3 +142,49 @@ func TestUndoAfterAFailedRenameRacesADeletion(t *testing.T) {
 		f.Contain(Journal).Unaudited().Probe("delete-under-failing-renames", "dir", files).Answers("ok")
 	})
 }
+
+// An undo may meet a conflict at any moment here. Once the session has ended, the last one must not.
+func TestUndoWhileTheSessionWritesLeavesTheJournalWhole(t *testing.T) {
+	t.Parallel()
+	for seed := 1; seed <= max(RaceRounds(15), 2); seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			f := NewFixture(t)
+			writeFiles(f, "0", "1", "2", "3")
+			s := open(journalled(f))
+			s.run("echo session >>0")
+			done := s.Begins("for n in $(seq 400); do echo session >>$((n * %d %% 7)); done", seed)
+			for range 4 {
+				r := undo(f)
+				require.Contains(t, []int{0, 1}, r.Status, "%v", r)
+			}
+			assert.Empty(t, done())
+			s.run("echo session >last")
+			s.Wait().Succeeds()
+			undo(f).Succeeds()
+			holds(f, "0=old", "1=old", "2=old", "3=old")
+		})
+	}
+}
+
+func TestUndoKeepsFilesThatTheUserMakesMeanwhile(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "src/file")
+	inSession(f, "mv src lib; for n in $(seq 100); do mkdir new$n; echo >new$n/file; done")
+	user := open(f.Outside())
+	written := user.Begins("for n in $(seq 100); do for d in new$n lib; do " +
+		"{ echo user >$d/mine$n; } 2>/dev/null && echo; done; sleep 0; done | wc -l")
+	r := undo(f)
+	require.Contains(t, []int{0, 1}, r.Status, "%v", r)
+	assert.Equal(t, written(), user.run("find . -name 'mine*' | wc -l"))
+}
+
+func TestUndoMakesASourceNewerThanWhatWasBuiltFromTheSessionsVersion(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "source")
+	asUser(f, "touch -d 2020-01-01 source")
+	inSession(f, "echo session >source")
+	asUser(f, "sleep 0.02; cp source built") // The times of files go by a coarse clock.
+	undo(f).Succeeds()
+	holds(f, "source=old", "built=session")
+	asUser(f, "test source -nt built")
+}
