@@ -124,6 +124,7 @@ func (c *Change) remove(p Path, isFile bool, d danger) (*carried, error) {
 			c.unname(u, p.Name)
 		}
 		delete(c.covered, s.ID)
+		delete(c.coveredEarlier, s.ID)
 		delete(c.seenDirs, p.Name)
 	})
 	return carried, nil

@@ -25,10 +25,11 @@ func (r *Recorder) Checkpoint(name string, isFromInside bool) (number int, err e
 		return 0, fmt.Errorf("a checkpoint's name can have %d bytes at most", MaxNameSize)
 	}
 	mark := format.Mark{Kind: format.Checkpoint, Name: disk.Name(name), IsFromInside: isFromInside}
-	return whenReady(func() (int, error) { return r.tryCheckpoint(mark) })
+	began := time.Now()
+	return whenReady(func() (int, error) { return r.tryCheckpoint(mark, began) })
 }
 
-func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
+func (r *Recorder) tryCheckpoint(mark format.Mark, began time.Time) (number int, err error) {
 	if err := r.begin(); err != nil {
 		return 0, err
 	}
@@ -36,13 +37,20 @@ func (r *Recorder) tryCheckpoint(mark format.Mark) (number int, err error) {
 	if r.checkpoints >= 2*MaxCheckpoints || mark.IsFromInside && r.checkpoints >= MaxCheckpoints {
 		return 0, fmt.Errorf("the session has %d checkpoints, and can make no more", r.checkpoints)
 	}
-	c := &Change{Recorder: r}
+	c := &Change{Recorder: r, began: began}
 	open := r.settle(r.allUnsettled(), urgently)
 	states := make([]disk.State, len(open))
 	for i, u := range open {
-		if states[i], err = c.saveOpen(u.names[0].Name); err != nil {
-			return 0, fmt.Errorf("%s is open for writing, and cannot be saved: %w", u.names[0].Name, err)
+		name := u.names[0].Name
+		if states[i], err = c.saveOpen(name); err == nil {
+			continue
+		} else if pathErr, hasPath := errors.AsType[*fs.PathError](err); hasPath {
+			err = pathErr.Err
 		}
+		if mark.IsFromInside {
+			name = "a file" // a child session that asks may not be allowed to see it
+		}
+		return 0, fmt.Errorf("%s is open for writing, and cannot be saved: %w", name, err)
 	}
 	if c.later != nil {
 		return 0, c.later
@@ -78,7 +86,7 @@ func (c *Change) saveOpen(name string) (disk.State, error) {
 		return s, err
 	}
 	defer f.Close()
-	err = c.save(name, f, &s, false)
+	err = c.saveIfRoom(name, f, &s, false)
 	return s, err
 }
 

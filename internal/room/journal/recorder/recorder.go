@@ -5,6 +5,7 @@ package recorder
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -43,6 +44,8 @@ type Recorder struct {
 	// covered has the files whose contents need no saving, because they have been saved since the last checkpoint, or
 	// are the session's own since then.
 	covered map[disk.ID]disk.Version
+	// coveredEarlier has those that were covered before. Only an undo of a part of the session needs their contents.
+	coveredEarlier map[disk.ID]disk.Version
 	// seenDirs has the directories whose state has been noted since the last checkpoint.
 	seenDirs map[string]bool
 	copies   map[disk.ID]*backgroundCopy
@@ -55,7 +58,8 @@ func ForSession(dir string, h format.Header) *Recorder {
 	return &Recorder{
 		dir: dir, header: h, store: j.Store(), storeLock: -1, added: map[disk.Sum]int64{},
 		covered: map[disk.ID]disk.Version{}, seenDirs: map[string]bool{}, copies: map[disk.ID]*backgroundCopy{},
-		follower: follower{byName: map[string]*unsettled{}, byID: map[disk.ID]*unsettled{}, watcher: new(watcher)},
+		coveredEarlier: map[disk.ID]disk.Version{},
+		follower:       follower{byName: map[string]*unsettled{}, byID: map[disk.ID]*unsettled{}, watcher: new(watcher)},
 	}
 }
 
@@ -76,6 +80,9 @@ func (Later) Error() string { return "the journal is not ready" }
 var ErrFull = fmt.Errorf("the journal is at its limit: %w", unix.EDQUOT)
 
 var errClosed = errors.New("the session is over")
+
+// repeatTime bounds how long it takes a call that was put off to come again, once it may.
+const repeatTime = time.Second
 
 // retryPause is how long a change waits before it asks for the turn again, while an undo has the turn.
 const retryPause = 5 * time.Millisecond
@@ -143,6 +150,7 @@ func (r *Recorder) end() {
 
 // forget has each file saved again at its next change.
 func (r *Recorder) forget() {
+	maps.Copy(r.coveredEarlier, r.covered)
 	clear(r.covered)
 	clear(r.seenDirs)
 }
@@ -166,6 +174,10 @@ type Change struct {
 	ifMade, ifNot []func()
 	// later is set once a part of the change has had to be put off.
 	later error
+	// keepsFree is the part of the limit that the file which is being saved may not use.
+	keepsFree int64
+	// began is when the change was first tried, as far as that is known. An older copy is out of date.
+	began time.Time
 }
 
 func (c *Change) add(op format.Op, p Path, s *disk.State) {
@@ -178,7 +190,7 @@ func (r *Recorder) Record(describe func(*Change) error) (finish func(wasMade boo
 	if err := r.begin(); err != nil {
 		return nil, err
 	}
-	c, offset := &Change{Recorder: r}, int64(0)
+	c, offset := &Change{Recorder: r, began: time.Now().Add(-repeatTime)}, int64(0)
 	if err = describe(c); err == nil {
 		err = c.later
 	}

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"errors"
 	"time"
 
 	"github.com/contain/contain/internal/room/journal/disk"
@@ -50,11 +51,28 @@ func (c *Change) look(p Path, isFile bool, d danger) (*disk.State, *unsettled, e
 	if u := c.stillOpen(p, &s, d >= movedOut); u != nil {
 		return &s, u, nil
 	} else if f >= 0 && c.covered[s.ID] != s.Version() {
-		err = c.save(p.Name, f, &s, d == removed && s.Links == 1)
+		save := c.save
+		if c.coveredEarlier[s.ID] == s.Version() {
+			save = c.saveIfRoom
+		}
+		err = save(p.Name, f, &s, d == removed && s.Links == 1)
 	} else if left, isKnown := c.covered[s.ID]; isKnown && left != s.Version() && s.Used <= maxInline {
 		s.Sum = disk.SumOf(p.Name) // someone may only have given the file a new time
 	}
 	return &s, nil, err
+}
+
+// saveIfRoom is save for contents that only a checkpoint needs. Each turn of a long session can rewrite a large build,
+// which must not use up the limit and so stop the session's work. Large files give way first.
+func (c *Change) saveIfRoom(name string, f disk.File, s *disk.State, isLast bool) error {
+	if c.keepsFree = c.Limit / 4; s.Used > maxInline {
+		c.keepsFree = c.Limit / 2
+	}
+	err := c.save(name, f, s, isLast)
+	if c.keepsFree = 0; errors.Is(err, ErrFull) {
+		s.Sum, err = "", nil
+	}
+	return err
 }
 
 // save puts a file's contents in the store, and gives the state their sum. With isLast the file is about to go for
@@ -80,7 +98,7 @@ func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err
 	switch {
 	case c.store.Has(s):
 		return nil
-	case s.Used > c.room():
+	case s.Used > c.room()-c.keepsFree:
 		return ErrFull
 	case canAdopt() && c.store.Adopt(name, s.Sum) == nil:
 		c.ifNot = append(c.ifNot, func() {
@@ -126,10 +144,12 @@ func (c *Change) readLarge(name string, s *disk.State, canAdopt func() bool) (is
 		}
 		id := s.ID
 		c.ifMade = append(c.ifMade, func() { delete(c.copies, id) })
-		if job.err != nil {
-			delete(c.copies, id)
+		if job.err != nil && job.ended.After(c.began) {
+			if c.keepsFree == 0 {
+				delete(c.copies, id) // the change is refused, and the next one tries for itself
+			}
 			return false, job.err
-		} else if job.state.Version() == s.Version() || job.wasWritten && time.Since(job.ended) < time.Second {
+		} else if job.state.Version() == s.Version() || job.wasWritten && job.ended.After(c.began) {
 			*s = job.state // no copy of a file that is being written can be of one moment
 			return true, nil
 		}
@@ -144,14 +164,14 @@ func (c *Change) readLarge(name string, s *disk.State, canAdopt func() bool) (is
 // up.
 func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
 	job := &backgroundCopy{done: make(chan struct{}), tries: 1}
-	if earlier := c.copies[s.ID]; earlier != nil && time.Since(earlier.ended) < time.Second {
+	if earlier := c.copies[s.ID]; earlier != nil && earlier.ended.After(c.began) {
 		job.tries += earlier.tries
 	}
 	if job.tries > maxTries {
 		return false
 	}
 	c.copies[s.ID], c.later = job, Later{job.done}
-	r, room, reserved := c.Recorder, c.room(), int64(0)
+	r, room, reserved := c.Recorder, c.room()-c.keepsFree, int64(0)
 	if !onlySum && s.Used <= room {
 		reserved = s.Used
 	}

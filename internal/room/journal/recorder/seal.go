@@ -33,7 +33,7 @@ func (r *Recorder) Seal() (*history.History, error) {
 	defer r.close()
 	r.settle(r.allUnsettled(), always)
 	r.verify(true)
-	r.covered, r.seenDirs = nil, nil
+	r.covered, r.coveredEarlier, r.seenDirs = nil, nil, nil
 	h, err := seal(r.log, time.Now().UTC(), false)
 	if bytes := r.ownBytes(); h != nil || err != nil {
 		r.store.AddUsed(bytes)

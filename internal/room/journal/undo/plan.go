@@ -172,7 +172,10 @@ func (p *plan) judge(it *item) *Trouble {
 	return nil
 }
 
-var errGone = errors.New("the session only moved it, and someone has since removed or replaced it")
+var (
+	errGone    = errors.New("the session only moved it, and someone has since removed or replaced it")
+	errUnsaved = errors.New("it was not saved at that checkpoint, since the journal was near its limit")
+)
 
 // checkContents returns why the contents that a slot needs cannot be had, or nil.
 func (p *plan) checkContents(it *item) error {
@@ -182,6 +185,8 @@ func (p *plan) checkContents(it *item) error {
 		return nil
 	case !it.isListed && !it.needsRelinking():
 		return nil
+	case was.Before.Sum == "" && p.Since > 0 && (was.HasNewContents() || !it.isStale):
+		return errUnsaved
 	case was.Before.Sum == "":
 		return errGone
 	}

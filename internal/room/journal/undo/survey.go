@@ -257,6 +257,9 @@ func (v *Survey) takeOthers(it *item) {
 		it.Bind(&history.File{IsNew: true, IsSeen: true, Left: now})
 		return
 	}
+	for _, name := range f.Names {
+		v.itemOf(name).isStale = true
+	}
 	original := f.Before
 	if !f.HasNewContents() && !f.IsDir() {
 		f.Before, f.IsWritten = now, false
