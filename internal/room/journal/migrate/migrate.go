@@ -55,7 +55,6 @@ func Migrate(j *format.Journal) error {
 	return errors.Join(j.WriteSummary(summary), removeOldFiles(j.Dir))
 }
 
-// convertAll leaves out each undo that has been redone, and its redo.
 func convertAll(log *format.Log, summary *format.Summary) (err error) {
 	if summary.Paths, err = convert(log, log.Dir, 0); err != nil {
 		return err
@@ -63,35 +62,23 @@ func convertAll(log *format.Log, summary *format.Summary) (err error) {
 	if _, err := log.Append(format.Mark{Kind: format.End, Time: summary.Ended, IsLate: summary.IsLate}); err != nil {
 		return err
 	}
-	for _, number := range undoNumbers(log.Dir) {
-		dir := filepath.Join(log.Dir, undoPrefix+strconv.Itoa(number))
-		_, isSealed := (&format.Journal{Dir: dir}).Summary()
-		_, err = log.Append(format.Mark{Kind: format.Undo, Number: number, Time: summary.Ended})
+	all, err := standingUndos(log.Dir)
+	if err != nil {
+		return err
+	}
+	for i, each := range all {
+		_, err = log.Append(format.Mark{Kind: each.kind, Number: each.number, Time: each.Started})
 		if err == nil {
-			_, err = convert(log, dir, number)
+			_, err = convert(log, each.Dir, i+1)
 		}
 		if err == nil {
-			_, err = log.Append(format.Mark{Kind: format.Done, IsLate: !isSealed})
+			_, err = log.Append(format.Mark{Kind: format.Done, IsLate: !each.IsSealed()})
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-const undoPrefix = "undo-"
-
-func undoNumbers(dir string) (numbers []int) {
-	entries, _ := os.ReadDir(dir) // the log in it has just been read
-	for _, entry := range entries {
-		text, isUndo := strings.CutPrefix(entry.Name(), undoPrefix)
-		if number, err := strconv.Atoi(text); isUndo && err == nil {
-			numbers = append(numbers, number)
-		}
-	}
-	slices.Sort(numbers)
-	return numbers
 }
 
 func removeOldFiles(dir string) error {
@@ -202,13 +189,20 @@ func (c *converter) findMoved(entries []*entry) {
 	}
 }
 
+// draftOf returns a name that a file has only between two steps.
+func draftOf(e *entry) disk.Name { return disk.Name(fmt.Sprintf("/%s%d", format.DraftPrefix, e.File)) }
+
 func (c *converter) takeAway(e *entry) {
 	isUnsaved := e.IsFile() && c.unsaved[e.inode()] != nil
 	switch {
 	case !e.Exists() || e.IsDir() && e.end.IsDir() || isUnsaved && e.keepsItsFile():
 	case isUnsaved && c.places[e.File] == "":
-		c.places[e.File] = disk.Name(fmt.Sprintf("/%s%d", format.DraftPrefix, e.File))
-		c.add(format.Move, e.Path, c.places[e.File], e.state.State)
+		c.places[e.File] = draftOf(e)
+		c.add(format.Move, e.Path, draftOf(e), e.state.State)
+	case e.end.IsDir():
+		// An undo that removes a name is taken to be done with it, so the directory would lose its other entries.
+		c.add(format.Move, e.Path, draftOf(e), e.state.State)
+		c.add(format.Remove, draftOf(e), "", e.state.State)
 	default:
 		c.add(format.Remove, e.Path, "", e.state.State)
 	}
