@@ -110,7 +110,7 @@ func convert(log *format.Log, dir string, serial int) (paths int, err error) {
 	c.findMoved(entries)
 	for _, e := range entries {
 		if e.IsDir() {
-			c.add(format.See, e.Path, "", e.state.State)
+			c.add(format.See, e.Path, "", e.State)
 		}
 	}
 	entries = slices.DeleteFunc(entries, func(e *entry) bool { return e.end.IsSame })
@@ -198,13 +198,13 @@ func (c *converter) takeAway(e *entry) {
 	case !e.Exists() || e.IsDir() && e.end.IsDir() || isUnsaved && e.keepsItsFile():
 	case isUnsaved && c.places[e.File] == "":
 		c.places[e.File] = draftOf(e)
-		c.add(format.Move, e.Path, draftOf(e), e.state.State)
+		c.add(format.Move, e.Path, draftOf(e), e.State)
 	case e.end.IsDir():
 		// An undo that removes a name is taken to be done with it, so the directory would lose its other entries.
-		c.add(format.Move, e.Path, draftOf(e), e.state.State)
-		c.add(format.Remove, draftOf(e), "", e.state.State)
+		c.add(format.Move, e.Path, draftOf(e), e.State)
+		c.add(format.Remove, draftOf(e), "", e.State)
 	default:
-		c.add(format.Remove, e.Path, "", e.state.State)
+		c.add(format.Remove, e.Path, "", e.State)
 	}
 }
 
@@ -214,21 +214,21 @@ func (c *converter) putInPlace(e *entry) {
 	case !left.Exists():
 		return
 	case e.IsDir() && left.IsDir():
-		c.add(format.Alter, e.Path, "", e.state.State)
+		c.add(format.Alter, e.Path, "", e.State)
 	case first == nil || !left.IsFile():
 		c.add(format.Make, e.Path, "", disk.State{Mode: left.Kind()})
 	default:
 		from := c.places[first.File]
 		if strings.HasPrefix(string(from), "/"+format.DraftPrefix) {
-			c.add(format.Move, from, e.Path, first.state.State)
+			c.add(format.Move, from, e.Path, first.State)
 			c.places[first.File] = e.Path
 		} else if !e.keepsItsFile() {
-			c.add(format.Link, from, e.Path, first.state.State)
+			c.add(format.Link, from, e.Path, first.State)
 		}
 		left.ID = first.ID
-		c.add(format.Alter, e.Path, "", first.state.State)
+		c.add(format.Alter, e.Path, "", first.State)
 		c.add(format.Left, e.Path, "", left)
-		first.state.State = left // a further name finds the file so
+		first.State = left // a further name finds the file so
 		return
 	}
 	c.add(format.Left, e.Path, "", left)
