@@ -78,3 +78,11 @@ func TestSessionCannotFoldADirectoryOfTheUsers(t *testing.T) {
 	assert.Equal(t, []string{"/.gitignore", "/src/a"}, paths)
 	assert.Len(t, folded, 2)
 }
+
+func TestSessionCannotPassADirectoryOfTheUsersForGits(t *testing.T) {
+	s := journaltest.Start(t, "src/a=0")
+	s.Run("write src/a 1; mkdir src/objects; mkdir src/refs; write src/HEAD ref:refs/heads/main")
+	plain, folded := listed(t, s).Fold(true)
+	assert.Empty(t, folded)
+	assert.Len(t, plain, 4)
+}

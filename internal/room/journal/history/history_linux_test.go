@@ -1,12 +1,16 @@
 package history_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/room/journal/history"
+	"github.com/contain/contain/internal/room/journal/recorder"
 	"github.com/contain/contain/internal/room/journal/undo"
 	"github.com/contain/contain/internal/test/journaltest"
 )
@@ -112,4 +116,36 @@ func TestSomeoneElsesEditBetweenTwoChangesIsNeverLost(t *testing.T) {
 		assert.Equal(t, c.conflicts, journaltest.Undo(t, s.Dir, undo.Options{}), c.script)
 		assert.Equal(t, c.want, journaltest.Tree(t, s.Root), c.script)
 	}
+}
+
+// Undo leaves some files of git's and of SQLite's alone, which must not extend to the user's own.
+func TestSparedNameDoesNotShieldAnEdit(t *testing.T) {
+	for _, script := range []string{
+		"write a 1; ln a .git/ORIG_HEAD",
+		"write a 1; mkdir .git/objects/ab; mv a .git/objects/ab/cd",
+		"write a 1; write y 1; write y-wal 1; ln a y-shm",
+		"write x-shm 1; write x 1; write x-wal 1",
+	} {
+		s := journaltest.Start(t, "a=0 x-shm=0 .git/HEAD=ref:refs/heads/main .git/objects/ .git/refs/")
+		s.Run(script + "; undo 0")
+		assert.Subset(t, strings.Fields(journaltest.Tree(t, s.Root)), []string{"a=0", "x-shm=0"}, script)
+	}
+}
+
+func TestLinkThatComesBackFromElsewhereIsTheSameFile(t *testing.T) {
+	s := journaltest.Start(t, "a=0")
+	away := recorder.Path{Name: journaltest.Project(t, "") + "/x", IsUnseen: true}
+	require.NoError(t, os.Link(s.Path("a").Name, away.Name))
+	back := func(c *recorder.Change) error { return c.Move(away, s.Path("b"), unix.S_IFREG) }
+	require.NoError(t, s.Do(back, func() error { return os.Rename(away.Name, s.Path("b").Name) }))
+	s.Run("write b 1; undo 0")
+	assert.Equal(t, "a=0", journaltest.Tree(t, s.Root))
+}
+
+func TestOtherDirectoryAtTheSamePathIsNotRenamedBack(t *testing.T) {
+	s := journaltest.Start(t, "d/x=0")
+	s.Run("mv d e")
+	require.NoError(t, os.Rename(s.Root+"/e", s.Root+"/kept"))
+	require.NoError(t, os.Mkdir(s.Root+"/e", 0o700))
+	assert.Equal(t, []string{"e"}, journaltest.Undo(t, s.Dir, undo.Options{}))
 }

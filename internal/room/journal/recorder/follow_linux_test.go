@@ -105,3 +105,29 @@ func TestFileThatIsOpenAtACheckpointIsSavedAgain(t *testing.T) {
 	s.Run("undo 0")
 	assert.Equal(t, "a=old", journaltest.Tree(t, s.Root))
 }
+
+// A write to a page that is dirty already sends no event, and gives the file no new time.
+func TestWriteThroughAMappingAfterACheckpointIsUndone(t *testing.T) {
+	s := journaltest.Start(t, "a="+strings.Repeat("0", large))
+	file := s.Open("a")
+	memory, err := unix.Mmap(int(file.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	require.NoError(t, err)
+	memory[0] = '1'
+	s.Run("checkpoint")
+	memory[0] = '2'
+	require.NoError(t, unix.Munmap(memory))
+	file.Close()
+	s.Run("undo 1")
+	assert.Equal(t, "a=10", journaltest.Tree(t, s.Root)[:4])
+}
+
+func TestOpenFileThatTheUserRenamesKeepsItsOriginal(t *testing.T) {
+	s := journaltest.Start(t, "a=old")
+	file := s.Open("a")
+	add(t, file, "+session")
+	require.NoError(t, os.Rename(file.Name(), s.Root+"/b"))
+	file.Close()
+	require.NotNil(t, s.End())
+	s.Run("force 0")
+	assert.Equal(t, "a=old b=old+session", journaltest.Tree(t, s.Root))
+}

@@ -130,6 +130,27 @@ func TestLimitRefusesOnlyWhatDoesNotFit(t *testing.T) {
 	assert.ErrorIs(t, err, recorder.ErrFull, "the log counts too")
 }
 
+func TestCopiesThatAreMadeAtOnceShareTheLimit(t *testing.T) {
+	s := journaltest.Start(t, "d/")
+	for _, name := range strings.Fields("a b c d e") {
+		s.Run("edit d/" + name + " " + strings.Repeat(name, large))
+	}
+	s.Limit = large * 5 / 2
+	away := recorder.Path{Name: "/elsewhere", IsUnseen: true}
+	moveOut := func(c *recorder.Change) error { return c.Move(s.Path("d"), away, unix.S_IFDIR) }
+	require.ErrorIs(t, s.Do(moveOut, nothing), recorder.ErrFull)
+	assert.LessOrEqual(t, len(s.Store.Sizes()), 2)
+	s.Run("write small new")
+}
+
+// A terabyte is more than the test could read before its timeout.
+func TestHolesOfALargeFileAreNotCompared(t *testing.T) {
+	s := journaltest.Start(t, "image="+strings.Repeat("x", large))
+	require.NoError(t, os.Truncate(s.Path("image").Name, 1<<40))
+	require.NoError(t, s.Do(writing(s, "image"), func() error { return os.Truncate(s.Path("image").Name, 1<<40) }))
+	assert.Nil(t, s.End())
+}
+
 func TestCheckpointsAtTheBoundAreRefusedAndPushOutNone(t *testing.T) {
 	s := journaltest.Start(t, "")
 	_, err := s.Checkpoint(strings.Repeat("x", recorder.MaxNameSize+1), true)
