@@ -40,6 +40,12 @@ func (p *plan) keepBuildsHonest() {
 
 // leavesNewerFile reports whether a file that was written in the project during the stretch, or since, will stay.
 func (p *plan) leavesNewerFile() (found bool) {
+	linked := map[uint64]bool{}
+	for _, it := range p.chosen {
+		if it.isChosen && it.now.Links > 1 {
+			linked[it.now.Inode] = true
+		}
+	}
 	_ = filepath.WalkDir(string(p.journal.Project), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			if err == nil && (entry.Name() == ".git" || slices.Contains(otherRepositories, entry.Name())) {
@@ -47,7 +53,8 @@ func (p *plan) leavesNewerFile() (found bool) {
 			}
 			return nil
 		}
-		if st, _ := resolve.Lstat(path); st.Modified < p.Began.UnixNano() || entry.Name() == ".git" {
+		st, _ := resolve.Lstat(path)
+		if st.Modified < p.Began.UnixNano() || linked[st.ID.Ino] || entry.Name() == ".git" {
 			return nil
 		}
 		if s := p.Find(path); s == nil || p.items[s] == nil || !p.items[s].isChosen && p.items[s].Repository == nil {
