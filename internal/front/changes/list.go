@@ -110,7 +110,9 @@ func (l *Listing) Fold(foldsFiles bool) (plain []*Change, folded []*Folded) {
 	for _, c := range l.Changes {
 		dir := ""
 		if r := c.of.Slot.Repository; foldsFiles && r != nil && !r.Dir.IsGone() {
-			dir = r.Path()
+			if c.of.From == nil || c.of.From.Repository == r {
+				dir = r.Path()
+			}
 		} else if foldsFiles && (c.From == "" || rules.foldOf(c.From, c.IsDir) != "") {
 			dir = rules.foldOf(c.Path, c.IsDir)
 		}

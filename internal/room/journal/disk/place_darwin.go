@@ -66,3 +66,6 @@ func IDOf(canonical string) ID {
 	s, _ := Look(canonical)
 	return s.ID
 }
+
+// HidesMappedWrites is true, since macOS sets a file's times only when it writes a mapping back.
+func (File) HidesMappedWrites() bool { return true }

@@ -79,3 +79,9 @@ func writtenBy(pid int) (inodes []uint64) {
 	}
 	return inodes
 }
+
+// HidesMappedWrites reports whether a write through a mapping can leave the file's times as they are, as on tmpfs.
+func (f File) HidesMappedWrites() bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(int(f), &fs) == nil && fs.Type == unix.TMPFS_MAGIC
+}

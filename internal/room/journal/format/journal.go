@@ -178,11 +178,15 @@ func eachLine(name string, from int64, visit func(offset int64, line []byte) err
 	defer file.Close()
 	lines := bufio.NewScanner(io.NewSectionReader(file, from, 1<<62))
 	lines.Buffer(make([]byte, 64<<10), maxLine)
+	hasZeros := false
 	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if line, _, isWhole := bytes.Cut(data, []byte("\n")); isWhole {
+		if line, _, isWhole := bytes.Cut(data, []byte("\n")); isWhole && hasZeros {
+			return 0, nil, fmt.Errorf("%s is damaged: it has zeros in the middle", name)
+		} else if isWhole {
 			return len(line) + 1, line, nil
 		} else if bytes.IndexByte(data, 0) >= 0 {
-			return 0, nil, bufio.ErrFinalToken
+			hasZeros = true
+			return len(data), nil, nil
 		}
 		return 0, nil, nil
 	})

@@ -116,7 +116,7 @@ func (h *History) findRepositories(lacksFacts, isOfUndo bool) {
 		in := places[s.Dir]
 		if s.Repository = in.repository; in.repository != nil {
 			for _, dir := range []*File{s.Is, s.Was} {
-				if dir.IsDir() && (dir == s.Is || dir.IsGone()) {
+				if dir.IsDir() && (dir == s.Is || dir.IsGone()) && !dir.isBroughtInto(in.repository) {
 					places[dir] = place{in.repository, in.prefix + s.Name + "/"}
 				}
 			}
@@ -161,6 +161,11 @@ func repositoryAt(s *Slot, lacksFacts bool) *Repository {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
 	return r
+}
+
+// isBroughtInto reports whether a directory was outside a repository at the start, so that nothing in it is git's own.
+func (f *File) isBroughtInto(r *Repository) bool {
+	return len(f.Homes) > 0 && f.Homes[0].Is != f && !f.IsGone() && !f.wasAmong(r.Dir.Names[0])
 }
 
 // wasAmong reports whether a file's only earlier place is beneath a directory's slot, which may be nil.

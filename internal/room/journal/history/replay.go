@@ -228,6 +228,7 @@ func (h *History) leaveAt(s *Slot, step *format.Step) {
 		return
 	case f.IsNew && !f.IsSeen && twin != nil && left.Links > 1:
 		f = twin // a hard link to a known file has come from a directory that is not journalled
+		f.isLinkedIn = f.isLinkedIn || !f.IsNew && len(f.Homes) == 0
 		h.bind(s, f)
 	}
 	isMade := f.IsNew && !f.IsSeen

@@ -142,9 +142,14 @@ func (s *Slot) SetWas(f *File) {
 	}
 }
 
-// hasFileFromElsewhere reports whether the slot's file had another name at the start.
+// hasFileFromElsewhere reports whether the slot has changed, and has a file that had another name at the start.
 func (s *Slot) hasFileFromElsewhere() bool {
-	return s.Is != nil && slices.ContainsFunc(s.Is.Homes, func(home *Slot) bool { return home != s }) && s.HasChanged()
+	f := s.Is
+	if f == nil || !s.HasChanged() {
+		return false
+	}
+	hadLinks := !f.IsDir() && f.Before.Links > 1 && f.HasChanged()
+	return hadLinks || slices.ContainsFunc(f.Homes, func(home *Slot) bool { return home != s })
 }
 
 // Keep takes a slot's changes out of the history.

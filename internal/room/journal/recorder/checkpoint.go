@@ -70,7 +70,7 @@ func (r *Recorder) tryCheckpoint(mark format.Mark, began time.Time) (number int,
 	r.forget()
 	for i, u := range open {
 		u.before, u.isModified, u.isDisturbed, u.isAltered = states[i], false, false, false
-		u.spansCheckpoint, u.carried = true, r.carrierAt(u.names[0], &states[i])
+		u.hidesWrites, u.carried = true, r.carrierAt(u.names[0], &states[i])
 	}
 	for _, each := range c.ifMade {
 		each()

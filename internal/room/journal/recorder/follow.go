@@ -20,9 +20,9 @@ type unsettled struct {
 	// isWrite is false for a change of metadata.
 	isWrite, wasCovered bool
 	carried             *carried
-	// spansCheckpoint says that the file was open at a checkpoint, so that a mapping of it may have pages that are
-	// dirty already. Writing to those sends no event, and sets no time.
-	spansCheckpoint bool
+	// hidesWrites says that a write through a mapping, which sends no event, may have set no time either. That holds
+	// for a page that was dirty at a checkpoint, and on some filesystems for any page.
+	hidesWrites bool
 	// closedState is set if the file has been read, and found closed, ahead of being settled.
 	closedState *disk.State
 	// left is set once the file is settled.

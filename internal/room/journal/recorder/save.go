@@ -218,7 +218,7 @@ func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, roo
 			r.addedBytes.Add(s.Used)
 		}
 	}
-	if job.state = s; !onlySum && !job.wasWritten {
+	if job.state = s; !onlySum && !job.wasWritten && !f.HidesMappedWrites() {
 		if after := f.State(); after.Version() == s.Version() {
 			r.store.Remember(&s)
 		}

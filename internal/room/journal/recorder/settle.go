@@ -70,6 +70,7 @@ func (r *Recorder) examine(u *unsettled, how urgency) (s disk.State, isClosed bo
 		s = f.State() // the last write may have come after the first look
 	}
 	addSum(f, &s)
+	u.hidesWrites = u.hidesWrites || s.Sum == "" && f.HidesMappedWrites()
 	return s, true
 }
 
@@ -98,7 +99,7 @@ func (r *Recorder) readAhead() {
 	r.mu.Unlock()
 	for i := range all {
 		if f, s, err := disk.Open(all[i].name); err == nil {
-			if f.Writing() == disk.NotWriting {
+			if s.Used <= maxInline && f.Writing() == disk.NotWriting {
 				addSum(f, &s)
 				all[i].state = &s
 			}
@@ -153,7 +154,7 @@ func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
 		}
 		return []format.Step{left}
 	}
-	left.IsWritten = hasChanged || s.Sum != "" || u.spansCheckpoint
+	left.IsWritten = hasChanged || s.Sum != "" || u.hidesWrites
 	if !u.isWrite && !u.wasCovered {
 		return []format.Step{left}
 	}
