@@ -157,7 +157,7 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*changes.Folded) (failure error) {
 	style, isShown := report.StyleFor(os.Stdout), term.IsTerminal(int(os.Stdout.Fd()))
 	for _, c := range list {
-		if changes.IsInDotGit(c.Path) {
+		if changes.IsInDotGit(c.Path) && changes.IsInDotGit(cmp.Or(c.From, c.Path)) {
 			continue
 		}
 		patch, err := c.Patch()
