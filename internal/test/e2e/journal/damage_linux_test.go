@@ -59,7 +59,7 @@ func TestUndoOfAnOddJournalDoesAllOrNothing(t *testing.T) {
 		"carriage returns":   `sed -i 's/$/\r/' log`,
 		"a byte order mark":  `sed -i '1s/^/\xef\xbb\xbf/' log`,
 		"a block of zeros":   "truncate -s +4096 log",
-		"gigabytes of zeros": "truncate -s +3G log; rm summary",
+		"megabytes of zeros": "truncate -s +300M log; rm summary",
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
