@@ -148,12 +148,12 @@ func describeLink(o *resolve.Object, from, to recorder.Path) describer {
 		// The store's own file must not gain a name, and a file with another name must be known under that name.
 		detach := withOtherName(o, (*recorder.Change).See)
 		return func(c *recorder.Change) error {
-			if err := detach(c); err != nil {
+			if err := detach(c); err != nil || to.IsUnseen {
 				return err
 			}
 			return link(c)
 		}
-	} else if to.IsUnseen || o.IsDir() {
+	} else if to.IsUnseen && from.IsUnseen || o.IsDir() {
 		return nil
 	}
 	return link

@@ -62,7 +62,7 @@ func (File) Writing() Writing { return WritingUnknown }
 func Writers(bool) map[uint64]Process { return nil }
 
 // IDOf returns the zero ID if there is no file.
-func IDOf(canonical string) ID {
+func IDOf(canonical string, _ *resolve.Stat) ID {
 	s, _ := Look(canonical)
 	return s.ID
 }

@@ -79,10 +79,6 @@ func birth(dir int, name string) int64 {
 }
 
 // IDOf is quicker than Look, and may follow a symlink above the file. So it is for a path that has just been checked.
-func IDOf(canonical string) ID {
-	var st unix.Stat_t
-	if unix.Lstat(canonical, &st) != nil {
-		return ID{}
-	}
-	return ID{st.Ino, generation(unix.AT_FDCWD, canonical, &st)}
+func IDOf(canonical string, st *resolve.Stat) ID {
+	return ID{st.ID.Ino, generation(unix.AT_FDCWD, canonical, nil)}
 }

@@ -229,6 +229,7 @@ func (h *History) leaveAt(s *Slot, step *format.Step) {
 	case f.IsNew && !f.IsSeen && twin != nil && left.Links > 1:
 		f = twin // a hard link to a known file has come from a directory that is not journalled
 		f.isLinkedIn = f.isLinkedIn || !f.IsNew && len(f.Homes) == 0
+		step.IsWritten = !f.Left.HasContentsOf(left)
 		h.bind(s, f)
 	}
 	isMade := f.IsNew && !f.IsSeen
@@ -260,16 +261,11 @@ func (h *History) leave(f *File, step *format.Step) {
 	if h.clock = max(h.clock, left.Changed); f.IsNew || f.HasNewContents() {
 		h.noteChange(f)
 	}
-	// A draft stays new until it lands. A change of metadata may be one that undo makes only for a moment.
-	if !f.IsNew && (h.author == byEarlierUndo || h.author == bySameUndo && step.IsWritten) {
-		original := f.Before
+	// What an undo to an earlier point has made of a file is where this stretch now starts from. A draft is still new.
+	if !f.IsNew && h.author == byEarlierUndo {
 		f.Accept()
-		if h.author == bySameUndo {
-			f.Before.TakeMetadata(&original)
-		}
-		for _, s := range f.Names {
-			h.land(s)
-		}
+	} else if h.author == bySameUndo && !f.HasChanged() {
+		f.IsContested = false
 	}
 }
 

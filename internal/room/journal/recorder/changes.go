@@ -74,7 +74,10 @@ func (c *Change) changeInPlace(op format.Op, p Path, d danger, givesWriter bool)
 	case u != nil:
 		c.ifMade = append(c.ifMade, func() {
 			c.join(u, givesWriter)
-			u.isModified = u.isModified || !givesWriter
+			if !givesWriter {
+				u.isModified = true
+				u.noteRights()
+			}
 		})
 		return nil
 	case !s.Exists() && op == format.Write && !p.IsUnseen:
@@ -120,7 +123,6 @@ func (c *Change) remove(p Path, isFile bool, d danger) (*carried, error) {
 	}
 	c.ifMade = append(c.ifMade, func() {
 		if u != nil {
-			c.join(u, false)
 			c.unname(u, p.Name)
 		}
 		delete(c.covered, s.ID)
@@ -189,7 +191,7 @@ func noteTree(dir string) (steps []format.Step) {
 // Link comes before a file gets a name that is free.
 func (c *Change) Link(from, to Path, kind uint32) error {
 	if to.IsUnseen {
-		return nil
+		return c.See(from) // so that a change under the new name is known to be one of this file
 	}
 	if c.settleStale(to.Name); from.IsUnseen {
 		return c.arrive(to, kind)
@@ -281,9 +283,6 @@ func (c *Change) transfer(op format.Op, from, to Path, carried *carried) error {
 	c.steps = append(c.steps, format.Step{Op: op, Path: disk.Name(from.Name), To: disk.Name(to.Name), State: s})
 	c.keepCovered(s, to.Name)
 	c.ifMade = append(c.ifMade, func() {
-		if u != nil {
-			c.join(u, false)
-		}
 		if op != format.Link {
 			c.rename(from.Name, to.Name, op == format.Swap)
 		} else if u != nil && !slices.Contains(u.names, to) {

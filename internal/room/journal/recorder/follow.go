@@ -36,9 +36,11 @@ type unsettled struct {
 	// hasNewClose says that a descriptor has closed since the file was last found open. wasBusy says that it was found
 	// open once after that, as it can be while the kernel is still closing it.
 	hasNewClose, wasBusy bool
+	// rights are the permission bits that the session has left the file with so far.
+	rights uint32
 	// isModified says that the session has written to the file. isDisturbed says that someone else has, or has had the
-	// file open for writing, and isAltered that someone has changed its metadata after the session's last close.
-	isModified, isDisturbed, isAltered bool
+	// file open for writing.
+	isModified, isDisturbed bool
 }
 
 // follower is the part of a Recorder that follows the unsettled files.
@@ -72,23 +74,29 @@ func (r *Recorder) follow(u *unsettled, isOpen bool) {
 
 // lookAfterOpen finds out which file a name was made for, or whether the open itself has emptied the file.
 func (u *unsettled) lookAfterOpen() {
-	name := u.names[0].Name
+	st := u.noteRights()
 	if !u.before.Exists() {
-		u.before.ID = disk.IDOf(name)
-	} else if st, _ := resolve.Lstat(name); st.Size != u.before.Size || st.Modified != u.before.Modified {
+		u.before.ID = disk.IDOf(u.names[0].Name, &st)
+	} else if st.Size != u.before.Size || st.Modified != u.before.Modified {
 		u.isModified = true
 	}
 }
 
+func (u *unsettled) noteRights() resolve.Stat {
+	st, _ := resolve.Lstat(u.names[0].Name) // a file that has gone is found so when it is settled
+	u.rights = st.Mode & 0o777
+	return st
+}
+
 // join follows a further change of a file that is still open.
 func (r *Recorder) join(u *unsettled, givesWriter bool) {
-	wasDisturbed, wasAltered := u.isDisturbed, u.isAltered
+	wasDisturbed := u.isDisturbed
 	u.joins++
 	if givesWriter {
 		u.opens++
 	}
 	r.watcher.drain() // the change itself may have come just after the last close
-	u.isDisturbed, u.isAltered = wasDisturbed, wasAltered
+	u.isDisturbed = wasDisturbed
 }
 
 // forgiveUndo keeps what an undo has done to the open files from passing for someone else's work.
@@ -96,7 +104,8 @@ func (r *Recorder) forgiveUndo() {
 	r.watcher.drain()
 	for _, u := range r.byName {
 		u.closes, u.closedState = min(u.closes, max(u.opens-1, 0)), nil
-		u.isModified, u.isDisturbed, u.isAltered = u.isModified || u.isDisturbed, false, false
+		u.isModified, u.isDisturbed = u.isModified || u.isDisturbed, false
+		u.noteRights()
 	}
 }
 
@@ -164,10 +173,7 @@ func (c *Change) release(p Path) {
 	}
 	s, _ := disk.Look(p.Name)
 	if u := c.stillOpen(p, &s, true); u != nil {
-		c.ifMade = append(c.ifMade, func() {
-			c.join(u, false)
-			c.unname(u, p.Name)
-		})
+		c.ifMade = append(c.ifMade, func() { c.unname(u, p.Name) })
 	}
 }
 

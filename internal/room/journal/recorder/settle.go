@@ -144,8 +144,7 @@ func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
 	p, id := u.names[0], u.before.ID
 	left := format.Step{Op: format.Left, Path: disk.Name(p.Name), State: s, IsAlias: p.IsUnseen}
 	hasChanged := u.isWrite && (u.isModified || s.Version() != u.before.Version())
-	// Reading a file that its owner may not read changes its mode for a moment.
-	isAltered := u.isAltered && s.Mode&0o400 != 0
+	isAltered := u.watch != 0 && s.Mode&0o777 != u.rights
 	isReplaced := s.IsUnknown || id != (disk.ID{}) && s.ID != id
 	if isReplaced || isAltered || u.isDisturbed && hasChanged {
 		delete(r.covered, id)

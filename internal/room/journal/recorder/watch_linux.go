@@ -33,7 +33,7 @@ func (w *watcher) add(u *unsettled) {
 		w.byWatch, w.events = map[int32]*unsettled{}, make([]byte, 16<<10)
 		w.descriptor.Store(int32(fd) + 1)
 	}
-	const events = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CLOSE_WRITE | unix.IN_DONT_FOLLOW | unix.IN_MASK_CREATE
+	const events = unix.IN_MODIFY | unix.IN_CLOSE_WRITE | unix.IN_DONT_FOLLOW | unix.IN_MASK_CREATE
 	if watch, err := unix.InotifyAddWatch(w.fd(), u.names[0].Name, events); err == nil {
 		u.watch, w.byWatch[int32(watch)] = int32(watch), u
 	}
@@ -69,8 +69,6 @@ func (w *watcher) count(u *unsettled, mask uint32) {
 		u.isModified = true
 	case mask&unix.IN_MODIFY != 0:
 		u.isDisturbed = true
-	case mask&unix.IN_ATTRIB != 0 && u.closes >= u.opens:
-		u.isAltered = true
 	case mask&unix.IN_CLOSE_WRITE != 0:
 		u.hasNewClose, u.isDisturbed = true, u.isDisturbed || u.closes >= u.opens
 		u.closes++
