@@ -74,6 +74,7 @@ func TestDamagedLogIsRefusedWithItsCause(t *testing.T) {
 		{false, replacing(`"state"`, `"other"`), "makes no sense"},
 		{false, replacing(`"mark":"checkpoint"`, `"mark":"other"`), "there is no mark"},
 		{false, replacing(`{"mark"`, "\x00\x00\x00\x00"), "at byte"},
+		{false, replacing(`{"mark"`, strings.Repeat("\x00", 200<<10)), "zeros in the middle"},
 	} {
 		_, err := read(stored(t, c.isSealed, c.edit))
 		assert.ErrorContains(t, err, c.want)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/history"
 	"github.com/contain/contain/internal/room/journal/recorder"
 	"github.com/contain/contain/internal/room/journal/undo"
@@ -126,20 +127,50 @@ func TestSparedNameDoesNotShieldAnEdit(t *testing.T) {
 		"write a 1; write y 1; write y-wal 1; ln a y-shm",
 		"write x-shm 1; write x 1; write x-wal 1",
 	} {
-		s := journaltest.Start(t, "a=0 x-shm=0 .git/HEAD=ref:refs/heads/main .git/objects/ .git/refs/")
+		s := journaltest.Start(t, "a=0 x-shm=0"+repository)
 		s.Run(script + "; undo 0")
 		assert.Subset(t, strings.Fields(journaltest.Tree(t, s.Root)), []string{"a=0", "x-shm=0"}, script)
 	}
 }
 
+const repository = " .git/HEAD=ref:refs/heads/main .git/objects/ .git/refs/"
+
+func TestDirectoryThatIsMovedIntoARepositoryIsStillTheUsers(t *testing.T) {
+	s := journaltest.Start(t, "src/a=0"+repository)
+	before := journaltest.Tree(t, s.Root)
+	s.Run("mv src .git/rr-cache; write .git/rr-cache/a 1; write .git/rr-cache/new 1; undo 0")
+	assert.Equal(t, before, journaltest.Tree(t, s.Root))
+}
+
+func TestEditThroughAnEarlierLinkInARepositoryIsUndone(t *testing.T) {
+	s := journaltest.Start(t, "a=0"+repository)
+	s.Run("ln a .git/ORIG_HEAD; checkpoint; write .git/ORIG_HEAD 1; undo 1")
+	assert.Contains(t, journaltest.Tree(t, s.Root), "a=0")
+}
+
 func TestLinkThatComesBackFromElsewhereIsTheSameFile(t *testing.T) {
-	s := journaltest.Start(t, "a=0")
-	away := recorder.Path{Name: journaltest.Project(t, "") + "/x", IsUnseen: true}
-	require.NoError(t, os.Link(s.Path("a").Name, away.Name))
-	back := func(c *recorder.Change) error { return c.Move(away, s.Path("b"), unix.S_IFREG) }
-	require.NoError(t, s.Do(back, func() error { return os.Rename(away.Name, s.Path("b").Name) }))
-	s.Run("write b 1; undo 0")
-	assert.Equal(t, "a=0", journaltest.Tree(t, s.Root))
+	for _, changed := range []string{"contents of b", "mode of a", "mode of the link"} {
+		t.Run(changed, func(t *testing.T) {
+			s := journaltest.Start(t, "a=0")
+			before, _ := disk.Look(s.Path("a").Name)
+			away := recorder.Path{Name: journaltest.Project(t, "") + "/x", IsUnseen: true}
+			require.NoError(t, os.Link(s.Path("a").Name, away.Name))
+			p, changesMode := map[string]recorder.Path{"mode of a": s.Path("a"), "mode of the link": away}[changed]
+			if changesMode {
+				alter := func(c *recorder.Change) error { return c.Alter(p) }
+				require.NoError(t, s.Do(alter, func() error { return os.Chmod(p.Name, 0o700) }))
+			}
+			back := func(c *recorder.Change) error { return c.Move(away, s.Path("b"), unix.S_IFREG) }
+			require.NoError(t, s.Do(back, func() error { return os.Rename(away.Name, s.Path("b").Name) }))
+			if !changesMode {
+				s.Run("write b 1")
+			}
+			s.Run("undo 0")
+			assert.Equal(t, "a=0", journaltest.Tree(t, s.Root))
+			after, _ := disk.Look(s.Path("a").Name)
+			assert.Equal(t, before.Mode, after.Mode)
+		})
+	}
 }
 
 func TestOtherDirectoryAtTheSamePathIsNotRenamedBack(t *testing.T) {
