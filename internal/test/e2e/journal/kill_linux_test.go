@@ -66,6 +66,23 @@ func undoDespiteKills(f *Fixture) {
 	}
 }
 
+func TestUndoThatIsKilledCanBeRunAgain(t *testing.T) {
+	t.Parallel()
+	for seed := 1; seed <= max(RaceRounds(20), 2); seed++ {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			f := NewFixture(t)
+			f.Outside().Sh(`mkdir -p a/a a/b b/a b/c; "$1" churn "$2" 900`, ProbePath, strconv.Itoa(seed)).Succeeds()
+			before := f.Tree()
+			journalled(f).Unaudited().Sh(churnAtOnce, ProbePath, strconv.Itoa(seed)).Succeeds()
+			after := f.Tree()
+			undoDespiteKills(f)
+			f.Tree().MustEqual(f, before, "after undo")
+			undo(f, "--redo").Succeeds()
+			f.Tree().MustEqual(f, after, "after redo")
+		})
+	}
+}
+
 func TestToolsUndoOfCommitsThatIsKilledCanBeRunAgain(t *testing.T) {
 	r := newRepository(t)
 	before := r.state()
