@@ -315,7 +315,9 @@ func (h *History) remove(s *Slot, seen *disk.State) {
 		h.removedDirs = append(h.removedDirs, f)
 	}
 	if h.author.isFinal() {
-		s.SetWas(nil)
+		if s.SetWas(nil); was == f && len(f.Homes) == 0 {
+			f.IsNew = true // a copy is taking its place, so any name that it still has is one that the session added
+		}
 	}
 	h.dropIfEmpty(s)
 }
