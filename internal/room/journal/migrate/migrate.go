@@ -99,10 +99,8 @@ func convert(log *format.Log, dir string, serial int) (paths int, err error) {
 		return 0, fmt.Errorf("the journal %s is damaged: %w", dir, err)
 	}
 	c := converter{log: log, dir: dir, sums: map[uint64]disk.Sum{}, places: map[uint64]disk.Name{}}
+	identify(entries, log.Roots, serial)
 	for _, e := range entries {
-		if e.File != 0 {
-			e.Generation = uint64(serial+1)<<40 | e.File // the number that hard links share
-		}
 		if err := c.storeContents(e); err != nil {
 			return 0, err
 		}

@@ -116,6 +116,14 @@ func TestHardLinksOfVersion1ComeBackAsOneFile(t *testing.T) {
 	assert.Equal(t, "a=one b=one", journaltest.Tree(t, root))
 }
 
+func TestDeletedLinkOfVersion1JoinsTheNameThatStayed(t *testing.T) {
+	root := journaltest.Project(t, "b=old")
+	journal := old{"log": `0 {"path":"a",<b>,"links":2,"file":1}`, "files/1": "old", "end": `{}`, "summary": summary}
+	assert.Empty(t, journaltest.Undo(t, journal.write(t, root), undo.Options{}))
+	require.NoError(t, os.WriteFile(root+"/a", []byte("one"), 0o644))
+	assert.Equal(t, "a=one b=one", journaltest.Tree(t, root))
+}
+
 func TestUndosOfVersion1CarryOver(t *testing.T) {
 	for name, c := range map[string]struct {
 		now, want string
