@@ -59,7 +59,10 @@ func openFile(canonical string, flags int) (int, error) {
 func (File) Writing() Writing { return WritingUnknown }
 
 // Writers finds none on macOS.
-func Writers(bool) map[uint64]Process { return nil }
+func Writers() map[uint64]Process { return nil }
+
+// OwnWriter finds none on macOS.
+func OwnWriter(uint64, int) int { return 0 }
 
 // IDOf returns the zero ID if there is no file.
 func IDOf(canonical string, _ *resolve.Stat) ID {

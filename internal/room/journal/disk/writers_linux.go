@@ -3,6 +3,7 @@ package disk
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -30,15 +31,12 @@ func (f File) Writing() Writing {
 	return IsWriting
 }
 
-// Writers searches /proc for the files that are open for writing, and returns a writer of each by inode number. With
-// isOwn it looks only at this process and its descendants. It misses the processes that the user may not inspect.
-func Writers(isOwn bool) map[uint64]Process {
+// Writers searches /proc for the files that are open for writing, and returns a writer of each by inode number. It
+// misses the processes that the user may not inspect.
+func Writers() map[uint64]Process {
 	writers := map[uint64]Process{}
 	pids, _ := procfs.Processes()
 	for _, pid := range pids {
-		if isOwn && !descendsFromSelf(pid) {
-			continue
-		}
 		if inodes := writtenBy(pid); inodes != nil {
 			writer := Process{pid, procfs.Status(pid).Get("Name")}
 			for _, inode := range inodes {
@@ -47,6 +45,20 @@ func Writers(isOwn bool) map[uint64]Process {
 		}
 	}
 	return writers
+}
+
+// OwnWriter returns this process or a descendant of it that has an inode open for writing, or zero. It tries the likely
+// process first, which spares a search.
+func OwnWriter(inode uint64, likely int) (pid int) {
+	isWriter := func(pid int) bool { return descendsFromSelf(pid) && slices.Contains(writtenBy(pid), inode) }
+	if likely != 0 && isWriter(likely) {
+		return likely
+	}
+	pids, _ := procfs.Processes()
+	if i := slices.IndexFunc(pids, isWriter); i >= 0 {
+		return pids[i]
+	}
+	return 0
 }
 
 func descendsFromSelf(pid int) bool {

@@ -168,6 +168,8 @@ func (j *Journal) Remove() error {
 // maxLine bounds the steps of one change. A rename into a private directory has a step for each file that it moves.
 const maxLine = 1 << 30
 
+var errGap = errors.New("it has zeros in the middle")
+
 // eachLine visits the lines of a file from an offset on. It leaves out a last line that is cut short, and the zeros
 // that a power cut can leave at the end, since that change was never made.
 func eachLine(name string, from int64, visit func(offset int64, line []byte) error) (end int64, err error) {
@@ -181,7 +183,7 @@ func eachLine(name string, from int64, visit func(offset int64, line []byte) err
 	hasZeros := false
 	lines.Split(func(data []byte, _ bool) (int, []byte, error) {
 		if line, _, isWhole := bytes.Cut(data, []byte("\n")); isWhole && hasZeros {
-			return 0, nil, fmt.Errorf("%s is damaged: it has zeros in the middle", name)
+			return 0, nil, fmt.Errorf("%s is damaged: %w", name, errGap)
 		} else if isWhole {
 			return len(line) + 1, line, nil
 		} else if bytes.IndexByte(data, 0) >= 0 {
@@ -211,6 +213,9 @@ func (j *Journal) EachSum(visit func(disk.Sum)) error {
 			line = rest
 		}
 	})
+	if errors.Is(err, errGap) {
+		return nil // undo refuses such a journal, so it needs nothing more
+	}
 	return err
 }
 

@@ -104,8 +104,8 @@ func Since(o *format.Outline, checkpoint int) (*History, error) {
 	return replay(o, all)
 }
 
-// cancelledUndos returns the undos that were wholly redone before the session did anything more. A redo by force is left
-// in the history, so that the next undo brings back what it replaced.
+// cancelledUndos returns the undos that were wholly redone before the session did anything more. A redo by force is
+// left in the history, so that the next undo brings back what it replaced.
 func cancelledUndos(o *format.Outline) map[int]bool {
 	cancelled, isLatest := map[int]bool{}, map[int]bool{}
 	for _, s := range o.Sections {

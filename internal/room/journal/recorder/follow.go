@@ -31,6 +31,8 @@ type unsettled struct {
 	// watch is zero if the file is not watched, and so has to be polled.
 	watch         int32
 	opens, closes int
+	// holder is the process of the session that was last found to have the file open, or zero.
+	holder int
 	// joins counts the further changes that the session has made while the file was open.
 	joins int
 	// hasNewClose says that a descriptor has closed since the file was last found open. wasBusy says that it was found

@@ -59,7 +59,9 @@ func ForSession(dir string, h format.Header) *Recorder {
 		dir: dir, header: h, store: j.Store(), storeLock: -1, added: map[disk.Sum]int64{},
 		covered: map[disk.ID]disk.Version{}, seenDirs: map[string]bool{}, copies: map[disk.ID]*backgroundCopy{},
 		coveredEarlier: map[disk.ID]disk.Version{},
-		follower:       follower{byName: map[string]*unsettled{}, byID: map[disk.ID]*unsettled{}, watcher: new(watcher)},
+		follower: follower{
+			byName: map[string]*unsettled{}, byID: map[disk.ID]*unsettled{}, watcher: new(watcher),
+		},
 	}
 }
 

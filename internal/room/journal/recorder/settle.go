@@ -129,7 +129,7 @@ func (u *unsettled) isOpen(f disk.File, how urgency) bool {
 		u.wasBusy = true
 		return true
 	}
-	if _, isOwn := disk.Writers(true)[u.before.Inode]; !isOwn {
+	if u.holder = disk.OwnWriter(u.before.Inode, u.holder); u.holder == 0 {
 		return false
 	}
 	if hasCounted { // so a close that was counted was someone else's

@@ -42,7 +42,7 @@ type Survey struct {
 func NewSurvey(h *history.History) *Survey {
 	v := &Survey{
 		History: h, items: map[*history.Slot]*item{}, listings: map[*history.File]map[string]bool{},
-		writers: sync.OnceValue(func() map[uint64]disk.Process { return disk.Writers(false) }),
+		writers: sync.OnceValue(disk.Writers),
 	}
 	h.Root.Walk(func(s *history.Slot) { v.itemOf(s).isListed = s.HasChanged() })
 	h.Root.Walk(v.findDir)
