@@ -71,7 +71,12 @@ func (p *plan) sortChosen() {
 	for _, it := range p.chosen {
 		paths[it] = it.OldPath()
 	}
-	slices.SortFunc(p.chosen, func(a, b *item) int { return strings.Compare(paths[a], paths[b]) })
+	slices.SortFunc(p.chosen, func(a, b *item) int {
+		if paths[a] != paths[b] {
+			return strings.Compare(paths[a], paths[b])
+		}
+		return strings.Compare(a.Path(), b.Path()) // a new directory has taken the place of a renamed one
+	})
 }
 
 func (p *plan) names(canonical string) bool {
@@ -108,7 +113,7 @@ func (p *plan) choose(it *item) {
 	if it.Was != nil && it.Dir.IsGone() && len(it.Dir.Homes) > 0 {
 		p.choose(p.itemOf(it.Dir.Homes[0]))
 	}
-	if it.Was != nil && it.Was != it.Is && it.Is.IsDir() && it.Is.IsNew {
+	if it.Was != nil && isSurplusDir(it.Is) {
 		it.Is.Walk(func(s *history.Slot) {
 			if beneath := p.itemOf(s); beneath.isListed {
 				p.choose(beneath)
@@ -225,17 +230,32 @@ func (p *plan) block(it *item) {
 	}
 }
 
-// checkEmptied keeps each directory that is to be removed, if something will be left in it.
+// isSurplusDir reports whether a file is a directory that has no place to go back to, so that undo would remove it.
+func isSurplusDir(f *history.File) bool { return f.IsDir() && len(f.Homes) == 0 }
+
+// checkEmptied keeps each directory that is to be removed, if something will be left in it. That can keep a renamed
+// file where it is, and so a further directory.
 func (p *plan) checkEmptied() {
-	clear(p.stayers)
-	for _, it := range slices.Backward(p.chosen) {
-		p.keepIfNotEmptied(it)
+	countChosen := func() (count int) {
+		for _, it := range p.chosen {
+			if it.isChosen {
+				count++
+			}
+		}
+		return count
 	}
-	p.blockFirm()
+	for before := -1; before != countChosen(); {
+		before = countChosen()
+		clear(p.stayers)
+		for _, it := range slices.Backward(p.chosen) {
+			p.keepIfNotEmptied(it)
+		}
+		p.blockFirm()
+	}
 }
 
 func (p *plan) keepIfNotEmptied(it *item) {
-	if !it.isChosen || !it.Is.IsDir() || !it.Is.IsNew {
+	if !it.isChosen || !isSurplusDir(it.Is) {
 		return
 	}
 	name := p.stayerIn(it.Is)
@@ -248,7 +268,7 @@ func (p *plan) keepIfNotEmptied(it *item) {
 		return
 	}
 	it.isChosen = false
-	if inner := it.Is.Entries()[name]; inner == nil || !inner.Is.IsDir() || !inner.Is.IsNew {
+	if inner := it.Is.Entries()[name]; inner == nil || !isSurplusDir(inner.Is) {
 		it.trouble = &Trouble{Reason: reason}
 	}
 }
@@ -269,8 +289,7 @@ func (p *plan) stayerIn(dir *history.File) string {
 		}
 	}
 	for each, s := range dir.Entries() {
-		isInner := s.Is.IsDir() && s.Is.IsNew
-		if s.Was != nil || s.Is != nil && !p.itemOf(s).isChosen || isInner && p.stayerIn(s.Is) != "" {
+		if s.Was != nil || s.Is != nil && !p.itemOf(s).isChosen || isSurplusDir(s.Is) && p.stayerIn(s.Is) != "" {
 			note(each)
 		}
 	}
