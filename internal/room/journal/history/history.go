@@ -47,15 +47,21 @@ type stretch struct {
 	author author
 }
 
-func replay(o *format.Outline, all []stretch) (*History, error) {
+// begin returns an empty history that starts at a checkpoint.
+func begin(j *format.Journal, since int, began time.Time) *History {
 	dir := disk.State{Mode: unix.S_IFDIR | 0o755}
 	h := &History{
-		Root: &File{Before: dir, Left: dir}, Since: all[0].Part, Began: all[0].Time, Store: o.Store(),
-		roots: o.Roots, byID: map[disk.ID]*File{}, objects: map[string]bool{},
+		Root: &File{Before: dir, Left: dir}, Since: since, Began: began, Store: j.Store(),
+		roots: j.Roots, byID: map[disk.ID]*File{}, objects: map[string]bool{}, clock: began.UnixNano(),
 	}
 	top := &Slot{Dir: h.Root}
 	top.SetWas(h.Root)
 	top.Bind(h.Root)
+	return h
+}
+
+func replay(o *format.Outline, all []stretch) (*History, error) {
+	h := begin(o.Journal, all[0].Part, all[0].Time)
 	for _, each := range all {
 		if each.author != bySession && h.author == bySession {
 			h.settle() // the undo was planned on a settled history
@@ -69,15 +75,50 @@ func replay(o *format.Outline, all []stretch) (*History, error) {
 			h.forgetTheirs(each.Since)
 		}
 	}
+	h.conclude(o.LacksFacts, !all[0].IsSessions())
+	return h, nil
+}
+
+// conclude follows the last step.
+func (h *History) conclude(lacksFacts, isOfUndo bool) {
 	h.author = bySession
 	h.Root.Walk(h.lookAtOpen)
 	h.FindLinks(false)
 	h.Root.Walk(h.compareLarge)
 	h.settle()
 	h.Root.Walk(h.compareLarge)
-	h.findRepositories(o.LacksFacts, !all[0].IsSessions())
+	h.findRepositories(lacksFacts, isOfUndo)
 	h.Root.Walk(spareSharedMemory)
-	return h, nil
+}
+
+// Live builds the history of all of a session from its steps as they are logged, which spares the reading of the log at
+// the session's end.
+type Live struct{ history *History }
+
+func NewLive(j *format.Journal) *Live { return &Live{begin(j, 0, j.Started)} }
+
+// maxLiveSteps bounds the memory that a long session holds.
+const maxLiveSteps = 100_000
+
+// Add takes the steps of a change that has been made.
+func (l *Live) Add(steps []format.Step) {
+	if l.history != nil && l.history.steps+len(steps) > maxLiveSteps {
+		l.Abandon()
+	}
+	for i := 0; i < len(steps) && l.history != nil; i++ {
+		l.history.apply(&steps[i])
+	}
+}
+
+// Abandon is for a log that has come to hold more than Add was told.
+func (l *Live) Abandon() { l.history = nil }
+
+// Conclude returns what Since would for the start, or nil if the log has to be read.
+func (l *Live) Conclude() *History {
+	if l.history != nil {
+		l.history.conclude(false, false)
+	}
+	return l.history
 }
 
 // Since returns what the session has changed after a checkpoint, and what has not been undone since.

@@ -67,6 +67,8 @@ func (r *Recorder) tryCheckpoint(mark format.Mark, began time.Time) (number int,
 		return 0, err
 	}
 	r.checkpoints++
+	r.live.Add(lefts)
+	r.live.Add(c.steps)
 	r.forget()
 	for i, u := range open {
 		u.before, u.isModified, u.isDisturbed, u.rights = states[i], false, false, states[i].Mode&0o777

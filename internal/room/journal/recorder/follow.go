@@ -223,8 +223,10 @@ func (r *Recorder) adoptName(u *unsettled, p Path, s *disk.State) {
 
 // note appends steps that follow a change. If that fails, the journal is sealed as after a kill.
 func (r *Recorder) note(steps []format.Step) {
-	if steps != nil {
-		_, _ = r.log.Append(steps)
+	if steps == nil {
+		return
+	} else if _, err := r.log.Append(steps); err == nil {
+		r.live.Add(steps)
 	}
 }
 

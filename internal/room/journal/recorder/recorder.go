@@ -14,6 +14,7 @@ import (
 
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/format"
+	"github.com/contain/contain/internal/room/journal/history"
 	"github.com/contain/contain/internal/room/journal/store"
 )
 
@@ -34,6 +35,7 @@ type Recorder struct {
 	// The turn at the log, and then the store's lock, are taken under it.
 	mu          sync.Mutex
 	log         *format.Log // nil until there is something to record
+	live        *history.Live
 	firstSize   int64
 	isClosed    bool
 	storeLock   store.Lock
@@ -58,7 +60,7 @@ func ForSession(dir string, h format.Header) *Recorder {
 	return &Recorder{
 		dir: dir, header: h, store: j.Store(), storeLock: -1, added: map[disk.Sum]int64{},
 		covered: map[disk.ID]disk.Version{}, seenDirs: map[string]bool{}, copies: map[disk.ID]*backgroundCopy{},
-		coveredEarlier: map[disk.ID]disk.Version{},
+		coveredEarlier: map[disk.ID]disk.Version{}, live: new(history.Live),
 		follower: follower{
 			byName: map[string]*unsettled{}, byID: map[disk.ID]*unsettled{}, watcher: new(watcher),
 		},
@@ -120,6 +122,7 @@ func (r *Recorder) takeTurn() error {
 	// An undo has changed the files, and it may have been killed.
 	r.forget()
 	r.forgiveUndo()
+	r.live.Abandon()
 	own := r.log.Size() - r.firstSize
 	if err := catchUp(r.log); err != nil {
 		return err
@@ -134,6 +137,9 @@ func (r *Recorder) create() (err error) {
 	r.store.KeepReserve()
 	if r.log, err = format.Create(r.dir, r.header); err != nil {
 		return err
+	}
+	if !r.isBlind() { // a blind recorder learns only later that a change has failed
+		r.live = history.NewLive(r.log.Journal)
 	}
 	r.storeLock, err = r.store.OpenLock()
 	return err
@@ -210,6 +216,8 @@ func (r *Recorder) Record(describe func(*Change) error) (finish func(wasMade boo
 			}
 		} else if r.isBlind() && offset != 0 {
 			r.verifyLater(offset, c.steps)
+		} else {
+			r.live.Add(c.steps)
 		}
 		for _, each := range follow {
 			each()

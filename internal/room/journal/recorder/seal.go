@@ -34,7 +34,7 @@ func (r *Recorder) Seal() (*history.History, error) {
 	r.settle(r.allUnsettled(), always)
 	r.verify(true)
 	r.covered, r.coveredEarlier, r.seenDirs = nil, nil, nil
-	h, err := seal(r.log, time.Now().UTC(), false)
+	h, err := seal(r.log, r.live.Conclude(), time.Now().UTC(), false)
 	if bytes := r.ownBytes(); h != nil || err != nil {
 		r.store.AddUsed(bytes)
 	} else if kept := r.addedBytes.Load() - r.discardAdded(); kept > 0 {
@@ -81,8 +81,14 @@ func (r *Recorder) discardAdded() (freed int64) {
 }
 
 // seal writes the end of a log whose turn the caller has. It removes a journal that records no change, and returns nil.
-func seal(log *format.Log, ended time.Time, isLate bool) (*history.History, error) {
-	o, h, err := adopt(log, ended)
+// The history h of all of the log may be nil.
+func seal(log *format.Log, h *history.History, ended time.Time, isLate bool) (_ *history.History, err error) {
+	var o *format.Outline
+	if h == nil || h.Open != nil {
+		o, h, err = adopt(log, ended)
+	} else {
+		o, err = log.Outline()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -185,14 +191,14 @@ func endUndo(log *format.Log, lastAlive time.Time) error {
 
 func sealLate(log *format.Log, o *format.Outline, lastAlive time.Time) (*history.History, error) {
 	if o.Ending != nil {
-		return seal(log, o.Ending.Time, o.Ending.IsLate)
+		return seal(log, nil, o.Ending.Time, o.Ending.IsLate)
 	}
 	if !o.Last().IsSessions() {
 		if _, err := log.Append(format.Mark{Kind: format.Resume, Time: lastAlive.UTC()}); err != nil {
 			return nil, err
 		}
 	}
-	return seal(log, lastAlive.UTC(), true)
+	return seal(log, nil, lastAlive.UTC(), true)
 }
 
 // catchUp moves to the end of a log whose last writer may have been killed between logging a change and making it.

@@ -80,8 +80,8 @@ func addSum(f disk.File, s *disk.State) {
 	}
 }
 
-// readAhead reads the files whose descriptors have all closed, while other changes go on.
-func (r *Recorder) readAhead() {
+// readAhead reads the files whose descriptors have all closed, while other changes go on. It returns their number.
+func (r *Recorder) readAhead() (count int) {
 	type closed struct {
 		*unsettled
 		name  string
@@ -113,6 +113,7 @@ func (r *Recorder) readAhead() {
 			c.closedState = c.state
 		}
 	}
+	return len(all)
 }
 
 // isOpen reports whether the session still has the file open for writing.
@@ -169,8 +170,10 @@ func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
 // pollTime at a file that sends no events, and after idleTime at any file.
 const (
 	batchTime = 2 * time.Millisecond
-	pollTime  = 10 * time.Millisecond
-	idleTime  = time.Second
+	// After more than busyCount files in one batch it waits for busyTime.
+	busyCount, busyTime = 4, 15 * time.Millisecond
+	pollTime            = 10 * time.Millisecond
+	idleTime            = time.Second
 )
 
 // wake starts the goroutine that settles files, which runs for as long as any is unsettled.
@@ -180,10 +183,12 @@ func (r *Recorder) wake() {
 	}
 	r.isFollowing = true
 	go func() {
-		for wait := pollTime; wait > 0; {
+		for wait, pause := pollTime, batchTime; wait > 0; {
 			hasEvents := r.watcher.wait(wait)
-			time.Sleep(batchTime)
-			r.readAhead()
+			time.Sleep(pause)
+			if pause = batchTime; r.readAhead() > busyCount {
+				pause = busyTime
+			}
 			wait = r.tick(!hasEvents)
 		}
 	}()
