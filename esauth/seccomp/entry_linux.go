@@ -53,21 +53,33 @@ func inParent(o *resolve.Object, change entryChange) error {
 
 func mkdir(p place) handler {
 	return func(c *call) error {
-		return c.makeEntry(p, event.Change{Kind: unix.S_IFDIR}, func(dir int, name string) error {
-			// Many programs call mkdir before each file that they write, and finding the mode costs more than the call.
-			if c.Object.Exists() && isTaken(dir, name) {
-				return unix.EEXIST
-			}
+		made := event.Change{Kind: unix.S_IFDIR}
+		if c.Session.Policy.Performs.Changes && c.findsTaken(p, made) {
+			return c.run(absent, func(*call) trap.Reply { return trap.Failure(unix.EEXIST) })
+		}
+		return c.makeEntry(p, made, func(dir int, name string) error {
 			return unix.Mkdirat(dir, name, c.newMode(procfs.OwnDescriptor(dir), uint32(c.Args[p.path+1])))
 		})
 	}
 }
 
-// isTaken reports whether making an entry would fail with EEXIST. It tries to link a directory, which never succeeds.
-// Unlike stat, that does not trust what a network filesystem has cached, and does not enter a mount point.
-func isTaken(dir int, name string) bool {
-	return errors.Is(unix.Linkat(dir, ".", dir, name, 0), unix.EEXIST)
+// findsTaken builds a call that makes an entry, if the name is taken. Many programs call mkdir before each file that
+// they write. Such a call changes nothing, so it need not wait for the lock on changes, nor have its mode worked out.
+func (c *call) findsTaken(p place, made event.Change) bool {
+	name, err := c.name(p)
+	if err == nil {
+		err = c.BuildCreate(c, name, made)
+	}
+	if err == nil && c.Object.Exists() && errors.Is(inParent(&c.Object, probeName), unix.EEXIST) {
+		return true
+	}
+	c.Close()
+	return false
 }
+
+// probeName tries to link a directory, which never succeeds, and fails with EEXIST if the name is taken. Unlike stat,
+// that does not trust what a network filesystem has cached, and does not enter a mount point.
+func probeName(dir int, name string) error { return unix.Linkat(dir, ".", dir, name, 0) }
 
 func mknod(p place) handler {
 	return func(c *call) error {

@@ -59,6 +59,9 @@ func (c *call) open(p place, flags operation.OpenFlags, mode uint32) error {
 	if err != nil {
 		return err
 	}
+	if flags&(unix.O_CREAT|unix.O_APPEND) == unix.O_CREAT && c.Session.Policy.Performs.Changes {
+		c.Umask() // it will most likely be needed, and reading it is slow, so other changes should not wait for that
+	}
 	if flags&operation.Changing != 0 {
 		c.ExcludeChanges()
 	}
