@@ -91,36 +91,6 @@ func (h *History) conclude(lacksFacts, isOfUndo bool) {
 	h.Root.Walk(spareSharedMemory)
 }
 
-// Live builds the history of all of a session from its steps as they are logged, which spares the reading of the log at
-// the session's end.
-type Live struct{ history *History }
-
-func NewLive(j *format.Journal) *Live { return &Live{begin(j, 0, j.Started)} }
-
-// maxLiveSteps bounds the memory that a long session holds.
-const maxLiveSteps = 100_000
-
-// Add takes the steps of a change that has been made.
-func (l *Live) Add(steps []format.Step) {
-	if l.history != nil && l.history.steps+len(steps) > maxLiveSteps {
-		l.Abandon()
-	}
-	for i := 0; i < len(steps) && l.history != nil; i++ {
-		l.history.apply(&steps[i])
-	}
-}
-
-// Abandon is for a log that has come to hold more than Add was told.
-func (l *Live) Abandon() { l.history = nil }
-
-// Conclude returns what Since would for the start, or nil if the log has to be read.
-func (l *Live) Conclude() *History {
-	if l.history != nil {
-		l.history.conclude(false, false)
-	}
-	return l.history
-}
-
 // Since returns what the session has changed after a checkpoint, and what has not been undone since.
 func Since(o *format.Outline, checkpoint int) (*History, error) {
 	start := o.Start(checkpoint)

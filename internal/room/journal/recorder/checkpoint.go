@@ -72,7 +72,7 @@ func (r *Recorder) tryCheckpoint(mark format.Mark, began time.Time) (number int,
 	r.forget()
 	for i, u := range open {
 		u.before, u.isModified, u.isDisturbed, u.rights = states[i], false, false, states[i].Mode&0o777
-		u.hidesWrites, u.carried = true, r.carrierAt(u.names[0], &states[i])
+		u.hidesWrites, u.carried = true, r.carrierAt(u.names[0], &u.before)
 	}
 	for _, each := range c.ifMade {
 		each()

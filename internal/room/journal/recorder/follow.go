@@ -217,7 +217,7 @@ func (r *Recorder) stillOpen(p Path, s *disk.State, losesName bool) *unsettled {
 func (r *Recorder) adoptName(u *unsettled, p Path, s *disk.State) {
 	r.name(u, p)
 	if !p.IsUnseen {
-		r.note([]format.Step{{Op: format.See, Path: disk.Name(p.Name), State: s}})
+		r.note([]format.Step{{Op: format.See, Path: disk.Name(p.Name), State: new(*s)}})
 	}
 }
 

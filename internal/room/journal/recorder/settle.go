@@ -149,7 +149,7 @@ func (r *Recorder) leftSteps(u *unsettled, s *disk.State) []format.Step {
 	isReplaced := s.IsUnknown || id != (disk.ID{}) && s.ID != id
 	if isReplaced || isAltered || u.isDisturbed && hasChanged {
 		delete(r.covered, id)
-		if left.State = &u.before; u.isModified || u.watch == 0 {
+		if left.State = new(u.before); u.isModified || u.watch == 0 {
 			left.State = &disk.State{Mode: u.kind, ID: id, IsUnknown: true}
 		}
 		return []format.Step{left}
