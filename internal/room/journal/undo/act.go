@@ -181,8 +181,6 @@ func (a *actor) restoreContents(s *history.Slot, f *history.File) error {
 func (a *actor) remove(s *history.Slot) error {
 	if isLastNameOfOriginal(s) {
 		return errors.New("it could not be renamed back")
-	} else if _, err := a.check(s); err != nil {
-		return err
 	}
 	return a.unlink(s, s.Is.IsDir())
 }

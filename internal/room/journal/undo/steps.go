@@ -73,7 +73,13 @@ func (a *actor) unlink(s *history.Slot, isDir bool) error {
 	if isDir {
 		flags = unix.AT_REMOVEDIR
 	}
-	describe := func(c *recorder.Change) error { return c.Remove(path, s.Is.Left.IsFile()) }
+	describe := func(c *recorder.Change) error {
+		if err := c.Remove(path, s.Is.Left.IsFile()); err != nil {
+			return err
+		}
+		_, err := a.check(s) // as late as can be, since saving the file takes time
+		return err
+	}
 	err := a.do(path, describe, func(p disk.Place) error { return unix.Unlinkat(p.Dir, p.Name, flags) })
 	if errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EEXIST) {
 		return errors.New("it holds something that stays")
