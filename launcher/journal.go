@@ -2,6 +2,7 @@ package launcher
 
 import (
 	"errors"
+	"os"
 	"path/filepath"
 
 	"github.com/contain/contain/internal/front/changes"
@@ -54,13 +55,16 @@ func (c *Cmd) Changes() (all []FileChange, err error) {
 
 // Checkpoint marks a point in the running session, which contain undo --since can go back to, and returns its number.
 func (c *Cmd) Checkpoint(name string) (int, error) {
-	c.mu.Lock()
-	session := c.session
-	c.mu.Unlock()
-	if session == "" || c.journalRoot == "" {
+	r := c.remote.Load()
+	if r == nil || c.journalRoot == "" {
 		return 0, errors.New("launcher: a checkpoint needs a running command with Journal set, outside any session")
 	}
-	return changes.Checkpoint(session, c.journalRoot, name)
+	select {
+	case <-c.hasSession:
+		return changes.Checkpoint(c.session, c.journalRoot, name)
+	case <-r.listening.Done():
+		return 0, os.ErrProcessDone
+	}
 }
 
 // Undo puts back what the finished session changed, or only what lies at and beneath some paths. Relative paths start

@@ -53,6 +53,8 @@ func TestProjectBundleWithItsChangesAndUndo(t *testing.T) {
 	require.NoError(t, cmd.Redo())
 	require.NoError(t, os.WriteFile(dir+"/kept", []byte("the user's own"), 0o644))
 	require.ErrorContains(t, cmd.Undo(), "kept is kept")
+	assert.FileExists(t, dir+"/added", "a conflict leaves every path as it is")
+	require.NoError(t, cmd.Undo("added"))
 	assert.NoFileExists(t, dir+"/added")
 }
 
@@ -81,4 +83,33 @@ func TestMessagesNameFields(t *testing.T) {
 	require.NoError(t, cmd.Run())
 	assert.Regexp(t, "choose another with Dir$", cmd.Warnings()[0])
 	assert.ErrorContains(t, shell(t.Context(), ":", "fs:ro:/absent/--fast").Run(), "/absent/--fast")
+}
+
+func TestCheckpointOfARunningCommand(t *testing.T) {
+	dir := newProject(t)
+	cmd := launcher.Command(t.Context(), grant.Grant{}, "sh", "-c", "echo ready; read line")
+	cmd.Dir = dir
+	require.NoError(t, cmd.LoadProject())
+	_, err := cmd.Checkpoint("too early")
+	require.ErrorContains(t, err, "needs a running command")
+	in, err := cmd.StdinPipe()
+	require.NoError(t, err)
+	out, err := cmd.StdoutPipe()
+	require.NoError(t, err)
+	require.NoError(t, cmd.Start())
+	_, err = out.Read(make([]byte, 1))
+	require.NoError(t, err)
+
+	for want := 1; want <= 2; want++ {
+		number, err := cmd.Checkpoint("a turn")
+		require.NoError(t, err)
+		assert.Equal(t, want, number)
+	}
+	_, err = in.Write([]byte("go\n"))
+	require.NoError(t, err)
+	require.NoError(t, cmd.Wait())
+	changes, err := cmd.Changes()
+	require.NoError(t, err)
+	assert.Empty(t, changes)
+	assert.NoError(t, cmd.Undo(), "a run with no change has nothing to undo")
 }

@@ -29,7 +29,8 @@ type run struct {
 	// supervisor has ended.
 	childEnds, parentEnds []io.Closer
 
-	session     string // the id, from the first start record
+	session     string        // the id, from the first start record
+	hasSession  chan struct{} // closed once session is set
 	ending      esauth.Ending
 	journalRoot string // the project's root, if the session has a journal
 
@@ -80,7 +81,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 	if c.started {
 		return nil, errStarted
 	}
-	c.started = true
+	c.started, c.hasSession = true, make(chan struct{})
 	if err := c.context().Err(); err != nil {
 		return nil, err
 	}
@@ -133,6 +134,7 @@ func (c *Cmd) record(r esauth.Record) {
 	c.annotate(&r)
 	if r.Type == esauth.StartRecord && c.session == "" {
 		c.session = r.Session
+		close(c.hasSession)
 	} else if r.Type == esauth.EndRecord && r.Session == c.session {
 		c.ending = r.Ending
 	}

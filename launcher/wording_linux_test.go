@@ -20,7 +20,7 @@ import (
 func TestNoMessageSpellsAFlag(t *testing.T) {
 	flag := regexp.MustCompile(`["( ](--[a-z-]+|-[CpP]\b)`)
 	// These are git's, Docker's and Claude's flags, and those in text that only the contain command prints.
-	allowed := regexp.MustCompile(`--continue|--ulimit|--audit|--hook|--bare|use --kernel-only|--children and`)
+	allowed := regexp.MustCompile(`--(continue|ulimit|audit|hook|bare|settings)|use --kernel-only|--children and`)
 	check := func(name string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			return err

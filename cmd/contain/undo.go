@@ -51,6 +51,8 @@ func defineUndo(flags *pflag.FlagSet) action {
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return errors.New("interrupted; run the same command again to finish, or contain undo --redo to go back")
+		case errors.Is(err, undo.ErrNoUndo):
+			return fmt.Errorf("%w; --session chooses another", err)
 		case result == nil:
 			return j.explainInUse(err)
 		case len(result.Outcomes) == 0:

@@ -235,4 +235,3 @@ func HasAny(key string) bool {
 	dirs, err := format.Dirs(store.Store(Dir(key)))
 	return err != nil || dirs != nil
 }
-

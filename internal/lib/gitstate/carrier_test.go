@@ -83,7 +83,7 @@ func TestToolsLacks(t *testing.T) {
 		for c, want := range map[Change]bool{
 			ref(packed): false, ref(loose): false, ref(missing): true, ref(""): false, ref("ref: refs/heads/y"): false,
 			entry("100644 %s 0"): true, entry("160000 %s 0"): false, entry("100644 %s 0 intent-to-add"): false,
-			entry("100644 " + loose + " 1,100644 %s 3"):  true,
+			entry("100644 " + loose + " 1,100644 %s 3"):        true,
 			{Key: Key{Stash, missing}, New: "A <a> 1 +0000\t"}: true,
 		} {
 			assert.Equal(r, want, r.open().Lacks(c), c)

@@ -48,6 +48,7 @@ func (h *History) forgetTheirs(checkpoint int) {
 func (s *Slot) inherit() {
 	switch theirs := s.Theirs; {
 	case theirs == nil:
+	case theirs.IsGone() && s.Was.IsGone() && s.Was.entries != nil: // what the directory held is still wanted
 	case theirs.IsGone() && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace():
 		s.SetWas(theirs)
 		s.IsInherited = true

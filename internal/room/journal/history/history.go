@@ -95,7 +95,7 @@ func (h *History) conclude(lacksFacts, isOfUndo bool) {
 func Since(o *format.Outline, checkpoint int) (*History, error) {
 	start := o.Start(checkpoint)
 	if start == nil {
-		return nil, fmt.Errorf("the session has no checkpoint %d; contain changes --checkpoints lists them", checkpoint)
+		return nil, fmt.Errorf("the session has no checkpoint %d; its latest is %d", checkpoint, o.Last().Part)
 	}
 	undos, cancelled := o.Undos(), cancelledUndos(o)
 	var all []stretch

@@ -6,7 +6,9 @@
 package history
 
 import (
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/disk"
@@ -43,6 +45,8 @@ type File struct {
 
 	// The remaining fields are a directory's.
 	entries map[string]*Slot
+	// sorted has the entries by name, so that no plan depends on a map's order. Adding an entry resets it.
+	sorted []*Slot
 	// last is the slot that had the directory when it was removed.
 	last *Slot
 	// isRemade says that the session removed the directory, and made another in its place.
@@ -97,7 +101,7 @@ func (f *File) Entry(name string) *Slot {
 			f.entries = map[string]*Slot{}
 		}
 		s = &Slot{Dir: f, Name: name}
-		f.entries[name] = s
+		f.entries[name], f.sorted = s, nil
 	}
 	return s
 }
@@ -223,7 +227,11 @@ func (s *Slot) path(places func(*File) (first, second []*Slot)) string {
 // Walk visits the slots beneath a directory, each before those beneath it. A directory is entered where it is or, if
 // it is gone, where it was. The function visit may change its slot.
 func (f *File) Walk(visit func(*Slot)) {
-	for _, s := range f.entries {
+	if f.sorted == nil {
+		byName := func(a, b *Slot) int { return strings.Compare(a.Name, b.Name) }
+		f.sorted = slices.SortedFunc(maps.Values(f.entries), byName)
+	}
+	for _, s := range f.sorted {
 		visit(s)
 		if s.Is != nil && s.Is.entries != nil {
 			s.Is.Walk(visit)

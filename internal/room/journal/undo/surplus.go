@@ -28,6 +28,7 @@ func (p *plan) checkEmptied() {
 		clear(p.stayers)
 		for _, it := range slices.Backward(p.chosen) {
 			p.keepIfNotEmptied(it)
+			p.keepIfUnplaceable(it)
 		}
 		p.blockFirm()
 	}
@@ -49,6 +50,27 @@ func (p *plan) keepIfNotEmptied(it *item) {
 	it.isChosen = false
 	if inner := it.Is.Entries()[name]; inner == nil || !isSurplusDir(inner.Is) {
 		it.trouble = &Trouble{Reason: reason}
+	}
+}
+
+// keepIfUnplaceable refuses an original whose directory will not be there, or will be beneath the original itself.
+func (p *plan) keepIfUnplaceable(it *item) {
+	if !it.isChosen || it.Was == nil || it.Was == it.Is || it.IsOptional || !it.Was.IsDir() && it.IsReachable() {
+		return
+	}
+	for dir, isPassed := it.Dir, map[*history.File]bool{}; !isPassed[dir]; {
+		isPassed[dir] = true
+		switch {
+		case dir == it.Was:
+			const reason = "the directory that it was in stays beneath it"
+			it.trouble = &Trouble{Reason: reason, IsConflict: true, IsFirm: true}
+		case len(dir.Homes) > 0 && p.itemOf(dir.Homes[0]).isChosen:
+			dir = dir.Homes[0].Dir
+		case !dir.IsGone():
+			dir = dir.Names[0].Dir
+		default:
+			it.trouble = &Trouble{Reason: errNoDirectory.Error(), IsConflict: true, IsFirm: true}
+		}
 	}
 }
 

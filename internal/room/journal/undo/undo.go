@@ -134,7 +134,8 @@ func Read(j *format.Journal) (*format.Outline, error) {
 	return o, err
 }
 
-var errNoUndo = errors.New("nothing of this session has been undone; --session chooses another")
+// ErrNoUndo refuses a redo.
+var ErrNoUndo = errors.New("nothing of this session has been undone")
 
 // Run plans an undo or a redo, and carries the plan out. If the context ends first, the same undo can be run again.
 func Run(ctx context.Context, j *format.Journal, options Options) (*Result, error) {
@@ -169,7 +170,7 @@ func begin(o *format.Outline, options Options) (format.Mark, *history.History, e
 	latest := slices.Max(append(slices.Collect(maps.Keys(undos)), 0))
 	if options.IsRedo {
 		if latest == 0 {
-			return format.Mark{}, nil, errNoUndo
+			return format.Mark{}, nil, ErrNoUndo
 		}
 		h, err := history.OfUndo(o, latest)
 		return format.Mark{Kind: format.Redo, Number: latest, Since: undos[latest].Since}, h, err
