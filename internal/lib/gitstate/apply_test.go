@@ -180,6 +180,9 @@ func TestToolsApplyChangesNothingWhenItRefuses(t *testing.T) {
 			assert.Error(r, err, bad)
 			assert.NotErrorIs(r, err, ErrMoved, bad)
 		}
+		below := []Change{{Key: Key{Ref, "refs/heads/x/y/z"}, New: id}, {Key: Key{Entry, "a/below"}, New: blob}}
+		assert.Equal(r, map[Key]string{below[0].Key: "refs/heads/x/y", below[1].Key: "a"}, r.open().Obstacles(below))
+		assert.Empty(r, r.open().Obstacles([]Change{{Key: Key{Ref, "refs/heads/x/y"}, Old: id}, below[0]}))
 		assert.Empty(r, r.open().Busy(undo))
 		lock := r.gitDir() + "/index.lock"
 		require.NoError(r, os.WriteFile(lock, nil, 0o644))

@@ -250,3 +250,36 @@ func (r *Repository) Tracked() (func(path string) bool, error) {
 		return !isKnown || found.mode != 0 && found.mode != treeMode
 	}, nil
 }
+
+// Obstacles returns, for each change that would make a ref or an index entry, a name that stays and is in its way, as a
+// is in the way of a/b. Apply would refuse such a change.
+func (r *Repository) Obstacles(changes []Change) map[Key]string {
+	v, obstacles, changed := r.view(), map[Key]string{}, map[Kind]records{}
+	for _, c := range changes {
+		changed[c.Kind] = append(changed[c.Kind], record{c.Name, c.New})
+	}
+	after := map[Kind]records{}
+	for _, c := range changes {
+		if c.Kind == Stash || c.Old != "" {
+			continue
+		} else if _, isRead := after[c.Kind]; !isRead {
+			slices.SortFunc(changed[c.Kind], byName)
+			after[c.Kind] = v.names(c.Kind).with(changed[c.Kind])
+		}
+		if other := after[c.Kind].clash(c.Name, func(r record) bool { return !r.isDeletion() }); other != "" {
+			obstacles[c.Key] = other
+		}
+	}
+	return obstacles
+}
+
+// names returns the index's entries or the shared refs, or none if they cannot be read.
+func (v view) names(kind Kind) (all records) {
+	if kind == Entry {
+		x, _ := v.index()
+		return x.entries
+	} else if refs, err := v.storeOf(branches); err == nil {
+		all, _ = refs.names()
+	}
+	return all
+}

@@ -48,11 +48,8 @@ func (h history) firstLeft(tip string, others []string, isExpected func(string) 
 func (r *Repository) tipsAfter(changes []Change) []string {
 	v, values := r.view(), map[string]string{}
 	values["HEAD"], _ = v.ref("HEAD")
-	if refs, err := v.storeOf("refs/heads/"); err == nil {
-		names, _ := refs.names() // an unreadable ref keeps nothing
-		for _, each := range names {
-			values[each.name], _ = v.ref(each.name)
-		}
+	for _, each := range v.names(Ref) {
+		values[each.name], _ = v.ref(each.name)
 	}
 	for _, c := range changes {
 		if c.Kind == Ref {

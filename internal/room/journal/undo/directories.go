@@ -53,7 +53,7 @@ func (a *actor) prepareDirs() (dirs []*workedDir) {
 		if !isChosen {
 			d.want.TakeMetadata(&now)
 		}
-		if !isWhole || dir.IsNew {
+		if dir.IsNew || !isWhole && a.leavesChangeIn(dir) {
 			d.want.Modified = 0
 		}
 		dirs = append(dirs, d)
@@ -63,6 +63,15 @@ func (a *actor) prepareDirs() (dirs []*workedDir) {
 		}
 	})
 	return dirs
+}
+
+func (a *actor) leavesChangeIn(dir *history.File) bool {
+	for _, s := range dir.Entries() {
+		if it := a.itemOf(s); it.isListed && !it.isChosen {
+			return true
+		}
+	}
+	return false
 }
 
 // finishDirs comes last, since each other step changes a directory's time and needs its rights.

@@ -101,7 +101,6 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 		return r
 	}
 	r.commonDir = repository.CommonDir()
-	var undone []gitstate.Change
 	for i, fact := range of.Facts {
 		back := gitstate.Change{Key: fact.Key, Old: fact.New, New: fact.Old, Place: fact.Place}
 		isAsLeft := values[i] == fact.New && !fact.IsContested
@@ -116,18 +115,33 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 				r.refuse("git no longer has what %s was", shortRef(fact.Name))
 			}
 		default:
-			r.changes, undone = append(r.changes, back), append(undone, fact.Change)
+			r.changes = append(r.changes, back)
 		}
 	}
-	if r.changes != nil {
-		if p.options.IsRedo {
-			undone = r.changes
+	if r.dropObstructed(repository); r.changes != nil {
+		worded := slices.Clone(r.changes)
+		for i := 0; i < len(worded) && !p.options.IsRedo; i++ {
+			worded[i].Old, worded[i].New = worded[i].New, worded[i].Old
 		}
-		r.summary = repository.Describe(undone)
+		r.summary = repository.Describe(worded)
 		p.checkRefs(r, repository)
 		p.checkCommits(r, repository)
 	}
 	return r
+}
+
+// dropObstructed leaves out an index entry if what someone else has staged is in its way. For a ref that is a conflict.
+func (r *repositoryPlan) dropObstructed(repository *gitstate.Repository) {
+	obstacles := repository.Obstacles(r.changes)
+	var kept []gitstate.Change
+	for _, c := range r.changes {
+		if other := obstacles[c.Key]; other == "" {
+			kept = append(kept, c)
+		} else if c.Kind == gitstate.Ref {
+			r.refuse("%s is in the way of %s", shortRef(other), shortRef(c.Name))
+		}
+	}
+	r.changes = kept
 }
 
 func readValues(r *history.Repository) (*gitstate.Repository, []string, error) {
