@@ -28,6 +28,8 @@ type Recorder struct {
 	store  store.Store
 	// isUndo says that the recorder has the turn throughout, and that no call can be put off.
 	isUndo bool
+	// isBesideSession says that the session which is being undone is still running.
+	isBesideSession bool
 	// addedBytes is the size of the objects that the recorder has put in the store.
 	addedBytes atomic.Int64
 
@@ -70,7 +72,7 @@ func ForSession(dir string, h format.Header) *Recorder {
 // ForUndo returns a recorder that appends to a log whose turn the caller has, and keeps.
 func ForUndo(log *format.Log) (r *Recorder, err error) {
 	r = ForSession(log.Dir, log.Header)
-	r.isUndo, r.log, r.firstSize = true, log, log.Size()
+	r.isUndo, r.isBesideSession, r.log, r.firstSize = true, log.IsRunning(), log, log.Size()
 	r.storeLock, err = r.store.OpenLock()
 	return r, err
 }
@@ -101,6 +103,11 @@ func (r *Recorder) begin() error {
 	return err
 }
 
+func (r *Recorder) beginWhenReady() error {
+	_, err := whenReady(func() (struct{}, error) { return struct{}{}, r.begin() })
+	return err
+}
+
 func (r *Recorder) takeTurn() error {
 	if r.isClosed {
 		return errClosed
@@ -128,8 +135,13 @@ func (r *Recorder) takeTurn() error {
 		return err
 	}
 	r.firstSize = r.log.Size() - own
-	_, err = r.log.Append(format.Mark{Kind: format.Resume, Time: time.Now().UTC()})
-	return err
+	if _, err = r.log.Append(format.Mark{Kind: format.Resume, Time: time.Now().UTC()}); err != nil {
+		return err
+	}
+	// The call may have found a file that the undo has since replaced, so it must look again.
+	now := make(chan struct{})
+	close(now)
+	return Later{now}
 }
 
 func (r *Recorder) create() (err error) {

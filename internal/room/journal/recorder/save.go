@@ -79,6 +79,9 @@ func (c *Change) saveIfRoom(name string, f disk.File, s *disk.State, isLast bool
 // good, so the store can take the file itself, unless a process could yet write to it.
 func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err error) {
 	canAdopt := func() bool { return isLast && !c.isBlind() && f.Writing() == disk.NotWriting }
+	if c.isBesideSession && s.Used <= maxInline && !c.store.IsDiskFull() {
+		isLast = false // a session is refused a file that has a hard link outside its grant, as it would for a moment
+	}
 	isLarge := s.Used > maxInline && !c.isUndo
 	if isLarge {
 		if isReady, err := c.readLarge(name, s, canAdopt); !isReady {

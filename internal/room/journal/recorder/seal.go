@@ -23,7 +23,7 @@ func (r *Recorder) Seal() (*history.History, error) {
 		return nil, nil
 	}
 	r.store.MakeRoom()
-	if _, err := whenReady(func() (struct{}, error) { return struct{}{}, r.begin() }); err != nil {
+	if err := r.beginWhenReady(); err != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.close()
