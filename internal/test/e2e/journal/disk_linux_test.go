@@ -74,20 +74,20 @@ func TestAsRootSessionStartsOnAFullDisk(t *testing.T) {
 
 func TestAsRootUndoOfARenameNeedsNoRoom(t *testing.T) {
 	s := onSmallDisk(NewRootFixture(t))
-	sum := s.run("head -c 12000000 /dev/urandom >data", "cksum data")
+	sum := s.run("head -c 12000000 /dev/urandom >data", "sha256sum data")
 	s.run(contained+"mv data moved", "$C undo")
-	assert.Equal(t, sum, s.run("cksum *"))
+	assert.Equal(t, sum, s.run("sha256sum *"))
 	s.run("$C undo --redo", "test -f moved", "$C undo")
-	assert.Equal(t, sum, s.run("cksum *"))
+	assert.Equal(t, sum, s.run("sha256sum *"))
 }
 
 func TestAsRootUndoWithNoRoomForACopyLosesNeitherVersion(t *testing.T) {
 	s := onSmallDisk(NewRootFixture(t))
-	before := s.run("head -c 6000000 /dev/urandom >data", "cksum data")
-	after := s.run(contained+"sh -c 'echo more >>data'", "cksum data")
+	before := s.run("head -c 6000000 /dev/urandom >data", "sha256sum data")
+	after := s.run(contained+"sh -c 'echo more >>data'", "sha256sum data")
 	s.fill("~/filler")
 	s.Does("$C undo")
-	assert.Contains(t, []string{before, after}, s.run("cksum $(ls -A)"))
-	assert.Equal(t, before, s.run("rm ~/filler", "$C undo", "cksum $(ls -A)"))
-	assert.Equal(t, after, s.run("$C undo --redo", "cksum $(ls -A)"))
+	assert.Contains(t, []string{before, after}, s.run("sha256sum $(ls -A)"))
+	assert.Equal(t, before, s.run("rm ~/filler", "$C undo", "sha256sum $(ls -A)"))
+	assert.Equal(t, after, s.run("$C undo --redo", "sha256sum $(ls -A)"))
 }
