@@ -3,11 +3,14 @@
 package main
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
@@ -80,8 +83,8 @@ func enterUnderSignals(a []string) (any, error) {
 	return nil, nil
 }
 
-// countLeakedPages starts a program by vfork, and counts the pages of this process that afterwards begin with a token
-// and hold that path.
+// countLeakedPages starts a program of a private directory by vfork, and counts the buffers with the program's real
+// path that the supervisor has left in this process.
 func countLeakedPages(a []string) (any, error) {
 	for range number(a[1]) {
 		if err := exec.Command(a[0], "getpid").Run(); err != nil {
@@ -100,13 +103,21 @@ func countLeakedPages(a []string) (any, error) {
 			continue
 		}
 		for ; start < end; start += int64(os.Getpagesize()) {
-			_, err := memory.ReadAt(head, start)
-			if err == nil && head[16] == '/' && strings.Contains(string(head), "/private/") {
+			if _, err := memory.ReadAt(head, start); err == nil && isPathBuffer(head, filepath.Base(a[0])) {
 				pages++
 			}
 		}
 	}
 	return pages, nil
+}
+
+// isPathBuffer reports whether a page begins as the supervisor's buffer does: with a token, an empty command line and
+// the real path of a program. Less would not do, since the heap has the private directory's path from the environment.
+func isPathBuffer(page []byte, program string) bool {
+	const word = 8
+	path, _, _ := bytes.Cut(page[2*word:], []byte{0})
+	return binary.NativeEndian.Uint64(page[word:]) == 0 &&
+		bytes.Contains(path, []byte("/private/")) && bytes.HasSuffix(path, []byte("/"+program))
 }
 
 func statusField(name string) (any, error) {

@@ -3,6 +3,7 @@ package harness
 import (
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -39,12 +40,13 @@ func NewFixture(t *testing.T) *Fixture {
 // NewSerialFixture is NewFixture without t.Parallel, which a test may call only once. Use it for a second fixture.
 func NewSerialFixture(t *testing.T) *Fixture {
 	t.Helper()
-	// The names that t.TempDir makes are too long for socket addresses.
-	root, err := os.MkdirTemp("", "e2e")
+	// The names that t.TempDir makes are too long for socket addresses. Those of os.MkdirTemp vary in length, so a
+	// test that depended on the length would fail only now and then.
+	temporary, err := filepath.EvalSymlinks(os.TempDir())
 	require.NoError(t, err)
+	root := fmt.Sprintf("%s/e2e%010d", temporary, rand.Int64N(1e10))
+	require.NoError(t, os.Mkdir(root, 0o700))
 	t.Cleanup(func() { assert.NoError(t, os.RemoveAll(root)) })
-	root, err = filepath.EvalSymlinks(root)
-	require.NoError(t, err)
 
 	f := &Fixture{T: t, Root: root}
 	f.Home = f.Mkdir(root + "/home")
