@@ -62,6 +62,12 @@ func LstatEntry(canonical string) (file Stat, dir ID, err error) {
 	return file, parent.ID, err
 }
 
+// OpenCanonical opens an absolute path, and fails with ELOOP if a symlink lies anywhere on it.
+func OpenCanonical(canonical string, flags int, mode uint32) (int, error) {
+	// macOS refuses the two flags together.
+	return unix.Open(canonical, flags&^unix.O_NOFOLLOW|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, mode)
+}
+
 // OpenRoot opens a directory by its canonical path.
 func OpenRoot(canonical string) (*os.Root, error) { return os.OpenRoot(canonical) }
 

@@ -104,7 +104,7 @@ func (g *ignores) read(canonical string, isBefore bool) string {
 		if s := g.history.Find(canonical); s != nil && s.Was == nil && s.Is != nil {
 			return ""
 		} else if s != nil && s.HasChanged() {
-			canonical = originalOf(s.Was, g.history.Store)
+			canonical = g.history.Original(s.Was)
 		}
 	}
 	data, _ := disk.ReadHead(canonical, maxSize)

@@ -16,7 +16,6 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/history"
-	"github.com/contain/contain/internal/room/journal/store"
 )
 
 // maxPatched bounds a file in a patch, which is made in memory.
@@ -26,16 +25,6 @@ const maxPatched = 64 << 20
 type side struct {
 	mode string
 	data []byte
-}
-
-// originalOf returns a path that has the contents which a file had before the session, or "".
-func originalOf(f *history.File, s store.Store) string {
-	if !f.IsGone() && !f.HasNewContents() {
-		return f.Names[0].Path()
-	} else if s.Holds(f.Before.Sum) {
-		return s.Path(f.Before.Sum)
-	}
-	return ""
 }
 
 func sideOf(s *disk.State, contents string) (side, error) {
@@ -85,7 +74,7 @@ func (c *Change) Patch() (string, error) {
 	var beforeErr, afterErr error
 	if c.Effect != history.Added {
 		was := c.of.From.Was
-		contents := originalOf(was, saved)
+		contents := c.listing.survey.Original(was)
 		before, beforeErr = sideOf(&was.Before, contents)
 		if beforeErr == nil && contents == saved.Path(was.Before.Sum) {
 			beforeErr = saved.Verify(was.Before.Sum)

@@ -6,6 +6,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/contain/contain/internal/core/resolve"
 )
 
 var errNotRegular = errors.New("it is not a regular file")
@@ -47,7 +49,7 @@ func ReadDir(canonical string) ([]fs.DirEntry, error) {
 }
 
 func openOwn(canonical string, flags int) (*os.File, error) {
-	fd, err := openWithoutSymlinks(canonical, unix.O_RDONLY|flags)
+	fd, err := resolve.OpenCanonical(canonical, unix.O_RDONLY|flags, 0)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: canonical, Err: err}
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 func openDir(canonical string) (int, error) {
-	return unix.Open(canonical, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
+	return resolve.OpenCanonical(canonical, unix.O_RDONLY|unix.O_DIRECTORY, 0)
 }
 
 func (p Place) spelling() string { return p.Path }
@@ -52,7 +52,7 @@ func (p Place) Rename(to Place) error {
 }
 
 func openFile(canonical string, flags int) (int, error) {
-	return unix.Open(canonical, flags&^unix.O_NOFOLLOW|unix.O_NOFOLLOW_ANY|unix.O_CLOEXEC, 0)
+	return resolve.OpenCanonical(canonical, flags, 0)
 }
 
 // Writing cannot be told on macOS.

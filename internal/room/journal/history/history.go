@@ -224,3 +224,13 @@ func IsEmpty(o *format.Outline, whole *History) (bool, error) {
 	last, err := Last(o)
 	return err == nil && !last.HasChanges(), err
 }
+
+// Original returns a path that has the contents which a file had at the start of the stretch, or "".
+func (h *History) Original(f *File) string {
+	if !f.IsGone() && !f.HasNewContents() {
+		return f.Names[0].Path()
+	} else if h.Store.Holds(f.Before.Sum) {
+		return h.Store.Path(f.Before.Sum)
+	}
+	return ""
+}

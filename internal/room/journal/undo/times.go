@@ -78,12 +78,8 @@ func (f sourceFinder) isSource(it *item) bool {
 	if isTracked := f.trackerOf(resolve.Dir(path)); isTracked != nil {
 		return isTracked(path)
 	}
-	contents := f.Store.Path(it.Was.Before.Sum)
-	if !it.Was.IsGone() && !it.Was.HasNewContents() {
-		contents = it.Was.Names[0].Path()
-	}
 	const sampleSize = 4 << 10
-	head, _ := disk.ReadHead(contents, sampleSize)
+	head, _ := disk.ReadHead(f.Original(it.Was), sampleSize)
 	return bytes.IndexByte(head, 0) < 0
 }
 
