@@ -180,3 +180,31 @@ func TestOtherDirectoryAtTheSamePathIsNotRenamedBack(t *testing.T) {
 	require.NoError(t, os.Mkdir(s.Root+"/e", 0o700))
 	assert.Equal(t, []string{"e"}, journaltest.Undo(t, s.Dir, undo.Options{}))
 }
+
+func TestEditThatAForcedUndoHasKeptOutlastsTheNextUndo(t *testing.T) {
+	s := journaltest.Start(t, "a=0")
+	s.Run("write a 1; undo 0; mv a b; edit b user; force 0")
+	require.Equal(t, "a=user", journaltest.Tree(t, s.Root))
+	s.Run("write a 2; undo 0")
+	assert.Equal(t, "a=user", journaltest.Tree(t, s.Root))
+}
+
+func TestDirectoryWithAnotherModeDoesNotPassForTheOneThatItReplaced(t *testing.T) {
+	s := journaltest.Start(t, "d/x=0 e/y=0")
+	s.Run("write d/x 1; rm e/y; rm e; mv d e")
+	require.NoError(t, s.Do(func(c *recorder.Change) error { return c.Alter(s.Path("e")) }, func() error {
+		return os.Chmod(s.Root+"/e", 0o750)
+	}))
+	require.NoError(t, os.Chmod(s.Root+"/e", 0o700))
+	s.Run("force 0")
+	assert.Equal(t, "d/ d/x=0 e/ e/y=0", journaltest.Tree(t, s.Root))
+}
+
+func TestOtherDirectoryAtTheSamePathHasNoneOfTheSessionsFiles(t *testing.T) {
+	s := journaltest.Start(t, "d/x=0 e/y=0")
+	s.Run("write d/x 1; write d/new 1; rm e/y; rm e; mv d e")
+	require.NoError(t, os.RemoveAll(s.Root+"/e"))
+	require.NoError(t, os.Mkdir(s.Root+"/e", 0o700))
+	s.Run("force 0")
+	assert.Equal(t, "d/ d/x=0 e/ e/y=0", journaltest.Tree(t, s.Root))
+}

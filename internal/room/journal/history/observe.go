@@ -1,15 +1,18 @@
 package history
 
-import "github.com/contain/contain/internal/room/journal/disk"
+import (
+	"github.com/contain/contain/internal/room/journal/disk"
+	"github.com/contain/contain/internal/room/journal/format"
+)
 
 // This file compares the state that a step found with the one that the last step left, and so finds the work of others.
 
 // observe takes note of the state that a step found in a slot, and returns the file.
-func (h *History) observe(s *Slot, seen *disk.State) *File {
-	if s.Is == nil || !s.Is.goesOnAs(seen) {
-		h.arrive(s, seen)
+func (h *History) observe(s *Slot, step *format.Step) *File {
+	if s.Is == nil || !s.Is.goesOnAs(step.State) {
+		h.arrive(s, step.State)
 	}
-	h.update(s.Is, seen)
+	h.update(s.Is, step)
 	return s.Is
 }
 
@@ -48,7 +51,8 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 }
 
 // update brings a file up to a state that a step found. Any difference from Left is someone else's work.
-func (h *History) update(f *File, seen *disk.State) {
+func (h *History) update(f *File, step *format.Step) {
+	seen := step.State
 	if f.IsOpen {
 		return
 	} else if seen.IsUnique() && !seen.IsDir() {
@@ -70,7 +74,7 @@ func (h *History) update(f *File, seen *disk.State) {
 	case f.IsNew || f.HasNewContents() || isAsLeft && seen.Sum == "":
 	case isAsLeft:
 		before.Sum, before.Size, before.Facts = seen.Sum, seen.Size, seen.Facts
-	case h.author != bySession && before.Sum != "":
+	case h.author != bySession && before.Sum != "" && (step.Op == format.Write || step.Op == format.Remove):
 		f.IsWritten = true // an undo is about to force the saved contents back
 	default:
 		original := *seen

@@ -45,15 +45,15 @@ func (h *History) apply(step *format.Step) {
 	case format.Left:
 		h.leaveAt(s, step)
 	case format.See:
-		h.observe(s, step.State)
+		h.observe(s, step)
 	case format.Claim:
 		h.claim(s, step.State)
 	case format.Write, format.Alter:
-		h.observe(s, step.State).open(step.Op)
+		h.observe(s, step).open(step.Op)
 	case format.Remove:
-		h.remove(s, step.State)
+		h.remove(s, step)
 	default:
-		h.rename(step.Op, s, h.slotAt(string(step.To)), step.State)
+		h.rename(s, h.slotAt(string(step.To)), step)
 	}
 }
 
@@ -172,15 +172,15 @@ func (h *History) applyToAlias(step *format.Step) {
 	if f.IsSeen && !f.goesOnAs(step.State) {
 		f.IsContested = true
 	}
-	h.update(f, step.State)
+	h.update(f, step)
 	f.open(step.Op)
 }
 
 func (f *File) open(op format.Op) { f.IsOpen, f.isAltering = true, op == format.Alter }
 
-func (h *History) remove(s *Slot, seen *disk.State) {
-	was := s.Was
-	f := h.observe(s, seen)
+func (h *History) remove(s *Slot, step *format.Step) {
+	was, seen := s.Was, step.State
+	f := h.observe(s, step)
 	if h.author != bySession && was == nil {
 		s.SetWas(nil) // what an undo has removed by force is not for the next undo to bring back
 	}
@@ -213,17 +213,17 @@ func (h *History) dropIfEmpty(s *Slot) {
 	}
 }
 
-func (h *History) rename(op format.Op, from, to *Slot, seen *disk.State) {
-	f := h.observe(from, seen)
+func (h *History) rename(from, to *Slot, step *format.Step) {
+	f := h.observe(from, step)
 	var other *File
-	if op == format.Swap {
+	if step.Op == format.Swap {
 		other = to.Is // a See of the other name comes first
 	} else {
 		h.vacate(to)
 	}
 	h.bind(to, f)
-	if op == format.Link {
-		f.Left.Links, f.wasLinked = seen.Links+1, true
+	if step.Op == format.Link {
+		f.Left.Links, f.wasLinked = step.State.Links+1, true
 	} else {
 		h.bind(from, other)
 	}

@@ -115,8 +115,12 @@ func (r *Recorder) Settle() {
 	r.mu.Lock()
 	isIdle := len(r.byName) == 0
 	r.mu.Unlock()
-	if !isIdle && r.begin() == nil {
-		r.settle(r.allUnsettled(), urgently)
-		r.end()
+	// After an undo the first try only catches up with the log. No try waits, since the reader may be an undo.
+	for try := 0; try < 2 && !isIdle; try++ {
+		if r.begin() == nil {
+			r.settle(r.allUnsettled(), urgently)
+			r.end()
+			return
+		}
 	}
 }

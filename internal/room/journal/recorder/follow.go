@@ -104,11 +104,30 @@ func (r *Recorder) join(u *unsettled, givesWriter bool) {
 // forgiveUndo keeps what an undo has done to the open files from passing for someone else's work.
 func (r *Recorder) forgiveUndo() {
 	r.watcher.drain()
+	r.findRenamed()
 	for _, u := range r.byName {
 		u.closes, u.closedState = min(u.closes, max(u.opens-1, 0)), nil
 		u.isModified, u.isDisturbed = u.isModified || u.isDisturbed, false
 		u.noteRights()
 	}
+}
+
+// findRenamed searches for the open files that no longer have their names.
+func (r *Recorder) findRenamed() {
+	var lost []disk.ID
+	for id, u := range r.byID {
+		if now, _ := disk.Look(u.names[0].Name); now.ID != id && !u.names[0].IsUnseen {
+			lost = append(lost, id)
+		}
+	}
+	disk.FindNames(r.header.Roots, lost, func(canonical string, now *disk.State) bool {
+		u := r.byID[now.ID]
+		if old := u.names[0].Name; r.byName[old] == u {
+			delete(r.byName, old)
+		}
+		u.names[0].Name, r.byName[canonical] = canonical, u
+		return true
+	})
 }
 
 func (r *Recorder) name(u *unsettled, p Path) {

@@ -131,3 +131,23 @@ func TestOpenFileThatTheUserRenamesKeepsItsOriginal(t *testing.T) {
 	s.Run("force 0")
 	assert.Equal(t, "a=old b=old+session", journaltest.Tree(t, s.Root))
 }
+
+func TestOpenFileIsStillFollowedOnceAnUndoHasRenamedIt(t *testing.T) {
+	s := journaltest.Start(t, "a=0")
+	file := s.Open("a")
+	s.Run("mv a b; force 0; checkpoint")
+	add(t, file, "1")
+	file.Close()
+	s.Run("undo 1")
+	assert.Equal(t, "a=0", journaltest.Tree(t, s.Root))
+}
+
+func TestFirstRequestToSettleAfterAnUndoIsCarriedOut(t *testing.T) {
+	s := journaltest.Start(t, "a=0 b=0")
+	add(t, s.Open("a"), "1")
+	s.Run("write b 1")
+	require.Empty(t, journaltest.Undo(t, s.Dir, undo.Options{Paths: []string{s.Root + "/b"}}))
+	require.NoError(t, os.Remove(s.Root+"/a"))
+	s.Settle()
+	assert.Equal(t, []string{"a"}, journaltest.Undo(t, s.Dir, undo.Options{}))
+}

@@ -213,7 +213,8 @@ func (v *Survey) isBack(it *item) bool {
 	case was == nil || !now.Exists():
 		return was == nil && !now.Exists()
 	case was.IsDir():
-		return now.IsDir() && (was.IsGone() || was == it.Is && was.Before.HasMetadataOf(now))
+		isSessions := it.Is != nil && now.IsUnique() && now.ID == it.Is.Left.ID
+		return now.IsDir() && (was.IsGone() && !isSessions || was == it.Is && was.Before.HasMetadataOf(now))
 	case !was.Before.IsLike(now) || was.HasNewContents() && now.Sum == "":
 		return false
 	case was.IsGone() || was == it.Is:
@@ -225,6 +226,9 @@ func (v *Survey) isBack(it *item) bool {
 
 func (v *Survey) takeBack(it *item) {
 	f := it.Was
+	if it.Is.IsDir() && it.Is != f {
+		v.lose(it.Slot) // what the session's directory held has gone with it
+	}
 	if f != nil && !f.IsDir() {
 		f = &history.File{IsSeen: true}
 	}

@@ -11,7 +11,8 @@ import (
 
 // A token is a word that one actor wrote once: in a file, as a row, or as the message of a commit or a stash.
 type token struct {
-	owner *actor
+	// The author wrote the token, and the owner last put it in a file. An undo of either may remove it.
+	author, owner *actor
 	// isContested says that another actor may have had the file open when the token was written.
 	isContested bool
 	// revivedBy has the sessions whose undo has brought the token back, so that a redo may remove it again.
@@ -22,7 +23,7 @@ var tokenPattern = regexp.MustCompile(`TOKEN\d+X`)
 
 func (w *world) newToken(owner *actor) string {
 	text := fmt.Sprint("TOKEN", len(w.tokens), "X")
-	w.tokens[text] = &token{owner: owner}
+	w.tokens[text] = &token{author: owner, owner: owner}
 	return text
 }
 
@@ -80,7 +81,7 @@ func (w *world) survey() []string {
 // missing returns the tokens of before that are not in after and are not a session's own.
 func (w *world) missing(before, after []string, s *actor) []string {
 	return slices.DeleteFunc(slices.Clone(before), func(text string) bool {
-		return w.tokens[text].owner == s || slices.Contains(after, text)
+		return w.tokens[text].author == s || w.tokens[text].owner == s || slices.Contains(after, text)
 	})
 }
 
@@ -137,5 +138,8 @@ func differsInContent(a, b Tree) bool {
 		return timeInTree.ReplaceAllString(x, "$1") == timeInTree.ReplaceAllString(y, "$1")
 	})
 }
+
+// hasOnlyOtherTimes reports whether two snapshots differ in times alone, which undo takes for no change.
+func hasOnlyOtherTimes(a, b Tree) bool { return !maps.Equal(a, b) && !differsInContent(a, b) }
 
 var timeInTree = regexp.MustCompile(`^(\d+ \d+:\d+) \d+`)

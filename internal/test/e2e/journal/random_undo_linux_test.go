@@ -108,7 +108,7 @@ func (w *world) target(s *actor, sc scope, now Tree) int {
 		return -1
 	case sc.isLast:
 		return s.lastPart(now)
-	case s.marks[sc.since].state == nil:
+	case s.marks[sc.since].state == nil || hasOnlyOtherTimes(s.marks[sc.since].state, now):
 		return -1
 	}
 	return sc.since
