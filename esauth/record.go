@@ -93,8 +93,7 @@ type Changes struct {
 	Directories int `json:"directories"`
 	// Runnable are up to 8 of the files that are likely to be run later, outside.
 	Runnable []string `json:"runnable,omitempty"`
-	// Git words what happened to refs, stashes and the index, as in "2 commits on main". Git's files for those, and the
-	// objects that it added, are not counted above.
+	// Git words what happened in git directories, as in "2 commits on main". Their files are not counted above.
 	Git []string `json:"git,omitempty"`
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -15,13 +16,14 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/changes"
 	"github.com/contain/contain/internal/front/report"
 	"github.com/contain/contain/internal/room/journal/undo"
 )
 
-// maxTold is how many restored paths are named. A dry run names them all.
-const maxTold = 20
+// maxTold is how many restored paths are named, and maxVersions how many earlier versions of each. A dry run names all.
+const maxTold, maxVersions = 20, 3
 
 func defineUndo(flags *pflag.FlagSet) action {
 	var options undo.Options
@@ -63,9 +65,31 @@ func defineUndo(flags *pflag.FlagSet) action {
 			warn("the session was killed, so what was changed between then and the first undo is taken for its work; " +
 				"--redo brings all back")
 		}
+		for _, name := range j.unknownPaths(result.Outcomes) {
+			warnf("%s does not exist, and the session has left nothing to restore there", name)
+		}
 		tellErr := j.tellResult(result, options) // a failed undo may have restored some paths
 		return cmp.Or(err, tellErr)
 	}
+}
+
+// unknownPaths returns the named paths that look like slips of the keyboard.
+func (j journalled) unknownPaths(outcomes []undo.Outcome) (names []string) {
+	for spellings := range slices.Chunk(j.paths, changes.SpellingsOfEach) {
+		isKnown := func(path string) bool {
+			_, err := os.Lstat(path)
+			return err == nil || slices.ContainsFunc(outcomes, func(o undo.Outcome) bool {
+				isRelated := func(other string) bool {
+					return other != "" && (resolve.Within(other, path) || resolve.Within(path, other))
+				}
+				return isRelated(o.Path) || isRelated(o.To)
+			})
+		}
+		if !slices.ContainsFunc(spellings, isKnown) {
+			names = append(names, j.name(spellings[0], false))
+		}
+	}
+	return names
 }
 
 // progress says how far the work is, every few seconds.
@@ -83,11 +107,14 @@ func progress() func(done, all int) {
 func (j journalled) tellResult(result *undo.Result, options undo.Options) error {
 	out := bufio.NewWriter(os.Stdout)
 	isPlan := options.DryRun || result.IsRefused
-	done, conflicts, firm := 0, 0, 0
+	done, untold, conflicts, firm := 0, 0, 0, 0
 	for _, o := range bulkLast(result.Outcomes) {
 		if o.Trouble == nil {
-			if done++; done <= maxTold || options.DryRun {
+			if done++; done <= maxTold || options.DryRun || o.Versions != nil {
 				fmt.Fprintln(out, j.actionLine(o, isPlan, options.IsRedo))
+				tellVersions(out, o.Versions, options.DryRun)
+			} else {
+				untold++
 			}
 			continue
 		}
@@ -98,9 +125,10 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 			}
 		}
 		fmt.Fprintf(out, "%s  %s: %s\n", label, j.name(o.Path, o.IsDir), report.Escape(o.Trouble.Reason))
+		tellVersions(out, o.Versions, options.DryRun)
 	}
-	if done > maxTold && !options.DryRun {
-		fmt.Fprintf(out, "and %d more\n", done-maxTold)
+	if untold > 0 {
+		fmt.Fprintf(out, "and %d more\n", untold)
 	}
 	if err := out.Flush(); err != nil {
 		return err
@@ -123,6 +151,16 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 		return errNo
 	}
 	return nil
+}
+
+func tellVersions(out io.Writer, versions []string, areAll bool) {
+	for i, path := range versions {
+		if i == maxVersions && !areAll {
+			fmt.Fprintf(out, "  and %d more, which --dry-run names\n", len(versions)-i)
+			return
+		}
+		fmt.Fprintf(out, "  an earlier version is %s\n", report.Escape(path))
+	}
 }
 
 func refusal(conflicts, firm, others int, isRedo bool) string {

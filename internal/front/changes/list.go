@@ -48,12 +48,12 @@ type Listing struct {
 
 // List compares the history with the disk, so what is as it was before the session is left out.
 func List(o *format.Outline, stretch undo.Stretch) (*Listing, error) {
-	h, err := stretch.History(o)
+	survey, err := stretch.Survey(o)
 	if err != nil {
 		return nil, err
 	}
-	l := &Listing{Git: map[string][]string{}, Since: h.Since, root: string(o.Project), survey: undo.NewSurvey(h)}
-	for _, of := range h.Changes() {
+	l := &Listing{Git: map[string][]string{}, Since: survey.Since, root: string(o.Project), survey: survey}
+	for _, of := range survey.Changes() {
 		if !l.survey.IsWanted(of) {
 			continue
 		}
@@ -63,7 +63,7 @@ func List(o *format.Outline, stretch undo.Stretch) (*Listing, error) {
 		}
 		l.Changes = append(l.Changes, c)
 	}
-	for _, r := range h.Repositories {
+	for _, r := range survey.Repositories {
 		if words := undo.Pending(r); words != nil {
 			l.Git[r.Path()] = words
 		}
@@ -142,6 +142,9 @@ func (l *Listing) tracked() func(string) bool {
 	}
 	return func(string) bool { return false }
 }
+
+// SpellingsOfEach is how many names Spellings returns for one path.
+const SpellingsOfEach = 2
 
 // Spellings returns the names that a journal may have for the paths that a user gives.
 func Spellings(paths []string, dir string) (names []string, err error) {

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"bytes"
+	"cmp"
 	"compress/zlib"
 	"crypto/sha1"
 	"encoding/binary"
@@ -83,7 +84,7 @@ func (c *Change) Patch() (string, error) {
 	if c.Effect != history.Deleted {
 		after, afterErr = sideOf(&slot.Is.Left, c.Path)
 	}
-	switch err := errors.Join(beforeErr, afterErr); {
+	switch err := cmp.Or(beforeErr, afterErr); {
 	case err != nil:
 		return "", err
 	case before.mode != "" && after.mode != "" && (from != name || before.mode[:2] != after.mode[:2]):

@@ -16,6 +16,9 @@ import (
 // maxMessage keeps a reflog entry well inside the block in which git will compact it.
 const maxMessage = 500
 
+// ownName is the author of the reflog entries that Apply adds.
+const ownName = "contain"
+
 // ErrMoved means that the repository is not as the changes expect.
 var ErrMoved = errors.New("the repository has changed")
 
@@ -272,13 +275,18 @@ func (p plan) refUpdate(ref string, left []record) (update, error) {
 		last = log[len(log)-1].new
 	}
 	add := func(id, message string) {
-		u.log = append(u.log, logEntry{last, id, "contain", "contain@localhost", int(time.Now().Unix()), 0, message})
+		u.log = append(u.log, logEntry{last, id, ownName, "contain@localhost", int(time.Now().Unix()), 0, message})
 		last = id
 	}
 	for _, commit := range append([]record{{from, "before"}}, left...) {
 		if commit.name != "" && commit.name != last {
 			add(commit.name, fmt.Sprintf("%s (%.*s)", p.message, maxMessage/2, commit.data))
 		}
+	}
+	// This is how git knows where "git checkout -" leads, and what a detached HEAD is called.
+	if was := p.before[ref]; ref == head && u.moves && to != "" && (!p.isID(was) || !p.isID(u.value)) {
+		name := func(value string) string { return shortName(strings.TrimPrefix(value, symbolic)) }
+		add(to, fmt.Sprintf("checkout: moving from %.*s to %.*s", maxMessage/2, name(was), maxMessage/2, name(u.value)))
 	}
 	if last != "" || to != "" {
 		add(to, p.message)

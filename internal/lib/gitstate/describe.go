@@ -68,7 +68,13 @@ func (r *Repository) Describe(changes []Change) (phrases []string) {
 	changes = slices.DeleteFunc(slices.Clone(changes), func(c Change) bool { return c.Old == c.New })
 	slices.SortFunc(changes, func(a, b Change) int { return strings.Compare(a.Name, b.Name) })
 	d := describer{view: r.view(), history: r.history(), changes: changes}
-	id, chain, err := d.view.resolve(head, nil)
+	after := map[string]string{} // the changes may not have been made yet
+	for _, c := range changes {
+		if c.Kind == Ref {
+			after[c.Name] = c.New
+		}
+	}
+	id, chain, err := d.view.resolve(head, after)
 	if tip := d.history.commit(id); tip != nil {
 		d.headTree = tip.tree
 	}

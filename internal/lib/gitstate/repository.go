@@ -233,6 +233,17 @@ func (r *Repository) LastMove(ref string) (who, message string, when time.Time) 
 	return last.name, last.message, time.Unix(int64(last.seconds), 0)
 }
 
+// HasSwitchedFrom reports whether HEAD's reflog shows that git has checked something out in place of a commit, at or
+// after a time.
+func (r *Repository) HasSwitchedFrom(id string, since time.Time) bool {
+	log, _ := r.view().log(head) // a reflog that cannot be read shows nothing
+	return id != "" && slices.ContainsFunc(log, func(e logEntry) bool {
+		action, _, _ := strings.Cut(e.message, ":")
+		isSwitch := action == "checkout" || strings.HasSuffix(action, "(start)")
+		return isSwitch && e.old == id && e.name != ownName && int64(e.seconds) >= since.Unix()
+	})
+}
+
 // Tracked returns a function that reports whether the index, as it is now, has a path. In a collapsed directory of a
 // sparse index whose tree is unreadable, every path counts. The function is not safe for concurrent use.
 func (r *Repository) Tracked() (func(path string) bool, error) {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -22,13 +23,16 @@ func Tally(h *history.History) *esauth.Changes {
 		history.Added: &t.Added, history.Modified: &t.Modified,
 		history.Deleted: &t.Deleted, history.Renamed: &t.Renamed,
 	}
-	hasLostObjects := false
+	hasLostObjects, inGit := false, map[*history.Repository][]string{}
 	for _, c := range h.Changes() {
-		if c.Slot.IsOptional {
+		switch r := c.Slot.Repository; {
+		case c.Slot.IsOptional:
 			hasLostObjects = true
-		} else if c.IsDir() && c.Effect != history.Renamed {
+		case c.IsDir() && c.Effect != history.Renamed:
 			t.Directories++
-		} else {
+		case r != nil && !r.Dir.IsGone() && (c.From == nil || c.From.Repository == r):
+			inGit[r] = append(inGit[r], strings.TrimPrefix(c.Path(), r.Path()+"/"))
+		default:
 			*counts[c.Effect]++
 		}
 		if c.Effect != history.Deleted && len(t.Runnable) < maxRunnable && mayRunOutside(c) {
@@ -37,6 +41,17 @@ func Tally(h *history.History) *esauth.Changes {
 	}
 	for _, r := range h.Repositories {
 		t.Git = append(t.Git, r.Describe()...)
+		switch names := inGit[r]; {
+		case names == nil:
+		case r.IsMade && r.Dir.IsNew && path.Base(path.Dir(r.Path())) == "worktrees":
+			t.Git = append(t.Git, "new work tree")
+		case r.IsMade:
+			t.Git = append(t.Git, "new repository")
+		case len(names) == 1:
+			t.Git = append(t.Git, names[0]+" changed")
+		default:
+			t.Git = append(t.Git, fmt.Sprintf("%d of its own files changed", len(names)))
+		}
 	}
 	if hasLostObjects && t.Git == nil {
 		t.Git = []string{"objects or reflogs repacked or removed"}

@@ -2,6 +2,7 @@
 package format
 
 import (
+	"slices"
 	"time"
 
 	"github.com/contain/contain/internal/lib/gitstate"
@@ -73,9 +74,11 @@ type Fact struct {
 	Place int           `json:"place,omitempty"`
 }
 
-// GitSteps returns the steps for some changes of a git directory.
+// GitSteps returns the steps for some changes of a git directory. Later stashes come first, so that each step's Place
+// still holds after the steps before it.
 func GitSteps(dir string, changes []gitstate.Change) (steps []Step) {
-	for _, c := range changes {
+	laterFirst := func(a, b gitstate.Change) int { return b.Place - a.Place }
+	for _, c := range slices.SortedStableFunc(slices.Values(changes), laterFirst) {
 		fact := &Fact{c.Kind, disk.Name(c.Name), disk.Name(c.Old), disk.Name(c.New), c.Place}
 		steps = append(steps, Step{Op: Git, Path: disk.Name(dir), Fact: fact})
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/contain/contain/internal/room/journal/disk"
@@ -38,7 +39,7 @@ func (h *History) settle() {
 func (h *History) forgetTheirs(checkpoint int) {
 	h.Root.Walk(func(s *Slot) {
 		if s.Theirs != nil && s.theirsPart >= checkpoint && !s.HasChanged() {
-			s.Theirs = nil
+			s.Theirs, s.Earlier = nil, nil
 		}
 	})
 }
@@ -50,8 +51,12 @@ func (s *Slot) inherit() {
 	case theirs == nil:
 	case theirs.IsGone() && s.Was.IsGone() && s.Was.entries != nil: // what the directory held is still wanted
 	case theirs.IsGone() && (s.Is == nil || s.Is == s.Was || s.isRewrittenAlike()) || s.isPutBackInPlace():
+		earlier := s.Earlier
+		if s.Was.IsGone() && s.Is == nil {
+			earlier = slices.Insert(earlier, 0, s.Was)
+		}
 		s.SetWas(theirs)
-		s.IsInherited = true
+		s.IsInherited, s.Earlier = true, earlier
 	case len(theirs.Homes) == 0:
 		for _, name := range theirs.Names {
 			name.Theirs, name.theirsPart = theirs, s.theirsPart

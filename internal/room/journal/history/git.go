@@ -36,6 +36,9 @@ func (f *File) noteFact(step *format.Fact, by author) {
 	}
 	c := gitstate.Change{Key: gitstate.Key{Kind: step.Kind, Name: string(step.Name)}, Old: string(step.Old)}
 	c.New, c.Place = string(step.New), step.Place
+	if c.Kind == gitstate.Stash && c.New == "" {
+		c.Place = f.closeGapInStashes(c)
+	}
 	switch known := f.facts[c.Key]; {
 	case by.isFinal():
 		delete(f.facts, c.Key)
@@ -47,6 +50,29 @@ func (f *File) noteFact(step *format.Fact, by author) {
 		}
 		known.New = c.New
 	}
+}
+
+// closeGapInStashes moves up the session's stashes that follow one that is dropped. It returns the place that the
+// dropped one had at the start, which counts those that were dropped before it.
+func (f *File) closeGapInStashes(dropped gitstate.Change) (place int) {
+	var gaps []int
+	for _, fact := range f.facts {
+		switch {
+		case fact.Kind != gitstate.Stash:
+		case fact.Old != "" && fact.New == "":
+			gaps = append(gaps, fact.Place)
+		case fact.Old == "" && fact.Place > dropped.Place:
+			fact.Place--
+		}
+	}
+	slices.Sort(gaps)
+	place = dropped.Place
+	for _, gap := range gaps {
+		if gap <= place {
+			place++
+		}
+	}
+	return place
 }
 
 // noteObject remembers an object that the session writes. Git only gives a new time to an object that it has already.
@@ -84,6 +110,14 @@ type Repository struct {
 
 // Path returns where the git directory is.
 func (r *Repository) Path() string { return r.Dir.Names[0].Path() }
+
+// LastGiven returns the value that the session last gave to a key, even if that is no net change, or "".
+func (r *Repository) LastGiven(key gitstate.Key) string {
+	if fact := r.Dir.facts[key]; fact != nil {
+		return fact.New
+	}
+	return ""
+}
 
 // Describe words the changes of the refs, the stashes and the index.
 func (r *Repository) Describe() []string {

@@ -136,13 +136,14 @@ func cancelledUndos(o *format.Outline) map[int]bool {
 	return cancelled
 }
 
-// Last returns Since for the newest checkpoint after which there is a change. If there is none, that is the start.
-func Last(o *format.Outline) (*History, error) {
+// Last returns Since for the newest checkpoint after which there is a change that counts. If there is none, that is the
+// start, about which counts is not asked.
+func Last(o *format.Outline, counts func(*History) bool) (*History, error) {
 	for _, part := range slices.Backward(Parts(o)[1:]) {
 		if !part.hasSteps() {
 			continue
 		}
-		if h, err := Since(o, part.Start.Number); err != nil || h.HasChanges() {
+		if h, err := Since(o, part.Start.Number); err != nil || h.HasChanges() && counts(h) {
 			return h, err
 		}
 	}
@@ -221,8 +222,20 @@ func IsEmpty(o *format.Outline, whole *History) (bool, error) {
 		return true, nil
 	}
 	// A later part may have taken an earlier one back.
-	last, err := Last(o)
+	last, err := Last(o, (*History).HasChanges)
 	return err == nil && !last.HasChanges(), err
+}
+
+// OriginalAt returns a path that has the contents which a canonical path had at the start of the stretch, or "".
+func (h *History) OriginalAt(canonical string) string {
+	switch s := h.Find(canonical); {
+	case s == nil || !s.HasChanged():
+		return canonical
+	case s.Was == nil:
+		return ""
+	default:
+		return h.Original(s.Was)
+	}
 }
 
 // Original returns a path that has the contents which a file had at the start of the stretch, or "".

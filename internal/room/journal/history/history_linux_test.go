@@ -74,7 +74,7 @@ func TestUndosAndRedosInARunningSession(t *testing.T) {
 			for checkpoint, want := range c.since {
 				assert.Equal(t, want, journaltest.Changes(t, o, checkpoint), "since %d", checkpoint)
 			}
-			last, err := history.Last(o)
+			last, err := history.Last(o, (*history.History).HasChanges)
 			require.NoError(t, err)
 			assert.Equal(t, c.last, last.Since)
 			s.Run("undo 0")

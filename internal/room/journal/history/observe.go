@@ -46,6 +46,9 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 	if isUntouched || isPutBack {
 		s.SetWas(f)
 	} else if h.author == bySession {
+		if s.Theirs != nil {
+			s.Earlier = append(s.Earlier, s.Theirs)
+		}
 		s.Theirs, s.theirsPart = f, h.part
 	}
 }

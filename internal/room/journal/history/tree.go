@@ -114,6 +114,8 @@ type Slot struct {
 	Was, Is *File
 	// Theirs is the last file that someone else put here between two of the session's changes, or nil.
 	Theirs *File
+	// Earlier are the versions that came before Theirs, or before an inherited Was, and that no undo brings back.
+	Earlier []*File
 	// theirsPart is the checkpoint after which Theirs was found.
 	theirsPart int
 	// IsInherited says that Was is such a file. The session has destroyed it, and has left nothing of its own here.
@@ -141,7 +143,7 @@ func (s *Slot) SetWas(f *File) {
 	if old := s.Was; old != nil {
 		old.Homes = without(old.Homes, s)
 	}
-	if s.Was, s.Theirs = f, nil; f != nil {
+	if s.Was, s.Theirs, s.Earlier = f, nil, nil; f != nil {
 		f.Homes = append(f.Homes, s)
 	}
 }
@@ -198,7 +200,17 @@ func (s *Slot) Path() string {
 
 // OldPath returns where the slot was at the start. A new directory is taken to be where it is.
 func (s *Slot) OldPath() string {
-	return s.path(func(d *File) ([]*Slot, []*Slot) { return d.Homes, d.Names })
+	return s.PathAfter(func(*Slot) bool { return true })
+}
+
+// PathAfter returns where the slot will be once some slots have got their originals back.
+func (s *Slot) PathAfter(isRestored func(*Slot) bool) string {
+	return s.path(func(d *File) ([]*Slot, []*Slot) {
+		if len(d.Homes) > 0 && isRestored(d.Homes[0]) {
+			return d.Homes, d.Names
+		}
+		return d.Names, d.Homes
+	})
 }
 
 // maxDepth is more than a path can have. It ends a loop that renames by the session and by others can form together.

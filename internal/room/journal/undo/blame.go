@@ -2,6 +2,7 @@ package undo
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -37,6 +38,15 @@ func (p *plan) describeTheirs(it *item) string {
 		text += "; that version is " + p.Store.Path(theirs.Sum)
 	}
 	return text
+}
+
+func (p *plan) versionsOf(it *item) (paths []string) {
+	for _, f := range slices.Backward(it.Earlier) {
+		if p.Store.Has(&f.Before) && f.Before.IsFile() {
+			paths = append(paths, p.Store.Path(f.Before.Sum))
+		}
+	}
+	return slices.Compact(paths)
 }
 
 // blamer searches the journals of the project's other sessions.

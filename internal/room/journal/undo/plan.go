@@ -53,6 +53,7 @@ func newPlan(outline *format.Outline, h *history.History, o Options) *plan {
 	p.sortChosen()
 	for _, it := range p.chosen {
 		it.trouble = p.judge(it)
+		p.keepSharedSettings(it)
 	}
 	p.planRepositories()
 	p.blockFirm()
@@ -234,20 +235,24 @@ func (p *plan) outcomes() (all []Outcome) {
 	for _, it := range p.chosen {
 		if it.trouble != nil && (!it.isChosen || !p.options.Force) {
 			isDir := it.Is.IsDir() || it.Is == nil && it.Was.IsDir()
-			all = append(all, Outcome{Path: it.Path(), IsDir: isDir, Trouble: it.trouble})
+			all = append(all, Outcome{Path: it.Path(), IsDir: isDir, Trouble: it.trouble, Versions: p.versionsOf(it)})
 		}
 	}
+	isRestored := func(s *history.Slot) bool { return p.itemOf(s).isChosen }
 	for _, c := range p.Changes() {
 		it := p.itemOf(c.Slot)
 		if !it.isChosen || !p.IsWanted(c) || it.trouble != nil && !p.options.Force {
 			continue
 		}
-		o := Outcome{Action: Restore, Path: c.Slot.OldPath(), IsDir: c.IsDir(), IsInherited: it.IsInherited, item: it}
+		o := Outcome{
+			Action: Restore, Path: c.Slot.PathAfter(isRestored), IsDir: c.IsDir(), IsInherited: it.IsInherited,
+			Versions: p.versionsOf(it), item: it,
+		}
 		switch o.IsInRepository = it.Repository != nil; c.Effect {
 		case history.Added:
 			o.Action, o.Path = Remove, c.Path()
 		case history.Renamed:
-			o.Action, o.Path, o.To, o.item = Rename, c.Path(), c.From.OldPath(), p.itemOf(c.From)
+			o.Action, o.Path, o.To, o.item = Rename, c.Path(), c.From.PathAfter(isRestored), p.itemOf(c.From)
 		default:
 		}
 		all = append(all, o)

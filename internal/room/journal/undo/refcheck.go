@@ -77,7 +77,8 @@ func (p *plan) checkedOutByOthers(gitDir string) string {
 	// A branch that gets its first commit has been checked out all along.
 	branch, _ := strings.CutPrefix(values[0], "ref: ")
 	_, message, _ := repository.LastMove("HEAD")
-	if gitDir == repository.CommonDir() && !strings.HasPrefix(message, "checkout:") {
+	hasSwitched := strings.HasPrefix(message, "checkout:")
+	if gitDir == repository.CommonDir() && (!hasSwitched || p.hasLastSet(gitDir, values[0])) {
 		return ""
 	}
 	return branch
@@ -110,11 +111,11 @@ var unfinishedWork = []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "
 
 // checkWorkTree refuses to take commits back under a user who has gone on with them in the work tree.
 func (p *plan) checkWorkTree(r *repositoryPlan) {
-	var branches []string
+	var branches []gitstate.Change
 	for _, each := range p.repositories {
 		for _, c := range each.changes {
 			if isBranch(c) && each.commonDir == r.commonDir {
-				branches = append(branches, c.Name)
+				branches = append(branches, c)
 			}
 		}
 	}
@@ -126,7 +127,7 @@ func (p *plan) checkWorkTree(r *repositoryPlan) {
 	if err != nil {
 		return
 	}
-	isOnBranch := slices.Contains(branches, strings.TrimPrefix(head[0], "ref: "))
+	isOnBranch := slices.ContainsFunc(branches, func(c gitstate.Change) bool { return head[0] == "ref: "+c.Name })
 	for _, name := range unfinishedWork {
 		if _, err := os.Lstat(r.path + "/" + name); err == nil && isOnBranch && r.Dir.Entries()[name] == nil {
 			r.refuse("a merge or a rebase is under way that the session did not start; finish or abort it first")
@@ -135,17 +136,20 @@ func (p *plan) checkWorkTree(r *repositoryPlan) {
 	}
 	hasEntry := slices.ContainsFunc(r.changes, func(c gitstate.Change) bool { return c.Kind == gitstate.Entry })
 	movesHead := slices.ContainsFunc(r.Facts, func(f *history.Fact) bool { return f.Key == headKey })
-	if hasEntry && !isOnBranch && !movesHead && hasLeft(repository, branches) {
-		r.refuse("the work tree has been switched away from %s since, outside the session", shortRef(branches[0]))
+	if !hasEntry || isOnBranch || movesHead || p.hasLastSet(r.path, head[0]) {
+		return
+	}
+	for _, c := range branches {
+		if repository.HasSwitchedFrom(c.Old, p.journal.Started) {
+			r.refuse("the work tree has been switched away from %s since, outside the session", shortRef(c.Name))
+			return
+		}
 	}
 }
 
-// hasLeft reports whether a work tree's HEAD has moved after one of some branches last did.
-func hasLeft(repository *gitstate.Repository, branches []string) bool {
-	_, message, when := repository.LastMove("HEAD")
-	return slices.ContainsFunc(branches, func(branch string) bool {
-		_, _, moved := repository.LastMove(branch)
-		isFromBranch := strings.HasPrefix(message, "checkout: moving from "+shortRef(branch))
-		return when.After(moved) || when.Equal(moved) && isFromBranch
+// hasLastSet reports whether a value of HEAD is the one that the session gave it last, in any of its parts.
+func (p *plan) hasLastSet(gitDir, head string) bool {
+	return slices.ContainsFunc(p.whole().Repositories, func(r *history.Repository) bool {
+		return !r.Dir.IsGone() && r.Path() == gitDir && r.LastGiven(headKey) == head
 	})
 }

@@ -1,7 +1,6 @@
 package undo
 
 import (
-	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -38,7 +37,7 @@ func (a *actor) moveRefs(r *repositoryPlan, message string) error {
 		return err
 	}
 	if i := slices.IndexFunc(r.changes, repository.Lacks); i >= 0 {
-		return fmt.Errorf("git no longer has what %s was", shortRef(r.changes[i].Name))
+		return pruned(r.changes[i].Name)
 	}
 	toApply, toNote := r.changes, r.changes
 	if a.isResumed {

@@ -112,7 +112,7 @@ func (p *plan) planRepository(of *history.Repository) *repositoryPlan {
 		case !isAsLeft: // what someone else has staged or stashed stays
 		case repository.Lacks(back) && !p.restoresObjects(r.commonDir):
 			if !fact.IsOptional() {
-				r.refuse("git no longer has what %s was", shortRef(fact.Name))
+				r.refuse("%v", pruned(fact.Name))
 			}
 		default:
 			r.changes = append(r.changes, back)
@@ -175,6 +175,10 @@ func Pending(r *history.Repository) []string {
 	return repository.Describe(changes)
 }
 
+func pruned(name string) error {
+	return fmt.Errorf("%s cannot go back, since git has pruned what it led to, as git gc does", shortRef(name))
+}
+
 func shortRef(name string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(name, "refs/heads/"), "refs/")
 }
@@ -234,7 +238,9 @@ func (p *plan) keepOtherRepositories() {
 		s.Is.Walk(func(inner *history.Slot) {
 			it := p.itemOf(inner)
 			switch name := strings.TrimPrefix(it.Path(), s.Path()); {
-			case it.trouble == nil || strings.HasPrefix(name, "/dirstate"):
+			case it.trouble == nil:
+			case strings.HasPrefix(name, "/dirstate"):
+				it.trouble.Reason += "; even a status does that, and --force forgets only later adds and renames"
 			case strings.Contains(name, "cache/"):
 				it.trouble = nil
 			default:

@@ -106,6 +106,7 @@ func (v *Survey) lose(s *history.Slot) {
 		s.SetWas(nil)
 	}
 	s.Bind(nil)
+	it.isListed = it.isListed && s.Was != nil // what the session had added is now as it was before
 }
 
 // compare looks at a slot, and fits the history to what it finds.

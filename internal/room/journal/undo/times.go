@@ -19,7 +19,7 @@ import (
 // from the session's version. Otherwise make and cargo would take that output for up to date. A restored output keeps
 // its old time, or it could pass for newer than a source that it lacks.
 func (p *plan) keepBuildsHonest() {
-	sources := sourceFinder{plan: p, tracked: map[string]func(string) bool{}}
+	sources := sourceFinder{plan: p, trees: map[string]*workTree{}}
 	var restored []*item
 	for _, it := range p.chosen {
 		isFile := it.isChosen && it.Was != nil && it.Was.Before.IsFile() && it.Repository == nil
@@ -66,39 +66,46 @@ func (p *plan) leavesNewerFile() (found bool) {
 	return found
 }
 
-// sourceFinder takes a file for a source if git tracks it or, outside a repository, if it is text.
+// sourceFinder takes a file for a source if git tracks it, or if it is text that git does not ignore.
 type sourceFinder struct {
 	*plan
-	// tracked is by directory, and is nil for a directory that is in no repository.
-	tracked map[string]func(canonical string) bool
+	// trees is by directory, and is nil for a directory that is in no repository.
+	trees map[string]*workTree
+}
+
+type workTree struct {
+	isTracked func(canonical string) bool
+	ignores   *gitdata.Ignores
 }
 
 func (f sourceFinder) isSource(it *item) bool {
 	path := it.OldPath()
-	if isTracked := f.trackerOf(resolve.Dir(path)); isTracked != nil {
-		return isTracked(path)
+	if tree := f.treeOf(resolve.Dir(path)); tree != nil && tree.isTracked(path) {
+		return true
+	} else if tree != nil && tree.ignores.Covers(path) {
+		return false
 	}
 	const sampleSize = 4 << 10
 	head, _ := disk.ReadHead(f.Original(it.Was), sampleSize)
 	return bytes.IndexByte(head, 0) < 0
 }
 
-func (f sourceFinder) trackerOf(dir string) func(string) bool {
-	isTracked, isKnown := f.tracked[dir]
+func (f sourceFinder) treeOf(dir string) *workTree {
+	tree, isKnown := f.trees[dir]
 	if isKnown {
-		return isTracked
+		return tree
 	}
 	if top, gitDir := gitdata.Above(dir); top == dir {
-		isTracked = f.readTracked(top, gitDir)
+		tree = f.readTree(top, gitDir)
 	} else if top != "" {
-		isTracked = f.trackerOf(top)
+		tree = f.treeOf(top)
 	}
-	f.tracked[dir] = isTracked
-	return isTracked
+	f.trees[dir] = tree
+	return tree
 }
 
-// readTracked also counts the paths that the session has taken out of the index.
-func (f sourceFinder) readTracked(top, gitDir string) func(string) bool {
+// readTree also counts as tracked the paths that the session has taken out of the index.
+func (f sourceFinder) readTree(top, gitDir string) *workTree {
 	repository, err := gitstate.Open(gitDir)
 	if err != nil {
 		return nil
@@ -114,8 +121,9 @@ func (f sourceFinder) readTracked(top, gitDir string) func(string) bool {
 			wasInIndex[fact.Name] = fact.Kind == gitstate.Entry && fact.Old != ""
 		}
 	}
-	return func(canonical string) bool {
+	isTracked := func(canonical string) bool {
 		name := strings.TrimPrefix(canonical, top+"/")
 		return wasInIndex[name] || isInIndex(name)
 	}
+	return &workTree{isTracked, gitdata.NewIgnores(top, f.OriginalAt)}
 }

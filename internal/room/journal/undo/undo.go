@@ -21,17 +21,51 @@ import (
 
 // Stretch is a part of a session's work. The zero value is all of it.
 type Stretch struct {
-	// Since is a checkpoint. IsLast stands for the newest one after which something is changed.
+	// Since is a checkpoint. IsLast stands for the newest one after which something is left to undo.
 	Since  int
 	IsLast bool
 }
 
-// History returns the net effect of the stretch.
-func (s Stretch) History(o *format.Outline) (*history.History, error) {
-	if s.IsLast {
-		return history.Last(o)
+// Survey compares the net effect of the stretch with the disk.
+func (s Stretch) Survey(o *format.Outline) (*Survey, error) {
+	h, p, err := s.find(o, Options{})
+	if p != nil {
+		return p.Survey, nil
+	} else if err != nil {
+		return nil, err
 	}
-	return history.Since(o, s.Since)
+	return NewSurvey(h), nil
+}
+
+// find returns the stretch's history, and the plan for all of its paths if it has had to make one. A part does not
+// count as the last if the user has put it back by hand, or if all that is left of it is what an undo keeps.
+func (s Stretch) find(o *format.Outline, options Options) (h *history.History, found *plan, err error) {
+	if !s.IsLast {
+		h, err = history.Since(o, s.Since)
+		return h, nil, err
+	}
+	options.Paths = nil
+	h, err = history.Last(o, func(h *history.History) bool {
+		matters := func(o Outcome) bool { return o.Action != Keep || o.Trouble.IsConflict }
+		if p := newPlan(o, h, options); slices.ContainsFunc(p.outcomes(), matters) {
+			found = p
+		}
+		return found != nil
+	})
+	return h, found, err
+}
+
+func (s Stretch) plan(o *format.Outline, options Options) (*plan, error) {
+	h, p, err := s.find(o, options)
+	switch {
+	case err != nil:
+		return nil, err
+	case p == nil:
+		return newPlan(o, h, options), nil
+	case options.Paths != nil:
+		return Stretch{Since: h.Since}.plan(o, options)
+	}
+	return p, nil
 }
 
 type Options struct {
@@ -74,6 +108,9 @@ type Outcome struct {
 	// IsInherited says that the path comes back as someone else left it during the session.
 	IsInherited    bool
 	IsInRepository bool
+	// Versions are the saved copies, newest first, of what someone else had at the path and the session then replaced.
+	// They leave out the one that is restored, or that the Trouble names.
+	Versions []string
 	// Git words what is taken back in the git directory Path.
 	Git []string
 
@@ -144,11 +181,10 @@ func Run(ctx context.Context, j *format.Journal, options Options) (*Result, erro
 		return nil, err
 	}
 	defer log.Close()
-	mark, h, err := begin(o, options)
+	mark, p, err := begin(o, options)
 	if err != nil {
 		return nil, err
 	}
-	p := newPlan(o, h, options)
 	result := &Result{Outcomes: p.outcomes(), Since: o.Start(mark.Since)}
 	result.IsRefused = !result.IsComplete() && !options.Force
 	hasWork := slices.ContainsFunc(result.Outcomes, func(o Outcome) bool { return o.Action != Keep })
@@ -164,8 +200,8 @@ func Run(ctx context.Context, j *format.Journal, options Options) (*Result, erro
 	return result, carryOut(ctx, log, mark, p, result)
 }
 
-// begin returns the mark that starts an undo or a redo, and the history that it takes back.
-func begin(o *format.Outline, options Options) (format.Mark, *history.History, error) {
+// begin returns the mark that starts an undo or a redo, and its plan.
+func begin(o *format.Outline, options Options) (format.Mark, *plan, error) {
 	undos := o.Undos()
 	latest := slices.Max(append(slices.Collect(maps.Keys(undos)), 0))
 	if options.IsRedo {
@@ -173,7 +209,10 @@ func begin(o *format.Outline, options Options) (format.Mark, *history.History, e
 			return format.Mark{}, nil, ErrNoUndo
 		}
 		h, err := history.OfUndo(o, latest)
-		return format.Mark{Kind: format.Redo, Number: latest, Since: undos[latest].Since}, h, err
+		if err != nil {
+			return format.Mark{}, nil, err
+		}
+		return format.Mark{Kind: format.Redo, Number: latest, Since: undos[latest].Since}, newPlan(o, h, options), nil
 	}
 	last, highest := lastOfUndos(o), 0
 	for _, s := range o.Sections {
@@ -185,13 +224,13 @@ func begin(o *format.Outline, options Options) (format.Mark, *history.History, e
 	if options.IsLast && isUnfinished(last) && last.Kind == format.Undo && last == o.Last() {
 		options.Stretch = Stretch{Since: last.Since} // even if nothing but times is left of that part
 	}
-	h, err := options.History(o)
+	p, err := options.plan(o, options)
 	if err != nil {
 		return format.Mark{}, nil, err
-	} else if isUnfinished(last) && last.Kind == format.Undo && last.Since == h.Since {
-		return format.Mark{Kind: format.Undo, Number: last.Number, Since: h.Since}, h, nil
+	} else if isUnfinished(last) && last.Kind == format.Undo && last.Since == p.Since {
+		return format.Mark{Kind: format.Undo, Number: last.Number, Since: p.Since}, p, nil
 	}
-	return format.Mark{Kind: format.Undo, Number: highest + 1, Since: h.Since}, h, nil
+	return format.Mark{Kind: format.Undo, Number: highest + 1, Since: p.Since}, p, nil
 }
 
 // lastOfUndos returns the last section of an undo or a redo, or nil.

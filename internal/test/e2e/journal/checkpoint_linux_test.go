@@ -238,3 +238,22 @@ func TestCheckpointsOfASessionAreBoundedAndTheUsersAreNot(t *testing.T) {
 	undo(f, "--since", "1").Succeeds()
 	holds(f, "file=first")
 }
+
+func TestUndoLastGoesPastAPartThatHasNothingLeftToUndo(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct{ user, rest string }{
+		"put back by hand": {"rm -r dir; echo old >b; echo user >mine", "mine=user"},
+		"a directory kept": {"echo user >dir/mine; " + ContainPath + " undo --last", "dir/mine=user"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := NewFixture(t)
+			writeFiles(f, "a", "b")
+			s := open(journalled(f))
+			s.run("echo 0 >a", "$C checkpoint", "echo 1 >a", "$C checkpoint", "mkdir dir", "echo 2 | tee b dir/new")
+			asUser(f, c.user)
+			assert.Contains(t, f.Subcommand("changes", "--last").Succeeds().Stderr, "since checkpoint 1")
+			undo(f, "--last").Succeeds()
+			holds(f, "a=0", "b=old", c.rest)
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -239,4 +240,46 @@ func TestRedoSkipsAnUndoThatDidNothing(t *testing.T) {
 			f.Tree().MustEqual(f, after, "after a redo too many")
 		})
 	}
+}
+
+func TestUndoNamesEachOfTheUsersVersionsThatTheSessionReplaced(t *testing.T) {
+	t.Parallel()
+	for last, want := range map[string]string{"echo session >a": "three two one", "rm a": "two one old"} {
+		t.Run(last, func(t *testing.T) {
+			f := NewFixture(t)
+			writeFiles(f, "a")
+			s := open(journalled(f))
+			for _, version := range []string{"one", "two", "three"} {
+				s.run("echo session >a")
+				asUser(f, "echo $1 >a", version)
+			}
+			s.run(last)
+			s.Wait()
+			var named []string
+			for _, match := range regexp.MustCompile(`version is (.*)`).FindAllStringSubmatch(undo(f).Stdout, -1) {
+				named = append(named, strings.TrimSpace(f.Read(match[1])))
+			}
+			assert.Equal(t, want, strings.Join(named, " "))
+		})
+	}
+}
+
+func TestFileThatTheUserDeletedBetweenTwoWritesComesBack(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "a")
+	s := open(journalled(f))
+	s.run("echo one >a")
+	asUser(f, "rm a")
+	s.run("echo two >a")
+	undo(f).Succeeds()
+	holds(f, "a=old")
+}
+
+func TestNewDirectoryThatTheUserHasRemovedIsNoConflict(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "a")
+	inSession(f, "mkdir -p out/deep; echo session | tee a out/x out/deep/y")
+	asUser(f, "rm -r out")
+	undo(f).Succeeds().Prints("restored  a\n")
+	holds(f, "a=old")
 }

@@ -103,7 +103,9 @@ func (r repository) refs() string {
 func (r repository) state() Tree {
 	r.T.Helper()
 	state := r.Tree().Without(".git")
-	state[".git"] = r.refs() + r.user("git --no-optional-locks status; git worktree list; git config --local -l")
+	// Git names a detached HEAD by the last switch in the reflog, to which undo adds.
+	const status = "git --no-optional-locks status | sed '/^HEAD detached/d'"
+	state[".git"] = r.refs() + r.user(status+"; git worktree list; git config --local -l")
 	return state
 }
 

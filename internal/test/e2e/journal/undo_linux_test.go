@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -187,4 +188,14 @@ func TestUndoMakesASourceNewerThanWhatWasBuiltFromTheSessionsVersion(t *testing.
 	undo(f).Succeeds()
 	holds(f, "source=old", "built=session")
 	asUser(f, "test source -nt built")
+}
+
+func TestUndoNamesAPathAsItWillBeAndWarnsOfOneThatIsUnknown(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "src/x", "gone")
+	inSession(f, "mv src lib; echo session >lib/x; rm gone")
+	r := undo(f, "lib/x", "gone", "gnoe").Succeeds().Prints("restored  gone\nrestored  lib/x\n")
+	assert.Equal(t, 1, strings.Count(r.Stderr, "does not exist"), r.Stderr)
+	assert.Contains(t, r.Stderr, "gnoe does not exist")
+	holds(f, "lib/x=old", "gone=old")
 }
