@@ -240,7 +240,7 @@ func (p *plan) keepOtherRepositories() {
 			switch name := strings.TrimPrefix(it.Path(), s.Path()); {
 			case it.trouble == nil:
 			case strings.HasPrefix(name, "/dirstate"):
-				it.trouble.Reason += "; even a status does that, and --force forgets only later adds and renames"
+				it.trouble.Reason += "; even a status does that, and forcing forgets only later adds and renames"
 			case strings.Contains(name, "cache/"):
 				it.trouble = nil
 			default:
