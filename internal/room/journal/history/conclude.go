@@ -44,6 +44,19 @@ func (h *History) forgetTheirs(checkpoint int) {
 	})
 }
 
+// startAfresh follows an undo of all since an earlier checkpoint. That undo has no step for what the stretch had only
+// changed back, but has left nothing of it to undo either.
+func (h *History) startAfresh() {
+	var all []*Slot
+	h.Root.Walk(func(s *Slot) { all = append(all, s) }) // Keep would hide the removed directories from the walk
+	for _, s := range all {
+		if s.Keep(); s.Is != nil {
+			s.Is.facts = nil
+		}
+		s.IsInherited = false
+	}
+}
+
 // inherit makes someone else's version the one to restore, if the session destroyed it and left nothing of its own.
 // If the session has renamed that version, the conflict goes with it.
 func (s *Slot) inherit() {

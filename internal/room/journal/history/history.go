@@ -73,6 +73,8 @@ func replay(o *format.Outline, all []stretch) (*History, error) {
 		}
 		if each.author == byLaterUndo && each.Kind == format.Undo {
 			h.forgetTheirs(each.Since)
+		} else if each.author == byEarlierUndo && each.Ending != nil && each.Ending.IsWhole {
+			h.startAfresh()
 		}
 	}
 	h.conclude(o.LacksFacts, !all[0].IsSessions())

@@ -181,7 +181,7 @@ func (f *File) open(op format.Op) { f.IsOpen, f.isAltering = true, op == format.
 func (h *History) remove(s *Slot, step *format.Step) {
 	was, seen := s.Was, step.State
 	f := h.observe(s, step)
-	if h.author != bySession && was == nil {
+	if h.author != bySession && was == nil && s.Was != nil {
 		s.SetWas(nil) // what an undo has removed by force is not for the next undo to bring back
 	}
 	for _, entry := range f.entries {

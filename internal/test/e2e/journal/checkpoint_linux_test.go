@@ -257,3 +257,34 @@ func TestUndoLastGoesPastAPartThatHasNothingLeftToUndo(t *testing.T) {
 		})
 	}
 }
+
+func TestEditThatOneUndoBroughtBackIsAConflictForTheNext(t *testing.T) {
+	t.Parallel()
+	for name, write := range map[string]string{"in place": "echo session >>new", "by rename": "sed -i s/user/x/ new"} {
+		t.Run(name, func(t *testing.T) {
+			f := NewFixture(t)
+			s := open(journalled(f))
+			s.run("echo session >new", "$C checkpoint")
+			asUser(f, "echo user >new")
+			s.run(write)
+			undo(f, "--last").Succeeds()
+			holds(f, "new=user")
+			second := undo(f, "--last")
+			assert.Equal(t, 1, second.Status)
+			assert.Contains(t, second.Stdout, "conflict  new")
+			holds(f, "new=user")
+		})
+	}
+}
+
+func TestUndoLeavesNothingOfTheLaterPartsThatCancelledOut(t *testing.T) {
+	f := NewFixture(t)
+	writeFiles(f, "a", "b")
+	s := open(journalled(f))
+	s.run("mkdir dir; mv a dir; echo session >b", "$C checkpoint", "mv dir/a .; rmdir dir; echo old >b; echo >c")
+	undo(f).Succeeds()
+	s.run("echo session | tee a b d")
+	undo(f, "--last").Succeeds()
+	holds(f, "a=old", "b=old")
+	assert.False(t, exists(f.Path("dir")))
+}

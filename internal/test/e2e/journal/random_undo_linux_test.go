@@ -66,7 +66,7 @@ func (w *world) runUndo(args ...string) Result {
 
 var (
 	actionLine  = regexp.MustCompile(`(?m)^(restored|removed|renamed) `)
-	moreLine    = regexp.MustCompile(`(?m)^and \d+ more\n`)
+	moreLine    = regexp.MustCompile(`(?m)^ *and \d+ more(, which --dry-run names)?\n`)
 	asCompleted = strings.NewReplacer("would restore", "restored", "would remove", "removed", "would rename", "renamed")
 )
 
