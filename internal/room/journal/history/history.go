@@ -34,6 +34,8 @@ type History struct {
 	// objects has the loose objects that the session has written, by their ids, and packs the indexes of its packs.
 	objects map[string]bool
 	packs   []string
+	// theirs has every file that has been a slot's Theirs, by its size.
+	theirs map[int64][]*File
 	// removedDirs are those that were removed and have no earlier place.
 	removedDirs []*File
 	// recentDir is the directory at recentPath, since most steps are in the same directory as the step before.
@@ -53,6 +55,7 @@ func begin(j *format.Journal, since int, began time.Time) *History {
 	h := &History{
 		Root: &File{Before: dir, Left: dir}, Since: since, Began: began, Store: j.Store(),
 		roots: j.Roots, byID: map[disk.ID]*File{}, objects: map[string]bool{}, clock: began.UnixNano(),
+		theirs: map[int64][]*File{},
 	}
 	top := &Slot{Dir: h.Root}
 	top.SetWas(h.Root)

@@ -50,6 +50,21 @@ func (h *History) arrive(s *Slot, seen *disk.State) {
 			s.Earlier = append(s.Earlier, s.Theirs)
 		}
 		s.Theirs, s.theirsPart = f, h.part
+		h.theirs[seen.Size] = append(h.theirs[seen.Size], f)
+	}
+}
+
+// recognizeCopy follows an undo's restoring of a slot. If that has brought back what someone else wrote under another
+// name, it is still their work.
+func (h *History) recognizeCopy(s *Slot) {
+	left := &s.Is.Left
+	if s.Theirs != nil || !s.HasChanged() || left.IsDir() || left.Size == 0 {
+		return
+	}
+	for _, f := range h.theirs[left.Size] {
+		if f.Before.HasContentsOf(left) {
+			s.Theirs, s.theirsPart = f, h.part
+		}
 	}
 }
 

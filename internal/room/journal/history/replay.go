@@ -228,6 +228,9 @@ func (h *History) rename(from, to *Slot, step *format.Step) {
 		h.bind(from, other)
 	}
 	h.land(to)
+	if h.author == byLaterUndo && strings.HasPrefix(from.Name, format.DraftPrefix) {
+		h.recognizeCopy(to)
+	}
 	h.dropIfEmpty(from)
 }
 

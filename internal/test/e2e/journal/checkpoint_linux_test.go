@@ -260,13 +260,17 @@ func TestUndoLastGoesPastAPartThatHasNothingLeftToUndo(t *testing.T) {
 
 func TestEditThatOneUndoBroughtBackIsAConflictForTheNext(t *testing.T) {
 	t.Parallel()
-	for name, write := range map[string]string{"in place": "echo session >>new", "by rename": "sed -i s/user/x/ new"} {
+	for name, c := range map[string]struct{ first, user, second string }{
+		"in place":         {":", "echo user >new", "echo session >>new"},
+		"by rename":        {":", "echo user >new", "sed -i s/user/x/ new"},
+		"under a new name": {"mv new moved", "echo user >moved", "sed -i s/user/x/ moved"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
 			s := open(journalled(f))
-			s.run("echo session >new", "$C checkpoint")
-			asUser(f, "echo user >new")
-			s.run(write)
+			s.run("echo session >new", "$C checkpoint", c.first)
+			asUser(f, c.user)
+			s.run(c.second)
 			undo(f, "--last").Succeeds()
 			holds(f, "new=user")
 			second := undo(f, "--last")

@@ -57,6 +57,9 @@ func TestToolsUndoKeepsTheWorkOfOtherWriters(t *testing.T) {
 				if s.isRunning {
 					w.end(s)
 				}
+				if w.oneIn(2) {
+					w.undoPartByPart(s)
+				}
 				w.undoChecked(s, scope{since: 0}, w.oneIn(2))
 			}
 		})

@@ -53,6 +53,15 @@ func (w *world) undoAtRandom(s *actor) {
 	}
 }
 
+// undoPartByPart goes back until the first conflict, so that each undo comes upon what the one before has restored.
+func (w *world) undoPartByPart(s *actor) {
+	for range s.marks {
+		if !w.undoChecked(s, scope{isLast: true}, false) {
+			return
+		}
+	}
+}
+
 // runUndo runs contain undo, which may have a conflict but must not fail.
 func (w *world) runUndo(args ...string) Result {
 	w.T.Helper()
