@@ -111,12 +111,20 @@ func TestRecentMetadataCallsChangeNothing(t *testing.T) {
 	}
 }
 
+// flagsOfNewFile returns the inode flags that a file starts with, or 0 on a filesystem that has none.
+func flagsOfNewFile(t *testing.T) uint32 {
+	file, err := os.Create(t.TempDir() + "/file")
+	require.NoError(t, err)
+	defer file.Close()
+	flags, _ := unix.IoctlGetUint32(int(file.Fd()), unix.FS_IOC_GETFLAGS)
+	return flags
+}
+
 func TestReadOnlyDescriptorChangesNoMetadata(t *testing.T) {
 	t.Parallel()
-	const (
-		noDump       = "words:0x40"
-		setInodeAttr = 0x401c5820 // FS_IOC_FSSETXATTR
-	)
+	const setInodeAttr = 0x401c5820 // FS_IOC_FSSETXATTR
+	// The other flags stay. To clear the one for extents ext4 converts the file, which fails until it is on disk.
+	noDump := fmt.Sprintf("words:%d", flagsOfNewFile(t)|0x40)
 	for name, change := range map[string][]any{
 		"fchmod":       Call(unix.SYS_FCHMOD, "@1", 0o600),
 		"fchown":       Call(unix.SYS_FCHOWN, "@1", os.Getuid(), os.Getgid()),
