@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -85,19 +86,24 @@ var (
 )
 
 // Sum reads a file that has the state s.
-func (f File) Sum(s *State) (Sum, error) { return f.read(s, func(int64, []byte) error { return nil }) }
+func (f File) Sum(s *State) (Sum, error) { return f.SumContext(context.Background(), s) }
+
+// SumContext is Sum, and gives up once ctx is done.
+func (f File) SumContext(ctx context.Context, s *State) (Sum, error) {
+	return f.read(ctx, s, func(int64, []byte) error { return nil })
+}
 
 // CopyTo fills an empty file, which is open for reading too, and returns the sum of the copy. It makes a reflink if it
 // can, and leaves holes as holes.
-func (f File) CopyTo(to File, s *State) (Sum, error) {
+func (f File) CopyTo(ctx context.Context, to File, s *State) (Sum, error) {
 	if s.Used > blockSize && clone(to, f) == nil {
 		if err := unix.Ftruncate(int(to), s.Size); err != nil {
 			return "", err
 		}
-		return to.Sum(s)
+		return to.SumContext(ctx, s)
 	}
 	end := int64(0)
-	sum, err := f.read(s, func(at int64, data []byte) error {
+	sum, err := f.read(ctx, s, func(at int64, data []byte) error {
 		for end = at; len(data) > 0; {
 			n, err := unix.Pwrite(int(to), data, end)
 			if err != nil {
@@ -114,13 +120,15 @@ func (f File) CopyTo(to File, s *State) (Sum, error) {
 }
 
 // read passes on each block that is not all zeros. What a file has lost since it had the state s counts as zeros.
-func (f File) read(s *State, use func(at int64, data []byte) error) (Sum, error) {
+func (f File) read(ctx context.Context, s *State, use func(at int64, data []byte) error) (Sum, error) {
 	block := blocks.Get().(*[blockSize]byte)
 	defer blocks.Put(block)
 	hash := sha256.New()
 	var number [8]byte
 	for at := int64(0); at < s.Size; at += blockSize {
-		if s.Used < s.Size {
+		if ctx.Err() != nil {
+			return "", context.Cause(ctx)
+		} else if s.Used < s.Size {
 			next, err := unix.Seek(int(f), at, unix.SEEK_DATA)
 			if errors.Is(err, unix.ENXIO) || next >= s.Size {
 				break

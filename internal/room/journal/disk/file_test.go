@@ -68,7 +68,7 @@ func copyFile(t *testing.T, source, target string) Sum {
 	to, _, err := OpenToWrite(target)
 	require.NoError(t, err)
 	defer to.Close()
-	sum, err := from.CopyTo(to, &s)
+	sum, err := from.CopyTo(t.Context(), to, &s)
 	require.NoError(t, err)
 	return sum
 }

@@ -5,6 +5,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -162,7 +163,7 @@ func (c *converter) storeContents(e *entry) error {
 	case s.Size != e.Size:
 		s.Sum = lostSum
 	case err == nil && !store.Has(&s) && (s.Links > 1 || store.Adopt(name, s.Sum) != nil):
-		s.Sum, _, err = store.Copy(f, &s)
+		s.Sum, _, err = store.Copy(context.Background(), f, &s)
 	}
 	e.Sum, c.sums[e.File] = s.Sum, s.Sum
 	return err

@@ -143,6 +143,19 @@ func TestCopiesThatAreMadeAtOnceShareTheLimit(t *testing.T) {
 	s.Run("write small new")
 }
 
+func TestNoCopyOutlivesTheSession(t *testing.T) {
+	s := journaltest.Start(t, "big="+strings.Repeat("x", large))
+	_, err := s.Record(writing(s, "big"))
+	var later recorder.Later
+	require.ErrorAs(t, err, &later)
+	s.End()
+	select {
+	case <-later.Ready:
+	default:
+		t.Error("the copy is still being made")
+	}
+}
+
 // A terabyte is more than the test could read before its timeout.
 func TestHolesOfALargeFileAreNotCompared(t *testing.T) {
 	s := journaltest.Start(t, "image="+strings.Repeat("x", large))

@@ -1,6 +1,7 @@
 package recorder
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -111,7 +112,7 @@ func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err
 	case isLarge && c.startCopy(name, s, false):
 		return nil
 	default:
-		if s.Sum, isNew, err = c.store.Copy(f, s); err != nil {
+		if s.Sum, isNew, err = c.store.Copy(context.Background(), f, s); err != nil {
 			return err
 		}
 	}
@@ -125,10 +126,12 @@ func (c *Change) save(name string, f disk.File, s *disk.State, isLast bool) (err
 // backgroundCopy reads a large file while other changes go on.
 type backgroundCopy struct {
 	done  chan struct{}
+	stop  context.CancelCauseFunc
 	tries int
 	// The fields below are set once done is closed. The state is the one from before the file was read.
 	state      disk.State
 	wasWritten bool
+	addedBytes int64
 	err        error
 	ended      time.Time
 }
@@ -179,22 +182,39 @@ func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
 		reserved = s.Used
 	}
 	r.addedBytes.Add(reserved)
+	ctx, stop := context.WithCancelCause(context.Background())
+	job.stop = stop
 	go func() {
-		copying <- struct{}{}
-		job.err = r.copyLarge(job, name, onlySum, room)
-		<-copying
-		r.addedBytes.Add(-reserved)
+		select {
+		case copying <- struct{}{}:
+			job.err = r.copyLarge(ctx, job, name, onlySum, room)
+			<-copying
+		case <-ctx.Done():
+			job.err = context.Cause(ctx)
+		}
+		// This is one step, because a copy that counted twice for a moment could have another change refused.
+		r.addedBytes.Add(job.addedBytes - reserved)
 		job.ended = time.Now()
 		close(job.done)
 	}()
 	return true
 }
 
+// stopCopies returns once no copy can write to the store any more. The caller holds mu.
+func (r *Recorder) stopCopies() {
+	for _, job := range r.copies {
+		job.stop(errClosed)
+	}
+	for _, job := range r.copies {
+		<-job.done
+	}
+}
+
 // copying bounds the copies that are made at once.
 var copying = make(chan struct{}, 4)
 
 // copyLarge runs without mu.
-func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, room int64) error {
+func (r *Recorder) copyLarge(ctx context.Context, job *backgroundCopy, name string, onlySum bool, room int64) error {
 	f, s, err := disk.Open(name)
 	if err != nil {
 		return nil //nolint:nilerr // the path has changed meanwhile, which the repeated change will find
@@ -205,7 +225,7 @@ func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, roo
 	job.wasWritten = f.Writing() == disk.IsWriting
 	// A file that is open at each checkpoint is often unchanged, and reading costs less than copying.
 	if onlySum || s.Used > room || job.wasWritten {
-		if s.Sum, err = f.Sum(&s); err != nil {
+		if s.Sum, err = f.SumContext(ctx, &s); err != nil {
 			return err
 		}
 	}
@@ -215,10 +235,10 @@ func (r *Recorder) copyLarge(job *backgroundCopy, name string, onlySum bool, roo
 		return ErrFull
 	default:
 		var isNew bool
-		if s.Sum, isNew, err = r.store.Copy(f, &s); err != nil {
+		if s.Sum, isNew, err = r.store.Copy(ctx, f, &s); err != nil {
 			return err
 		} else if isNew {
-			r.addedBytes.Add(s.Used)
+			job.addedBytes = s.Used
 		}
 	}
 	if job.state = s; !onlySum && !job.wasWritten && !f.HidesMappedWrites() {

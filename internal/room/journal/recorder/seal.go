@@ -26,11 +26,13 @@ func (r *Recorder) Seal() (*history.History, error) {
 	if err := r.beginWhenReady(); err != nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
+		r.stopCopies()
 		r.close()
 		return nil, err
 	}
 	defer r.end()
 	defer r.close()
+	r.stopCopies()
 	r.settle(r.allUnsettled(), always)
 	r.verify(true)
 	r.covered, r.coveredEarlier, r.seenDirs = nil, nil, nil

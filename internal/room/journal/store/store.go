@@ -3,6 +3,7 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -69,7 +70,7 @@ func (s Store) makingDir(name string, put func() error) error {
 }
 
 // Copy stores a file's contents, all or not at all, and returns their sum.
-func (s Store) Copy(from disk.File, state *disk.State) (sum disk.Sum, isNew bool, err error) {
+func (s Store) Copy(ctx context.Context, from disk.File, state *disk.State) (sum disk.Sum, isNew bool, err error) {
 	draft, fd := s.Path(disk.Sum(draftPrefix+rand.Text())), -1
 	err = s.makingDir(objectsDir, func() (err error) {
 		fd, err = unix.Open(draft, unix.O_RDWR|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
@@ -80,7 +81,7 @@ func (s Store) Copy(from disk.File, state *disk.State) (sum disk.Sum, isNew bool
 	}
 	defer disk.File(fd).Close()
 	_ = unix.Flock(fd, unix.LOCK_EX) // Remove spares a draft that is locked
-	sum, err = from.CopyTo(disk.File(fd), state)
+	sum, err = from.CopyTo(ctx, disk.File(fd), state)
 	if isNew = err == nil && !s.Has(&disk.State{Sum: sum, Size: state.Size}); isNew {
 		err = unix.Rename(draft, s.Path(sum))
 	}
@@ -125,7 +126,7 @@ func (s Store) Detach(f disk.File) (wasAdopted bool, err error) {
 		return true, err
 	}
 	defer os.Remove(second)
-	_, _, err = s.Copy(f, &state)
+	_, _, err = s.Copy(context.Background(), f, &state)
 	return true, err
 }
 

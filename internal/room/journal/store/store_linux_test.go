@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"testing"
@@ -32,7 +33,7 @@ func newSample(t *testing.T) sample {
 }
 
 func (s sample) copy(t *testing.T) (isNew bool) {
-	sum, isNew, err := s.Copy(s.file, s.state)
+	sum, isNew, err := s.Copy(t.Context(), s.file, s.state)
 	require.NoError(t, err)
 	require.Equal(t, s.state.Sum, sum)
 	return isNew
@@ -48,6 +49,16 @@ func TestContentsAreKeptOnce(t *testing.T) {
 	assert.NoError(t, s.Verify(s.state.Sum))
 	assert.Len(t, s.Sizes(), 1, "no draft is left")
 	assert.ErrorIs(t, s.Verify("../../file"), ErrMissing)
+}
+
+func TestCopyThatIsStoppedLeavesNothing(t *testing.T) {
+	s := newSample(t)
+	ctx, stop := context.WithCancel(t.Context())
+	stop()
+	_, _, err := s.Copy(ctx, s.file, s.state)
+	require.ErrorIs(t, err, context.Canceled)
+	assert.Empty(t, s.Sizes())
+	assert.True(t, s.copy(t))
 }
 
 func TestDamagedCopyIsRefusedAndThenReplaced(t *testing.T) {

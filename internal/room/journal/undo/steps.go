@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"context"
 	"errors"
 
 	"golang.org/x/sys/unix"
@@ -150,7 +151,7 @@ func (a *actor) fill(to disk.File, sum disk.Sum) error {
 		return err
 	}
 	defer from.Close()
-	if copied, err := from.CopyTo(to, &state); err != nil {
+	if copied, err := from.CopyTo(context.Background(), to, &state); err != nil {
 		return err
 	} else if copied != sum {
 		return store.ErrDamaged
