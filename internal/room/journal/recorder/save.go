@@ -192,7 +192,8 @@ func (c *Change) startCopy(name string, s *disk.State, onlySum bool) bool {
 		case <-ctx.Done():
 			job.err = context.Cause(ctx)
 		}
-		// This is one step, because a copy that counted twice for a moment could have another change refused.
+		// The copy's size replaces its reservation in one step. If both counted for a moment, another change could be
+		// refused for lack of room.
 		r.addedBytes.Add(job.addedBytes - reserved)
 		job.ended = time.Now()
 		close(job.done)

@@ -122,9 +122,13 @@ func flagsOfNewFile(t *testing.T) uint32 {
 
 func TestReadOnlyDescriptorChangesNoMetadata(t *testing.T) {
 	t.Parallel()
-	const setInodeAttr = 0x401c5820 // FS_IOC_FSSETXATTR
-	// The other flags stay. To clear the one for extents ext4 converts the file, which fails until it is on disk.
-	noDump := fmt.Sprintf("words:%d", flagsOfNewFile(t)|0x40)
+	const (
+		noDumpFlag   = 0x40       // FS_NODUMP_FL
+		setInodeAttr = 0x401c5820 // FS_IOC_FSSETXATTR
+	)
+	// The file keeps its other flags. Clearing the flag for extents would make ext4 convert the file, and that fails
+	// while the file is being written to disk.
+	noDump := fmt.Sprintf("words:%d", flagsOfNewFile(t)|noDumpFlag)
 	for name, change := range map[string][]any{
 		"fchmod":       Call(unix.SYS_FCHMOD, "@1", 0o600),
 		"fchown":       Call(unix.SYS_FCHOWN, "@1", os.Getuid(), os.Getgid()),
