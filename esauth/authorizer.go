@@ -25,6 +25,8 @@ type Caller interface {
 type Authorizer struct {
 	// IsProbe, if not nil, recognises more routine probes than the authorizer does. Set it before any session begins.
 	IsProbe func(Record) bool
+	// Revisions must be told of each change of a running session's grant.
+	Revisions event.Revisions
 
 	home func() string // canonical
 }
@@ -59,7 +61,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 	}
 	if r.denied() && !r.moot {
-		if a.waitsForUser(s, e, &r, caller) {
+		if e.Obstacle != "" && !goesAhead && a.repeatsIfOutdated(caller) || a.waitsForUser(s, e, &r, caller) {
 			return
 		}
 		if show := HooksOf(s).Denied; show != nil && r.refusal != 0 {
@@ -105,8 +107,24 @@ func (a *Authorizer) waitsForUser(s *session.Session, e *event.Event, r *ruling,
 		return false
 	}
 	defer leave()
-	waiter.RepeatAfter(judgeAgain)
+	if !a.repeatsIfOutdated(caller) { // a change that came before the call joined the question would not wake it
+		waiter.RepeatAfter(judgeAgain)
+	}
 	return true
+}
+
+// repeatsIfOutdated has a call handled anew if the grant has changed since its handling began. To judge the same event
+// again would not do, since its Obstacle comes from the grant too.
+func (a *Authorizer) repeatsIfOutdated(caller Caller) bool {
+	waiter, canWait := caller.(event.Waiter)
+	if !canWait {
+		return false
+	}
+	changed := a.Revisions.Since(waiter.Revision())
+	if changed != nil {
+		waiter.RepeatAfter(changed)
+	}
+	return changed != nil
 }
 
 func (a *Authorizer) answerAndRecord(s *session.Session, e *event.Event, r *ruling, caller Caller, v event.Verdict) {

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/session"
@@ -34,10 +35,13 @@ func putOffOnce(s *session.Session, ready <-chan struct{}) (outcomes *[]bool) {
 
 type waitingCaller struct {
 	answeringCaller
-	awaited <-chan struct{}
+	awaited  <-chan struct{}
+	revision *event.Revision
 }
 
 func (c *waitingCaller) RepeatAfter(ready <-chan struct{}) { c.awaited = ready }
+
+func (c *waitingCaller) Revision() *event.Revision { return c.revision }
 
 func TestCallThatIsPutOffIsLeftToItsWaiter(t *testing.T) {
 	h := newHome(t)
@@ -68,4 +72,57 @@ func TestCallThatIsPutOffWaitsInPlaceIfItHasNoWaiter(t *testing.T) {
 	assert.Equal(t, []bool{false}, *outcomes)
 	assert.Len(t, e.Prelude, 1)
 	assert.Len(t, h.records, 1)
+}
+
+func TestCallDoesNotWaitForAnAnswerThatCameBeforeItJoinedTheQuestion(t *testing.T) {
+	h := newHome(t)
+	s := h.begin(nil, "/app", "/docs")
+	answered := make(<-chan struct{})
+	awaitedAfter := func(meanwhile func()) <-chan struct{} {
+		HooksOf(s).Ask = func(Record) (<-chan struct{}, func()) {
+			meanwhile()
+			return answered, func() {}
+		}
+		caller := waitingCaller{revision: h.authorizer.Revisions.Now()}
+		h.authorizer.Authorize(s, Read, h.event("/keys/file"), &caller)
+		return caller.awaited
+	}
+	assert.Equal(t, answered, awaitedAfter(func() {}))
+	assert.True(t, isClosed(awaitedAfter(func() { h.authorizer.Revisions.Begin()() })))
+	assert.Equal(t, answered, awaitedAfter(func() {}), "a change that was over before the call counts")
+}
+
+func TestObstacleFromBeforeAChangeOfTheGrantDeniesNothing(t *testing.T) {
+	h := newHome(t)
+	s := h.begin(nil, "/app", "/docs")
+	handleAt := func(revision *event.Revision) waitingCaller {
+		caller, e := waitingCaller{revision: revision}, h.event("/docs/file")
+		e.Obstacle, e.Errno = "the kernel's rules leave it out", unix.EACCES
+		h.authorizer.Authorize(s, Read, e, &caller)
+		return caller
+	}
+	revisions := &h.authorizer.Revisions
+	atLaunch := revisions.Now()
+	assert.Equal(t, unix.EACCES, handleAt(atLaunch).errno)
+
+	end := revisions.Begin()
+	overlapping := []waitingCaller{handleAt(atLaunch), handleAt(revisions.Now())}
+	for _, caller := range overlapping {
+		assert.Zero(t, caller.errno)
+		assert.False(t, isClosed(caller.awaited), "the call is repeated in the middle of the change")
+	}
+	end()
+	for _, caller := range append(overlapping, handleAt(atLaunch)) {
+		assert.True(t, isClosed(caller.awaited))
+	}
+	assert.Equal(t, unix.EACCES, handleAt(revisions.Now()).errno)
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
 }

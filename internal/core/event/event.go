@@ -155,4 +155,6 @@ const (
 type Waiter interface {
 	// RepeatAfter waits for a channel to be closed, and has the call handled anew.
 	RepeatAfter(<-chan struct{})
+	// Revision is the state of the grant at the time when the handling began.
+	Revision() *Revision
 }

@@ -29,6 +29,7 @@ type Call struct {
 	borrowed []int        // copies of the caller's descriptors
 	proceed  func() Reply // what an allowed call does; if nil, the kernel runs it
 
+	revision        *event.Revision
 	isPutOff        bool // the call is to be handled anew
 	excludesChanges bool
 	isLowered       bool // the worker's thread has only the caller's capabilities
@@ -62,7 +63,11 @@ func (c *Call) RepeatAfter(ready <-chan struct{}) {
 	}
 }
 
+// Revision implements event.Waiter.
+func (c *Call) Revision() *event.Revision { return c.revision }
+
 func (c *Call) handleOnce() {
+	c.revision = c.Authorizer.Revisions.Now()
 	entry := &c.Table[c.Number]
 	c.Event, c.proceed, c.Repeatable, c.knowsUmask = event.Event{Call: entry.Name}, nil, false, false
 	c.Kind, c.Manner = esauth.Unknown, operation.Manner{}

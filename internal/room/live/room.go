@@ -107,6 +107,8 @@ func (r *room) widen(change job.Change) (esauth.Change, error) {
 	} else if r.Plan.WhyFixed != nil {
 		return esauth.Change{}, option.Errorf("this session's grant cannot change: %s", r.Plan.WhyFixed)
 	}
+	defer r.questions.Wake() // after the revision has ended, so that a waiting call meets one or the other
+	defer r.Authorizer.Revisions.Begin()()
 	done, err := r.apply(change)
 	if err != nil {
 		return done, err
@@ -115,7 +117,6 @@ func (r *room) widen(change job.Change) (esauth.Change, error) {
 		follow()
 	}
 	r.Authorizer.NoteChange(r.Session, done)
-	r.questions.Wake()
 	return done, nil
 }
 
