@@ -119,6 +119,17 @@ func (r *Repository) LastGiven(key gitstate.Key) string {
 	return ""
 }
 
+// LoggedRefs returns HEAD and each ref that the session has set, even if that is no net change.
+func (r *Repository) LoggedRefs() []string {
+	refs := []string{"HEAD"}
+	for key := range r.Dir.facts {
+		if key.Kind == gitstate.Ref && key.Name != "HEAD" {
+			refs = append(refs, key.Name)
+		}
+	}
+	return refs
+}
+
 // Describe words the changes of the refs, the stashes and the index.
 func (r *Repository) Describe() []string {
 	if len(r.Facts) == 0 {

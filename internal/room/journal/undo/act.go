@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,8 +67,12 @@ func (a *actor) run(ctx context.Context, message string) error {
 			a.failures[r] = a.moveRefs(r, message)
 		}
 	}
+	var err error
+	if ctx.Err() == nil {
+		err = cmp.Or(a.forgetDestroyedCommits(), a.claimIndexes())
+	}
 	a.finishDirs(dirs)
-	return context.Cause(ctx)
+	return cmp.Or(context.Cause(ctx), err)
 }
 
 func (a *actor) finish(it *item, err error) {

@@ -1,6 +1,7 @@
 package undo
 
 import (
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"slices"
@@ -55,6 +56,41 @@ func (a *actor) moveRefs(r *repositoryPlan, message string) error {
 	steps := format.GitSteps(r.Path(), toNote)
 	for _, dir := range slices.Compact([]string{r.Path(), repository.CommonDir()}) {
 		steps = append(steps, claimsIn(dir, began)...)
+	}
+	return a.noteGit(steps)
+}
+
+// forgetDestroyedCommits deals with the commits that the session made and then deleted, which nothing can bring back.
+func (a *actor) forgetDestroyedCommits() error {
+	for _, r := range a.Repositories {
+		if a.options.IsRedo || r.IsMade || r.Dir.IsGone() || !a.namesRepository(r) {
+			continue
+		}
+		repository, err := gitstate.Open(r.Path())
+		if err != nil {
+			continue // git cannot use it either
+		}
+		if err := repository.ForgetDestroyed(r.LoggedRefs(), a.HasWritten); err != nil {
+			return fmt.Errorf("cannot take deleted commits out of the reflogs in %s: %w", r.Path(), err)
+		}
+	}
+	return nil
+}
+
+// claimIndexes notes the entries of each index that has been restored as bytes, so that a mere git status is no
+// conflict for a redo. It comes last, since an index can be read only once its git directory is whole.
+func (a *actor) claimIndexes() error {
+	var steps []format.Step
+	for _, it := range a.chosen {
+		if it.Name != "index" || !it.isChosen || it.Was == nil || a.failures[it] != nil {
+			continue
+		}
+		facts := factsOf(it.Path())
+		// An index that git has written since it was restored has a newer time.
+		if s, _ := disk.Look(it.Path()); facts != "" && s.Modified == it.Was.Before.Modified {
+			s.Facts = facts
+			steps = append(steps, format.Step{Op: format.Claim, Path: disk.Name(it.Path()), State: &s})
+		}
 	}
 	return a.noteGit(steps)
 }

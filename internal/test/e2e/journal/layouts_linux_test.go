@@ -52,12 +52,18 @@ var layouts = map[string]layout{
 	"relative worktree":    {"git clone -q -c worktree.useRelativePaths=true origin first; " + addWorktree, true},
 }
 
+func (l layout) make(t *testing.T) repository {
+	t.Helper()
+	r := withGit(NewFixture(t), l.needsRecent)
+	r.user("cd ..; rmdir app; git init -q origin; (cd origin; " + firstCommit + "); " + l.script)
+	return r
+}
+
 func TestToolsUndoTakesBackCommitsInEveryLayout(t *testing.T) {
 	t.Parallel()
 	for name, l := range layouts {
 		t.Run(name, func(t *testing.T) {
-			r := withGit(NewFixture(t), l.needsRecent)
-			r.user("cd ..; rmdir app; git init -q origin; (cd origin; " + firstCommit + "); " + l.script)
+			r := l.make(t)
 			if store := r.Path("../store"); exists(store) {
 				r.flags = append(r.flags, RW(store)) // -P grants no repository that does not name the work tree.
 			}
@@ -117,4 +123,41 @@ func TestToolsUndoInOneWorktreeKeepsTheWorkInAnother(t *testing.T) {
 	r.undo().Succeeds()
 	assert.Equal(t, "main: base\nother: user\nOn other: mine\n", r.summary())
 	assert.Empty(t, r.user("git -C ../other status --porcelain"))
+}
+
+func TestToolsUndoLeavesASoundRepositoryIfTheSessionDeletedItsOwnCommits(t *testing.T) {
+	t.Parallel()
+	for _, layout := range []string{"plain", "packed", "worktree", "reftable", "reftable worktree"} {
+		for _, deleted := range []string{"objects", "objects/??"} {
+			t.Run(layout+" without "+deleted, func(t *testing.T) {
+				r := layouts[layout].make(t)
+				before, reflog := r.state(), r.user("git log -g --format='%H %gs'")
+				r.session(agentsCommit+"; git switch -qc topic; git commit -qm more --allow-empty; "+
+					"rm -rf $(git rev-parse --git-common-dir)/"+deleted, "--unguard=objects")
+				r.undo().Succeeds()
+				r.state().MustEqual(r.Fixture, before, "after undo")
+				assert.Contains(t, r.user("git log -g --format='%H %gs'"), reflog)
+				assert.Empty(t, r.user("git gc -q --prune=now 2>&1; git fsck --no-dangling 2>&1"))
+			})
+		}
+	}
+}
+
+func TestToolsRedoTakesARefreshOfARestoredIndexForNoChange(t *testing.T) {
+	t.Parallel()
+	for _, deleted := range []string{".git", ".git/refs"} {
+		t.Run(deleted, func(t *testing.T) {
+			r := newRepository(t)
+			r.session(agentsCommit+"; rm -rf "+deleted, "--unguard=.git")
+			r.undo().Succeeds()
+			r.user("touch b; git status; git update-index --force-write-index")
+			r.undo("--redo").Succeeds()
+			assert.NoDirExists(t, r.Path(deleted))
+
+			r.undo().Succeeds()
+			r.user("echo user >mine; git add mine")
+			assert.NotZero(t, r.undo("--redo").Status)
+			assert.Equal(t, "main: base\nA  mine\n", r.summary())
+		})
+	}
 }

@@ -1,0 +1,50 @@
+package gitstate
+
+import "slices"
+
+// ForgetDestroyed blanks, in the reflogs of some refs, each commit that is no longer in the repository, since git fsck
+// fails on those. It leaves an id that isSuspect does not pick, and keeps every entry's time and message.
+func (r *Repository) ForgetDestroyed(refs []string, isSuspect func(id string) bool) error {
+	isDestroyed := func(id string) bool {
+		return id != "" && isSuspect(id) && r.Lacks(Change{Key: Key{Kind: Ref}, New: id})
+	}
+	var keys []Change
+	for _, ref := range refs {
+		keys = append(keys, Change{Key: Key{Ref, ref}, New: symbolic})
+	}
+	// The first look takes no lock, since there is nearly never anything to do. A killed attempt may have left some.
+	locks := r.lockFiles(keys)
+	if updates := r.view().logsWithout(refs, isDestroyed); updates == nil && !slices.ContainsFunc(locks, hasOwnMark) {
+		return nil
+	}
+	t := begin(r.common)
+	defer t.end()
+	for _, file := range locks {
+		t.lock(file)
+	}
+	p := r.plan("")
+	t.fail(p.stage(t, p.logsWithout(refs, isDestroyed)))
+	return t.commit()
+}
+
+// logsWithout returns an update for each reflog that names an unwanted id. It passes over one that cannot be read.
+func (v view) logsWithout(refs []string, isUnwanted func(id string) bool) (updates []update) {
+	for _, ref := range refs {
+		if v.check(Key{Ref, ref}) != nil {
+			continue
+		}
+		log, _ := v.log(ref)
+		isChanged := false
+		for i := range log {
+			for _, id := range []*string{&log[i].old, &log[i].new} {
+				if isUnwanted(*id) {
+					*id, isChanged = "", true
+				}
+			}
+		}
+		if isChanged {
+			updates = append(updates, update{ref: ref, log: log, replacesLog: true})
+		}
+	}
+	return updates
+}
