@@ -61,7 +61,8 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 		}
 	}
 	if r.denied() && !r.moot {
-		if e.Obstacle != "" && !goesAhead && a.repeatsIfOutdated(caller) || a.waitsForUser(s, e, &r, caller) {
+		isObstructed := e.Obstacle != "" && !goesAhead
+		if isObstructed && a.repeatsIfOutdated(caller) || a.waitsForUser(s, e, &r, caller) {
 			return
 		}
 		if show := HooksOf(s).Denied; show != nil && r.refusal != 0 {

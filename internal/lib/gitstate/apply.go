@@ -70,6 +70,23 @@ func (r *Repository) lockFiles(changes []Change) []string {
 	return slices.Sorted(maps.Keys(locks))
 }
 
+// logLocks returns the locks that are needed to write the reflogs of some refs.
+func (r *Repository) logLocks(refs ...string) []string {
+	changes := make([]Change, len(refs))
+	for i, ref := range refs {
+		changes[i] = Change{Key: Key{Ref, ref}, New: symbolic} // any value will do that does not delete the ref
+	}
+	return r.lockFiles(changes)
+}
+
+func (r *Repository) beginLocked(lockFiles []string) *transaction {
+	t := begin(r.common)
+	for _, file := range lockFiles {
+		t.lock(file)
+	}
+	return t
+}
+
 // Busy returns a lock file that exists and would stop Apply, or "".
 func (r *Repository) Busy(changes []Change) (lockFile string) {
 	for _, file := range r.lockFiles(changes) {
@@ -98,11 +115,8 @@ func (r *Repository) Apply(changes []Change, message string) error {
 			byKind[c.Kind] = append(byKind[c.Kind], c)
 		}
 	}
-	t := begin(r.common)
+	t := r.beginLocked(r.lockFiles(changes))
 	defer t.end()
-	for _, file := range r.lockFiles(changes) {
-		t.lock(file)
-	}
 	if t.err != nil {
 		return t.err
 	}
@@ -197,15 +211,15 @@ func (p plan) stageRefs(t *transaction, refs, stashes []Change) error {
 }
 
 // stage hands each store its updates. The work tree's own store is first, since it has HEAD's reflog.
-func (p plan) stage(t *transaction, updates []update) error {
+func (v view) stage(t *transaction, updates []update) error {
 	slices.SortFunc(updates, func(a, b update) int { return strings.Compare(a.ref, b.ref) })
-	for _, dir := range slices.Compact([]string{p.dir, p.common}) {
-		isElsewhere := func(u update) bool { return p.home(u.ref) != dir || !u.moves && len(u.log) == 0 }
+	for _, dir := range slices.Compact([]string{v.dir, v.common}) {
+		isElsewhere := func(u update) bool { return v.home(u.ref) != dir || !u.moves && len(u.log) == 0 }
 		own := slices.DeleteFunc(slices.Clone(updates), isElsewhere)
 		if len(own) == 0 {
 			continue
 		}
-		s, err := p.storeOf(own[0].ref)
+		s, err := v.storeOf(own[0].ref)
 		if err != nil {
 			return err
 		}
@@ -320,11 +334,8 @@ func (p plan) logHead() error {
 	if u, err := p.refUpdate(head, nil); err != nil || len(u.log) == 0 {
 		return err
 	}
-	t := begin(p.common)
+	t := p.beginLocked(p.logLocks(head))
 	defer t.end()
-	for _, file := range p.lockFiles([]Change{{Key: Key{Ref, head}, New: symbolic}}) {
-		t.lock(file)
-	}
 	p.view = p.Repository.view()
 	u, err := p.refUpdate(head, nil)
 	t.fail(err)

@@ -3,27 +3,21 @@ package gitstate
 import "slices"
 
 // ForgetDestroyed blanks, in the reflogs of some refs, each commit that is no longer in the repository, since git fsck
-// fails on those. It leaves an id that isSuspect does not pick, and keeps every entry's time and message.
+// fails on those. It checks only the ids that isSuspect picks, and keeps every entry's time and message.
 func (r *Repository) ForgetDestroyed(refs []string, isSuspect func(id string) bool) error {
 	isDestroyed := func(id string) bool {
 		return id != "" && isSuspect(id) && r.Lacks(Change{Key: Key{Kind: Ref}, New: id})
 	}
-	var keys []Change
-	for _, ref := range refs {
-		keys = append(keys, Change{Key: Key{Ref, ref}, New: symbolic})
-	}
-	// The first look takes no lock, since there is nearly never anything to do. A killed attempt may have left some.
-	locks := r.lockFiles(keys)
+	// The first look takes no lock, since there is nearly never anything to do. If a killed attempt has left lock
+	// files, the transaction below clears them.
+	locks := r.logLocks(refs...)
 	if updates := r.view().logsWithout(refs, isDestroyed); updates == nil && !slices.ContainsFunc(locks, hasOwnMark) {
 		return nil
 	}
-	t := begin(r.common)
+	t := r.beginLocked(locks)
 	defer t.end()
-	for _, file := range locks {
-		t.lock(file)
-	}
-	p := r.plan("")
-	t.fail(p.stage(t, p.logsWithout(refs, isDestroyed)))
+	v := r.view()
+	t.fail(v.stage(t, v.logsWithout(refs, isDestroyed)))
 	return t.commit()
 }
 

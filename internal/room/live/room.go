@@ -107,7 +107,9 @@ func (r *room) widen(change job.Change) (esauth.Change, error) {
 	} else if r.Plan.WhyFixed != nil {
 		return esauth.Change{}, option.Errorf("this session's grant cannot change: %s", r.Plan.WhyFixed)
 	}
-	defer r.questions.Wake() // after the revision has ended, so that a waiting call meets one or the other
+	// Waiting calls are woken once the revision has ended. A call that begins to wait later than that sees the new
+	// revision instead.
+	defer r.questions.Wake()
 	defer r.Authorizer.Revisions.Begin()()
 	done, err := r.apply(change)
 	if err != nil {
