@@ -4,7 +4,7 @@ import "slices"
 
 // ForgetDestroyed blanks, in the reflogs of some refs, each commit that is no longer in the repository, since git fsck
 // fails on those. It checks only the ids that isSuspect picks, and keeps every entry's time and message.
-func (r *Repository) ForgetDestroyed(refs []string, isSuspect func(id string) bool) error {
+func (r *Repository) ForgetDestroyed(refs []string, isSuspect func(id string) bool) (hasWritten bool, err error) {
 	isDestroyed := func(id string) bool {
 		return id != "" && isSuspect(id) && r.Lacks(Change{Key: Key{Kind: Ref}, New: id})
 	}
@@ -12,13 +12,13 @@ func (r *Repository) ForgetDestroyed(refs []string, isSuspect func(id string) bo
 	// files, the transaction below clears them.
 	locks := r.logLocks(refs...)
 	if updates := r.view().logsWithout(refs, isDestroyed); updates == nil && !slices.ContainsFunc(locks, hasOwnMark) {
-		return nil
+		return false, nil
 	}
 	t := r.beginLocked(locks)
 	defer t.end()
 	v := r.view()
 	t.fail(v.stage(t, v.logsWithout(refs, isDestroyed)))
-	return t.commit()
+	return true, t.commit()
 }
 
 // logsWithout returns an update for each reflog that names an unwanted id. It passes over one that cannot be read.

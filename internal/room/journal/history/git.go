@@ -89,6 +89,9 @@ func (h *History) noteObject(step *format.Step) {
 	}
 }
 
+// HasWrittenLoose is HasWritten for the objects that the session has written as files of their own. It reads no pack.
+func (h *History) HasWrittenLoose(id string) bool { return h.objects[id] }
+
 // HasWritten reports whether the session has made or fetched a git object.
 func (h *History) HasWritten(id string) bool {
 	return h.objects[id] || slices.ContainsFunc(h.packs, func(index string) bool { return gitdata.IsInPack(index, id) })

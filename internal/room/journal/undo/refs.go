@@ -53,11 +53,7 @@ func (a *actor) moveRefs(r *repositoryPlan, message string) error {
 	if err := repository.Apply(toApply, message); err != nil {
 		return err
 	}
-	steps := format.GitSteps(r.Path(), toNote)
-	for _, dir := range slices.Compact([]string{r.Path(), repository.CommonDir()}) {
-		steps = append(steps, claimsIn(dir, began)...)
-	}
-	return a.noteGit(steps)
+	return a.noteGit(append(format.GitSteps(r.Path(), toNote), claimsOf(r.Path(), repository, began)...))
 }
 
 // forgetDestroyedCommits deals with the commits that the session made and then deleted, which nothing can bring back.
@@ -70,7 +66,13 @@ func (a *actor) forgetDestroyedCommits() error {
 		if err != nil {
 			continue // git cannot use it either
 		}
-		if err := repository.ForgetDestroyed(r.LoggedRefs(), a.HasWritten); err != nil {
+		// A commit that is in one of the session's packs is not gone, so only the loose ones need a look.
+		began := time.Now().Add(-store.ClockTick)
+		hasWritten, err := repository.ForgetDestroyed(r.LoggedRefs(), a.HasWrittenLoose)
+		if hasWritten && err == nil {
+			err = a.noteGit(claimsOf(r.Path(), repository, began))
+		}
+		if err != nil {
 			return fmt.Errorf("cannot take deleted commits out of the reflogs in %s: %w", r.Path(), err)
 		}
 	}
@@ -93,6 +95,14 @@ func (a *actor) claimIndexes() error {
 		}
 	}
 	return a.noteGit(steps)
+}
+
+// claimsOf is claimsIn for a git directory and for its common directory.
+func claimsOf(gitDir string, repository *gitstate.Repository, since time.Time) (steps []format.Step) {
+	for _, dir := range slices.Compact([]string{gitDir, repository.CommonDir()}) {
+		steps = append(steps, claimsIn(dir, since)...)
+	}
+	return steps
 }
 
 // claimsIn returns a step for each of a git directory's refs, reflogs and indexes that has changed since a time.

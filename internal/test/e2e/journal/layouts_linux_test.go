@@ -161,3 +161,16 @@ func TestToolsRedoTakesARefreshOfARestoredIndexForNoChange(t *testing.T) {
 		})
 	}
 }
+
+func TestToolsUndoKnowsTheReflogsThatItBlankedForItsOwn(t *testing.T) {
+	r := withGit(NewFixture(t), true)
+	s := open(r.inside())
+	s.run("git init -q --ref-format=reftable", firstCommit)
+	r.Subcommand("checkpoint").Succeeds()
+	s.run(agentsCommit, "rm -rf .git/objects/??")
+	s.Wait()
+	r.undo("--last").Succeeds()
+	assert.Equal(t, "main: base\n", r.summary())
+	r.undo().Succeeds()
+	assert.Empty(t, r.user("ls -A"))
+}
