@@ -61,6 +61,8 @@ type Record struct {
 	Unreached []Unreached `json:"unreached,omitempty"`
 	// Changes is set if the session has a journal.
 	Changes *Changes `json:"changes,omitempty"`
+	// Overlay is set if the session's files have come to differ from those outside.
+	Overlay *Overlay `json:"overlay,omitempty"`
 }
 
 // Ending is how a command ended. Exactly one of ExitCode, Signal and StartError is set.
@@ -95,6 +97,35 @@ type Changes struct {
 	Runnable []string `json:"runnable,omitempty"`
 	// Git words what happened in git directories, as in "2 commits on main". Their files are not counted above.
 	Git []string `json:"git,omitempty"`
+}
+
+// Overlay says how a session's files differ from those outside. Each list stops at 64, and its paths are absolute.
+type Overlay struct {
+	// Held are the outermost paths at which the session's changes wait for contain accept. HeldCount counts every path
+	// that is held for the project, those of earlier runs included.
+	Held      []string `json:"held,omitempty"`
+	HeldCount int      `json:"held_count,omitempty"`
+	// Tracked are the held files that git tracks, and that a git outside therefore sees as modified.
+	Tracked []string `json:"tracked,omitempty"`
+	// Unseen are the held paths at which the session saw the real file, since a weaker session had held them.
+	// Credentials are those that the weaker session lacked.
+	Unseen      []string `json:"unseen,omitempty"`
+	Credentials []string `json:"credentials,omitempty"`
+	// Masked are the files that the session read with placeholders in them.
+	Masked []MaskedFile `json:"masked,omitempty"`
+	// Outputs have been copied from a private directory to the real place, since the command line names them.
+	Outputs []string `json:"outputs,omitempty"`
+	// Private are the other names that are new at the top of a private directory, and the outputs that could not arrive.
+	Private []string `json:"private,omitempty"`
+}
+
+// MaskedFile is a file whose secrets a session did not get.
+type MaskedFile struct {
+	Path string `json:"path"`
+	// Names are the keys of the masked values. There are none if the file is masked whole.
+	Names []string `json:"names,omitempty"`
+	// IsStaged says that git's index now has the placeholders, so a checkout outside would write them over the secrets.
+	IsStaged bool `json:"staged,omitempty"`
 }
 
 // Change is an addition that the user made to a running session or took back, or a name that a domain admitted.
@@ -141,7 +172,7 @@ type Granted struct {
 
 // Guard is a rule that takes paths out of the grant or, if its kind is "unguard", an exception to such rules.
 type Guard struct {
-	// Kind is hide, protect, unguard, hide-dotenv or protect-git. The last two have no pattern.
+	// Kind is hold, mask, hide, protect, unguard, hide-dotenv or protect-git. The last two have no pattern.
 	Kind    string `json:"kind"`
 	Pattern string `json:"pattern,omitempty"`
 	// Origin is the profile that has it, or "grant" if the user gave it.

@@ -176,6 +176,7 @@ func (j *Job) End(a *esauth.Authorizer, result *Result) {
 	}
 	a.End(j.Session, esauth.Record{
 		Status: new(result.Status()), Ending: result.Ending(), Changes: result.Changes, Unreached: result.Unreached,
+		Overlay: result.Overlay,
 	})
 }
 

@@ -80,7 +80,8 @@ type Result struct {
 	Usage      *esauth.Usage `json:",omitempty"`
 	// Limit names the limit that the session reached, if any.
 	Limit string `json:",omitempty"`
-	// Rooms fill in Changes and Unreached, for the end record. Neither ever crosses between processes.
+	// Rooms fill in the rest, for the end record. None of it ever crosses between processes.
+	Overlay   *esauth.Overlay    `json:"-"`
 	Changes   *esauth.Changes    `json:"-"`
 	Unreached []esauth.Unreached `json:"-"`
 }
