@@ -40,7 +40,7 @@ func (c *Cmd) change(change job.Change) (esauth.Change, error) {
 	return done, c.reword(err)
 }
 
-// guardsOfNewTrees returns what the guard profile would protect in the added trees, had they been granted at launch.
+// guardsOfNewTrees returns what the guard profile would guard in the added trees, had they been granted at launch.
 func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	g, err := grant.Parse(change.Specs...)
 	writes := slices.ContainsFunc(g.Facets(), func(f grant.Facet) bool { return f.Mode() == grant.ReadWrite })
@@ -50,7 +50,8 @@ func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	}
 	builtin, err := c.builtinGuards(g)
 	var added wiring.Settings
-	added.Guard.Add(Guards{Protect: builtin.Protect}, firstProfileList+i, builtin.source(builtin.Name))
+	patterns := Guards{Hold: builtin.Hold, Mask: builtin.Mask, Protect: builtin.Protect}
+	added.Guard.Add(patterns, firstProfileList+i, builtin.source(builtin.Name))
 	return added.Guard.Rules, err
 }
 

@@ -111,14 +111,18 @@ func settingProfileOf(loaded profile.Settings) SettingProfile {
 // Guards take paths out of what a grant allows. A pattern reads as in .gitignore: one without
 // a slash matches that name at any depth, and one with a slash starts from Dir, / or ~.
 type Guards struct {
+	// Hold has the paths whose changes only sessions see, until the user accepts them. Mask has the files that are read
+	// with placeholders for their secrets, and whose changes are held too. A pattern that starts with ! leaves paths
+	// out of what the other patterns in the same field match.
+	Hold, Mask []string
 	// Hide has the paths that can be neither opened nor changed, and Protect the paths that can only be read.
 	// A pattern in Protect that starts with ! leaves paths out of what the other patterns in Protect match.
 	Hide, Protect []string
 	// Unguard has the exceptions to the guards. An exception lifts no guard of an enclosing session.
 	Unguard []string
-	// HideDotenv hides .env and .env.*, except for examples and for what git holds already.
+	// HideDotenv masks .env and .env.*, except for examples and for what git holds already.
 	HideDotenv bool
-	// ProtectGit protects whatever makes git run a program, or send or write something else.
+	// ProtectGit holds whatever makes git run a program, or send or write something else.
 	ProtectGit bool
 }
 

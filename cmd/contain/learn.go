@@ -46,7 +46,7 @@ func defineLearn(flags *pflag.FlagSet) action {
 		}
 		given := learn.Given{
 			Env: f.env, Hardlinks: cmd.Hardlinks, Private: cmd.Private, Loopback: cmd.Loopback, Domains: cmd.Domains,
-			Hide: cmd.Hide, Protect: cmd.Protect, Unguard: cmd.Unguard,
+			Hold: cmd.Hold, Mask: cmd.Mask, Hide: cmd.Hide, Protect: cmd.Protect, Unguard: cmd.Unguard,
 		}
 		saveErr := saveProfile(*output, f.quiet, func() (string, []string, error) {
 			return findings.Profile(argv, includable(cmd.LoadedProfiles()), given)

@@ -43,12 +43,16 @@ func (s *scope) define(flags *pflag.FlagSet) {
 		"programs that COMMAND starts keep only the facet `SPEC` (repeatable)")
 	flags.StringArrayVar(&s.selection.ChildrenProfiles, "children-profile", nil,
 		"like --children, for the profile `NAME|FILE` (repeatable)")
+	flags.StringArrayVar(&s.cmd.Hold, "hold", nil,
+		"changes to what matches `PATTERN` wait for contain accept (repeatable)")
+	flags.StringArrayVar(&s.cmd.Mask, "mask", nil,
+		"what matches `PATTERN` has placeholders for its secrets, and is held (repeatable)")
 	flags.StringArrayVar(&s.cmd.Hide, "hide", nil,
 		"what matches `PATTERN` can be neither opened nor changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Protect, "protect", nil,
 		"what matches `PATTERN` can be read but not changed (repeatable)")
 	flags.StringArrayVar(&s.cmd.Unguard, "unguard", nil,
-		"what matches `PATTERN` is neither hidden nor protected (repeatable)")
+		"what matches `PATTERN` is not held, masked, hidden or protected (repeatable)")
 	flags.StringArrayVar(&s.cmd.Private, "private", nil, "put an empty directory in the place of `DIR` (repeatable)")
 	flags.BoolVar(&s.cmd.Loopback, "loopback", false, "let the session listen on loopback, and talk to itself")
 	flags.StringArrayVar(&s.cmd.Domains, "domain", nil,
@@ -152,7 +156,7 @@ func (s *scope) anchorPaths(here string) (err error) {
 	if cmd.Dir, err = profile.Absolute(dir, here); err != nil {
 		return fmt.Errorf("cannot enter %q: %w", dir, err)
 	}
-	for _, patterns := range [][]string{cmd.Hide, cmd.Protect, cmd.Unguard} {
+	for _, patterns := range [][]string{cmd.Hold, cmd.Mask, cmd.Hide, cmd.Protect, cmd.Unguard} {
 		for i := range patterns {
 			patterns[i] = pattern.From(here, patterns[i])
 		}

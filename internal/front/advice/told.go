@@ -33,7 +33,7 @@ func Cautioner(start esauth.Record, mayLook bool) func(inquiry.Told) string {
 
 func guardCaution(kind string) string {
 	safeWay := "make that change yourself"
-	if k := pattern.Kind(kind); k == pattern.Hide || k == pattern.HideDotenv {
+	if k := pattern.Kind(kind); k == pattern.Mask || k == pattern.Hide || k == pattern.HideDotenv {
 		safeWay = "pass only what it needs, with -e or --secret"
 	}
 	return report.CautionFor(esauth.Guard{Kind: kind}) + "; " + safeWay

@@ -27,6 +27,8 @@ type Given struct {
 	Private   []string         `toml:"private,omitempty"`
 	Loopback  bool             `toml:"loopback,omitempty"`
 	Domains   []string         `toml:"domains,omitempty"`
+	Hold      []string         `toml:"hold,omitempty"`
+	Mask      []string         `toml:"mask,omitempty"`
 	Hide      []string         `toml:"hide,omitempty"`
 	Protect   []string         `toml:"protect,omitempty"`
 	Unguard   []string         `toml:"unguard,omitempty"`
@@ -58,6 +60,7 @@ func (f *Findings) Profile(argv, profiles []string, given Given) (text string, g
 	private := slices.Sorted(slices.Values(slices.Concat(given.Private, doc.Private)))
 	doc.Private, doc.Loopback = f.fromHome(literal(slices.Compact(private))), given.Loopback || doc.Loopback
 	doc.Domains = given.Domains
+	doc.Hold, doc.Mask = literal(given.Hold), literal(given.Mask)
 	doc.Hide, doc.Protect, doc.Unguard = literal(given.Hide), literal(given.Protect), literal(given.Unguard)
 	for _, g := range f.given {
 		if g.Origin == policy.OriginGrant {

@@ -30,11 +30,14 @@ func BuiltinGuards(run Run) (Guards, error) {
 func (b *builder) addGuards(source *Source) error {
 	d := source.document
 	err := runSteps(
+		step{d.hold, b.patternAdder(pattern.Hold, &b.guards.Hold)},
+		step{d.mask, b.patternAdder(pattern.Mask, &b.guards.Mask)},
 		step{d.hide, b.patternAdder(pattern.Hide, &b.guards.Hide)},
 		step{d.protect, b.patternAdder(pattern.Protect, &b.guards.Protect)},
 		step{d.unguard, b.patternAdder(pattern.Unguard, &b.guards.Unguard)},
 	)
-	if len(d.hide)+len(d.protect)+len(d.unguard) > 0 || b.guards.HideDotenv || b.guards.ProtectGit {
+	patterns := len(d.hold) + len(d.mask) + len(d.hide) + len(d.protect) + len(d.unguard)
+	if patterns > 0 || b.guards.HideDotenv || b.guards.ProtectGit {
 		b.Guards = append(b.Guards, Guards{Name: source.Name, Rules: b.guards})
 	}
 	return err

@@ -72,9 +72,9 @@ type document struct {
 	ownSettings Settings
 	ownGuards   guard.Lists
 
-	include, grants, optional, create, settings, symlinks, env, hide, protect, unguard []item
-	private, seeds, probes, domains, secrets, preferences                              []item
-	entries                                                                            int // in all its lists
+	include, grants, optional, create, settings, symlinks, env, hold, mask, hide, protect, unguard []item
+	private, seeds, probes, domains, secrets, preferences                                          []item
+	entries                                                                                        int // in all its lists
 
 	// keyEnds has the offset of the end of each key that has been read, so that an entry can be added to its list.
 	keyEnds map[string]int
@@ -92,7 +92,7 @@ func (d *document) fields() []field {
 		{"version", nil}, {"description", &d.description}, {"include", &d.include},
 		{"grants", &d.grants}, {"optional", &d.optional}, {"create", &d.create}, {"settings", &d.settings},
 		{"symlinks", &d.symlinks}, {"env", &d.env}, {"hardlinks", &d.hardlinks},
-		{"hide", &d.hide}, {"protect", &d.protect}, {"unguard", &d.unguard},
+		{"hold", &d.hold}, {"mask", &d.mask}, {"hide", &d.hide}, {"protect", &d.protect}, {"unguard", &d.unguard},
 		{"hide-dotenv", &g.HideDotenv}, {"protect-git", &g.ProtectGit},
 		{"private", &d.private}, {"loopback", &s.Loopback}, {"seeds", &d.seeds}, {"probes", &d.probes},
 		{"live", &s.Live}, {"journal", &s.Journal},

@@ -85,7 +85,7 @@ func NameOfGuard(g esauth.Guard) string {
 
 // CautionFor says what is lost by lifting a guard.
 func CautionFor(g esauth.Guard) string {
-	if kind := pattern.Kind(g.Kind); kind == pattern.Hide || kind == pattern.HideDotenv {
+	if kind := pattern.Kind(g.Kind); kind == pattern.Mask || kind == pattern.Hide || kind == pattern.HideDotenv {
 		return "--unguard lets the command read and change any secret in the file"
 	}
 	return "--unguard lets the command change what may later run outside the sandbox, with all your rights"

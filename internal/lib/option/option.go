@@ -23,6 +23,8 @@ var (
 	Fast       = Name{"--fast", "ModeFast"}
 	Grant      = Name{"--grant", "Grant"}
 	Children   = Name{"--children", "Children"}
+	Hold       = Name{"--hold", "Hold"}
+	Mask       = Name{"--mask", "Mask"}
 	Hide       = Name{"--hide", "Hide"}
 	Protect    = Name{"--protect", "Protect"}
 	Unguard    = Name{"--unguard", "Unguard"}

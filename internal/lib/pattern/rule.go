@@ -18,6 +18,8 @@ type Kind string
 
 // The kinds of rule. The last two take no pattern.
 const (
+	Hold       Kind = "hold"
+	Mask       Kind = "mask"
 	Hide       Kind = "hide"
 	Protect    Kind = "protect"
 	Unguard    Kind = "unguard"
@@ -49,8 +51,10 @@ func (r Rule) String() string { return strings.TrimSuffix(string(r.Kind)+" "+r.P
 
 func (r Rule) Hides() bool { return r.Kind == Hide || r.Kind == HideDotenv }
 
-// IsNegated reports whether a rule leaves paths out of what the other patterns of its list protect.
-func (r Rule) IsNegated() bool { return r.Kind == Protect && strings.HasPrefix(r.Pattern, "!") }
+// IsNegated reports whether a rule leaves paths out of what the other patterns of its kind and list match.
+func (r Rule) IsNegated() bool {
+	return (r.Kind == Hold || r.Kind == Mask || r.Kind == Protect) && strings.HasPrefix(r.Pattern, "!")
+}
 
 func (r Rule) Guards() bool { return r.Kind != Unguard && !r.IsNegated() }
 
@@ -60,7 +64,7 @@ func (r Rule) Check() error {
 	case HideDotenv, ProtectGit:
 	case Hide, Unguard:
 		err = checkPattern(r.Pattern)
-	case Protect:
+	case Hold, Mask, Protect:
 		err = checkPattern(strings.TrimPrefix(r.Pattern, "!"))
 	default:
 		err = errors.New("there is no such kind of guard")

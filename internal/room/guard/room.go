@@ -29,6 +29,7 @@ type Settings struct {
 
 // Lists are the rules that were written together, in one profile or on one command line.
 type Lists = struct {
+	Hold, Mask             []string
 	Hide, Protect, Unguard []string
 	HideDotenv, ProtectGit bool
 }
@@ -47,6 +48,8 @@ func (s *Settings) Add(lists Lists, number int, from job.Source) {
 	if lists.ProtectGit {
 		add(pattern.ProtectGit, "")
 	}
+	add(pattern.Hold, lists.Hold...)
+	add(pattern.Mask, lists.Mask...)
 	add(pattern.Hide, lists.Hide...)
 	add(pattern.Protect, lists.Protect...)
 	add(pattern.Unguard, lists.Unguard...)
