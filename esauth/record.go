@@ -97,6 +97,8 @@ type Changes struct {
 	Runnable []string `json:"runnable,omitempty"`
 	// Git words what happened in git directories, as in "2 commits on main". Their files are not counted above.
 	Git []string `json:"git,omitempty"`
+	// Committed are up to 8 held paths that the session's commits change. A checkout or merge outside would write them.
+	Committed []string `json:"committed,omitempty"`
 }
 
 // Overlay says how a session's files differ from those outside. Each list stops at 64, and its paths are absolute.
@@ -115,7 +117,7 @@ type Overlay struct {
 	Masked []MaskedFile `json:"masked,omitempty"`
 	// Outputs have been copied from a private directory to the real place, since the command line names them.
 	Outputs []string `json:"outputs,omitempty"`
-	// Private are the other names that are new at the top of a private directory, and the outputs that could not arrive.
+	// Private are the other new names at the top of a private directory, and the outputs that could not arrive.
 	Private []string `json:"private,omitempty"`
 }
 

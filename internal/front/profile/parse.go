@@ -72,9 +72,10 @@ type document struct {
 	ownSettings Settings
 	ownGuards   guard.Lists
 
-	include, grants, optional, create, settings, symlinks, env, hold, mask, hide, protect, unguard []item
-	private, seeds, probes, domains, secrets, preferences                                          []item
-	entries                                                                                        int // in all its lists
+	include, grants, optional, create, settings, symlinks, env []item
+	hold, mask, hide, protect, unguard                         []item
+	private, seeds, probes, domains, secrets, preferences      []item
+	entries                                                    int // in all its lists
 
 	// keyEnds has the offset of the end of each key that has been read, so that an entry can be added to its list.
 	keyEnds map[string]int
