@@ -5,13 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
-	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/front/advice"
 	"github.com/contain/contain/internal/front/changes"
 	"github.com/contain/contain/internal/front/project"
@@ -176,39 +174,6 @@ func (c converter) completeLive() error {
 // runs reports whether a room that only an enforced, outermost session has will run. If not, the room says why.
 func (c converter) runs(wanted *job.Source) bool {
 	return wanted != nil && !c.inSession && c.req.Mode != ModeLearn
-}
-
-// placePrivate gives each private directory but /tmp a place that lasts with the project.
-func (c converter) placePrivate() error {
-	private := c.rooms.Overlay.Private
-	if private == nil {
-		return nil
-	}
-	root, isKept := project.Root(string(c.req.Dir)), false
-	for i := range private {
-		p := &private[i]
-		dir := filepath.Clean(string(p.Dir))
-		if dir == "/tmp" || !filepath.IsAbs(dir) || resolve.Canonical(dir) == resolve.Canonical("/tmp") {
-			continue
-		}
-		p.Store = job.Text(project.Store(root, dir))
-		if p.Store == "" || c.isDry {
-			continue
-		}
-		// Without a place the directory ends with the session, which only a profile or a child session settles for.
-		switch err := project.MakeStore(root, dir); {
-		case err == nil:
-			isKept = true
-		case p.IsTyped && !c.inSession:
-			return fmt.Errorf("cannot keep the private %s: %w", dir, err)
-		default:
-			p.Store = os.DevNull // The room finds that this is no directory, and warns.
-		}
-	}
-	if isKept {
-		_ = project.NoteUse(project.States(), root) // The note serves only contain cache.
-	}
-	return nil
 }
 
 // placeJournal gives the journal its directory. Only a profile settles for having no journal.

@@ -13,7 +13,8 @@ import (
 // starts, except for Domains.
 type Settings struct {
 	// Private has the absolute paths of directories to replace by empty ones, in which granted paths still show.
-	// A private /tmp ends with the session. The others last with the project, which is Dir or its repository.
+	// They last with the project, which is Dir or its repository. An output in /tmp or /var/tmp that the command's
+	// arguments name is copied to the real place at the end.
 	Private []string
 	// Loopback lets the session talk to itself: it may listen on any port, for this machine alone, and use UDP among
 	// its own sockets.

@@ -138,7 +138,10 @@ func ownDir(base, object string) string {
 
 // orPrivate offers a private directory, unless the user has named the file, and so expects the real one.
 func (s *Site) orPrivate(exposes, dir, object string) *Risk {
-	if !s.CanRedirect() || object != "" && s.command.hasArgument(object) {
+	// A private directory refuses only a change around a granted file, such as a database's log.
+	isOfDir := func(setting string) bool { return strings.HasPrefix(setting, dir+" (") }
+	isPrivate := slices.ContainsFunc(s.settings("private"), isOfDir)
+	if isPrivate || !s.CanRedirect() || object != "" && s.command.hasArgument(object) {
 		return &Risk{Exposes: exposes, Advice: "name a place in the project, or grant a directory of its own"}
 	}
 	private := []Flag{{PrivateFlag, dir}}

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/lib/gitdir"
 )
@@ -68,13 +69,18 @@ func (k *Kept) add(base string) {
 	} else if base == Journals() {
 		size = &k.JournalBytes
 	}
+	tmp := filepath.Join(States(), k.tmp())
 	_ = filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 		if err != nil {
 			return nil //nolint:nilerr // what cannot be read is not counted
 		}
 		info, err := entry.Info()
 		if err == nil && info.Mode().IsRegular() && name != filepath.Join(dir, labelFile) {
-			*size += min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512) // a hole takes no space
+			total := size
+			if resolve.Within(name, tmp) {
+				total = &k.CacheBytes
+			}
+			*total += min(info.Size(), info.Sys().(*syscall.Stat_t).Blocks*512) // a hole takes no space
 		}
 		if err == nil && info.ModTime().After(k.LastUsed) && (name == dir || filepath.Dir(name) == dir) {
 			k.LastUsed = info.ModTime()
@@ -82,6 +88,9 @@ func (k *Kept) add(base string) {
 		return nil
 	})
 }
+
+// tmp returns the store of the private /tmp, relative to States. It counts as a cache, since nobody relies on it.
+func (k *Kept) tmp() string { return storeIn(k.Key, "/tmp") }
 
 // CachesAlone returns the part that the project's tools can make again.
 func (k Kept) CachesAlone() *Kept {
@@ -91,9 +100,9 @@ func (k Kept) CachesAlone() *Kept {
 
 // Remove deletes what is kept, but for the journals, which go one by one since some may be in use.
 func (k *Kept) Remove() error {
-	err := scratch.RemoveTree(Caches(), k.Key)
+	private := k.Key
 	if k.sparesPrivate {
-		return err
+		private = k.tmp()
 	}
-	return errors.Join(err, scratch.RemoveTree(States(), k.Key))
+	return errors.Join(scratch.RemoveTree(Caches(), k.Key), scratch.RemoveTree(States(), private))
 }

@@ -68,7 +68,9 @@ func plainRune(r rune) rune {
 func Additions(dir string) string { return Beneath(Config(), "projects", dir+".toml") }
 
 // Store returns where the host keeps the contents of a private directory between runs.
-func Store(root, dir string) string { return Beneath(States(), Key(root), "private", Key(dir)) }
+func Store(root, dir string) string { return Beneath(States(), storeIn(Key(root), dir)) }
+
+func storeIn(key, dir string) string { return filepath.Join(key, "private", Key(dir)) }
 
 // MakeStore makes the directory that Store returns, if need be.
 func MakeStore(root, dir string) error {

@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -20,6 +21,13 @@ type private struct {
 	kept []string
 	// wouldLast marks a directory that ends with a dry run, and would last in a real run.
 	wouldLast bool
+
+	asked Private
+	// before has the names at the top of the target at the start, in order, if isNoted is set.
+	before  []string
+	isNoted bool
+	// named has the fingerprint that each possible output had at the start, by its path relative to Dir.
+	named map[string]string
 }
 
 // mapper is the private directories of one session. The session inherits its ancestors' too.
@@ -103,7 +111,7 @@ func (m *mapper) Above(canonical string) string {
 func (m *mapper) showsThrough(in *private, name, next string) bool {
 	rest := name[len(in.Dir):]
 	first, _, _ := strings.Cut(strings.TrimPrefix(rest+"/"+next, "/"), "/")
-	if slices.Contains(in.kept, first) {
+	if slices.Contains(in.kept, first) || isSideFile(m.policy, name, next) {
 		return true
 	}
 	n, end := m.policy.Node(in.Dir), len(in.Dir)
@@ -118,6 +126,20 @@ func (m *mapper) showsThrough(in *private, name, next string) bool {
 		}
 	}
 	return n.Child(next) != nil
+}
+
+// isSideFile reports whether a name in a directory is one that SQLite would use beside a granted file. Such a name
+// stays the host's, since rows in a private log would never reach the database. With no name, dir is the whole path.
+func isSideFile(p *policy.Policy, dir, name string) bool {
+	last := cmp.Or(name, dir)
+	for _, suffix := range []string{"-wal", "-shm", "-journal"} {
+		if strings.HasSuffix(last, suffix) {
+			database := strings.TrimSuffix(path.Join(dir, name), suffix)
+			root := p.Reach(database).Root
+			return root != nil && root.Path == database && root.Anchor != nil && !root.Anchor.IsDir()
+		}
+	}
+	return false
 }
 
 func (m *mapper) shownIn(in *private) (shown []string) {

@@ -65,7 +65,7 @@ func (r *room) findPrivate(asked Private) (*private, error) {
 	case !o.Exists() && (o.Missing != unix.ENOENT || o.CutShort || above == nil || !above.IsDir()):
 		return nil, errors.New("the directory above it does not exist; name that one")
 	}
-	in := &private{Mapping: policy.Mapping{Dir: o.Path}, source: asked.Source}
+	in := &private{Mapping: policy.Mapping{Dir: o.Path}, source: asked.Source, asked: asked}
 	if r.IsChild() {
 		in.Dir = r.Parent.Session.Policy.Name(o.Path)
 	}
@@ -85,7 +85,10 @@ func (r *room) findTarget(in *private, asked Private) (err error) {
 		}
 		in.wouldLast = r.Request.DryRun && !r.IsChild()
 		if asked.IsTyped && !r.Request.DryRun {
-			const why = "the parent session has no place to keep it"
+			why := "there is no place to keep it"
+			if r.IsChild() {
+				why = "the parent session has no place to keep it"
+			}
 			r.Warnf("the private %s ends with this session, since %s", asked.Dir, why)
 		}
 	}
@@ -99,7 +102,7 @@ func (r *room) findTarget(in *private, asked Private) (err error) {
 func (r *room) adviserOf(s *session.Session) func(esauth.Operation, *event.Event, string) esauth.Flag {
 	findHome := sync.OnceValue(func() string { return resolve.Canonical(string(r.Outermost().Request.Home)) })
 	return func(op esauth.Operation, e *event.Event, lacking string) (flag esauth.Flag) {
-		if op == esauth.Connect || s.Learning {
+		if op == esauth.Connect || s.Learning || isSideFile(s.Policy, e.Object.Path, "") {
 			return flag
 		}
 		o, home := e.Object, findHome()

@@ -29,6 +29,10 @@ type Private struct {
 	Dir job.Text
 	// Store is an existing directory to use as the target. If Store is empty, the contents end with the session.
 	Store job.Text
+	// IsTemporary marks /tmp and /var/tmp, from which outputs are copied and in which old files are removed.
+	IsTemporary bool `json:",omitempty"`
+	// NamesNew has the end record name what is new at the top of the directory.
+	NamesNew bool `json:",omitempty"`
 	job.Source
 }
 

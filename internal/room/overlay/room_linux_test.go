@@ -22,7 +22,8 @@ const files = "home/project/file home/deep/er/notes home/.tool/ target/ user/a/b
 
 // lasting asks for a private home, whose target is top/target.
 func lasting(top string) *Settings {
-	return &Settings{Private: []Private{{job.Text(top + "/home"), job.Text(top + "/target"), job.Typed}}}
+	home := Private{Dir: job.Text(top + "/home"), Store: job.Text(top + "/target"), Source: job.Typed}
+	return &Settings{Private: []Private{home}}
 }
 
 func temporary(dir string) *Settings {
