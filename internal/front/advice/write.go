@@ -31,7 +31,7 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		return nil // it never started
 	}
 	denials := withoutLooks(r.denials())
-	hasNotes := r.end.Ended != nil || r.end.Limit != "" || hasChanges(r.end.Changes) ||
+	hasNotes := r.end.Ended != nil || r.end.Limit != "" || hasChanges(r.end.Changes) || r.end.Overlay != nil ||
 		slices.ContainsFunc(r.start.Settings, isWithheld)
 	if len(denials) == 0 && !hasNotes && !r.hasFailed() {
 		return nil
@@ -107,8 +107,9 @@ func (r *Report) unreached() []esauth.Unreached {
 
 func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 	site := r.site()
+	ofFiles := append(site.changeNotes(r.end.Changes), site.overlayNotes(r.end.Overlay)...)
 	if r.wasStopped() {
-		return append(site.limitNotes(r.end.Limit), site.changeNotes(r.end.Changes)...)
+		return slices.Concat(site.limitNotes(r.end.Limit), ofFiles)
 	}
 	if o.hasFailed {
 		notes = append(unreachedNotes(r.unreached()), site.domainNotes(all)...)
@@ -117,7 +118,7 @@ func (r *Report) notes(all []*remedy, o outcome) (notes []note) {
 		}
 	}
 	return slices.Concat(site.limitNotes(r.end.Limit), notes, site.variableNotes(o), site.descriptorNotes(o),
-		endedNotes(r.end.Ended), site.changeNotes(r.end.Changes))
+		endedNotes(r.end.Ended), ofFiles)
 }
 
 func writePaste(text *strings.Builder, format Format, flags []Flag, isOwed bool) {
@@ -151,14 +152,15 @@ func (s *Site) changeNotes(c *esauth.Changes) []note {
 		return nil
 	}
 	text := report.Changes(c)
-	var names []string
-	for _, path := range c.Runnable {
-		names = append(names, s.name(strings.TrimPrefix(path, s.Project+"/")))
+	if len(c.Runnable) > 0 {
+		text += "; may later run outside: " + strings.Join(s.inProject(c.Runnable), ", ")
 	}
-	if names != nil {
-		text += "; may later run outside: " + strings.Join(names, ", ")
+	notes := []note{{text: text + "; see contain changes, or contain undo"}}
+	if len(c.Committed) > 0 {
+		notes = append(notes, note{text: "the session's commits change " + s.somePaths(c.Committed) +
+			", which a checkout or merge outside would write with no contain accept"})
 	}
-	return []note{{text: text + "; see contain changes, or contain undo"}}
+	return notes
 }
 
 // Blocked is one of the report's denials, for a program to read.
