@@ -24,7 +24,9 @@ func TestChangesListsTheNetEffect(t *testing.T) {
 		echo >"$(printf 'esc\033[2J\377')"; mkdir build; echo >build/a; echo >.git/ORIG_HEAD; echo >/tmp/private; ` +
 		`echo >~/.cache/cached`).Succeeds()
 	assert.Equal(t, "contain: files: 3 added, 2 modified, 1 deleted, 1 renamed; may later run outside: package.json; "+
-		"see contain changes, or contain undo\n", r.Stderr)
+		"see contain changes, or contain undo\n"+
+		"contain: only in the project's private directory: /tmp/private; contain accept PATH brings one out\n",
+		r.Stderr)
 	assert.Equal(t, `deleted   deleted
 modified  edited
 added     esc\x1b[2J\xff

@@ -37,12 +37,13 @@ func TestPrivateDirectoryHidesTheHostsAndLasts(t *testing.T) {
 	assert.Equal(t, os.FileMode(0o700), info.Mode().Perm())
 }
 
-func TestPrivateTmpEndsWithTheSession(t *testing.T) {
+func TestPrivateTmpLastsWithTheProject(t *testing.T) {
 	f := NewFixture(t)
 	decoy, own := f.DecoyInHostTmp(), "/tmp/"+filepath.Base(f.Root)+"-own"
 	c := f.Contain(Private("/tmp"))
-	c.Probe("create", own, "text", "then", "read", own, "then", "read", decoy).Prints("ok\nok text\nENOENT\n")
-	c.Probe("read", own).Answers("ENOENT")
+	f.Parent(Private("/tmp")).Sh("printf text >" + own).Succeeds()
+	c.Probe("read", own, "then", "read", decoy).Prints("ok text\nENOENT\n")
+	f.ContainOnly(Private("/tmp")).In(f.Mkdir("../other")).Probe("read", own).Answers("ENOENT")
 	assert.NoFileExists(t, own)
 	f.Outside().Probe("list", f.Root+"/tmp").Answers("ok []")
 	f.Contain(Private("/tmp"), RO(decoy)).Probe("read", decoy).Answers("ok " + SecretText)
@@ -157,12 +158,12 @@ func TestChildSessionHasItsOwnPrivateDirectoryOrItsParents(t *testing.T) {
 	f := NewFixture(t)
 	name := "/tmp/" + filepath.Base(f.Root) + "-own"
 	inner := func(flags string) Result {
-		return f.Parent(Private("/tmp")).Sh(`mkdir "$1" && echo parents >"$1/file" && "$2" -q `+flags+
-			` -- "$3" read "$1/file"`, name, ContainPath, ProbePath)
+		return f.Parent(Private("/tmp")).Sh(`d=/tmp/$1; mkdir -p "$d" && echo parents >"$d/file" && "$2" -q `+
+			flags+` -- "$3" read "$d/file"`, filepath.Base(name), ContainPath, ProbePath)
 	}
 	inner("").Answers("ENOENT")
 	inner("--private /tmp").Answers("ENOENT")
-	for _, flags := range []string{"-g fs:ro:/tmp", `-g "fs:ro:$1"`, `--private /tmp -g "fs:ro:$1"`} {
+	for _, flags := range []string{"-g fs:ro:/tmp", `-g "fs:ro:$d"`, `--private /tmp -g "fs:ro:$d"`} {
 		inner(flags).Answers("ok parents")
 	}
 	f.Parent().Nest(Private("/tmp")).Probe("create", name, "own", "then", "chdir", "/tmp",

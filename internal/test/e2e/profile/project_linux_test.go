@@ -47,7 +47,7 @@ func TestProjectDryRunShowsEachSettingAndMakesNothing(t *testing.T) {
 	shown := f.AsProject().Env("CI=true").DryRun(f.WriteProgram(f.Decoy+"/npm", "#!/bin/sh"), "test")
 	for _, line := range []string{
 		"fs:rw:" + f.Project + " project", "exec:full project", "hide-dotenv guard",
-		"private /tmp (ends with the session) project",
+		"private /tmp (lasts with the project) project",
 		"private " + f.Home + "/.local/share (lasts with the project) xdg", "loopback project", "env CI environment",
 		"profile go, for services/api/go.mod -P", "profile node, for the command -P",
 	} {
