@@ -64,6 +64,7 @@ type room struct {
 	private  []*private
 	// showsFiles is mapper.showsFiles, called at most once since it takes system calls.
 	showsFiles func() bool
+	summary    esauth.Overlay
 }
 
 // Open implements job.Settings. A session with neither setting may still be advised to have a private directory.
@@ -95,6 +96,7 @@ func (r *room) Attach(s *session.Session) error {
 	}
 	if !r.Request.DryRun {
 		m.makeAncestors()
+		r.notePrivate()
 	}
 	r.Hooks.Follow = append(r.Hooks.Follow, m.makeAncestors)
 	r.showsFiles = sync.OnceValue(m.showsFiles)
@@ -143,6 +145,14 @@ func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
 		return option.Errorf(inChild+"'s mount view is fixed; leave out %s there", option.Fast)
 	}
 	return option.Errorf(inChild+" runs with %s and has none; leave out %[1]s there", option.Fast)
+}
+
+func (r *room) Stop() { r.finishPrivate(&r.summary) }
+
+func (r *room) End(ended *session.Session, result *job.Result) {
+	if ended == r.Session && len(r.summary.Outputs)+len(r.summary.Private) > 0 {
+		result.Overlay = &r.summary
+	}
 }
 
 // seeds belong to an outermost session, and serve all the sessions in it.
