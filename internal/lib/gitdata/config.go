@@ -30,48 +30,78 @@ func (s Setting) Is(keys ...string) bool {
 
 // configReader follows git's parser step by step. A general INI library differs
 // on odd input, and any difference would let a setting pass unseen.
-type configReader struct{ rest string }
+type configReader struct {
+	rest string
+	// afterEnd is the number of bytes that follow the last statement.
+	afterEnd int
+}
 
 const (
 	blanks    = " \t\r"
 	nameBytes = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-"
 )
 
+// Statement is a setting or a section header, with its place in the text. A header has no Name.
+type Statement struct {
+	Setting
+	// Start and End leave out the blanks and the comment around the statement.
+	Start, End int
+}
+
 // ParseConfig returns the settings of a configuration, in order.
 func ParseConfig(text string) (settings []Setting, err error) {
+	statements, err := ParseStatements(text)
+	for _, s := range statements {
+		if s.Name != "" {
+			settings = append(settings, s.Setting)
+		}
+	}
+	return settings, err
+}
+
+// ParseStatements returns the headers and the settings of a configuration, in order.
+func ParseStatements(text string) (statements []Statement, err error) {
 	if strings.Contains(text, "\x00") {
 		return nil, errors.New("it has a NUL byte")
 	}
-	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
-	r := configReader{text}
+	r := configReader{rest: strings.TrimPrefix(text, "\ufeff")}
 	var current Setting
 	for r.take(blanks + "\n"); r.rest != ""; r.take(blanks + "\n") {
-		start, isValid := len(text)-len(r.rest), true
+		var isValid bool
+		start := len(text) - len(r.rest)
 		switch r.rest[0] {
 		case '#', ';':
 			r.skipLine()
+			continue
 		case '[':
+			current = Setting{}
 			current.Section, current.Subsection, isValid = r.header()
+			r.markEnd()
 		default:
 			current.Name, current.Value, isValid = r.entry()
-			settings = append(settings, current)
 		}
 		if !isValid {
 			return nil, fmt.Errorf("line %d is not valid", 1+strings.Count(text[:start], "\n"))
 		}
+		statements = append(statements, Statement{current, start, len(text) - r.afterEnd})
 	}
-	return settings, nil
+	return statements, nil
 }
 
-// next returns a newline at the end, as git does.
+// next returns a newline for CRLF and at the end, as git does.
 func (r *configReader) next() byte {
 	if r.rest == "" {
 		return '\n'
+	}
+	if strings.HasPrefix(r.rest, "\r\n") {
+		r.rest = r.rest[1:]
 	}
 	c := r.rest[0]
 	r.rest = r.rest[1:]
 	return c
 }
+
+func (r *configReader) markEnd() { r.afterEnd = len(r.rest) }
 
 func (r *configReader) take(set string) string {
 	before := r.rest
@@ -108,6 +138,7 @@ func (r *configReader) entry() (name, value string, isValid bool) {
 	if name == "" || name[0] < 'a' {
 		return "", "", false
 	}
+	r.markEnd()
 	r.take(" \t")
 	switch r.next() {
 	case '\n':
@@ -122,6 +153,7 @@ var escapes = map[byte]string{'\n': "", 't': "\t", 'b': "\b", 'n': "\n", '\\': `
 
 func (r *configReader) value() (string, bool) {
 	var value, gap []byte
+	r.markEnd()
 	for isQuoted := false; ; {
 		c := r.next()
 		switch {
@@ -149,5 +181,6 @@ func (r *configReader) value() (string, bool) {
 		default:
 			value = append(value, c)
 		}
+		r.markEnd()
 	}
 }
