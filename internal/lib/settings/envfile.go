@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -17,11 +18,28 @@ const maxEnvFile = 1 << 20
 // The libraries for this format expand a dollar sign or drop a backslash, and so change a password without a word.
 var (
 	envFiller = Pattern(`^(?:\s+|#.*)*`)
-	envEntry  = Pattern(`^(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*=` +
-		`(?:[ \t]*(?P<value>"(?:[^"\\]|\\(?s:.))*"|'[^']*'|[^\s"'#].*?)|(?P<hashed>#.*?))??` +
-		`(?:[ \t]+(?:#.*)?)?(?:\n|$)`)
-	envEscapes = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`, `\n`, "\n")
+	envEntry  = envPattern("")
+	// The dotenv libraries also take backticks for quotes.
+	dotenvEntry = envPattern("`[^`]*`|")
+	envEscapes  = strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\$`, `$`, `\n`, "\n")
 )
+
+func envPattern(otherQuotes string) func() *regexp.Regexp {
+	return Pattern(`^(?:export[ \t]+)?(?P<name>[A-Za-z_][\w.-]*)[ \t]*=` +
+		`(?:[ \t]*(?P<value>` + otherQuotes + `"(?:[^"\\]|\\(?s:.))*"|'[^']*'|[^\s"'#].*?)|(?P<hashed>#.*?))??` +
+		`(?:[ \t]+(?:#.*)?)?(?:\r?\n|$)`)
+}
+
+// EnvAssignment reads the NAME=VALUE that a text starts with. The value, with any quotes, is text[start:end]. The name
+// is "" if there is no assignment.
+func EnvAssignment(text string) (name string, start, end int) {
+	at := dotenvEntry().FindStringSubmatchIndex(text)
+	if at == nil {
+		return "", 0, 0
+	}
+	empty := strings.IndexByte(text, '=') + 1
+	return text[at[2]:at[3]], max(at[4], at[6], empty), max(at[5], at[7], empty)
+}
 
 // ReadEnvFile returns the NAME=VALUE of a file in the form of .env, which may be a pipe. No error quotes its contents.
 func ReadEnvFile(name string) (env []string, err error) {

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"unicode"
+
+	"github.com/contain/contain/internal/lib/mask"
 )
 
 // This file finds the credentials in a request that are not the user's. With such a credential, a session could put
@@ -150,8 +152,8 @@ func (g Gate) isHarmless(text string) bool {
 
 // isOfSameKind reports whether a text starts as one of the host's secrets does, in a way that only keys do.
 func (g Gate) isOfSameKind(text string) bool {
-	prefix := publicPrefix(text)
-	hasIt := func(s *Secret) bool { return publicPrefix(s.Placeholder) == prefix }
+	prefix := mask.PublicPrefix(text)
+	hasIt := func(s *Secret) bool { return mask.PublicPrefix(s.Placeholder) == prefix }
 	return !slices.Contains(wordlikePrefixes, prefix) && slices.ContainsFunc(g.Secrets, hasIt)
 }
 
@@ -160,7 +162,7 @@ func (g Gate) couldBeKey(text string) bool {
 	isAsLong := func(s *Secret) bool { return len(text) >= min(len(s.Placeholder), shortestKey) }
 	isFileName := strings.Contains(text, "/") && strings.Contains(text, ".")
 	isToken := !isFileName && tokenLetters.hasAll(text)
-	return publicPrefix(text) != "" || isToken && slices.ContainsFunc(g.Secrets, isAsLong)
+	return mask.PublicPrefix(text) != "" || isToken && slices.ContainsFunc(g.Secrets, isAsLong)
 }
 
 // authentication parses a header's value. A scheme or a parameter's name may come before the one credential.
@@ -204,7 +206,7 @@ func (g Gate) acceptsLogin(login string, isSwapped bool) bool {
 	case isOwn(user):
 		return len(password) < MinLength || slices.Contains(fillerPasswords, password)
 	}
-	return isOwn(password) && publicPrefix(user) == "" && !slices.ContainsFunc(g.Secrets, isLikeUser)
+	return isOwn(password) && mask.PublicPrefix(user) == "" && !slices.ContainsFunc(g.Secrets, isLikeUser)
 }
 
 // acceptsCookies passes the cookies that the host has set, and the cookies that are too short to stand for a login.
@@ -231,7 +233,7 @@ func (g Gate) acceptsSubprotocols(list string) bool {
 	announcesKey := false
 	for item := range strings.SplitSeq(list, ",") {
 		item = strings.TrimSpace(item)
-		isKey, key := announcesKey || publicPrefix(item) != "", item
+		isKey, key := announcesKey || mask.PublicPrefix(item) != "", item
 		announcesKey = false
 		if at := keyLabel().FindStringIndex(item); at != nil && !isKey {
 			key = item[at[1]:]

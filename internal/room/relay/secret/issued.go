@@ -16,6 +16,8 @@ import (
 	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/contain/contain/internal/lib/mask"
 )
 
 // This file notes the credentials that a host issues, which the session may then send back. It is not enough that a
@@ -139,7 +141,8 @@ func (x *Exchange) noteIssued(reply *http.Response) {
 		return fmt.Sprint(r.URL, unescape(r.URL.RequestURI()), r.Header, x.body, unescape(x.body.String()))
 	})
 	note := func(text, token string) {
-		if token != "" && slices.Contains(issuedPrefixes, publicPrefix(token)) && !strings.Contains(sent(), token) {
+		mayBeIssued := token != "" && slices.Contains(issuedPrefixes, mask.PublicPrefix(token))
+		if mayBeIssued && !strings.Contains(sent(), token) {
 			for _, s := range x.gate.Secrets {
 				s.issued.add(text)
 			}

@@ -18,6 +18,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/contain/contain/internal/lib/mask"
 )
 
 // Source says where a value comes from. One of Value, File and Command is set.
@@ -30,7 +32,7 @@ type Source struct {
 
 const (
 	// MinLength keeps a value from being mistaken for ordinary text, which would then be masked.
-	MinLength = 8
+	MinLength = mask.MinLength
 	maxLength = 16 << 10
 	// commandLimit leaves the user time to approve a prompt.
 	commandLimit = 2 * time.Minute
@@ -62,7 +64,7 @@ func Load(ctx context.Context, source Source) (*Secret, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot get the secret %s: %w", source.Name, err)
 	}
-	s := &Secret{Source: source, Placeholder: placeholder(source.Name, value)}
+	s := &Secret{Source: source, Placeholder: mask.Placeholder(source.Name, value)}
 	s.issued, s.realms = newRecentSet(), newRecentSet()
 	s.values.Store(&[]string{value})
 	return s, nil

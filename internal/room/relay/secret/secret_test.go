@@ -22,22 +22,6 @@ func load(t *testing.T, source Source) *Secret {
 	return s
 }
 
-func TestPlaceholderHasTheShapeAndNothingOfTheValue(t *testing.T) {
-	for real, shape := range map[string]string{
-		value:                                   `^sk-ant-api03-placeholder\w+$`,
-		"ghp_0123456789abcdefXYZ0123456789abcd": `^ghp_[[:alnum:]]+$`,
-		"123e4567-e89b-12d3-a456-426614174000":  `^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`,
-		"eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl":    `^eyJ\w{7}\.\w{10}\.\w{12}$`,
-		"correct-horse-battery":                 `^[[:alnum:]]+$`,
-	} {
-		got := placeholder("KEY", real)
-		assert.Regexp(t, shape, got)
-		assert.Len(t, got, len(real))
-		assert.NotEqual(t, got, placeholder("OTHER", real))
-	}
-	assert.Equal(t, placeholder("KEY", value), placeholder("KEY", strings.Replace(value, "Zq8x", "aB-_", 1)))
-}
-
 func TestSourcesAsPeopleSaveThem(t *testing.T) {
 	file := t.TempDir() + "/key"
 	for text, problem := range map[string]string{

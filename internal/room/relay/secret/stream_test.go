@@ -123,7 +123,7 @@ func TestMaskCoversAValueThatTheEndCutsOff(t *testing.T) {
 		s := load(t, Source{Value: text})
 		for n := from; n < len(text); n++ {
 			assert.Equal(t, "key "+s.Placeholder[:n], readCut(t, random, MaskOf([]*Secret{s}), nil, "key "+text[:n]))
-			if n > MinLength && n > len(publicPrefix(text)) {
+			if n > MinLength && n > shapeOf(text).public {
 				guessed := readCut(t, random, MaskOf([]*Secret{s}), nil, text[:n-1]+"b")
 				assert.Equal(t, s.Placeholder[:n], guessed, "a wrong guess looks different")
 			}
