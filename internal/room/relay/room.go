@@ -127,7 +127,7 @@ func (r *room) Attach(s *session.Session) error {
 func (r *room) attachOutermost(s *session.Session) error {
 	*secretsOf(s), s.Policy.Diverted.All = r.asked, r.proxies != nil
 	for i, asked := range r.settings.Secrets {
-		source, err := r.vetSource(asked.Source)
+		source, err := r.vetSource(asked)
 		if err != nil {
 			return fmt.Errorf("cannot use the secret %s: %w", asked.Name, err)
 		}

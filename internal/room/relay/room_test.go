@@ -3,6 +3,7 @@ package relay
 import (
 	"cmp"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -59,7 +60,7 @@ func TestAddSecret(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(variable, c.env)
-			s, req := new(Settings), new(job.Request)
+			s, req := new(Settings), &job.Request{Dir: job.Text(t.TempDir())}
 			c.asked.Name, c.asked.Hosts = cmp.Or(c.asked.Name, variable), []string{api.Host}
 			warning, err := s.AddSecret(req, c.asked, c.from, c.inSession)
 			if c.fail != "" {
@@ -76,6 +77,35 @@ func TestAddSecret(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestUnsetSecretComesFromTheNearestEnvFile(t *testing.T) {
+	t.Setenv(variable, "")
+	above, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	top := above + "/project"
+	require.NoError(t, os.MkdirAll(top+"/app", 0o700))
+	require.NoError(t, os.Mkdir(top+"/.git", 0o700))
+	add := func(file, text string, from job.Source) ([]Secret, error) {
+		require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+		s := new(Settings)
+		_, err := s.AddSecret(&job.Request{Dir: job.Text(top + "/app")}, Asked{Name: variable}, from, false)
+		return s.Secrets, err
+	}
+	require.NoError(t, os.Symlink(above+"/.env", top+"/app/.env.local"))
+	_, err = add(above+"/.env", variable+"="+decoy, job.Typed)
+	assert.ErrorContains(t, err, "the project's .env")
+	for _, file := range []string{top + "/.env", top + "/.env.local", top + "/app/.env"} {
+		secrets, err := add(file, "export "+variable+"=`"+decoy+"`\r\n", job.Typed)
+		require.NoError(t, err)
+		assert.Equal(t, decoy, secrets[0].Value)
+		assert.EqualValues(t, file, secrets[0].EnvFile)
+	}
+	secrets, err := add(top+"/app/.env", variable+"="+decoy, fromProfile)
+	require.NoError(t, err)
+	assert.Empty(t, secrets)
+	_, err = add(top+"/app/.env", "stray line", job.Typed)
+	assert.ErrorContains(t, err, "app/.env cannot be read: line 1")
 }
 
 func TestProfileAddsNoHostToTheUsersSecret(t *testing.T) {

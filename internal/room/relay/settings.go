@@ -11,9 +11,12 @@ import (
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
 	"github.com/contain/contain/internal/core/policy"
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/environ"
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/option"
 	"github.com/contain/contain/internal/lib/route"
+	"github.com/contain/contain/internal/lib/settings"
 	"github.com/contain/contain/internal/room/relay/proxy"
 	"github.com/contain/contain/internal/room/relay/secret"
 )
@@ -47,7 +50,9 @@ type Secret struct {
 	Hosts job.Texts
 	// SignInHosts are the hosts at which the command is an agent that may be signed in.
 	SignInHosts job.Texts `json:",omitempty"`
-	From        job.Source
+	// EnvFile is the project's dotenv file that the value was read from, if any.
+	EnvFile job.Text `json:",omitempty"`
+	From    job.Source
 }
 
 // Proxy is the company's proxy.
@@ -89,6 +94,7 @@ func (s *Settings) AddSecret(req *job.Request, a Asked, from job.Source, inSessi
 	if sources == 0 {
 		source.Value = environ.List(slices.Concat(os.Environ(), req.Env)).Get(a.Name)
 	}
+	var envFile string
 	earlier := slices.IndexFunc(s.Secrets, func(other Secret) bool { return other.Name == a.Name })
 	switch {
 	case a.Name == "" || strings.ContainsAny(a.Name, "=\x00"):
@@ -109,13 +115,45 @@ func (s *Settings) AddSecret(req *job.Request, a Asked, from job.Source, inSessi
 	case inSession:
 		source.Value = ""
 	case sources == 0 && source.Value == "":
-		return "", option.Errorf("the variable is not set; set it, or give %s", optionSecretFrom)
+		if source.Value, envFile, err = fromEnvFile(string(req.Dir), a.Name); err != nil {
+			return "", err
+		}
 	}
 	if source.File != "" {
 		source.File, err = filepath.Abs(source.File)
 	}
-	s.Secrets = append(s.Secrets, Secret{Source: source, Hosts: a.Hosts, From: from})
+	s.Secrets = append(s.Secrets, Secret{Source: source, Hosts: a.Hosts, EnvFile: job.Text(envFile), From: from})
 	return "", err
+}
+
+// fromEnvFile looks for a variable in the dotenv files of a directory, and of each one above it in its work tree.
+func fromEnvFile(dir, name string) (value, file string, err error) {
+	dir = resolve.Canonical(dir)
+	top, _ := gitdata.Above(dir)
+	for ; ; dir = filepath.Dir(dir) {
+		for _, base := range []string{".env.local", ".env"} {
+			file = filepath.Join(dir, base)
+			// A session may have made a symlink here, to have the relay send a value from some other project.
+			if info, err := os.Lstat(file); err != nil || !info.Mode().IsRegular() {
+				continue
+			}
+			env, err := settings.ReadEnvFile(file)
+			if err != nil {
+				return "", "", fmt.Errorf("the variable is not set, and %s cannot be read: %w", file, err)
+			}
+			value = environ.List(env).Get(name)
+			if len(value) > 1 && value[0] == '`' && value[len(value)-1] == '`' {
+				value = value[1 : len(value)-1] // an application's dotenv library takes these for quotes
+			}
+			if value != "" {
+				return value, file, nil
+			}
+		}
+		if top == "" || dir == top {
+			return "", "", option.Errorf("the variable is not set; set it, put it in the project's .env, or give %s",
+				optionSecretFrom)
+		}
+	}
 }
 
 func passAsItIs(req *job.Request, source secret.Source, hosts []string, from job.Source) (warning string, err error) {

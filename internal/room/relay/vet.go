@@ -24,13 +24,23 @@ func (r *room) canChange(path string) bool {
 	return canWriteFile || slices.ContainsFunc(o.Symlinks, p.CanWrite)
 }
 
+// canRead reports whether the session could read the real contents of the file at a path.
+func (r *room) canRead(path string) bool {
+	p, o := r.Session.Policy, r.Find.Describe(path)
+	return o != nil && o.Exists() && p.Reach(o.Path).Root != nil && !p.HidesContents(o.Path)
+}
+
 // vetSource refuses a file that the session could read, and a command that the session could change.
-func (r *room) vetSource(s secret.Source) (secret.Source, error) {
+func (r *room) vetSource(asked Secret) (secret.Source, error) {
+	s := asked.Source
+	if asked.EnvFile != "" && r.canRead(string(asked.EnvFile)) {
+		return s, option.Errorf("its value is in %s, which the command could read; "+
+			"add %s guard, and keep that file out of git", asked.EnvFile, option.Profile)
+	}
 	if s.File != "" {
-		p, o := r.Session.Policy, r.Find.Describe(s.File)
+		o := r.Find.Describe(s.File)
 		exists := o != nil && o.Exists()
-		canRead := exists && p.Reach(o.Path).Root != nil && !p.HidesContents(o.Path)
-		if canRead || exists && r.canChange(s.File) {
+		if r.canRead(s.File) || exists && r.canChange(s.File) {
 			return s, option.Errorf("the command could read or replace %s; move it, or add %s for it",
 				s.File, option.Hide)
 		} else if exists && !o.Anonymous {

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/lib/mask"
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
 
@@ -283,6 +284,19 @@ func TestSecretFromACommandIsRenewedWhenItIsRefused(t *testing.T) {
 	assert.Equal(t, "/\n/\n", f.Read(runs))
 
 	in = startInsider(a.withSecret("--loopback", "--secret-from=KEY=file:"+vault).Env("KEY="), a.host)
+	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
+}
+
+func TestSecretFromTheProjectsEnvFile(t *testing.T) {
+	a := newCompany(t).newAPI("", checkKey)
+	a.f.Write(".env", "PORT=80\nKEY='"+realKey+"'\n")
+	r := a.withSecret("--loopback").Env("KEY=").Probe("env").Exits(125)
+	assert.Contains(t, r.Stderr, ".env, which the command could read; add -p guard")
+	assert.NotContains(t, r.Stderr, realKey)
+
+	in := startInsider(a.withSecret("--loopback", "-p", "guard").Env("KEY="), a.host)
+	masked, _ := mask.Apply(mask.FormatOf(".env"), a.f.Read(".env"))
+	assert.Equal(t, "PORT=80\nKEY='"+in.env["KEY"]+"'\n", masked)
 	assert.Equal(t, "200 right key", in.get("https://"+a.host, "X-Api-Key", in.env["KEY"]))
 }
 
