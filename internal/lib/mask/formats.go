@@ -108,7 +108,7 @@ func scanDotenv(text string, at int) (values []field, isFollowed bool) {
 		}
 		name, start, end := settings.EnvAssignment(source[min(from, len(source)):])
 		// A line of base64 with its padding would pass for a name with no value.
-		isPadded := strings.TrimRight(bare, "=\r") == name && (strings.Contains(bare, "==") ||
+		isPadded := strings.TrimRight(bare, "=\"'\r") == name && (strings.Contains(bare, "==") ||
 			!strings.Contains(name, "_") && (isRandom(name) || strings.TrimSpace(text) == name+"="))
 		if name != "" && !isPadded {
 			v := newField(text, name, from+start, from+end, variableRule(name))

@@ -12,7 +12,7 @@ type rule uint8
 
 const (
 	lenient rule = iota // logins, well-known tokens and parameters such as password=x; it compiles no pattern
-	wary                // those, and long random words
+	wary                // those, long random words, and notes of a password
 	strict              // all of it, unless it is plainly harmless
 	always              // all of it
 )
@@ -39,6 +39,8 @@ var (
 	reference = settings.Pattern(`\$\{\w+(?::?[-=]([^}]*)|\?)?\}|\$[A-Z_][A-Z0-9_]*\b`)
 	// plain matches up to five words, each of which may be a number, a path, an address or a list of those.
 	plain = settings.Pattern(`^(?:#[[:xdigit:]]{6}|[A-Z]:\\[\w\\ .-]*|` + plainWord + `(?: ` + plainWord + `){0,4})$`)
+	// note matches a comment that ends as in "password: hunter2".
+	note  = settings.Pattern(`(\w+): +(\S+)$`)
 	login = settings.Pattern(`:(?:[^/ ]|/[^/ ])[^ ]*@`)
 )
 
@@ -69,6 +71,9 @@ func (r rule) find(key, value string) []span {
 			if s.end-s.start >= randomLength && isRandom(s.of(value)) {
 				found = append(found, s)
 			}
+		}
+		if m := note().FindStringSubmatchIndex(value); m != nil && namesCredential(value[m[2]:m[3]]) {
+			found = append(found, span{m[4], m[5]})
 		}
 	}
 	return found

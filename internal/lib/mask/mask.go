@@ -41,6 +41,13 @@ func fieldsOf(f Format, text string) (all []field, isFollowed bool) {
 			if hasKey || isProse && f != GitConfig && f != tool {
 				r = wary
 			}
+			// The last line of a key that is commented out may be too short to look random.
+			body := strings.Trim(s.of(text), "# \t\"'")
+			if hasKey && body != "" && strings.Trim(body, alphanumerics+"+/=") == "" &&
+				strings.LastIndex(text[:at], "-----BEGIN") > strings.LastIndex(text[:at], "-----END") {
+				s.start += strings.Index(line, body)
+				s.end, r = s.start+len(body), always
+			}
 			all = append(all, field{key: otherText, outer: s, inner: s, rule: r})
 		}
 	}

@@ -29,6 +29,7 @@ var samples = []struct{ name, text string }{
 		"R=redis://:«p/a@ss»@cache\nHOOK=«https://hooks.test/%»\nQ=«https://a.test/?k=v»\nM=«me:hunter@tcp/db»\n"},
 	{"prod.env", "# OLD_KEY=«%»\n#PASSWORD='«a b c d»'\n# was «" + token + "».\n# see https://me:«pass1»@a.test\n" +
 		"VITE_X=«" + token + "»\nSECRET=«#hashed»\n# old one: «%»\nTOKEN=«$ecret»\nA=«${A:-%}»\n"},
+	{".env", "# pass: «hunter»\n# -----BEGIN PRIVATE KEY-----\n# «%»\n# «abcQ==»\n# -----END PRIVATE KEY-----\n"},
 	{".env~", "NAME=Andr\xe9\nPASSWORD=«caf\xe9 noir»\nKEY=\"«%»\n«%»\"\nSECRET=\"«a\\\"b\\\\cd»\"\n"},
 	{".envrc", "use flake\nexport A=$(pass show a) B=\"$HOME/bin\" PORT=80\nif x; then TOKEN=«%»; fi\n" +
 		"export PASSWORD='«a$b c»'\n# it=that's\nKEY=\"«%»\"\ncurl https://me:«%»@a.test\nT=${TOKEN:-«hunter»}\n" +
