@@ -47,7 +47,7 @@ func (a *Authorizer) Authorize(s *session.Session, op Operation, e *event.Event,
 	var verdict event.Verdict
 	// A session that is being learnt lets through what it denies, and a session inside it still needs its witnesses.
 	goesAhead := !r.denied() || r.refusal == 0 && e.Performed
-	if goesAhead && !op.IsRead() {
+	if goesAhead && !op.IsRead() && !e.IsTaken {
 		var err error
 		verdict.Settle, err = tellWitnesses(s, r.op, e)
 		if notYet, isPutOff := errors.AsType[NotYet](err); isPutOff {

@@ -94,6 +94,11 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 		}
 	}
 	result.op, result.refusal = op, refusal
+	if !result.denied() && e.IsTaken {
+		result.reason += "; what would be run outside, or has secrets, is held until you accept it"
+	} else if !result.denied() && op == Read && e.Object.IsMasked {
+		result.reason += "; its secrets are masked"
+	}
 	if result.denied() && !result.routine {
 		result.routine = e.Routine || isProbe(op, e.Object)
 	}

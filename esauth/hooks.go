@@ -1,6 +1,7 @@
 package esauth
 
 import (
+	"errors"
 	"slices"
 	"syscall"
 
@@ -66,6 +67,25 @@ type Witness interface {
 type NotYet struct{ Ready <-chan struct{} }
 
 func (NotYet) Error() string { return "the call has been put off" }
+
+// Witnessed makes a change that no caller waits on, between the witnesses of a session. It asks no policy.
+func Witnessed(s *session.Session, op Operation, e *event.Event, act func() error) error {
+	settle, err := tellWitnesses(s, op, e)
+	for i := 0; err == nil && i < len(e.Prelude); i++ {
+		err = e.Prelude[i]()
+	}
+	if e.Prelude = nil; err == nil {
+		err = act()
+	}
+	if settle != nil {
+		settle(err == nil)
+	}
+	if notYet, isPutOff := errors.AsType[NotYet](err); isPutOff {
+		<-notYet.Ready
+		return Witnessed(s, op, e, act)
+	}
+	return err
+}
 
 // tellWitnesses nests the witnesses around an operation: those of an outer session come first, and within a session
 // the witness that was added last comes first. It stops at an error, and settle must then still be called.

@@ -20,7 +20,7 @@ func (f witnessFunc) Before(_ Operation, e *event.Event) (func(bool), error) { r
 func putOffOnce(s *session.Session, ready <-chan struct{}) (outcomes *[]bool) {
 	outcomes = new([]bool)
 	earlier := func(e *event.Event) (func(bool), error) {
-		e.Prelude = append(e.Prelude, event.Step{})
+		e.Prelude = append(e.Prelude, func() error { return nil })
 		return func(succeeded bool) { *outcomes = append(*outcomes, succeeded) }, nil
 	}
 	later := func(*event.Event) (func(bool), error) {

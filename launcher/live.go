@@ -50,7 +50,7 @@ func (c *Cmd) guardsOfNewTrees(change job.Change) ([]job.Rule, error) {
 	}
 	builtin, err := c.builtinGuards(g)
 	var added wiring.Settings
-	patterns := Guards{Hold: builtin.Hold, Mask: builtin.Mask, Protect: builtin.Protect}
+	patterns := Guards{Hold: builtin.Hold, Protect: builtin.Protect}
 	added.Guard.Add(patterns, firstProfileList+i, builtin.source(builtin.Name))
 	return added.Guard.Rules, err
 }

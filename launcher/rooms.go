@@ -64,7 +64,19 @@ func (c converter) addRooms() error {
 	if err := c.placePrivate(); err != nil {
 		return err
 	}
+	c.placeHeld()
 	return c.placeJournal()
+}
+
+// placeHeld names the project's store of held changes. A child session that holds anything uses that store too.
+func (c converter) placeHeld() {
+	overlay := &c.rooms.Overlay
+	for _, s := range c.rooms.Relay.Secrets {
+		overlay.Secrets = append(overlay.Secrets, s.Name)
+	}
+	if !c.inSession {
+		overlay.Held = job.Text(project.HeldFor(project.Root(string(c.req.Dir))))
+	}
 }
 
 // addSettings adds the Cmd's own settings, or a profile's. Each field of Settings has its line here.
@@ -188,7 +200,7 @@ func (c converter) placeJournal() error {
 	switch err := c.makeJournals(root); {
 	case err == nil:
 		s.Project, s.Dir = job.Text(root), job.Text(changes.Dir(project.Key(root)))
-		s.Caches = job.Text(project.Caches())
+		s.Caches, s.Held = job.Text(project.Caches()), c.rooms.Overlay.Held
 		s.Limit = cmp.Or(c.JournalLimit, changes.DefaultLimit)
 	case s.Wanted.IsTyped:
 		return fmt.Errorf("there is no place for the journal: %w", err)

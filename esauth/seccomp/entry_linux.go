@@ -44,7 +44,7 @@ func inParent(o *resolve.Object, change entryChange) error {
 		return err
 	}
 	defer unix.Close(dir)
-	name := path.Base(o.Path)
+	name := path.Base(o.OnHost())
 	if o.WantsDir {
 		name += "/"
 	}
@@ -108,6 +108,9 @@ func unlink(p place, flags func(*call) int) handler {
 	return func(c *call) error {
 		if err := c.buildChange(p, c.BuildDelete); err != nil {
 			return err
+		}
+		if c.RemovesDir = flags(c) == unix.AT_REMOVEDIR; !c.RemovesDir && flags(c) != 0 {
+			return unix.EINVAL
 		}
 		return c.changeEntry(func(dir int, name string) error { return unix.Unlinkat(dir, name, flags(c)) })
 	}

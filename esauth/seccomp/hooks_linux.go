@@ -52,7 +52,14 @@ type Filler interface {
 	Fill(*session.Session, *resolve.Object)
 }
 
-// Opener is shown each open that could change a file, before that open is judged.
+// Performer is what a session's policy.Layer must be.
+type Performer interface {
+	operation.Taker
+	// Perform makes an allowed call that meets the layer. The function asUsual makes it on the call's objects.
+	Perform(c *trap.Call, asUsual func() trap.Reply) trap.Reply
+}
+
+// Opener is shown each open that could change a file or list a directory, before that open is judged.
 // It returns nil, or the action that the supervisor performs if the open is allowed.
 type Opener func(Opening) (action func() trap.Reply)
 

@@ -60,13 +60,27 @@ func copyOut[T any](c *call, bufferArg int, read func(handle int, into *T) error
 	return trap.Done(c.Write(bufferArg, filter.Bytes(&value)))
 }
 
+// A merged directory has one link, which tells a program that walks a tree not to count on the subdirectories.
+
 func statInto(bufferArg int) inspection {
-	return func(c *call) trap.Reply { return copyOut(c, bufferArg, unix.Fstat) }
+	return func(c *call) trap.Reply {
+		return copyOut(c, bufferArg, func(handle int, st *unix.Stat_t) error {
+			err := unix.Fstat(handle, st)
+			if c.Object.IsMerged {
+				st.Nlink = 1
+			}
+			return err
+		})
+	}
 }
 
 func statx(c *call) trap.Reply {
 	return copyOut(c, 4, func(handle int, st *unix.Statx_t) error {
-		return unix.Statx(handle, "", unix.AT_EMPTY_PATH, c.Int(3), st)
+		err := unix.Statx(handle, "", unix.AT_EMPTY_PATH, c.Int(3), st)
+		if c.Object.IsMerged {
+			st.Nlink = 1
+		}
+		return err
 	})
 }
 

@@ -35,6 +35,8 @@ func (s surroundings) Above(canonical string) string {
 	return s.session.Policy.Above(canonical)
 }
 
+func (s surroundings) Overlay() resolve.Layer { return s.session.Policy.Layer }
+
 func (s surroundings) Mounts() resolve.Mounts { return s.source.mounts }
 
 // IsMounted relies on the mounts carrying out the outermost session's mappings, and no other's.
@@ -67,7 +69,8 @@ func (c *call) repeat(pathArg int) trap.Reply {
 	if o.Anonymous || o.Unlinked {
 		return trap.Failure(unix.ENOENT)
 	}
-	if err := c.source.tracer.Respell(c.Call, trace.Respelling{PathArg: pathArg, Path: c.spell(o.Path)}); err != nil {
+	with := trace.Respelling{PathArg: pathArg, Path: c.spell(o.OnHost())}
+	if err := c.source.tracer.Respell(c.Call, with); err != nil {
 		return trap.Failure(err)
 	}
 	return trap.Reply{Outcome: esauth.Passed, Sent: true}
@@ -88,14 +91,15 @@ func (c *call) respellExec(pathArg int) *trace.Respelling {
 func (c *call) realSpelling(program *resolve.Object) string {
 	var entry resolve.Object
 	if c.View().Lookup(&entry, unix.AT_FDCWD, program.Requested, resolve.NoFollow) != nil {
-		return program.Path
+		return program.OnHost()
 	}
 	defer entry.Close()
 	target := resolve.Finder(c.View().Find).Describe(entry.Path)
-	if target != nil && !target.Redirected && target.Path == program.Path {
+	meetsLayer := target != nil && target.Strays && c.Session.Policy.Layer != nil
+	if target != nil && !target.Redirected && !meetsLayer && target.Path == program.Path {
 		return entry.Path
 	}
-	return program.Path
+	return program.OnHost()
 }
 
 // mayLoad makes the checks that the kernel would have made of a script and its interpreters.

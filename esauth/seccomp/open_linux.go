@@ -86,6 +86,9 @@ func (c *call) openContents() error {
 	if c.Event.Object.Served {
 		return c.source.network.Serve(c.Call, c.closesOnExec())
 	}
+	if filler := c.sandbox.filler; filler != nil && c.Kind == esauth.DirectoryEnumerate && !o.ByDescriptor {
+		filler.Fill(c.Session, o)
+	}
 	if action := c.askOpeners(); action != nil {
 		return c.supply(action)
 	}
@@ -94,11 +97,7 @@ func (c *call) openContents() error {
 		if err := c.redirectTmpfile(); err != nil {
 			return err
 		}
-	case c.Kind == esauth.Create:
-	case c.Kind == esauth.DirectoryEnumerate && !o.ByDescriptor:
-		if filler := c.sandbox.filler; filler != nil {
-			filler.Fill(c.Session, o)
-		}
+	case c.Kind == esauth.Create, c.Kind == esauth.DirectoryEnumerate && !o.ByDescriptor:
 	case c.Kind == esauth.Read && !o.Exists():
 		c.amend()
 	case c.Kind == esauth.Read && c.source.Substitute(o.Path) != "":
@@ -122,7 +121,7 @@ func (c *call) openContents() error {
 func (c *call) closesOnExec() bool { return c.Flags.Has(unix.O_CLOEXEC) }
 
 func (c *call) askOpeners() (action func() trap.Reply) {
-	if c.Kind != esauth.Create && c.Kind != esauth.Write {
+	if c.Kind == esauth.Read {
 		return nil
 	}
 	for _, opener := range c.sandbox.openers {
@@ -141,9 +140,6 @@ type Opening struct {
 
 // AsUsual performs the open as the caller asked for it.
 func (o Opening) AsUsual() trap.Reply { return o.handling.openForCaller() }
-
-// Create makes the file with the caller's mode and umask, and returns a descriptor of the supervisor's.
-func (o Opening) Create(flags int) (int, error) { return o.handling.create(flags) }
 
 // Reopen opens the very file that was checked, and returns a descriptor of the supervisor's.
 func (o Opening) Reopen(flags int) (int, error) { return o.handling.reopen(flags) }

@@ -119,12 +119,12 @@ func create(o *resolve.Object, flags int, mode uint32) (fd int, err error) {
 		})
 		return fd, err
 	}
-	fd, err = resolve.OpenCanonical(o.Path, flags|unix.O_EXCL, mode)
+	fd, err = resolve.OpenCanonical(o.OnHost(), flags|unix.O_EXCL, mode)
 	if !errors.Is(err, unix.EEXIST) || flags&unix.O_EXCL != 0 {
 		return fd, err
 	}
 	// Another process made the file first, and the file could be a FIFO.
-	fd, err = resolve.OpenCanonical(o.Path, flags|unix.O_NOCTTY|unix.O_NONBLOCK, mode)
+	fd, err = resolve.OpenCanonical(o.OnHost(), flags|unix.O_NOCTTY|unix.O_NONBLOCK, mode)
 	if err == nil && flags&unix.O_NONBLOCK == 0 {
 		_ = unix.SetNonblock(fd, false)
 	}

@@ -60,7 +60,12 @@ func (c *call) run(pathArg int, perform func(*call) trap.Reply) error {
 	case operation.Kernel:
 		return c.Authorize(c.Kind, nil)
 	case operation.Perform:
-		return c.Perform(c.Kind, func() trap.Reply { return perform(c) })
+		return c.Perform(c.Kind, func() trap.Reply {
+			if c.isInLayer() {
+				return c.performInLayer(perform)
+			}
+			return perform(c)
+		})
 	case operation.Repeat:
 		return c.Authorize(c.Kind, func() trap.Reply { return c.repeat(pathArg) })
 	}

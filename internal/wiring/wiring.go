@@ -47,13 +47,13 @@ func (s *Settings) List() []job.Settings {
 	return []job.Settings{
 		&s.Children,
 		&s.Guard,
+		&s.Journal, // stops once the overlay has made its last change
 		&s.Overlay, // keeps what the guards protect out of a private directory
 		&s.View,    // follows a change of the grant once the private directories have
 		&s.Loopback,
 		&s.Hosts,
 		&s.Relay, // asks whether a secret's file is hidden, and which variables the command's programs lose
 		&s.Limits,
-		&s.Journal,
 		// These three have no field, since the mode or the host asks for them.
 		new(kernelonly.Settings), new(keptsockets.Settings), new(account.Settings),
 		&s.PTY,

@@ -28,10 +28,13 @@ type Event struct {
 	Change Change
 	// Notes are left by a veto for its room's witness, which runs them if the call goes ahead.
 	// So neither a question nor a refused call changes a later answer.
-	Notes []func() error
+	Notes []func()
 	// Prelude is added to by a witness. The supervisor takes these steps just before it performs the call,
 	// with no capability that the caller lacks. The call fails with the first error.
-	Prelude []Step
+	Prelude []func() error
+	// IsLayered says that the session's layer has seen the change. IsTaken says that the layer makes the change, and
+	// tells the witnesses of each step that it takes.
+	IsLayered, IsTaken bool
 	// MustCreate is set by a witness. It has an open with O_CREAT fail if another process makes the file first.
 	MustCreate bool
 	// GivesWriter says that the call is an open that gives the caller a writable descriptor.
@@ -76,21 +79,14 @@ type Event struct {
 	Routine bool
 }
 
-// Step is a part of a performed call.
-type Step struct {
-	Run func() error
-	// IsUnderOwnRules says that the Landlock rules which the caller has put on itself bind the step too.
-	IsUnderOwnRules bool
-}
-
 // Change is what a call would leave at a path.
 type Change struct {
 	// Kind is the S_IF* type of what is made. Zero means a regular file.
 	Kind uint32
 	// Target is the text of a symlink that is made.
 	Target string
-	// Contents, if set, is all that the file will contain: no descriptor of the caller's will reach the file.
-	Contents *string
+	// Replaces says that a write puts a new file in the place of the old one, and that nobody has the new file open.
+	Replaces bool
 	// Exchanges says that a rename swaps its two ends.
 	Exchanges bool
 }

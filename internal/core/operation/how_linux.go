@@ -44,7 +44,8 @@ var (
 	linkIntoProc   = Obstacle{"a symlink in a private directory leads into /proc", unix.EACCES}
 	mappedLoader   = Obstacle{"the kernel cannot find a dynamic loader in a private directory", unix.ENOENT}
 	underDebugger  = Obstacle{
-		"under a debugger this call cannot reach a private directory; use $TMPDIR, or the real path", unix.EOPNOTSUPP,
+		"under a debugger this call cannot reach a private directory or a held file; use $TMPDIR, or the real path",
+		unix.EOPNOTSUPP,
 	}
 	addedProgram = Obstacle{
 		"the kernel runs no program from a tree that was added after the start; start again with that grant",
@@ -98,6 +99,7 @@ func How(op *Op, m Means) (Way, Obstacle) {
 
 // Decide is How, and notes the answer in the event for the authorizer.
 func (op *Op) Decide(m Means) Way {
+	op.AskLayer()
 	way, obstacle := How(op, m)
 	op.Event.Performed = way == Perform
 	op.Event.Obstacle, op.Event.Errno = obstacle.Reason, obstacle.Errno
@@ -123,6 +125,7 @@ func (m Means) inspection(op *Op) (Way, Obstacle) {
 	o := &op.Object
 	isSubstitute := op.ReadsFilesystem && m.Mounts != nil && !o.Anonymous && m.Mounts.Serves(o.Path)
 	switch {
+	case o.IsMerged && op.Form == Inspection && !op.NeedsCaller: // its count of links is not the real directory's
 	case !o.Strays && !isSubstitute:
 		return Kernel, Obstacle{}
 	case o.Exists() && (op.NeedsCaller || op.Form == Opening): // an O_PATH descriptor cannot be handed over

@@ -32,6 +32,8 @@ type Manner struct {
 	Flags OpenFlags
 	// IsSupplied says that the supervisor has an answer of its own, which the kernel would not give.
 	IsSupplied bool
+	// RemovesDir says that a deletion is an rmdir.
+	RemovesDir bool
 	// NeedsCaller says that no other process can make the call, as with chdir.
 	NeedsCaller bool
 	// ReadsFilesystem says that the call asks about permissions or the filesystem, which only the host's file can tell.
@@ -76,6 +78,19 @@ type Viewer interface {
 func (op *Op) Close() {
 	op.Object.Close()
 	op.Second.Close()
+}
+
+// Taker is a layer that keeps some changes from the host.
+type Taker interface {
+	// Takes reports whether the layer must make a change. It changes nothing, since it also answers mere questions.
+	Takes(*Op) bool
+}
+
+// AskLayer notes in the event whether the session's layer makes the operation.
+func (op *Op) AskLayer() {
+	if layer, isTaker := op.Session.Policy.Layer.(Taker); isTaker && op.Form != 0 && !op.Kind.IsRead() {
+		op.Event.IsLayered, op.Event.IsTaken = true, layer.Takes(op)
+	}
 }
 
 // Resolve makes a name the operation's object.

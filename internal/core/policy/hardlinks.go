@@ -66,7 +66,7 @@ func (p *Policy) LinkedOutside(o *resolve.Object, access Access) bool {
 	st := o.Stat()
 	hasOtherNames := st.Links > 1 || o.Unlinked && st.Links > 0
 	switch {
-	case !hasOtherNames || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access:
+	case !hasOtherNames || o.Stored != "" || o.IsDir() || st.Is(unix.S_IFLNK) || LinkedAccess(p.Hardlinks) >= access:
 		return false
 	case p.Exclusions == nil && p.Reach("/").Allows(access): // no name can be outside
 		return false

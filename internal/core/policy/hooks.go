@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/contain/contain/grant"
@@ -42,6 +43,63 @@ func (p *Policy) HidesContents(canonical string) bool {
 	return p.Excludes(func(x Exclusion) bool { return x.Covers(canonical, false) })
 }
 
+// Holder says which paths a Layer keeps from the host. The room of an Exclusion may implement it, and that room's veto
+// must then refuse whatever no Layer has seen to.
+type Holder interface {
+	// Holds says where a change of a real file of some S_IF* kind goes. The lookup of the file followed some symlinks.
+	Holds(act Act, canonical string, kind uint32, symlinks ...string) Holding
+	// Masks returns the format in which a regular file is masked, should it have secrets, or "".
+	Masks(canonical string, symlinks ...string) (format string)
+	// Lifts reports whether the user has asked for the real file at a path.
+	Lifts(canonical string) bool
+	// Unmasked returns the patterns by which the user has asked for files that would be masked.
+	Unmasked() []string
+	// MovesWhole reports whether all that is held in a real directory is held alike, and means the same, at another path.
+	MovesWhole(from, to string) bool
+	// Judges reports whether a held file could be harmless by its contents.
+	Judges(canonical string) bool
+	// Harmless returns the real text of such a file with the harmless part of an edit, and whether there is any.
+	Harmless(canonical string, edit Edit) (text string, isAny bool)
+}
+
+// Act is what a change does to a path.
+type Act uint8
+
+const (
+	Arrive Act = iota
+	Rewrite
+	Alter
+	Remove
+	// Replace is the removal of a file by a rename onto it.
+	Replace
+)
+
+// Holding is where a change goes. A greater value keeps more from the host.
+type Holding uint8
+
+const (
+	Plain Holding = iota
+	// Container is a held directory that may have plain entries. It becomes real with the first of those.
+	Container
+	Held
+)
+
+// Edit is a session's change of a text from Prior to New, while the host has Real. All three are masked.
+type Edit struct{ Real, Prior, New string }
+
+// Holders returns those of the session and of its ancestors that hold or mask anything.
+func (p *Policy) Holders() (all []Holder) {
+	for owner := p; owner != nil; owner = owner.parent {
+		if owner.Holder != nil {
+			all = append(all, owner.Holder)
+		}
+	}
+	return all
+}
+
+// Overlay returns the session's Layer, or nil.
+func (p *Policy) Overlay() resolve.Layer { return p.Layer }
+
 // Mapper makes some paths mean other files than on the host. It changes only what a path means:
 // each call is still judged on the file that the path then names.
 type Mapper interface {
@@ -75,6 +133,9 @@ func (p *Policy) Locate(canonical, next string) string {
 }
 
 func (p *Policy) Name(canonical string) string {
+	if p.Layer != nil {
+		canonical = cmp.Or(p.Layer.NameOf(canonical), canonical)
+	}
 	if p.Mapper == nil {
 		return canonical
 	}

@@ -76,7 +76,9 @@ type Policy struct {
 
 	// Rooms set these. A child session starts with its parent's Mapper and Diverted, and with no Exclusions of its own.
 	Exclusions []Exclusion
+	Holder     Holder
 	Mapper     Mapper
+	Layer      resolve.Layer
 	Diverted   Diversion
 	// Performs comes from the plan.
 	Performs Performs

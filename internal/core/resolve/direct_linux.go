@@ -18,6 +18,8 @@ func (v View) direct(o *Object, dirfd int, flags Flags) bool {
 			return false
 		} else if m := v.mounts(); m != nil && !m.HasSamePath(v.TID, dirfd, base) {
 			return false
+		} else if layer := v.layer(); layer != nil && layer.NameOf(base) != "" {
+			return false
 		}
 		o.Base, known = base, len(strings.TrimSuffix(base, "/"))
 		name = strings.TrimPrefix(name, "./")
@@ -103,8 +105,11 @@ func isPlain(name string) bool {
 	return true
 }
 
-// differsBySession reports whether a path is in a mapping or in a process's part of /proc.
+// differsBySession reports whether a path is in a mapping, in a layer or in a process's part of /proc.
 func (v View) differsBySession(name string) bool {
+	if layer := v.layer(); layer != nil && layer.Crosses(name) {
+		return true
+	}
 	rest, inProc := strings.CutPrefix(name, "/proc/")
 	return inProc && rest[0] >= '0' && rest[0] <= '9' || Within(name, SharedMemory) ||
 		v.Surroundings != nil && v.Surroundings.Locate(name, "") != name

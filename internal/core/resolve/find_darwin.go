@@ -75,3 +75,8 @@ func OpenRoot(canonical string) (*os.Root, error) { return os.OpenRoot(canonical
 func Pin(canonical string) (int, error) {
 	return unix.Open(canonical, unix.O_EVTONLY|unix.O_SYMLINK|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 }
+
+// OpenDir returns a handle on a directory, following no symlink.
+func OpenDir(canonical string) (int, error) {
+	return OpenCanonical(canonical, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+}

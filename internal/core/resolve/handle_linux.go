@@ -22,7 +22,7 @@ const (
 func (o *Object) moveTo(handle int, canonical string) {
 	o.Close()
 	o.handle, o.Path, o.statted = handle+1, canonical, false
-	o.Anonymous, o.Unlinked = false, false
+	o.Anonymous, o.Unlinked, o.Stored = false, false, ""
 }
 
 // adopt moves o to a handle that was not reached by name.
@@ -40,6 +40,7 @@ func (v View) adopt(o *Object, handle int) error {
 	} else if former, marked := strings.CutSuffix(name, DeletedSuffix); marked {
 		o.markUnlinked(former)
 	}
+	v.nameInLayer(o)
 	v.markOwner(o)
 	return nil
 }
@@ -102,10 +103,15 @@ func (o *Object) OpenParent() (int, error) {
 	if o.parent != 0 {
 		return procfs.Dup(o.parent - 1)
 	}
-	return OpenCanonical(Dir(o.Path), unix.O_PATH|unix.O_DIRECTORY, 0)
+	return OpenDir(Dir(o.OnHost()))
 }
 
 // Pin returns a handle that keeps the entry at a canonical path from being freed.
 func Pin(canonical string) (int, error) {
 	return OpenCanonical(canonical, unix.O_PATH|unix.O_NOFOLLOW, 0)
+}
+
+// OpenDir returns a handle on a directory, following no symlink.
+func OpenDir(canonical string) (int, error) {
+	return OpenCanonical(canonical, unix.O_PATH|unix.O_DIRECTORY, 0)
 }

@@ -3,9 +3,11 @@
 package resolve
 
 import (
+	"cmp"
 	"path"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -27,6 +29,27 @@ type Stat struct {
 
 // Is reports whether the file has the given S_IF* type.
 func (s *Stat) Is(fileType uint32) bool { return s.Mode&unix.S_IFMT == fileType }
+
+// Kind returns the file's S_IF* type, which is zero if the file is absent.
+func (s *Stat) Kind() uint32 { return s.Mode & unix.S_IFMT }
+
+// Version tells one state of a file from another, once the file IsSettled.
+type Version struct {
+	ID            ID
+	Size, Changed int64
+}
+
+func (s *Stat) Version() Version { return Version{s.ID, s.Size, s.Changed} }
+
+// IsSettled reports whether the next change of the file is sure to give it a new Version. Two changes within one tick
+// of the filesystem's clock get the same time, and a filesystem that has no fractions may tick every two seconds.
+func (s *Stat) IsSettled() bool {
+	tick := 20 * time.Millisecond
+	if s.Changed%int64(time.Second) == 0 {
+		tick = 2 * time.Second
+	}
+	return time.Since(time.Unix(0, s.Changed)) > tick
+}
 
 // StatOf converts the host's stat structure.
 //
@@ -98,6 +121,14 @@ type Object struct {
 	// cannot be left to the kernel: the supervisor must perform it, or have it repeated with another path.
 	Strays bool
 
+	// Stored is where the file lies on the host, if a Layer has it. Every decision still goes by Path.
+	Stored string
+	// IsScreened says that a Layer has found nothing to mask in the file, or else has masked it. IsMasked says that the
+	// object is the Layer's copy, with placeholders for the secrets.
+	IsScreened, IsMasked bool
+	// IsMerged says that a Layer may have added entries to this directory, or have taken some away.
+	IsMerged bool
+
 	handle  int // plus one, so that the zero Object has none
 	parent  int // the parent directory, also plus one; kept only if the path IsDeep
 	stat    Stat
@@ -110,6 +141,9 @@ func Known(canonical string, st Stat) *Object {
 }
 
 func (o *Object) Exists() bool { return o.Missing == 0 }
+
+// OnHost returns the path by which this process reaches the object.
+func (o *Object) OnHost() string { return cmp.Or(o.Stored, o.Path) }
 
 // Handle returns the descriptor that pins the object, or -1.
 func (o *Object) Handle() int { return o.handle - 1 }
@@ -178,6 +212,19 @@ func Dir(canonical string) string {
 func Within(canonical, dir string) bool {
 	rest, ok := strings.CutPrefix(canonical, dir)
 	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// Layer has a session's own versions of some paths, which lie elsewhere on the host.
+type Layer interface {
+	// Crosses reports whether the layer may have a version of a path, or of one of its ancestor directories.
+	Crosses(canonical string) bool
+	// Entry returns a handle on the layer's version of a path, and where that lies. It returns ENOENT if the layer has
+	// deleted the path, and neither a place nor an error if it has no version.
+	Entry(canonical string) (handle int, stored string, err error)
+	// NameOf returns the path that one of the layer's files stands for, or "" for any other file.
+	NameOf(stored string) string
+	// Screen is shown the result of each lookup by name, and may put a copy in the place of the file.
+	Screen(*Object)
 }
 
 // Finder looks a path up, following symlinks, in some process's view.

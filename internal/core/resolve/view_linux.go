@@ -26,6 +26,8 @@ type Surroundings interface {
 	Locate(canonical, next string) string
 	// Above returns where ".." leads from the top of a mapping, or else "".
 	Above(canonical string) string
+	// Overlay returns nil for a session that has no layer.
+	Overlay() Layer
 	// Mounts returns nil for a session that runs in the host's mount namespace.
 	Mounts() Mounts
 	// IsMounted reports whether the session's mounts lead the kernel to a directory that Locate or Above returned.
@@ -55,6 +57,9 @@ func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) er
 	if m := v.mounts(); m != nil && err == nil {
 		o.Strays = o.Strays || m.Misses(o)
 	}
+	if layer := v.layer(); layer != nil && err == nil && o.Exists() && !o.ByDescriptor {
+		layer.Screen(o)
+	}
 	return err
 }
 
@@ -71,7 +76,7 @@ func (v View) lookUp(o *Object, dirfd int, untrustedPath string, flags Flags) er
 	err := w.run(dirfd)
 	if err != nil || !o.Exists() {
 		o.Close()
-		o.stat, o.statted = Stat{}, false
+		o.stat, o.statted, o.Stored = Stat{}, false, ""
 	}
 	o.parent = w.parent
 	if err != nil {

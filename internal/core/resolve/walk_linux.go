@@ -138,9 +138,12 @@ func (w *walk) step(name string) error {
 		w.keepParent(name)
 	}
 	enters := !isLast || o.WantsDir && !keepLink || w.flags&Enter != 0
-	handle, err := openEntering(enters, func(flags int) (int, error) {
-		return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
-	})
+	handle, stored, isLayered, err := w.openInLayer(name)
+	if !isLayered {
+		handle, err = openEntering(enters, func(flags int) (int, error) {
+			return unix.Openat(o.Handle(), name, pathOnly|unix.O_NOFOLLOW|flags, 0)
+		})
+	}
 	if errors.Is(err, unix.ENOENT) && w.cross(join(o.Path, name)) {
 		return nil // a mapped directory that the host lacks
 	} else if err != nil {
@@ -153,9 +156,9 @@ func (w *walk) step(name string) error {
 	o.ByDescriptor = false
 	switch name {
 	case ".":
-		wasUnlinked := o.Unlinked
+		wasUnlinked, wasStored := o.Unlinked, o.Stored
 		o.moveTo(handle, o.Path)
-		o.Unlinked = wasUnlinked
+		o.Unlinked, o.Stored = wasUnlinked, wasStored
 		return nil
 	case "..":
 		if len(o.Left) == maxLeft {
@@ -175,7 +178,7 @@ func (w *walk) step(name string) error {
 	}
 	wasProc := o.Path == "/proc"
 	o.moveTo(handle, join(o.Path, name))
-	o.stat, o.statted = st, true
+	o.stat, o.statted, o.Stored = st, true, stored
 	w.depth++
 	if wasProc {
 		w.markOwner(o)

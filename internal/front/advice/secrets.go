@@ -18,19 +18,6 @@ import (
 // This file tells credentials by their place, their name or their contents. Each list is separated by spaces.
 
 const (
-	// stores count wherever they lie, since ssh and others do not take the home directory from $HOME.
-	stores = ".ssh .gnupg .aws .azure .kube .docker .password-store .netrc .git-credentials .pgpass .my.cnf .pypirc " +
-		".vault-token .s3cfg .boto .claude .claude.json .codex .gemini .mozilla .thunderbird .pki .terraformrc " +
-		".terraform.d .oci .1password"
-	homeStores = ".npmrc .yarnrc.yml .m2/settings.xml .m2/settings-security.xml .gradle/gradle.properties " +
-		".bundle/config .bash_history .zsh_history .config/gh .config/glab-cli .config/hub .config/gcloud .config/op " +
-		".config/rclone .config/sops .config/containers/auth.json .config/github-copilot .config/google-chrome " +
-		".config/chromium .config/BraveSoftware .config/pypoetry/auth.toml .local/share/keyrings " +
-		".local/share/kwalletd .local/share/opencode .cache/huggingface/token Library/Keychains Library/Cookies"
-	// requestCaches record how packages were asked for, and so can hold a registry's token.
-	requestCaches = ".npm/_cacache/index-v5 .npm/_logs .cache/pip/http .cache/pip/http-v2 Library/Caches/pip"
-	systemStores  = "/etc/shadow /etc/gshadow /etc/ssl/private /etc/pki/tls/private /etc/krb5.keytab /etc/kubernetes " +
-		"/etc/wireguard /run/secrets /run/credentials"
 	// settingsTypes are the extensions of files whose contents are worth a look.
 	settingsTypes = ".json .yml .yaml .toml .ini .conf .cfg .cnf .xml .properties .txt"
 
@@ -54,19 +41,10 @@ func isDotenv(path string) bool {
 
 // isInStore reports whether a path is in a credential store. It goes by the path alone.
 func (s *Site) isInStore(path string) bool {
-	name := filepath.Base(path)
-	isPublic := name == "config" || strings.HasPrefix(name, "known_hosts") || strings.HasSuffix(name, ".pub")
-	if isPublic && filepath.Base(filepath.Dir(path)) == ".ssh" {
-		return false
+	if s.isInProject(path) { // a project's own .claude or .docker holds settings
+		path = "/" + filepath.Base(path)
 	}
-	// A project's own .claude or .docker holds settings.
-	outside := path
-	if s.isInProject(path) {
-		outside = name
-	}
-	return slices.ContainsFunc(strings.Split(outside, "/"), func(part string) bool { return isAmong(part, stores) }) ||
-		isWithinAny(s.inHome(path), strings.Fields(homeStores+" "+requestCaches)) ||
-		isWithinAny(path, strings.Fields(systemStores))
+	return settings.IsInStore(path, s.Home)
 }
 
 func (s *Site) isCredential(path string) bool {

@@ -45,7 +45,7 @@ func (q *question) complete() (release func(), err error) {
 		amend(&q.Op)
 	}
 	e.Object, e.Second = inPrivateShm(s, e.Object), inPrivateShm(s, e.Second)
-	if q.Form != 0 && !q.isUnmade() {
+	if q.AskLayer(); q.Form != 0 && !q.isUnmade() {
 		e.Performed = q.how() == operation.Perform
 	}
 	return release, nil

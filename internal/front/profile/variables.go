@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -144,10 +145,12 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		}
 		value = h.root
 	case kind == "if" || kind == "unless":
-		conditions := map[string]bool{"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject}
+		conditions := map[string]bool{
+			"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject, "linux": runtime.GOOS == "linux",
+		}
 		holds, isKnown := conditions[argument]
 		if !isKnown {
-			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal and project", name)
+			return nil, fmt.Errorf("${%s} is unknown; the conditions are private, terminal, project and linux", name)
 		} else if holds == (kind == "if") {
 			return h.expansion.count([]string{""})
 		}

@@ -15,7 +15,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// The four functions that follow return "" without a home directory.
+// The functions that follow return "" without a home directory.
 
 // Caches returns the directory that holds every project's caches.
 func Caches() string { return ours("XDG_CACHE_HOME", ".cache") }
@@ -29,6 +29,12 @@ func Config() string { return ours("XDG_CONFIG_HOME", ".config") }
 // Journals returns the directory that holds every project's journals.
 func Journals() string { return Beneath(States(), "journals") }
 
+// Held returns the directory that holds every project's held changes.
+func Held() string { return Beneath(States(), "held") }
+
+// HeldFor returns the canonical directory of a project's held changes.
+func HeldFor(root string) string { return Beneath(resolve.Canonical(Held()), Key(root)) }
+
 // Beneath joins names to a directory. It returns "" if the directory is "", as it is without a home directory.
 func Beneath(dir string, names ...string) string {
 	if dir == "" {
@@ -40,12 +46,13 @@ func Beneath(dir string, names ...string) string {
 // Reserved returns the directories that no session may change, and the directories in them that no session may
 // read. Each is also given as it is for a shell that sets no XDG variable.
 func Reserved() (unchangeable, unreadable []string) {
-	journals, config := Beneath(ours("", ".local/state"), "journals"), ours("", ".config")
+	state, config := ours("", ".local/state"), ours("", ".config")
+	stores := []string{Journals(), Beneath(state, "journals"), Held(), Beneath(state, "held")}
 	tidy := func(dirs ...string) []string {
-		return slices.DeleteFunc(slices.Compact(dirs), func(dir string) bool { return dir == "" })
+		dirs = slices.Compact(append(dirs, stores...))
+		return slices.DeleteFunc(dirs, func(dir string) bool { return dir == "" })
 	}
-	unreadable = tidy(Beneath(Config(), "projects"), Beneath(config, "projects"), Journals(), journals)
-	return tidy(Config(), config, Journals(), journals), unreadable
+	return tidy(Config(), config), tidy(Beneath(Config(), "projects"), Beneath(config, "projects"))
 }
 
 func ours(variable, inHome string) string { return Beneath(EnvDir(variable, inHome), "contain") }

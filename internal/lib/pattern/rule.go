@@ -49,7 +49,10 @@ type Rule struct {
 
 func (r Rule) String() string { return strings.TrimSuffix(string(r.Kind)+" "+r.Pattern, " ") }
 
-func (r Rule) Hides() bool { return r.Kind == Hide || r.Kind == HideDotenv }
+func (r Rule) Masks() bool { return r.Kind == Mask || r.Kind == HideDotenv }
+
+// Holds reports whether the rule holds changes, and does not refuse them.
+func (r Rule) Holds() bool { return r.Kind == Hold || r.Kind == ProtectGit || r.Masks() }
 
 // IsNegated reports whether a rule leaves paths out of what the other patterns of its kind and list match.
 func (r Rule) IsNegated() bool {

@@ -119,7 +119,16 @@ func (l Listener) send(r *response) bool {
 
 // Install gives the caller a copy of fd, and returns its number there.
 func (l Listener) Install(id uint64, fd int, closeOnExec bool) (int, error) {
-	add := addition{id: id, source: uint32(fd)}
+	return l.add(addition{id: id, source: uint32(fd)}, closeOnExec)
+}
+
+// InstallAs is Install under a number, in place of any descriptor that has that number.
+func (l Listener) InstallAs(id uint64, fd, number int, closeOnExec bool) (int, error) {
+	add := addition{id: id, flags: unix.SECCOMP_ADDFD_FLAG_SETFD, source: uint32(fd), target: uint32(number)}
+	return l.add(add, closeOnExec)
+}
+
+func (l Listener) add(add addition, closeOnExec bool) (int, error) {
 	if closeOnExec {
 		add.targetFlag = unix.O_CLOEXEC
 	}

@@ -159,3 +159,28 @@ func CanCopyDescriptors() bool {
 }
 
 func Dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 3) }
+
+// WrittenBy returns the inodes of the regular files that a process has open, or has mapped, for writing.
+func WrittenBy(pid int) (inodes []uint64) {
+	dir := "/proc/" + strconv.Itoa(pid) + "/fd/"
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		// The mode of the symlink shows the descriptor's access.
+		if info, err := entry.Info(); err != nil || info.Mode()&0o200 == 0 {
+			continue
+		}
+		fd, _ := strconv.Atoi(entry.Name())
+		if st := DescribeDescriptor(pid, fd); st.Mode&unix.S_IFMT == unix.S_IFREG {
+			inodes = append(inodes, st.Ino)
+		}
+	}
+	maps, _ := Read(pid, "maps")
+	for line := range strings.Lines(maps) {
+		const rights, inode = 1, 4
+		if fields := strings.Fields(line); len(fields) > inode && fields[rights] == "rw-s" {
+			number, _ := strconv.ParseUint(fields[inode], 10, 64)
+			inodes = append(inodes, number)
+		}
+	}
+	return inodes
+}

@@ -119,18 +119,11 @@ func (c *Call) Perform(op esauth.Operation, action func() Reply) error {
 
 func (c *Call) afterPrelude(action func() Reply) Reply {
 	for _, step := range c.Event.Prelude {
-		if err := c.take(step); err != nil {
+		if err := step(); err != nil {
 			return Failure(err)
 		}
 	}
 	return action()
-}
-
-func (c *Call) take(step event.Step) error {
-	if step.IsUnderOwnRules {
-		return c.UnderOwnRules(step.Run)
-	}
-	return step.Run()
 }
 
 func (c *Call) Answer(v event.Verdict) esauth.Enforcement {

@@ -2,6 +2,7 @@ package guard
 
 import (
 	"cmp"
+	"errors"
 	"io/fs"
 	"os"
 	"slices"
@@ -9,34 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
-// change is what a call would leave at a path.
-type change struct {
-	event.Change
-	// Notes, if set, collects what the guards must remember should the change be made.
-	Notes *noteList
-}
+// This file judges changes by the rules that hide and protect.
 
-// judgeWrite judges a change of an existing file's contents.
-func (s *Set) judgeWrite(o *resolve.Object, c change) *refusal {
-	return s.touch(o, func(f file) *refusal {
-		r := s.rewriteGit(f, c)
-		if r == nil && len(s.hiddenNames(f)) > 0 {
-			s.noteOwn(f, c.Notes) // after the write, git will not have the contents, and the file would be hidden
-		}
-		return r
-	})
-}
-
-// judgeAlter judges a change of an existing file's mode, owner, times or attributes.
-func (s *Set) judgeAlter(o *resolve.Object) *refusal { return s.touch(o, s.alterGit) }
-
-// touch judges a change of an existing file: first by the patterns, and then by git's rules for that kind of change.
-func (s *Set) touch(o *resolve.Object, judgeGit func(file) *refusal) *refusal {
+// judgeWrite judges a change of an existing file's contents or metadata.
+func (s *Set) judgeWrite(o *resolve.Object) *refusal {
 	if o.Anonymous {
 		return nil
 	}
@@ -49,30 +30,21 @@ func (s *Set) touch(o *resolve.Object, judgeGit func(file) *refusal) *refusal {
 	} else if m := s.protectedBy(f); m != nil {
 		return protected(m.Rule, f.path)
 	}
-	return judgeGit(f)
+	return nil
 }
 
 // approach surveys the directories around a change, and judges the lookup that led to the file.
 func (s *Set) approach(o *resolve.Object) *refusal {
-	if !s.isTemporary(o.Path) {
-		s.surveyAround(resolve.Dir(o.Path))
-		for _, link := range o.Symlinks {
-			s.surveyAround(resolve.Dir(link))
-		}
-	}
+	s.surveyChange(o.Path, o.Symlinks)
 	return s.lookAlongPath(o)
 }
 
 // judgeCreate judges the making of a name that does not exist.
-func (s *Set) judgeCreate(o *resolve.Object, c change) *refusal {
+func (s *Set) judgeCreate(o *resolve.Object, kind uint32) *refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
-	f := file{path: o.Path, kind: cmp.Or(c.Kind, unix.S_IFREG)}
-	if r := s.arrivePatterns(f); r != nil {
-		return r
-	}
-	return s.arriveGit(f, c)
+	return s.arrive(file{path: o.Path, kind: kind})
 }
 
 // judgeRemove judges the deletion of an existing name.
@@ -80,78 +52,82 @@ func (s *Set) judgeRemove(o *resolve.Object) *refusal {
 	if r := s.approach(o); r != nil {
 		return r
 	}
-	f := fileOf(o)
-	if r := s.leavePatterns(f, nil); r != nil {
-		return r
-	}
-	return s.leaveGit(f)
+	return s.leave(fileOf(o), nil)
 }
 
 // judgeLink judges a further name for an existing file.
 func (s *Set) judgeLink(from, to *resolve.Object, notes *noteList) *refusal {
-	if r := s.judgeWrite(from, change{Notes: notes}); r != nil {
+	if r := s.judgeWrite(from); r != nil {
 		return r
 	} else if r := s.approach(to); r != nil {
 		return r
 	}
 	old := fileOf(from)
-	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, change{Notes: notes})
+	return s.carry(old, file{path: to.Path, kind: old.kind, from: from.Path, to: to.Path}, notes)
 }
 
 // judgeRename judges the move of an existing name, and of all that is beneath it.
-func (s *Set) judgeRename(from, to *resolve.Object, c change) *refusal {
+func (s *Set) judgeRename(from, to *resolve.Object, exchanges bool, notes *noteList) *refusal {
 	if s.isTemporary(from.Path) && s.isTemporary(to.Path) {
 		return nil
 	}
-	if r := s.approach(from); r != nil {
-		return r
-	} else if r := s.approach(to); r != nil {
-		return r
+	r := s.approach(from)
+	if r == nil {
+		r = s.approach(to)
 	}
-	var r *refusal
-	switch replaced := fileOf(to); {
-	case !to.Exists():
-	case c.Exchanges:
-		r = s.moveTree(replaced, from.Path, change{Notes: c.Notes})
+	switch {
+	case r != nil || !to.Exists():
+	case exchanges:
+		r = s.moveTree(fileOf(to), from.Path, notes)
 	default:
-		if r = s.leavePatterns(replaced, nil); r == nil {
-			r = s.replaceGit(replaced, c)
-		}
+		r = s.leave(fileOf(to), nil)
 	}
 	if r != nil {
 		return r
 	}
-	return s.moveTree(fileOf(from), to.Path, c)
+	return s.moveTree(fileOf(from), to.Path, notes)
 }
 
-const isUnsearchable = "the directory cannot be searched for guarded files"
+func (s *Set) moveTree(top file, to string, notes *noteList) (r *refusal) {
+	refusing := slices.Concat(s.hiding.Globs(), s.protecting.Globs())
+	near := slices.IndexFunc(refusing, func(g pattern.Glob) bool {
+		return g.Base == "" || overlap(g.Base, top.path) || overlap(g.Base, to)
+	})
+	walkMove(top, to, func(old, moved file, err error) bool {
+		if r = s.leave(old, &moved); r == nil {
+			r = s.carry(old, moved, notes)
+		}
+		isUnsearchable := near >= 0 && err != nil && !errors.Is(err, fs.ErrNotExist)
+		if r != nil && old.path != top.path {
+			r.Reason = "the directory holds a guarded file"
+		} else if r == nil && isUnsearchable && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
+			const reason = "the directory cannot be searched for guarded files"
+			r = &refusal{Guard: refusing[near].Rule, Path: old.path, Reason: reason}
+		}
+		return r == nil && near >= 0
+	})
+	return r
+}
 
-func (s *Set) moveTree(top file, to string, c change) *refusal {
-	var visit func(old file) *refusal
-	visit = func(old file) *refusal {
+func overlap(a, b string) bool {
+	a, b = pattern.Fold(a), pattern.Fold(b)
+	return resolve.Within(a, b) || resolve.Within(b, a)
+}
+
+// walkMove visits each real file at and beneath top, as it is and as a move would leave it, for as long as visit
+// returns true. The error is that of listing a directory.
+func walkMove(top file, to string, visit func(old, moved file, err error) bool) {
+	var walk func(old file) bool
+	walk = func(old file) bool {
+		var entries []file
+		var err error
+		if old.isDir() {
+			entries, err = list(old.path)
+		}
 		moved := file{path: to + old.path[len(top.path):], kind: old.kind, from: top.path, to: to}
-		if r := s.leavePatterns(old, &moved); r != nil {
-			return r
-		} else if r := s.leaveGit(old); r != nil {
-			return r
-		}
-		if r := s.carry(old, moved, c); r != nil || old.kind != unix.S_IFDIR {
-			return r
-		}
-		entries, err := list(old.path)
-		if err != nil && (!s.isExempt(old.path, false) || !s.isExempt(moved.path, false)) {
-			anyGuard := s.Rules[slices.IndexFunc(s.Rules, pattern.Rule.Guards)]
-			return &refusal{Guard: anyGuard, Path: old.path, Reason: isUnsearchable}
-		}
-		for _, entry := range entries {
-			if r := visit(entry); r != nil {
-				r.Reason = "the directory holds a guarded file"
-				return r
-			}
-		}
-		return nil
+		return visit(old, moved, err) && all(entries, walk)
 	}
-	return visit(top)
+	walk(top)
 }
 
 func list(dir string) (files []file, err error) {
@@ -170,35 +146,27 @@ func list(dir string) (files []file, err error) {
 	return files, err
 }
 
-// leavePatterns judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
-func (s *Set) leavePatterns(f file, moved *file) *refusal {
+// leave judges the removal of f from its path. moved is where f goes, or nil if f is deleted.
+func (s *Set) leave(f file, moved *file) *refusal {
 	if m := s.hiddenBy(f); m != nil && (!s.isDisposable(*m) || moved != nil && s.hiddenBy(*moved) == nil) {
 		return hidden(m, f.path)
-	} else if m := s.protectedBy(f); m != nil {
-		return protected(m.Rule, f.path)
 	}
-	return s.redirect(f)
+	return s.protect(f)
 }
 
 // carry judges the arrival of a file that exists already.
-func (s *Set) carry(old, moved file, c change) *refusal {
-	if old.kind == unix.S_IFLNK {
-		c.Target, _ = os.Readlink(old.path) // after an error the target is empty, which no rule exempts
-	}
-	if r := s.arrivePatterns(moved); r != nil {
-		return r
-	} else if r := s.carryGit(old, moved, c); r != nil {
-		return r
-	}
+func (s *Set) carry(old, moved file, notes *noteList) *refusal {
 	isNamed := func(m pattern.Match) bool { return m.Path == moved.path }
-	if slices.ContainsFunc(s.hiddenNames(moved), isNamed) && s.hiddenBy(old) == nil {
-		s.noteOwn(old, c.Notes) // the session could read it before
+	r := s.arrive(moved)
+	if r == nil && slices.ContainsFunc(s.hiddenNames(moved), isNamed) && s.hiddenBy(old) == nil {
+		id := old.id(old.path)
+		notes.add(func() { s.own.keep(old.path, id) }) // the session could read it before
 	}
-	return nil
+	return r
 }
 
-// arrivePatterns judges by the patterns a file that is made at, or moved to, a path.
-func (s *Set) arrivePatterns(f file) *refusal {
+// arrive judges a file that is made at, or moved to, a path.
+func (s *Set) arrive(f file) *refusal {
 	// A hidden directory that is moved in with f is the session's own. A hidden directory that was there is not.
 	for _, m := range s.hiddenNames(f) {
 		id, isOldAncestor := f.id(m.Path), m.Path != f.path && f.onDisk(m.Path) == m.Path
@@ -206,31 +174,29 @@ func (s *Set) arrivePatterns(f file) *refusal {
 			return hidden(&m, f.path)
 		}
 	}
-	if m := s.protectedBy(f); m != nil {
-		return protected(m.Rule, f.path)
-	}
-	// A symlink may not take the place of a directory that a negated pattern leaves out: it could lead to any file.
-	if f.kind == unix.S_IFLNK {
-		for _, m := range s.negated.Find(f.path, false) {
-			if m.SkipsFiles && m.Path == f.path && !s.isExempt(f.path, false) {
-				return &refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
-			}
-		}
-	}
-	return s.redirect(f)
+	return s.protect(f)
 }
 
-const isRedirect = "a symlink there would redirect a guarded path"
+func (s *Set) protect(f file) *refusal {
+	if m := s.protectedBy(f); m != nil {
+		return protected(m.Rule, f.path)
+	} else if rule := s.redirected(f); rule != nil && !rule.Holds() {
+		return &refusal{Guard: *rule, Path: f.path, Reason: "a symlink there would redirect a guarded path"}
+	}
+	return nil
+}
 
-// redirect judges the making or removal of a symlink, which changes what the paths through the symlink mean.
-func (s *Set) redirect(f file) *refusal {
+// redirected returns the strictest rule whose paths would change their meaning if the symlink f came or went. That
+// includes a symlink in the place of a directory that a negated pattern leaves out, since it could lead to any file.
+func (s *Set) redirected(f file) (rule *pattern.Rule) {
 	if f.kind != unix.S_IFLNK {
 		return nil
 	}
-	for _, m := range s.ancestors.Find(f.path, false) {
-		if m.Path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) {
-			return &refusal{Guard: m.Rule, Path: f.path, Reason: isRedirect}
+	leftOut := slices.DeleteFunc(s.negated.Find(f.path, false), func(m pattern.Match) bool { return !m.SkipsFiles })
+	for _, m := range append(s.ancestors.Find(f.path, false), leftOut...) {
+		if m.Path == f.path && !s.isExempt(f.path, false) && !s.isDisposable(m) && (rule == nil || rule.Holds()) {
+			rule = &m.Rule
 		}
 	}
-	return nil
+	return rule
 }

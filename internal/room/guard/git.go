@@ -7,10 +7,15 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/lib/pattern"
 )
+
+// This file says which changes of a repository are held. It looks at the real files alone, since those are what a git
+// outside finds.
 
 func nameOf(canonical string) string { return pattern.Fold(path.Base(canonical)) }
 
@@ -31,7 +36,7 @@ func (s *Set) gitRole(f file) role {
 	if s.git == nil {
 		return noRole
 	}
-	if r := s.roleAnywhere(f); r != noRole && s.guardsGitAt(f) {
+	if r := roleAnywhere(f); r != noRole && s.guardsGitAt(f) {
 		return r
 	}
 	return noRole
@@ -47,14 +52,9 @@ func mayExist(name string) bool {
 		!errors.Is(err, unix.ENAMETOOLONG) && !errors.Is(err, unix.ELOOP)
 }
 
-// isGitDir recognises a git directory by the name .git or else, as git does, by its entries. The name does not count
-// among installed packages, since a package may come with a .git that is no repository.
-func (s *Set) isGitDir(f file, dir string) bool {
-	return s.isGitDirByName(dir) || isComplete(func(name string) bool { return f.sees(dir + "/" + name) })
-}
-
-func (s *Set) isGitDirByName(dir string) bool {
-	return nameOf(dir) == ".git" && !s.isBeneath(dir, dependencyDirs)
+// isGitDir recognises a git directory by the name .git or else, as git does, by its entries.
+func (f file) isGitDir(dir string) bool {
+	return nameOf(dir) == ".git" || isComplete(func(name string) bool { return f.sees(dir + "/" + name) })
 }
 
 func isComplete(has func(name string) bool) bool {
@@ -66,81 +66,69 @@ func (s *Set) completes(f file) bool {
 	name, dir := nameOf(f.path), resolve.Dir(f.path)
 	isRequired := knownRoles[name] == structural || knownRoles[name] == commonDir
 	willHave := func(other string) bool { return pattern.Fold(other) == name || f.sees(dir+"/"+other) }
-	return isRequired && s.guardsGitAt(f) && !s.isGitDir(f, dir) && isComplete(willHave)
+	return isRequired && s.guardsGitAt(f) && !f.isGitDir(dir) && isComplete(willHave)
 }
 
 // outerGitDir returns the outermost git directory that is called .git, or whose modules or worktrees a path is in.
-func (s *Set) outerGitDir(f file) (outer string) {
-	for dir := f.path; dir != "/"; dir = resolve.Dir(dir) {
+func outerGitDir(canonical string) (outer string) {
+	for dir := canonical; dir != "/"; dir = resolve.Dir(dir) {
 		name, above := nameOf(dir), resolve.Dir(dir)
-		if nameOf(above) == ".git" || (name == "modules" || name == "worktrees") && s.isGitDir(f, above) {
+		if nameOf(above) == ".git" || (name == "modules" || name == "worktrees") && (file{}).isGitDir(above) {
 			outer = above
 		}
 	}
 	return outer
 }
 
-func (s *Set) refuseGit(canonical, reason string) *refusal {
-	return &refusal{Guard: *s.git, Path: canonical, Reason: reason}
-}
-
-// These are the reasons for refusing a change to a repository.
-const (
-	isSymlink    = "git would follow a symlink in its own directory"
-	isRepository = "HEAD, objects and refs side by side would make the directory a repository"
-	isHook       = "git would run it as a hook"
-	isUnjudged   = "it tells git what to run, and cannot be judged when it is written in this way"
-	isGitsOwn    = "it tells git what to run"
-	isNoData     = "it is not among the plain data of a repository, so git or an add-on may take settings from it"
-)
-
-func (s *Set) alterGit(f file) *refusal {
-	// Git init changes the configuration's mode to try the filesystem, and records the answer.
-	switch r := s.gitRole(f); {
-	case r == unlisted || r == fixed:
-		return s.refuseGit(f.path, isNoData)
-	case r == hook || (r == hooksDir || r == sampleHook || r == pointer) && !s.own.hasMade(f.id(f.path)):
-		return s.refuseGit(f.path, isGitsOwn)
-	}
-	return nil
-}
-
-func (s *Set) rewriteGit(f file, c change) *refusal {
-	if r := s.listedRole(f); r.isJudged() {
-		return s.judgeContents(f, r, c)
-	}
-	return s.alterGit(f)
-}
-
-// replaceGit judges the loss of a file that another is renamed over.
-func (s *Set) replaceGit(f file, c change) *refusal {
-	if r := s.listedRole(f); r == structural || r.isJudged() && c.Contents != nil && f.isRegular() {
-		return nil // the new file is judged against the old one
-	}
-	return s.leaveGit(f)
-}
-
-func (s *Set) leaveGit(f file) *refusal {
-	r, dir := s.listedRole(f), resolve.Dir(f.path)
-	mayGo := true
-	switch {
-	case r == noRole || s.isBeneath(f.path, dependencyDirs):
-	case r == structural:
-		// Without HEAD, objects or refs, the directory's hooks and configuration would no longer be guarded.
-		mayGo = s.isGitDirByName(dir) ||
-			s.plantedHook(dir) == "" && (!f.sees(dir+"/config") || s.own.hasMade(f.id(dir+"/config")))
-	case r == hook:
-		mayGo = false
-	case r == fixed:
-		return s.refuseGit(f.path, isNoData)
-	case r == unlisted || r >= options:
+func (s *Set) holdsGit(act policy.Act, f file) policy.Holding {
+	var isHeld bool
+	switch isRemoval := act == policy.Remove || act == policy.Replace; {
+	case s.git == nil:
+	case isRemoval && f.isDir() && (nameOf(f.path) == ".git" && s.guardsGitAt(f) || s.listedRole(f) == hooksDir):
+		return policy.Container
+	case isRemoval:
+		isHeld = s.holdsRemoval(act, f)
+	case act == policy.Arrive:
+		isHeld = s.holdsArrival(f)
 	default:
-		mayGo = s.own.hasMade(f.id(f.path)) || isPrunable(dir)
+		// Git init changes the configuration's mode to try the filesystem.
+		r := s.gitRole(f)
+		isHeld = r > structural && (act != policy.Alter || r != config)
 	}
-	if !mayGo {
-		return s.refuseGit(f.path, isGitsOwn)
+	if isHeld {
+		return policy.Held
 	}
-	return nil
+	return policy.Plain
+}
+
+func (s *Set) holdsRemoval(act policy.Act, f file) bool {
+	switch r, dir := s.listedRole(f), resolve.Dir(f.path); r {
+	case structural:
+		// Without HEAD, objects or refs, the directory's hooks and settings would no longer be held.
+		return act == policy.Remove && nameOf(dir) != ".git" && f.sees(dir+"/config")
+	case hook, fixed, pointer, commonDir, config:
+		return !isPrunable(dir)
+	}
+	return false
+}
+
+func (s *Set) holdsArrival(f file) bool {
+	dir := resolve.Dir(f.path)
+	if f.kind == unix.S_IFLNK && (gitDirAbove(f) != "" || s.completes(f)) && s.guardsGitAt(f) {
+		return true
+	} else if s.completes(f) && s.gathered(dir) == nil {
+		return true
+	} else if nameOf(f.path) == ".git" && f.isDir() && s.guardsGitAt(f) {
+		return s.hasPlantedHook(dir, nil)
+	}
+	switch r := s.gitRole(f); r {
+	case hooksDir:
+		return !f.isDir()
+	case sampleHook: // git init copies its samples first, and the user may one day rename one
+		return f.sees(resolve.Dir(dir) + "/config")
+	default:
+		return r > structural
+	}
 }
 
 // isWorkTreeRecord reports whether a git directory is a repository's record of a linked work tree.
@@ -148,59 +136,71 @@ func isWorkTreeRecord(gitDir string) bool { return nameOf(resolve.Dir(gitDir)) =
 
 // isPrunable reports whether a directory is the record of a work tree that is gone.
 func isPrunable(dir string) bool {
-	if !isWorkTreeRecord(dir) {
+	if !isWorkTreeRecord(dir) || outerGitDir(dir) == "" {
 		return false
 	}
 	text, err := gitdir.ReadFile(dir + "/gitdir")
 	return err != nil || !mayExist(gitdir.From(dir, strings.TrimSpace(text)))
 }
 
-func (s *Set) carryGit(old, moved file, c change) *refusal {
-	switch r := s.gitRole(moved); {
-	case moved.path == moved.to:
-	case s.gitRole(old) == r && (r == tableList || r == config && s.own.hasMade(old.id(old.path))):
-		return nil // the file was judged when it was written, and no process has it open
-	case r == structural && !s.mayBeGitDir(moved, resolve.Dir(moved.path)):
-		return s.refuseGit(resolve.Dir(moved.path), isRepository)
-	}
-	if moved.path != moved.to {
-		c.Contents = nil
-	}
-	return s.arriveGit(moved, c)
+// gathered judges the files that a directory has gathered before it becomes a git directory. If all are harmless, it
+// returns the text of each that is judged by its contents. Otherwise it returns nil.
+func (s *Set) gathered(gitDir string) map[string]string {
+	judged := map[string]string{}
+	walkMove(file{path: gitDir, kind: unix.S_IFDIR}, gitDir, func(f, _ file, err error) bool {
+		r := noRole
+		if f.path != gitDir && !s.isExempt(f.path, f.isRegular()) {
+			r = roleIn(f.path[len(gitDir)+1:], f.kind)
+		}
+		isHarmless := err == nil && f.kind != unix.S_IFLNK && r != unlisted && r != fixed && r != hook
+		if isHarmless && r.isJudged() {
+			// The file will be replaced by a copy. A copy of a hard link could reveal a file from outside the grant.
+			st, _ := resolve.Lstat(f.path)
+			text, err := gitdir.ReadFile(f.path)
+			kept, _ := s.harmless(f.path, r, policy.Edit{New: text})
+			isHarmless = err == nil && kept == text && st.Links == 1 && !s.Covers(f.path, true)
+			judged[f.path] = text
+		}
+		if !isHarmless {
+			judged = nil
+		}
+		return isHarmless
+	})
+	return judged
 }
 
-func (s *Set) arriveGit(f file, c change) *refusal {
+// hasPlantedHook reports whether a new work tree would find a hook in itself, by a relative core.hooksPath in the
+// user's settings or in its repository's.
+func (s *Set) hasPlantedHook(top string, local []gitdata.Setting) bool {
+	user := s.gitUser()
+	for _, hooks := range user.Paths(append(user.Shared().Settings, local...), hooksPathKey) {
+		for _, name := range hookNames {
+			planted := gitdir.From(top, hooks) + "/" + name
+			if hooks[0] != '/' && mayExist(planted) && !s.isExempt(resolve.Canonical(planted), true) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// gitMovesWhole reports whether a file means to git what it did before the directory around it was moved.
+func (s *Set) gitMovesWhole(old, moved file) bool {
 	if s.git == nil {
-		return nil
+		return true
 	}
-	isLasting := f.kind == unix.S_IFLNK && !isSymlinkTest(f.path, c.Target)
-	if isLasting && (s.isInGitDir(f) || s.completes(f)) && s.guardsGitAt(f) {
-		return s.refuseGit(f.path, isSymlink)
+	switch r := s.gitRole(moved); {
+	case r != s.gitRole(old):
+		return false
+	case old.kind == unix.S_IFLNK:
+		return gitDirAbove(moved) == "" || !s.guardsGitAt(moved)
+	case r == pointer:
+		text, _ := gitdir.ReadFile(old.path)
+		target, _ := gitdir.PointerTarget(text)
+		return !path.IsAbs(target) && resolve.Within(path.Join(resolve.Dir(old.path), target), moved.from)
+	case r == config:
+		user := s.gitUser()
+		return user.Paths(user.Read(old.path).Settings, hooksPathKey, "include.path", "includeif.*.path") == nil
 	}
-	if s.completes(f) {
-		if _, r := s.judgeNewGitDir(resolve.Dir(f.path), c.Notes); r != nil {
-			return r
-		}
-	}
-	if nameOf(f.path) == ".git" && f.kind == unix.S_IFDIR && s.guardsGitAt(f) {
-		if r := s.judgeNewWorkTree(f, c.Notes); r != nil {
-			return r
-		}
-	}
-	switch r := s.gitRole(f); {
-	case r == hook:
-		return s.refuseGit(f.path, isHook)
-	case r == unlisted || r == fixed:
-		return s.refuseGit(f.path, isNoData)
-	case r == hooksDir && f.kind != unix.S_IFDIR, r.isJudged() && !f.isRegular():
-		return s.refuseGit(f.path, isGitsOwn)
-	case r.isJudged():
-		return s.judgeContents(f, r, c)
-	}
-	return nil
-}
-
-// isSymlinkTest recognises the symlink by which git init, or libgit2, tries the filesystem.
-func isSymlinkTest(canonical, target string) bool {
-	return target == "testing" && matchesAny(nameOf(canonical), symlinkTests)
+	return true
 }

@@ -4,88 +4,107 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/lib/mask"
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
 // configEdit is an edit of a repository's config, or of one of its work trees' config.worktree.
 type configEdit struct {
-	edit
-	// gitDir is the repository's main git directory, which its work trees share.
-	gitDir string
-	// isNewRepository says that the session made the repository, so that no setting in it is the user's choice.
-	isNewRepository bool
+	*Set
+	dir string
+	// isMain says that the file is the repository's own config, and isNew that it has no setting yet.
+	isMain, isNew bool
 	// was and now are the remotes before and after the edit, from every file that git reads there.
 	was, now gitdata.Remotes
+	settings []gitdata.Setting
 }
 
-func (s *Set) objectionToConfig(e edit) string {
-	dir := resolve.Dir(e.path)
-	c := configEdit{edit: e, gitDir: dir}
-	if above := resolve.Dir(resolve.Dir(dir)); isWorkTreeRecord(dir) && s.isGitDir(file{}, above) {
-		c.gitDir = above
-	}
-	config := c.gitDir + "/config"
-	c.isNewRepository = e.isInNewDir && dir == c.gitDir || !mayExist(config) || s.own.hasMade(file{}.id(config))
-	isMain := pattern.Fold(e.path) == pattern.Fold(config)
-	isServer := c.isNewRepository && nameOf(dir) != ".git" && s.outerGitDir(file{path: dir}) == ""
-
-	was, _ := gitdata.ParseConfig(e.before)
-	now, _ := gitdata.ParseConfig(e.after) // objectionToSettings reports an error
-	others := s.settingsBeside(c, was)
-	c.was, c.now = gitdata.RemotesOf(slices.Concat(others, was)), gitdata.RemotesOf(slices.Concat(others, now))
-
-	// Git submodule deinit unsets the work tree once that is gone.
-	setsWorkTree := func(each gitdata.Setting) bool { return each.Is("core.worktree") }
-	mayLoseWorkTree := strings.Contains(dir, "/modules/") && !slices.ContainsFunc(now, setsWorkTree)
-	mayChange := func(setting gitdata.Setting) bool {
-		switch {
-		case setsWorkTree(setting):
-			return mayLoseWorkTree || isWorkTreeOf(dir, setting.Value)
-		case setting.Section == "remote" && !isMain:
-			return false
-		case setting.NamesPromisor():
-			return c.isNewRepository
-		}
-		return setting.IsHarmless() || c.now.FetchesApart(setting) || isServer && setting.IsForServers()
-	}
-	if reason := objectionToSettings(e, mayChange); reason != "" {
-		return reason
-	}
-	return s.objectionToRemotes(c)
-}
-
-// settingsBeside returns the settings that git reads along with those of the file that is edited.
-func (s *Set) settingsBeside(c configEdit, own []gitdata.Setting) []gitdata.Setting {
-	user := s.gitUser()
-	isEdited := func(name string) bool { return pattern.Fold(name) == pattern.Fold(c.path) }
-	files := slices.DeleteFunc([]string{c.gitDir + "/config", c.gitDir + "/config.worktree"}, isEdited)
-	files = append(files, user.Includes(own, resolve.Dir(c.path))...)
-	return slices.Concat(user.Shared().Settings, user.Read(files...).Settings)
-}
-
-// objectionToSettings requires all the settings that may not change to stay as they are, and in their order.
-func objectionToSettings(e edit, mayChange func(gitdata.Setting) bool) string {
-	now, err := gitdata.ParseConfig(e.after)
+// harmlessSettings takes the harmless keys among those that the edit itself has changed. A key that an earlier edit
+// left held stays so, even if this session can reach more.
+func (s *Set) harmlessSettings(canonical string, e policy.Edit) (text string, isAny bool) {
+	was, _ := gitdata.ParseConfig(e.Real) // if git cannot read the old text, none of its settings was in force
+	prior, _ := gitdata.ParseConfig(e.Prior)
+	now, err := gitdata.ParseConfig(e.New)
 	if err != nil {
-		return "git could not read it: " + err.Error()
+		return e.Real, false
 	}
-	was, _ := gitdata.ParseConfig(e.before) // if git cannot read the old text, none of its settings was in force
-	now, was = slices.DeleteFunc(now, mayChange), slices.DeleteFunc(was, mayChange)
-	for len(now) > 0 && len(was) > 0 && now[0] == was[0] {
-		now, was = now[1:], was[1:]
+	c := s.configEditOf(canonical, was, now)
+	c.isNew = e.Real == ""
+	keys := gitdata.ChangedKeys(prior, now)
+	for _, setting := range slices.Concat(was, now) {
+		if key := setting.Key(); slices.Contains(keys, key) && !c.mayChange(setting) {
+			keys = slices.DeleteFunc(keys, func(other string) bool { return other == key })
+		}
 	}
-	changed := slices.Concat(now, was)
-	if len(now) < len(was) {
-		changed = was
+	isTaken := func(setting gitdata.Setting) bool { return slices.Contains(keys, setting.Key()) }
+	if slices.Equal(slices.DeleteFunc(was, isTaken), slices.DeleteFunc(now, isTaken)) {
+		return e.New, true
+	} else if text, err = gitdata.CopyKeys(e.Real, e.New, keys); err != nil {
+		return e.Real, false
 	}
-	if len(changed) == 0 {
-		return ""
+	return text, text != e.Real
+}
+
+func (s *Set) configEditOf(canonical string, was, now []gitdata.Setting) configEdit {
+	dir, user := resolve.Dir(canonical), s.gitUser()
+	common := dir
+	if above := resolve.Dir(resolve.Dir(dir)); isWorkTreeRecord(dir) && (file{}).isGitDir(above) {
+		common = above
 	}
-	key := pattern.Shortened(changed[0].Key())
-	return "it changes " + key + ", which could alter what git runs, sends or writes outside"
+	isEdited := func(name string) bool { return pattern.Fold(name) == pattern.Fold(canonical) }
+	files := slices.DeleteFunc([]string{common + "/config", common + "/config.worktree"}, isEdited)
+	others := slices.Concat(user.Shared().Settings, user.Read(append(files, user.Includes(was, dir)...)...).Settings)
+	return configEdit{
+		Set: s, dir: dir, isMain: isEdited(common + "/config"), settings: slices.Clone(now),
+		was: gitdata.RemotesOf(slices.Concat(others, was)), now: gitdata.RemotesOf(slices.Concat(others, now)),
+	}
+}
+
+// mayChange reports whether a setting may come or go at once.
+func (c configEdit) mayChange(setting gitdata.Setting) bool {
+	setsWorkTree := func(each gitdata.Setting) bool { return each.Is("core.worktree") }
+	switch {
+	case setsWorkTree(setting):
+		// Git submodule deinit unsets the work tree once that is gone.
+		isUnset := strings.Contains(c.dir, "/modules/") && !slices.ContainsFunc(c.settings, setsWorkTree)
+		return isUnset || isWorkTreeOf(c.dir, setting.Value)
+	case setting.NamesPromisor(): // even git status fetches in a partial clone
+		return c.isMain && all(c.now.Promisors(), c.reaches) && len(c.now.Promisors()) >= len(c.was.Promisors())
+	case setting.Section == "remote":
+		return c.isMain && c.isPublished(setting.Subsection) && (setting.IsHarmless() || c.now.FetchesApart(setting))
+	case setting.Is("branch.*.remote", "branch.*.pushremote"):
+		return setting.Value == "." || c.isPublished(setting.Value)
+	}
+	return setting.IsHarmless() || c.isNew && nameOf(c.dir) != ".git" && setting.IsForServers()
+}
+
+// isPublished reports whether a git outside may have a remote as the session has it. A session may not redirect the
+// user's next push or pull. So a remote keeps its URLs, and a new one must be the repository's first, or be at a host
+// to which the session could push itself. A URL with a login stays held, or the session would get a placeholder for it.
+func (c configEdit) isPublished(remote string) bool {
+	was, now := c.was.URLs[remote], c.now.URLs[remote]
+	isHarmless := func(url string) bool {
+		line := "[remote]\nurl=" + url
+		_, isPlain := gitdata.ParseAddress(url)
+		masked, _ := mask.Apply(mask.GitConfig, line)
+		return isPlain && masked == line && (len(c.was.URLs) == 0 || c.reaches(url))
+	}
+	return now != nil && (slices.Equal(was, now) || was == nil && c.isMain && all(now, isHarmless))
+}
+
+// reaches reports whether the session may connect to the host of a URL.
+func (c configEdit) reaches(url string) bool {
+	address, isPlain := gitdata.ParseAddress(url)
+	ports := []uint16{address.Port}
+	if address.Port == 0 {
+		ports = []uint16{22, 80, 443, 9418} // the user's settings often swap one protocol for another
+	}
+	connects := func(port uint16) bool { return c.place.Connects(address.Host, port) }
+	return isPlain && address.Host != "" && slices.ContainsFunc(ports, connects)
 }
 
 // isWorkTreeOf reports whether a directory's own .git leads back to gitDir, as a submodule's does.

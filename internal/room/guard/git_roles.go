@@ -12,7 +12,7 @@ import (
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
-// In a git directory, the plain data is listed and all other files are guarded: git and its add-ons gain files that
+// In a git directory, the plain data is listed and all other files are held: git and its add-ons gain files that
 // they obey, and no list of such files stays complete.
 
 // role is what a file is to git.
@@ -22,8 +22,8 @@ type role uint8
 const (
 	noRole     role = iota // plain data, or not in a git directory
 	structural             // HEAD, objects or refs
-	unlisted               // it can be deleted, but neither made nor changed
-	fixed                  // it cannot be deleted either
+	unlisted               // making or changing it is held, and deleting it is not
+	fixed                  // deleting it is held too
 	hooksDir
 	sampleHook
 	hook
@@ -46,7 +46,7 @@ var knownRoles = map[string]role{
 	"sequencer/opts": options, "rebase-merge/git-rebase-todo": todoList, "rebase-merge/strategy": strategy,
 	"rebase-apply/apply-opt": applyOptions, "reftable/tables.list": tableList,
 	"objects/info/alternates": fixed, "objects/info/http-alternates": fixed, "git-daemon-export-ok": fixed,
-	"annex/ssh.config": fixed, addedRemotesFile: fixed,
+	"annex/ssh.config": fixed,
 }
 
 var (
@@ -75,8 +75,6 @@ var (
 	// scratchFiles are the temporary files of git and of editors, and the notes that people leave in a git directory.
 	scratchFiles = strings.Fields(`*.lock *.new *.backup *.bak *.orig *.tmp tmp* .tmp* sed?????? *~ .*.sw* .#* #*#
 		*.patch *.diff *.txt *.md *.log`)
-	// symlinkTests are the names under which git init and libgit2 try whether the filesystem has symlinks.
-	symlinkTests = []string{"t??????", "_git2_*"}
 )
 
 func matchesAny(name string, patterns []string) bool {
@@ -119,7 +117,7 @@ func isDataFile(relative string) bool {
 	return isKnownDir && (isMarked || matchesAny(name, patterns) || matchesAny(name, scratchFiles))
 }
 
-func (s *Set) roleAnywhere(f file) role {
+func roleAnywhere(f file) role {
 	name := nameOf(f.path)
 	switch {
 	case name == ".git" && f.kind != unix.S_IFDIR:
@@ -127,21 +125,19 @@ func (s *Set) roleAnywhere(f file) role {
 	case name == "commondir" && f.sees(resolve.Dir(f.path)+"/HEAD"):
 		return commonDir
 	}
-	if gitDir := s.gitDirAbove(f); gitDir != "" {
+	if gitDir := gitDirAbove(f); gitDir != "" {
 		return roleIn(f.path[len(gitDir)+1:], f.kind)
 	}
 	return noRole
 }
 
-func (s *Set) isInGitDir(f file) bool { return s.gitDirAbove(f) != "" }
-
 // gitDirAbove returns the innermost git directory above f, or "". A work tree inside a git directory is not part of it.
-func (s *Set) gitDirAbove(f file) string {
+func gitDirAbove(f file) string {
 	// Testing a directory costs an lstat, so a directory is tested only if a name on the path suggests git.
 	hasGitInPath := strings.Contains(pattern.Fold(f.path), ".git/")
 	for child, dir := f.path, resolve.Dir(f.path); dir != "/"; child, dir = dir, resolve.Dir(dir) {
 		isGitsOwn := child == f.path || isGitsSubdir(nameOf(child))
-		if (hasGitInPath || isGitsOwn) && s.isGitDir(f, dir) {
+		if (hasGitInPath || isGitsOwn) && f.isGitDir(dir) {
 			if !isGitsOwn && f.isInWorkTreeBeneath(dir) {
 				return ""
 			}
@@ -182,8 +178,8 @@ func (f file) isInWorkTreeBeneath(top string) bool {
 }
 
 // wouldFreeFiles reports whether making dir a work tree would take its files out of a git directory's guards.
-func (s *Set) wouldFreeFiles(dir string) bool {
+func wouldFreeFiles(dir string) bool {
 	entries, err := list(dir)
 	isContent := func(f file) bool { return nameOf(f.path) != ".git" }
-	return s.isInGitDir(file{path: dir}) && (err != nil || slices.ContainsFunc(entries, isContent))
+	return gitDirAbove(file{path: dir}) != "" && (err != nil || slices.ContainsFunc(entries, isContent))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/contain/contain/internal/lib/pattern"
 )
 
-// This part of the survey protects the files that git's configuration is read from, and the hooks that it names.
+// This part of the survey holds the files that git's configuration is read from, and the hooks that it names.
 
 const hooksPathKey = "core.hookspath"
 
@@ -26,28 +26,28 @@ var hookNames = strings.Fields(`applypatch-msg commit-msg fsmonitor-watchman p4-
 // stamp is the version that a repository's configuration file had.
 type stamp struct {
 	config string
-	version
+	resolve.Version
 }
 
 func stampOf(config string) stamp {
 	st, _ := resolve.Lstat(config)
-	return stamp{config, versionOf(&st)}
+	return stamp{config, st.Version()}
 }
 
 func (s *Set) gitUser() gitdata.User { return gitdata.User{Home: s.place.Home} }
 
-// surveyShared protects what applies in all of the user's repositories, and returns that configuration.
+// surveyShared holds what applies in all of the user's repositories, and returns that configuration.
 func (s *Set) surveyShared() gitdata.Configuration {
 	shared := s.gitUser().Shared()
 	for _, name := range shared.Files {
-		s.protectNamed(name)
+		s.holdNamed(name)
 	}
-	s.protectHooks(shared, "")
+	s.holdHooks(shared, "")
 	// Git copies the hooks and settings in a template directory into each new repository.
 	templates := s.gitUser().Paths(shared.Settings, "init.templatedir")
 	for _, template := range append(templates, os.Getenv("GIT_TEMPLATE_DIR")) {
 		if path.IsAbs(template) {
-			s.protectNamed(template)
+			s.holdNamed(template)
 		}
 	}
 	return shared
@@ -55,7 +55,7 @@ func (s *Set) surveyShared() gitdata.Configuration {
 
 // visitRepository surveys the repository at top, if top is the top of a work tree. The caller holds survey.mu.
 func (s *Set) visitRepository(top string) {
-	if s.git == nil {
+	if s.git == nil || s.surveyed.repositories == nil {
 		return
 	}
 	gitDir := gitdir.DirOf(top)
@@ -68,15 +68,16 @@ func (s *Set) visitRepository(top string) {
 	local := s.gitUser().Read(own...)
 	for _, name := range local.Files {
 		if slices.Contains(own, name) {
-			s.followLink(name, *s.git, &s.protecting) // the file itself is judged by its contents
+			s.followLink(name, *s.git, &s.holding) // the file itself is judged by its contents
 		} else {
-			s.protectNamed(name)
+			s.holdNamed(name)
 		}
 	}
-	s.protectHooks(s.surveyed.shared, top)
-	s.protectHooks(local, top)
-	s.followLink(common+"/hooks", *s.git, &s.protecting)
-	s.protectLinksIn(resolve.Canonical(common+"/hooks"), *s.git)
+	hookDirs := append(s.holdHooks(s.surveyed.shared, top), s.holdHooks(local, top)...)
+	s.holdStarted(top, append(hookDirs, common+"/hooks", top+"/.husky"))
+	s.addAncestors(pattern.Glob{Rule: *s.git, Base: gitDir})
+	s.followLink(common+"/hooks", *s.git, &s.holding)
+	s.guardLinksIn(resolve.Canonical(common+"/hooks"), *s.git)
 }
 
 // revisitRepositories surveys again each repository around a directory whose configuration has changed, as when the
@@ -89,28 +90,30 @@ func (s *Set) revisitRepositories(dir string) {
 	}
 }
 
-// protectHooks protects the hooks directories that c names. A relative path starts at top, or is skipped if top is "".
-func (s *Set) protectHooks(c gitdata.Configuration, top string) {
+// holdHooks holds and returns the hooks directories that c names. A relative path starts at top, unless that is "".
+func (s *Set) holdHooks(c gitdata.Configuration, top string) (dirs []string) {
 	for _, hooks := range s.gitUser().Paths(c.Settings, hooksPathKey) {
 		if top == "" && hooks[0] != '/' {
 			continue
 		}
 		dir := gitdir.From(top, hooks)
+		dirs = append(dirs, dir)
 		if canonical := resolve.Canonical(dir); canonical != top && !s.leadsToDir(canonical) {
-			s.protectNamed(dir)
+			s.holdNamed(dir)
 			continue
 		}
-		// The directory contains the whole work tree, so only the hooks in it are protected.
+		// The directory contains the whole work tree, so only the hooks in it are held.
 		for _, name := range hookNames {
-			s.protectNamed(dir + "/" + name)
+			s.holdNamed(dir + "/" + name)
 		}
 	}
+	return dirs
 }
 
-// protectNamed protects a path that git's configuration names, and the symlinks among its ancestor directories.
-func (s *Set) protectNamed(name string) {
+// holdNamed holds a path that git's configuration names, and the symlinks among its ancestor directories.
+func (s *Set) holdNamed(name string) {
 	if o := resolve.Describe(name); o != nil && !o.Stat().Is(unix.S_IFCHR) && !s.leadsToDir(o.Path) {
-		s.protectAll(pattern.Glob{Rule: *s.git, Base: o.Path})
-		s.followLink(name, *s.git, &s.protecting)
+		s.addGuard(pattern.Glob{Rule: *s.git, Base: o.Path})
+		s.followLink(name, *s.git, &s.holding)
 	}
 }

@@ -1,4 +1,4 @@
-// Package guard takes paths out of what a grant allows. It judges names at each call, so a guard covers files that do
+// Package guard takes paths out of what a grant allows, and says which paths are held and masked. It judges names at each call, so a guard covers files that do
 // not exist yet, and needs nothing on disk.
 //
 // An answer is free of races only if the supervisor then makes the call itself, and lets no other change of the session
@@ -6,15 +6,14 @@
 package guard
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
 	"github.com/contain/contain/internal/lib/pattern"
@@ -32,8 +31,6 @@ type Place struct {
 	Reserved []string
 	// Writable reports whether the grant allows writing a path.
 	Writable func(canonical string) bool
-	// IsPrivate reports whether the session sees a private directory's file at a path, and not the host's.
-	IsPrivate func(canonical string) bool
 	// Connects reports whether the grant allows connecting to a host.
 	Connects func(host string, port uint16) bool
 }
@@ -44,20 +41,20 @@ type Place struct {
 type Set struct {
 	Rules []pattern.Rule
 
-	place        Place
-	git          *pattern.Rule
-	hides        bool
-	hiding       pattern.Index
-	protecting   pattern.Index
-	negated      pattern.Index // what the protecting patterns leave out, by a leading !
-	exceptions   pattern.Index
-	ancestors    pattern.Index // the ancestor directories of each anchored pattern; filled by the survey
-	own          ownership
-	addedRemotes *lru.Cache[[sha256.Size]byte, struct{}] // by remoteKey
-	inGit        *lru.Cache[version, bool]               // whether git has stored a version of a file
-	surveyed     survey
-	hasLookedIn  atomic.Bool
-	later        atomic.Pointer[later]
+	place         Place
+	git           *pattern.Rule
+	hides, isHeld bool // whether any rule hides, and whether any holds or masks
+	hiding        pattern.Index
+	protecting    pattern.Index
+	masking       pattern.Index
+	holding       pattern.Index
+	negated       pattern.Index // what the other patterns leave out, by a leading !
+	exceptions    pattern.Index
+	ancestors     pattern.Index // the ancestor directories of each anchored pattern; filled by the survey
+	own           ownership
+	surveyed      survey
+	hasLookedIn   atomic.Bool
+	later         atomic.Pointer[later]
 }
 
 // refusal says which guard refuses a call, and why.
@@ -81,24 +78,17 @@ func New(rules []pattern.Rule, place Place) (*Set, error) {
 			return nil, err
 		}
 	}
-	protects := map[int]bool{} // by list
-	for _, g := range s.protecting.Globs() {
-		protects[g.Rule.List] = true
-	}
 	for _, g := range s.negated.Globs() {
-		if !protects[g.Rule.List] {
-			return nil, fmt.Errorf("cannot protect %q: ! leaves paths out of the other patterns of its own list, "+
-				"and there is none; unguard lifts any guard", pattern.Shortened(g.Rule.Pattern))
+		isLeftOutOf := func(r pattern.Rule) bool { return r.List == g.Rule.List && r.Kind == g.Rule.Kind && r.Guards() }
+		if !slices.ContainsFunc(rules, isLeftOutOf) {
+			return nil, fmt.Errorf("cannot %s %q: ! leaves paths out of the other patterns of its own list, "+
+				"and there is none; unguard lifts any guard", g.Rule.Kind, pattern.Shortened(g.Rule.Pattern))
 		}
 	}
 	if !slices.ContainsFunc(rules, pattern.Rule.Guards) {
 		return nil, nil
 	}
-	// lru.New fails only if the size is not positive.
-	s.inGit, _ = lru.New[version, bool](maxVersions)
-	s.addedRemotes, _ = lru.New[[sha256.Size]byte, struct{}](maxAddedRemotes)
-	s.own.made, _ = lru.New[resolve.ID, struct{}](maxMade)
-	for _, g := range slices.Concat(s.exceptions.Globs(), s.hiding.Globs()) {
+	for _, g := range slices.Concat(s.exceptions.Globs(), s.hiding.Globs(), s.masking.Globs()) {
 		s.followBase(g, s.indexFor(g.Rule))
 	}
 	return s, nil
@@ -108,13 +98,14 @@ func (s *Set) add(r pattern.Rule) error {
 	if err := r.Check(); err != nil {
 		return err
 	}
-	s.hides = s.hides || r.Hides()
+	s.hides, s.isHeld = s.hides || r.Kind == pattern.Hide, s.isHeld || r.Holds()
 	switch r.Kind {
 	case pattern.ProtectGit:
 		s.git = &r
 	case pattern.HideDotenv:
-		s.hiding.Add(pattern.Glob{Rule: r, Rest: []string{".env"}})
-		s.hiding.Add(pattern.Glob{Rule: r, Rest: []string{".env.*"}})
+		for _, name := range dotenvNames {
+			s.masking.Add(pattern.Glob{Rule: r, Rest: []string{name}})
+		}
 	default:
 		g, err := pattern.Anchor(r, s.place.Dir, s.place.Home)
 		if err != nil {
@@ -131,14 +122,14 @@ func (s *Set) indexFor(r pattern.Rule) *pattern.Index {
 		return &s.exceptions
 	case r.IsNegated():
 		return &s.negated
-	case r.Hides():
+	case r.Kind == pattern.Hide:
 		return &s.hiding
+	case r.Masks():
+		return &s.masking
+	case r.Holds():
+		return &s.holding
 	}
 	return &s.protecting
-}
-
-func (s *Set) has(kind pattern.Kind) bool {
-	return slices.ContainsFunc(s.Rules, func(r pattern.Rule) bool { return r.Kind == kind })
 }
 
 // isExempt reports whether no guard applies to a path, because it is temporary or an exception matches it.
@@ -229,6 +220,7 @@ func fileOf(o *resolve.Object) file {
 }
 
 func (f file) isRegular() bool { return f.kind == unix.S_IFREG }
+func (f file) isDir() bool     { return f.kind == unix.S_IFDIR }
 
 // onDisk returns where f, or a path near it, lies now.
 func (f file) onDisk(canonical string) string {
@@ -238,9 +230,9 @@ func (f file) onDisk(canonical string) string {
 	return canonical
 }
 
-// id identifies f, or an ancestor directory of f. It returns zero if nothing is at the path.
+// id identifies the real file at f's path, or at an ancestor directory of it. It returns zero if there is none.
 func (f file) id(canonical string) resolve.ID {
-	if f.object != nil && f.object.Exists() && canonical == f.path {
+	if f.object != nil && f.object.Exists() && f.object.Stored == "" && canonical == f.path {
 		return f.object.Stat().ID
 	}
 	st, _ := resolve.Lstat(f.onDisk(canonical))
@@ -249,9 +241,7 @@ func (f file) id(canonical string) resolve.ID {
 
 // hiddenNames returns the hiding guards that cover f's name, whoever made the file.
 func (s *Set) hiddenNames(f file) []pattern.Match {
-	found := slices.DeleteFunc(s.hiding.Find(f.path, f.isRegular()), func(m pattern.Match) bool {
-		return !s.applies(m) || m.Rule.Kind == pattern.HideDotenv && !s.isDotenv(m, f)
-	})
+	found := slices.DeleteFunc(s.hiding.Find(f.path, f.isRegular()), func(m pattern.Match) bool { return !s.applies(m) })
 	if len(found) == 0 || s.isExempt(f.path, f.isRegular()) {
 		return nil
 	}
@@ -261,8 +251,7 @@ func (s *Set) hiddenNames(f file) []pattern.Match {
 // hiddenBy returns the outermost guard that hides f, or nil.
 func (s *Set) hiddenBy(f file) *pattern.Match {
 	for _, m := range s.hiddenNames(f) {
-		id := f.id(m.Path)
-		if id != (resolve.ID{}) && !s.own.hasKept(id) && (m.Rule.Kind != pattern.HideDotenv || !s.isPublic(f)) {
+		if id := f.id(m.Path); id != (resolve.ID{}) && !s.own.hasKept(id) {
 			return &m
 		}
 	}
@@ -279,11 +268,12 @@ func (s *Set) protectedBy(f file) *pattern.Match {
 	return nil
 }
 
-// isLeftOut reports whether a negated pattern takes f out of a protected path. The negated pattern must come from the
-// protecting pattern's list, and match at or beneath the protected path, so a deeper pattern protects again.
+// isLeftOut reports whether a negated pattern takes f out of a match. The negated pattern must be of the same list and
+// kind, and match at or beneath the matched path, so a deeper pattern guards again.
 func (s *Set) isLeftOut(m pattern.Match, f file) bool {
-	leavesOut := func(e pattern.Match) bool { return e.Rule.List == m.Rule.List && resolve.Within(e.Path, m.Path) }
-	return m.Rule.Kind == pattern.Protect && slices.ContainsFunc(s.negated.Find(f.path, f.isRegular()), leavesOut)
+	return slices.ContainsFunc(s.negated.Find(f.path, f.isRegular()), func(e pattern.Match) bool {
+		return e.Rule.List == m.Rule.List && e.Rule.Kind == m.Rule.Kind && resolve.Within(e.Path, m.Path)
+	})
 }
 
 func hidden(m *pattern.Match, canonical string) *refusal {
@@ -299,9 +289,7 @@ func (s *Set) judgeLook(o *resolve.Object, isNameOnly bool) *refusal {
 	if !s.hides || o.Anonymous {
 		return nil
 	}
-	if !s.hasLookedIn.Load() && s.isUsers(o.Path) {
-		s.surveyHiddenLinks()
-	}
+	s.surveyLinksBefore(o.Path)
 	if r := s.lookAlongPath(o); r != nil {
 		return r
 	}
@@ -331,33 +319,44 @@ func (s *Set) lookAlongPath(o *resolve.Object) *refusal {
 		}
 	}
 	for _, link := range o.Symlinks {
-		m := s.hiddenBy(file{path: link, kind: unix.S_IFLNK})
-		if m != nil && (m.Rule.Kind != pattern.HideDotenv || s.isSecretTarget(o)) {
+		if m := s.hiddenBy(file{path: link, kind: unix.S_IFLNK}); m != nil {
 			return hidden(m, link)
 		}
 	}
 	return nil
 }
 
-// Covers reports whether the regular file at a path is hidden or, if isChange, is hidden or protected.
+// Covers reports whether the real regular file at a path is kept from being read or, if isChange, from being changed.
 func (s *Set) Covers(canonical string, isChange bool) bool {
 	if s == nil {
 		return false
 	}
 	f := file{path: canonical, kind: unix.S_IFREG}
-	return s.hiddenBy(f) != nil || isChange && (s.protectedBy(f) != nil || s.gitRole(f) > structural)
+	if s.hiddenBy(f) != nil {
+		return true
+	} else if isChange {
+		holding, _ := s.holds(policy.Rewrite, f, nil)
+		return s.protectedBy(f) != nil || holding != policy.Plain
+	} else if rule, _ := s.maskOf(canonical, nil); rule == nil {
+		return false
+	}
+	o, err := resolve.Find(canonical)
+	defer o.Close()
+	return err != nil || s.secretRule(o) != nil
 }
 
 // Keeps reports whether a regular file can be neither written nor replaced. A second hard link may be unguarded.
 func (s *Set) Keeps(canonical string) bool {
 	st, err := resolve.Lstat(canonical)
-	hasOneName := err == nil && st.Links == 1
-	return hasOneName && s.Covers(canonical, true) && s.judgeRemove(resolve.Known(canonical, st)) != nil
+	if err != nil || st.Links != 1 || !s.Covers(canonical, true) {
+		return false
+	}
+	return s.judgeRemove(resolve.Known(canonical, st)) != nil || s.Holds(policy.Remove, canonical, st.Kind()) != policy.Plain
 }
 
-// ProtectedIn returns the entries of a directory that a protecting pattern names, or leads through.
+// ProtectedIn returns the entries of a directory that a protecting or holding pattern names, or leads through.
 func (s *Set) ProtectedIn(dir string) (names []string) {
-	for _, g := range s.protecting.Globs() {
+	for _, g := range slices.Concat(s.protecting.Globs(), s.holding.Globs()) {
 		if rest, isBeneath := strings.CutPrefix(g.Base, dir+"/"); isBeneath && !s.isExempt(g.Base, false) {
 			name, _, _ := strings.Cut(rest, "/")
 			names = append(names, name)

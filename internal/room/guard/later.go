@@ -9,8 +9,8 @@ type later struct {
 }
 
 // prepareLater prepares a change of the session: the added trees, in which the guards that go by name are to apply too,
-// and rules that lift or protect. The function apply replaces the earlier trees and exceptions, and keeps the earlier
-// rules that protect.
+// and rules that lift, protect or hold. The function apply replaces the earlier trees and exceptions, and keeps the earlier
+// rules that protect or hold.
 func (s *Set) prepareLater(granted []string, rules []pattern.Rule) (apply func(), err error) {
 	l := &later{granted: granted}
 	var protecting, negated []pattern.Glob
@@ -27,7 +27,7 @@ func (s *Set) prepareLater(granted []string, rules []pattern.Rule) (apply func()
 			s.followBase(g, &l.exceptions)
 		case r.IsNegated():
 			negated = append(negated, g)
-		case r.Kind == pattern.Protect:
+		case r.Kind == pattern.Protect || r.Kind == pattern.Hold:
 			protecting = append(protecting, g)
 		}
 	}
@@ -36,7 +36,7 @@ func (s *Set) prepareLater(granted []string, rules []pattern.Rule) (apply func()
 			s.leaveOut(g)
 		}
 		for _, g := range protecting {
-			s.protectAll(g)
+			s.addGuard(g)
 		}
 		s.later.Store(l)
 	}, nil

@@ -3,7 +3,6 @@ package guard
 import (
 	"sync"
 
-	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/descriptors"
@@ -12,14 +11,8 @@ import (
 
 var ownFileBudget = &descriptors.Use{Name: "files that the session made under hidden names", Percent: 10}
 
-// maxMade bounds ownership.made. The oldest file is then guarded as if someone else had made it.
-const maxMade = 1 << 16
-
-// ownership is the guarded files that the session made.
+// ownership is the files that the session made under hidden names.
 type ownership struct {
-	// made are git's files, which the session may remove again.
-	made *lru.Cache[resolve.ID, struct{}]
-
 	mu sync.Mutex // protects the fields below; takeDescriptor, drop and has require it
 	// kept are the files under hidden names. Each is kept open, because otherwise its inode
 	// could be freed, and its number given to the user's next secret.
@@ -86,13 +79,7 @@ func (o *ownership) hasKept(id resolve.ID) bool {
 	return o.has(id)
 }
 
-// hasMade does not change which file is the oldest, so that a question changes no later answer.
-func (o *ownership) hasMade(id resolve.ID) bool { return o.made.Contains(id) }
-
-func (o *ownership) noteMade(id resolve.ID) { o.made.Add(id, struct{}{}) }
-
 func (o *ownership) forget(id resolve.ID) {
-	o.made.Remove(id)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	o.drop(id)

@@ -3,7 +3,6 @@ package guard
 import (
 	"errors"
 	"net"
-	"slices"
 	"strconv"
 
 	"github.com/contain/contain/esauth"
@@ -17,8 +16,6 @@ import (
 	"github.com/contain/contain/internal/lib/route"
 	"github.com/contain/contain/session"
 )
-
-var optionNoView = option.Name{Flag: "--no-view", Field: "NoView"}
 
 // Settings are a session's own guards.
 type Settings struct {
@@ -99,7 +96,9 @@ func (r *room) Attach(s *session.Session) (err error) {
 		s.Policy.Exclusions = append(s.Policy.Exclusions, r.set)
 		hooks.Vetoes = append(hooks.Vetoes, veto{r.set, s})
 		hooks.Witnesses = append(hooks.Witnesses, witness{r.set})
-		giveDrafts(s, r.set)
+		if r.set.isHeld {
+			s.Policy.Holder = r.set
+		}
 	} else if len(rules) > 0 {
 		r.Warnf("%s has no effect: the session has no guard of its own, and cannot lift one of its parent's",
 			option.Unguard)
@@ -115,8 +114,7 @@ func (r *room) place(reserved []string) Place {
 	place := Place{
 		Dir: r.Canonical(string(r.Request.Dir)), Home: r.Canonical(string(r.Request.Home)),
 		Reserved: reserved, Temp: r.PathsGrantedAs(policy.RoleTemporary),
-		Writable:  p.CanWrite,
-		IsPrivate: func(canonical string) bool { return p.Locate(canonical, "") != canonical },
+		Writable: p.CanWrite,
 		Connects: func(host string, port uint16) bool {
 			wanted, err := route.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
 			if err != nil {
@@ -147,27 +145,25 @@ func (r *room) Needs(bool) plan.Needs {
 		return 0
 	}
 	needs := plan.NeedsAuthorizer | plan.PerformsChanges
-	if r.set.hides {
-		needs |= plan.SeesFollowingStats | plan.PerformsReads
+	if r.set.hides || r.set.isHeld {
+		needs |= plan.SeesFollowingStats | plan.SeesStats | plan.PerformsReads
 	}
-	if r.set.has(pattern.Hide) { // unlike the rule for .env files, a pattern can hide a directory
-		needs |= plan.SeesStats | plan.PerformsListings
+	if r.set.hides {
+		needs |= plan.PerformsListings
+	}
+	if r.set.isHeld {
+		needs |= plan.SeesNames
 	}
 	return needs
 }
 
 func (r *room) Refusal(_ *plan.Plan, unmet plan.Needs) error {
-	switch {
-	case unmet.Has(plan.NeedsAuthorizer):
-		return option.Errorf("guards need the authorizer, so %s, %s and the guard profile cannot go with %s",
-			option.Hide, option.Protect, option.KernelOnly)
-	case unmet.Has(plan.SeesFollowingStats):
-		return option.Errorf("nothing can be hidden in this session, "+
-			"since the outermost one runs with %s and hides nothing; leave out %s there, or hide something there too",
-			option.Fast, option.Fast)
+	if unmet.Has(plan.NeedsAuthorizer) {
+		return option.Errorf("guards need the authorizer, so %s, %s, %s, %s and the guard profile cannot go with %s",
+			option.Hold, option.Mask, option.Hide, option.Protect, option.KernelOnly)
 	}
-	return option.Errorf("%s cannot be held in this session, since the outermost one runs with %s and has none; "+
-		"add %s there", option.Hide, option.Fast, optionNoView)
+	return option.Errorf("nothing can be hidden, held or masked in this session, since the outermost one runs with %s "+
+		"and has none of those; leave out %[1]s there", option.Fast)
 }
 
 // Ready says how Seatbelt's rules, which go by paths alone, differ from the authorizer's answers on Linux.
@@ -178,11 +174,14 @@ func (r *room) Ready() error {
 	}
 	words := "guards that follow a moved directory"
 	lacks := option.Sprintf("a directory that is moved takes its files past the guards that protect by name")
-	if r.set.hides {
+	if r.set.isHeld {
+		lacks = option.Sprintf("%s; what would be held is protected, and what would be masked is hidden", lacks)
+	}
+	if r.set.hides || r.set.masking.Globs() != nil {
 		lacks = option.Sprintf("%s; a hidden file is refused and does not look absent, "+
 			"even if the session made it", lacks)
 	}
-	if r.set.has(pattern.ProtectGit) {
+	if r.set.git != nil {
 		words += ", any change to git's settings"
 		lacks = option.Sprintf("%s; git's settings cannot be changed at all, "+
 			"so init, clone, remote add, push -u and am need %s; "+
@@ -219,7 +218,7 @@ func (r *room) restrict(trees, lifted []string, carried []job.Rule) (apply func(
 	} else if r.set == nil {
 		return func() {}, nil
 	}
-	rules := slices.DeleteFunc(RulesOf(carried), func(rule pattern.Rule) bool { return rule.Kind != pattern.Protect })
+	rules := RulesOf(carried)
 	for _, text := range lifted {
 		rules = append(rules, pattern.Rule{Kind: pattern.Unguard, Pattern: text, Origin: policy.OriginAddition})
 	}

@@ -73,20 +73,23 @@ func (s *Set) addAncestors(g pattern.Glob) {
 	}
 }
 
-// surveyHiddenLinks hides the targets of the hidden symlinks in the working directory.
-func (s *Set) surveyHiddenLinks() {
+// surveyLinksBefore precedes a look at a path. Once, it hides or masks the targets of the hidden and masked symlinks in
+// the working directory.
+func (s *Set) surveyLinksBefore(canonical string) {
+	if s.hasLookedIn.Load() || !s.isUsers(canonical) {
+		return
+	}
 	s.surveyed.hiddenOnce.Do(func() {
 		defer s.hasLookedIn.Store(true)
-		if !s.hides {
+		if !s.hides && s.masking.Globs() == nil {
 			return
 		}
 		entries, _ := list(s.place.Dir) // what cannot be listed is still guarded by name
 		for _, f := range entries {
 			if f.kind != unix.S_IFLNK {
 				continue
-			}
-			if m := s.hiddenBy(f); m != nil {
-				s.followLink(f.path, m.Rule, &s.hiding)
+			} else if m := cmp.Or(s.hiddenBy(f), s.maskedBy(f)); m != nil {
+				s.followLink(f.path, m.Rule, s.indexFor(m.Rule))
 			}
 		}
 	})
@@ -96,6 +99,16 @@ func (s *Set) surveyHiddenLinks() {
 func (s *Set) followLink(link string, guard pattern.Rule, into *pattern.Index) {
 	if !s.leadsToDir(resolve.Canonical(link)) {
 		s.followBase(pattern.Glob{Rule: guard, Base: link}, into)
+	}
+}
+
+// surveyChange precedes the judging of a change at a path, whose lookup followed some symlinks.
+func (s *Set) surveyChange(canonical string, symlinks []string) {
+	if !s.isTemporary(canonical) {
+		s.surveyAround(resolve.Dir(canonical))
+		for _, link := range symlinks {
+			s.surveyAround(resolve.Dir(link))
+		}
 	}
 }
 
@@ -112,17 +125,17 @@ func (s *Set) surveyAround(dir string) {
 }
 
 func (s *Set) surveyProject() {
-	s.surveyHiddenLinks()
+	s.surveyLinksBefore(s.place.Dir)
 	s.surveyed.mu.Lock()
 	defer s.surveyed.mu.Unlock()
-	for _, g := range s.hiding.Globs() {
+	for _, g := range slices.Concat(s.hiding.Globs(), s.masking.Globs()) {
 		s.addAncestors(g)
 	}
 	for _, g := range s.negated.Globs() {
 		s.leaveOut(g)
 	}
-	for _, g := range s.protecting.Globs() {
-		s.protectAll(g)
+	for _, g := range slices.Concat(s.protecting.Globs(), s.holding.Globs()) {
+		s.addGuard(g)
 	}
 	if s.git != nil {
 		s.surveyed.shared = s.surveyShared()
@@ -152,17 +165,25 @@ func (s *Set) leaveOut(g pattern.Glob) {
 	s.negated.Add(g)
 }
 
-// protectAll adds a glob, and the targets of the symlinks that lead to it or lie in it.
-func (s *Set) protectAll(g pattern.Glob) {
-	s.protecting.Add(g)
+// changeIndex returns where the paths go whose changes a rule refuses or holds, and whose contents it does not cover.
+func (s *Set) changeIndex(r pattern.Rule) *pattern.Index {
+	if r.Holds() {
+		return &s.holding
+	}
+	return &s.protecting
+}
+
+// addGuard protects or holds a glob, and the targets of the symlinks that lead to it or lie in it.
+func (s *Set) addGuard(g pattern.Glob) {
+	s.changeIndex(g.Rule).Add(g)
 	s.addAncestors(g)
-	s.followBase(g, &s.protecting)
+	s.followBase(g, s.changeIndex(g.Rule))
 	if g.Base != "" && (g.Rest == nil || slices.Equal(g.Rest, []string{"*"})) {
-		s.protectLinksIn(resolve.Canonical(g.Base), g.Rule)
+		s.guardLinksIn(resolve.Canonical(g.Base), g.Rule)
 	}
 }
 
-func (s *Set) protectLinksIn(top string, guard pattern.Rule) {
+func (s *Set) guardLinksIn(top string, guard pattern.Rule) {
 	queue := []string{top}
 	for i := 0; i < min(len(queue), surveyedAtOnce); i++ {
 		entries, _ := list(queue[i]) // it may be a file, or absent
@@ -172,7 +193,7 @@ func (s *Set) protectLinksIn(top string, guard pattern.Rule) {
 			case f.kind == unix.S_IFDIR:
 				queue = append(queue, f.path)
 			case f.kind == unix.S_IFLNK:
-				s.followLink(f.path, guard, &s.protecting)
+				s.followLink(f.path, guard, s.changeIndex(guard))
 			}
 		}
 	}
@@ -205,34 +226,30 @@ func (s *Set) visit(dir string) (subdirs []string) {
 	return subdirs
 }
 
+// visitLink keeps the target of a guarded symlink from being changed. It neither hides nor masks the target, or whether
+// that can be read would depend on when it was found.
 func (s *Set) visitLink(f file) {
-	m := cmp.Or(s.protectedBy(f), s.hiddenBy(f))
-	if m == nil {
-		return
+	m := cmp.Or(s.protectedBy(f), s.hiddenBy(f), s.heldBy(f), s.maskedBy(f))
+	if m != nil && (!m.Rule.Masks() || !IsExample(resolve.Canonical(f.path))) {
+		s.followLink(f.path, m.Rule, s.changeIndex(m.Rule))
 	}
-	if m.Rule.Kind == pattern.HideDotenv {
-		if target := resolve.Describe(f.path); target == nil || target.Exists() && !s.isSecretTarget(target) {
-			return
-		}
-	}
-	// The target is protected, not hidden. Otherwise whether it can be read would depend on when it was found.
-	s.followLink(f.path, m.Rule, &s.protecting)
 }
 
-// Outline surveys the project, and returns what it found.
+// Outline surveys the project, and returns what it found. What is held counts as protected, and masked as hidden.
 func (s *Set) Outline() pattern.Outline {
 	s.surveyAround(s.place.Dir)
 	o := pattern.Outline{
 		Dir: s.place.Dir, Temp: s.place.Temp, Granted: s.place.Granted, Tools: s.place.Tools,
-		Ancestors: s.ancestors.Globs(), Hidden: s.hiding.Globs(), Protected: s.protecting.Globs(),
+		Hidden:     slices.Concat(s.hiding.Globs(), s.masking.Globs()),
+		Protected:  slices.Concat(s.protecting.Globs(), s.holding.Globs()),
 		Exceptions: s.exceptions.Globs(), Negated: s.negated.Globs(),
 		ExampleEndings: exampleEndings, DependencyDirs: dependencyDirs, ProtectsGit: s.git != nil,
+		// Moved away and back, the project would pass every guard that goes by name.
+		Ancestors: slices.Concat(s.ancestors.Globs(), pattern.Glob{Base: s.place.Dir}.Ancestors()),
 	}
-	// Moved away and back, the project would pass every guard that goes by name.
-	o.Ancestors = slices.Concat(o.Ancestors, pattern.Glob{Base: s.place.Dir}.Ancestors())
 	entries, _ := list(s.place.Dir) // what cannot be listed stays hidden
 	for _, f := range entries {
-		if len(s.hiddenNames(f)) > 0 && s.hiddenBy(f) == nil {
+		if f.isRegular() && s.maskedBy(f) != nil && !s.Covers(f.path, false) {
 			o.Public = append(o.Public, f.path)
 		}
 	}

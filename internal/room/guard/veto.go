@@ -1,15 +1,16 @@
 package guard
 
 import (
+	"cmp"
 	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
+	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/policy"
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdir"
 	"github.com/contain/contain/internal/lib/pattern"
 	"github.com/contain/contain/session"
 )
@@ -21,11 +22,6 @@ func (s *Set) Conceals(o *resolve.Object) bool { return s.judgeLook(o, true) != 
 func (s *Set) Matches(canonical string) bool {
 	found := slices.Concat(s.hiding.Find(canonical, false), s.protecting.Find(canonical, false))
 	return slices.ContainsFunc(found, s.applies)
-}
-
-// judgesContents reports whether a file at a path is judged by its contents, so that only replace may put it there.
-func (s *Set) judgesContents(canonical string) bool {
-	return s.listedRole(file{path: canonical, kind: unix.S_IFREG}).isJudged()
 }
 
 // veto puts the authorizer's questions to the guards of one session.
@@ -53,27 +49,30 @@ func (v veto) Judge(op esauth.Operation, e *event.Event) *esauth.Refusal {
 }
 
 func (v veto) ask(op esauth.Operation, e *event.Event) *refusal {
-	if op == esauth.Rename {
-		v.readContents(e)
+	r := v.judgeRefusing(op, e)
+	if r == nil && v.isHeld && !v.session.Learning {
+		return v.judgeUnlayered(op, e)
 	}
-	o, c := e.Object, change{Change: e.Change, Notes: (*noteList)(&e.Notes)}
+	return r
+}
+
+func (v veto) judgeRefusing(op esauth.Operation, e *event.Event) *refusal {
+	o, notes := e.Object, (*noteList)(&e.Notes)
 	switch {
-	case op == esauth.Write:
-		return v.judgeWrite(o, c)
-	case op == esauth.MetadataWrite, op == esauth.Create && e.Unnamed:
-		return v.judgeAlter(o)
+	case op == esauth.Write, op == esauth.MetadataWrite, op == esauth.Create && e.Unnamed:
+		return v.judgeWrite(o)
 	case op == esauth.Create:
-		return v.judgeCreate(o, c)
+		return v.judgeCreate(o, cmp.Or(e.Change.Kind, unix.S_IFREG))
 	case op == esauth.Delete:
 		return v.judgeRemove(o)
 	case op == esauth.Rename:
-		return v.judgeRename(o, e.Second, c)
+		return v.judgeRename(o, e.Second, e.Change.Exchanges, notes)
 	case op == esauth.Link:
-		return v.judgeLink(o, e.Second, c.Notes)
+		return v.judgeLink(o, e.Second, notes)
 	}
 	refused := v.judgeLook(o, op == esauth.MetadataRead && (e.NoFollow || e.Attributes))
 	if refused == nil && e.TestsWrite {
-		return v.judgeAlter(o)
+		return v.judgeWrite(o)
 	}
 	for i := 0; refused == nil && e.Image != nil && i < len(e.Image.Loaded); i++ {
 		refused = v.judgeLook(e.Image.Loaded[i], false)
@@ -81,17 +80,28 @@ func (v veto) ask(op esauth.Operation, e *event.Event) *refusal {
 	return refused
 }
 
-// readContents reads a file that is being renamed to where its contents are judged. The witness then puts a copy of
-// just those contents in the file's place, so they count only for a rename that the supervisor performs.
-func (v veto) readContents(e *event.Event) {
-	// A copy of a file that has other names could carry in what is outside the grant.
-	isCopied := (e.Performed || v.session.Learning) && e.Object.Stat().Links == 1
-	if !isCopied || e.Change.Contents != nil || !v.judgesContents(e.Second.Path) {
-		return
+// judgeUnlayered refuses what is held or masked if no layer has seen to it, as on a Mac. So hold falls back on protect,
+// and mask on hide.
+func (v veto) judgeUnlayered(op esauth.Operation, e *event.Event) *refusal {
+	o := e.Object
+	if op == esauth.Read && o.Stored == "" && !o.IsScreened && !o.Anonymous {
+		if rule := v.secretRule(o); rule != nil {
+			return &refusal{Guard: *rule, Path: o.Path, Reason: "it has secrets, and cannot be masked here", Hidden: true}
+		}
+	} else if e.IsLayered || o.Anonymous {
+		return nil
 	}
-	if text, err := gitdir.Read(e.Object); err == nil {
-		e.Change.Contents = &text
+	for _, c := range operation.Effects(op, e) {
+		holding, rule := v.holds(c.Act, file{path: c.Path, kind: c.Kind}, c.Symlinks)
+		if holding == policy.Held || holding == policy.Container && op == esauth.Rename {
+			return &refusal{Guard: *rule, Path: c.Path, Reason: "it is protected, since it cannot be held here"}
+		}
 	}
+	if op == esauth.Rename && o.IsDir() && !v.MovesWhole(o.Path, e.Second.Path) {
+		rule := v.Rules[slices.IndexFunc(v.Rules, pattern.Rule.Holds)]
+		return &refusal{Guard: rule, Path: o.Path, Reason: "the directory holds a guarded file"}
+	}
+	return nil
 }
 
 func (v veto) explain(op esauth.Operation, e *event.Event, found *refusal) *esauth.Refusal {

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/grant"
 	"github.com/contain/contain/internal/core/job"
@@ -33,6 +35,8 @@ type Settings struct {
 	// Dir exists, and gets the journal's own directory. Nothing in Caches is saved.
 	Dir, Caches job.Text `json:",omitempty"`
 	Project     job.Text `json:",omitempty"`
+	// Held is the project's store of held changes, which is journalled too.
+	Held job.Text `json:",omitempty"`
 	// Limit bounds the bytes of the journal.
 	Limit int64 `json:",omitempty"`
 }
@@ -123,6 +127,7 @@ func (s *room) Begin(begun *session.Session) (err error) {
 // header also sorts the writable trees by whether they are journalled.
 func (s *room) header() format.Header {
 	h := format.Header{Session: s.ID, Project: disk.Name(s.settings.Project), Started: time.Now().UTC()}
+	h.Held = disk.Name(s.settings.Held)
 	if s.settings.Caches != "" {
 		s.temporary = []string{resolve.Canonical(string(s.settings.Caches))}
 	}
@@ -161,6 +166,11 @@ func (s *room) Stop() {
 		return
 	}
 	s.changes = Tally(h)
+	if holder := s.Session.Policy.Holder; holder != nil {
+		s.changes.Committed = CommittedPaths(h, func(canonical string) bool {
+			return holder.Holds(policy.Arrive, canonical, unix.S_IFREG) == policy.Held && holder.Masks(canonical) == ""
+		})
+	}
 }
 
 func (s *room) End(ended *session.Session, result *job.Result) {

@@ -21,6 +21,9 @@ func (s *room) sees(o *resolve.Object) bool {
 	isIn := func(dirs []string) bool {
 		return slices.ContainsFunc(dirs, func(dir string) bool { return resolve.Within(o.Path, dir) })
 	}
+	if store := string(s.settings.Held); store != "" && resolve.Within(o.OnHost(), store) {
+		return !o.Unlinked
+	}
 	reach := s.Session.Policy.Reach(o.Path)
 	isWritable := reach.Allows(policy.WriteAccess) && !reach.Root.IsShm
 	hasPath := !o.Anonymous && !o.Unlinked && o.Owner == resolve.NoProcess
@@ -73,7 +76,7 @@ func (s *room) Before(op esauth.Operation, e *event.Event) (after func(bool), er
 type describer = func(*recorder.Change) error
 
 func (s *room) pathOf(o *resolve.Object) recorder.Path {
-	return recorder.Path{Name: o.Path, IsUnseen: !s.sees(o)}
+	return recorder.Path{Name: o.OnHost(), IsUnseen: !s.sees(o)}
 }
 
 func kindOf(o *resolve.Object) uint32 { return o.Stat().Mode & unix.S_IFMT }
@@ -116,7 +119,7 @@ func describeInPlace(op esauth.Operation, e *event.Event, p recorder.Path) descr
 	switch {
 	case op == esauth.Write && !st.Is(unix.S_IFREG):
 		return nil
-	case op == esauth.Write && e.Change.Contents != nil && !e.GivesWriter: // a guard puts a new file in its place
+	case op == esauth.Write && e.Change.Replaces:
 		return func(c *recorder.Change) error { return c.Replace(p) }
 	case o.Unlinked && st.Links > 0 && st.Is(unix.S_IFREG):
 		return withOtherName(o, change)
@@ -174,8 +177,6 @@ func (s *room) describeRename(e *event.Event, from, to recorder.Path) describer 
 		return func(c *recorder.Change) error { return c.Swap(from, to, kindOf(o), kindOf(second)) }
 	case second.Exists() && second.IsDir() != o.IsDir():
 		return nil
-	case e.Change.Contents != nil: // a guard puts a copy in the file's place first
-		return func(c *recorder.Change) error { return c.MoveCopy(from, to) }
 	}
 	return func(c *recorder.Change) error { return c.Move(from, to, kindOf(o)) }
 }

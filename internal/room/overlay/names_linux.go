@@ -39,14 +39,15 @@ func addCalls(source *seccomp.Source) {
 }
 
 func getcwd(c *trap.Call) error {
-	canonical, err := procfs.DescriptorPath(c.Thread(), unix.AT_FDCWD)
-	name := c.Session.Policy.Name(canonical)
-	if err != nil || name == canonical {
+	onHost, err := procfs.DescriptorPath(c.Thread(), unix.AT_FDCWD)
+	if err != nil || c.Session.Policy.Name(onHost) == onHost {
 		return c.Reply(trap.PassOn)
 	}
-	if _, err := resolve.Lstat(canonical); err != nil {
+	dir := &c.Object
+	if c.View().Descriptor(dir, unix.AT_FDCWD) != nil || dir.Unlinked {
 		return c.Reply(trap.PassOn) // the directory has been removed
 	}
+	name := c.Session.Policy.Name(dir.Path)
 	if uint64(len(name)) >= c.Args[1] {
 		return unix.ERANGE
 	}

@@ -1,5 +1,5 @@
-// Package overlay gives a session its own version of some directories: private directories, which start empty,
-// and caches that are seeded from the user's.
+// Package overlay gives a session its own version of some paths: the changes that are held, masked copies, private
+// directories, which start empty, and caches that are seeded from the user's.
 package overlay
 
 import (
@@ -18,10 +18,14 @@ import (
 // Origin labels the facets for the targets of private directories.
 const Origin = "private directory"
 
-// Settings are a session's private directories and seeds.
+// Settings are a session's private directories and seeds, and where its held changes go. The guards say what is held.
 type Settings struct {
 	Private []Private `json:",omitempty"`
 	Seeds   []Seed    `json:",omitempty"`
+	// Held is the canonical directory of the project's store. Only an outermost session's counts.
+	Held job.Text `json:",omitempty"`
+	// Secrets name the variables that have a secret's placeholder.
+	Secrets job.Texts `json:",omitempty"`
 }
 
 // Private asks for an empty directory in the place of Dir.
@@ -77,6 +81,7 @@ func (r *room) Attach(s *session.Session) error {
 	if !r.IsOnMac() {
 		esauth.HooksOf(s).Advise = r.adviserOf(s)
 	}
+	r.attachLayer(s)
 	parent, _ := s.Policy.Mapper.(*mapper)
 	if parent == nil && r.private == nil {
 		return nil
@@ -147,10 +152,16 @@ func (r *room) Refusal(p *plan.Plan, unmet plan.Needs) error {
 	return option.Errorf(inChild+" runs with %s and has none; leave out %[1]s there", option.Fast)
 }
 
-func (r *room) Stop() { r.finishPrivate(&r.summary) }
+func (r *room) Stop() {
+	if r.Session != nil {
+		r.finishHeld()
+	}
+	r.finishPrivate(&r.summary)
+}
 
 func (r *room) End(ended *session.Session, result *job.Result) {
-	if ended == r.Session && len(r.summary.Outputs)+len(r.summary.Private) > 0 {
+	s := &r.summary
+	if ended == r.Session && len(s.Held)+len(s.Unseen)+len(s.Masked)+len(s.Outputs)+len(s.Private) > 0 {
 		result.Overlay = &r.summary
 	}
 }

@@ -16,8 +16,13 @@ import (
 // Ready sets the hooks that only Linux has. The seeds of an outermost session serve all the sessions in it.
 // A child session has no seeds of its own, since it could name any source.
 func (r *room) Ready() error {
-	for s := r.Session; s != nil && s.Policy.Mapper != nil; s = s.Children {
-		keepNames(s)
+	for s := r.Session; s != nil; s = s.Children {
+		if s.Policy.Mapper != nil || s.Policy.Layer != nil {
+			keepNames(s)
+		}
+	}
+	if hooks := seccomp.HooksOf(r.Session); !r.IsChild() {
+		hooks.Calls, hooks.Openers = append(hooks.Calls, addListings), append(hooks.Openers, openMerged)
 	}
 	if r.IsChild() || !r.Plan.Traps.SeesFiles() {
 		return nil

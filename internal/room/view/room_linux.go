@@ -74,6 +74,8 @@ func (r *room) obstacle() string {
 	switch p := r.Session.Policy; {
 	case r.settings.IsOff:
 		return "it was turned off"
+	case p.Holder != nil:
+		return "paths are held or masked, so the supervisor must see every lookup"
 	case p.Reach("/dev/pts").Root != nil:
 		return "the grant covers /dev/pts, and only Landlock can leave the terminals out of it"
 	case slices.ContainsFunc(policy.ResolverFiles, p.CanWrite):

@@ -145,7 +145,7 @@ func Perform(j *job.Job, op esauth.Operation, e *event.Event, act func() error) 
 	}
 	c := &caller{act: func() error {
 		for _, step := range e.Prelude {
-			if err := step.Run(); err != nil {
+			if err := step(); err != nil {
 				return err
 			}
 		}

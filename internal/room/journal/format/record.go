@@ -21,6 +21,8 @@ type Header struct {
 	Started time.Time   `json:"started"`
 	// Roots are the writable trees, in which a file's other hard links are looked for.
 	Roots []disk.Name `json:"roots,omitempty"`
+	// Held is the project's store of held changes, whose files are journalled too.
+	Held disk.Name `json:"held,omitempty"`
 	// LacksFacts says that the journal was migrated from a version that knew git's files only as bytes.
 	LacksFacts bool `json:"no_facts,omitempty"`
 }

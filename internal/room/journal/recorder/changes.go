@@ -218,16 +218,6 @@ func (c *Change) Move(from, to Path, kind uint32) error {
 	return c.transfer(format.Move, from, to, carried)
 }
 
-// MoveCopy is Move for a file that is replaced by a copy first.
-func (c *Change) MoveCopy(from, to Path) error {
-	if !from.IsUnseen {
-		if err := c.removeTree(from); err != nil {
-			return err
-		}
-	}
-	return c.Replace(to)
-}
-
 // Replace comes before a new regular file, which nobody has open, takes a name.
 func (c *Change) Replace(p Path) error {
 	if _, err := c.remove(p, false, removed); err != nil || p.IsUnseen {
