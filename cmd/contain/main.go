@@ -116,6 +116,16 @@ func subcommands() []subcommand {
 			Summary:  "Put back what it changed. With a conflict, changes nothing and exits 1.",
 			Examples: []string{"contain undo --dry-run", "contain undo --last", "contain undo package.json"},
 		}},
+		{defineAccept, manual.Command{
+			Name: "accept", Usage: "accept [flags] [PATH...]",
+			Summary:  "Publish held changes, or copy a path out of a private directory.",
+			Examples: []string{"contain accept", "contain accept .vscode .envrc", "contain accept /tmp/report.pdf"},
+		}},
+		{defineDiscard, manual.Command{
+			Name: "discard", Usage: "discard [flags] [PATH...]",
+			Summary:  "Drop held changes.",
+			Examples: []string{"contain discard", "contain discard .git/hooks"},
+		}},
 		{defineProfiles, manual.Command{
 			Name: "profiles", Usage: "profiles [NAME|FILE]",
 			Summary:  "List the profiles, or show one.",

@@ -23,8 +23,16 @@ type Header struct {
 	Roots []disk.Name `json:"roots,omitempty"`
 	// Held is the project's store of held changes, whose files are journalled too.
 	Held disk.Name `json:"held,omitempty"`
+	// Masked has the files with secrets that contain accept writes. A patch shows them with placeholders.
+	Masked []MaskedFile `json:"masked,omitempty"`
 	// LacksFacts says that the journal was migrated from a version that knew git's files only as bytes.
 	LacksFacts bool `json:"no_facts,omitempty"`
+}
+
+// MaskedFile is a path, and the format by which its secrets are found.
+type MaskedFile struct {
+	Path   disk.Name `json:"path"`
+	Format string    `json:"format"`
 }
 
 // Op is the kind of a Step.

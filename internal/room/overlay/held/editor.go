@@ -225,7 +225,8 @@ func (e Editor) Drop(canonical string) error {
 // SetAside makes room at a path whose held version is not the one in force. A directory is not worth keeping.
 func (e Editor) SetAside(canonical string) error {
 	if st := Lstat(e.File(canonical)); st.Mode != 0 && !st.Is(unix.S_IFDIR) {
-		if err := errors.Join(e.unhold(canonical), e.Move(e.File(canonical), e.Aside(canonical))); err != nil {
+		err := errors.Join(e.setNoteAside(canonical), e.Move(e.File(canonical), e.Aside(canonical)))
+		if err != nil {
 			return err
 		}
 	}

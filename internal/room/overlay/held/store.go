@@ -33,6 +33,8 @@ const (
 	noteName  = ownPrefix + "note"
 	fileName  = ownPrefix + "file"
 	asideName = ownPrefix + "aside"
+	// asideNoteName has the note that a displaced version had, which says how the real file is masked.
+	asideNoteName = ownPrefix + "aside-note"
 )
 
 // Note describes a held path.
