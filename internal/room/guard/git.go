@@ -84,7 +84,7 @@ func (s *Set) holdsGit(act policy.Act, f file) policy.Holding {
 	var isHeld bool
 	switch isRemoval := act == policy.Remove || act == policy.Replace; {
 	case s.git == nil:
-	case isRemoval && f.isDir() && (nameOf(f.path) == ".git" && s.guardsGitAt(f) || s.listedRole(f) == hooksDir):
+	case isRemoval && f.isDir() && s.isContainer(f):
 		return policy.Container
 	case isRemoval:
 		isHeld = s.holdsRemoval(act, f)
@@ -99,6 +99,13 @@ func (s *Set) holdsGit(act policy.Act, f file) policy.Holding {
 		return policy.Held
 	}
 	return policy.Plain
+}
+
+// isContainer reports whether the deletions in a directory stay held when the directory goes. Otherwise a session could
+// remove a repository or a submodule's, and make it again with other remotes.
+func (s *Set) isContainer(dir file) bool {
+	isGits := nameOf(dir.path) == ".git" || strings.Contains(pattern.Fold(dir.path)+"/", ".git/modules/")
+	return isGits && s.guardsGitAt(dir) || s.listedRole(dir) == hooksDir
 }
 
 func (s *Set) holdsRemoval(act policy.Act, f file) bool {

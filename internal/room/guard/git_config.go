@@ -20,7 +20,9 @@ type configEdit struct {
 	isMain, isNew bool
 	// was and now are the remotes before and after the edit, from every file that git reads there.
 	was, now gitdata.Remotes
+	// settings are the file's after the edit, and changed the keys that the edit has changed.
 	settings []gitdata.Setting
+	changed  []string
 }
 
 // harmlessSettings takes the harmless keys among those that the edit itself has changed. A key that an earlier edit
@@ -33,8 +35,8 @@ func (s *Set) harmlessSettings(canonical string, e policy.Edit) (text string, is
 		return e.Real, false
 	}
 	c := s.configEditOf(canonical, was, now)
-	c.isNew = e.Real == ""
-	keys := gitdata.ChangedKeys(prior, now)
+	c.isNew, c.changed = e.Real == "", gitdata.ChangedKeys(prior, now)
+	keys := slices.Clone(c.changed)
 	for _, setting := range slices.Concat(was, now) {
 		if key := setting.Key(); slices.Contains(keys, key) && !c.mayChange(setting) {
 			keys = slices.DeleteFunc(keys, func(other string) bool { return other == key })
@@ -89,9 +91,10 @@ func (c configEdit) isPublished(remote string) bool {
 	was, now := c.was.URLs[remote], c.now.URLs[remote]
 	isHarmless := func(url string) bool {
 		line := "[remote]\nurl=" + url
-		_, isPlain := gitdata.ParseAddress(url)
 		masked, _ := mask.Apply(mask.GitConfig, line)
-		return isPlain && masked == line && (len(c.was.URLs) == 0 || c.reaches(url))
+		setting := gitdata.Setting{Section: "remote", Subsection: remote, Name: "url", Value: url}
+		return slices.Contains(c.changed, setting.Key()) && setting.IsHarmless() && masked == line &&
+			(len(c.was.URLs) == 0 || c.reaches(url))
 	}
 	return now != nil && (slices.Equal(was, now) || was == nil && c.isMain && all(now, isHarmless))
 }

@@ -81,8 +81,10 @@ func (s *Set) visitRepository(top string) {
 }
 
 // revisitRepositories surveys again each repository around a directory whose configuration has changed, as when the
-// user sets up a hook manager while the session runs. The caller holds survey.mu.
+// user sets up a hook manager while the session runs.
 func (s *Set) revisitRepositories(dir string) {
+	s.surveyed.mu.Lock()
+	defer s.surveyed.mu.Unlock()
 	for ; dir != "/"; dir = resolve.Dir(dir) {
 		if seen, isRepository := s.surveyed.repositories[dir]; isRepository && stampOf(seen.config) != seen {
 			s.visitRepository(dir)

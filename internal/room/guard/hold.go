@@ -84,6 +84,7 @@ func (s *Set) secretRule(o *resolve.Object) *pattern.Rule {
 // Holds implements policy.Holder.
 func (s *Set) Holds(act policy.Act, canonical string, kind uint32, symlinks ...string) policy.Holding {
 	s.surveyChange(canonical, symlinks)
+	s.revisitRepositories(resolve.Dir(canonical))
 	holding, _ := s.holds(act, file{path: canonical, kind: kind}, symlinks)
 	return holding
 }

@@ -121,7 +121,6 @@ func (s *Set) surveyAround(dir string) {
 	for above := dir; !v.dirs[above]; above = resolve.Dir(above) {
 		s.visit(above)
 	}
-	s.revisitRepositories(dir)
 }
 
 func (s *Set) surveyProject() {
@@ -139,6 +138,7 @@ func (s *Set) surveyProject() {
 	}
 	if s.git != nil {
 		s.surveyed.shared = s.surveyShared()
+		s.holdStarted(s.place.Dir, nil) // it need not be a repository
 	}
 	for dir := s.place.Dir; dir != "/"; {
 		dir = resolve.Dir(dir)

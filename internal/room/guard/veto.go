@@ -92,6 +92,7 @@ func (v veto) judgeUnlayered(op esauth.Operation, e *event.Event) *refusal {
 		return nil
 	}
 	for _, c := range operation.Effects(op, e) {
+		v.revisitRepositories(resolve.Dir(c.Path))
 		holding, rule := v.holds(c.Act, file{path: c.Path, kind: c.Kind}, c.Symlinks)
 		if holding == policy.Held || holding == policy.Container && op == esauth.Rename {
 			return &refusal{Guard: *rule, Path: c.Path, Reason: "it is protected, since it cannot be held here"}

@@ -4,7 +4,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -18,40 +17,43 @@ import (
 // A held hook would run in each session that sees it. So a session sees only what was held by one that had all of its
 // credentials, and that was nested no deeper.
 
-// credentialPlaces returns the canonical home directory and working directory.
-type credentialPlaces func() (home, dir string)
-
-func (r *room) credentialPlaces() credentialPlaces {
-	req := r.Outermost().Request
-	return sync.OnceValues(func() (string, string) {
-		return resolve.Canonical(string(req.Home)), resolve.Canonical(string(req.Dir))
-	})
+// credentials are those of a session's variables and grant, for as long as the user adds nothing to the grant.
+type credentials struct {
+	of    *policy.Policy
+	names []string
 }
 
-func (r *room) credentialVariables(s *session.Session) (names []string) {
+func (r *room) credentialsOf(s *session.Session) *credentials {
+	c := &credentials{of: s.Policy.Now()}
 	for _, variable := range r.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		isSecret := slices.Contains(r.settings.Secrets, name) || name != "PWD" && settings.IsSecret(name, value)
 		if isSecret && (!s.IsChildren() || !slices.Contains(r.ChildrenEnv, name)) {
-			names = append(names, name)
+			c.names = append(c.names, name)
 		}
 	}
-	return names
+	req := r.Outermost().Request
+	home, dir := resolve.Canonical(string(req.Home)), resolve.Canonical(string(req.Dir))
+	for _, root := range c.of.Roots {
+		if name := credentialIn(root, home, dir); name != "" {
+			c.names = append(c.names, name)
+		}
+	}
+	return c
 }
 
-// authority is worked out each time, since the user may add to the grant.
 func (l *layer) authority() (a held.Authority) {
 	for s := l.session; s.Parent != nil; s = s.Parent {
 		if !s.IsChildren() {
 			a.Depth++
 		}
 	}
-	a.Credentials = slices.Clone(l.variables())
-	for _, root := range l.session.Policy.Now().Roots {
-		if name := l.credentialIn(root); name != "" {
-			a.Credentials = append(a.Credentials, name)
-		}
+	c := l.credentials.Load()
+	if c == nil || c.of != l.session.Policy.Now() {
+		c = l.room.credentialsOf(l.session)
+		l.credentials.Store(c)
 	}
+	a.Credentials = slices.Clone(c.names)
 	for _, h := range l.holders {
 		a.Credentials = append(a.Credentials, h.Unmasked()...)
 	}
@@ -60,8 +62,7 @@ func (l *layer) authority() (a held.Authority) {
 }
 
 // credentialIn names the credential that a granted path has, or returns "".
-func (l *layer) credentialIn(root *policy.Root) string {
-	home, dir := l.place()
+func credentialIn(root *policy.Root, home, dir string) string {
 	switch {
 	case root.IsShm || root.Role == policy.RoleSystem || root.Role == policy.RoleTemporary:
 		return ""

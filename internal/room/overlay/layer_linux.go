@@ -4,7 +4,7 @@ import (
 	"errors"
 	"io"
 	"slices"
-	"sync"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sys/unix"
@@ -23,12 +23,11 @@ const maxShown = 256
 // lookup changes what is held.
 type layer struct {
 	*held.Store
-	session *session.Session
-	holders []policy.Holder
-	// variables returns the credentials in the session's environment.
-	variables func() []string
-	place     credentialPlaces
-	shown     *lru.Cache[string, shownFile] // by path
+	room        *room
+	session     *session.Session
+	holders     []policy.Holder
+	credentials atomic.Pointer[credentials]
+	shown       *lru.Cache[string, shownFile] // by path
 	// isDry keeps the layer from making copies, since no program will read them.
 	isDry bool
 }
@@ -40,8 +39,7 @@ type shownFile struct {
 }
 
 func (r *room) newLayer(s *session.Session, store *held.Store) *layer {
-	l := &layer{Store: store, session: s, holders: s.Policy.Holders(), isDry: r.Request.DryRun}
-	l.variables, l.place = sync.OnceValue(func() []string { return r.credentialVariables(s) }), r.credentialPlaces()
+	l := &layer{Store: store, room: r, session: s, holders: s.Policy.Holders(), isDry: r.Request.DryRun}
 	l.shown, _ = lru.New[string, shownFile](maxShown) // only a size below one fails
 	return l
 }
