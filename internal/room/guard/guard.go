@@ -29,6 +29,8 @@ type Place struct {
 	Granted, Tools []string
 	// Reserved are contain's own settings and journals, from which no exception lifts a guard.
 	Reserved []string
+	// ShowsGitConfig leaves git's settings unmasked, where they would have to be hidden, and git would not start.
+	ShowsGitConfig bool
 	// Writable reports whether the grant allows writing a path.
 	Writable func(canonical string) bool
 	// Connects reports whether the grant allows connecting to a host.

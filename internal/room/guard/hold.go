@@ -46,7 +46,8 @@ func (s *Set) maskedBy(f file) *pattern.Match {
 // maskOf returns the rule that masks a regular file, by its own name or by that of a symlink that led to it.
 func (s *Set) maskOf(canonical string, symlinks []string) (*pattern.Rule, mask.Format) {
 	f := file{path: canonical, kind: unix.S_IFREG}
-	if s.git != nil && strings.HasPrefix(path.Base(canonical), "config") && s.listedRole(f) == config {
+	mayBeConfig := s.git != nil && !s.place.ShowsGitConfig && strings.HasPrefix(path.Base(canonical), "config")
+	if mayBeConfig && s.listedRole(f) == config {
 		return s.git, mask.GitConfig
 	}
 	m := s.maskedBy(f)

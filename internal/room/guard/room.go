@@ -113,7 +113,7 @@ func (r *room) place(reserved []string) Place {
 	p := r.Session.Policy
 	place := Place{
 		Dir: r.Canonical(string(r.Request.Dir)), Home: r.Canonical(string(r.Request.Home)),
-		Reserved: reserved, Temp: r.PathsGrantedAs(policy.RoleTemporary),
+		Reserved: reserved, Temp: r.PathsGrantedAs(policy.RoleTemporary), ShowsGitConfig: r.IsOnMac(),
 		Writable: p.CanWrite,
 		Connects: func(host string, port uint16) bool {
 			wanted, err := route.ParseHost(net.JoinHostPort(host, strconv.Itoa(int(port))))
