@@ -1,11 +1,13 @@
 package seccomp
 
 import (
+	"cmp"
 	"errors"
 	"path"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/operation"
 	"github.com/contain/contain/internal/core/resolve"
@@ -15,9 +17,13 @@ import (
 
 type entryChange func(dir int, name string) error
 
-// changeEntry runs an operation that adds or removes a name.
+// changeEntry runs an operation that adds or removes a name. Under a layer the lookup decides whether the name is
+// taken, since the host may have a file whose deletion is held.
 func (c *call) changeEntry(change entryChange) error {
 	return c.run(absent, func(c *call) trap.Reply {
+		if o := &c.Object; c.Event.IsLayered && o.Exists() == (c.Kind == esauth.Create) {
+			return trap.Failure(cmp.Or(o.Missing, unix.EEXIST))
+		}
 		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
 	})
 }

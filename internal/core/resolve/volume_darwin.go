@@ -54,3 +54,12 @@ func (s *Stat) IsTerminal() bool {
 
 // ServedMounts returns the mounts that a walk should avoid, of which it knows none here.
 func ServedMounts(uint64) []string { return nil }
+
+// MadeAt returns when a file was made, or zero if that is not known.
+func MadeAt(canonical string) int64 {
+	var st unix.Stat_t
+	if unix.Stat(canonical, &st) != nil {
+		return 0
+	}
+	return st.Btim.Nano()
+}

@@ -75,3 +75,16 @@ func ServedMounts(except uint64) (points []string) {
 	}
 	return points
 }
+
+// MadeAt returns when a file was made, or zero if that is not known.
+func MadeAt(canonical string) int64 { return MadeAtIn(unix.AT_FDCWD, canonical) }
+
+// MadeAtIn is MadeAt for a name in a directory. An empty name stands for dir itself.
+func MadeAtIn(dir int, name string) int64 {
+	var st unix.Statx_t
+	err := unix.Statx(dir, name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st)
+	if err != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
+}

@@ -76,10 +76,7 @@ func (x change) move(from, to string) error {
 	isRevived := x.revives(to, unix.S_IFDIR)
 	isHeld := !isRevived && x.arrivesHeld(to, unix.S_IFDIR)
 	if !isRevived && !isHeld && source == from && mayTake && x.movesWhole(from, to) {
-		if err := x.editor.Move(from, to); err != nil {
-			return err
-		}
-		return x.moveHeldIn(from, to)
+		return x.moveWhole(from, to)
 	}
 	names, err := x.entries(from)
 	switch {
@@ -144,21 +141,33 @@ func (x change) transfer(source, target string, mayTake bool) error {
 	return x.editor.Clone(source, target)
 }
 
-// moveHeldIn has what is held in a real directory follow that directory, which has just been moved.
-func (x change) moveHeldIn(from, to string) (err error) {
-	for _, name := range x.Names(from) {
-		old, moved := join(from, name), join(to, name)
-		n := x.Note(old)
-		if seen, _ := x.version(old); seen != nil && n.Base.Mode == 0 && held.Lstat(moved).Mode == 0 {
-			err = x.move(old, moved) // it may not be held at its new path
-		} else if err = x.moveHeldIn(old, moved); err == nil && n != nil {
-			err = x.moveNote(old, moved, *n)
+// moveWhole renames a real directory, and has what is held in it follow. What is not held at its new path becomes real.
+func (x change) moveWhole(from, to string) error {
+	type follower struct {
+		rest   string
+		note   held.Note
+		isSeen bool
+	}
+	var followers []follower
+	x.Walk(from, func(canonical string, n *held.Note) {
+		if seen, _ := x.version(canonical); n != nil && canonical != from && x.IsInForce(canonical, n) {
+			followers = append(followers, follower{canonical[len(from):], *n, seen != nil})
 		}
-		if err != nil {
-			return err
+	})
+	err := x.editor.Move(from, to)
+	for i := 0; err == nil && i < len(followers); i++ {
+		f := followers[i]
+		old, moved := from+f.rest, to+f.rest
+		if f.isSeen && f.note.Base.Mode == 0 && !x.arrivesHeld(moved, f.note.Kind) {
+			err = x.transfer(x.File(old), moved, held.Lstat(x.File(old)).Links == 1)
+		} else {
+			err = x.moveNote(old, moved, f.note)
+		}
+		if err == nil {
+			err = x.editor.Drop(old)
 		}
 	}
-	return nil
+	return err
 }
 
 func (x change) moveNote(from, to string, n held.Note) error {
@@ -169,12 +178,9 @@ func (x change) moveNote(from, to string, n held.Note) error {
 	if err == nil && n.Kind != 0 {
 		err = x.editor.Move(x.File(from), x.File(to))
 	}
-	if err == nil {
-		err = x.editor.Hold(to, n)
-	}
 	if err != nil {
 		return err
 	}
 	x.tell(func(t *tally) { t.noteHeld(to, x.layer) })
-	return x.editor.Drop(from)
+	return x.editor.Hold(to, n)
 }

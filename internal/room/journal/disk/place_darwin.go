@@ -35,15 +35,6 @@ func DescriptorPath(fd int) string {
 	return name
 }
 
-// MadeAt returns when a file was made, or zero if that is not known.
-func MadeAt(canonical string) int64 {
-	var st unix.Stat_t
-	if unix.Stat(canonical, &st) != nil {
-		return 0
-	}
-	return st.Btim.Nano()
-}
-
 func generation(_ int, _ string, st *unix.Stat_t) uint64 { return uint64(st.Btim.Nano()) }
 
 // Rename fails if the new name is taken.

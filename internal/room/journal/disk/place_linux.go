@@ -61,21 +61,9 @@ func DescriptorPath(fd int) string { return procfs.OwnDescriptor(fd) }
 func generation(dir int, name string, _ *unix.Stat_t) uint64 {
 	handle, _, err := unix.NameToHandleAt(dir, name, unix.AT_EMPTY_PATH)
 	if err != nil {
-		return uint64(birth(dir, name))
+		return uint64(resolve.MadeAtIn(dir, name))
 	}
 	return uint64(crc32.ChecksumIEEE(handle.Bytes())) + 1
-}
-
-// MadeAt returns when a file was made, or zero if that is not known.
-func MadeAt(canonical string) int64 { return birth(unix.AT_FDCWD, canonical) }
-
-func birth(dir int, name string) int64 {
-	var st unix.Statx_t
-	err := unix.Statx(dir, name, unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st)
-	if err != nil || st.Mask&unix.STATX_BTIME == 0 {
-		return 0
-	}
-	return st.Btime.Sec*1e9 + int64(st.Btime.Nsec)
 }
 
 // IDOf is quicker than Look, and may follow a symlink above the file. So it is for a path that has just been checked.

@@ -141,7 +141,7 @@ func (j *Journal) Ended() time.Time {
 // IsOfEarlierProject reports whether the directory that the session ran in has been replaced by another.
 func (j *Journal) IsOfEarlierProject() bool {
 	summary, _ := j.Summary()
-	now := disk.MadeAt(string(j.Project))
+	now := resolve.MadeAt(string(j.Project))
 	return summary.ProjectMade != 0 && now != 0 && now != summary.ProjectMade
 }
 

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/format"
 	"github.com/contain/contain/internal/room/journal/history"
@@ -105,7 +106,7 @@ func seal(log *format.Log, h *history.History, ended time.Time, isLate bool) (_ 
 		}
 	}
 	summary := format.Summary{Ended: ended, Paths: h.Count(), IsLate: isLate}
-	summary.ProjectMade = disk.MadeAt(string(log.Project))
+	summary.ProjectMade = resolve.MadeAt(string(log.Project))
 	return h, log.WriteSummary(summary)
 }
 

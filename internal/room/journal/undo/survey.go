@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"sync"
 
+	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitstate"
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/history"
@@ -198,7 +199,7 @@ func (v *Survey) isAsLeft(it *item) bool {
 // that an undo of a later session has brought back is not one, and shows that by a time that is older than its birth.
 func isAnotherDir(it *item) bool {
 	left := it.Is.Left.ID
-	return it.Is != it.Was && left.IsUnique() && left != it.now.ID && it.now.Modified >= disk.MadeAt(it.Path())
+	return it.Is != it.Was && left.IsUnique() && left != it.now.ID && it.now.Modified >= resolve.MadeAt(it.Path())
 }
 
 // isSameFile is false for a file with hard links that the journal does not know, which undo must not change in place.

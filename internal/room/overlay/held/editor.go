@@ -193,7 +193,7 @@ func (e Editor) Prepare(canonical string) error {
 
 // Hold writes a path's note. Prepare must precede it, and so must the file.
 func (e Editor) Hold(canonical string, n Note) error {
-	n.Version = Version
+	n.Version, n.Place = Version, placeOf(canonical)
 	text, err := json.Marshal(n)
 	if err != nil {
 		return err

@@ -24,8 +24,8 @@ const maxStates = 4096
 // MaxText bounds a file that is masked, merged or judged by its contents.
 const MaxText = 64 << 20
 
-// State tells what is at a path. It goes by contents, so a file that is saved again unchanged, or that undo has brought
-// back, has the same state. The zero value is an absent file.
+// State tells what is at a path. It goes by contents, so a file that undo has brought back has the same state.
+// The zero value is an absent file.
 type State struct {
 	Mode uint32 `json:"mode,omitempty"`
 	// Sum covers a file's contents, a symlink's target or a directory's names.
@@ -70,12 +70,48 @@ func (s *Store) StateOf(canonical string) State {
 	return state
 }
 
+// Place tells a real path from a later one that only looks the same, as after a fresh clone, or after git has changed a
+// file and changed it back. A held version must not come into force again then.
+type Place struct {
+	// Modified is the time of the real file, unless that is a directory.
+	Modified int64 `json:"modified,omitempty"`
+	// Made is the birth time of the nearest real directory, which is Up names above the path. It is zero if unknown.
+	Made int64 `json:"made,omitempty"`
+	Up   int   `json:"up"`
+}
+
+func placeOf(canonical string) Place {
+	p, dir := Place{Modified: modifiedAt(canonical), Up: 1}, resolve.Dir(canonical)
+	for ; dir != "/" && !isDir(dir); dir = resolve.Dir(dir) {
+		p.Up++
+	}
+	if volume, _ := resolve.VolumeOf(dir); volume.Type != "overlay" { // there a directory's first change makes it anew
+		p.Made = resolve.MadeAt(dir)
+	}
+	return p
+}
+
+func modifiedAt(canonical string) int64 {
+	if st := Lstat(canonical); !st.Is(unix.S_IFDIR) {
+		return st.Modified
+	}
+	return 0
+}
+
+// hasDir reports whether the directory in which a path was held is still there.
+func (p Place) hasDir(canonical string) bool {
+	for range min(p.Up, len(canonical)) {
+		canonical = resolve.Dir(canonical)
+	}
+	return p.Made == 0 || p.Made == resolve.MadeAt(canonical)
+}
+
 // Stands reports whether a held path is still in force. Once the real file has changed, the real file wins.
 func (s *Store) Stands(canonical string, n *Note) bool {
 	if n.Kind == unix.S_IFDIR && isDir(canonical) {
-		return true // the entries of the two directories are merged
+		return n.Place.hasDir(canonical) // the entries of the two directories are merged
 	}
-	return s.StateOf(canonical) == n.Base
+	return s.StateOf(canonical) == n.Base && modifiedAt(canonical) == n.Place.Modified && n.Place.hasDir(canonical)
 }
 
 // IsInForce is Stands, or that the held file is merged with the changed real file.
@@ -104,7 +140,7 @@ func Shown(canonical string, f mask.Format) (mask.Shown, error) {
 // Merged returns git's settings as the real file now has them, with the held keys that have not changed outside.
 // It reports false if the path holds no such settings, or if they cannot be merged.
 func (s *Store) Merged(canonical string, n *Note) (text string, isMerged bool) {
-	if n.Settings == nil || n.Kind != unix.S_IFREG {
+	if n.Settings == nil || n.Kind != unix.S_IFREG || !n.Place.hasDir(canonical) {
 		return "", false
 	}
 	outside, outsideErr := Shown(canonical, n.Mask)

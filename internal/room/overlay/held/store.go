@@ -42,6 +42,8 @@ type Note struct {
 	Kind uint32 `json:"kind"`
 	// Base is the real file as it was when the path was last held.
 	Base State `json:"base"`
+	// Place is filled in by Editor.Hold.
+	Place Place `json:"place"`
 	// Mask is set if the real file is shown with placeholders, should it have secrets.
 	Mask mask.Format `json:"mask,omitempty"`
 	// Settings is Base as it was shown, if the file has git's settings, which are merged key by key.
