@@ -84,7 +84,7 @@ func (s *Set) holdsGit(act policy.Act, f file) policy.Holding {
 	var isHeld bool
 	switch isRemoval := act == policy.Remove || act == policy.Replace; {
 	case s.git == nil:
-	case isRemoval && f.isDir() && (nameOf(f.path) == ".git" && s.guardsGitAt(f) || s.listedRole(f) == hooksDir):
+	case isRemoval && f.isDir() && s.isContainer(f):
 		return policy.Container
 	case isRemoval:
 		isHeld = s.holdsRemoval(act, f)
@@ -101,12 +101,19 @@ func (s *Set) holdsGit(act policy.Act, f file) policy.Holding {
 	return policy.Plain
 }
 
+// isContainer reports whether the deletions in a directory stay held when the directory goes. Otherwise a session could
+// remove a repository or a submodule's, and make it again with other remotes.
+func (s *Set) isContainer(dir file) bool {
+	isGits := nameOf(dir.path) == ".git" || strings.Contains(pattern.Fold(dir.path)+"/", ".git/modules/")
+	return isGits && s.guardsGitAt(dir) || s.listedRole(dir) == hooksDir
+}
+
 func (s *Set) holdsRemoval(act policy.Act, f file) bool {
 	switch r, dir := s.listedRole(f), resolve.Dir(f.path); r {
 	case structural:
 		// Without HEAD, objects or refs, the directory's hooks and settings would no longer be held.
 		return act == policy.Remove && nameOf(dir) != ".git" && f.sees(dir+"/config")
-	case hook, fixed, pointer, commonDir, config:
+	case hook, sampleHook, fixed, pointer, commonDir, config:
 		return !isPrunable(dir)
 	}
 	return false
