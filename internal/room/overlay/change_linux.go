@@ -136,7 +136,7 @@ func (x change) mayRead(onHost string) bool {
 
 func (x change) describe(onHost string) *resolve.Object {
 	o := resolve.Known(onHost, held.Lstat(onHost))
-	if o.Stat().Mode == 0 {
+	if o.Requested = onHost; o.Stat().Mode == 0 {
 		o.Missing = unix.ENOENT
 	}
 	if x.isStored(onHost) {
@@ -229,11 +229,20 @@ func (x change) makeReal(dir string) bool {
 		x.editor.Clone(x.File(dir), dir) == nil && x.editor.Drop(dir) == nil
 }
 
-// revives brings back a real directory whose deletion is held, and reports whether there is one. The deletions of its
-// entries stay held.
-func (x change) revives(canonical string, kind uint32) bool {
-	n, stored := x.version(canonical)
-	return kind == unix.S_IFDIR && n != nil && stored == "" && n.Base.Kind() == kind && x.editor.Drop(canonical) == nil
+// revive brings back a real directory in whose place the session has just made another. The deletions of its entries
+// stay held, and so does a new mode that may not be published.
+func (x change) revive(canonical string) error {
+	real, own := held.Lstat(canonical), held.Lstat(x.File(canonical))
+	if !real.Is(unix.S_IFDIR) || !own.Is(unix.S_IFDIR) {
+		return nil
+	} else if real.Mode != own.Mode {
+		if x.holds(policy.Alter, canonical, unix.S_IFDIR) != policy.Plain {
+			return nil
+		} else if err := x.editor.Chmod(canonical, own.Mode); err != nil {
+			return err
+		}
+	}
+	return x.editor.Drop(canonical)
 }
 
 // mayChangeEntry makes the check that the kernel would make of a name's directory.
@@ -242,7 +251,7 @@ func (x change) mayChangeEntry(canonical string) error {
 }
 
 func (x change) create(o *resolve.Object, kind uint32, asUsual func() error) error {
-	if err := x.mayChangeEntry(o.Path); err != nil || x.revives(o.Path, kind) {
+	if err := x.mayChangeEntry(o.Path); err != nil {
 		return err
 	} else if !x.arrivesHeld(o.Path, kind, o.Symlinks...) {
 		return asUsual()
@@ -254,7 +263,10 @@ func (x change) create(o *resolve.Object, kind uint32, asUsual func() error) err
 		return err
 	}
 	defer x.settle(o.Path, "")
-	return x.hold(o.Path, kind, o.Symlinks...)
+	if err := x.hold(o.Path, kind, o.Symlinks...); err != nil {
+		return err
+	}
+	return x.revive(o.Path)
 }
 
 // link gives a held file only held names, and a real file only real ones.

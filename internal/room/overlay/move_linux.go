@@ -73,16 +73,17 @@ func (x change) move(from, to string) error {
 	if !st.Is(unix.S_IFDIR) {
 		return x.moveFile(from, to, source, mayTake)
 	}
-	isRevived := x.revives(to, unix.S_IFDIR)
-	isHeld := !isRevived && x.arrivesHeld(to, unix.S_IFDIR)
-	if !isRevived && !isHeld && source == from && mayTake && x.movesWhole(from, to) {
+	isHeld := x.arrivesHeld(to, unix.S_IFDIR)
+	if !isHeld && source == from && mayTake && x.movesWhole(from, to) {
 		return x.moveWhole(from, to)
 	}
 	names, err := x.entries(from)
 	switch {
-	case err != nil || isRevived:
+	case err != nil:
 	case isHeld:
-		err = x.bring(source, to, source == x.File(from))
+		if err = x.bring(source, to, source == x.File(from)); err == nil {
+			err = x.revive(to)
+		}
 	default:
 		err = x.editor.Mkdir(to, st.Mode|0o700)
 	}
