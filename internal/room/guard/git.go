@@ -113,7 +113,7 @@ func (s *Set) holdsRemoval(act policy.Act, f file) bool {
 	case structural:
 		// Without HEAD, objects or refs, the directory's hooks and settings would no longer be held.
 		return act == policy.Remove && nameOf(dir) != ".git" && f.sees(dir+"/config")
-	case hook, sampleHook, fixed, pointer, commonDir, config:
+	case hook, fixed, pointer, commonDir, config:
 		return !isPrunable(dir)
 	}
 	return false

@@ -51,7 +51,7 @@ type change struct {
 func (l *layer) edit(a *esauth.Authorizer, later func(func() bool), work func(change) error) error {
 	x := change{layer: l, authorizer: a, later: later}
 	return l.Edit(x.take, func(e held.Editor) error {
-		x.editor = e
+		x.editor, x.editor.KeepsDirs = e, true
 		return work(x)
 	})
 }
@@ -105,6 +105,8 @@ func (x change) take(step held.Step, act func() error) error {
 	}
 	if !x.allows(op, e) {
 		return unix.EACCES
+	} else if held.IsNote(step.Path) && x.isStored(step.Path) {
+		x.tell(func(t *tally) { t.noteHeld(x.NameOf(step.Path), x.layer) })
 	}
 	return esauth.Witnessed(x.session, op, e, act)
 }
@@ -165,7 +167,6 @@ func (x change) hold(canonical string, kind uint32, symlinks ...string) error {
 		shown, _ := held.Shown(canonical, n.Mask) // without it, an outside change sets the file aside
 		n.Settings = []byte(shown.Text)
 	}
-	x.tell(func(t *tally) { t.noteHeld(canonical, x.layer) })
 	return x.editor.Hold(canonical, n)
 }
 

@@ -182,6 +182,5 @@ func (x change) moveNote(from, to string, n held.Note) error {
 	if err != nil {
 		return err
 	}
-	x.tell(func(t *tally) { t.noteHeld(to, x.layer) })
 	return x.editor.Hold(to, n)
 }

@@ -142,7 +142,7 @@ func (l *layer) isHarmlessToDelete(canonical string) bool {
 	return err == nil && !shown.IsMasked
 }
 
-// dropIdle drops each of some held files that is the same as the real one.
+// dropIdle drops each of some held files that is the same as the real one, and prunes the store along the paths.
 func (x change) dropIdle(paths []string) error {
 	for _, canonical := range slices.Backward(paths) {
 		n := x.Note(canonical)
@@ -150,6 +150,9 @@ func (x change) dropIdle(paths []string) error {
 			if err := x.editor.Drop(canonical); err != nil {
 				return err
 			}
+		}
+		if err := x.editor.Prune(canonical); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -44,6 +44,8 @@ type Editor struct {
 	*Store
 	// Record must take a step by calling act, or else fail. It lets the caller refuse the step, or save it for undo.
 	Record func(step Step, act func() error) error
+	// KeepsDirs has Drop leave the store's empty directories, which the next change is likely to need again.
+	KeepsDirs bool
 }
 
 // Edit runs a function under the store's lock.
@@ -54,7 +56,7 @@ func (s *Store) Edit(record func(Step, func() error) error, change func(Editor) 
 		return err
 	}
 	defer flock(s.lock, unix.LOCK_UN) //nolint:errcheck // Unlocking an open file does not fail.
-	return change(Editor{s, record})
+	return change(Editor{Store: s, Record: record})
 }
 
 // At calls a function with a handle on a path's parent directory.
@@ -206,12 +208,17 @@ func (e Editor) Hold(canonical string, n Note) error {
 func (e Editor) Drop(canonical string) error {
 	if err := e.unhold(canonical); err != nil {
 		return err
-	} else if err := e.Remove(e.File(canonical)); err != nil {
+	} else if err := e.Remove(e.File(canonical)); err != nil || e.KeepsDirs {
 		return err
 	}
+	return e.Prune(canonical)
+}
+
+// Prune removes a path's directory in the store, and then each above it, for as long as they are empty.
+func (e Editor) Prune(canonical string) error {
 	for ; canonical != "/"; canonical = resolve.Dir(canonical) {
 		dir := NodeOf(e.Dir, canonical)
-		if names, err := List(dir); len(names) > 0 || err != nil {
+		if names, _ := List(dir); len(names) > 0 {
 			break
 		}
 		err := e.Remove(dir)
