@@ -57,7 +57,7 @@ func (v View) Lookup(o *Object, dirfd int, untrustedPath string, flags Flags) er
 	if m := v.mounts(); m != nil && err == nil {
 		o.Strays = o.Strays || m.Misses(o)
 	}
-	if layer := v.layer(); layer != nil && err == nil && o.Exists() && !o.ByDescriptor {
+	if layer := v.layer(); layer != nil && err == nil && o.Exists() && (!o.ByDescriptor || o.Stored != "") {
 		layer.Screen(o)
 	}
 	return err

@@ -84,7 +84,7 @@ func (v veto) judgeRefusing(op esauth.Operation, e *event.Event) *refusal {
 // and mask on hide.
 func (v veto) judgeUnlayered(op esauth.Operation, e *event.Event) *refusal {
 	o := e.Object
-	if op == esauth.Read && o.Stored == "" && !o.IsScreened && !o.Anonymous {
+	if op == esauth.Read && !o.IsScreened && !o.Anonymous {
 		if rule := v.secretRule(o); rule != nil {
 			return &refusal{Guard: *rule, Path: o.Path, Reason: "it has secrets, and cannot be masked here", Hidden: true}
 		}

@@ -1,6 +1,7 @@
 package overlay
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"slices"
@@ -109,9 +110,12 @@ func (l *layer) NameOf(stored string) string { return held.NameOf(l.Dir, stored)
 // Screen implements resolve.Layer. If a file cannot be masked, it is left unscreened, and the guards refuse to read it.
 func (l *layer) Screen(o *resolve.Object) {
 	o.IsMerged = (o.Stored != "" || l.Has(o.Path)) && o.IsDir() && l.hasEntries(o.Path)
-	format := mask.Format("")
-	if o.Stored == "" {
-		format = l.formatOf(o.Path, o.Symlinks...)
+	// A held file has real secrets if the session that held it did not mask it.
+	format := l.formatOf(o.Path, o.Symlinks...)
+	if format != "" && o.Stored != "" {
+		if n := l.Note(o.Path); n != nil && n.Mask != "" {
+			format = ""
+		}
 	}
 	if format == "" || !o.Stat().Is(unix.S_IFREG) {
 		o.IsScreened = true
@@ -166,16 +170,16 @@ func indexVersion(shown mask.Shown) resolve.Version {
 
 // source returns where the host has the file that the session finds at a path, or "" if the session finds none.
 func (l *layer) source(canonical string) string {
-	if n, stored := l.version(canonical); n != nil {
-		return stored
-	}
-	var o resolve.Object
-	if o.Path = canonical; o.Substitute(canonical) != nil {
+	n, stored := l.version(canonical)
+	o := resolve.Object{Path: canonical}
+	if n != nil && stored == "" || o.Substitute(cmp.Or(stored, canonical)) != nil {
 		return ""
 	}
 	defer o.Close()
-	o.Stored = ""
-	l.Screen(&o)
+	o.Stored = stored
+	if l.Screen(&o); !o.IsScreened && stored != "" {
+		return ""
+	}
 	return o.OnHost()
 }
 
