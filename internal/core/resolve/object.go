@@ -254,7 +254,7 @@ func Canonical(name string) string {
 
 func (o *Object) EndsInDots() bool {
 	name := path.Base(o.Requested)
-	return name == "." || name == ".."
+	return o.Requested != "" && (name == "." || name == "..")
 }
 
 func IsNonDirectory(canonical string) bool {
