@@ -53,6 +53,12 @@ func (f *changesFlags) run(args []string) error {
 		purpose = changes.ForListing
 	}
 	j, err := f.find("changes", purpose, args)
+	lacksJournal := errors.Is(err, changes.ErrNoChange) || errors.Is(err, changes.ErrNoJournal)
+	if lacksJournal && purpose == changes.ForAll && f.session == "" && !f.hasStretch() {
+		if held := changes.Held(j.root, j.paths); held != nil {
+			return f.print(j, 0, nil, nil, held)
+		}
+	}
 	switch {
 	case errors.Is(err, changes.ErrNoChange) && f.asJSON:
 		return j.printJSON(0, nil, nil)
@@ -81,12 +87,31 @@ func (f *changesFlags) printChanges(j journalled, outline *format.Outline) error
 		listing.Select(j.paths)
 	}
 	list, folded := listing.Fold(!f.showsAll && j.paths == nil)
-	if f.asJSON {
-		return j.printJSON(listing.Since, list, folded)
-	} else if len(list)+len(folded) == 0 {
+	held := changes.Held(j.root, j.paths)
+	if f.session != "" || f.hasStretch() {
+		held = listing.Touched(held)
+	}
+	switch checkpoint := describeCheckpoint(outline.Start(listing.Since)); {
+	case f.asJSON:
+	case len(list)+len(folded)+len(held) == 0:
 		j.sayNothingChanged("no change", outline.Start(listing.Since))
-	} else if checkpoint := describeCheckpoint(outline.Start(listing.Since)); checkpoint != "" {
+	case checkpoint != "":
 		say("since " + checkpoint)
+	}
+	return f.print(j, listing.Since, list, folded, held)
+}
+
+// print puts the held changes after the real ones. A patch leaves none of them out for being many.
+func (f *changesFlags) print(
+	j journalled, since int, list []*changes.Change, folded []*changes.Folded, held []*changes.Change,
+) (err error) {
+	if !f.showsAll && j.paths == nil && !f.asDiff {
+		var dirs []*changes.Folded
+		held, dirs = changes.FoldHeld(held)
+		folded = append(folded, dirs...)
+	}
+	if list = append(list, held...); f.asJSON {
+		return j.printJSON(since, list, folded)
 	}
 	out := bufio.NewWriter(os.Stdout)
 	if f.asDiff {
@@ -139,7 +164,7 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 		if c.IsStale {
 			name += "  (changed again since)"
 		}
-		fmt.Fprintf(out, "%-8s  %s\n", c.Effect, name)
+		fmt.Fprintf(out, "%-8s  %s%s\n", c.Effect, name, report.Escape(heldRemark(c)))
 	}
 	for _, f := range folded {
 		n := f.Counts
@@ -149,15 +174,35 @@ func (j journalled) writeList(out io.Writer, list []*changes.Change, folded []*c
 			words = append(words, counts)
 		}
 		summary := report.Escape(strings.Join(words, ", "))
+		if f.IsHeld {
+			summary = "held: " + summary
+		}
 		fmt.Fprintf(out, "%-8s  %s  (%s)\n", history.Modified, j.name(f.Path, true), summary)
 	}
+}
+
+func heldRemark(c *changes.Change) string {
+	switch {
+	case c.File != "":
+		return "  (set aside; the held version is " + c.File + ")"
+	case c.IsSetAside:
+		return "  (set aside)"
+	case c.Keys != nil:
+		return "  (held: " + strings.Join(c.Keys, ", ") + ")"
+	case c.IsHeld:
+		return "  (held)"
+	}
+	return ""
 }
 
 // writePatch fails if it had to leave a file out.
 func (j journalled) writePatch(out io.Writer, list []*changes.Change, folded []*changes.Folded) (failure error) {
 	style, isShown := report.StyleFor(os.Stdout), term.IsTerminal(int(os.Stdout.Fd()))
 	for _, c := range list {
-		if changes.IsInDotGit(c.Path) && changes.IsInDotGit(cmp.Or(c.From, c.Path)) {
+		if c.IsSetAside {
+			say("the patch leaves out the version of " + c.Path + " that was set aside")
+			continue
+		} else if !c.IsHeld && changes.IsInDotGit(c.Path) && changes.IsInDotGit(cmp.Or(c.From, c.Path)) {
 			continue
 		}
 		patch, err := c.Patch()

@@ -97,7 +97,7 @@ func subcommands() []subcommand {
 			Examples: []string{"contain revoke net:connect:pypi.org:443"},
 		}},
 		{defineWhy, manual.Command{
-			Name: "why", Usage: "why [PATH|HOST]",
+			Name: "why", Usage: "why [PATH|HOST|KEY]",
 			Summary:  "Inside a session, say what it was refused and what to ask the user for.",
 			Examples: []string{"contain why", "contain why pypi.org"},
 		}},
@@ -108,7 +108,7 @@ func subcommands() []subcommand {
 		}},
 		{defineChanges, manual.Command{
 			Name: "changes", Usage: "changes [flags] [PATH...]",
-			Summary:  "List what this project's latest session changed.",
+			Summary:  "List what this project's latest session changed, and what is held.",
 			Examples: []string{"contain changes", "contain changes --diff src", "contain changes --checkpoints"},
 		}},
 		{defineUndo, manual.Command{

@@ -49,7 +49,7 @@ func defineUndo(flags *pflag.FlagSet) action {
 		// Ctrl-C ends the undo between two steps, so that it leaves no lock of git's behind.
 		ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 		defer stop()
-		result, err := undo.Run(ctx, j.Journal, options)
+		result, err := changes.Undo(ctx, j.Journal, options)
 		switch {
 		case ctx.Err() != nil && err != nil:
 			return errors.New("interrupted; run the same command again to finish, or contain undo --redo to go back")
@@ -124,7 +124,7 @@ func (j journalled) tellResult(result *undo.Result, options undo.Options) error 
 				firm++
 			}
 		}
-		fmt.Fprintf(out, "%s  %s: %s\n", label, j.name(o.Path, o.IsDir), report.Escape(o.Trouble.Reason))
+		fmt.Fprintf(out, "%s  %s: %s\n", label, j.outcomeName(o), report.Escape(o.Trouble.Reason))
 		tellVersions(out, o.Versions, options.DryRun)
 	}
 	if untold > 0 {
@@ -195,13 +195,20 @@ func bulkLast(all []undo.Outcome) []undo.Outcome {
 	return slices.Concat(ranks...)
 }
 
+func (j journalled) outcomeName(o undo.Outcome) string {
+	if o.IsHeld {
+		return j.name(o.Path, o.IsDir) + "  (held)"
+	}
+	return j.name(o.Path, o.IsDir)
+}
+
 func (j journalled) actionLine(o undo.Outcome, isPlan, isRedo bool) string {
 	verb := map[undo.Action]string{undo.Restore: "restore", undo.Remove: "remove", undo.Rename: "rename"}[o.Action]
 	line := verb + "d  "
 	if isPlan {
 		line = "would " + verb + "  "
 	}
-	line += j.name(o.Path, o.IsDir)
+	line += j.outcomeName(o)
 	switch {
 	case o.Action == undo.Rename:
 		line += " -> " + j.name(o.To, o.IsDir)

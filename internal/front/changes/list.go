@@ -29,9 +29,17 @@ type Change struct {
 	IsEdited bool `json:"edited,omitempty"`
 	// IsStale says that someone has changed the path again since the session did.
 	IsStale bool `json:"changed_since,omitempty"`
+	// IsHeld says that the change waits for the user. IsSetAside says that sessions no longer see it, and then File is
+	// where the held version lies.
+	IsHeld     bool   `json:"held,omitempty"`
+	IsSetAside bool   `json:"set_aside,omitempty"`
+	File       string `json:"file,omitempty"`
+	// Keys are the held settings of git's.
+	Keys []string `json:"keys,omitempty"`
 
-	of      history.Change
-	listing *Listing
+	of        history.Change
+	listing   *Listing
+	heldPatch func() (string, error)
 }
 
 // Listing is what a stretch of a session has changed, and has not been put back.
@@ -43,6 +51,7 @@ type Listing struct {
 	Since int
 
 	root   string
+	header *format.Header
 	survey *undo.Survey
 }
 
@@ -53,7 +62,8 @@ func List(o *format.Outline, stretch undo.Stretch) (*Listing, error) {
 		return nil, err
 	}
 	l := &Listing{Git: map[string][]string{}, Since: survey.Since, root: string(o.Project), survey: survey}
-	for _, of := range survey.Changes() {
+	l.header = &o.Header
+	for _, of := range survey.RealChanges() {
 		if !l.survey.IsWanted(of) {
 			continue
 		}
@@ -88,7 +98,8 @@ type Folded struct {
 	Path   string                 `json:"path"`
 	Counts map[history.Effect]int `json:"counts"`
 	// Git words what has happened to a git directory's refs and index.
-	Git []string `json:"git,omitempty"`
+	Git    []string `json:"git,omitempty"`
+	IsHeld bool     `json:"held,omitempty"`
 }
 
 // Fold returns the changes to list one by one, and a line for each git directory. With foldsFiles it also counts there

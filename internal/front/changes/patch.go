@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
+	"github.com/contain/contain/internal/lib/mask"
 	"github.com/contain/contain/internal/room/journal/disk"
 	"github.com/contain/contain/internal/room/journal/history"
 )
@@ -53,6 +54,9 @@ func gitMode(mode uint32) string {
 
 // Patch returns a change as git diff --binary would, or "" if git would see none.
 func (c *Change) Patch() (string, error) {
+	if c.IsHeld {
+		return c.heldPatch()
+	}
 	slot, root, saved := c.of.Slot, c.listing.root, c.listing.survey.Store
 	oldPath := c.Path
 	if c.of.From != nil {
@@ -84,6 +88,7 @@ func (c *Change) Patch() (string, error) {
 	if c.Effect != history.Deleted {
 		after, afterErr = sideOf(&slot.Is.Left, c.Path)
 	}
+	before, after = c.listing.masked(oldPath, before), c.listing.masked(c.Path, after)
 	switch err := cmp.Or(beforeErr, afterErr); {
 	case err != nil:
 		return "", err
@@ -93,6 +98,17 @@ func (c *Change) Patch() (string, error) {
 		name = from
 	}
 	return filePatch(name, before, after), nil
+}
+
+// masked puts placeholders in a side of a file whose secrets contain accept has restored.
+func (l *Listing) masked(canonical string, s side) side {
+	for _, file := range l.header.Masked {
+		if string(file.Path) == canonical && strings.HasPrefix(s.mode, "100") {
+			text, _ := mask.Apply(mask.Format(file.Format), string(s.data))
+			s.data = []byte(text)
+		}
+	}
+	return s
 }
 
 // HasOthersWork reports whether the patch includes what someone else has written since the session.

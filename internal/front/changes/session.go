@@ -77,13 +77,14 @@ func Restore(id string, isRedo bool, paths []string) error {
 	} else if err != nil {
 		return err
 	}
-	result, err := undo.Run(context.Background(), j, undo.Options{IsRedo: isRedo, Paths: paths})
+	result, err := Undo(context.Background(), j, undo.Options{IsRedo: isRedo, Paths: paths})
 	if err != nil {
 		return err
 	}
 	for _, o := range result.Outcomes {
 		if o.Trouble != nil && o.Trouble.IsConflict {
-			err = errors.Join(err, fmt.Errorf("%s is kept: %s", o.Path, o.Trouble.Reason))
+			name := o.Path + map[bool]string{true: " (held)"}[o.IsHeld]
+			err = errors.Join(err, fmt.Errorf("%s is kept: %s", name, o.Trouble.Reason))
 		}
 	}
 	if result.IsRefused {

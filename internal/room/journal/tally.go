@@ -20,7 +20,7 @@ func Tally(h *history.History) *esauth.Changes {
 		history.Deleted: &t.Deleted, history.Renamed: &t.Renamed,
 	}
 	hasLostObjects, inGit := false, map[*history.Repository][]string{}
-	changes := h.Changes()
+	changes := h.RealChanges()
 	for _, c := range changes {
 		switch r := c.Slot.Repository; {
 		case c.Slot.IsOptional:

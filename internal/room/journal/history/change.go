@@ -95,10 +95,10 @@ func (s *Slot) renamedFrom(isTaken map[*Slot]bool) *Slot {
 	return nil
 }
 
-// Count returns the number of changed paths, refs, stashes and index entries.
+// Count returns the number of changed real paths, refs, stashes and index entries.
 func (h *History) Count() (count int) {
 	h.Root.Walk(func(s *Slot) {
-		if s.HasChanged() {
+		if s.HasChanged() && !h.IsInStore(s.Path()) {
 			count++
 		}
 	})

@@ -26,6 +26,7 @@ type History struct {
 	Store        store.Store
 
 	roots  []disk.Name
+	held   string
 	byID   map[disk.ID]*File
 	author author
 	// part is the latest checkpoint, steps counts the steps so far, and clock is the latest time that one has shown.
@@ -55,7 +56,7 @@ func begin(j *format.Journal, since int, began time.Time) *History {
 	h := &History{
 		Root: &File{Before: dir, Left: dir}, Since: since, Began: began, Store: j.Store(),
 		roots: j.Roots, byID: map[disk.ID]*File{}, objects: map[string]bool{}, clock: began.UnixNano(),
-		theirs: map[int64][]*File{},
+		theirs: map[int64][]*File{}, held: string(j.Held),
 	}
 	top := &Slot{Dir: h.Root}
 	top.SetWas(h.Root)
@@ -203,7 +204,7 @@ func (p *Part) hasSteps() bool { return slices.ContainsFunc(p.sections, stretch.
 func (p *Part) History() (*History, error) { return replay(p.outline, p.sections) }
 
 // HasChanges reports whether an undo would have anything to do, were nothing else changed.
-func (h *History) HasChanges() bool { return h.Count() > 0 }
+func (h *History) HasChanges() bool { return h.Count() > 0 || h.StoreFiles() != nil }
 
 // Find returns the slot at a canonical path, or nil if the journal has none.
 func (h *History) Find(canonical string) *Slot {

@@ -162,7 +162,7 @@ func (p *plan) judge(it *item) *Trouble {
 		return nil
 	case lack != nil:
 		return &Trouble{Reason: lack.Error(), IsConflict: true, IsFirm: true}
-	case it.IsDerived:
+	case it.IsDerived || p.IsStoreDir(it.Slot):
 		return nil
 	case it.isStale:
 		isInTheWay := isAncestor && it.Is != nil

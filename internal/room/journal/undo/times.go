@@ -23,6 +23,7 @@ func (p *plan) keepBuildsHonest() {
 	var restored []*item
 	for _, it := range p.chosen {
 		isFile := it.isChosen && it.Was != nil && it.Was.Before.IsFile() && it.Repository == nil
+		isFile = isFile && !p.isUnderHeld(it.OldPath())
 		if isFile && (it.Was != it.Is || it.Was.HasNewContents() || !it.isListed) && sources.isSource(it) {
 			restored = append(restored, it)
 		}
@@ -36,6 +37,11 @@ func (p *plan) keepBuildsHonest() {
 			it.Was.Before.Modified = it.now.Modified
 		}
 	}
+}
+
+// isUnderHeld reports whether a held version of a real file may come back too. A new time would set that version aside.
+func (p *plan) isUnderHeld(canonical string) bool {
+	return p.options.HeldAt != nil && p.Find(p.options.HeldAt(canonical)) != nil
 }
 
 // leavesNewerFile reports whether a file that was written in the project during the stretch, or since, will stay.

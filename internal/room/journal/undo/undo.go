@@ -76,6 +76,8 @@ type Options struct {
 	Paths []string
 	// Force goes on in spite of conflicts.
 	Force, DryRun bool
+	// HeldAt, if not nil, returns the directory in which the store has what is held at a path.
+	HeldAt func(canonical string) string
 	// Progress, if not nil, is told how many steps are done.
 	Progress func(done, all int)
 }
@@ -108,6 +110,8 @@ type Outcome struct {
 	// IsInherited says that the path comes back as someone else left it during the session.
 	IsInherited    bool
 	IsInRepository bool
+	// IsHeld is for a caller to set, once it has replaced a path in the store by the one that it stands for.
+	IsHeld bool
 	// Versions are the saved copies, newest first, of what someone else had at the path and the session then replaced.
 	// They leave out the one that is restored, or that the Trouble names.
 	Versions []string

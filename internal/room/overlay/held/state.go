@@ -98,20 +98,29 @@ func modifiedAt(canonical string) int64 {
 	return 0
 }
 
-// hasDir reports whether the directory in which a path was held is still there.
-func (p Place) hasDir(canonical string) bool {
+func (p Place) dirOf(canonical string) string {
 	for range min(p.Up, len(canonical)) {
 		canonical = resolve.Dir(canonical)
 	}
-	return p.Made == 0 || p.Made == resolve.MadeAt(canonical)
+	return canonical
+}
+
+// hasDir reports whether the directory in which a path was held is still there, or has been brought back by an undo.
+func (s *Store) hasDir(canonical string, p Place) bool {
+	if p.Made == 0 {
+		return true
+	}
+	made := resolve.MadeAt(p.dirOf(canonical))
+	return made == p.Made || s.isRemade(p.Made, made)
 }
 
 // Stands reports whether a held path is still in force. Once the real file has changed, the real file wins.
 func (s *Store) Stands(canonical string, n *Note) bool {
 	if n.Kind == unix.S_IFDIR && isDir(canonical) {
-		return n.Place.hasDir(canonical) // the entries of the two directories are merged
+		return s.hasDir(canonical, n.Place) // the entries of the two directories are merged
 	}
-	return s.StateOf(canonical) == n.Base && modifiedAt(canonical) == n.Place.Modified && n.Place.hasDir(canonical)
+	isSame := s.StateOf(canonical) == n.Base && modifiedAt(canonical) == n.Place.Modified
+	return isSame && s.hasDir(canonical, n.Place)
 }
 
 // IsInForce is Stands, or that the held file is merged with the changed real file.
@@ -140,7 +149,7 @@ func Shown(canonical string, f mask.Format) (mask.Shown, error) {
 // Merged returns git's settings as the real file now has them, with the held keys that have not changed outside.
 // It reports false if the path holds no such settings, or if they cannot be merged.
 func (s *Store) Merged(canonical string, n *Note) (text string, isMerged bool) {
-	if n.Settings == nil || n.Kind != unix.S_IFREG || !n.Place.hasDir(canonical) {
+	if n.Settings == nil || n.Kind != unix.S_IFREG || !s.hasDir(canonical, n.Place) {
 		return "", false
 	}
 	outside, outsideErr := Shown(canonical, n.Mask)

@@ -67,12 +67,6 @@ func (s *Store) asideNote(canonical string) string {
 	return NodeOf(s.Dir, canonical) + "/" + asideNoteName
 }
 
-// IsVersion reports whether a file in a store is a held or displaced version, and not a note or a directory.
-func IsVersion(stored string) bool {
-	name := stored[len(resolve.Dir(stored)):]
-	return name == "/"+fileName || name == "/"+asideName
-}
-
 // Stamp differs once anything that the store has for a path has changed.
 type Stamp [3]State
 
