@@ -40,14 +40,18 @@ func defineCache(flags *pflag.FlagSet) action {
 		default:
 			return cmp.Or(checkWords("action", cacheActions, verb), usageError("cache", "too many arguments"))
 		}
+		removed := map[bool]string{false: "removed ", true: "would remove "}[*dryRun]
 		for _, k := range chosen {
+			if waiting := k.Waiting(); waiting > 0 {
+				say(removed + report.Count(waiting, "held change") + " of " + cmp.Or(k.Root, k.Key))
+			}
 			if !*dryRun {
 				err = errors.Join(err, k.Remove())
 			}
 		}
 		journals, failure := pruneJournals(all, chosen, args[0] == "clear", since, *dryRun)
 		if journals > 0 {
-			say(map[bool]string{false: "removed ", true: "would remove "}[*dryRun] + report.Count(journals, "journal"))
+			say(removed + report.Count(journals, "journal"))
 		}
 		if journals > 0 && chosen == nil && !*asJSON {
 			return failure
@@ -75,8 +79,8 @@ func pruneJournals(all, chosen []*project.Kept, clears bool, since time.Time, is
 }
 
 // stale chooses only what has been unused since a time, because a project that seems gone may have been renamed, or be
-// on an unmounted disk. It spares the private directories of a project that still exists, since nothing could make them
-// again.
+// on an unmounted disk. It spares the private directories and the held changes of a project that still exists, since
+// nothing could make them again.
 func stale(all []*project.Kept, since time.Time) (chosen []*project.Kept) {
 	for _, k := range all {
 		switch {

@@ -16,6 +16,7 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/core/scratch"
 	"github.com/contain/contain/internal/lib/gitdir"
+	"github.com/contain/contain/internal/room/overlay/held"
 )
 
 // Kept is what contain keeps for one project.
@@ -37,7 +38,7 @@ type Kept struct {
 func List() ([]*Kept, error) {
 	isKey := regexp.MustCompile(`^\w*-[0-9a-f]{24}$`).MatchString
 	all := map[string]*Kept{}
-	for _, base := range []string{Caches(), States(), Journals()} {
+	for _, base := range []string{Caches(), States(), Held(), Journals()} {
 		entries, err := os.ReadDir(base)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
@@ -64,7 +65,7 @@ func (k *Kept) add(base string) {
 		k.Gone = errors.Is(err, fs.ErrNotExist)
 	}
 	size := &k.CacheBytes
-	if base == States() {
+	if base == States() || base == Held() {
 		size = &k.PrivateBytes
 	} else if base == Journals() {
 		size = &k.JournalBytes
@@ -75,7 +76,8 @@ func (k *Kept) add(base string) {
 			return nil //nolint:nilerr // what cannot be read is not counted
 		}
 		info, err := entry.Info()
-		if err == nil && info.Mode().IsRegular() && name != filepath.Join(dir, labelFile) {
+		isOwn := name == filepath.Join(dir, labelFile) || base == Held() && filepath.Dir(name) == dir
+		if err == nil && info.Mode().IsRegular() && !isOwn {
 			total := size
 			if resolve.Within(name, tmp) {
 				total = &k.CacheBytes
@@ -100,9 +102,20 @@ func (k Kept) CachesAlone() *Kept {
 
 // Remove deletes what is kept, but for the journals, which go one by one since some may be in use.
 func (k *Kept) Remove() error {
-	private := k.Key
+	err := scratch.RemoveTree(Caches(), k.Key)
 	if k.sparesPrivate {
-		private = k.tmp()
+		return errors.Join(err, scratch.RemoveTree(States(), k.tmp()))
 	}
-	return errors.Join(scratch.RemoveTree(Caches(), k.Key), scratch.RemoveTree(States(), private))
+	if Held() != "" {
+		err = errors.Join(err, held.Clear(resolve.Canonical(Held()), k.Key))
+	}
+	return errors.Join(err, scratch.RemoveTree(States(), k.Key))
+}
+
+// Waiting counts the held changes that Remove would take.
+func (k *Kept) Waiting() int {
+	if k.sparesPrivate || Held() == "" {
+		return 0
+	}
+	return len(held.Peek(Beneath(resolve.Canonical(Held()), k.Key)).Waiting())
 }
