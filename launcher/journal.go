@@ -21,11 +21,14 @@ type FileChange struct {
 	// Path is absolute. From is where a renamed file or directory was.
 	Path, From string
 	IsDir      bool
+	// IsHeld says that the real path is unchanged until Accept.
+	IsHeld bool
 
 	change *changes.Change
 }
 
-// Patch returns the change as git apply takes it, with names from the project's root.
+// Patch returns the change as git apply takes it, with names from the project's root. That of a held change has
+// placeholders for the real file's secrets, and may name a path in .git or outside the project.
 func (f FileChange) Patch() (string, error) {
 	if f.change == nil {
 		return "", nil
@@ -41,14 +44,17 @@ func (c *Cmd) checkJournal() error {
 	return nil
 }
 
-// Changes lists the paths that the finished session has changed, and that have not been put back.
+// Changes lists the paths that the finished session has changed, and that have not been put back. After those
+// come all of the project's held changes, whichever session made them, since Accept would publish all.
 func (c *Cmd) Changes() (all []FileChange, err error) {
 	if err := c.checkJournal(); err != nil {
 		return nil, err
 	}
 	list, err := changes.OfSession(c.session)
-	for _, each := range list {
-		all = append(all, FileChange{string(each.Effect), each.Path, each.From, each.IsDir, each})
+	for _, each := range append(list, changes.Held(c.journalRoot, nil)...) {
+		if !each.IsSetAside {
+			all = append(all, FileChange{string(each.Effect), each.Path, each.From, each.IsDir, each.IsHeld, each})
+		}
 	}
 	return all, err
 }

@@ -113,3 +113,27 @@ func TestCheckpointOfARunningCommand(t *testing.T) {
 	assert.Empty(t, changes)
 	assert.NoError(t, cmd.Undo(), "a run with no change has nothing to undo")
 }
+
+func TestHeldChangesCanBeAcceptedOrDiscarded(t *testing.T) {
+	dir := newProject(t)
+	require.NoError(t, os.WriteFile(dir+"/.env", []byte("API_TOKEN=decoyZq81Lm0Pw7Xv3Rt9Yb2\n"), 0o644))
+	cmd := launcher.Command(t.Context(), grant.Grant{}, "sh", "-c", "echo A=1 >.env; echo x >.envrc")
+	cmd.Dir = dir
+	require.NoError(t, cmd.LoadProject())
+	require.ErrorContains(t, cmd.Accept(), "must have run")
+	require.NoError(t, cmd.Run())
+
+	changes, err := cmd.Changes()
+	require.NoError(t, err)
+	require.Len(t, changes, 2)
+	assert.True(t, changes[0].IsHeld && changes[1].IsHeld)
+	patch, err := changes[0].Patch()
+	require.NoError(t, err)
+	assert.Contains(t, patch, "+A=1\n")
+	assert.NotContains(t, patch, "decoyZq81")
+
+	require.ErrorContains(t, cmd.Accept(), "API_TOKEN; contain accept --force")
+	assert.FileExists(t, dir+"/.envrc")
+	require.NoError(t, cmd.Discard(".env"))
+	require.ErrorContains(t, cmd.Discard(".env"), "nothing is held")
+}

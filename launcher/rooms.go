@@ -75,7 +75,8 @@ func (c converter) placeHeld() {
 		overlay.Secrets = append(overlay.Secrets, s.Name)
 	}
 	if !c.inSession {
-		overlay.Held = job.Text(project.HeldFor(project.Root(string(c.req.Dir))))
+		c.heldRoot = project.Root(string(c.req.Dir))
+		overlay.Held = job.Text(project.HeldFor(c.heldRoot))
 	}
 }
 

@@ -33,6 +33,7 @@ type run struct {
 	hasSession  chan struct{} // closed once session is set
 	ending      esauth.Ending
 	journalRoot string // the project's root, if the session has a journal
+	heldRoot    string // the project's root, if the session is an outermost one
 
 	// A callback that holds delivering may take mu, by calling Records or Warnings. Nothing takes them the other way.
 	delivering sync.Mutex // makes the callbacks one at a time
@@ -97,6 +98,7 @@ func (c *Cmd) begin() (*job.Request, error) {
 
 func (c *Cmd) conclude(result job.Result) error {
 	c.pruneJournals()
+	c.labelHeld()
 	if result.Terminal == job.TriedTerminal || result.Terminal == job.AskedForTerminal && result.Code != 0 {
 		c.warnf("the command had pipes in place of the terminal; if it needs one, add %s", optionPTY)
 	}

@@ -150,15 +150,17 @@ func (p *Plan) HasWork() bool { return p.Copies != nil || slices.ContainsFunc(p.
 
 func (it *Item) isDue() bool { return it.Err == nil && !it.IsSkipped }
 
-// Run makes a plan and applies it, without asking. Its error names each path that is left as it was.
-func Run(r Request) error {
+// Run makes a plan and applies it, without asking. It returns all that has failed.
+func Run(r Request) []error {
 	p, err := NewPlan(r)
 	if err != nil {
-		return err
+		return []error{err}
 	}
 	defer p.Close()
-	err = p.Apply()
-	return errors.Join(append(p.Failures(), err)...)
+	if err := p.Apply(); err != nil {
+		return append(p.Failures(), err)
+	}
+	return p.Failures()
 }
 
 // Failures returns an error for each path that is left as it was.
