@@ -23,7 +23,7 @@ func defineWhy(flags *pflag.FlagSet) action {
 	return func(args []string) error {
 		switch {
 		case len(args) > 1 || len(args) == 1 && *asHook:
-			return usageError("why", "expected one PATH or HOST, or none")
+			return usageError("why", "expected one PATH, HOST or KEY, or none")
 		case *asHook:
 			return why.Hook(os.Stdin, os.Stdout, inquiry.Ask)
 		}
@@ -34,14 +34,20 @@ func defineWhy(flags *pflag.FlagSet) action {
 			return err
 		}
 		text := "This command runs in a sandbox (contain), which has refused nothing lately.\n"
+		here, _ := syscall.Getwd() // os.Getwd calls stat, which the session could refuse too
+		target := fromHome(append(args, "")[0])
 		if len(args) == 1 {
-			here, _ := syscall.Getwd() // os.Getwd calls stat, which the session could refuse too
-			answer.Recent = why.About(answer.Recent, fromHome(args[0]), here)
+			answer.Recent = why.About(answer.Recent, target, here)
 			text = "The sandbox (contain) has not refused " + report.Quote(args[0]) +
 				" lately. contain check says what it would decide.\n"
 		}
 		if len(answer.Recent) > 0 {
 			text = why.Explain(answer.Recent, answer.Live)
+		}
+		if overlaid := why.Overlay(target, here); overlaid != "" && len(answer.Recent) > 0 {
+			text += overlaid
+		} else if overlaid != "" {
+			text = "This command runs in a sandbox (contain).\n" + overlaid
 		}
 		_, err = fmt.Print(text)
 		return err

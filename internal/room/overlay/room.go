@@ -74,6 +74,7 @@ type room struct {
 // Open implements job.Settings. A session with neither setting may still be advised to have a private directory.
 func (s *Settings) Open(j *job.Job) (job.Room, error) {
 	r := &room{Base: job.Base{Job: j}, settings: s}
+	j.Answer(topic, answer)
 	return r, r.placePrivate()
 }
 
