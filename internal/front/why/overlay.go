@@ -53,22 +53,21 @@ func canonical(path, dir string) string {
 	return filepath.Clean(path)
 }
 
+// explainMasked spells out no --unguard for the session to pass on, since that flag gives the secrets away.
 func explainMasked(m overlay.Masked) string {
-	file := report.Quote(string(m.Path))
-	unguard := "--unguard " + file + ", which shows the real file.\n"
-	const ask = "  If the task needs that, ask the user to start contain again with "
+	const unguard = "--unguard FILE shows the real file to every program in the session. Do not try to get around it.\n"
+	intro := "- " + report.Quote(string(m.Path)) + " is masked: "
+	const onlyUser = ".\n  Only the user can change that, when starting contain: "
 	switch {
 	case m.IsFromIndex:
-		return "- " + file + " is masked: it has uncommitted secrets, so this session sees the version in git's " +
-			"index.\n" + ask + unguard
+		return intro + "it has uncommitted secrets, so this session sees the index's version" + onlyUser + unguard
 	case m.Names == nil:
-		return "- " + file + " is masked: this session sees a placeholder for all of it.\n" + ask + unguard
+		return intro + "this session sees a placeholder for all of it" + onlyUser + unguard
 	}
 	name := "NAME"
 	if len(m.Names) == 1 && report.Quote(m.Names[0]) == m.Names[0] {
 		name = m.Names[0]
 	}
-	return fmt.Sprintf("- %s is masked: this session sees a placeholder, and not the real value, for %s.\n"+
-		"  If the task needs a real value, ask the user to start contain again with --secret %s=HOST, "+
-		"which lets it reach that host, or with %s", file, report.Escape(strings.Join(m.Names, ", ")), name, unguard)
+	return intro + "this session sees placeholders for " + report.Escape(strings.Join(m.Names, ", ")) + onlyUser +
+		"--secret " + name + "=HOST lets the real value reach that host, and " + unguard
 }

@@ -16,7 +16,7 @@ type counter = *atomic.Uint64
 func mapCounter(file *os.File) (counter, error) {
 	const size = 8
 	if info, err := file.Stat(); err != nil || info.Size() < size {
-		// A hole would not do, since a full disk could not fill it later. Appending overwrites no other process's count.
+		// A hole would not do, since a full disk could not fill it later. Appending overwrites nobody's count.
 		if _, err := file.Write(make([]byte, size)); err != nil {
 			return nil, err
 		}

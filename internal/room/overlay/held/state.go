@@ -161,7 +161,8 @@ func (s *Store) Merged(canonical string, n *Note) (text string, isMerged bool) {
 		return "", false
 	}
 	lost := gitdata.ChangedKeys(base, theirs)
-	keys := slices.DeleteFunc(gitdata.ChangedKeys(base, ours), func(key string) bool { return slices.Contains(lost, key) })
+	isLost := func(key string) bool { return slices.Contains(lost, key) }
+	keys := slices.DeleteFunc(gitdata.ChangedKeys(base, ours), isLost)
 	text, err := gitdata.CopyKeys(outside.Text, inside, keys)
 	return text, err == nil
 }

@@ -19,7 +19,7 @@ func TestWhySaysWhatIsMaskedOrHeld(t *testing.T) {
 		out := why(script)
 		assert.Contains(t, out, "STRIPE_KEY, DB_PASSWORD")
 		assert.Contains(t, out, "--secret NAME=HOST")
-		assert.Contains(t, out, "--unguard "+p.Path(".env"))
+		assert.Contains(t, out, "--unguard FILE")
 	}
 	assert.Contains(t, why(`"$1" why STRIPE_KEY`), "--secret STRIPE_KEY=HOST")
 	assert.NotContains(t, why(`"$1" why; "$1" why PORT`), "masked")
