@@ -35,7 +35,8 @@ func Effects(op esauth.Operation, e *event.Event) []Effect {
 	case op == esauth.Delete:
 		return []Effect{{policy.Remove, o.Path, o.Stat().Kind(), nil}}
 	case op == esauth.Link:
-		return []Effect{{policy.Rewrite, o.Path, o.Stat().Kind(), o.Symlinks}, {policy.Arrive, to.Path, o.Stat().Kind(), nil}}
+		kind := o.Stat().Kind()
+		return []Effect{{policy.Rewrite, o.Path, kind, o.Symlinks}, {policy.Arrive, to.Path, kind, nil}}
 	case op == esauth.Rename:
 		all := []Effect{{policy.Remove, o.Path, o.Stat().Kind(), nil}, {policy.Arrive, to.Path, o.Stat().Kind(), nil}}
 		if to.Exists() {

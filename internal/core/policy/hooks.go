@@ -54,7 +54,8 @@ type Holder interface {
 	Lifts(canonical string) bool
 	// Unmasked returns the patterns by which the user has asked for files that would be masked.
 	Unmasked() []string
-	// MovesWhole reports whether all that is held in a real directory is held alike, and means the same, at another path.
+	// MovesWhole reports whether all that is held in a real directory is held alike, and means the same,
+	// at another path.
 	MovesWhole(from, to string) bool
 	// Judges reports whether a held file could be harmless by its contents.
 	Judges(canonical string) bool

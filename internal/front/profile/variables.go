@@ -146,7 +146,8 @@ func (h *host) lookupStated(name string) ([]string, error) {
 		value = h.root
 	case kind == "if" || kind == "unless":
 		conditions := map[string]bool{
-			"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject, "linux": runtime.GOOS == "linux",
+			"private": h.CanRedirect, "terminal": h.OnTerminal, "project": h.IsProject,
+			"linux": runtime.GOOS == "linux",
 		}
 		holds, isKnown := conditions[argument]
 		if !isKnown {

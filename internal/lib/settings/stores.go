@@ -33,7 +33,8 @@ func IsInStore(canonical, home string) bool {
 		return false
 	}
 	isOneOf := func(list string, test func(string) bool) bool { return slices.ContainsFunc(strings.Fields(list), test) }
+	isInHome := func(store string) bool { return resolve.Within(canonical, home+"/"+store) }
 	return isOneOf(stores, func(store string) bool { return strings.Contains(canonical+"/", "/"+store+"/") }) ||
-		isOneOf(homeStores+" "+requestCaches, func(store string) bool { return resolve.Within(canonical, home+"/"+store) }) ||
+		isOneOf(homeStores+" "+requestCaches, isInHome) ||
 		isOneOf(systemStores, func(store string) bool { return resolve.Within(canonical, store) })
 }

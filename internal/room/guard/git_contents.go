@@ -87,10 +87,12 @@ func (s *Set) isHarmlessPointer(dir string, e policy.Edit) bool {
 		return gitdir.DirOf(dir) == target.Path
 	}
 	repository := outerGitDir(target.Path)
-	isRecord := resolve.Within(target.Path, repository+"/modules") || resolve.Within(target.Path, repository+"/worktrees")
+	isRecord := resolve.Within(target.Path, repository+"/modules") ||
+		resolve.Within(target.Path, repository+"/worktrees")
 	top := strings.TrimSuffix(repository, "/.git")
 	staysInPlace := resolve.Within(dir, top) || s.leadsToDir(top) || !s.place.Writable(resolve.Dir(top))
 	return repository != "" && isRecord && staysInPlace && s.guardsGitAt(file{path: target.Path}) &&
 		mayExist(repository+"/config") && !wouldFreeFiles(dir) &&
-		!s.hasPlantedHook(dir, s.gitUser().Read(gitdata.CommonDir(target.Path)+"/config", repository+"/config").Settings)
+		!s.hasPlantedHook(dir, s.gitUser().Read(
+			gitdata.CommonDir(target.Path)+"/config", repository+"/config").Settings)
 }

@@ -1,5 +1,5 @@
-// Package guard takes paths out of what a grant allows, and says which paths are held and masked. It judges names at each call, so a guard covers files that do
-// not exist yet, and needs nothing on disk.
+// Package guard takes paths out of what a grant allows, and says which paths are held and masked. It judges names at
+// each call, so a guard covers files that do not exist yet, and needs nothing on disk.
 //
 // An answer is free of races only if the supervisor then makes the call itself, and lets no other change of the session
 // come between the question and the call.
@@ -243,7 +243,8 @@ func (f file) id(canonical string) resolve.ID {
 
 // hiddenNames returns the hiding guards that cover f's name, whoever made the file.
 func (s *Set) hiddenNames(f file) []pattern.Match {
-	found := slices.DeleteFunc(s.hiding.Find(f.path, f.isRegular()), func(m pattern.Match) bool { return !s.applies(m) })
+	found := slices.DeleteFunc(s.hiding.Find(f.path, f.isRegular()),
+		func(m pattern.Match) bool { return !s.applies(m) })
 	if len(found) == 0 || s.isExempt(f.path, f.isRegular()) {
 		return nil
 	}
@@ -343,8 +344,11 @@ func (s *Set) Covers(canonical string, isChange bool) bool {
 		return false
 	}
 	o, err := resolve.Find(canonical)
+	if err != nil {
+		return true
+	}
 	defer o.Close()
-	return err != nil || s.secretRule(o) != nil
+	return s.secretRule(o) != nil
 }
 
 // Keeps reports whether a regular file can be neither written nor replaced. A second hard link may be unguarded.
@@ -353,7 +357,8 @@ func (s *Set) Keeps(canonical string) bool {
 	if err != nil || st.Links != 1 || !s.Covers(canonical, true) {
 		return false
 	}
-	return s.judgeRemove(resolve.Known(canonical, st)) != nil || s.Holds(policy.Remove, canonical, st.Kind()) != policy.Plain
+	return s.judgeRemove(resolve.Known(canonical, st)) != nil ||
+		s.Holds(policy.Remove, canonical, st.Kind()) != policy.Plain
 }
 
 // ProtectedIn returns the entries of a directory that a protecting or holding pattern names, or leads through.

@@ -147,7 +147,8 @@ func (s *Set) MovesWhole(from, to string) bool {
 			was, is := find(old), find(moved)
 			isWhole = isWhole && (was == nil && is == nil || was != nil && is != nil && was.Base+is.Base == "")
 		}
-		isWhole = isWhole && (err == nil || old.isDir() && s.isExempt(old.path, false) && s.isExempt(moved.path, false)) &&
+		isKnown := err == nil || old.isDir() && s.isExempt(old.path, false) && s.isExempt(moved.path, false)
+		isWhole = isWhole && isKnown &&
 			s.redirected(old) == nil && s.redirected(moved) == nil && s.gitMovesWhole(old, moved)
 		return isWhole
 	})

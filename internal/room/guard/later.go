@@ -9,8 +9,8 @@ type later struct {
 }
 
 // prepareLater prepares a change of the session: the added trees, in which the guards that go by name are to apply too,
-// and rules that lift, protect or hold. The function apply replaces the earlier trees and exceptions, and keeps the earlier
-// rules that protect or hold.
+// and rules that lift, protect or hold. The function apply replaces the earlier trees and exceptions, and keeps the
+// earlier rules that protect or hold.
 func (s *Set) prepareLater(granted []string, rules []pattern.Rule) (apply func(), err error) {
 	l := &later{granted: granted}
 	var protecting, negated []pattern.Glob

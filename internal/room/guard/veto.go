@@ -86,7 +86,8 @@ func (v veto) judgeUnlayered(op esauth.Operation, e *event.Event) *refusal {
 	o := e.Object
 	if op == esauth.Read && !o.IsScreened && !o.Anonymous {
 		if rule := v.secretRule(o); rule != nil {
-			return &refusal{Guard: *rule, Path: o.Path, Reason: "it has secrets, and cannot be masked here", Hidden: true}
+			const why = "it has secrets, and cannot be masked here"
+			return &refusal{Guard: *rule, Path: o.Path, Reason: why, Hidden: true}
 		}
 	} else if e.IsLayered || o.Anonymous {
 		return nil

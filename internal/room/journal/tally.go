@@ -48,8 +48,25 @@ func Tally(h *history.History) *esauth.Changes {
 			t.Git = append(t.Git, fmt.Sprintf("%d of its own files changed", len(names)))
 		}
 	}
+	t.Git = counted(t.Git)
 	if hasLostObjects && t.Git == nil {
 		t.Git = []string{"objects or reflogs repacked or removed"}
 	}
 	return t
+}
+
+// counted says each phrase once, since a run such as a test suite may make hundreds of repositories.
+func counted(phrases []string) (once []string) {
+	times := map[string]int{}
+	for _, phrase := range phrases {
+		if times[phrase]++; times[phrase] == 1 {
+			once = append(once, phrase)
+		}
+	}
+	for i, phrase := range once {
+		if times[phrase] > 1 {
+			once[i] = fmt.Sprintf("%s (%d times)", phrase, times[phrase])
+		}
+	}
+	return once
 }

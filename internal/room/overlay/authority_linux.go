@@ -82,6 +82,7 @@ func credentialIn(root *policy.Root, home, dir string) string {
 // trusts reports whether the session may see what another has held. It returns the credentials that the other lacked.
 func (l *layer) trusts(other held.Authority) (lacked []string, isTrusted bool) {
 	own := l.authority()
-	lacked = slices.DeleteFunc(own.Credentials, func(name string) bool { return slices.Contains(other.Credentials, name) })
+	lacked = slices.DeleteFunc(own.Credentials,
+		func(name string) bool { return slices.Contains(other.Credentials, name) })
 	return lacked, len(lacked) == 0 && other.Depth <= own.Depth
 }

@@ -132,8 +132,11 @@ func (x change) mayRead(onHost string) bool {
 		return true
 	}
 	o, err := resolve.Find(onHost)
+	if err != nil {
+		return false
+	}
 	defer o.Close()
-	return err == nil && x.authorizer.Allows(x.session, esauth.Read, &event.Event{Object: o})
+	return x.authorizer.Allows(x.session, esauth.Read, &event.Event{Object: o})
 }
 
 func (x change) describe(onHost string) *resolve.Object {

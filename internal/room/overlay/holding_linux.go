@@ -60,7 +60,8 @@ func (r *room) Begin(s *session.Session) error {
 	tree, err := resolve.OpenDir(held.TreeOf(l.Dir))
 	if err == nil {
 		defer unix.Close(tree)
-		err = landlock.AddRule(landlock.Ruleset(s), tree, unix.LANDLOCK_ACCESS_FS_READ_FILE|unix.LANDLOCK_ACCESS_FS_EXECUTE)
+		const access = unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_EXECUTE
+		err = landlock.AddRule(landlock.Ruleset(s), tree, access)
 	}
 	if err != nil {
 		return fmt.Errorf("add a Landlock rule for the held files: %w", err)

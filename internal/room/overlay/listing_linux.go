@@ -27,8 +27,8 @@ import (
 
 const (
 	markBits = 0x38
-	// headroom is how many free numbers must lie below a marked one. The kernel gives out the lowest number, so no other
-	// thread gets to the marked one first.
+	// headroom is how many free numbers must lie below a marked one. The kernel gives out the lowest number, so no
+	// other thread gets to the marked one first.
 	headroom = 24
 	// firstPlace is the lowest position in a merged listing. The position of a name is a hash of the name, so that it
 	// stays the same while other names come and go.
@@ -121,7 +121,8 @@ func ifMerged(handle func(openDir) trap.Reply) func(*trap.Call) error {
 			return c.Reply(trap.PassOn)
 		}
 		o := &c.Object
-		if c.View().Descriptor(o, c.Int(0)) != nil || !o.IsDir() || o.Unlinked || !c.Session.Policy.Reach(o.Path).Visible() {
+		if c.View().Descriptor(o, c.Int(0)) != nil || !o.IsDir() || o.Unlinked ||
+			!c.Session.Policy.Reach(o.Path).Visible() {
 			return c.Reply(trap.PassOn)
 		}
 		info, _ := procfs.DescriptorInfo(c.Thread(), c.Int(0))
