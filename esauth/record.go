@@ -101,7 +101,10 @@ type Changes struct {
 	Committed []string `json:"committed,omitempty"`
 }
 
-// Overlay says how a session's files differ from those outside. Each list stops at 64, and its paths are absolute.
+// MaxOverlayList is where each list of an Overlay stops.
+const MaxOverlayList = 64
+
+// Overlay says how a session's files differ from those outside. Its paths are absolute.
 type Overlay struct {
 	// Held are the outermost paths at which the session's changes wait for contain accept. HeldCount counts every path
 	// that is held for the project, those of earlier runs included.

@@ -107,5 +107,9 @@ func some(names []string) string {
 	if len(names) <= maxInNote {
 		return strings.Join(names, ", ")
 	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxInNote], ", "), len(names)-maxInNote)
+	format := "%s and %d more"
+	if len(names) == esauth.MaxOverlayList {
+		format = "%s and at least %d more"
+	}
+	return fmt.Sprintf(format, strings.Join(names[:maxInNote], ", "), len(names)-maxInNote)
 }

@@ -33,6 +33,7 @@ func TestOverlayNotes(t *testing.T) {
 	for want, o := range map[string]esauth.Overlay{
 		"":                                     {HeldCount: 3},
 		"held: a, b, c, d and 2 more" + review: {Held: inApp("a b c d e f")},
+		"held: a, a, a, a and at least 60 more" + review: {Held: inApp(strings.Repeat("a ", 64))},
 		"held: .vscode" + review + "; until contain accept, git outside sees .vscode/a as modified, " +
 			"and git commit -a there would revert the change": {Held: inApp(".vscode"), Tracked: inApp(".vscode/a")},
 		"read placeholders for A, B in .env, ~/.npmrc; --secret NAME=HOST lets a value reach its host, " +

@@ -85,11 +85,11 @@ var harmlessValues = map[string]func(string) bool{
 	"submodule.url":           isPlainAddress,
 }
 
-// serverNames are what git init --bare, git clone --mirror and the usual set-up of a server write.
+// serverNames are what git init --bare and the usual set-up of a server write. They decide about refs and modes, which
+// a session could change directly.
 var serverNames = map[string]string{
 	"core":       "sharedrepository",
 	"receive":    "denydeletes denynonfastforwards fsckobjects",
-	"remote":     "fetch mirror",
 	"uploadpack": "allowanysha1inwant allowfilter",
 }
 
@@ -112,7 +112,7 @@ func (s Setting) IsHarmless() bool {
 	return harmlessNames[s.Section] == "*" || isAmong(s.Name, harmlessNames[s.Section])
 }
 
-// IsForServers reports whether a setting is harmless in a new repository that has no work tree.
+// IsForServers reports whether a setting is harmless in a repository that has no work tree.
 func (s Setting) IsForServers() bool { return isAmong(s.Name, serverNames[s.Section]) }
 
 // isReadOnlyCommand admits an alias only if it changes nothing, since it may replace an alias that is typed by habit.

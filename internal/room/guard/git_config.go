@@ -16,8 +16,8 @@ import (
 type configEdit struct {
 	*Set
 	dir string
-	// isMain says that the file is the repository's own config, and isNew that it has no setting yet.
-	isMain, isNew bool
+	// isMain says that the file is the repository's own config.
+	isMain bool
 	// was and now are the remotes before and after the edit, from every file that git reads there.
 	was, now gitdata.Remotes
 	// settings are the file's after the edit, and changed the keys that the edit has changed.
@@ -35,7 +35,7 @@ func (s *Set) harmlessSettings(canonical string, e policy.Edit) (text string, is
 		return e.Real, false
 	}
 	c := s.configEditOf(canonical, was, now)
-	c.isNew, c.changed = e.Real == "", gitdata.ChangedKeys(prior, now)
+	c.changed = gitdata.ChangedKeys(prior, now)
 	keys := slices.Clone(c.changed)
 	for _, setting := range slices.Concat(was, now) {
 		if key := setting.Key(); slices.Contains(keys, key) && !c.mayChange(setting) {
@@ -81,7 +81,7 @@ func (c configEdit) mayChange(setting gitdata.Setting) bool {
 	case setting.Is("branch.*.remote", "branch.*.pushremote"):
 		return setting.Value == "." || c.isPublished(setting.Value)
 	}
-	return setting.IsHarmless() || c.isNew && nameOf(c.dir) != ".git" && setting.IsForServers()
+	return setting.IsHarmless() || nameOf(c.dir) != ".git" && setting.IsForServers()
 }
 
 // isPublished reports whether a git outside may have a remote as the session has it. A session may not redirect the

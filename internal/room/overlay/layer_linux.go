@@ -109,7 +109,7 @@ func (l *layer) NameOf(stored string) string { return held.NameOf(l.Dir, stored)
 
 // Screen implements resolve.Layer. If a file cannot be masked, it is left unscreened, and the guards refuse to read it.
 func (l *layer) Screen(o *resolve.Object) {
-	o.IsMerged = (o.Stored != "" || l.Has(o.Path)) && o.IsDir() && l.hasEntries(o.Path)
+	o.IsMerged = (o.Stored != "" || l.Has(o.Path)) && o.IsDir() && l.HasEntries(o.Path)
 	// A held file has real secrets if the session that held it did not mask it.
 	format := l.formatOf(o.Path, o.Symlinks...)
 	if format != "" && o.Stored != "" {
@@ -129,11 +129,6 @@ func (l *layer) Screen(o *resolve.Object) {
 		}
 	}
 	o.IsScreened, o.IsMasked = err == nil, err == nil && shown.IsMasked
-}
-
-// hasEntries reports whether the layer may have added a name to a directory, or have taken one away.
-func (l *layer) hasEntries(dir string) bool {
-	return slices.ContainsFunc(l.Names(dir), func(name string) bool { return l.Note(join(dir, name)) != nil })
 }
 
 // show reads the very file that was looked up.

@@ -41,7 +41,7 @@ var marking sync.Mutex
 // extraNames returns the names that a directory may have beside the host's, and whether its listing may differ at all.
 func extraNames(c *trap.Call, dir *resolve.Object) (names []string, isMerged bool) {
 	p := c.Session.Policy
-	if l, hasLayer := p.Layer.(*layer); hasLayer && (dir.Stored != "" || l.hasEntries(dir.Path)) {
+	if l, hasLayer := p.Layer.(*layer); hasLayer && (dir.Stored != "" || l.HasEntries(dir.Path)) {
 		names, isMerged = l.Names(dir.Path), true
 	}
 	if m, hasMapper := p.Mapper.(*mapper); hasMapper && !c.Plan.IsMounted {

@@ -11,8 +11,8 @@ import (
 	"github.com/contain/contain/internal/core/resolve"
 )
 
-// maxNamed bounds the outputs and the private paths in an end record.
-const maxNamed = 64
+// maxNamed bounds each list of paths in an end record.
+const maxNamed = esauth.MaxOverlayList
 
 // notePrivate remembers what the private directories have before the run. It passes over a child session, whose request
 // is not the user's word and so must not make the supervisor copy or remove anything.

@@ -173,9 +173,25 @@ func (e Editor) Clone(from, to string) error {
 	}
 	defer source.Close()
 	return e.put(to, &st, func(file *os.File) error {
+		copyUserAttributes(int(source.Fd()), int(file.Fd()))
 		_, err := io.Copy(file, source)
 		return err
 	})
+}
+
+// copyUserAttributes copies the extended attributes that give no rights, as far as the target's filesystem takes them.
+func copyUserAttributes(source, target int) {
+	const maxSize = 64 << 10 // the kernel's limit, for the list and for each value
+	if size, _ := unix.Flistxattr(source, nil); size <= 0 {
+		return
+	}
+	buffer := make([]byte, maxSize)
+	size, _ := unix.Flistxattr(source, buffer)
+	for name := range strings.SplitSeq(string(buffer[:max(size, 0)]), "\x00") {
+		if size, err := unix.Fgetxattr(source, name, buffer); err == nil && strings.HasPrefix(name, "user.") {
+			_ = unix.Fsetxattr(target, name, buffer[:size], 0)
+		}
+	}
 }
 
 // Prepare makes the directory of a path's note and file.

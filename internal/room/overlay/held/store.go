@@ -155,6 +155,21 @@ func (s *Store) Names(dir string) (names []string) {
 	return names
 }
 
+// HasEntries reports whether an entry of a directory is held. It is asked at each lookup, so it stops at the first.
+func (s *Store) HasEntries(dir string) (has bool) {
+	s.visit(dir, func(n *node, isLast bool) {
+		if !isLast {
+			return
+		}
+		for name := range n.names {
+			if has = s.node(strings.TrimSuffix(dir, "/")+"/"+name).note != nil; has {
+				return
+			}
+		}
+	})
+	return has
+}
+
 // Has reports whether something may be held at or beneath a path.
 func (s *Store) Has(canonical string) (has bool) {
 	s.visit(canonical, func(_ *node, isLast bool) { has = isLast })
@@ -179,11 +194,7 @@ func (s *Store) visit(canonical string, each func(n *node, isLast bool)) {
 		clear(s.nodes)
 	}
 	for end := 0; ; {
-		n := s.nodes[canonical[:end]]
-		if n == nil {
-			n = s.read(canonical[:end])
-			s.nodes[canonical[:end]] = n
-		}
+		n := s.node(canonical[:end])
 		if each(n, end == len(canonical)); end == len(canonical) {
 			return
 		}
@@ -192,6 +203,16 @@ func (s *Store) visit(canonical string, each func(n *node, isLast bool)) {
 			return
 		}
 	}
+}
+
+// node needs mu.
+func (s *Store) node(canonical string) *node {
+	n := s.nodes[canonical]
+	if n == nil {
+		n = s.read(canonical)
+		s.nodes[canonical] = n
+	}
+	return n
 }
 
 // read takes a note that is damaged, or is from a later release, for none. The file beside it counts as set aside.
