@@ -1,10 +1,6 @@
 package guard
 
 import (
-	"bytes"
-	"compress/zlib"
-	"crypto/sha1"
-	"fmt"
 	"os"
 	"path"
 	"strings"
@@ -14,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"github.com/contain/contain/internal/core/event"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/pattern"
 )
@@ -40,9 +35,8 @@ func newProject(t *testing.T, files map[string]string, rules ...pattern.Rule) pr
 	s, err := New(rules, Place{
 		Dir: top, Home: top + "/home", Granted: []string{top},
 		Temp: []string{top + "/tmp"}, Reserved: []string{top + "/reserved"},
-		Writable:  func(canonical string) bool { return resolve.Within(canonical, top) },
-		IsPrivate: func(string) bool { return false },
-		Connects:  func(host string, _ uint16) bool { return host == "granted.test" },
+		Writable: func(canonical string) bool { return resolve.Within(canonical, top) },
+		Connects: func(host string, _ uint16) bool { return host == "granted.test" },
 	})
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
@@ -71,21 +65,18 @@ func (p project) ask(call string) *refusal {
 	case "read", "lstat":
 		return p.judgeLook(p.file(words[1]), words[0] == "lstat")
 	case "write":
-		return p.judgeWrite(p.file(words[1]), change{})
-	case "chmod":
-		return p.judgeAlter(p.file(words[1]))
+		return p.judgeWrite(p.file(words[1]))
 	case "create":
-		return p.judgeCreate(p.entry(words[1]), change{})
+		return p.judgeCreate(p.entry(words[1]), unix.S_IFREG)
 	case "symlink":
-		return p.judgeCreate(p.entry(words[1]), change{Change: event.Change{Kind: unix.S_IFLNK, Target: "x"}})
+		return p.judgeCreate(p.entry(words[1]), unix.S_IFLNK)
 	case "remove":
 		return p.judgeRemove(p.entry(words[1]))
 	case "link":
-		return p.judgeLink(p.entry(words[1]), p.entry(words[2]), nil)
+		return p.judgeLink(p.entry(words[1]), p.entry(words[2]), new(noteList))
 	default:
 		require.Contains(p.t, []string{"rename", "exchange"}, words[0])
-		made := event.Change{Exchanges: words[0] == "exchange"}
-		return p.judgeRename(p.entry(words[1]), p.entry(words[2]), change{Change: made})
+		return p.judgeRename(p.entry(words[1]), p.entry(words[2]), words[0] == "exchange", new(noteList))
 	}
 }
 
@@ -125,7 +116,7 @@ func TestHiddenFileCanBeNeitherReadNorMoved(t *testing.T) {
 	files["alias"] = "-> a.pem"
 	p := newProject(t, files, patterns(pattern.Hide, "*.pem ./secrets")...)
 	p.refuses("hidden", "read a.pem", "read alias", "read deep/b.pem", "read secrets/key", "read secrets/../plain")
-	p.refuses("hidden", "write a.pem", "chmod a.pem", "remove a.pem", "create secrets/new", "link a.pem new")
+	p.refuses("hidden", "write a.pem", "remove a.pem", "create secrets/new", "link a.pem new")
 	p.refuses("hidden", "rename a.pem new", "rename plain a.pem", "exchange plain a.pem")
 	p.refuses("holds a guarded file", "rename deep new")
 	p.allows("read plain", "lstat a.pem", "create new.pem", "rename plain new.pem", "remove alias", "read tmp/c.pem")
@@ -136,9 +127,9 @@ func TestFileMovedToAHiddenNameIsTheSessionsOnlyOnceCommitted(t *testing.T) {
 	p := newProject(t, empty("kept asked"), patterns(pattern.Hide, "*.pem")...)
 	for _, name := range []string{"kept", "asked"} {
 		var notes noteList
-		require.Nil(t, p.judgeRename(p.entry(name), p.entry(name+".pem"), change{Notes: &notes}))
-		if name == "kept" {
-			require.NoError(t, notes.commit())
+		require.Nil(t, p.judgeRename(p.entry(name), p.entry(name+".pem"), false, &notes))
+		for i := 0; name == "kept" && i < len(notes); i++ {
+			notes[i]()
 		}
 		require.NoError(t, os.Rename(p.top+"/"+name, p.top+"/"+name+".pem"))
 	}
@@ -150,7 +141,7 @@ func TestProtectedFileCanOnlyBeRead(t *testing.T) {
 	files := empty("Makefile plain target ci/jobs/run draft/jobs/new node_modules/a/Makefile")
 	files["ci/jobs/linked"] = "-> ../../target"
 	p := newProject(t, files, patterns(pattern.Protect, "Makefile ci/jobs absent/jobs")...)
-	p.refuses("protected", "write Makefile", "chmod Makefile", "remove Makefile", "create ci/Makefile", "write target")
+	p.refuses("protected", "write Makefile", "remove Makefile", "create ci/Makefile", "write target")
 	p.refuses("protected", "create ci/jobs/new", "link Makefile new", "link plain ci/jobs/new")
 	p.refuses("protected", "rename Makefile new", "rename plain Makefile", "exchange plain Makefile")
 	p.refuses("holds a guarded file", "rename ci new", "rename draft absent")
@@ -182,69 +173,4 @@ func TestNegationGoesByListAndNotByLabel(t *testing.T) {
 	rules = append(patterns(pattern.Protect, "a"), pattern.Rule{Kind: pattern.Protect, Pattern: "!a", List: 2})
 	_, err := New(rules, Place{})
 	assert.ErrorContains(t, err, "its own list, and there is none")
-}
-
-const oldConfig = "[remote \"origin\"]\nurl = https://users.test/a\n"
-
-// repository returns the files of a repository that has stored one blob.
-func repository(t *testing.T, blob, others string) map[string]string {
-	files := empty(".git/HEAD .git/refs/ .git/index .git/hooks/pre-commit " + others)
-	object := fmt.Appendf(nil, "blob %d\x00%s", len(blob), blob)
-	var packed bytes.Buffer
-	w := zlib.NewWriter(&packed)
-	_, err := w.Write(object)
-	require.NoError(t, err)
-	require.NoError(t, w.Close())
-	id := sha1.Sum(object)
-	files[fmt.Sprintf(".git/objects/%x/%x", id[:1], id[1:])], files[".git/config"] = packed.String(), oldConfig
-	return files
-}
-
-func TestDotenvIsHiddenUnlessItHasNoSecret(t *testing.T) {
-	files := repository(t, "A=committed", ".env sub/.env.local .env.example venv/.env/a node_modules/a/.env")
-	files[".env.test"] = "A=committed"
-	p := newProject(t, files, pattern.Rule{Kind: pattern.HideDotenv})
-	p.refuses("hidden", "read .env", "read sub/.env.local", "write .env", "rename .env new")
-	p.allows("read .env.test", "read .env.example", "read venv/.env/a", "read node_modules/a/.env", "create .env.new")
-
-	require.NoError(t, os.WriteFile(p.top+"/.env.test", []byte("A=committed\nB=DECOY"), 0o644))
-	p.refuses("hidden", "read .env.test")
-}
-
-func TestGitsDataCanChangeButNotWhatGitRuns(t *testing.T) {
-	files := repository(t, "", "plain scripts/pre-push bare/objects/ bare/refs/")
-	files[".git/config"] += "[core]\nhooksPath = scripts\n"
-	p := newProject(t, files, pattern.Rule{Kind: pattern.ProtectGit})
-	p.allows("write .git/index", "create .git/index.lock", "create .git/refs/new", "rename plain .git/HEAD")
-	p.refuses(isHook, "create .git/hooks/pre-push", "rename plain .git/hooks/pre-push")
-	p.refuses(isGitsOwn, "write .git/hooks/pre-commit", "remove .git/hooks/pre-commit", "remove .git/config")
-	p.refuses(isUnjudged, "write .git/config", "link .git/config new")
-	p.refuses(isNoData, "create .git/unheard-of")
-	p.refuses(isSymlink, "symlink .git/refs/new")
-	p.refuses(isRepository, "create bare/HEAD")
-	p.refuses("holds a guarded file", "rename .git new")
-	p.refuses("protected", "write scripts/pre-push")
-}
-
-func TestGitsConfigIsJudgedByItsSettings(t *testing.T) {
-	p := newProject(t, repository(t, "", ""), pattern.Rule{Kind: pattern.ProtectGit})
-	const upstream = "[branch \"a\"]\nremote = new\n[remote \"new\"]\nurl = https://"
-	for added, reason := range map[string]string{
-		"[user]\nname = a\n":                          "",
-		"[remote \"new\"]\nurl = https://other.test/": "",
-		upstream + "granted.test/a":                   "",
-		upstream + "other.test/a":                     "a session added, and that this session cannot reach",
-		"url = https://other.test/a":                  "it changes remote.origin.url",
-		"[core]\npager = a\n":                         "it changes core.pager, which could alter what git runs",
-		"[core":                                       "git could not read it",
-	} {
-		text := oldConfig + added
-		r := p.judgeWrite(p.file(".git/config"), change{Change: event.Change{Contents: &text}})
-		if reason == "" {
-			assert.Nil(t, r, added)
-		} else if assert.NotNil(t, r, added) {
-			assert.Contains(t, r.Reason, reason)
-		}
-	}
-	assert.NoFileExists(t, p.top+"/.git/"+addedRemotesFile)
 }

@@ -101,12 +101,12 @@ func TestOnlyAChangeThatIsMadeGivesTheSessionAHiddenName(t *testing.T) {
 	}
 }
 
-func TestFileThatIsJudgedByItsContentsArrivesAsACopy(t *testing.T) {
+func TestFileThatIsJudgedByItsContentsEntersAGitDirectoryAsACopy(t *testing.T) {
 	for _, outer := range []plan.Mode{plan.Default, plan.Learn} {
-		top := jobtest.Tree(t, ".git/HEAD .git/objects/ .git/refs/")
-		config := top + "/.git/config"
-		require.NoError(t, os.WriteFile(config+".lock", []byte("[user]\nname = a\n"), 0o644))
-		writer, err := os.OpenFile(config+".lock", os.O_WRONLY|os.O_APPEND, 0)
+		top := jobtest.Tree(t, "bare/objects/ bare/refs/")
+		config := top + "/bare/config"
+		require.NoError(t, os.WriteFile(config, []byte("[user]\nname = a\n"), 0o644))
+		writer, err := os.OpenFile(config, os.O_WRONLY|os.O_APPEND, 0)
 		require.NoError(t, err)
 		defer writer.Close()
 
@@ -115,15 +115,35 @@ func TestFileThatIsJudgedByItsContentsArrivesAsACopy(t *testing.T) {
 		if outer == plan.Learn { // it lets through what its own rules deny
 			esauth.HooksOf(parent.Session).Vetoes = []esauth.Veto{refuseAll{}}
 		}
-		move := &event.Event{Object: jobtest.Find(t, config+".lock"), Second: jobtest.Find(t, config)}
-		rename := func() error { return os.Rename(config+".lock", config) }
-		require.Zero(t, jobtest.Perform(j, esauth.Rename, move, rename))
+		complete := func() error { return os.WriteFile(top+"/bare/HEAD", nil, 0o644) }
+		require.Zero(t, jobtest.Perform(j, esauth.Create, on(t, top+"/bare/HEAD"), complete))
 		_, err = writer.WriteString("[core]\npager = decoy\n")
 		require.NoError(t, err)
 		text, err := os.ReadFile(config)
 		require.NoError(t, err)
-		assert.NotContains(t, string(text), "decoy", outer)
+		assert.Equal(t, "[user]\nname = a\n", string(text), outer)
 	}
+}
+
+// These jobs have no overlay room, as those on a Mac have no layer.
+func TestWithoutALayerHoldProtectsAndMaskHides(t *testing.T) {
+	top := jobtest.Tree(t, ".env sub/.env.local hook plain .git/config .git/index")
+	require.NoError(t, os.WriteFile(top+"/sub/.env.local", []byte("PORT=80\n"), 0o644))
+	require.NoError(t, os.WriteFile(top+"/.git/config", []byte("[user]\nname = a\n"), 0o644))
+	lists := Lists{Hold: []string{"./hook"}, HideDotenv: true, ProtectGit: true}
+	j := jobtest.MustPrepare(t, guarded(t, top, plan.Default, lists), nil)
+	for name, want := range map[string]struct{ read, write unix.Errno }{
+		".env": {unix.ENOENT, unix.EACCES}, "sub/.env.local": {0, unix.EACCES}, "hook": {0, unix.EACCES},
+		".git/config": {0, unix.EACCES}, ".git/index": {}, "plain": {},
+	} {
+		assert.Equal(t, want.read, errnoOf(t, j, esauth.Read, top+"/"+name), name)
+		assert.Equal(t, want.write, errnoOf(t, j, esauth.Write, top+"/"+name), name)
+	}
+	assert.Equal(t, []string{"--unguard", top + "/hook"}, question(j, esauth.Write, on(t, top+"/hook")).Flags)
+
+	onMac, err := jobtest.PrepareIn(t, guarded(t, top, plan.Default, lists), jobtest.OnMac)
+	require.NoError(t, err)
+	assert.Contains(t, jobtest.Warnings(onMac), "what would be held is protected, and what would be masked is hidden")
 }
 
 type refuseAll struct{}
@@ -144,11 +164,11 @@ func TestNothingIsGuardedInTheSessionsTemporaryDirectory(t *testing.T) {
 
 func TestGuardsNeedWhatTheyCouldRefuse(t *testing.T) {
 	top := jobtest.Tree(t, "")
-	dotenv, protecting := Lists{HideDotenv: true}, Lists{Protect: []string{"a"}}
+	dotenv, holding, protecting := Lists{HideDotenv: true}, Lists{Hold: []string{"a"}}, Lists{Protect: []string{"a"}}
 	for _, c := range []struct {
 		lists            Lists
 		mounted, without string
-	}{{protecting, "", ""}, {dotenv, "fs", "fdsl"}, {hiding, "fdsl", "fdsl"}} {
+	}{{protecting, "", ""}, {dotenv, "fdsl", "fdsl"}, {holding, "fdsl", "fdsl"}, {hiding, "fdsl", "fdsl"}} {
 		mounted := jobtest.MustPrepare(t, guarded(t, top, plan.Fast, c.lists, jobtest.Mounted{}), nil)
 		assert.Equal(t, c.mounted, jobtest.TrappedReads(mounted))
 		assert.True(t, mounted.Plan.Performs.Changes)
@@ -158,10 +178,10 @@ func TestGuardsNeedWhatTheyCouldRefuse(t *testing.T) {
 		_, err := jobtest.Prepare(t, guarded(t, top, plan.KernelOnly, c.lists), nil)
 		assert.ErrorContains(t, err, "guards need the authorizer")
 	}
-	for cause, lists := range map[string]Lists{"nothing can be hidden": protecting, "--hide cannot be held": dotenv} {
-		parent := jobtest.MustPrepare(t, guarded(t, top, plan.Fast, lists, jobtest.Mounted{}), nil)
-		_, err := jobtest.Prepare(t, guarded(t, top, plan.Default, hiding), parent)
-		assert.ErrorContains(t, err, cause)
+	parent := jobtest.MustPrepare(t, guarded(t, top, plan.Fast, protecting, jobtest.Mounted{}), nil)
+	for _, lists := range []Lists{hiding, dotenv, holding} {
+		_, err := jobtest.Prepare(t, guarded(t, top, plan.Default, lists), parent)
+		assert.ErrorContains(t, err, "nothing can be hidden, held or masked")
 	}
 	j, err := jobtest.PrepareIn(t, guarded(t, top, plan.Default, hiding), jobtest.OnMac)
 	require.NoError(t, err)
