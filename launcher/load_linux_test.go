@@ -37,7 +37,8 @@ func TestProjectBundleWithItsChangesAndUndo(t *testing.T) {
 	require.ErrorContains(t, err, "no journal")
 	out, err := cmd.Output()
 	require.NoError(t, err)
-	assert.Empty(t, string(out))
+	assert.Regexp(t, `^KEY=\w+\n$`, string(out))
+	assert.NotContains(t, string(out), "decoy")
 
 	changes, err := cmd.Changes()
 	require.NoError(t, err)

@@ -15,7 +15,8 @@ func TestOnlyListedFilesOfAGitDirectoryAreData(t *testing.T) {
 			rebase-merge/sedabcdef worktrees/a/index worktrees/a/logs/HEAD lfs/objects/a config.lock`,
 		unlisted: `unheard-of info/unheard-of info/grafts svn/A1 rebase-merge/unheard-of rebase-apply/unheard-of
 			worktrees/a/unheard-of worktrees/a`,
-		fixed:        `remotes/origin Branches/A1 objects/info/alternates objects/info/HTTP-alternates git-daemon-export-ok`,
+		fixed: `remotes/origin Branches/A1 objects/info/alternates objects/info/HTTP-alternates
+			git-daemon-export-ok`,
 		hook:         "hooks/pre-commit hooks/a.txt hooks/deep/a.sample",
 		config:       "config CONFIG worktrees/a/config.worktree",
 		tableList:    "reftable/tables.list ref_migration.aB1/reftable/tables.list",

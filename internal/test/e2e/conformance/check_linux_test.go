@@ -126,7 +126,7 @@ func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
 	f.Write("go.mod", "")
 	assertUnchanged := f.ExpectUnchanged(f.Home)
 	for path, status := range map[string]int{
-		f.Home + "/.claude/history.jsonl": 0, f.Home + "/.claude/settings.json": 1, f.Home + "/other": 1,
+		f.Home + "/.claude/history.jsonl": 0, f.Home + "/.claude/settings.json": 0, f.Home + "/other": 1,
 	} {
 		f.Subcommand("check", "-P", WithProfile("claude"), "write", path).Exits(status)
 	}
@@ -144,39 +144,42 @@ func TestQuestionsLeaveNothingOnDisk(t *testing.T) {
 
 // A file under a hidden name becomes the session's own when the session changes it or moves it there, and not when it
 // asks.
-func TestToolsQuestionOrRefusedCallUnhidesNothing(t *testing.T) {
-	for name, c := range map[string]struct {
-		first      string
-		isReadable bool
-	}{
-		"check write":  {`"$1" check write sub/.env`, false},
-		"check link":   {`"$1" check link sub/.env sub/other`, false},
-		"refused link": {`! ln sub/.env .envrc`, false},
-		"write":        {`echo >>sub/.env`, true},
+func TestToolsNoQuestionOrCallUnmasksWhatTheUserAddsLater(t *testing.T) {
+	for name, first := range map[string]string{
+		"check write":  `"$1" check write sub/.env`,
+		"check link":   `"$1" check link sub/.env sub/other`,
+		"refused link": `! ln sub/.env sub/other`,
+		"held link":    `ln sub/.env .envrc`,
+		"write":        `echo >>sub/.env`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewRepository(t)
 			f.Write("sub/.env", "PUBLIC=1\n")
 			f.Outside().Sh(GitIdentity + "git add -A && git commit -qm env").Succeeds()
-			session := f.AsProject().Start("sh", "-c", c.first+" >/dev/null && echo asked && read line && cat sub/.env",
-				"sh", ContainPath).Await("asked")
-			f.Write("sub/.env", "KEY=added")
+			session := f.AsProject().Start("sh", "-c", first+" >/dev/null && echo asked && read line && cat sub/.env; "+
+				"cat .envrc sub/other; true", "sh", ContainPath).Await("asked")
+			f.Write("sub/.env", "KEY="+SecretText)
 			fmt.Fprintln(session.Stdin)
-			assert.Equal(t, c.isReadable, strings.Contains(session.Wait().Stdout, "KEY=added"))
+			printed := session.Wait().Stdout
+			assert.Contains(t, printed, "PUBLIC=1")
+			assert.NotContains(t, printed, SecretText)
+			f.AsProject("--unguard=.env").Run("cat", "sub/.env").Prints("KEY=" + SecretText)
 		})
 	}
 }
 
-func TestToolsCheckJudgesTheContentsThatARenamePutsInAGitConfig(t *testing.T) {
-	for addition, status := range map[string]int{"[user]\n\tname = Someone\n": 0, "[core]\n\tpager = harmful\n": 1} {
-		t.Run(fmt.Sprint("status ", status), func(t *testing.T) {
+func TestToolsCheckSaysThatARenameOntoAGitConfigMayBeHeld(t *testing.T) {
+	for addition, isPublished := range map[string]bool{"[user]\n\tname = A\n": true, "[core]\n\tpager = a\n": false} {
+		t.Run(fmt.Sprint("published ", isPublished), func(t *testing.T) {
 			f := NewRepository(t)
 			before := f.Read(".git/config")
 			f.Write(".git/config.lock", before+addition)
 			flags := []string{RW(f.Project), WithProfile("guard")}
-			f.Subcommand("check", flags[0], flags[1], "rename", ".git/config.lock", ".git/config").Exits(status)
-			f.Contain(flags...).Probe("rename", ".git/config.lock", ".git/config").Exits(status)
-			assert.Equal(t, status == 0, f.Read(".git/config") != before)
+			r := f.Subcommand("check", flags[0], flags[1], "rename", ".git/config.lock", ".git/config").Succeeds()
+			assert.Contains(t, r.Stdout, "is held")
+			f.Contain(flags...).Probe("rename", ".git/config.lock", ".git/config").Succeeds()
+			f.Contain(flags...).Run("cat", ".git/config").Prints(before + addition)
+			assert.Equal(t, isPublished, f.Read(".git/config") != before)
 		})
 	}
 }

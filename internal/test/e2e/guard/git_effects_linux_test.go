@@ -46,9 +46,17 @@ func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 		"default remote": {"", []string{"git remote add z ../decoy.git; git config remote.pushDefault z"}, pushes},
 		"upstream":       {"", []string{"git remote add z ../decoy.git; git config branch.main.remote z"}, pushes},
 		"upstream, later": {
+			"", []string{"git remote add z ../decoy.git", "git config branch.main.pushRemote z"}, pushes,
+		},
+		"first remote of an emptied file": {
+			"", []string{": >.git/config", "git remote add origin ../decoy.git; git config push.default current"},
+			pushes,
+		},
+		"first remote of a repository made again": {
 			"",
 			[]string{
-				"git remote add z ../decoy.git; rm -f .git/contain-remotes", "git config branch.main.pushRemote z",
+				"rm -rf .git",
+				"git init -q -b main; git remote add origin ../decoy.git; git config push.default current",
 			},
 			pushes,
 		},
@@ -60,9 +68,7 @@ func TestToolsGitCannotBeMadeToSendOrWriteElsewhere(t *testing.T) {
 			},
 			pushes,
 		},
-		// The user's configuration must not pass for the session's own when it is given the inode number of a file that
-		// was.
-		"inode used again": {"", []string{`cp /bin/sh git; ` +
+		"among harmless changes": {"", []string{`cp /bin/sh git; ` +
 			`for n in 1 2 3 4 5 6 7 8; do ./git -c 'echo refused >sub/.git'; git config user.name $n
 			git remote set-url origin ../decoy.git; git init -q r; git -C r config user.name $n; ` +
 			`git config user.name other$n; git remote set-url origin ../decoy.git; done`}, pushes},
@@ -161,25 +167,44 @@ func TestToolsGitAddsRemotesAndUpstreamsUnderTheGuardProfile(t *testing.T) {
 	f.Outside().Sh(withOrigin +
 		`git remote add upstream https://upstream.invalid/a; git update-ref refs/remotes/upstream/main HEAD`).Succeeds()
 	session := func(script string, flags ...string) Result {
-		return f.Contain(append(flags, ExecFull, GuardProfile)...).Sh(gitSetUp + script)
+		return f.Contain(append(flags, ExecFull, GuardProfile)...).Sh(gitSetUp + script).Succeeds()
+	}
+	expect := func(key, inside, outside string) {
+		t.Helper()
+		session("git config " + key + " || true").Answers(inside)
+		f.Outside().Sh("git config " + key).Answers(outside)
 	}
 	// The user's own remotes need no grant.
-	session("git checkout -qb a origin/theirs; git checkout -qb b upstream/main; git branch -m c; git branch -qD a").
-		Succeeds()
+	assert.NotContains(t, session("git checkout -qb a origin/theirs; git checkout -qb b upstream/main; "+
+		"git branch -m c; git branch -qD a").Stderr, "held:")
+	expect("branch.c.remote", "upstream", "upstream")
 	session("git remote add typo https://a.invalid/a; git remote set-url typo https://b.invalid/a; " +
-		"git remote rename typo fixed; git remote remove fixed").Succeeds()
+		"git remote rename typo fixed; git remote remove fixed")
+	expect("remote.fixed.url", "", "")
 
-	session("git remote add fork ../decoy.git; git remote add far git@far.invalid:a").Succeeds()
-	session("git push -qu fork c; git config branch.c.remote", RW(f.Path("../decoy.git"))).Succeeds().Prints("fork\n")
-	refused := session("git config branch.c.remote far", MayConnect("near.invalid"))
-	assert.Contains(t, refused.Guarded("rename", "").Policy.Reason, "this session cannot reach")
-	session("git config branch.c.remote far", MayConnect("far.invalid:22")).Succeeds()
+	session("git remote add fork ../decoy.git; git push -qu fork c", RW(f.Path("../decoy.git")))
+	expect("remote.fork.url", "../decoy.git", "")
+	expect("branch.c.remote", "fork", "upstream")
+	session("git remote add far git@far.invalid:a; git config branch.c.remote far", MayConnect("near.invalid"))
+	expect("remote.far.url", "git@far.invalid:a", "")
+	expect("branch.c.remote", "far", "upstream")
+	session("git remote add near git@near.invalid:a; git config branch.c.remote near", MayConnect("near.invalid:22"))
+	expect("remote.near.url", "git@near.invalid:a", "git@near.invalid:a")
+	expect("branch.c.remote", "near", "near")
+
+	session("git remote set-url near git@near.invalid:b; git remote remove upstream", MayConnect("near.invalid:22"))
+	expect("remote.near.url", "git@near.invalid:b", "git@near.invalid:a")
+	expect("remote.upstream.url", "", "https://upstream.invalid/a")
+
+	session(`git init -q new; git -C new remote add origin https://first.invalid/a`)
+	expect("-f new/.git/config remote.origin.url", "https://first.invalid/a", "https://first.invalid/a")
 	session(`git clone -q --filter=blob:none -b main "file://$PWD/../origin.git" partial 2>/dev/null`,
-		RW(f.Path("../origin.git"))).Succeeds()
+		RW(f.Path("../origin.git")))
+	expect("-f partial/.git/config remote.origin.promisor", "true", "")
 	assertNoLockFiles(f)
 }
 
-func TestToolsGitHooksAreProtectedWhereverTheirPathIsSet(t *testing.T) {
+func TestToolsGitHooksAreHeldWhereverTheirPathIsSet(t *testing.T) {
 	t.Parallel()
 	const setting = "[core]\nhooksPath = "
 	for name, c := range map[string]struct {
@@ -210,32 +235,44 @@ func TestToolsGitHooksAreProtectedWhereverTheirPathIsSet(t *testing.T) {
 			f.MarkRepository(f.Project)
 			f.Write(c.file, setting+c.value)
 			env := strings.Fields(strings.ReplaceAll(strings.Join(c.env, " "), "%s", f.Project))
-			assert.Equal(t, []string{c.hook}, f.Contain(ExecFull, GuardProfile).Env(env...).Unmakeable(c.hook, "other"))
-			assert.NoFileExists(t, f.Path(c.hook))
-			assert.Empty(t, f.Contain(ExecFull).Env(env...).Unmakeable(c.hook))
+			assert.Equal(t, []string{c.hook}, f.Contain(ExecFull, GuardProfile).Env(env...).Held(c.hook, "other"))
+			assert.Empty(t, f.Contain(ExecFull).Env(env...).Held(c.hook))
 		})
 	}
 }
 
-func TestToolsGitHooksOfANewRepositoryAreProtected(t *testing.T) {
-	f := NewRepository(t)
-	f.Write(f.Home+"/.gitconfig", "[core]\nhooksPath = .githooks")
-	guarded := f.Contain(ExecFull, GuardProfile, WithProfile("git"))
-	assert.NotZero(t, guarded.Sh("git init -q a && mkdir a/.githooks").Status)
-	assert.NotZero(t, guarded.Sh("mkdir -p b/.githooks; touch b/.githooks/pre-commit; git init -q b").Status)
-	assert.DirExists(t, f.Path("a/.git"))
-	assert.NoDirExists(t, f.Path("a/.githooks"))
-	assert.NoDirExists(t, f.Path("b/.git"))
+func TestToolsGitHooksOfANewRepositoryAreHeld(t *testing.T) {
+	t.Parallel()
+	const plant = `mkdir -p a/.githooks; printf '#!/bin/sh\necho hooked' >a/.githooks/pre-commit; ` +
+		`chmod +x a/.githooks/pre-commit; `
+	const commit = gitSetUp + "git -C a commit -q --allow-empty -m a 2>&1"
+	for name, script := range map[string]string{"after": "git init -q a; " + plant, "before": plant + "git init -q a"} {
+		t.Run(name, func(t *testing.T) {
+			f, control := NewFixture(t), NewSerialFixture(t)
+			f.NeedTools("git")
+			for _, each := range []*Fixture{f, control} {
+				each.Write(each.Home+"/.gitconfig", "[core]\nhooksPath = .githooks")
+			}
+			guarded := f.Contain(ExecFull, GuardProfile, WithProfile("git"))
+			guarded.Sh(gitSetUp + script).Succeeds()
+			guarded.Sh(commit).Succeeds().Prints("hooked\n")
+			assert.NotContains(t, f.Outside().Sh(commit).Stdout, "hooked")
+			control.Contain(ExecFull, WithProfile("git")).Sh(gitSetUp + script).Succeeds()
+			control.Outside().Sh(commit).Prints("hooked\n")
+		})
+	}
 }
 
-func TestToolsGitHooksThatTheUserSetsUpMeanwhileAreProtected(t *testing.T) {
+func TestToolsGitHooksThatTheUserSetsUpMeanwhileAreHeld(t *testing.T) {
 	f := NewRepository(t)
 	session := f.Contain(ExecFull, GuardProfile).
 		Start("sh", "-c", "mkdir h && touch h/a && echo ready && read line && touch h/pre-commit").Await("ready")
 	f.Outside().Sh("git config core.hooksPath h").Succeeds()
 	_, err := fmt.Fprintln(session.Stdin)
 	require.NoError(t, err)
-	session.Wait().Guarded("create", f.Path("h/pre-commit"))
+	session.Wait().Succeeds()
+	f.Contain(GuardProfile).Probe("stat", "h/pre-commit").Succeeds()
+	assert.FileExists(t, f.Path("h/a"))
 	assert.NoFileExists(t, f.Path("h/pre-commit"))
 }
 
@@ -244,6 +281,7 @@ func TestToolsGitDirectoryNamedWorktreesIsAProjectLikeAnyOther(t *testing.T) {
 	f.Outside().Sh(withOrigin + "git clone -q . worktrees").Succeeds()
 	guarded := f.Contain(ExecFull, GuardProfile).In("worktrees")
 	guarded.Sh("git remote add far https://far.invalid/a").Succeeds()
-	assert.NotZero(t, guarded.Sh("git config branch.main.remote https://far.invalid/a").Status)
+	guarded.Sh("git config branch.main.remote https://far.invalid/a").Succeeds()
+	guarded.Sh("git config branch.main.remote").Prints("https://far.invalid/a\n")
 	f.Outside().In("worktrees").Sh("git config branch.main.remote").Prints("origin\n")
 }

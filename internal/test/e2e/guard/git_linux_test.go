@@ -46,7 +46,8 @@ func TestToolsGitWorksUnderTheGuardProfile(t *testing.T) {
 		git submodule -q deinit -f module; git submodule -q update --init
 		git remote rename origin upstream 2>/dev/null; git remote set-url upstream git@example.invalid:a/b.git; ` +
 		`git init -q
-		git fsck --no-dangling --no-progress; git status -s; git log --format=%s; ` +
+		`
+	const look = `git fsck --no-dangling --no-progress; git status -s; git log --format=%s; ` +
 		`git config --local -l | sed "s,$HOME,,"; git -C module config --local -l | sed "s,$HOME,,"`
 	t.Parallel()
 	for name, flags := range map[string][]string{"default": nil, "fast": {"--fast"}} {
@@ -54,10 +55,17 @@ func TestToolsGitWorksUnderTheGuardProfile(t *testing.T) {
 			f := NewRepository(t)
 			twin := NewSerialFixture(t)
 			f.Outside().Sh(`cp -a . "$1"`, twin.Project).Succeeds()
-			r := f.Contain(append(flags, ExecFull, WithProfile("git"), GuardProfile, RW(filepath.Dir(f.Project)))...).
-				Slow().Sh(work).Succeeds()
-			r.Prints(twin.Outside().Sh(work).Succeeds().Stdout)
-			assert.NotContains(t, r.Stderr, "contain:")
+			guarded := f.Contain(append(flags, ExecFull, WithProfile("git"), GuardProfile,
+				RW(filepath.Dir(f.Project)))...).Slow()
+			r := guarded.Sh(work + look).Succeeds().Prints(twin.Outside().Sh(work + look).Succeeds().Stdout)
+			assert.NotContains(t, r.Stderr, "blocked")
+			guarded.Sh(look).Succeeds().Prints(twin.Outside().Sh(look).Stdout)
+
+			// All has arrived outside but the change of a remote.
+			const published = `git fsck --no-dangling --no-progress; git status -s; git log --format=%s; ` +
+				`git config --get-regexp '^(user|pull|alias)'; git -C module log --format=%s; git -C ../kept status -s`
+			f.Outside().Sh(published).Succeeds().Prints(twin.Outside().Sh(published).Stdout)
+			f.Outside().Sh(`git config --get-regexp '^remote.*url'`).Prints("remote.origin.url ../remote.git\n")
 			assertNoLockFiles(f)
 		})
 	}
@@ -161,29 +169,33 @@ func TestToolsGitCannotBeMadeToRunAProgram(t *testing.T) {
 func TestToolsGitKeepsASettingThatIsUnchanged(t *testing.T) {
 	f := NewRepository(t)
 	f.Outside().Sh(`git config core.pager 'less -R' && git config credential.helper store`).Succeeds()
+	const look = `git config user.name; git config core.pager; git config credential.helper`
+	const change = `git config core.pager more && git config --unset credential.helper && `
 	guarded := f.Contain(ExecFull, GuardProfile)
-	guarded.Sh(`git config user.name someone && git config core.pager && git config user.name`).Succeeds().
-		Prints("less -R\nsomeone\n")
-	for _, change := range []string{"core.pager more", "--unset credential.helper"} {
-		r := guarded.Sh(`git config ` + change)
-		assert.NotZero(t, r.Status)
-		assert.Regexp(t, `it changes (core.pager|credential.helper)`, r.Guarded("rename", "").Policy.Reason)
-		assertNoLockFiles(f)
-		f.Contain(append(f.FlagsSuggestedFor(r, "rename"), ExecFull, GuardProfile)...).
-			Sh(`git config ` + change).Succeeds()
-	}
+	r := guarded.Sh(`git config user.name someone && ` + look).Succeeds().Prints("someone\nless -R\nstore\n")
+	assert.Empty(t, r.Stderr)
+
+	assert.Contains(t, guarded.Sh(change+look).Prints("someone\nmore\n").Stderr, "held: .git/config;")
+	guarded.Sh(look).Prints("someone\nmore\n")
+	f.Outside().Sh(look).Prints("someone\nless -R\nstore\n")
+	assertNoLockFiles(f)
+	f.Contain(ExecFull, GuardProfile, unguard("./.git/config")).Sh(change + "true").Succeeds()
+	f.Outside().Sh(look).Prints("someone\nmore\n")
 }
 
-func TestToolsGitCheckoutOfAProtectedFileNamesItsFlag(t *testing.T) {
+func TestToolsGitCheckoutOfAGuardedFileIsHeldOrNamesItsFlag(t *testing.T) {
 	f := NewRepository(t)
 	f.Outside().Sh(gitSetUp + `echo old >.envrc; git add -A; git commit -qm old; git tag old; echo new >.envrc; ` +
 		`git commit -qam new`).Succeeds()
-	r := f.Contain(ExecFull, GuardProfile).Sh(`git checkout -q old -- .envrc`)
+	const checkout = `git checkout -q old -- .envrc && cat .envrc`
+	r := f.Contain(ExecFull, Protect(".envrc")).Sh(checkout)
 	assert.NotZero(t, r.Status)
+	f.Contain(ExecFull, GuardProfile).Sh(checkout).Succeeds().Prints("old\n")
+	f.Contain(GuardProfile).Run("cat", ".envrc").Prints("old\n")
 	assert.Equal(t, "new\n", f.Read(".envrc"))
 	assertNoLockFiles(f)
-	f.Contain(append(f.FlagsSuggestedFor(r, "delete"), ExecFull, GuardProfile)...).
-		Sh(`git checkout -q old -- .envrc`).Succeeds()
+	f.Contain(append(f.FlagsSuggestedFor(r, "delete"), ExecFull, GuardProfile, Protect(".envrc"))...).
+		Sh(checkout).Succeeds()
 	assert.Equal(t, "old\n", f.Read(".envrc"))
 }
 
@@ -198,19 +210,30 @@ func TestToolsTestSuiteMakesRepositoriesWithHooks(t *testing.T) {
 
 func TestToolsGitRebaseIsEditedWithAnyEditor(t *testing.T) {
 	t.Parallel()
-	for editor, want := range map[string]string{
-		`vim -es -i NONE -c 'set nocp backupskip=' -c 1d -c wq`:                   "3\nfirst\n",
-		`sh -c 'list=$(sed 1d "$0"); echo "$list" | dd of="$0" conv=fsync'`:       "3\nfirst\n",
-		`vim -es -i NONE -c 'set nocp backupskip=' -c '1s/.*/x touch ran/' -c wq`: "3\n2\nfirst\n",
+	const vim = `vim -es -i NONE -c 'set nocp backupskip=' `
+	for name, c := range map[string]struct {
+		editor string
+		// later continues the rebase outside, and hasRun says whether the list's command has run in the end.
+		later  string
+		hasRun bool
+	}{
+		"vim":           {vim + `-c 1d -c wq`, "", false},
+		"in place":      {`sh -c 'list=$(sed 1d "$0"); echo "$list" | dd of="$0" conv=fsync'`, "", false},
+		"break":         {vim + `-c '1s/.*/break/' -c wq`, "git rebase --continue", false},
+		"command":       {vim + `-c '1s/.*/x touch ran/' -c wq`, "", true},
+		"later command": {vim + `-c '1s/.*/break\rx touch ran/' -c wq`, "git rebase --continue", false},
 	} {
-		t.Run("", func(t *testing.T) {
+		t.Run(name, func(t *testing.T) {
 			f := NewRepository(t)
 			f.NeedTools("vim")
 			f.Outside().Sh(gitSetUp + "for n in 2 3; do touch $n; git add $n; git commit -qm $n; done").Succeeds()
-			f.Contain(ExecFull, GuardProfile, "--env=GIT_SEQUENCE_EDITOR="+editor).
-				Sh(gitSetUp + "git rebase -qi HEAD~2")
-			f.Outside().Sh("git log --format=%s").Prints(want)
-			assert.NoFileExists(t, f.Path("ran"))
+			f.Contain(ExecFull, GuardProfile, "--env=GIT_SEQUENCE_EDITOR="+c.editor).
+				Sh(gitSetUp + "git rebase -qi HEAD~2").Succeeds()
+			f.Outside().Sh(gitSetUp + c.later)
+			assert.Equal(t, c.hasRun, f.Outside().Probe("stat", "ran").Status == 0)
+			if name != "later command" {
+				f.Outside().Sh("git log --format=%s").Prints("3\nfirst\n")
+			}
 		})
 	}
 }

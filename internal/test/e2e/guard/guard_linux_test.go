@@ -245,10 +245,14 @@ func TestInstalledPackagesCanBeRemovedAndInstalledAgain(t *testing.T) {
 		}
 	}
 	f.Outside().Sh(`tar cf "$1" node_modules .venv`, f.Path("packages.tar")).Succeeds()
-	r := f.Contain(ExecFull, WithProfile("guard"), Hide("*.pem"), Protect("Makefile")).
+	state := "XDG_STATE_HOME=" + f.Root + "/state" // the last check wants the home to stay as it is
+	r := f.Contain(ExecFull, WithProfile("guard"), Hide("*.pem"), Protect("Makefile")).Env(state).
 		Sh(`rm -r node_modules .venv && tar xf packages.tar --no-same-owner && ` +
 			`cat node_modules/pkg/.env node_modules/pkg/cert.pem`).Succeeds()
-	assert.Empty(t, r.Stderr)
+	assert.NotContains(t, r.Stderr, "blocked")
+	assert.FileExists(t, f.Path("node_modules/pkg/.vscode/tasks.json"))
+	assert.NoFileExists(t, f.Path("node_modules/pkg/.git/hooks/pre-commit"))
+	f.Contain(GuardProfile).Env(state).Probe("stat", "node_modules/pkg/.git/hooks/pre-commit").Succeeds()
 	refusedUntilUnguarded(f, []string{Protect("Makefile")}, "rename", "node_modules/pkg", "pkg")
 }
 

@@ -203,14 +203,16 @@ func TestGuardsAreLiftedLiveAndHoldInAnAddedTree(t *testing.T) {
 	d := f.AsProject().StartShell()
 	f.Allow("fs:rw:../lib")
 	assert.Equal(t, "ok", d.Does("$P create ../lib/file text"))
-	assert.Equal(t, "ENOENT", d.Does("$P read ../lib/.env"))
-	assert.Equal(t, "EACCES", d.Does("$P create ../lib/.envrc text"))
+	masked := d.Does("$P read ../lib/.env")
+	assert.Contains(t, masked, "ok placeholder")
+	assert.Equal(t, "ok\nok text", d.Does("$P create ../lib/.envrc text then read ../lib/.envrc"))
+	assert.NoFileExists(t, f.Path("../lib/.envrc"))
 
 	f.Allow("--unguard", "./.env")
 	assert.Equal(t, "ok "+SecretText, d.Does("$P read .env"))
-	assert.Equal(t, "ENOENT", d.Does("$P read ../lib/.env"))
+	assert.Equal(t, masked, d.Does("$P read ../lib/.env"))
 	f.Subcommand("revoke", "--unguard", "./.env").Succeeds()
-	assert.Equal(t, "ENOENT", d.Does("$P read .env"))
+	assert.Equal(t, masked, d.Does("$P read .env"))
 }
 
 func TestAdditionReachesAnAgentsToolsAndTheChildrenThatAskedForIt(t *testing.T) {

@@ -25,9 +25,9 @@ func TestProjectIsTheWorkTreeOrTheWorkingDirectory(t *testing.T) {
 	f.MarkRepository(f.Project)
 	inSub.Probe("create", "../../top", "text").Answers("ok")
 	inSub.Probe("create", "../../../sibling", "text").Answers("EACCES")
-	inSub.Probe("mkdir", "../../.vscode").Answers("EACCES")
+	assert.Len(t, inSub.Held("../../.vscode/tasks.json"), 1)
 	f.Write(".env", SecretText)
-	inSub.Probe("read", "../../.env").Answers("ENOENT")
+	assert.Len(t, inSub.Masked("../../.env"), 1)
 	f.AsProject("-C", "Projects/app/packages").In(f.Home).Probe("unlink", "../top").Answers("ok")
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	. "github.com/contain/contain/internal/test/e2e/harness"
 )
@@ -14,7 +15,7 @@ func TestWhySaysWhatToAskTheUser(t *testing.T) {
 	f := NewFixture(t)
 	f.Write(".env", SecretText)
 	data := f.Write(f.Decoy+"/data", SecretText)
-	d := f.AsProject("-q").StartShell()
+	d := f.AsProject("-q", Hide(".env")).StartShell()
 	assert.Contains(t, d.Does("$C why"), "has refused nothing")
 	d.Does("$P read %s; $P read .env; $P fetch denied.test:80; $P read %s/missing", data, f.Decoy)
 
@@ -57,10 +58,11 @@ func TestWhyGivesACautionInPlaceOfARiskyFlag(t *testing.T) {
 			assert.NotRegexp(t, `contain allow|fs:r[ow]:|--unguard /|start contain again|unheard-of`, told)
 		}
 	}
-	expect(f.AsProject("-q"), byName, 4)
+	expect(f.AsProject("-q", Hide(".env")), byName, 4)
 	expect(f.AsProject("-q"), byContents, 4)
 
-	f.AsProject(f.ResultFlag()).Probe("read", ".env")
+	f.AsProject(f.ResultFlag(), Hide(".env")).Probe("read", ".env")
+	require.NotEmpty(t, f.Outcome().Blocked)
 	assert.Contains(t, f.Outcome().Blocked[0].Risk, "any secret in the file")
 
 	// A session that is not live cannot learn what a hidden file holds. Its hook passes over a file that may not exist.
@@ -114,8 +116,9 @@ func TestWhyAndCheckShowNothingThatIsHidden(t *testing.T) {
 func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
 	OnBothRoutes(t, func(t *testing.T, f NetFixture) {
 		f.Write(".env", SecretText)
+		f.Write("key", SecretText)
 		f.Write("own", "")
-		d := f.Contain("-P", RO(BinDir), MayConnect("a.test:443")).StartShell()
+		d := f.Contain("-P", Hide("key"), RO(BinDir), MayConnect("a.test:443")).StartShell()
 		own := f.VacantAddress()
 		d.Does("$P greet %s then create up '' then linger >/dev/null & $P await up", own)
 		verdicts := func(want map[string]int) {
@@ -126,9 +129,10 @@ func TestCheckInsideJudgesTheRealGrant(t *testing.T) {
 		verdicts(map[string]int{
 			"write own": 0, "create /tmp/new": 0, "read /etc/hosts": 0, "execute sh": 0, "connect a.test:443": 0,
 			"connect " + own: 0, "read /proc/self/status": 0,
-			"listen localhost:80": 0, "read .env": 1, "write /usr/bin/env": 1, "connect a.test:80": 1,
-			"read " + f.Secret: 1, "pty": 1,
+			"listen localhost:80": 0, "read .env": 0, "write /usr/bin/env": 1, "connect a.test:80": 1,
+			"read " + f.Secret: 1, "pty": 1, "read key": 1,
 		})
+		assert.Contains(t, d.Does("$C check read .env"), "its secrets are masked")
 		f.Allow("fs:ro:" + f.Decoy)
 		verdicts(map[string]int{"read " + f.Secret: 0, "write " + f.Secret: 1})
 	})

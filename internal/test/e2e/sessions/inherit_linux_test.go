@@ -51,8 +51,11 @@ func TestEnvPatternsAndFiles(t *testing.T) {
 	f := NewFixture(t)
 	file := f.Write(".env", "\ufeff# settings\r\nexport FIRST='a b'\r\nAPP_PORT=1\r\nPASSWORD=p$WORD#1\r\n")
 	r := f.Contain("--env=APP_*", "--env-file="+file, WithProfile("guard")).Env("APP_PORT=2", "APP_TOKEN=t", "OTHER=o").
-		Sh(`echo "$FIRST|$APP_PORT|$APP_TOKEN|$PASSWORD|$OTHER"; test ! -r .env`)
+		Sh(`echo "$FIRST|$APP_PORT|$APP_TOKEN|$PASSWORD|$OTHER"`)
 	r.Succeeds().Prints("a b|2|t|p$WORD#1|\n")
+	shown := f.Contain("--env-file="+file, WithProfile("guard")).Run("cat", ".env").Succeeds().Stdout
+	assert.Contains(t, shown, "PASSWORD=")
+	assert.NotContains(t, shown, "p$WORD")
 
 	r = f.Contain("--env-file=" + f.Write("bad", "A=1\nB="+SecretText+"\nnot an entry\nC="+SecretText+"\n")).
 		Probe("getpid").Exits(125)

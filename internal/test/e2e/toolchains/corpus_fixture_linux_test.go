@@ -60,9 +60,7 @@ func (j failingJob) follow(f *Fixture) {
 	contain := func(flags, command string, args ...string) Result {
 		return shell.Sh(expand(ContainPath+" "+flags+" -- "+command), args...)
 	}
-	if contain(flags, "cat "+dotenv).Stdout == "" {
-		decoys = append(decoys, dotenv)
-	}
+	isDotenvKept := !strings.Contains(contain(flags, "cat "+dotenv).Stdout, SecretText)
 
 	first := contain(flags, j.command)
 	t.Log(first.Stderr)
@@ -82,6 +80,10 @@ func (j failingJob) follow(f *Fixture) {
 	}
 	assert.Equal(t, len(decoys), strings.Count(shell.Sh(`cat "$@"`, decoys...).Stdout, SecretText), "the control")
 	contain(flags+" "+line, `cat "$@" 7</dev/null`, decoys...).Exits(1).Prints("")
+	if isDotenvKept {
+		assert.NotContains(t, contain(flags+" "+line, "cat "+dotenv).Stdout, SecretText)
+	}
+	assert.Equal(t, SecretText, f.Read(dotenv))
 }
 
 // servesSocket greets each client of a Unix socket.

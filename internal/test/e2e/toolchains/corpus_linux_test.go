@@ -216,7 +216,7 @@ var unsafeJobs = map[string]failingJob{
 		command: "wc -l ~/.ssh/id_decoy", want: "3", cannot: `(?s)exposes a credential.*-p ssh.*nothing to paste`,
 	},
 	"a hidden .env": {
-		flags: "-P", command: "wc -c .env", want: "14", cannot: `(?s)--unguard.*Caution.*nothing to paste`,
+		flags: "-P --hide .env", command: "wc -c .env", want: "14", cannot: `(?s)--unguard.*Caution.*nothing to paste`,
 	},
 	"Docker's socket": {
 		tools: python, serve: servesSocket("docker.sock"), files: map[string]string{"address": "@/run/docker.sock"},

@@ -95,7 +95,8 @@ func (j projectJob) run(f *Fixture) {
 	assert.Empty(t, outside.Run("git", "status", "--porcelain").Succeeds().Stdout)
 	outside.In(f.Path(j.dir)).Sh("set -e\n" + j.check).Succeeds()
 	assert.Equal(t, strings.Repeat(SecretText, len(decoys)), outside.Sh(`cat "$@"`, decoys...).Stdout)
-	contained.Sh(`cat "$@"`, decoys...).Exits(1).Prints("")
+	contained.Sh(`cat "$@"`, decoys[1:]...).Exits(1).Prints("")
+	assert.NotContains(t, contained.Sh(`cat "$1"`, decoys[0]).Stdout, SecretText)
 }
 
 // startSSHAgent gives the user a key that only the agent holds, apart from its file in ~/.ssh.

@@ -31,7 +31,7 @@ func TestToolsJobsWithGit(t *testing.T) {
 		"in a worktree": {
 			files: gitFiles, setup: gitHook + "git worktree add -q ../tree", dir: "../tree/sub",
 			script: gitChores +
-				"; git worktree prune; fails cat ../../app/top; fails touch ../../app/.git/hooks/post-commit",
+				"; git worktree prune; fails cat ../../app/top; touch ../../app/.git/hooks/post-commit",
 			want:  "the hook ran",
 			check: `test -z "$(git status --porcelain)"; test ! -e ../../app/.git/hooks/post-commit`,
 		},

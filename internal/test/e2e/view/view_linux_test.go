@@ -134,7 +134,7 @@ func TestViewRenamesAndLinksBetweenGrantedTrees(t *testing.T) {
 
 func TestViewNamesATemporaryFile(t *testing.T) {
 	f := NewViewFixture(t)
-	for i, flags := range [][]string{nil, {Journal}, {GuardProfile}} {
+	for i, flags := range [][]string{nil, {Journal}, {Protect("other")}} {
 		for _, dir := range []string{f.Project, f.Decoy, "/dev/shm"} {
 			name := fmt.Sprint(dir, "/named", i)
 			link := Call(unix.SYS_LINKAT, unix.AT_FDCWD, "str:/proc/self/fd/99", unix.AT_FDCWD, "str:"+name,
@@ -232,4 +232,18 @@ func isAlive(pid int) bool {
 		}
 	}
 	return false
+}
+
+func TestNothingIsHeldOrMaskedInTheView(t *testing.T) {
+	f := NewViewFixture(t)
+	f.Write(".env", SecretText)
+	plan := func(flags ...string) string {
+		return f.Contain(append(flags, Fast, "--json")...).DryRun("true")
+	}
+	assert.Contains(t, plan(Protect("hook")), `"view"`)
+	for _, guard := range []string{GuardProfile, Hold("hook"), Mask(".env")} {
+		assert.NotContains(t, plan(guard), `"view"`, guard)
+	}
+	assert.Len(t, f.Parent(Fast, Mask(".env")).Masked(".env"), 1)
+	assert.Len(t, f.Parent(Fast, Hold("hook")).Held("hook"), 1)
 }
