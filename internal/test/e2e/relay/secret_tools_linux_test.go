@@ -84,3 +84,22 @@ func beGoClient(url string) {
 		_, _ = io.Copy(os.Stdout, reply.Body)
 	}
 }
+
+func TestToolsApplicationReachesItsHostWithTheKeyInItsMaskedFile(t *testing.T) {
+	c := newCompany(t)
+	a, other := c.newAPI("", checkKey), c.newAPI("", checkKey)
+	a.f.NeedTools("curl")
+	a.f.Write(".env", "PORT=80\nSTRIPE_KEY="+realKey+"\n")
+	defer a.f.ExpectUnchanged(".env")()
+	const application = `unset STRIPE_KEY; . ./.env; cat .env; env; curl -sS -H "x-api-key: $STRIPE_KEY" "https://$1"`
+	run := func(host string, flags ...string) Result {
+		r := a.f.AsProject(flags...).Env("SSL_CERT_FILE="+c.caFile).Sh(application, host)
+		assert.NotContains(t, r.Stdout+r.Stderr, realKey)
+		return r
+	}
+	secret := "--secret=STRIPE_KEY=" + a.host
+	run(a.host, secret).Answers("right key")
+	run(other.host, secret, MayConnect(other.host)).Answers("wrong key")
+	r := run(a.host, MayConnect(a.host), RO(c.caFile), "-e", "SSL_CERT_FILE").Answers("wrong key")
+	assert.Contains(t, r.Stderr, "read placeholders for STRIPE_KEY in .env; --secret NAME=HOST")
+}
