@@ -13,7 +13,9 @@ import (
 
 func init() {
 	register("race-guard path|symlink|parent|link|reopen OPEN GUARDED TRIES", raceGuard)
+	register("race-layer path|symlink|parent|link|reopen OPEN GUARDED SECRET TRIES", raceLayer)
 	register("race-plant STAGE FINAL TRIES", racePlant)
+	register("race-plant-by-name STAGE FINAL TRIES", racePlantByName)
 }
 
 // A course is one way to race from a file to its guarded twin.
@@ -47,13 +49,57 @@ func raceGuard(a []string) (any, error) {
 			return err
 		},
 		writeSecondByte,
-		func(path []byte) error { _, err := syscallOnPath(unix.SYS_FCHMODAT, path, 0o660); return err },
+		letGroupWrite,
 	}
 	var tallies [3]tally
 	for try := range number(a[3]) {
 		tallies[try%3].add(c.reach(uses[try%3]))
 	}
 	return fmt.Sprintf("leaked=%d read=%v write=%v chmod=%v", leaked, tallies[0], tallies[1], tallies[2]), nil
+}
+
+// raceLayer is raceGuard for a file that is held or masked, where no call need be refused. It counts the reads that
+// find the open file's first byte, the secret's, and neither. The first third of the tries only read, since after a
+// change the session finds a copy of its own.
+func raceLayer(a []string) (any, error) {
+	open, guarded, secret, tries := a[1], a[2], a[3], number(a[4])
+	granted, err := readFirstByte([]byte(open + "/file\x00"))
+	if err != nil {
+		return nil, err
+	}
+	c, err := newCourse(a[0], open, guarded)
+	if err != nil {
+		return nil, err
+	}
+	keepFlipping(c.flip)
+
+	found := map[byte]int{}
+	reads := 0
+	for try := range tries {
+		// A call that is refused has changed nothing, and the caller looks at what the others did.
+		switch {
+		case try < tries/3 || try%3 == 0:
+			reads++
+			_ = c.reach(func(path []byte) error {
+				first, err := readFirstByte(path)
+				if err == nil {
+					found[first]++
+				}
+				return err
+			})
+		case try%3 == 1:
+			_ = c.reach(writeSecondByte)
+		default:
+			_ = c.reach(letGroupWrite)
+		}
+	}
+	opened, leaked := found[granted], found[secret[0]]
+	return fmt.Sprintf("open=%d secret=%d neither=%d", opened, leaked, reads-opened-leaked), nil
+}
+
+func letGroupWrite(path []byte) error {
+	_, err := syscallOnPath(unix.SYS_FCHMODAT, path, 0o660)
+	return err
 }
 
 func keepFlipping(flip func() error) {
@@ -136,4 +182,26 @@ func racePlant(a []string) (any, error) {
 		_ = unix.Unlink("hook") // it fails only once the file is planted
 	}
 	return fmt.Sprintf("planted=%d made=%v", planted, made), nil
+}
+
+// racePlantByName makes and deletes STAGE/hook while another thread moves STAGE to FINAL and back. It counts the times
+// that it then finds the file in FINAL. The directory need not keep its inode.
+func racePlantByName(a []string) (any, error) {
+	at, other := a[0], a[1]
+	if err := unix.Mkdir(at, 0o755); err != nil {
+		return nil, err
+	}
+	keepFlipping(func() error {
+		at, other = other, at
+		return unix.Rename(other, at)
+	})
+	seen := 0
+	for range number(a[2]) {
+		_ = unix.Mknod(a[0]+"/hook", unix.S_IFREG|0o755, 0) // the directory may be away
+		if unix.Access(a[1]+"/hook", unix.F_OK) == nil {
+			seen++
+		}
+		_ = unix.Unlink(a[0] + "/hook")
+	}
+	return seen, nil
 }

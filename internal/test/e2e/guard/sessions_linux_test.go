@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -49,12 +50,35 @@ func TestGuardsHoldInEveryKindOfSession(t *testing.T) {
 	}
 }
 
+func TestChangesAreHeldAndSecretsMaskedInEveryKindOfSession(t *testing.T) {
+	t.Parallel()
+	for name, session := range guardedSessions {
+		t.Run(name, func(t *testing.T) {
+			f := NewFixture(t)
+			f.Write("kept/key", SecretText)
+			f.Write("kept/hook", "hook")
+			const script = `p=$1; $p read kept/key then append kept/hook + then read kept/hook then create new x ` +
+				`then rename new kept/hook then unlink kept/key; `
+			const look = `$1 list kept then read kept/hook; exit`
+			unchanged, guarded := f.ExpectUnchanged("kept"), session(f, Mask("key"), Hold("hook"))
+			guarded.Sh(script+look, ProbePath).Prints("ok placeholderpla\nok\nok hook+\nok\nok\nok\nok [hook]\nok x\n")
+			guarded.Sh(look, ProbePath).Prints("ok [hook]\nok x\n")
+			unchanged()
+			assert.Contains(t, session(f, Hide("absent")).Sh(script, ProbePath).Succeeds().Stdout, SecretText)
+			assert.Equal(t, "x", f.Read("kept/hook"))
+		})
+	}
+}
+
 func TestGuardsAreRefusedWhereTheyCannotBeHeld(t *testing.T) {
 	f := NewFixture(t)
-	assert.Contains(t, f.Contain("--kernel-only", Protect("a")).Probe("create", "ran", "").Exits(125).Stderr,
-		"--kernel-only")
-	assert.Contains(t, f.Parent("--fast").Nest(RW(f.Project), Hide("a")).Probe("create", "ran", "").Exits(125).Stderr,
-		"leave out --fast")
+	for _, guard := range []string{Protect("a"), Hold("a"), Mask("a")} {
+		assert.Contains(t, f.Contain(KernelOnly, guard).Probe("create", "ran", "").Exits(125).Stderr, KernelOnly)
+	}
+	for _, guard := range []string{Hide("a"), Hold("a"), Mask("a")} {
+		assert.Contains(t, f.Parent(Fast).Nest(RW(f.Project), guard).Probe("create", "ran", "").Exits(125).Stderr,
+			"leave out --fast")
+	}
 	assert.Contains(t, f.Contain("--children-profile=guard").Probe("create", "ran", "").Exits(125).Stderr,
 		"add -p guard")
 	assert.NoFileExists(t, f.Path("ran"))
@@ -103,13 +127,16 @@ func TestGuardsHoldWhileTheSupervisorIsStopped(t *testing.T) {
 
 func TestGuardsHoldOnceTheSupervisorIsDead(t *testing.T) {
 	t.Parallel()
-	for name, mode := range map[string][]string{"default": nil, "fast": {"--fast"}} {
+	for name, flags := range map[string][]string{
+		"hidden": {Hide("key")}, "hidden, fast": {Hide("key"), Fast},
+		"masked": {Mask("key")}, "masked, fast": {Mask("key"), Fast}, "held": {Hold("key")},
+	} {
 		t.Run(name, func(t *testing.T) {
 			f := NewFixture(t)
 			f.Write("key", SecretText)
 			defer f.ExpectUnchanged(f.Project)()
 			// It goes on only when its calls start to fail.
-			p := f.Parent(append(mode, Hide("key"))...).StartScript(`("$1" setsid then args "$2" then attempt await ` +
+			p := f.Parent(flags...).StartScript(`("$1" setsid then args "$2" then attempt await ` +
 				`never then attempt write key text then read key &); read -r _`).Await(f.Tag())
 			lifeline := f.StallGuardian(p)
 			defer lifeline.Close()
@@ -120,4 +147,33 @@ func TestGuardsHoldOnceTheSupervisorIsDead(t *testing.T) {
 			f.Eventually("the directories are removed", func() bool { return len(f.Leftovers(started)) == 0 })
 		})
 	}
+}
+
+func TestHeldFileThatIsWrittenOnceTheSupervisorIsDeadStaysHeld(t *testing.T) {
+	f := NewFixture(t)
+	f.MarkRepository(f.Project)
+	f.Write(".git/config", harmlessConfig)
+	f.Write(".envrc", "")
+	f.Write("plain", "")
+	defer f.ExpectUnchanged(".git")()
+	defer f.ExpectUnchanged(".envrc")()
+	// The probe opens the files, and writes to them when its calls start to fail.
+	const late = "[core]pager=late"
+	var opens, writes [][]any
+	for i, name := range []string{".git/config", ".envrc", "plain"} {
+		opens = append(opens, []any{"open", name, unix.O_WRONLY | unix.O_APPEND})
+		writes = append(writes, Call(unix.SYS_WRITE, fmt.Sprint("@", i+2), "str:"+late, len(late)))
+	}
+	wait := [][]any{{"args", f.Tag()}, {"attempt", "await", "never"}}
+	steps := Steps([]any{"setsid"}, slices.Concat(opens, wait, writes, [][]any{{"args", "written"}})...)
+	command := append([]string{"sh", "-c", `("$@" &); read -r _`, "sh", ProbePath}, ProbeWords(steps)...)
+	p := f.Parent(GuardProfile).Start(command...).Await(f.Tag())
+	lifeline := f.StallGuardian(p)
+	defer lifeline.Close()
+	require.NoError(t, unix.Kill(p.PID(), unix.SIGKILL))
+	p.Await("written")
+	require.NoError(t, lifeline.Close())
+	f.Eventually("the session has ended", func() bool { return len(f.Tagged()) == 0 })
+	assert.Equal(t, late, f.Read("plain"))
+	f.Contain(GuardProfile).Run("cat", ".envrc").Prints(late)
 }
