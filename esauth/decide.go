@@ -94,7 +94,7 @@ func (a *Authorizer) decide(s *session.Session, op Operation, e *event.Event) ru
 		}
 	}
 	result.op, result.refusal = op, refusal
-	if !result.denied() && e.IsTaken {
+	if !result.denied() && e.IsTaken && !e.TestsWrite {
 		result.reason += "; what would be run outside, or has secrets, is held until you accept it"
 	} else if !result.denied() && op == Read && e.Object.IsMasked {
 		result.reason += "; its secrets are masked"

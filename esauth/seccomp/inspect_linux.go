@@ -151,9 +151,16 @@ func checkAccess(p place, modeArg int) handler {
 	perform := func(c *call) trap.Reply {
 		return trap.Done(unix.Faccessat(unix.AT_FDCWD, c.Object.HandlePath(), uint32(c.Args[modeArg]), unix.AT_EACCESS))
 	}
-	return inspect(p, esauth.MetadataRead, perform, func(c *call) {
-		c.ReadsFilesystem, c.Event.TestsWrite = true, c.Int(modeArg)&unix.W_OK != 0
+	testsWrite := func(c *call) bool { return c.Int(modeArg)&unix.W_OK != 0 }
+	handle := inspect(p, esauth.MetadataRead, perform, func(c *call) {
+		c.ReadsFilesystem, c.Event.TestsWrite = true, testsWrite(c)
 	})
+	return func(c *call) error {
+		if testsWrite(c) && c.Session.Policy.Layer != nil {
+			c.ExcludeChanges() // the layer may copy the file
+		}
+		return handle(c)
+	}
 }
 
 // watch handles inotify_add_watch.

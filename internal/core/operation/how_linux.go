@@ -126,7 +126,7 @@ func (m Means) inspection(op *Op) (Way, Obstacle) {
 	isSubstitute := op.ReadsFilesystem && m.Mounts != nil && !o.Anonymous && m.Mounts.Serves(o.Path)
 	switch {
 	case o.IsMerged && op.Form == Inspection && !op.NeedsCaller: // its count of links is not the real directory's
-	case !o.Strays && !isSubstitute:
+	case !o.Strays && !isSubstitute && !op.Event.IsTaken:
 		return Kernel, Obstacle{}
 	case o.Exists() && (op.NeedsCaller || op.Form == Opening): // an O_PATH descriptor cannot be handed over
 		return m.repeat()

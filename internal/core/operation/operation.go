@@ -88,7 +88,8 @@ type Taker interface {
 
 // AskLayer notes in the event whether the session's layer makes the operation.
 func (op *Op) AskLayer() {
-	if layer, isTaker := op.Session.Policy.Layer.(Taker); isTaker && op.Form != 0 && !op.Kind.IsRead() {
+	layer, isTaker := op.Session.Policy.Layer.(Taker)
+	if isTaker && op.Form != 0 && (!op.Kind.IsRead() || op.Event.TestsWrite) {
 		op.Event.IsLayered, op.Event.IsTaken = true, layer.Takes(op)
 	}
 }

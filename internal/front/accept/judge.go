@@ -57,7 +57,8 @@ func (it *Item) restore() (losses []string) {
 		losses = append(losses, "it would drop the real value of "+strings.Join(dropped, ", "))
 	}
 	if left != nil {
-		losses = append(losses, "it would leave a placeholder in "+strings.Join(left, ", "))
+		losses = append(losses, "it would leave a placeholder in "+strings.Join(left, ", ")+
+			" (a value comes back only under its own key in its own file, so make such a change outside)")
 	}
 	return losses
 }

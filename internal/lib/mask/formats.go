@@ -97,8 +97,11 @@ func variableRule(name string) rule {
 	return strict
 }
 
+// scanDotenv takes a stray line for a secret, since the libraries skip it and read the rest. It does not follow a text
+// in which a stray line may open a quotation, or which has fewer settings than stray lines.
 func scanDotenv(text string, at int) (values []field, isFollowed bool) {
 	isFollowed = strings.Count(text, "\r") == strings.Count(text, "\r\n")
+	strays := 0
 	for at < len(text) {
 		line := upTo(text[at:], "\n")
 		bare := strings.TrimLeft(line, " \t\r#")
@@ -109,17 +112,19 @@ func scanDotenv(text string, at int) (values []field, isFollowed bool) {
 		name, start, end := settings.EnvAssignment(source[min(from, len(source)):])
 		// A line of base64 with its padding would pass for a name with no value.
 		isPadded := strings.TrimRight(bare, "=\"'\r") == name && (strings.Contains(bare, "==") ||
-			!strings.Contains(name, "_") && (isRandom(name) || strings.TrimSpace(text) == name+"="))
+			!strings.Contains(name, "_") && (strays > 0 || isRandom(name) || strings.TrimSpace(text) == name+"="))
 		if name != "" && !isPadded {
 			v := newField(text, name, from+start, from+end, variableRule(name))
 			v.isComment = isComment(line)
 			values, at = append(values, v), from+end
 		} else if bare != "" && !strings.HasPrefix(strings.TrimSpace(line), "#") {
-			isFollowed = false
+			s := span{from, at + len(strings.TrimSuffix(line, "\r"))}
+			values, strays = append(values, field{key: otherText, outer: s, inner: s, rule: always}), strays+1
+			isFollowed = isFollowed && !strings.ContainsAny(line, "\"'`\\")
 		}
 		at += len(upTo(text[at:], "\n")) + 1
 	}
-	return values, isFollowed
+	return values, isFollowed && 2*strays <= len(values)
 }
 
 const (

@@ -33,14 +33,18 @@ const (
 		"privatekey extraheader authorization signature"
 	// suspectEnds add to settings.IsSecret for the strict rule.
 	suspectEnds = "key keys pw salt pepper pin seed mnemonic"
+	// aboutEnds end a name that only says something about a secret, as TOKEN_TTL does.
+	aboutEnds = "_ttl _timeout _expiry _expires _expires_in _expiration _lifetime _length _ms _seconds _minutes " +
+		"_hours _days _url _uri _host _domain _port _path _file _dir _type _algorithm _provider"
 )
 
 var (
 	reference = settings.Pattern(`\$\{\w+(?::?[-=]([^}]*)|\?)?\}|\$[A-Z_][A-Z0-9_]*\b`)
 	// plain matches up to five words, each of which may be a number, a path, an address or a list of those.
 	plain = settings.Pattern(`^(?:#[[:xdigit:]]{6}|[A-Z]:\\[\w\\ .-]*|` + plainWord + `(?: ` + plainWord + `){0,4})$`)
-	// note matches a comment that ends as in "password: hunter2".
-	note  = settings.Pattern(`(\w+): +(\S+)$`)
+	// note matches a comment that ends as in "password: hunter" or "the password is hunter2".
+	note  = settings.Pattern(`(\w+)(?:: +(\S+)| (?:is|was) +(\S*\d\S*))$`)
+	flag  = settings.Pattern(`(?:^| )--?[A-Za-z][\w.-]*=`)
 	login = settings.Pattern(`:(?:[^/ ]|/[^/ ])[^ ]*@`)
 )
 
@@ -73,7 +77,7 @@ func (r rule) find(key, value string) []span {
 			}
 		}
 		if m := note().FindStringSubmatchIndex(value); m != nil && namesCredential(value[m[2]:m[3]]) {
-			found = append(found, span{m[4], m[5]})
+			found = append(found, span{max(m[4], m[6]), m[1]})
 		}
 	}
 	return found
@@ -86,7 +90,12 @@ func isHarmless(key, value string) bool {
 	} else if isSuspect(key, value) {
 		return false
 	}
-	rest := value
+	rest := flag().ReplaceAllStringFunc(value, func(name string) string {
+		if bare := strings.TrimSuffix(name, "="); !isSuspect(bare, value) {
+			return bare + "/"
+		}
+		return name
+	})
 	if found := logins(value); found != nil {
 		for _, s := range slices.Backward(found) {
 			rest = rest[:s.start] + rest[s.end:]
@@ -105,7 +114,9 @@ func isHarmless(key, value string) bool {
 func isReference(value string) bool { return reference().ReplaceAllString(value, "$1") == "" }
 
 func isSuspect(key, value string) bool {
-	if namesCredential(key) || hasAny(suspectEnds, strings.ToLower(key), strings.HasSuffix) {
+	if hasAny(aboutEnds, strings.ToLower(key), strings.HasSuffix) || strings.EqualFold(value, "null") {
+		return false
+	} else if namesCredential(key) || hasAny(suspectEnds, strings.ToLower(key), strings.HasSuffix) {
 		key = "secret" // IsSecret still lets a switch pass
 	}
 	return settings.IsSecret(key, value)

@@ -136,8 +136,13 @@ func Restore(f Format, real, edited string) (restored string, dropped, left []st
 		if candidates := secrets[p]; candidates != nil {
 			o := choose(candidates, v, seen[p], copies[p])
 			seen[p]++
-			result.WriteString(edited[at:v.outer.start] + o.outer.of(real))
-			at, p.value = v.outer.end, o.value
+			// A value that may need its quotes keeps them. Any other takes those of the edit.
+			from, to := o.outer, v.outer
+			if strings.Trim(o.value, tokenBytes+"/+=:@") == "" {
+				from, to = o.inner, v.inner
+			}
+			result.WriteString(edited[at:to.start] + from.of(real))
+			at, p.value = to.end, o.value
 		} else if !isReal[p] && v.hasPlaceholder(issued) {
 			left = append(left, v.key)
 		}

@@ -61,7 +61,11 @@ var samples = []struct{ name, text string }{
 	{"master.key", "«%»"},
 	{"unknown", "«YWJjZGU=»"},
 	{"unknown", "«%=»\n"},
-	{".env", "«PORT=80»\n«stray %»\n"},
+	{".env", "PORT=80\n«stray %»\nA=1\n  «KEY: hunter»\nB=2\n«abcQ=»\n"},
+	{".env", "«PORT=80»\n«KEY=\"%»\n«a=plain»\n"},
+	{".env", "«K=%»\n«some words»\n«more words»\n"},
+	{".env", "TOKEN_TTL=3600\nAUTH_URL=http://localhost:3000\nKEY_PATH=./k.pem\nDB_PASSWORD=null\nKEY_FILE=«%»\n" +
+		"NODE_OPTIONS=--max-old-space-size=4096\nARGS=«--key=hunter»\n# the password is «hunter3»\n# a token is needed\n"},
 	{".env", "«\xff\xfeA\x00=\x00%»"},
 	{"a.json", "«{\"a\": \"%\",»\n"},
 	{"a.toml", "«a = \"\"\"»\n«b = c»\n«\"\"\"»\n"},
@@ -156,7 +160,7 @@ func TestValueComesBackOnlyWhereItWas(t *testing.T) {
 	masked, _ := Apply(dotenv, old+key+url)
 	p := Placeholder("KEY", "9f86d081")
 	for _, c := range []struct{ from, to, has, dropped, left string }{
-		{"'" + p + "'", `"` + p + `"` + "\nNEW=1", key + "NEW=1\n" + url, "", ""},
+		{"'" + p + "'", `"` + p + `"` + "\nNEW=1", "KEY=\"9f86d081\"\nNEW=1\n" + url, "", ""},
 		{"\nKEY=", "\n# KEY=", "# " + key, "", ""},
 		{"\nKEY=", "\nstray line\nKEY=", key, "", ""},
 		{"# KEY=" + p + "\n", "", key, "KEY", ""},
@@ -170,6 +174,9 @@ func TestValueComesBackOnlyWhereItWas(t *testing.T) {
 		assert.Equal(t, c.dropped, strings.Join(dropped, " "), c.to)
 		assert.Equal(t, c.left, strings.Join(left, " "), c.to)
 	}
+	masked, _ = Apply(dotenv, "KEY='a #b'\n")
+	restored, _, _ := Restore(dotenv, "KEY='a #b'\n", strings.ReplaceAll(masked, "'", ""))
+	assert.Equal(t, "KEY='a #b'\n", restored)
 	masked, _ = Apply(keys, token+"\n")
 	_, dropped, left := Restore(keys, token+"\n", masked+"more\n")
 	assert.Equal(t, []string{wholeFile, wholeFile}, append(dropped, left...))

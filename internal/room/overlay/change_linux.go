@@ -18,6 +18,10 @@ import (
 
 // Takes implements operation.Taker. It takes each change near a held path, and Perform then finds out what is held.
 func (l *layer) Takes(op *operation.Op) bool {
+	if o := &op.Object; op.Event.TestsWrite {
+		return o.Stat().Is(unix.S_IFREG) && !o.Anonymous && !o.CutShort && l.Note(o.Path) == nil &&
+			l.holds(policy.Rewrite, o.Path, unix.S_IFREG, o.Symlinks...) != policy.Plain
+	}
 	effects := operation.Effects(op.Kind, &op.Event)
 	for _, e := range effects {
 		isNear := op.Object.Stored != "" || e.Act != policy.Rewrite && e.Act != policy.Alter && l.isNear(e.Path)
@@ -64,6 +68,8 @@ func (l *layer) Perform(c *trap.Call, asUsual func() trap.Reply) (reply trap.Rep
 			l.tell(func(t *tally) { t.noteMasked(c.Object.Path, shown.Shown) })
 		}
 		return asUsual()
+	} else if c.Event.TestsWrite {
+		return l.foreseeWrite(c, asUsual())
 	}
 	// The witnesses were not told of the call, since only now is it known which of the host's files it changes.
 	witnessed := func() error {
@@ -88,6 +94,22 @@ func (l *layer) Perform(c *trap.Call, asUsual func() trap.Reply) (reply trap.Rep
 		return x.rewrite(&c.Object, c.Kind == esauth.Write, witnessed)
 	})
 	return trap.Result(int(reply.Value), err)
+}
+
+// foreseeWrite holds a copy of a file once a program has learnt that it may write there. An editor such as vim asks when
+// it loads a file, and later refuses to save if the open gives another inode than the stat before it. A copy that stays
+// unchanged is dropped when the session ends.
+func (l *layer) foreseeWrite(c *trap.Call, answer trap.Reply) trap.Reply {
+	if o := &c.Object; answer.Errno == 0 {
+		// If this fails, the write itself tries again.
+		_ = l.edit(c.Authorizer, nil, func(x change) error {
+			if source := x.source(o.Path); source != "" && x.Note(o.Path) == nil {
+				return x.own(o.Path, source, o.Symlinks)
+			}
+			return nil
+		})
+	}
+	return answer
 }
 
 // take is the editor's Record. The policy judges each step among the real files, as if the session had asked for it.

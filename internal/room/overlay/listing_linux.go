@@ -235,3 +235,13 @@ func (d openDir) reply(records []byte, position int) trap.Reply {
 	}
 	return trap.Result(len(records), err)
 }
+
+// namesShownIn returns the names in a directory of a private directory that may mean the host's files.
+func (m *mapper) namesShownIn(canonical string) (names []string) {
+	if name := m.nameOf(canonical); name != canonical {
+		if n := m.policy.Node(name); n != nil {
+			names = n.Names()
+		}
+	}
+	return names
+}

@@ -150,16 +150,6 @@ func (m *mapper) shownIn(in *private) (shown []string) {
 	return shown
 }
 
-// namesShownIn returns the names in a directory of a private directory that may mean the host's files.
-func (m *mapper) namesShownIn(canonical string) (names []string) {
-	if name := m.nameOf(canonical); name != canonical {
-		if n := m.policy.Node(name); n != nil {
-			names = n.Names()
-		}
-	}
-	return names
-}
-
 // grantedIn returns the private ancestor directories of what is granted in a private directory, parents first,
 // and the host's entries at which the ancestor directories end. The paths are relative.
 func (m *mapper) grantedIn(in *private) (ancestors, ends []string) {

@@ -228,10 +228,12 @@ func List(canonical string) ([]string, error) {
 	return names, err
 }
 
-// IsIdle reports whether a held file is the same as what sessions would see without it.
+// IsIdle reports whether a held file is the same as what sessions would see without it, or as what it was copied from.
 func (s *Store) IsIdle(canonical string, n *Note) bool {
 	real, own := s.StateOf(canonical), s.StateOf(s.File(canonical))
 	switch {
+	case n.Kind == unix.S_IFREG && own == n.Base:
+		return true
 	case real.Mode != own.Mode:
 		return false
 	case real == own || n.Kind == unix.S_IFDIR:

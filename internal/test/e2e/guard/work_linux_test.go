@@ -285,3 +285,13 @@ func TestToolsGitSettingsMergeWithAChangeOutside(t *testing.T) {
 	f.AsProject().Run("touch", lock).Succeeds()
 	assert.NotZero(t, f.Outside().Sh(`git config user.name locked`).Status)
 }
+
+func TestToolsVimSavesAHeldFileInPlace(t *testing.T) {
+	p := newTwins(t, withEditorSettings+`echo API_KEY=Zq8x7Lw0Vn3Rt5Yb9Kc2 >.env`)
+	defer p.ExpectUnchanged(".vscode", ".env")()
+	r := p.alike(`test -w .vscode/settings.json -a -w .env -a -w .git/config && echo writable`)
+	assert.NotContains(t, r.Stderr, "held:")
+	r = p.alike(`for file in .vscode/settings.json .env; do
+		vim -u NONE -i NONE -N -n -es -c 'set backupcopy=yes' -c 'normal oA=1' -c wq $file; tail -n 1 $file; done`)
+	assert.Contains(t, r.Stderr, "held: .env, .vscode/settings.json;")
+}
