@@ -112,6 +112,8 @@ type Overlay struct {
 	HeldCount int      `json:"held_count,omitempty"`
 	// Tracked are the held files that git tracks, and that a git outside therefore sees as modified.
 	Tracked []string `json:"tracked,omitempty"`
+	// SetAside are the paths whose held changes gave way to a change outside during the session.
+	SetAside []string `json:"set_aside,omitempty"`
 	// Unseen are the held paths at which the session saw the real file, since a weaker session had held them.
 	// Credentials are those that the weaker session lacked.
 	Unseen      []string `json:"unseen,omitempty"`

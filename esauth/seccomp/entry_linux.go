@@ -1,7 +1,7 @@
 package seccomp
 
 import (
-	"cmp"
+	"crypto/rand"
 	"errors"
 	"path"
 
@@ -21,10 +21,26 @@ type entryChange func(dir int, name string) error
 // taken, since the host may have a file whose deletion is held.
 func (c *call) changeEntry(change entryChange) error {
 	return c.run(absent, func(c *call) trap.Reply {
-		if o := &c.Object; c.Event.IsLayered && o.Exists() == (c.Kind == esauth.Create) {
-			return trap.Failure(cmp.Or(o.Missing, unix.EEXIST))
+		if o := &c.Object; c.Event.IsLayered && c.Kind == esauth.Create && o.Exists() {
+			return trap.Failure(unix.EEXIST)
+		} else if c.Event.IsLayered && c.Kind != esauth.Create && !o.Exists() {
+			return trap.Failure(errorWithout(o, change))
 		}
 		return trap.Done(c.UnderOwnRules(func() error { return inParent(&c.Object, change) }))
+	})
+}
+
+// errorWithout returns the error of a change to a missing file. The kernel may first find fault with a second path, so
+// the change is tried on a name that no file has.
+func errorWithout(o *resolve.Object, change entryChange) error {
+	if o.Missing != unix.ENOENT && o.Missing != unix.ENAMETOOLONG {
+		return o.Missing
+	}
+	return inParent(o, func(dir int, name string) error {
+		if o.Missing == unix.ENOENT || len(name) <= unix.NAME_MAX {
+			name = rand.Text()
+		}
+		return change(dir, name)
 	})
 }
 
@@ -92,6 +108,8 @@ func mknod(p place) handler {
 		mode := uint32(c.Args[p.path+1])
 		if kind := mode & unix.S_IFMT; kind == unix.S_IFCHR || kind == unix.S_IFBLK {
 			return c.Refuse()
+		} else if kind == unix.S_IFDIR {
+			return unix.EPERM // the kernel says so before it looks at the path
 		}
 		return c.makeEntry(p, event.Change{Kind: mode & unix.S_IFMT}, func(dir int, name string) error {
 			return unix.Mknodat(dir, name, c.newMode(procfs.OwnDescriptor(dir), mode), 0)

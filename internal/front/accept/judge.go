@@ -9,17 +9,24 @@ import (
 
 	"github.com/contain/contain/internal/lib/mask"
 	"github.com/contain/contain/internal/lib/option"
+	"github.com/contain/contain/internal/room/overlay/held"
 )
 
 // The Go API cannot force, so its callers are pointed to the command.
 var force = option.Name{Flag: "--force", Field: "contain accept --force"}
 
 // judge puts the real values back in an item's text, and says why the item must not be published.
-func (it *Item) judge(isForced bool) error {
+func (it *Item) judge(s *held.Store, isForced bool) error {
 	if err := cmp.Or(it.Real.Err, it.Own.Err); err != nil && it.Mask != "" {
 		return fmt.Errorf("its secrets cannot be checked: %w", err)
 	}
 	losses := it.restore()
+	if it.Mask != "" && it.Own.Kind() == unix.S_IFREG {
+		if donor := s.Donor(it.Path, it.Mask, it.Text); donor != "" {
+			losses = append(losses, "it looks like a copy of "+donor+
+				", but would keep its own secrets, so make such a copy outside")
+		}
+	}
 	if it.IsSetAside {
 		losses = append([]string{"this version was set aside, and would replace a later one"}, losses...)
 	}

@@ -140,7 +140,7 @@ func (p *Plan) itemOf(w held.Waiting, limit int64) *Item {
 	it.Snapshot = changes.Snap(p.store, w, limit)
 	it.IsSkipped = !slices.Contains([]uint32{0, unix.S_IFREG, unix.S_IFDIR, unix.S_IFLNK}, it.Own.Kind())
 	if !it.IsSkipped {
-		it.Err = it.judge(p.Forces)
+		it.Err = it.judge(p.store, p.Forces)
 	}
 	return it
 }

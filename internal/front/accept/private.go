@@ -53,7 +53,7 @@ func (c *Copy) run(r *recorder.Recorder) {
 	}
 	record := output.LoadRecord(c.store)
 	if c.copy(r, record, c.name); c.HasArrived {
-		_ = record.Save(c.store) // without the record, a later copy does not replace this one
+		_ = record.Save(c.store, c.dir) // without the record, a later copy does not replace this one
 	}
 }
 

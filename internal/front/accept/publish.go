@@ -170,7 +170,10 @@ func (it *Item) finish(e held.Editor) error {
 	n := e.Note(it.Path)
 	isSame := e.StampOf(it.Path) == it.stamp && (it.File == "" || e.StateOf(it.File) == it.Own.State)
 	if isSame && !hasWriter(e.Store, e.File(it.Path)) {
-		return e.Forget(it.Path)
+		if it.File == e.Aside(it.Path) {
+			return e.Forget(it.Path)
+		}
+		return e.Drop(it.Path) // an earlier version that was set aside has not been shown, and stays
 	} else if n == nil {
 		return nil
 	}

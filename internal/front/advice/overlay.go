@@ -22,6 +22,9 @@ func (s *Site) overlayNotes(o *esauth.Overlay) (notes []note) {
 	if len(o.Held)+len(o.Tracked) > 0 {
 		add(s.heldText(o))
 	}
+	if len(o.SetAside) > 0 {
+		add("set aside, since the real file changed meanwhile: " + s.somePaths(o.SetAside) + "; see contain changes")
+	}
 	if len(o.Unseen) > 0 {
 		why := "a nested session held them"
 		if len(o.Credentials) > 0 {

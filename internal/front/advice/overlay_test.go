@@ -47,6 +47,7 @@ func TestOverlayNotes(t *testing.T) {
 		"this run saw the real a without the held changes, since the run that held them lacked KEY": {
 			Unseen: inApp("a"), Credentials: []string{"KEY"},
 		},
+		"set aside, since the real file changed meanwhile: a; see contain changes":           {SetAside: inApp("a")},
 		"this run saw the real a without the held changes, since a nested session held them": {Unseen: inApp("a")},
 		"copied out of the private directory: /tmp/a\n" +
 			"only in the project's private directory: ~/.config/b; contain accept PATH brings one out": {

@@ -65,7 +65,8 @@ var samples = []struct{ name, text string }{
 	{".env", "«PORT=80»\n«KEY=\"%»\n«a=plain»\n"},
 	{".env", "«K=%»\n«some words»\n«more words»\n"},
 	{".env", "TOKEN_TTL=3600\nAUTH_URL=http://localhost:3000\nKEY_PATH=./k.pem\nDB_PASSWORD=null\nKEY_FILE=«%»\n" +
-		"NODE_OPTIONS=--max-old-space-size=4096\nARGS=«--key=hunter»\n# the password is «hunter3»\n# a token is needed\n"},
+		"NODE_OPTIONS=--max-old-space-size=4096\nARGS=«--key=hunter»\n# the password is «hunter3»\n" +
+		"# a token is needed\n"},
 	{".env", "«\xff\xfeA\x00=\x00%»"},
 	{"a.json", "«{\"a\": \"%\",»\n"},
 	{"a.toml", "«a = \"\"\"»\n«b = c»\n«\"\"\"»\n"},

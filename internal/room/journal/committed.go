@@ -18,13 +18,18 @@ func CommittedPaths(h *history.History, isHeld func(canonical string) bool) (pat
 	if h == nil {
 		return nil
 	}
+	// After a repack, the session's packs also have commits that are not its own.
+	isWritten := h.HasWritten
+	if slices.ContainsFunc(h.RealChanges(), func(c history.Change) bool { return c.Slot.IsOptional }) {
+		isWritten = h.HasWrittenLoose
+	}
 	for _, r := range h.Repositories {
 		repository, err := gitstate.Open(r.Path())
 		if err != nil {
 			continue
 		}
 		tops := workTreesOf(h, r)
-		for name := range repository.Authored(refsSetIn(r), h.HasWritten) {
+		for name := range repository.Authored(refsSetIn(r), isWritten) {
 			i := slices.IndexFunc(tops, func(top string) bool { return isHeld(path.Join(top, name)) })
 			if i < 0 || slices.Contains(paths, path.Join(tops[i], name)) {
 				continue

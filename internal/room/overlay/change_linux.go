@@ -96,9 +96,9 @@ func (l *layer) Perform(c *trap.Call, asUsual func() trap.Reply) (reply trap.Rep
 	return trap.Result(int(reply.Value), err)
 }
 
-// foreseeWrite holds a copy of a file once a program has learnt that it may write there. An editor such as vim asks when
-// it loads a file, and later refuses to save if the open gives another inode than the stat before it. A copy that stays
-// unchanged is dropped when the session ends.
+// foreseeWrite holds a copy of a file once a program has learnt that it may write there. An editor such as vim asks
+// when it loads a file, and later refuses to save if the open gives another inode than the stat before it. A copy that
+// stays unchanged is dropped when the session ends.
 func (l *layer) foreseeWrite(c *trap.Call, answer trap.Reply) trap.Reply {
 	if o := &c.Object; answer.Errno == 0 {
 		// If this fails, the write itself tries again.

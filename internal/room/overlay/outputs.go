@@ -58,6 +58,9 @@ func (r *room) noteNamed(in *private) {
 	for _, named := range pathsNamed(r.Request.Argv, string(r.Request.Dir)) {
 		for _, dir := range []string{in.Dir, string(in.asked.Dir)} {
 			if name, isBeneath := strings.CutPrefix(named, dir+"/"); isBeneath {
+				if r.Session.Policy.Locate(in.Dir+"/"+name, "") == in.Target+"/"+name {
+					output.Prepare(in.Target, in.Dir, name)
+				}
 				in.named[name] = fingerprint(in.Target + "/" + name)
 				break
 			}
@@ -90,7 +93,8 @@ func (r *room) deliver(in *private) (arrived, left []string) {
 		}
 	}
 	if arrived != nil && in.Lasts {
-		_ = record.Save(in.Target) // without the record, a later run names its output instead of replacing this one
+		// Without the record, a later run names its output instead of replacing this one.
+		_ = record.Save(in.Target, in.Dir)
 	}
 	return arrived, left
 }

@@ -21,11 +21,11 @@ func (r *room) notePrivate() {
 		return
 	}
 	for _, in := range r.private {
-		if in.isNoted = in.asked.NamesNew; in.isNoted {
-			in.before = namesIn(in.Target)
-		}
 		if in.asked.IsTemporary {
 			r.noteNamed(in)
+		}
+		if in.isNoted = in.asked.NamesNew; in.isNoted {
+			in.before = namesIn(in.Target)
 		}
 	}
 }

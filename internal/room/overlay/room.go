@@ -162,7 +162,7 @@ func (r *room) Stop() {
 
 func (r *room) End(ended *session.Session, result *job.Result) {
 	s := &r.summary
-	if ended == r.Session && len(s.Held)+len(s.Unseen)+len(s.Masked)+len(s.Outputs)+len(s.Private) > 0 {
+	if ended == r.Session && len(s.Held)+len(s.SetAside)+len(s.Unseen)+len(s.Masked)+len(s.Outputs)+len(s.Private) > 0 {
 		result.Overlay = &r.summary
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/contain/contain/esauth"
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/gitdata"
@@ -79,10 +81,16 @@ func (r *room) finishHeld() {
 	}
 	// A file that is not dropped is listed as unchanged, and does no harm.
 	_ = l.edit(r.Outermost().Authorizer, nil, func(x change) error { return x.dropIdle(paths) })
+	var lost []string
 	paths = slices.DeleteFunc(paths, func(canonical string) bool {
 		n := l.Note(canonical)
-		return n == nil || !l.IsInForce(canonical, n)
+		isLost := n != nil && !l.IsInForce(canonical, n)
+		if isLost && n.Kind == unix.S_IFREG {
+			lost = append(lost, canonical)
+		}
+		return n == nil || isLost
 	})
+	r.summary.SetAside = outermost(lost)
 	r.summary.Held, r.summary.Tracked = outermost(paths), tracked(paths)
 	l.Walk("/", func(canonical string, n *held.Note) {
 		if len(paths) > 0 && n != nil && l.IsInForce(canonical, n) {

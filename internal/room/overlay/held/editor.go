@@ -245,9 +245,11 @@ func (e Editor) Prune(canonical string) error {
 	return nil
 }
 
-// SetAside makes room at a path whose held version is not the one in force. A directory is not worth keeping.
+// SetAside makes room at a path whose held version is not the one in force. A directory is not worth keeping,
+// nor is a file that changes nothing.
 func (e Editor) SetAside(canonical string) error {
-	if st := Lstat(e.File(canonical)); st.Mode != 0 && !st.Is(unix.S_IFDIR) {
+	st, n := Lstat(e.File(canonical)), e.Note(canonical)
+	if st.Mode != 0 && !st.Is(unix.S_IFDIR) && (n == nil || !e.IsIdle(canonical, n)) {
 		err := errors.Join(e.setNoteAside(canonical), e.Move(e.File(canonical), e.Aside(canonical)))
 		if err != nil {
 			return err

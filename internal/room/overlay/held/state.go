@@ -21,6 +21,9 @@ import (
 // maxStates bounds the states that are remembered. A state that is forgotten is worked out again.
 const maxStates = 4096
 
+// copiesDir has a directory for each file that a session has found masked.
+const copiesDir = "/copies"
+
 // MaxText bounds a file that is masked, merged or judged by its contents.
 const MaxText = 64 << 20
 
@@ -171,7 +174,7 @@ func (s *Store) Merged(canonical string, n *Note) (text string, isMerged bool) {
 // The same text and time give the same file. A copy is never changed, and has no secret.
 func (s *Store) Copy(canonical, text string, like *resolve.Stat) (stored string, err error) {
 	sum := sha256.Sum256(fmt.Append(nil, like.Mode, like.Modified, text))
-	dir := s.Dir + "/copies" + canonical
+	dir := s.Dir + copiesDir + canonical
 	stored = dir + "/" + ownPrefix + hex.EncodeToString(sum[:12])
 	if st, err := resolve.Lstat(stored); err == nil && st.Size == int64(len(text)) {
 		return stored, nil
@@ -246,5 +249,7 @@ func (s *Store) IsIdle(canonical string, n *Note) bool {
 	if merged, isMerged := s.Merged(canonical, n); isMerged && real != n.Base {
 		text = merged
 	}
-	return shownErr == nil && err == nil && text == shown.Text
+	isRewritten := modifiedAt(s.File(canonical)) != n.Place.Modified
+	return shownErr == nil && err == nil && text == shown.Text &&
+		(!isRewritten || s.Donor(canonical, n.Mask, text) == "")
 }

@@ -10,7 +10,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -107,7 +106,7 @@ func (c *copier) enter(name string) (*os.Root, error) {
 	if err != nil {
 		return nil, err
 	}
-	if info, err := dir.Stat("."); err != nil || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() {
+	if !isOwn(dir) {
 		_ = dir.Close()
 		return nil, errForeign
 	}

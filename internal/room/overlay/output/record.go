@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
+	"strings"
 
 	"github.com/contain/contain/internal/core/resolve"
 	"github.com/contain/contain/internal/lib/atomicfile"
@@ -40,12 +43,34 @@ func LoadRecord(store string) *Record {
 	return r
 }
 
-// Save writes the record of a store, without the files that have changed or gone.
-func (r *Record) Save(store string) error {
-	maps.DeleteFunc(r.Files, func(canonical, _ string) bool { return !r.has(canonical) })
+// Save writes the record of a store whose real directory is to. It leaves out a file that has changed or gone, once the
+// store no longer has it either.
+func (r *Record) Save(store, to string) error {
+	maps.DeleteFunc(r.Files, func(canonical, _ string) bool {
+		_, _, err := resolve.LstatEntry(store + strings.TrimPrefix(canonical, to))
+		return err != nil && !r.has(canonical)
+	})
 	r.Version = recordVersion
 	text, _ := json.Marshal(r) // a record has only plain values
 	return atomicfile.ReplacePath(store+recordSuffix, 0o600, atomicfile.Bytes(text))
+}
+
+// hasDelivered reports whether a name in a store has files, and each of them is as it was when it was copied.
+func (r *Record) hasDelivered(store *os.Root, to, name string) (isSo bool) {
+	err := fs.WalkDir(store.FS(), name, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		info, err := entry.Info()
+		var ino uint64
+		var size, modified int64
+		_, scanErr := fmt.Sscan(r.Files[to+"/"+name], &ino, &size, &modified)
+		if isSo = err == nil && scanErr == nil && size == info.Size() && modified == info.ModTime().UnixNano(); !isSo {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return isSo && err == nil
 }
 
 // has reports whether a file is as a copy left it.

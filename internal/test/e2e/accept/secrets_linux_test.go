@@ -1,6 +1,7 @@
 package accept
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,5 +80,33 @@ func TestADisplacedVersionIsStillMasked(t *testing.T) {
 	p.session("sed -i /SECOND/d .env")
 	p.assertNoSecret(p.answering("y\n", "accept", "--force").Succeeds())
 	assert.Equal(t, dotenv+"FIRST=1\n", p.Read(".env"))
+	assert.Empty(t, p.held())
+}
+
+func TestCopyOfAnotherMaskedFileIsNotGivenTheWrongSecrets(t *testing.T) {
+	for name, port := range map[string]string{"other settings": "8000", "only other secrets": "3000"} {
+		t.Run(name, func(t *testing.T) {
+			p := newProject(t)
+			p.Write(".env.production", strings.NewReplacer("3000", port, "0123", "3210").Replace(dotenv))
+			p.session("cp .env.production .env")
+			assert.Contains(t, p.Subcommand("accept", "--yes").Exits(1).Stderr, "copy of "+p.Project+"/.env.production")
+			assert.Equal(t, dotenv, p.Read(".env"))
+			p.does("discard", "--yes")
+			p.session("echo NEW=1 | tee -a .env .env.production")
+			p.does("accept", "--yes")
+			assert.Equal(t, dotenv+"NEW=1\n", p.Read(".env"))
+		})
+	}
+}
+
+func TestAcceptKeepsAnEarlierVersionThatWasSetAside(t *testing.T) {
+	p := newProject(t)
+	p.session("echo first >.vscode/a")
+	p.Write(".vscode/a", "mine\n")
+	p.session("echo second >.vscode/a")
+	p.does("accept", "--yes")
+	assert.Equal(t, "second\n", p.Read(".vscode/a"))
+	p.does("accept", "--yes", "--force")
+	assert.Equal(t, "first\n", p.Read(".vscode/a"))
 	assert.Empty(t, p.held())
 }

@@ -288,10 +288,18 @@ func TestToolsGitSettingsMergeWithAChangeOutside(t *testing.T) {
 
 func TestToolsVimSavesAHeldFileInPlace(t *testing.T) {
 	p := newTwins(t, withEditorSettings+`echo API_KEY=Zq8x7Lw0Vn3Rt5Yb9Kc2 >.env`)
-	defer p.ExpectUnchanged(".vscode", ".env")()
+	defer p.ExpectUnchanged(".vscode")()
+	defer p.ExpectUnchanged(".env")()
 	r := p.alike(`test -w .vscode/settings.json -a -w .env -a -w .git/config && echo writable`)
 	assert.NotContains(t, r.Stderr, "held:")
 	r = p.alike(`for file in .vscode/settings.json .env; do
 		vim -u NONE -i NONE -N -n -es -c 'set backupcopy=yes' -c 'normal oA=1' -c wq $file; tail -n 1 $file; done`)
 	assert.Contains(t, r.Stderr, "held: .env, .vscode/settings.json;")
+}
+
+func TestToolsReportNamesHeldPathsOnlyInTheSessionsOwnCommits(t *testing.T) {
+	const note = "the session's commits change .vscode/settings.json"
+	p := newTwins(t, withEditorSettings)
+	assert.NotContains(t, p.alike(`git branch x; git gc -q; echo done`).Stderr, note)
+	assert.Contains(t, p.alike(`echo 2 | tee .vscode/settings.json; git commit -qam two; git gc -q`).Stderr, note)
 }

@@ -102,3 +102,25 @@ func TestSideFilesOfAGrantedDatabaseAreNotPrivate(t *testing.T) {
 		c.Sh(`touch "$1-other"`, database).Succeeds()
 	}
 }
+
+func TestOutputThatTheUserDeletedStartsAnew(t *testing.T) {
+	f := NewFixture(t)
+	c, out := f.AsProject(), inHostTmp(f, "out")
+	c.Sh(`mkdir "$1"; echo one >>"$1/list"`, out).Succeeds()
+	require.NoError(t, os.RemoveAll(out))
+	c.Sh(`echo other >"$1"`, inHostTmp(f, "other")).Succeeds()
+	c.Sh(`mkdir "$1" && echo two >>"$1/list"`, out).Succeeds()
+	assert.Equal(t, "two\n", f.Read(out+"/list"))
+}
+
+func TestOutputArrivesInADirectoryThatTheUserMade(t *testing.T) {
+	f := NewFixture(t)
+	parent, empty, input := f.Mkdir(inHostTmp(f, "a")), f.Mkdir(inHostTmp(f, "b")), inHostTmp(f, "c")
+	f.Write("file", "text")
+	f.Write(input+"/decoy", "decoy")
+	for _, target := range []string{parent + "/file", empty} {
+		assert.NotContains(t, f.AsProject().Run("cp", "file", target).Succeeds().Stderr, onlyPrivate)
+	}
+	assert.Equal(t, "texttext", f.Read(parent+"/file")+f.Read(empty+"/file"))
+	f.AsProject().Sh(`test -d "$1" || echo absent`, input).Prints("absent\n")
+}
