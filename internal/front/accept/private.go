@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -44,10 +43,7 @@ var errReserved = errors.New("contain keeps its own settings or journals there")
 
 func (c *Copy) run(r *recorder.Recorder) {
 	reserved, _ := project.Reserved()
-	if slices.ContainsFunc(reserved, func(dir string) bool {
-		dir = resolve.Canonical(dir)
-		return resolve.Within(dir, c.Path) || resolve.Within(c.Path, dir)
-	}) {
+	if output.Overlaps(c.Path, reserved) {
 		c.leave(c.name, errReserved)
 		return
 	}

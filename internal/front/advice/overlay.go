@@ -19,7 +19,7 @@ func (s *Site) overlayNotes(o *esauth.Overlay) (notes []note) {
 		return nil
 	}
 	add := func(text string) { notes = append(notes, note{text: text}) }
-	if len(o.Held)+len(o.Tracked) > 0 {
+	if len(o.Held) > 0 {
 		add(s.heldText(o))
 	}
 	if len(o.SetAside) > 0 {
@@ -64,11 +64,7 @@ func (s *Site) overlayNotes(o *esauth.Overlay) (notes []note) {
 }
 
 func (s *Site) heldText(o *esauth.Overlay) string {
-	held := o.Held
-	if len(held) == 0 {
-		held = o.Tracked
-	}
-	text := "held: " + s.somePaths(held) + "; see contain changes --diff, then contain accept or contain discard"
+	text := "held: " + s.somePaths(o.Held) + "; see contain changes --diff, then contain accept or contain discard"
 	if len(o.Tracked) > 0 {
 		text += "; until contain accept, git outside sees " + s.somePaths(o.Tracked) +
 			" as modified, and git commit -a there would revert the change"

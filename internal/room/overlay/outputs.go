@@ -77,7 +77,7 @@ func (r *room) deliver(in *private) (arrived, left []string) {
 			continue
 		} else if now := fingerprint(stored); now == "" || now == in.named[name] {
 			continue
-		} else if r.reachesReserved(place) {
+		} else if output.Overlaps(place, r.Request.Reserved) {
 			left = append(left, place)
 			continue
 		}
@@ -97,12 +97,4 @@ func (r *room) deliver(in *private) (arrived, left []string) {
 		_ = record.Save(in.Target, in.Dir)
 	}
 	return arrived, left
-}
-
-// reachesReserved reports whether a copy could write contain's own settings or journals, which may lie in /tmp.
-func (r *room) reachesReserved(place string) bool {
-	return slices.ContainsFunc(r.Request.Reserved, func(dir string) bool {
-		dir = resolve.Canonical(dir)
-		return resolve.Within(dir, place) || resolve.Within(place, dir)
-	})
 }

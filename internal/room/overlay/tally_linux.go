@@ -91,9 +91,12 @@ func (r *room) finishHeld() {
 		return n == nil || isLost
 	})
 	r.summary.SetAside = outermost(lost)
+	if len(paths) == 0 {
+		return
+	}
 	r.summary.Held, r.summary.Tracked = outermost(paths), tracked(paths)
 	l.Walk("/", func(canonical string, n *held.Note) {
-		if len(paths) > 0 && n != nil && l.IsInForce(canonical, n) {
+		if n != nil && l.IsInForce(canonical, n) {
 			r.summary.HeldCount++
 		}
 	})

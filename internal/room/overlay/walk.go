@@ -7,18 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/contain/contain/internal/core/resolve"
-	"github.com/contain/contain/internal/lib/gitdata"
+	"github.com/contain/contain/internal/room/overlay/held"
 )
 
 // namesIn lists a directory in order, following no symlink. A directory that cannot be read is empty.
 func namesIn(canonical string) []string {
-	dir, err := gitdata.OpenDir(canonical)
-	if err != nil {
-		return nil
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(0)
-	slices.Sort(names)
+	names, _ := held.List(canonical)
 	return names
 }
 

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -49,6 +50,15 @@ func Copy(from, to, name string, record *Record) Result {
 		c.Left = []*fs.PathError{{Op: "copy", Path: name, Err: fs.ErrInvalid}}
 	}
 	return c.Result
+}
+
+// Overlaps reports whether a copy to a place could write in one of some directories. Contain's own settings and
+// journals may lie in /tmp, and no copy may reach those.
+func Overlaps(place string, dirs []string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		dir = resolve.Canonical(dir)
+		return resolve.Within(dir, place) || resolve.Within(place, dir)
+	})
 }
 
 func (c *copier) copy(name string) {
