@@ -100,13 +100,13 @@ func isHarmless(key, value string) bool {
 		for _, s := range slices.Backward(found) {
 			rest = rest[:s.start] + rest[s.end:]
 		}
-		rest = strings.ReplaceAll(rest, ":@", "@")
+		rest = strings.ReplaceAll(rest, ":@", "/@")
 		// A database's address often has options, as in ?sslmode=require.
 		if _, query, _ := strings.Cut(rest, "?"); !settings.IsSecret(query, "") {
 			rest = strings.NewReplacer("?", "/", "&", "/", "=", "/").Replace(rest)
 		}
 	}
-	rest = strings.ReplaceAll(reference().ReplaceAllString(rest, "$1"), ":@", "@")
+	rest = strings.ReplaceAll(reference().ReplaceAllString(rest, "$1"), ":@", "/@")
 	isPlain := rest == "" || plain().MatchString(rest)
 	return isPlain && !login().MatchString(rest) && !isRandom(rest) && spots(rest) == nil
 }
@@ -211,8 +211,11 @@ func loginAt(text string, start int) (found []span) {
 	if end < 0 && strings.Trim(port, digits) != "" || end >= 0 && !strings.Contains(authority[end:], ".") {
 		end = strings.LastIndexByte(address, '@')
 	}
-	user, password, _ := strings.Cut(address[:max(end, 0)], ":")
-	if len(user) >= 16 && isRandom(user) && !strings.Contains(user, "$") {
+	user, password, hasPassword := strings.Cut(address[:max(end, 0)], ":")
+	// Redis's own client takes a lone word before the @ for the password.
+	isRedis := hasAny("redis:// rediss://", text[:start], strings.HasSuffix)
+	isSecret := len(user) >= 16 && isRandom(user) || isRedis && user != "" && !hasPassword
+	if isSecret && !strings.Contains(user, "$") {
 		found = append(found, span{start, start + len(user)})
 	}
 	if password != "" && (password[0] != '$' || !isReference(password)) {

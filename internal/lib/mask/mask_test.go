@@ -27,6 +27,7 @@ var samples = []struct{ name, text string }{
 	{".env", "\ufeffexport API_KEY = \"«%»\" # live\nDB_PASS='«hunter two»'\nX=`«%»`\nPIN=«493817»\nLAST=«%»"},
 	{".env.local", "DB=postgres://app:«%»@db:5432/app?sslmode=require\nDSN=https://«%»@sentry.test/1\n" +
 		"R=redis://:«p/a@ss»@cache\nHOOK=«https://hooks.test/%»\nQ=«https://a.test/?k=v»\nM=«me:hunter@tcp/db»\n"},
+	{".env", "A=redis://«hunter»@cache:6379\nB=rediss://me:«hunter»@cache\nC=postgres://app@db/app\n"},
 	{"prod.env", "# OLD_KEY=«%»\n#PASSWORD='«a b c d»'\n# was «" + token + "».\n# see https://me:«pass1»@a.test\n" +
 		"VITE_X=«" + token + "»\nSECRET=«#hashed»\n# old one: «%»\nTOKEN=«$ecret»\nA=«${A:-%}»\n"},
 	{".env", "# pass: «hunter»\n# -----BEGIN PRIVATE KEY-----\n# «%»\n# «abcQ==»\n# -----END PRIVATE KEY-----\n"},
